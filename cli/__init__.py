@@ -1,0 +1,1 @@
+"""The `subdisc` command: parse, call the library, print."""

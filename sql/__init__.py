@@ -1,0 +1,1 @@
+"""The store's schema and views, and recipes for analysts."""

@@ -1,0 +1,1 @@
+"""Mine short, readable rules from tables, with all counting done in SQL."""

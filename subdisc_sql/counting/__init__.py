@@ -1,0 +1,1 @@
+"""Candidates in, counts out: the only door from a learner to the data."""

@@ -1,0 +1,1 @@
+"""Attribute-disclosure risk: the work behind `audit`."""

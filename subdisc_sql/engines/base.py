@@ -1,0 +1,131 @@
+"""What every database must do for subdisc."""
+
+import logging
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sqlglot import exp
+
+from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.errors import SubdiscError
+from subdisc_sql.queries.build import Sql, sql, table
+from subdisc_sql.queries.dialects import render
+from subdisc_sql.rules.columns import Column
+
+# Every statement is logged here at DEBUG level; `--show-sql` listens.
+statement_log = logging.getLogger("subdisc_sql.statements")
+
+
+class Engine(ABC):
+    """Runs statements and owns their scratch tables. Closing it drops them."""
+
+    dialect: ClassVar[str]
+    # The most items that one word table holds.
+    max_items: ClassVar[int]
+    # The most aggregates worth putting in one SELECT.
+    batch_width: ClassVar[int]
+    # How many branches of a UNION ALL it takes to keep the engine busy on a small table.
+    parallel_branches: int = 1
+
+    def __init__(self) -> None:
+        self._scratch_tables: list[exp.Table] = []
+
+    def rows(self, query: Sql) -> list[tuple[Any, ...]]:
+        with self.statement(query) as text:
+            return self._fetch(text)
+
+    def matrix(self, query: Sql) -> Floats:
+        """An all-numeric result without NULLs, as [rows, columns]."""
+        width = len(query.selects) if isinstance(query, exp.Query) else -1
+        return np.array(self.rows(query), dtype=np.float64).reshape(-1, width)
+
+    def execute(self, statement: Sql | str) -> None:
+        with self.statement(statement) as text:
+            self._execute(text)
+
+    @contextmanager
+    def statement(self, statement: Sql | str) -> Iterator[str]:
+        """The one way to the database: renders, logs, and explains a failure."""
+        text = statement if isinstance(statement, str) else render(statement, self.dialect)
+        statement_log.debug("%s", text)
+        try:
+            yield text
+        except Exception as error:
+            if explained := self._explain(error, text):
+                raise explained from error
+            raise
+
+    def materialise(self, query: Sql) -> exp.Table:
+        """Keep a query's rows in a scratch table until the innermost `scratch_scope` ends."""
+        scratch = self._scratch_name(f"subdisc_{uuid.uuid4().hex}")
+        self._scratch_tables.append(scratch)
+        self._create(scratch.copy(), query)
+        return scratch.copy()
+
+    def append(self, scratch: exp.Table, query: Sql) -> None:
+        self.execute(exp.Insert(this=scratch.copy(), expression=query))
+
+    def drop(self, scratch: exp.Table) -> None:
+        self._scratch_tables.remove(scratch)
+        self._drop(scratch.copy())
+
+    @contextmanager
+    def scratch_scope(self) -> Iterator[None]:
+        earlier = list(self._scratch_tables)
+        try:
+            yield
+        finally:
+            self._drop_all_but(earlier)
+
+    def close(self) -> None:
+        self._drop_all_but([])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def row_ordinal(self, strata: list[Sql]) -> Sql:
+        """A window expression: a number from 0, unique and nearly dense within each stratum."""
+        if not strata:
+            return sql("row_number() OVER () - 1")
+        return sql("row_number() OVER (PARTITION BY :strata) - 1", strata=strata)
+
+    @abstractmethod
+    def columns(self, source: Sql) -> tuple[Column, ...]:
+        """The columns of a table or aliased query."""
+
+    @abstractmethod
+    def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
+        """A SELECT that returns these integer columns. They may be 100,000 long."""
+
+    @abstractmethod
+    def _fetch(self, text: str) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def _execute(self, text: str) -> None: ...
+
+    @abstractmethod
+    def _explain(self, error: Exception, text: str) -> BaseException | None:
+        """The error to raise in place of the driver's, or None if it is not the driver's."""
+
+    def _scratch_name(self, unique_name: str) -> exp.Table:
+        return table(unique_name)
+
+    def _create(self, scratch: exp.Table, query: Sql) -> None:
+        temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
+        self.execute(exp.Create(this=scratch, kind="TABLE", expression=query, properties=temporary))
+
+    def _drop(self, scratch: exp.Table) -> None:
+        self.execute(f"DROP TABLE IF EXISTS {render(scratch, self.dialect)}")
+
+    def _drop_all_but(self, kept: list[exp.Table]) -> None:
+        for scratch in reversed([each for each in self._scratch_tables if each not in kept]):
+            # A failed clean-up must not hide the error that led to it.
+            with suppress(SubdiscError):
+                self.drop(scratch)

@@ -1,0 +1,128 @@
+"""DuckDB."""
+
+import re
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any, Self
+
+import duckdb
+import numpy as np
+from sqlglot import exp
+
+from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.engines.base import Engine
+from subdisc_sql.errors import EngineError, InputError
+from subdisc_sql.queries.build import Sql, literal, named, sql
+from subdisc_sql.rules.columns import Column, Kind
+
+_KINDS = {
+    Kind.TEXT: r"VARCHAR|UUID|ENUM\(.*\)",
+    Kind.BOOLEAN: r"BOOLEAN",
+    Kind.INTEGER: r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)",
+    Kind.FLOAT: r"FLOAT|DOUBLE",
+    Kind.DECIMAL: r"DECIMAL\(\d+, ?\d+\)",
+    Kind.DATE: r"DATE",
+    Kind.TIMESTAMP: r"TIMESTAMP(_S|_MS|_NS)?",
+    Kind.TIMESTAMPTZ: r"TIMESTAMP WITH TIME ZONE|TIMESTAMPTZ(_NS)?",
+}
+_FAULTS_OF_INPUT = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.ConversionException,
+    duckdb.InvalidInputException,
+    duckdb.ParserException,
+)
+_MOST_BRANCHES = 8
+
+
+class DuckDBEngine(Engine):
+    dialect = "duckdb"
+    max_items = 20_000
+    batch_width = 256
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """Work on the caller's connection, which stays open and keeps its settings."""
+        super().__init__()
+        self.connection = connection
+        # What must be undone on closing, such as a registered frame or a temporary file.
+        self.resources = ExitStack()
+        [(threads,)] = self.rows(sql("SELECT current_setting('threads')"))
+        self.parallel_branches = min(threads, _MOST_BRANCHES)
+
+    @classmethod
+    def open(
+        cls,
+        path: str = ":memory:",
+        *,
+        read_only: bool = False,
+        threads: int | None = None,
+        memory_limit: str | None = None,
+    ) -> Self:
+        """Work on a connection of our own."""
+        config: dict[str, Any] = {"autoinstall_known_extensions": False}
+        if threads is not None:
+            config["threads"] = threads
+        if memory_limit is not None:
+            config["memory_limit"] = memory_limit
+        with ExitStack() as resources:
+            if path == ":memory:":
+                spill_folder = tempfile.TemporaryDirectory(prefix="subdisc-")
+                config["temp_directory"] = resources.enter_context(spill_folder)
+            try:
+                connection = duckdb.connect(path, read_only=read_only, config=config)
+            except duckdb.Error as error:
+                raise InputError(f"DuckDB cannot open {path}: {_first_line(error)}") from error
+            engine = cls(resources.enter_context(connection))
+            engine.resources = resources.pop_all()
+        engine.execute("SET enable_progress_bar = false")
+        return engine
+
+    def close(self) -> None:
+        super().close()
+        self.resources.close()
+
+    def matrix(self, query: Sql) -> Floats:
+        with self.statement(query) as text:
+            columns = self.connection.execute(text).fetchnumpy().values()
+        return np.column_stack([np.asarray(values, dtype=np.float64) for values in columns])
+
+    def columns(self, source: Sql) -> tuple[Column, ...]:
+        described = self.rows(exp.Describe(this=sql("SELECT * FROM :source", source=source)))
+        return tuple(Column(name, _kind(type_name), type_name) for name, type_name, *_ in described)
+
+    def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
+        # Splitting one string is far quicker than parsing a list of literals.
+        split = "CAST(unnest(string_split(:text, ',')) AS INTEGER)"
+        fields = [
+            named(sql(split, text=literal(",".join(map(str, values.tolist())))), alias)
+            for alias, values in columns.items()
+        ]
+        return sql("SELECT :fields", fields=fields)
+
+    def _fetch(self, text: str) -> list[tuple[Any, ...]]:
+        return self.connection.execute(text).fetchall()
+
+    def _execute(self, text: str) -> None:
+        self.connection.execute(text)
+
+    def _explain(self, error: Exception, text: str) -> BaseException | None:
+        if isinstance(error, duckdb.InterruptException) or isinstance(
+            error.__cause__, KeyboardInterrupt
+        ):
+            return KeyboardInterrupt()
+        if isinstance(error, duckdb.OutOfMemoryException):
+            advice = "Raise --memory-limit, or lower --threads."
+            return EngineError(f"DuckDB ran out of memory. {advice}", text)
+        if isinstance(error, _FAULTS_OF_INPUT):
+            return InputError(_first_line(error))
+        return EngineError(_first_line(error), text) if isinstance(error, duckdb.Error) else None
+
+
+def _kind(type_name: str) -> Kind:
+    matches = (kind for kind, names in _KINDS.items() if re.fullmatch(names, type_name, re.DOTALL))
+    return next(matches, Kind.OTHER)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

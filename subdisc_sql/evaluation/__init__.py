@@ -1,0 +1,1 @@
+"""How good rules are on rows they were not mined from."""

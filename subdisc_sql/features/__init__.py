@@ -1,0 +1,1 @@
+"""Column profiles, cut points and the items that rules are made of."""

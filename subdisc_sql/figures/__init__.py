@@ -1,0 +1,1 @@
+"""From a learner's draft to rules with counted figures."""

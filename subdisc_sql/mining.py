@@ -1,0 +1,55 @@
+"""One mining run, from a population to rules with their figures."""
+
+from dataclasses import replace
+
+from subdisc_sql.errors import InputError
+from subdisc_sql.features.profile import profile_columns
+from subdisc_sql.figures.summary import summarise
+from subdisc_sql.figures.warnings import giveaway_notes
+from subdisc_sql.learners.base import Task
+from subdisc_sql.learners.registry import learner_named
+from subdisc_sql.options import Options
+from subdisc_sql.progress import Deadline, progress_log
+from subdisc_sql.queries.dialects import render
+from subdisc_sql.rules.run import Run
+from subdisc_sql.sources.population import Population
+
+
+def mine_population(population: Population, options: Options, *, explain: bool = True) -> Run:
+    """Learn everything, cut points included, from these rows alone.
+
+    Without `explain`, rules come with no contributions, overlaps or other spellings, which
+    cross-validation has no use for.
+    """
+    learner = learner_named(options.method)
+    if population.target.is_numeric and not learner.takes_numeric_target:
+        raise InputError(
+            f"{options.method} needs classes, but the target {population.target.name!r} is "
+            "numeric. Use apriori-sd, top-k or beam, or give --target a SQL condition."
+        )
+    deadline = Deadline(options.time_limit)
+    relation = population.relation
+    with population.engine.scratch_scope():
+        progress_log.info("Profiling %d columns", len(population.features))
+        task = Task(population, profile_columns(population, options), options, deadline, explain)
+        draft = learner.learn(task)
+        progress_log.info("Counting the figures of %d rules", len(draft.rules))
+        rule_set = summarise(task, draft)
+    target_type = "numeric" if population.target.is_numeric else "class"
+    resolved = replace(options, target=population.target.name, target_type=target_type)
+    notes = [*relation.notes, *population.notes, *giveaway_notes(task), *draft.notes]
+    if deadline.was_hit:
+        notes.append("The time limit cut the search short: these are the best rules so far.")
+    return Run(
+        rule_set,
+        options.method,
+        source=relation.description,
+        population=render(population.condition, population.engine.dialect),
+        options=resolved.to_dict(),
+        read_options=relation.read_options,
+        exact=draft.exact and not deadline.was_hit,
+        timed_out=deadline.was_hit,
+        skipped=(*population.skipped, *task.profile.skipped),
+        rows_without_target=population.rows_without_target,
+        notes=tuple(notes),
+    )

@@ -1,0 +1,1 @@
+"""Pure functions that return sqlglot trees. All quoting and literals live here."""

@@ -1,0 +1,170 @@
+"""Names, literals and templates: the only way that anything enters a statement."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from functools import cache
+
+import sqlglot
+from sqlglot import exp
+
+from subdisc_sql.rules.values import Value, value_text
+
+Sql = exp.Expr
+Part = Sql | Sequence[Sql] | int | float
+
+_OPERATORS = (exp.Binary, exp.Unary, exp.Predicate)
+
+
+def sql(template: str, /, **parts: Part) -> Sql:
+    """Fill the `:name` places of a fixed DuckDB-dialect template.
+
+    A part is a tree, a number, or a list of trees where SQL takes a list. Operators get the
+    parentheses they need, and a query in FROM must be `aliased`. Text is refused on purpose:
+    it must come through `name` or `literal`.
+    """
+    tree = _parsed(template).copy()
+    for place in list(tree.find_all(exp.Placeholder)):
+        part = parts[place.name]
+        if isinstance(part, int | float):
+            part = literal(part)
+        if not isinstance(part, Sql):
+            place.replace([_own(node) for node in part])
+        elif isinstance(place.parent, exp.Table):
+            place.parent.replace(_own(part))
+        elif isinstance(place.parent, _OPERATORS):
+            place.replace(_operand(part))
+        else:
+            place.replace(_own(part))
+    return tree
+
+
+def name(text: str) -> exp.Identifier:
+    return exp.Identifier(this=text, quoted=True)
+
+
+def column(text: str) -> exp.Column:
+    return exp.Column(this=name(text))
+
+
+def table(*parts: str) -> exp.Table:
+    """A table from its name, optionally preceded by its schema and catalog."""
+    return exp.Table(**dict(zip(("this", "db", "catalog"), map(name, parts[::-1]), strict=False)))
+
+
+def literal(value: Value | None) -> Sql:
+    match value:
+        case None:
+            return exp.Null()
+        case bool():
+            return exp.Boolean(this=value)
+        case str():
+            return exp.Literal.string(value)
+        case float():
+            return _double(value)
+        case datetime():
+            return _typed(value_text(value), "TIMESTAMPTZ" if value.tzinfo else "TIMESTAMP")
+        case date():
+            return _typed(value_text(value), "DATE")
+        case Decimal():
+            return exp.Literal(this=value_text(value), is_string=False)
+        case _:
+            return exp.Literal(this=str(int(value)), is_string=False)
+
+
+def named(value: Sql, alias: str) -> Sql:
+    return exp.Alias(this=_own(value), alias=name(alias))
+
+
+def aliased(query: Sql, alias: str = "t") -> Sql:
+    """A query as a table in FROM."""
+    return exp.Subquery(this=_own(query), alias=exp.TableAlias(this=name(alias)))
+
+
+def call(function: str, *arguments: Sql) -> Sql:
+    return exp.Anonymous(this=function, expressions=[_own(argument) for argument in arguments])
+
+
+def case(
+    branches: Sequence[tuple[Sql, Sql]], default: Sql | None = None, subject: Sql | None = None
+) -> Sql:
+    if not branches:
+        return _own(default) if default else exp.Null()
+    return exp.Case(
+        this=subject and _own(subject),
+        ifs=[exp.If(this=_own(test), true=_own(result)) for test, result in branches],
+        default=default and _own(default),
+    )
+
+
+def all_of(tests: Sequence[Sql]) -> Sql:
+    return folded(exp.And, tests) if tests else exp.true()
+
+
+def any_of(tests: Sequence[Sql]) -> Sql:
+    return folded(exp.Or, tests) if tests else exp.false()
+
+
+def folded(operator: type[exp.Binary], operands: Sequence[Sql]) -> Sql:
+    """Join operands with an associative operator, in a tree too shallow to overflow a stack."""
+    if len(operands) == 1:
+        return _own(operands[0])
+    is_logical = operator in (exp.And, exp.Or)
+    nodes = [
+        _own(node)
+        if is_logical and isinstance(node, (exp.Predicate, exp.Not, operator))
+        else _operand(node)
+        for node in operands
+    ]
+    # Engines parse a flat chain as a deep one, so long chains also get parentheses.
+    while len(nodes) > 64:
+        nodes = [
+            exp.Paren(this=folded(operator, nodes[at : at + 64])) for at in range(0, len(nodes), 64)
+        ]
+    return _balanced(nodes, lambda left, right: operator(this=left, expression=right))
+
+
+def union_all(queries: Sequence[Sql]) -> Sql:
+    """Queries with their own LIMIT or ORDER BY must first be wrapped in a plain SELECT."""
+    return _balanced(
+        [_own(query) for query in queries],
+        lambda left, right: exp.Union(this=left, expression=right, distinct=False),
+    )
+
+
+def _balanced(nodes: Sequence[Sql], join: Callable[[Sql, Sql], Sql]) -> Sql:
+    if len(nodes) == 1:
+        return nodes[0]
+    middle = len(nodes) // 2
+    return join(_balanced(nodes[:middle], join), _balanced(nodes[middle:], join))
+
+
+@cache
+def _parsed(template: str) -> Sql:
+    # DuckDB's own grammar reads `x :name` as an alias, so the places become its `$name`.
+    return sqlglot.parse_one(re.sub(r"(?<![:\w]):(?=[a-z_])", " $", template), read="duckdb")
+
+
+def _own(node: Sql) -> Sql:
+    """A node has one parent, so one that is already in a tree is copied."""
+    return node.copy() if node.parent else node
+
+
+def _operand(node: Sql) -> Sql:
+    is_negative = isinstance(node, exp.Literal) and not node.is_string and node.name[0] == "-"
+    is_compound = isinstance(node, _OPERATORS) and not isinstance(node, exp.Paren)
+    return exp.Paren(this=_own(node)) if is_compound or is_negative else _own(node)
+
+
+def _double(value: float) -> Sql:
+    if not math.isfinite(value):
+        return _typed({"inf": "Infinity", "-inf": "-Infinity"}.get(str(value), "NaN"), "DOUBLE")
+    # Without an exponent, engines read a DECIMAL, which may convert to another double.
+    text = value_text(float(value))
+    return exp.Literal(this=text if "e" in text else f"{text}e0", is_string=False)
+
+
+def _typed(text: str, type_name: str) -> Sql:
+    return exp.Cast(this=exp.Literal.string(text), to=exp.DataType.build(type_name, "duckdb"))

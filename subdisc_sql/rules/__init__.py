@@ -1,0 +1,1 @@
+"""Conditions, rules and rule sets: frozen data that knows no engine."""

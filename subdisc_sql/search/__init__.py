@@ -1,0 +1,1 @@
+"""Quality measures, significance and the search loops that learners share."""

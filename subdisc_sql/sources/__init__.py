@@ -1,0 +1,1 @@
+"""A file, frame, table or query becomes a relation, and then a population."""

@@ -1,0 +1,52 @@
+"""A table that an engine can query."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from subdisc_sql.engines.base import Engine
+from subdisc_sql.errors import unknown
+from subdisc_sql.queries.build import Sql
+from subdisc_sql.rules.columns import Column
+
+
+@dataclass(frozen=True)
+class Relation:
+    """`source` stands after FROM: a table, a table function or an aliased query.
+
+    `description` names it for people and holds no password. `read_options` are the options
+    that read it the same way again, and `notes` tell the user what reading it involved.
+    `row_id`, where the source has one, is an integer that differs on every row, is nearly
+    dense and costs nothing to compute, such as DuckDB's `rowid`.
+    """
+
+    engine: Engine
+    source: Sql
+    columns: tuple[Column, ...]
+    description: str
+    row_id: Sql | None = None
+    read_options: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def column(self, name: str) -> Column:
+        return self.columns[self.position(name)]
+
+    def position(self, name: str) -> int:
+        if name not in self._positions:
+            raise unknown("column", name, self._positions)
+        return self._positions[name]
+
+    def has_column(self, name: str) -> bool:
+        return name in self._positions
+
+    def unused_name(self, wanted: str) -> str:
+        """A name for an added column that clashes with none of the source's."""
+        taken = {name.casefold() for name in self._positions}
+        while wanted.casefold() in taken:
+            wanted += "_"
+        return wanted
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {column.name: position for position, column in enumerate(self.columns)}

@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The public data sets, which are not part of the repository."""
+    folder = os.environ.get("SUBDISC_DATA")
+    if not folder:
+        pytest.skip("set SUBDISC_DATA to the folder of public data sets")
+    return Path(folder).resolve()
