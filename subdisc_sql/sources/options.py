@@ -1,7 +1,7 @@
 """How to reach and read a source."""
 
-from collections.abc import Sequence
-from typing import Any, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, cast
 
 
 class SourceOptions(TypedDict, total=False):
@@ -21,3 +21,11 @@ class SourceOptions(TypedDict, total=False):
     null: Sequence[str] | None
     skip_rows: int | None
     sheet: str | None
+
+
+def split_options(keywords: Mapping[str, Any]) -> tuple[SourceOptions, dict[str, Any]]:
+    """The keyword arguments that concern the source, without the unset ones, and the rest."""
+    names = SourceOptions.__optional_keys__
+    own = {key: value for key, value in keywords.items() if key in names and value is not None}
+    rest = {key: value for key, value in keywords.items() if key not in names}
+    return cast(SourceOptions, own), rest
