@@ -3,9 +3,10 @@
 import logging
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sqlglot import exp
@@ -19,6 +20,19 @@ from subdisc_sql.rules.columns import Column
 # Every statement is logged here at DEBUG level; `--show-sql` listens.
 statement_log = logging.getLogger("subdisc_sql.statements")
 
+# The schema of the rule tables.
+STORE_SCHEMA = "subdisc"
+
+
+@dataclass(frozen=True)
+class Access:
+    """How to open a database. Each engine takes what applies to it."""
+
+    write: bool = False
+    threads: int | None = None
+    memory_limit: str | None = None
+    scratch_schema: str | None = None
+
 
 class Engine(ABC):
     """Runs statements and owns their scratch tables. Closing it drops them."""
@@ -30,11 +44,15 @@ class Engine(ABC):
     batch_width: ClassVar[int]
     # How many branches of a UNION ALL it takes to keep the engine busy on a small table.
     parallel_branches: int = 1
+    # Names the database for people. It holds no password.
+    location: str = "the connection"
 
     def __init__(self) -> None:
         self._scratch_tables: list[exp.Table] = []
+        # What must be undone on closing, such as a connection or a temporary file.
+        self.resources = ExitStack()
 
-    def rows(self, query: Sql) -> list[tuple[Any, ...]]:
+    def rows(self, query: Sql | str) -> list[tuple[Any, ...]]:
         with self.statement(query) as text:
             return self._fetch(text)
 
@@ -82,7 +100,8 @@ class Engine(ABC):
             self._drop_all_but(earlier)
 
     def close(self) -> None:
-        self._drop_all_but([])
+        with self.resources:
+            self._drop_all_but([])
 
     def __enter__(self) -> Self:
         return self
@@ -90,11 +109,34 @@ class Engine(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def create(self, kind: Literal["TABLE", "VIEW"], name: exp.Table, query: Sql) -> None:
+        """Keep a query as a table or view for good, in place of any that has the name."""
+        self.execute(exp.Create(this=name.copy(), kind=kind, expression=query, replace=True))
+
     def row_ordinal(self, strata: list[Sql]) -> Sql:
         """A window expression: a number from 0, unique and nearly dense within each stratum."""
         if not strata:
             return sql("row_number() OVER () - 1")
         return sql("row_number() OVER (PARTITION BY :strata) - 1", strata=strata)
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]:
+        """What a `with` block writes is kept whole or not at all.
+
+        Inside a transaction of the caller's it becomes part of that one.
+        """
+
+    @abstractmethod
+    def find_table(self, parts: Sequence[str]) -> exp.Table | None:
+        """The full name of a table or view, given its name after any catalog and schema."""
+
+    @abstractmethod
+    def table_names(self) -> list[str]:
+        """The user's tables and views, as they would type them. The rule tables are left out."""
+
+    @abstractmethod
+    def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
+        """A found table or aliased query as rows that stay the same, and their `row_id`."""
 
     @abstractmethod
     def columns(self, source: Sql) -> tuple[Column, ...]:

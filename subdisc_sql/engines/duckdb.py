@@ -2,8 +2,10 @@
 
 import re
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import duckdb
@@ -11,9 +13,9 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.engines.base import Engine
+from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine
 from subdisc_sql.errors import EngineError, InputError
-from subdisc_sql.queries.build import Sql, literal, named, sql
+from subdisc_sql.queries.build import Sql, literal, named, sql, table
 from subdisc_sql.rules.columns import Column, Kind
 
 _KINDS = {
@@ -34,6 +36,15 @@ _FAULTS_OF_INPUT = (
     duckdb.ParserException,
 )
 _MOST_BRANCHES = 8
+_CATALOG = """SELECT database_name, schema_name, name,
+  in_search_path(database_name, schema_name) AS is_on_path, is_table AND type = 'duckdb'
+FROM (
+  SELECT database_name, schema_name, table_name AS name, TRUE AS is_table FROM duckdb_tables()
+  UNION ALL
+  SELECT database_name, schema_name, view_name, FALSE FROM duckdb_views() WHERE NOT internal
+) JOIN duckdb_databases() USING (database_name)
+ORDER BY database_name <> 'temp', database_name <> current_database(),
+  schema_name <> current_schema(), database_name, schema_name, name"""
 
 
 class DuckDBEngine(Engine):
@@ -45,8 +56,6 @@ class DuckDBEngine(Engine):
         """Work on the caller's connection, which stays open and keeps its settings."""
         super().__init__()
         self.connection = connection
-        # What must be undone on closing, such as a registered frame or a temporary file.
-        self.resources = ExitStack()
         [(threads,)] = self.rows(sql("SELECT current_setting('threads')"))
         self.parallel_branches = min(threads, _MOST_BRANCHES)
 
@@ -66,7 +75,8 @@ class DuckDBEngine(Engine):
         if memory_limit is not None:
             config["memory_limit"] = memory_limit
         with ExitStack() as resources:
-            if path == ":memory:":
+            # A file opened only to be read may lie in a folder that we cannot write to.
+            if path == ":memory:" or read_only:
                 spill_folder = tempfile.TemporaryDirectory(prefix="subdisc-")
                 config["temp_directory"] = resources.enter_context(spill_folder)
             try:
@@ -78,9 +88,41 @@ class DuckDBEngine(Engine):
         engine.execute("SET enable_progress_bar = false")
         return engine
 
-    def close(self) -> None:
-        super().close()
-        self.resources.close()
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._is_in_transaction():
+            yield
+            return
+        self.execute("BEGIN")
+        try:
+            yield
+        except BaseException:
+            self.execute("ROLLBACK")
+            raise
+        self.execute("COMMIT")
+
+    def find_table(self, parts: Sequence[str]) -> exp.Table | None:
+        *path, wanted = (part.lower() for part in parts)
+        for catalog, schema, found, is_on_path, _ in self._catalog():
+            paths = [[schema.lower()], [catalog.lower(), schema.lower()]]
+            paths += [[catalog.lower()]] if schema == "main" else []
+            if found.lower() == wanted and (path in paths if path else is_on_path):
+                return table(catalog, schema, found)
+        return None
+
+    def table_names(self) -> list[str]:
+        return [
+            found if is_on_path else f"{catalog}.{schema}.{found}".removeprefix(f"{self._name}.")
+            for catalog, schema, found, is_on_path, _ in self._catalog()
+            if schema != STORE_SCHEMA
+        ]
+
+    def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
+        stored = (table(*entry[:3]) for entry in self._catalog() if entry[4])
+        if source not in stored:
+            source = self.materialise(sql("SELECT * FROM :source", source=source))
+        is_hidden = any(each.name.lower() == "rowid" for each in self.columns(source))
+        return source, None if is_hidden else sql("rowid")
 
     def matrix(self, query: Sql) -> Floats:
         with self.statement(query) as text:
@@ -100,6 +142,18 @@ class DuckDBEngine(Engine):
         ]
         return sql("SELECT :fields", fields=fields)
 
+    @cached_property
+    def _name(self) -> str:
+        return str(self.rows(sql("SELECT current_database()"))[0][0])
+
+    def _catalog(self) -> list[tuple[str, str, str, bool, bool]]:
+        """Catalog, schema, name, whether the bare name finds it, whether DuckDB stores it."""
+        return self.rows(_CATALOG)
+
+    def _is_in_transaction(self) -> bool:
+        # A second BEGIN would abort the caller's transaction, so it cannot serve as the test.
+        return self.rows("SELECT txid_current()") == self.rows("SELECT txid_current()")
+
     def _fetch(self, text: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(text).fetchall()
 
@@ -117,6 +171,22 @@ class DuckDBEngine(Engine):
         if isinstance(error, _FAULTS_OF_INPUT):
             return InputError(_first_line(error))
         return EngineError(_first_line(error), text) if isinstance(error, duckdb.Error) else None
+
+
+def connect(target: Any, access: Access) -> DuckDBEngine:
+    if isinstance(target, duckdb.DuckDBPyConnection):
+        return DuckDBEngine(target)
+    path = Path(target).expanduser()
+    if not access.write and not path.exists():
+        raise InputError(f"No file {str(target)!r}.")
+    engine = DuckDBEngine.open(
+        str(path),
+        read_only=not access.write,
+        threads=access.threads,
+        memory_limit=access.memory_limit,
+    )
+    engine.location = str(target)
+    return engine
 
 
 def _kind(type_name: str) -> Kind:

@@ -1,0 +1,65 @@
+"""Which engine serves an address or a connection. Telling them apart imports no driver."""
+
+import os
+import re
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from subdisc_sql.engines.base import Access, Engine
+from subdisc_sql.errors import InputError, MissingExtraError
+
+
+@dataclass(frozen=True)
+class _Entry:
+    title: str
+    # The engine's module, which has a `connect` function. Its extra has the same name.
+    module: str
+    # A pattern for the engine's addresses, and one for the full class names of its connections.
+    address: str
+    connection: str
+
+
+_DUCKDB = _Entry("DuckDB", "duckdb", r"(?i).*\.(duckdb|ddb)", r"_?duckdb\..*DuckDBPyConnection")
+_ENTRIES = (_DUCKDB,)
+
+
+def is_known(target: Any) -> bool:
+    """Whether this is the address of a database, or a connection to one."""
+    return _entry_for(target) is not None
+
+
+def connect(target: Any, access: Access) -> Engine:
+    """An engine on an address, a caller's connection, or else the path of a DuckDB file."""
+    entry = _entry_for(target) or _entry_for_path(target)
+    try:
+        module = import_module(f"subdisc_sql.engines.{entry.module}")
+    except ImportError as error:
+        raise MissingExtraError(entry.title, entry.module) from error
+    engine: Engine = module.connect(target, access)
+    return engine
+
+
+def _entry_for(target: Any) -> _Entry | None:
+    if isinstance(target, str | os.PathLike):
+        matches = (entry for entry in _ENTRIES if re.fullmatch(entry.address, str(target), re.S))
+    else:
+        names = [f"{kind.__module__}.{kind.__name__}" for kind in type(target).__mro__]
+        matches = (
+            entry for entry in _ENTRIES for name in names if re.fullmatch(entry.connection, name)
+        )
+    return next(matches, None)
+
+
+def _entry_for_path(target: Any) -> _Entry:
+    if not isinstance(target, str | os.PathLike):
+        raise InputError(
+            "A connection must be a DuckDB or psycopg 3 connection or a SparkSession, "
+            f"not a {type(target).__module__}.{type(target).__name__}."
+        )
+    # The rest of the URL may hold a password.
+    if url := re.match(r"[\w+]+://", str(target)):
+        raise InputError(
+            f"No engine for {url[0]} addresses. Use a DuckDB file, postgresql://, sc:// or spark://."
+        )
+    return _DUCKDB

@@ -1,0 +1,111 @@
+"""A table, view or query in a database becomes a relation."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+
+from subdisc_sql.engines import registry
+from subdisc_sql.engines.base import Access, Engine
+from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.queries.build import Sql, aliased
+from subdisc_sql.queries.user_sql import parse_query
+from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.relation import Relation
+
+_TABLES_LISTED = 12
+
+
+def is_database(source: Any, options: SourceOptions) -> bool:
+    """Whether `open_database` is the one to open this source."""
+    return (
+        options.get("connection") is not None
+        or registry.is_known(source)
+        or _is_duckdb_file(source)
+    )
+
+
+def open_engine(target: Any, *, write: bool) -> Engine:
+    """An engine on a path, a URL or the caller's connection, to be used in a `with` block."""
+    return registry.connect(target, Access(write))
+
+
+@contextmanager
+def open_database(
+    source: Any, options: SourceOptions, *, write: bool = False
+) -> Iterator[Relation]:
+    """Open a database's table or query. With a `connection`, the source names the table."""
+    target, table_name, query = _locate(source, options)
+    access = Access(
+        write, options.get("threads"), options.get("memory_limit"), options.get("scratch_schema")
+    )
+    with registry.connect(target, access) as engine:
+        if query is not None:
+            rows, title = aliased(parse_query(query, engine.dialect, "--query")), "a query"
+            read_options = {"query": query}
+        else:
+            title = _lone_table(engine) if table_name is None else table_name
+            rows, read_options = _table_named(engine, title), {"table": title}
+        rows, row_id = engine.freeze(rows)
+        description = f"{title} in {engine.location}"
+        yield Relation(engine, rows, engine.columns(rows), description, row_id, read_options)
+
+
+def table_parts(text: str, dialect: str) -> list[str]:
+    """A table's name as typed, split at its dots. What is not valid SQL is one plain name."""
+    try:
+        parsed = sqlglot.parse_one(text, read=dialect, into=exp.Table)
+    except sqlglot.errors.SqlglotError:
+        return [text]
+    parts = parsed.parts
+    is_plain = all(isinstance(part, exp.Identifier) for part in parts)
+    has_more = any(value for key, value in parsed.args.items() if key not in exp.TABLE_PARTS)
+    return [part.name for part in parts] if is_plain and not has_more else [text]
+
+
+def _locate(source: Any, options: SourceOptions) -> tuple[Any, str | None, str | None]:
+    """The database, and the table's name or the query."""
+    target, table_name, query = source, options.get("table"), options.get("query")
+    if options.get("connection") is not None:
+        if not isinstance(source, str | None):
+            raise InputError("With a connection, the source must be the name of a table.")
+        if source and (table_name or query):
+            raise InputError("Name the table as the source, or give table or query, not both.")
+        target, table_name = options["connection"], source or table_name
+    if table_name is not None and query is not None:
+        raise InputError("Give --table or --query, not both.")
+    return target, table_name, query
+
+
+def _table_named(engine: Engine, text: str) -> Sql:
+    found = engine.find_table(table_parts(text, engine.dialect)) or engine.find_table([text])
+    if found is None:
+        raise unknown("table", text, engine.table_names())
+    return found
+
+
+def _lone_table(engine: Engine) -> str:
+    names = engine.table_names()
+    if len(names) == 1:
+        return names[0]
+    if not names:
+        raise InputError(f"There is no table in {engine.location}.")
+    listed = ", ".join(names[:_TABLES_LISTED]) + (", ..." if names[_TABLES_LISTED:] else "")
+    raise InputError(
+        f"There are {len(names):,} tables in {engine.location}: {listed}. "
+        "Choose one with --table, or give --query."
+    )
+
+
+def _is_duckdb_file(source: Any) -> bool:
+    try:
+        if not isinstance(source, str | os.PathLike) or not Path(source).is_file():
+            return False
+        with Path(source).open("rb") as file:
+            return file.read(12)[8:] == b"DUCK" and b"\0" in file.read(8)
+    except OSError:
+        return False
