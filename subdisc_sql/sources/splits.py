@@ -1,0 +1,67 @@
+"""Stratified, seeded folds and holdouts that depend on the rows, not on their order.
+
+Each class's rows are shuffled by a hash of their content and their ordinal among duplicates,
+then dealt out like cards. Duplicates thus fall independently. Spreading them evenly would make
+every part a copy of the others, and noise would seem to hold on unseen rows.
+
+The parts share one scratch table, which lasts until the caller's `scratch_scope` ends.
+"""
+
+from dataclasses import replace
+
+from subdisc_sql.errors import InputError
+from subdisc_sql.queries.build import Sql, column, named, sql
+from subdisc_sql.sources.dealing import Deal, dealt_rows
+from subdisc_sql.sources.population import Population
+
+_SHARE_STEPS = 1_000_000
+
+
+def folds(population: Population, count: int, seed: int) -> list[tuple[Population, Population]]:
+    """A (train, test) pair for each fold. A class with few rows is absent from some tests."""
+    if count > population.size:
+        raise InputError(
+            f"{population.relation.description} has {population.size:,} rows, too few for "
+            f"{count:,} folds. Lower --folds."
+        )
+    dealt, part = _dealt(population, Deal(widths=(1,) * count, stride=1, seed=seed))
+    return [_without_and_with(dealt, part, fold) for fold in range(count)]
+
+
+def holdout(population: Population, share: float, seed: int) -> tuple[Population, Population]:
+    """The rows to learn from, and the `share` of each class that is held out."""
+    held = round(share * _SHARE_STEPS)
+    dealt, part = _dealt(population, Deal((held, _SHARE_STEPS - held), stride=held, seed=seed))
+    return _without_and_with(dealt, part, 0)
+
+
+def _without_and_with(dealt: Population, part: Sql, index: int) -> tuple[Population, Population]:
+    return (
+        replace(dealt, condition=sql(":part <> :index", part=part, index=index)),
+        replace(dealt, condition=sql(":part = :index", part=part, index=index)),
+    )
+
+
+def _dealt(population: Population, deal: Deal) -> tuple[Population, Sql]:
+    """The population on a scratch table, and that table's column of part numbers."""
+    relation = population.relation
+    part, copies = (relation.unused_name(f"subdisc_{name}") for name in ("part", "copies"))
+    fields = [named(column(f"s{at}"), each.name) for at, each in enumerate(relation.columns)]
+    fields.append(named(column("part"), part))
+    if population.count:
+        fields.append(named(column("copies"), copies))
+        population_count = column(copies)
+    else:
+        population_count = None
+    query = sql("SELECT :fields FROM :rows", fields=fields, rows=dealt_rows(population, deal))
+    scratch = population.engine.materialise(query)
+    columns = population.engine.columns(scratch)
+    has_row_id = population.engine.dialect == "duckdb" and relation.unused_name("rowid") == "rowid"
+    copy = replace(
+        relation,
+        source=scratch,
+        # A scratch table may widen a type, but rules must keep the source's kinds.
+        columns=relation.columns + columns[len(relation.columns) :],
+        row_id=sql("rowid") if has_row_id else None,
+    )
+    return replace(population, relation=copy, count=population_count), column(part)
