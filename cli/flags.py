@@ -1,0 +1,134 @@
+"""Flags that several commands share, and the way to give a command whole sets of them."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from subdisc_sql.options import flag
+
+from .messages import trace_sql
+from .output import Format
+
+DEFAULT_STORE = "rules.duckdb"
+OUTPUT_PANEL = "Output"
+SOURCE_HELP = "A file, a glob, a folder of Parquet files, a DuckDB file or a database URL."
+
+
+def _option(*names: str, metavar: str | None = None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=OUTPUT_PANEL)
+
+
+def _in_existing_folder(path: Path | None) -> Path | None:
+    if path and not path.parent.is_dir():
+        raise typer.BadParameter(f"there is no folder {str(path.parent)!r}.")
+    return path
+
+
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_default=False)]
+Store = Annotated[
+    str,
+    typer.Option(
+        "--store",
+        metavar="PATH_OR_URL",
+        envvar="SUBDISC_STORE",
+        show_envvar=False,
+        help="The DuckDB file or database that holds the rule tables.",
+    ),
+]
+RunName = Annotated[
+    str | None,
+    typer.Option("--run", metavar="NAME", help="The stored run. Default: the latest mined run."),
+]
+NoStore = Annotated[bool, _option("--no-store", help="Write nothing to the store.")]
+Name = Annotated[str | None, _option("--name", metavar="NAME", help="A name for the stored run.")]
+OutputFormat = Annotated[
+    Format, _option("--format", metavar="FORMAT", help="table, json, csv or markdown.")
+]
+Report = Annotated[
+    Path | None,
+    typer.Option(
+        "--report",
+        metavar="FILE",
+        dir_okay=False,
+        callback=_in_existing_folder,
+        help="Also write an HTML report that works offline.",
+        rich_help_panel=OUTPUT_PANEL,
+    ),
+]
+Details = Annotated[
+    bool,
+    _option("--details", help="Show what each condition contributes, and every other spelling."),
+]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A keyword argument of the library as a flag. Left out, it passes None.
+
+    `default` is only shown: the library applies it. A `bool` with an `opposite` has a --no- form.
+    """
+
+    kind: Any
+    metavar: str | None
+    help: str
+    choices: Sequence[str] = ()
+    default: str | None = None
+    opposite: bool = False
+
+    def parameter(self, name: str, panel: str) -> inspect.Parameter:
+        option = typer.Option(
+            f"{flag(name)}/{flag(f'no_{name}')}" if self.opposite else flag(name),
+            metavar=self.metavar,
+            help=self.help + (f" Default: {self.default}." if self.default else ""),
+            show_default=False,
+            rich_help_panel=panel,
+            autocompletion=(lambda: list(self.choices)) if self.choices else None,
+        )
+        annotation = Annotated[self.kind | None, option]  # type: ignore[name-defined]
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
+
+
+# Flags by their help panel, then by their keyword.
+FlagSet = Mapping[str, Mapping[str, Flag]]
+Command = Callable[..., None]
+
+
+def with_flags(
+    *flag_sets: FlagSet, only: Collection[str] | None = None, omit: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """Give a command these flags, which arrive in its `**options`, and `--show-sql`.
+
+    A parameter that the command declares itself takes the place of the flag of that name.
+    """
+
+    def decorate(command: Command) -> Command:
+        declared = inspect.signature(command, eval_str=True).parameters
+        own = [each for each in declared.values() if each.kind is not each.VAR_KEYWORD]
+        shared = [
+            each.parameter(name, panel)
+            for flag_set in flag_sets
+            for panel, flags in flag_set.items()
+            for name, each in flags.items()
+            if name not in declared and name not in omit and (only is None or name in only)
+        ]
+        tracing = Flag(bool, None, "Print every SQL statement to stderr.")
+        parameters = [*own, *shared, tracing.parameter("show_sql", OUTPUT_PANEL)]
+
+        @functools.wraps(command)
+        def with_options(*, show_sql: bool | None, **arguments: Any) -> None:
+            if show_sql:
+                trace_sql()
+            command(**arguments)
+
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_options
+
+    return decorate

@@ -1,0 +1,79 @@
+"""The `subdisc` command: finds the sub-command, runs it, and turns its end into an exit code."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from subdisc_sql.version import __version__
+
+from .failures import Interrupts, explain_failure
+from .messages import status_line
+
+# Each is a function in the module of its name. The value is its panel in `subdisc --help`.
+COMMANDS = {
+    "mine": "Find rules",
+    "evaluate": "Find rules",
+    "audit": "Find rules",
+    "runs": "Read stored runs",
+    "show": "Read stored runs",
+    "report": "Read stored runs",
+    "predict": "Apply a stored run",
+    "check": "Apply a stored run",
+    "sql": "Apply a stored run",
+    "install": "Apply a stored run",
+}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"subdisc {__version__}")
+        raise typer.Exit
+
+
+def subdisc(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Mine short, readable rules from tables, with all counting done in SQL.
+
+    Example: subdisc mine churn.csv --target churned
+    """
+
+
+def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
+    app = typer.Typer(
+        callback=subdisc,
+        context_settings={"help_option_names": ["--help", "-h"]},
+        pretty_exceptions_enable=False,
+    )
+    for name in names:
+        if not Path(__file__).with_name(f"{name}.py").exists():
+            continue
+        module = importlib.import_module(f".{name}", __package__)
+        app.command(name, rich_help_panel=COMMANDS[name])(getattr(module, name))
+    return app
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit code."""
+    named = [name for name in arguments[:1] if name in COMMANDS]
+    with Interrupts() as interrupts:
+        try:
+            with status_line:
+                app = build_app(named or list(COMMANDS))
+                code = app(list(arguments), prog_name="subdisc", standalone_mode=False)
+                sys.stdout.flush()
+        except (Exception, KeyboardInterrupt) as error:
+            # Drivers wrap an interrupt in errors of their own.
+            code = None if interrupts.received else explain_failure(error)
+        return interrupts.explain() if interrupts.received else int(code or 0)
+
+
+def run() -> NoReturn:
+    sys.exit(main(sys.argv[1:] or ["--help"]))

@@ -1,0 +1,85 @@
+"""All that goes to stderr: notes, progress and the SQL trace."""
+
+import logging
+import sys
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import typer
+
+from subdisc_sql.progress import progress_log
+
+from .text import printable, without_passwords
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+_statement_log = logging.getLogger("subdisc_sql.statements")
+_COLUMNS_NAMED = 8
+
+
+def note(text: str, style: str | None = None) -> None:
+    """One line on stderr. `style` is a colour, used on a terminal only."""
+    status_line.clear()
+    sys.stdout.flush()
+    typer.secho(printable(without_passwords(text)), err=True, fg=style)
+
+
+def note_skipped(skipped: Iterable[Mapping[str, str]]) -> None:
+    """The `skipped` list of a result, one line for each reason."""
+    columns_by_reason: dict[str, list[str]] = {}
+    for each in skipped:
+        columns_by_reason.setdefault(each["reason"], []).append(repr(each["column"]))
+    for reason, columns in columns_by_reason.items():
+        more = len(columns) - _COLUMNS_NAMED
+        named = ", ".join(columns[:_COLUMNS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+        note(f"Skipped {named}: {reason.rstrip('.')}.")
+
+
+def trace_sql() -> None:
+    _statement_log.setLevel(logging.DEBUG)
+
+
+class StatusLine(logging.Handler):
+    """Shows the library's logs. Progress is a line that vanishes, on a terminal only."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._status: Status | None = None
+
+    def __enter__(self) -> None:
+        progress_log.setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
+        for log in (progress_log, _statement_log):
+            log.addHandler(self)
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
+        for log in (progress_log, _statement_log):
+            log.removeHandler(self)
+            log.setLevel(logging.NOTSET)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name == _statement_log.name:
+            note(f"{record.getMessage()};")
+        elif record.levelno >= logging.WARNING:
+            note(record.getMessage(), style="yellow")
+        elif not _statement_log.isEnabledFor(logging.DEBUG):
+            self._show(printable(without_passwords(record.getMessage())))
+
+    def clear(self) -> None:
+        if self._status:
+            self._status.stop()
+            self._status = None
+
+    def _show(self, message: str) -> None:
+        from rich.console import Console
+        from rich.text import Text
+
+        if self._status:
+            self._status.update(Text(message))
+        else:
+            self._status = Console(stderr=True).status(Text(message))
+            self._status.start()
+
+
+status_line = StatusLine()

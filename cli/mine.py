@@ -1,0 +1,31 @@
+"""`subdisc mine`."""
+
+from typing import Any
+
+import subdisc_sql as sd
+
+from . import flags
+from .keeping import keeping
+from .mining_flags import MINING_FLAGS
+from .output import Format, print_json
+from .source_flags import SOURCE_FLAGS
+
+
+@flags.with_flags(MINING_FLAGS, SOURCE_FLAGS)
+def mine(
+    source: flags.Source,
+    store: flags.Store = flags.DEFAULT_STORE,
+    output_format: flags.OutputFormat = Format.TABLE,
+    details: flags.Details = False,
+    name: flags.Name = None,
+    no_store: flags.NoStore = False,
+    report: flags.Report = None,
+    **options: Any,
+) -> None:
+    """Find the segments in which an outcome is unusually common, or a number unusually high.
+
+    Example: subdisc mine churn.csv --target churned --target-class yes
+    """
+    result = sd.mine(source, name=name, **options)
+    with keeping(result, None if no_store else store, report):
+        print_json(result.to_dict())

@@ -1,0 +1,122 @@
+"""All that goes to stdout: a result as a table, JSON, CSV or Markdown."""
+
+import csv
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from .messages import status_line
+from .text import markdown_text, printable, spreadsheet_text
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Record = Mapping[str, Any]
+_UNLIMITED_WIDTH = 100_000
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of a table. One with a `figure` function is a number, and is aligned right."""
+
+    key: str
+    heading: str
+    figure: Callable[[Any], str] | None = None
+
+    def text(self, record: Record) -> str:
+        value = record.get(self.key)
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return "" if value is None else (self.figure or str)(value)
+
+
+def console() -> "Console":
+    """Stdout. Into a pipe or file no line is wrapped, unless COLUMNS asks for it."""
+    from rich.console import Console
+
+    status_line.clear()
+    wraps = sys.stdout.isatty() or "COLUMNS" in os.environ
+    width = shutil.get_terminal_size().columns if wraps else _UNLIMITED_WIDTH
+    return Console(width=width, markup=False, emoji=False, highlight=False)
+
+
+def print_text(text: str, output_format: Format, style: str | None = None) -> None:
+    """A paragraph or heading, followed by a blank line. JSON and CSV have no place for it."""
+    if output_format is Format.MARKDOWN:
+        shown = markdown_text(text)
+        print_verbatim(f"**{shown}**\n" if style == "bold" else f"{shown}\n")
+    elif output_format is Format.TABLE:
+        console().print(printable(text), style=style, end="\n\n")
+
+
+def print_verbatim(text: str) -> None:
+    """Exact for a pipe or a file. A terminal gets control characters spelled out."""
+    status_line.clear()
+    print("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
+
+
+def print_json(document: Record) -> None:
+    # JSON has no NaN or infinity.
+    finite = json.loads(json.dumps(document, default=str), parse_constant=lambda _: None)
+    print_verbatim(json.dumps(finite, indent=2))
+
+
+def print_table(fields: Sequence[Field], records: Sequence[Record], output_format: Format) -> None:
+    """CSV has the keys as headings and the values unrounded; the others are for reading."""
+    if output_format is Format.CSV:
+        print_csv([field.key for field in fields], records)
+    elif output_format is Format.MARKDOWN:
+        _print_markdown(fields, records)
+    else:
+        _print_aligned(fields, records)
+
+
+def print_csv(keys: Sequence[str], records: Sequence[Record]) -> None:
+    status_line.clear()
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(_csv_cell, keys))
+    writer.writerows([_csv_cell(record.get(key)) for key in keys] for record in records)
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, bool | list | tuple | dict):
+        return json.dumps(value)
+    if not isinstance(value, str):
+        return value
+    return spreadsheet_text(printable(value) if sys.stdout.isatty() else value)
+
+
+def _print_markdown(fields: Sequence[Field], records: Sequence[Record]) -> None:
+    rows = [
+        [markdown_text(field.heading) for field in fields],
+        ["---:" if field.figure else "---" for field in fields],
+        *([markdown_text(field.text(record)) for field in fields] for record in records),
+    ]
+    print_verbatim("".join(f"| {' | '.join(cells)} |\n" for cells in rows))
+
+
+def _print_aligned(fields: Sequence[Field], records: Sequence[Record]) -> None:
+    from rich import box
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for field in fields:
+        table.add_column(
+            printable(field.heading), justify="right" if field.figure else "left", overflow="fold"
+        )
+    for record in records:
+        table.add_row(*(printable(field.text(record)) for field in fields))
+    console().print(table)
+    print()
