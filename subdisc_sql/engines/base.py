@@ -113,6 +113,10 @@ class Engine(ABC):
         """Keep a query as a table or view for good, in place of any that has the name."""
         self.execute(exp.Create(this=name.copy(), kind=kind, expression=query, replace=True))
 
+    def qualified(self, schema: str, name: str) -> exp.Table:
+        """The name of a table in the current database, which need not exist yet."""
+        return table(schema, name)
+
     def row_ordinal(self, strata: list[Sql]) -> Sql:
         """A window expression: a number from 0, unique and nearly dense within each stratum."""
         if not strata:

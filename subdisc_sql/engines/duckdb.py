@@ -101,6 +101,10 @@ class DuckDBEngine(Engine):
             raise
         self.execute("COMMIT")
 
+    def qualified(self, schema: str, name: str) -> exp.Table:
+        # The schema alone is ambiguous where the file has the same name.
+        return table(self._name, schema, name)
+
     def find_table(self, parts: Sequence[str]) -> exp.Table | None:
         *path, wanted = (part.lower() for part in parts)
         for catalog, schema, found, is_on_path, _ in self._catalog():
