@@ -19,23 +19,28 @@ _SHARE_STEPS = 1_000_000
 
 def folds(population: Population, count: int, seed: int) -> list[tuple[Population, Population]]:
     """A (train, test) pair for each fold. A class with few rows is absent from some tests."""
+    dealt, fold = numbered_folds(population, count, seed)
+    return [without_and_with(dealt, fold, index) for index in range(count)]
+
+
+def numbered_folds(population: Population, count: int, seed: int) -> tuple[Population, Sql]:
+    """The whole population, and its column of fold numbers from 0."""
     if count > population.size:
         raise InputError(
             f"{population.relation.description} has {population.size:,} rows, too few for "
             f"{count:,} folds. Lower --folds."
         )
-    dealt, part = _dealt(population, Deal(widths=(1,) * count, stride=1, seed=seed))
-    return [_without_and_with(dealt, part, fold) for fold in range(count)]
+    return _dealt(population, Deal(widths=(1,) * count, stride=1, seed=seed))
 
 
 def holdout(population: Population, share: float, seed: int) -> tuple[Population, Population]:
     """The rows to learn from, and the `share` of each class that is held out."""
     held = round(share * _SHARE_STEPS)
     dealt, part = _dealt(population, Deal((held, _SHARE_STEPS - held), stride=held, seed=seed))
-    return _without_and_with(dealt, part, 0)
+    return without_and_with(dealt, part, 0)
 
 
-def _without_and_with(dealt: Population, part: Sql, index: int) -> tuple[Population, Population]:
+def without_and_with(dealt: Population, part: Sql, index: int) -> tuple[Population, Population]:
     return (
         replace(dealt, condition=sql(":part <> :index", part=part, index=index)),
         replace(dealt, condition=sql(":part = :index", part=part, index=index)),
@@ -50,9 +55,6 @@ def _dealt(population: Population, deal: Deal) -> tuple[Population, Sql]:
     fields.append(named(column("part"), part))
     if population.count:
         fields.append(named(column("copies"), copies))
-        population_count = column(copies)
-    else:
-        population_count = None
     query = sql("SELECT :fields FROM :rows", fields=fields, rows=dealt_rows(population, deal))
     scratch = population.engine.materialise(query)
     columns = population.engine.columns(scratch)
@@ -64,4 +66,5 @@ def _dealt(population: Population, deal: Deal) -> tuple[Population, Sql]:
         columns=relation.columns + columns[len(relation.columns) :],
         row_id=sql("rowid") if has_row_id else None,
     )
-    return replace(population, relation=copy, count=population_count), column(part)
+    count = column(copies) if population.count else None
+    return replace(population, relation=copy, condition=sql("TRUE"), count=count), column(part)

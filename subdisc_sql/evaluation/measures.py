@@ -1,0 +1,126 @@
+"""The figures of one rule set on rows that it has not seen."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.evaluation.patterns import Patterns, count_patterns
+from subdisc_sql.evaluation.roc import area_under, upper_hull
+from subdisc_sql.evaluation.scores import predictions, score
+from subdisc_sql.rules.conditions import clauses
+from subdisc_sql.rules.rule_set import RuleSet
+from subdisc_sql.sources.population import Population
+
+MEASURES = (
+    *("n_rules", "n_rules_with_default", "conditions", "coverage", "coverage_with_default"),
+    *("support", "significance", "wracc", "accuracy", "baseline", "auc", "auc_hull"),
+    *("mean_shift", "rmse", "baseline_rmse", "r2"),
+)
+Figures = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """`figures` has each of `MEASURES`, None where it does not apply or is undefined.
+
+    `confusion` is [actual, predicted] in the order of `labels`; `curves` are by class.
+    """
+
+    figures: Figures
+    labels: tuple[str, ...] = ()
+    confusion: Floats | None = None
+    curves: dict[str, Floats] = field(default_factory=dict)
+
+
+def measure(rule_set: RuleSet, population: Population, target_class: str | None) -> Measured:
+    """With a `target_class`, the AUC is that class's against the rest."""
+    unset: Figures = dict.fromkeys(MEASURES)
+    if rule_set.is_numeric:
+        patterns = count_patterns(rule_set, population)
+        return Measured(unset | _extent(rule_set, patterns) | _errors(rule_set, patterns))
+    scores = score(rule_set, population)
+    majority = int(np.argmax([each.share for each in rule_set.classes]))
+    figures = {
+        **unset,
+        **_extent(rule_set, scores.patterns),
+        **_unusualness(rule_set, scores.patterns),
+        "accuracy": scores.accuracy,
+        "baseline": float(scores.confusion[majority].sum() / scores.confusion.sum()),
+        "auc": scores.auc(target_class),
+    }
+    return Measured(figures, scores.labels, scores.confusion, scores.curves)
+
+
+def _extent(rule_set: RuleSet, patterns: Patterns) -> Figures:
+    """How many rules there are, how long, and how much each covers."""
+    rules, weight = rule_set.rules, patterns.tally.weight
+    coverages = patterns.by_rule.tally.weight.sum(axis=1) / weight.sum()
+    uncovered = weight[~patterns.fires_any(range(len(rules)))].sum() / weight.sum()
+    return {
+        "n_rules": len(rules),
+        "n_rules_with_default": len(rules) + 1,
+        "conditions": mean_of(len(clauses(rule.conditions)) for rule in rules),
+        "coverage": mean_of(coverages) or 0.0,
+        "coverage_with_default": mean_of([*coverages, uncovered]),
+    }
+
+
+def _unusualness(rule_set: RuleSet, patterns: Patterns) -> Figures:
+    """How far the classes under each rule differ from those of all the rows."""
+    everything = patterns.everything.tally
+    totals, covered = everything.weight[0], patterns.by_rule.tally.weight
+    total, sizes = totals.sum(), covered.sum(axis=1)
+    own = np.array([rule_set.labels.index(rule.target_class) for rule in rule_set.rules], int)
+    positives = covered[np.arange(len(own)), own]
+    expected = np.outer(sizes, totals / total)
+    ratios = np.divide(covered, expected, out=np.ones_like(covered), where=covered > 0)
+    effective_rows_per_weight = total / everything.squares.sum()
+    likelihood_ratios = 2 * (covered * np.log(ratios)).sum(axis=1) * effective_rows_per_weight
+    supported, hull_areas = 0.0, []
+    for index in np.unique(own):
+        is_own = own == index
+        is_hit = patterns.fires_any(np.flatnonzero(is_own).tolist()) & (patterns.classes == index)
+        supported += patterns.tally.weight[is_hit].sum()
+        if 0 < totals[index] < total:
+            points = np.column_stack([sizes - positives, positives])[is_own]
+            rates = points / [total - totals[index], totals[index]]
+            hull_areas.append(area_under(upper_hull(rates)))
+    if not rule_set.rules and np.count_nonzero(totals) > 1:
+        hull_areas.append(0.5)
+    return {
+        "support": float(supported / total),
+        "significance": mean_of(likelihood_ratios) or 0.0,
+        "wracc": mean_of((positives - sizes * totals[own] / total) / total) or 0.0,
+        "auc_hull": mean_of(hull_areas),
+    }
+
+
+def _errors(rule_set: RuleSet, patterns: Patterns) -> Figures:
+    """A numeric target's errors, beside those of always predicting the training mean."""
+    weight, (shifts, squares) = patterns.tally.weight, patterns.moments.T
+    predicted = predictions(rule_set, patterns)[:, 0] - (rule_set.mean or 0)
+    error = max(0.0, (squares - 2 * predicted * shifts + predicted**2 * weight).sum())
+    baseline_error = squares.sum()
+    covered = patterns.by_rule
+    sizes = covered.tally.weight.sum(axis=1)
+    rule_shifts = covered.moments[sizes > 0, 0] / sizes[sizes > 0] - shifts.sum() / weight.sum()
+    return {
+        "mean_shift": mean_of(rule_shifts),
+        "rmse": float(np.sqrt(error / weight.sum())),
+        "baseline_rmse": float(np.sqrt(baseline_error / weight.sum())),
+        "r2": float(1 - error / baseline_error) if baseline_error else None,
+    }
+
+
+def mean_of(values: Iterable[float | None]) -> float | None:
+    """The mean of the values that are defined."""
+    defined = [value for value in values if value is not None]
+    return float(np.mean(defined)) if defined else None
+
+
+def deviation_of(values: Iterable[float | None]) -> float | None:
+    """The sample standard deviation of the values that are defined."""
+    defined = [value for value in values if value is not None]
+    return float(np.std(defined, ddof=1)) if len(defined) > 1 else None
