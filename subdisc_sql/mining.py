@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from subdisc_sql.errors import InputError
-from subdisc_sql.features.profile import profile_columns
+from subdisc_sql.features.histograms import Categories
+from subdisc_sql.features.profile import Profile, profile_columns
 from subdisc_sql.figures.summary import summarise
 from subdisc_sql.figures.warnings import giveaway_notes
 from subdisc_sql.learners.base import Task
@@ -11,8 +12,12 @@ from subdisc_sql.learners.registry import learner_named
 from subdisc_sql.options import Options
 from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.queries.dialects import render
+from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.rules.run import Run
+from subdisc_sql.rules.values import value_text
 from subdisc_sql.sources.population import Population
+
+_MOST_KNOWN_CATEGORIES = 200
 
 
 def mine_population(population: Population, options: Options, *, explain: bool = True) -> Run:
@@ -51,5 +56,17 @@ def mine_population(population: Population, options: Options, *, explain: bool =
         timed_out=deadline.was_hit,
         skipped=(*population.skipped, *task.profile.skipped),
         rows_without_target=population.rows_without_target,
+        categories=_known_categories(task.profile, rule_set),
         notes=tuple(notes),
     )
+
+
+def _known_categories(profile: Profile, rule_set: RuleSet) -> dict[str, tuple[str, ...]]:
+    used = {condition.column for rule in rule_set.rules for condition in rule.conditions}
+    return {
+        each.column.name: tuple(map(value_text, each.values))
+        for each in profile.columns
+        if isinstance(each, Categories)
+        and each.column.name in used
+        and each.distinct <= _MOST_KNOWN_CATEGORIES
+    }

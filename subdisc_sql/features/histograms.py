@@ -1,6 +1,6 @@
 """What is known of one column: its values, or ranges of them, counted by class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,3 +43,11 @@ class Histogram:
     @property
     def sizes(self) -> Floats:
         return np.asarray(self.counts.sum(axis=1))
+
+    def with_bucket_split(self, at: int, finer: "Histogram") -> "Histogram":
+        return replace(
+            self,
+            lows=[*self.lows[:at], *finer.lows, *self.lows[at + 1 :]],
+            highs=[*self.highs[:at], *finer.highs, *self.highs[at + 1 :]],
+            counts=np.concatenate([self.counts[:at], finer.counts, self.counts[at + 1 :]]),
+        )

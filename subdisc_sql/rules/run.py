@@ -17,7 +17,8 @@ class Run:
 
     `options` are the resolved mining options and `read_options` say how the source was read;
     both are plain JSON. `notes` are sentences for the user. `name` is None until the user or
-    the store gives one.
+    the store gives one. `categories` lists the values seen in each categorical column that a
+    rule uses, unless there were too many to be a vocabulary rather than data.
     """
 
     rule_set: RuleSet
@@ -30,6 +31,7 @@ class Run:
     timed_out: bool = False
     skipped: tuple[Skipped, ...] = ()
     rows_without_target: int = 0
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     name: str | None = None
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)

@@ -7,7 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.queries.build import Sql, aliased, all_of, case, column, literal, named, sql
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    all_of,
+    any_of,
+    case,
+    column,
+    literal,
+    named,
+    sql,
+)
 from subdisc_sql.queries.conditions import predicate, without_nan
 from subdisc_sql.rules.columns import Column, Skipped
 from subdisc_sql.rules.conditions import Condition
@@ -20,7 +30,8 @@ class Target:
     """`tests` holds one condition on the source's columns for each of the `labels`.
 
     A numeric target has a `value`. Its two classes are then the rows beyond the mean in the
-    wanted `direction` (1 or -1), and the rest.
+    wanted `direction` (1 or -1), and the rest. Fuzzy classes also have `degrees`, each row's
+    membership of each class.
     """
 
     name: str
@@ -28,6 +39,7 @@ class Target:
     tests: tuple[Sql, ...] = ()
     value: Sql | None = None
     direction: int = 1
+    degrees: tuple[Sql, ...] = ()
 
     @property
     def is_numeric(self) -> bool:
@@ -50,6 +62,7 @@ class Population:
     skipped: tuple[Skipped, ...] = ()
     rows_without_target: int = 0
     notes: tuple[str, ...] = ()
+    centre: float | None = None
 
     @property
     def engine(self) -> Engine:
@@ -63,9 +76,22 @@ class Population:
     def size(self) -> int:
         return round(self.totals.rows.sum())
 
-    def restricted(self, condition: Sql) -> "Population":
-        """The rows that also meet a condition on the source's columns. The classes stay."""
-        return replace(self, condition=all_of([self.condition, condition]))
+    @property
+    def weight_scale(self) -> float:
+        """The factor that makes survey weights add up to the number of rows."""
+        return float(self.totals.rows.sum() / self.totals.weight.sum())
+
+    def restricted(self, condition: Sql, *, same_mean: bool = False) -> "Population":
+        """The rows that also meet a condition on the source's columns. The classes stay.
+
+        A numeric target is centred on the mean of those rows, unless `same_mean`.
+        """
+        centre = self.mean if same_mean and self.target.is_numeric else self.centre
+        return replace(self, condition=all_of([self.condition, condition]), centre=centre)
+
+    def of_classes(self, classes: Iterable[int]) -> "Population":
+        tests = self._class_tests
+        return self.restricted(any_of([tests[index] for index in classes]), same_mean=True)
 
     def rows(
         self,
@@ -119,7 +145,9 @@ class Population:
 
     @cached_property
     def mean(self) -> float:
-        """A numeric target's weighted mean."""
+        """A numeric target's weighted mean, unless `centre` stands in for it."""
+        if self.centre is not None:
+            return self.centre
         amounts = [named(value, alias) for alias, value in self._amounts.items()]
         query = sql(
             "SELECT COALESCE(sum(w * y) / sum(w), 0) FROM :rows",

@@ -1,0 +1,90 @@
+"""Items: the conditions, and intervals, that a search combines into rules."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.features.cuts import find_cuts
+from subdisc_sql.features.histograms import Categories, Histogram
+from subdisc_sql.features.profile import Profile
+from subdisc_sql.features.short_numbers import typed_value
+from subdisc_sql.options import Options
+from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
+from subdisc_sql.rules.values import Value
+
+_CUTS_THAT_IGNORE_THE_TARGET = ("quantile", "width")
+
+
+@dataclass(frozen=True)
+class Item:
+    """`counts` is the item's weight in each class, as the profile gives it."""
+
+    conditions: Conjunction
+    counts: Floats
+
+    @property
+    def column(self) -> str:
+        return self.conditions[0].column
+
+
+def make_items(profile: Profile, options: Options) -> list[Item]:
+    """Every item, by column and then by value: the order that breaks ties."""
+    items: list[Item] = []
+    for each in profile.columns:
+        if isinstance(each, Categories):
+            items += _category_items(each, options)
+        else:
+            items += _range_items(each, options)
+        if each.missing.any():
+            items.append(Item((_condition(each, Operator.MISSING),), each.missing))
+    return items
+
+
+def possible_items(profile: Categories | Histogram, options: Options) -> int:
+    """How many items the column could have given, had the target been another."""
+    missing = int(profile.missing.any())
+    if isinstance(profile, Categories):
+        return profile.distinct * (2 if options.negations else 1) + missing
+    if options.discretize == "fuzzy":
+        return options.terms + missing
+    cuts = len(profile.lows) - 1
+    if options.discretize in _CUTS_THAT_IGNORE_THE_TARGET:
+        cuts = min(cuts, options.bins - 1)
+    return max((cuts + 1) * (cuts + 2) // 2 if options.intervals else 2 * cuts, 1) + missing
+
+
+def _category_items(profile: Categories, options: Options) -> Iterator[Item]:
+    present = profile.counts.sum(axis=0)
+    # With two values, `!=` only repeats `=`. With rare ones left out, its count is unknown.
+    negate = options.negations and profile.distinct > 2 and not profile.rare_share
+    for value, counts in zip(profile.values, profile.counts, strict=True):
+        yield Item((_condition(profile, Operator.EQUALS, value),), counts)
+        if negate:
+            yield Item((_condition(profile, Operator.DIFFERS, value),), present - counts)
+
+
+def _range_items(profile: Histogram, options: Options) -> Iterator[Item]:
+    kind, end = profile.column.kind, len(profile.lows)
+    if end == 1 and profile.lows == profile.highs:
+        value = typed_value(profile.lows[0], kind)
+        yield Item((_condition(profile, Operator.EQUALS, value),), profile.counts[0])
+    method = "auto" if options.discretize == "fuzzy" else options.discretize
+    cuts = find_cuts(profile, method, options.bins)
+    if options.intervals:
+        spans = list(pairwise([0, *cuts, end])) if cuts else []
+    else:
+        spans = [span for boundary in cuts for span in ((0, boundary), (boundary, end))]
+    for start, stop in spans:
+        bounds = tuple(
+            _condition(profile, operator, typed_value(cuts[boundary], kind))
+            for operator, boundary in ((Operator.ABOVE, start), (Operator.AT_MOST, stop))
+            if boundary in cuts
+        )
+        yield Item(bounds, profile.counts[start:stop].sum(axis=0))
+
+
+def _condition(
+    profile: Categories | Histogram, operator: Operator, value: Value | None = None
+) -> Condition:
+    return Condition(profile.column.name, profile.column.kind, operator, value)
