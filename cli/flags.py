@@ -10,17 +10,20 @@ from typing import Annotated, Any
 import typer
 
 from subdisc_sql.options import flag
+from subdisc_sql.store import location
 
 from .messages import trace_sql
 from .output import Format
 
-DEFAULT_STORE = "rules.duckdb"
+DEFAULT_STORE = location.DEFAULT_STORE
 OUTPUT_PANEL = "Output"
+STORE_PANEL = "Store"
+SCORING_PANEL = "Scoring"
 SOURCE_HELP = "A file, a glob, a folder of Parquet files, a DuckDB file or a database URL."
 
 
-def _option(*names: str, metavar: str | None = None, help: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=OUTPUT_PANEL)
+def option(name: str, metavar: str | None, help: str, panel: str = OUTPUT_PANEL) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, rich_help_panel=panel)
 
 
 def _in_existing_folder(path: Path | None) -> Path | None:
@@ -37,18 +40,18 @@ Store = Annotated[
         metavar="PATH_OR_URL",
         envvar="SUBDISC_STORE",
         show_envvar=False,
-        help="The DuckDB file or database that holds the rule tables.",
+        help="The DuckDB file or database that holds the rule tables; also read from "
+        "SUBDISC_STORE.",
+        rich_help_panel=STORE_PANEL,
     ),
 ]
 RunName = Annotated[
     str | None,
-    typer.Option("--run", metavar="NAME", help="The stored run. Default: the latest mined run."),
+    option("--run", "NAME", "The run's name or id. Default: the latest mined run.", STORE_PANEL),
 ]
-NoStore = Annotated[bool, _option("--no-store", help="Write nothing to the store.")]
-Name = Annotated[str | None, _option("--name", metavar="NAME", help="A name for the stored run.")]
-OutputFormat = Annotated[
-    Format, _option("--format", metavar="FORMAT", help="table, json, csv or markdown.")
-]
+NoStore = Annotated[bool, option("--no-store", None, "Write nothing to the store.", STORE_PANEL)]
+Name = Annotated[str | None, option("--name", "NAME", "A name for the stored run.", STORE_PANEL)]
+OutputFormat = Annotated[Format, option("--format", "FORMAT", "table, json, csv or markdown.")]
 Report = Annotated[
     Path | None,
     typer.Option(
@@ -62,7 +65,31 @@ Report = Annotated[
 ]
 Details = Annotated[
     bool,
-    _option("--details", help="Show what each condition contributes, and every other spelling."),
+    option("--details", None, "Show what each condition contributes, and every other spelling."),
+]
+ScoredTable = Annotated[
+    str | None,
+    option(
+        "--table", "NAME", "The table to score. Default: the one that was mined.", SCORING_PANEL
+    ),
+]
+Threshold = Annotated[
+    float | None,
+    option(
+        "--threshold",
+        "P",
+        "Predict the target class wherever its probability reaches P, not the likeliest class.",
+        SCORING_PANEL,
+    ),
+]
+ThresholdClass = Annotated[
+    str | None,
+    option(
+        "--target-class",
+        "VALUE",
+        "The class that --threshold is for. Default: the mined class, or else the rarest.",
+        SCORING_PANEL,
+    ),
 ]
 
 

@@ -11,6 +11,7 @@ import typer
 from subdisc_sql.version import __version__
 
 from .failures import Interrupts, explain_failure
+from .help import Command, Group
 from .messages import status_line
 
 # Each is a function in the module of its name. The value is its panel in `subdisc --help`.
@@ -43,12 +44,16 @@ def subdisc(
     """Mine short, readable rules from tables, with all counting done in SQL.
 
     Example: subdisc mine churn.csv --target churned
+
+    Example: subdisc mine --help
     """
 
 
 def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
     app = typer.Typer(
+        cls=Group,
         callback=subdisc,
+        rich_markup_mode=None,
         context_settings={"help_option_names": ["--help", "-h"]},
         pretty_exceptions_enable=False,
     )
@@ -56,7 +61,7 @@ def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
         if not Path(__file__).with_name(f"{name}.py").exists():
             continue
         module = importlib.import_module(f".{name}", __package__)
-        app.command(name, rich_help_panel=COMMANDS[name])(getattr(module, name))
+        app.command(name, cls=Command, rich_help_panel=COMMANDS[name])(getattr(module, name))
     return app
 
 
@@ -76,4 +81,6 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def run() -> NoReturn:
+    # Redirected output is UTF-8 on every system, so that any column name can be written.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(main(sys.argv[1:] or ["--help"]))

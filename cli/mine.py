@@ -7,7 +7,8 @@ import subdisc_sql as sd
 from . import flags
 from .keeping import keeping
 from .mining_flags import MINING_FLAGS
-from .output import Format, print_json
+from .output import Format
+from .rule_output import note_next_step, note_remarks, print_rules
 from .source_flags import SOURCE_FLAGS
 
 
@@ -25,7 +26,12 @@ def mine(
     """Find the segments in which an outcome is unusually common, or a number unusually high.
 
     Example: subdisc mine churn.csv --target churned --target-class yes
+
+    Example: subdisc mine shop.duckdb --table orders --target amount --holdout 0.3
     """
     result = sd.mine(source, name=name, **options)
-    with keeping(result, None if no_store else store, report):
-        print_json(result.to_dict())
+    with keeping(result, None if no_store else store, report) as is_stored:
+        print_rules(result, output_format, details)
+        note_remarks(result)
+    if is_stored and output_format is Format.TABLE:
+        note_next_step(result, store)

@@ -68,9 +68,9 @@ def print_verbatim(text: str) -> None:
 
 
 def print_json(document: Record) -> None:
-    # JSON has no NaN or infinity.
-    finite = json.loads(json.dumps(document, default=str), parse_constant=lambda _: None)
-    print_verbatim(json.dumps(finite, indent=2))
+    from subdisc_sql.rules.plain import plain
+
+    print_verbatim(json.dumps(plain(document), indent=2))
 
 
 def print_table(fields: Sequence[Field], records: Sequence[Record], output_format: Format) -> None:

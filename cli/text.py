@@ -2,7 +2,8 @@
 
 import re
 
-_URL_PASSWORD = re.compile(r"(\w://[^:/\s]*:)\S*@")
+# A password may hold spaces, unless it starts like a port number.
+_URL_PASSWORD = re.compile(r"(\w://[^:/\s]*:)(?:\S*@|(?!\d+\b)[^@]*@)")
 _NAMED_SECRET = re.compile(
     r"""((?:[?&;](?:\w*password|pwd|\w*token|\w*secret)|\bpassword)=)('[^']*'|[^\s&;'"]+)""",
     re.IGNORECASE,

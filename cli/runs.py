@@ -1,0 +1,41 @@
+"""`subdisc runs`."""
+
+from dataclasses import asdict
+
+import subdisc_sql as sd
+
+from . import flags
+from .figures import whole
+from .messages import note
+from .output import Field, Format, print_csv, print_json, print_table
+
+_FIELDS = (
+    Field("name", "Run"),
+    Field("created_at", "When"),
+    Field("kind", "Kind"),
+    Field("method", "Method"),
+    Field("target", "Target"),
+    Field("source", "Source"),
+    Field("rows", "Rows", whole),
+    Field("n_rules", "Rules", whole),
+)
+
+
+def runs(
+    store: flags.Store = flags.DEFAULT_STORE, output_format: flags.OutputFormat = Format.TABLE
+) -> None:
+    """List the runs in a store, newest first.
+
+    Example: subdisc runs --store rules.duckdb
+    """
+    records = [asdict(each) for each in sd.runs(store)]
+    if output_format is Format.JSON:
+        print_json({"runs": records})
+    elif output_format is Format.CSV:
+        print_csv(["run_id", *(field.key for field in _FIELDS)], records)
+    elif records:
+        for record in records:
+            record["created_at"] = f"{record['created_at'].astimezone():%Y-%m-%d %H:%M}"
+        print_table(_FIELDS, records, output_format)
+    if not records:
+        note(f"There are no runs in {store}. Make one with subdisc mine.")
