@@ -1,0 +1,82 @@
+"""PostgreSQL."""
+
+import zlib
+from collections import defaultdict
+
+from sqlglot import exp
+
+from subdisc_sql.queries.build import Sql, call, literal, sql
+from subdisc_sql.queries.spelling.rewriting import Rewrites, cast_double, equals_nan, rewritten
+
+LONGEST_NAME = 63
+_MOST_ARGUMENTS = 100
+
+
+def respell(tree: Sql) -> Sql:
+    _keep_long_names_apart(tree)
+    return rewritten(tree, _REWRITES)
+
+
+def _keep_long_names_apart(tree: Sql) -> None:
+    """PostgreSQL cuts names at 63 bytes. Those that would then clash end in a checksum."""
+    by_start = defaultdict(list)
+    for name in tree.find_all(exp.Identifier):
+        if len(name.name.encode()) > LONGEST_NAME:
+            by_start[_cut(name.name, LONGEST_NAME)].append(name)
+    for names in by_start.values():
+        if len({name.name for name in names}) > 1:
+            for name in names:
+                ending = f"_{zlib.crc32(name.name.encode()):08x}"
+                name.set("this", _cut(name.name, LONGEST_NAME - len(ending)) + ending)
+
+
+def _cut(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")
+
+
+def _bit_count(count: exp.Anonymous) -> Sql:
+    # As an INT, it sums to a BIGINT rather than to a slow NUMERIC.
+    word = sql("CAST(:x AS BIGINT)", x=count.expressions[0])
+    return sql("CAST(:n AS INT)", n=call("BIT_COUNT", call("INT8SEND", word)))
+
+
+def _shift(shift: exp.Binary) -> None:
+    if not shift.expression.is_int:
+        shift.set("expression", sql("CAST(:n AS INT)", n=shift.expression))
+
+
+def _element(extract: exp.Anonymous) -> Sql:
+    values, position = extract.expressions
+    index = sql("CAST(:i AS INT)", i=position)
+    return exp.Bracket(this=exp.Paren(this=values), expressions=[index], offset=1)
+
+
+def _row_hash(row: exp.Anonymous) -> Sql:
+    text = sql("CAST(:row AS TEXT)", row=call("ROW", *row.expressions))
+    return call("HASHTEXTEXTENDED", text, literal(0))
+
+
+def _few_arguments(join: exp.ConcatWs) -> Sql | None:
+    separator, *parts = join.expressions
+    if len(parts) < _MOST_ARGUMENTS:
+        return None
+    step = _MOST_ARGUMENTS - 1
+    groups = [
+        sql("NULLIF(:text, '')", text=call("CONCAT_WS", separator, *parts[at : at + step]))
+        for at in range(0, len(parts), step)
+    ]
+    return call("CONCAT_WS", separator, *groups)
+
+
+_REWRITES: Rewrites = {
+    exp.Literal: cast_double,
+    exp.IsNan: equals_nan,
+    exp.BitwiseLeftShift: _shift,
+    exp.BitwiseRightShift: _shift,
+    exp.ConcatWs: _few_arguments,
+    exp.IntDiv: lambda node: exp.Div(this=node.this, expression=node.expression, typed=True),
+    exp.Avg: lambda node: sql("avg(CAST(:x AS DOUBLE))", x=node.this),
+    "bit_count": _bit_count,
+    "list_extract": _element,
+    "hash": _row_hash,
+}

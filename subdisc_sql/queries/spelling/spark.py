@@ -1,0 +1,48 @@
+"""Spark SQL."""
+
+from sqlglot import exp
+
+from subdisc_sql.queries.build import Sql, call, sql
+from subdisc_sql.queries.spelling.rewriting import Rewrites, rewritten
+
+
+def respell(tree: Sql) -> Sql:
+    return rewritten(tree, _REWRITES)
+
+
+def _without_variables(text: exp.Literal) -> Sql | None:
+    """Spark would replace ${name} with a setting, even inside a string."""
+    if not text.is_string or "${" not in text.name:
+        return None
+    return exp.Var(this=text.sql("spark").replace("${", r"$\{"))
+
+
+def _epoch(epoch: exp.TimeToUnix) -> Sql:
+    """Seconds with their fraction. A date or a local time must not take the session's zone."""
+    start = sql("CAST('1970-01-01' AS TIMESTAMP)")
+    local = sql("CAST(:x AS TIMESTAMP)", x=epoch.this)
+    return sql(
+        "CASE WHEN :type = 'timestamp' THEN :of_instant ELSE :of_local END / 1e6",
+        type=call("TYPEOF", epoch.this),
+        of_instant=call("UNIX_MICROS", sql("CAST(:x AS TIMESTAMPTZ)", x=epoch.this)),
+        of_local=call("TIMESTAMPDIFF", exp.Var(this="MICROSECOND"), start, local),
+    )
+
+
+def _element(extract: exp.Anonymous) -> Sql:
+    values, position = extract.expressions
+    return call("TRY_ELEMENT_AT", values, sql("CAST(:i AS INT)", i=position))
+
+
+def _row_hash(row: exp.Anonymous) -> Sql:
+    # XXHASH64 skips a NULL, so (1, NULL) and (NULL, 1) would collide.
+    flags = [sql(":x IS NULL", x=value) for value in row.expressions]
+    return call("XXHASH64", *row.expressions, *flags)
+
+
+_REWRITES: Rewrites = {
+    exp.Literal: _without_variables,
+    exp.TimeToUnix: _epoch,
+    "list_extract": _element,
+    "hash": _row_hash,
+}

@@ -1,0 +1,19 @@
+"""Trino."""
+
+from sqlglot import exp
+
+from subdisc_sql.queries.build import Sql
+from subdisc_sql.queries.spelling.rewriting import rewritten, typed_text
+
+_TIMES = (exp.DType.TIMESTAMP, exp.DType.TIMESTAMPNTZ, exp.DType.TIMESTAMPTZ)
+
+
+def respell(tree: Sql) -> Sql:
+    return rewritten(tree, {exp.Cast: _timestamp})
+
+
+def _timestamp(cast: exp.Cast) -> Sql | None:
+    """A cast rounds to milliseconds, where a literal keeps every digit."""
+    if typed_text(cast, *_TIMES) is None:
+        return None
+    return exp.Var(this=f"TIMESTAMP {cast.this.sql('trino')}")
