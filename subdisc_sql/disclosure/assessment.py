@@ -1,0 +1,119 @@
+"""Every attempt to infer the sensitive column, for one way of splitting it into classes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+from subdisc_sql.counting.contingency import tabulate, tabulate_pairs
+from subdisc_sql.disclosure.attempts import Attempt, Judge
+from subdisc_sql.disclosure.findings import Inference
+from subdisc_sql.disclosure.grid import Trial, grid_cells, learn, learner_options
+from subdisc_sql.disclosure.lookups import Lookup, score_lookup
+from subdisc_sql.disclosure.options import AuditOptions
+from subdisc_sql.disclosure.probe import probe_groups
+from subdisc_sql.disclosure.sensitive import Secret
+from subdisc_sql.disclosure.survey import MOST_CELLS, Survey
+from subdisc_sql.progress import progress_log
+from subdisc_sql.sources.population import Population
+from subdisc_sql.sources.splits import folds
+
+MOST_PAIRED_COLUMNS = 64
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`attempts` are those of the `trials`, in their order, then all the others."""
+
+    secret: Secret
+    judge: Judge
+    trials: tuple[Trial, ...]
+    lookups: tuple[Lookup, ...]
+    attempts: tuple[Attempt, ...]
+
+    @cached_property
+    def strongest(self) -> Attempt:
+        """The attempt whose accuracy is surest to be high."""
+        guessers = [each for each in self.attempts if each.right is not None]
+        return max(guessers, key=lambda each: self.judge.inference(each).interval[0])
+
+    @property
+    def inference(self) -> Inference:
+        return self.judge.inference(self.strongest)
+
+    @cached_property
+    def singled_out(self) -> dict[int, Attempt]:
+        """Each class that leaks, with the attempt that finds the most of it beyond chance."""
+        found: dict[int, list[Attempt]] = {}
+        for attempt in self.attempts:
+            for index in self.judge.singles_out(attempt):
+                found.setdefault(index, []).append(attempt)
+        return {index: self.best_for(index, found[index]) for index in sorted(found)}
+
+    @property
+    def leak(self) -> bool:
+        return self.inference.leak or bool(self.singled_out)
+
+    def best_for(self, index: int, attempts: list[Attempt]) -> Attempt:
+        return max(
+            attempts,
+            key=lambda each: each.pointed[index] * (self.judge.lift_bounds(each)[index] - 1),
+        )
+
+
+def assess(secret: Secret, survey: Survey, options: AuditOptions, splits: int) -> Assessment:
+    """`splits` is the number of ways of splitting that the audit tries, this one included."""
+    population = replace(secret.population, features=survey.features)
+    judge = Judge(secret.population.totals.rows, options)
+    cells = grid_cells(options) if survey.features else []
+    # The error rate is shared equally by each model, the tables together, and the probe.
+    tries = splits * (len(cells) + 2)
+    lookups = _lookups(population, survey, judge, tries)
+    trials = []
+    for method, terms in cells:
+        progress_log.info("Learning %s from all rows", method)
+        own = learner_options(population, options, method=method, terms=terms)
+        trials.append(Trial(own, learn(population, own)))
+
+    def assessment(*probes: Attempt) -> Assessment:
+        attempts = (
+            *(trial.attempt(tries) for trial in trials),
+            judge.commonest_class(tries),
+            *(lookup.attempt for lookup in lookups),
+            *probes,
+        )
+        return Assessment(secret, judge, tuple(trials), tuple(lookups), attempts)
+
+    probes: tuple[Attempt, ...] = ()
+    for repeat in range(options.repeats if trials else 0):
+        with population.engine.scratch_scope():
+            parts = folds(population, options.folds, options.seed + repeat)
+            for trial in trials:
+                trial.run_folds(parts)
+            is_last = repeat == options.repeats - 1
+            if is_last and judge.possible_classes - assessment().singled_out.keys():
+                probes = probe_groups(population, parts, judge, tries)
+    return assessment(*probes)
+
+
+def _lookups(population: Population, survey: Survey, judge: Judge, tries: int) -> list[Lookup]:
+    """A table for each coding of each column, and for each pair of the most telling columns."""
+    progress_log.info("Tabulating %d columns", len(survey.features))
+    lookups = [
+        score_lookup(tabulate(population, coding), judge, 2 * tries * len(survey.codings))
+        for coding in survey.codings
+    ]
+    information = {
+        lookup.columns[0]: lookup.information
+        for lookup in sorted(lookups, key=lambda each: each.information)
+    }
+    ranked = sorted(survey.coarse, key=lambda coding: -information[coding.column.name])
+    chosen = {coding.column.name for coding in ranked[:MOST_PAIRED_COLUMNS]}
+    codings = [coding for coding in survey.coarse if coding.column.name in chosen]
+    pairs = [
+        (first, second)
+        for first, second in combinations(range(len(codings)), 2)
+        if min(codings[first].codes * codings[second].codes, population.size) <= MOST_CELLS
+    ]
+    progress_log.info("Tabulating %d pairs of columns", len(pairs))
+    tables = tabulate_pairs(population, codings, pairs)
+    return lookups + [score_lookup(table, judge, 2 * tries * len(pairs)) for table in tables]

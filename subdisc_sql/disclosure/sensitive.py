@@ -1,0 +1,114 @@
+"""The sensitive column as classes: its own values, or ranges of a number."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+
+from subdisc_sql.counting.contingency import Coding, count_values
+from subdisc_sql.disclosure.options import DEFAULT_CLASSES, AuditOptions
+from subdisc_sql.disclosure.splitting import class_cuts
+from subdisc_sql.errors import InputError
+from subdisc_sql.features.histograms import Histogram
+from subdisc_sql.features.peaks import term_labels
+from subdisc_sql.features.profile import histograms
+from subdisc_sql.options import Options
+from subdisc_sql.queries.conditions import predicate
+from subdisc_sql.rules.columns import Column, Kind
+from subdisc_sql.rules.conditions import describe
+from subdisc_sql.rules.values import Value
+from subdisc_sql.sources.population import Population, Target
+from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.secrets import known_rows, released_rows
+from subdisc_sql.sources.targets import MAX_CLASSES, labelled_rows
+
+_MOST_INTEGER_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Secret:
+    """The rows whose sensitive value is known, in classes. `ranges` describe those of a number."""
+
+    population: Population
+    ranges: tuple[str, ...] | None = None
+    notes: tuple[str, ...] = ()
+
+
+def find_secrets(relation: Relation, options: AuditOptions) -> list[Secret]:
+    """One for each way of splitting that was asked for, and that gives different classes."""
+    name = options.sensitive
+    sensitive = relation.column(name)
+    if sensitive.kind is Kind.OTHER:
+        raise InputError(f"The sensitive column {name!r} holds {sensitive.type_name} values.")
+    known = known_rows(released_rows(relation, name, options.mining), sensitive)
+    distinct, _ = count_values(known, name)
+    if distinct < 2:
+        found = "the same value in every row" if distinct else "no value in any row"
+        raise InputError(f"The sensitive column {name!r} has {found}: there is nothing to infer.")
+    if options.cuts:
+        return [_at_given_cuts(known, sensitive, options.cuts)]
+    counts = options.classes or (DEFAULT_CLASSES,)
+    is_code = sensitive.kind is Kind.INTEGER and distinct <= _MOST_INTEGER_CLASSES
+    if not is_ordered(sensitive, options) or (is_code and not options.classes):
+        return [_by_value(relation, known, distinct, options)]
+    [histogram] = histograms(known, [sensitive])
+    secrets = [
+        _by_value(relation, known, distinct, options)
+        if count >= distinct and sensitive.kind.is_number
+        else _split(known, histogram, count, options.split)
+        for count in counts
+    ]
+    return list({each.population.class_count: each for each in reversed(secrets)}.values())[::-1]
+
+
+def is_ordered(sensitive: Column, options: AuditOptions) -> bool:
+    return sensitive.kind.is_ordered and sensitive.name not in options.mining.get("categorical", ())
+
+
+def _by_value(
+    relation: Relation, known: Population, distinct: int, options: AuditOptions
+) -> Secret:
+    name = options.sensitive
+    if distinct > MAX_CLASSES:
+        raise InputError(
+            f"The sensitive column {name!r} has {distinct:,} different values; the limit is "
+            f"{MAX_CLASSES}. Group them in a --query, or audit some at a time with --where."
+        )
+    as_classes = Options(target=name, target_type="class", where=options.mining.get("where"))
+    labelled = labelled_rows(relation, as_classes)
+    notes = []
+    if set(options.classes) - {distinct}:
+        notes.append(f"{name!r} has {distinct} different values, and each is a class of its own.")
+    population = replace(known, target=labelled.target, condition=labelled.condition)
+    return Secret(population, notes=tuple(notes))
+
+
+def _split(known: Population, histogram: Histogram, count: int, split: str) -> Secret:
+    name = histogram.column.name
+    cuts = class_cuts(histogram, count, split)
+    if not cuts:
+        raise InputError(f"The values of {name!r} are too close together to split: give --cuts.")
+    secret = _at_cuts(known, histogram.column, cuts)
+    if len(cuts) + 1 == count:
+        return secret
+    note = f"{name!r} has {len(cuts) + 1} classes, not {count}: the others would be empty."
+    return replace(secret, notes=(note,))
+
+
+def _at_given_cuts(known: Population, sensitive: Column, cuts: tuple[float, ...]) -> Secret:
+    if not sensitive.kind.is_number:
+        raise InputError(f"--cuts needs numbers, but {sensitive.name!r} holds {sensitive.kind}.")
+    # Only a DECIMAL compares exactly with a DECIMAL.
+    exact = tuple(Decimal(str(cut)).normalize() for cut in cuts)
+    secret = _at_cuts(known, sensitive, cuts if sensitive.kind is Kind.FLOAT else exact)
+    for text, rows in zip(secret.ranges or (), secret.population.totals.rows, strict=True):
+        if not rows:
+            raise InputError(f"--cuts leaves a class empty: no row has {text}.")
+    return secret
+
+
+def _at_cuts(known: Population, sensitive: Column, cuts: tuple[Value, ...]) -> Secret:
+    coding = Coding(sensitive, cuts, len(cuts) + 1)
+    ranges = [coding.conditions(index) for index in range(coding.codes)]
+    tests = tuple(predicate(conditions) for conditions in ranges)
+    target = Target(sensitive.name, term_labels(len(ranges)), tests)
+    return Secret(replace(known, target=target), tuple(map(describe, ranges)))

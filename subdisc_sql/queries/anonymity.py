@@ -1,0 +1,168 @@
+"""Statements for k-anonymity, l-diversity and t-closeness.
+
+They read `cells`: one row per group and sensitive value `y`, with the group's `keys` and a row
+count `n`. Groups are told apart by GROUP BY and PARTITION BY alone, where NULL equals NULL.
+"""
+
+from collections.abc import Sequence
+
+from subdisc_sql.queries.build import Sql, aliased, case, literal, named, sql
+
+
+def cells(rows: Sql, keys: Sequence[Sql], value: Sql) -> Sql:
+    return sql(
+        "SELECT :keys, :y AS y, count(*) AS n FROM :rows GROUP BY :keys, :y",
+        keys=keys,
+        y=value,
+        rows=rows,
+    )
+
+
+def diversity(cells: Sql, keys: Sequence[Sql], min_cell: int) -> Sql:
+    """k, distinct l, entropy l before truncation, the groups, and the rows in small groups."""
+    groups = sql(
+        """SELECT sum(n) AS size, count(y) AS kinds,
+                  sum(CASE WHEN y IS NOT NULL THEN n END) AS known,
+                  sum(CASE WHEN y IS NOT NULL THEN n * ln(n) END) AS spread
+           FROM :cells GROUP BY :keys""",
+        cells=cells,
+        keys=keys,
+    )
+    return sql(
+        """SELECT min(size), min(kinds),
+                  min(COALESCE(exp(ln(CAST(known AS DOUBLE)) - spread / known), 0)),
+                  count(*), sum(CASE WHEN size < :min_cell THEN size ELSE 0 END)
+           FROM :groups""",
+        groups=aliased(groups),
+        min_cell=min_cell,
+    )
+
+
+def known_rows(cells: Sql) -> Sql:
+    return sql("SELECT sum(n) FROM :cells WHERE y IS NOT NULL", cells=cells)
+
+
+def categorical_distance(cells: Sql, keys: Sequence[Sql], known: int) -> Sql:
+    """The largest total variation distance, which is a group's summed excess of shares."""
+    shares = sql(
+        """SELECT :keys, CAST(n AS DOUBLE) / sum(n) OVER (PARTITION BY :keys)
+                         - sum(n) OVER (PARTITION BY y) / :total AS excess
+           FROM :cells WHERE y IS NOT NULL""",
+        keys=keys,
+        cells=cells,
+        total=float(known),
+    )
+    groups = "SELECT sum(GREATEST(excess, 0)) AS distance FROM :shares GROUP BY :keys"
+    return _largest(sql(groups, shares=aliased(shares), keys=keys))
+
+
+def value_counts(cells: Sql, cuts: Sequence[Sql]) -> Sql:
+    """Each distinct value, in one of the ordered blocks that `cuts` part."""
+    blocks = [(sql("y <= :cut", cut=cut), literal(block)) for block, cut in enumerate(cuts)]
+    return sql(
+        """SELECT y, :block AS block, CAST(sum(n) AS DOUBLE) AS n
+           FROM :cells WHERE y IS NOT NULL GROUP BY y""",
+        block=case(blocks, literal(len(cuts))),
+        cells=cells,
+    )
+
+
+def _with_running_totals(values: Sql, **amounts: Sql) -> Sql:
+    """Add running totals in the order of `y`. Working by block avoids one global sort."""
+    blocks = sql(
+        "SELECT block, :totals FROM :values GROUP BY block",
+        totals=[named(sql("sum(:x)", x=amount), f"t_{name}") for name, amount in amounts.items()],
+        values=values,
+    )
+    earlier = "sum(CASE WHEN b.block < a.block THEN :total ELSE 0 END)"
+    offsets = sql(
+        "SELECT a.block AS of_block, :sums FROM :a CROSS JOIN :b GROUP BY a.block",
+        sums=[
+            named(sql(earlier, total=sql(f"b.t_{name}")), f"before_{name}") for name in amounts
+        ],
+        a=aliased(blocks, "a"),
+        b=aliased(blocks, "b"),
+    )
+    running = ":before + sum(:x) OVER (PARTITION BY block ORDER BY y)"
+    return sql(
+        "SELECT v.*, :totals FROM :values JOIN :offsets ON block = of_block",
+        totals=[
+            named(sql(running, before=sql(f"before_{name}"), x=amount), name)
+            for name, amount in amounts.items()
+        ],
+        values=aliased(sql("SELECT * FROM :values", values=values), "v"),
+        offsets=aliased(offsets, "o"),
+    )
+
+
+def ranked_values(values: Sql) -> Sql:
+    """Add `i`, the value's rank from 1, and `c`, the rows up to and with it."""
+    return _with_running_totals(values, i=sql("CAST(1 AS DOUBLE)"), c=sql("n"))
+
+
+def summed_values(ranked: Sql) -> Sql:
+    """Add `s`, the sum of `c` over the values up to and with this one."""
+    return _with_running_totals(ranked, s=sql("c"))
+
+
+def ordered_distance(
+    cells: Sql, keys: Sequence[Sql], values: Sql, positions: Sql, ends: tuple[float, float, float]
+) -> Sql:
+    """The largest earth mover's distance over ranks, times (rows) x (distinct values - 1).
+
+    From one of a group's values to its next, the group's cumulative count `q` stands still while
+    the table's `c` climbs past it. Prefix sums of `c` on each side of that crossing give the
+    stretch's distance at once, so the work is linear, not groups x values.
+    `ends` are the last value's `i`, `c` and `s`.
+    """
+    last_rank, rows, last_sum = ends
+    stretches = sql(
+        """SELECT :keys, v.i AS a, v.s - v.c AS sum_a,
+                  lead(v.i, 1, :end) OVER (PARTITION BY :keys ORDER BY v.i) AS b,
+                  lead(v.s - v.c, 1, :last_sum) OVER (PARTITION BY :keys ORDER BY v.i) AS sum_b,
+                  sum(g.n) OVER (PARTITION BY :keys ORDER BY v.i) * :rows
+                    / sum(g.n) OVER (PARTITION BY :keys) AS q
+           FROM :cells JOIN :values ON g.y = v.y""",
+        keys=keys,
+        end=last_rank + 1,
+        last_sum=last_sum,
+        rows=rows,
+        cells=aliased(sql("SELECT * FROM :cells", cells=cells), "g"),
+        values=aliased(sql("SELECT * FROM :values", values=values), "v"),
+    )
+    crossings = sql(
+        """SELECT :keys, a, b, q, sum_a, sum_b, LEAST(GREATEST(p.i, a), b) AS x,
+                  LEAST(GREATEST(p.sum_before, sum_a), sum_b) AS sum_x
+           FROM :stretches JOIN :positions ON p.place = LEAST(ceil(q), :rows)""",
+        keys=keys,
+        rows=rows,
+        stretches=aliased(stretches),
+        positions=aliased(positions, "p"),
+    )
+    groups = sql(
+        """SELECT min(sum_a) + sum(q * (2 * x - a - b) + sum_a + sum_b - 2 * sum_x) AS distance
+           FROM :crossings GROUP BY :keys""",
+        crossings=aliased(crossings),
+        keys=keys,
+    )
+    return _largest(groups)
+
+
+def positions(rows: Sql, value: Sql, values: Sql) -> Sql:
+    """For each `place` in the sorted column, the rank of the value there and the sum before it."""
+    return sql(
+        """SELECT v.c - v.n + row_number() OVER (PARTITION BY v.y ORDER BY v.y) AS place,
+                  v.i, v.s - v.c AS sum_before
+           FROM :rows JOIN :values ON :value = v.y""",
+        rows=rows,
+        value=value,
+        values=aliased(sql("SELECT * FROM :values", values=values), "v"),
+    )
+
+
+def last_value(values: Sql) -> Sql:
+    return sql("SELECT max(i), max(c), max(s) FROM :values", values=values)
+
+
+def _largest(groups: Sql) -> Sql:
+    return sql("SELECT max(distance) FROM :groups", groups=aliased(groups))
