@@ -1,1 +1,54 @@
 """Mine short, readable rules from tables, with all counting done in SQL."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from subdisc_sql.errors import EngineError, InputError, MissingExtraError, StoreError, SubdiscError
+from subdisc_sql.version import __version__
+
+if TYPE_CHECKING:
+    from subdisc_sql.api import load, mine, predict, runs
+    from subdisc_sql.disclosure.audit import Audit, audit
+    from subdisc_sql.evaluation.check import Check, check
+    from subdisc_sql.evaluation.evaluate import Evaluation, evaluate
+    from subdisc_sql.result import Result
+
+__all__ = [
+    "Audit",
+    "Check",
+    "EngineError",
+    "Evaluation",
+    "InputError",
+    "MissingExtraError",
+    "Result",
+    "StoreError",
+    "SubdiscError",
+    "__version__",
+    "audit",
+    "check",
+    "evaluate",
+    "load",
+    "mine",
+    "predict",
+    "runs",
+]
+
+# Each name is imported on first use, so that a command pays only for what it runs.
+_MODULES = {
+    **dict.fromkeys(("load", "mine", "predict", "runs"), "api"),
+    **dict.fromkeys(("Audit", "audit"), "disclosure.audit"),
+    **dict.fromkeys(("Check", "check"), "evaluation.check"),
+    **dict.fromkeys(("Evaluation", "evaluate"), "evaluation.evaluate"),
+    "Result": "result",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,52 @@
+"""The functions behind the commands `mine`, `show`, `runs` and `predict`."""
+
+from dataclasses import replace
+from typing import Any
+
+from subdisc_sql.learners.registry import resolve_options
+from subdisc_sql.result import Result
+from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.options import split_options
+from subdisc_sql.sources.targets import select_population
+from subdisc_sql.store.location import DEFAULT_STORE, Store
+from subdisc_sql.store.reading import StoredRun, list_runs, load_run
+
+
+def mine(source: Any, *, name: str | None = None, **options: Any) -> Result:
+    """Find the segments of a table in which the target is unusually common, or high.
+
+    `source` is a file, glob, folder, database URL, DataFrame, Arrow table or DuckDB relation,
+    or a table's name together with `connection=`. The options are the flags of `subdisc mine`,
+    such as `target`, `method`, `top` and `depth`. Nothing is stored until `Result.save`.
+    """
+    from subdisc_sql.mining import mine_population
+
+    source_options, mining_options = split_options(options)
+    resolved = resolve_options(mining_options)
+    with open_source(source, source_options) as relation:
+        population = select_population(relation, resolved)
+        if resolved.holdout:
+            from subdisc_sql.evaluation.holdout import mine_with_holdout
+
+            run = mine_with_holdout(population, resolved)
+        else:
+            run = mine_population(population, resolved)
+    return Result(replace(run, name=name))
+
+
+def load(store: Store = DEFAULT_STORE, run: str | None = None) -> Result:
+    """A stored run, by name or id. The default is the run that was mined last."""
+    return Result(load_run(store, run))
+
+
+def runs(store: Store = DEFAULT_STORE) -> list[StoredRun]:
+    """Everything in a store, newest first. `pandas.DataFrame` takes the list as it is."""
+    return list_runs(store)
+
+
+def predict(
+    source: Any, *, run: Result | str | None = None, store: Store = DEFAULT_STORE, **options: Any
+) -> Any:
+    """Score a table with a result or a stored run. The options are those of `Result.predict`."""
+    result = run if isinstance(run, Result) else load(store, run)
+    return result.predict(source, **options)

@@ -1,0 +1,103 @@
+"""Reading new data as a run read its own, and checking that the rules apply to it."""
+
+from collections.abc import Iterable
+from os import PathLike, fspath
+from typing import Any, cast
+
+from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.progress import progress_log
+from subdisc_sql.queries.build import Sql, column, sql
+from subdisc_sql.queries.conditions import without_nan
+from subdisc_sql.queries.scored_rows import Input, added_names, wanted_names
+from subdisc_sql.rules.columns import Column, Kind
+from subdisc_sql.rules.rule_set import RuleSet
+from subdisc_sql.rules.run import Run
+from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.relation import Relation
+
+SQL_TYPES = {
+    Kind.TEXT: "VARCHAR",
+    Kind.BOOLEAN: "BOOLEAN",
+    Kind.INTEGER: "BIGINT",
+    Kind.FLOAT: "DOUBLE",
+    Kind.DECIMAL: "DOUBLE",
+    Kind.DATE: "DATE",
+    Kind.TIMESTAMP: "TIMESTAMP",
+    Kind.TIMESTAMPTZ: "TIMESTAMPTZ",
+}
+_NAMES_LISTED = 8
+
+
+def expected_kinds(rule_set: RuleSet) -> dict[str, Kind]:
+    """The columns that the rules test, with the types that they had in training."""
+    kinds = {}
+    for condition in (each for rule in rule_set.rules for each in rule.conditions):
+        if condition.term and condition.term.degree_column:
+            kinds[condition.term.degree_column] = Kind.FLOAT
+        else:
+            kinds[condition.column] = condition.kind
+    return kinds
+
+
+def reading_options(run: Run, source: Any, given: SourceOptions) -> SourceOptions:
+    """The caller's options, then the run's. Of those, another source takes only `null`."""
+    is_same = isinstance(source, str | PathLike) and fspath(source) == run.source
+    reusable = SourceOptions.__annotations__ if is_same else ("null",)
+    stored = {key: value for key, value in run.read_options.items() if key in reusable}
+    explicit = {key: value for key, value in given.items() if value is not None}
+    return cast("SourceOptions", stored | explicit)
+
+
+def rows_to_score(rule_set: RuleSet, relation: Relation) -> Input:
+    """The relation, once it is known to have the rules' columns, with types that compare."""
+    expected = expected_kinds(rule_set)
+    _check_present(expected, relation)
+    stand_ins = {
+        name: _stand_in(relation, relation.column(name), kind)
+        for name, kind in expected.items()
+        if not _compare(relation.column(name).kind, kind)
+    }
+    kinds = {each.name: each.kind for each in relation.columns}
+    added = added_names(rule_set, kinds, relation.engine.dialect)
+    names = zip(wanted_names(rule_set), added, strict=True)
+    if renamed := [f"{wanted!r} is called {found!r}" for wanted, found in names if wanted != found]:
+        progress_log.warning("To keep names apart, the new column %s.", ", ".join(renamed))
+    return Input(relation.source, kinds, stand_ins)
+
+
+def _check_present(names: Iterable[str], relation: Relation) -> None:
+    missing = [name for name in names if not relation.has_column(name)]
+    if len(missing) == 1:
+        problem = unknown("column", missing[0], (each.name for each in relation.columns))
+        advice = str(problem).removeprefix(f"No column {missing[0]!r}.")
+        hint = advice if advice.endswith("?") else ""
+        raise InputError(
+            f"The rules need the column {missing[0]!r}, which {relation.description} lacks.{hint}"
+        )
+    if missing:
+        listed = ", ".join(map(repr, missing[:_NAMES_LISTED]))
+        raise InputError(
+            f"The rules need {len(missing)} columns that {relation.description} lacks: "
+            f"{listed}{', ...' if missing[_NAMES_LISTED:] else '.'}"
+        )
+
+
+def _compare(found: Kind, expected: Kind) -> bool:
+    """Whether a cut point of one kind means the same on a column of the other."""
+    is_local_time = {found, expected} <= {Kind.DATE, Kind.TIMESTAMP}
+    return found is expected or is_local_time or (found.is_number and expected.is_number)
+
+
+def _stand_in(relation: Relation, found: Column, expected: Kind) -> Sql:
+    """NULL for a column that holds nothing, and so has no type of its own to go by."""
+    query = sql(
+        "SELECT 1 FROM :source WHERE :value IS NOT NULL LIMIT 1",
+        source=relation.source,
+        value=without_nan(column(found.name), found.kind),
+    )
+    if relation.engine.rows(query):
+        raise InputError(
+            f"The column {found.name!r} held {expected} values when the rules were mined, but "
+            f"holds {found.type_name} in {relation.description}: convert it first."
+        )
+    return sql(f"CAST(NULL AS {SQL_TYPES[expected]})")

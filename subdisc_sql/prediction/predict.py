@@ -1,0 +1,110 @@
+"""Scoring a source into a DataFrame, a file or a table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from sqlglot import exp
+
+from subdisc_sql.errors import InputError
+from subdisc_sql.prediction.inputs import expected_kinds, reading_options, rows_to_score
+from subdisc_sql.prediction.install import free_name
+from subdisc_sql.prediction.outputs import check_output, fetch_frame, write_file
+from subdisc_sql.queries.build import Sql, sql
+from subdisc_sql.queries.scored_rows import scored_rows
+from subdisc_sql.queries.scoring import Threshold
+from subdisc_sql.queries.user_sql import parse_query
+from subdisc_sql.rules.rule_set import RuleSet
+from subdisc_sql.rules.run import Run
+from subdisc_sql.sources.databases import is_database, open_database, table_parts
+from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.relation import Relation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Written:
+    """How many rows were scored, and the file or table that holds them."""
+
+    rows: int
+    destination: str
+
+
+def scored_relation(
+    rule_set: RuleSet, relation: Relation, threshold: Threshold | None = None
+) -> Sql:
+    """A SELECT of the relation's columns, and then `queries.scored_rows.added_names`."""
+    rows = rows_to_score(rule_set, relation)
+    return scored_rows(rule_set, rows, relation.engine.dialect, threshold, kept=list(rows.kinds))
+
+
+def predict_frame(
+    run: Run, source: Any, options: SourceOptions, threshold: Threshold | None
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    with _opened(run, source, options) as relation:
+        engine = relation.engine
+        if not isinstance(source, pd.DataFrame):
+            return fetch_frame(engine, scored_relation(run.rule_set, relation, threshold))
+        rows = rows_to_score(run.rule_set, relation)
+        added = fetch_frame(engine, scored_rows(run.rule_set, rows, "duckdb", threshold, kept=[]))
+    # The caller's own columns keep their index and dtypes.
+    return pd.concat([source, added.set_axis(source.index)], axis=1)
+
+
+def predict_file(
+    run: Run,
+    source: Any,
+    options: SourceOptions,
+    threshold: Threshold | None,
+    output: str | PathLike[str],
+) -> Written:
+    path = check_output(output, source)
+    with _opened(run, source, options) as relation:
+        query = scored_relation(run.rule_set, relation, threshold)
+        return Written(write_file(relation.engine, query, path), str(path))
+
+
+def predict_table(
+    run: Run,
+    source: Any,
+    options: SourceOptions,
+    threshold: Threshold | None,
+    into: str,
+    replace: bool,
+) -> Written:
+    if not is_database(source, options):
+        raise InputError("--into needs a source in a database. For a file or frame, use --output.")
+    with open_database(source, options, write=True) as relation:
+        engine = relation.engine
+        target = free_name(engine, into, replace, _tables_read(relation))
+        query = scored_relation(run.rule_set, relation, threshold)
+        with engine.transaction():
+            engine.create("TABLE", target, query)
+        [(count,)] = engine.rows(sql("SELECT count(*) FROM :target", target=target))
+        return Written(count, f"{into} in {engine.location}")
+
+
+@contextmanager
+def _opened(run: Run, source: Any, options: SourceOptions) -> Iterator[Relation]:
+    kinds = expected_kinds(run.rule_set)
+    with open_source(source, reading_options(run, source, options), kinds) as relation:
+        for note in relation.notes:
+            progress_log.warning("%s", note)
+        yield relation
+
+
+def _tables_read(relation: Relation) -> list[exp.Table | None]:
+    engine, read = relation.engine, relation.read_options
+    if "query" in read:
+        references = parse_query(read["query"], engine.dialect, "--query").find_all(exp.Table)
+        names = [[part.name for part in each.parts] for each in references]
+    else:
+        names = [table_parts(read["table"], engine.dialect), [read["table"]]]
+    return [engine.find_table(parts) for parts in names if parts]

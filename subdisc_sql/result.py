@@ -1,0 +1,186 @@
+"""What `mine` and `load` return."""
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
+
+from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.rules.plain import figure_names, run_dict
+from subdisc_sql.rules.rule import Rule
+from subdisc_sql.rules.run import Run
+from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.store.location import DEFAULT_STORE, Store
+from subdisc_sql.store.writing import save_run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from subdisc_sql.prediction.predict import Written
+    from subdisc_sql.queries.scoring import Threshold
+
+_RULES_SHOWN = 20
+_PREDICT_OPTIONS = ("output", "into", "replace", "threshold", "target_class")
+
+
+class Result:
+    """Mined rules, with all that is needed to show, store and apply them."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self.run.rule_set.rules
+
+    @property
+    def name(self) -> str | None:
+        """The run's name: the one given to `mine`, or the one that `save` chose."""
+        return self.run.name
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.run.notes
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `subdisc mine --format json` prints."""
+        return run_dict(self.run)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One flat dictionary for each rule."""
+        names = figure_names(self.run.rule_set)
+        return [
+            {name: getattr(rule, name) for name in names}
+            | dict(zip(("interval_low", "interval_high"), rule.interval or (), strict=False))
+            | dict(rule.extras)
+            for rule in self.rules
+        ]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row for each rule."""
+        import pandas as pd
+
+        columns = None if self.rules else figure_names(self.run.rule_set)
+        return pd.DataFrame(self.to_records(), columns=columns)
+
+    def save(self, store: Store = DEFAULT_STORE, *, name: str | None = None) -> Self:
+        """Add the run to the rule tables in a DuckDB file, at a URL or on a connection."""
+        self.run = save_run(store, self.run, name)
+        return self
+
+    @overload
+    def predict(
+        self,
+        source: Any,
+        *,
+        threshold: float | None = None,
+        target_class: Any = None,
+        **options: Unpack[SourceOptions],
+    ) -> "pd.DataFrame": ...
+
+    @overload
+    def predict(
+        self,
+        source: Any,
+        *,
+        output: str | PathLike[str] | None = None,
+        into: str | None = None,
+        replace: bool = False,
+        threshold: float | None = None,
+        target_class: Any = None,
+        **options: Unpack[SourceOptions],
+    ) -> "Written": ...
+
+    def predict(
+        self,
+        source: Any,
+        *,
+        output: str | PathLike[str] | None = None,
+        into: str | None = None,
+        replace: bool = False,
+        threshold: float | None = None,
+        target_class: Any = None,
+        **options: Unpack[SourceOptions],
+    ) -> "pd.DataFrame | Written":
+        """The source's rows with `predicted`, `p_<class>` and `fired_rules` added.
+
+        They come as a DataFrame, unless `output` names a file or `into` names a new table in
+        the source's database. With a `threshold`, the target class is predicted wherever its
+        probability reaches it.
+        """
+        from subdisc_sql.prediction.predict import predict_file, predict_frame, predict_table
+
+        for name in options.keys() - SourceOptions.__annotations__.keys():
+            raise unknown("option", name, [*SourceOptions.__annotations__, *_PREDICT_OPTIONS])
+        if output is not None and into is not None:
+            raise InputError("Give --output or --into, not both.")
+        cut = self._threshold(threshold, target_class)
+        if into is not None:
+            return predict_table(self.run, source, options, cut, into, replace)
+        if output is not None:
+            return predict_file(self.run, source, options, cut, output)
+        return predict_frame(self.run, source, options, cut)
+
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        table: str | None = None,
+        *,
+        threshold: float | None = None,
+        target_class: Any = None,
+    ) -> str:
+        """A standalone query that scores `table`, by default the one that was mined."""
+        from subdisc_sql.prediction.export import scoring_sql
+
+        return scoring_sql(self.run, dialect, table, self._threshold(threshold, target_class))
+
+    def install(
+        self,
+        database: Store,
+        name: str,
+        *,
+        table: str | None = None,
+        macro: bool = False,
+        replace: bool = False,
+        threshold: float | None = None,
+        target_class: Any = None,
+    ) -> None:
+        """Create a view `name` that scores `table`, or a DuckDB macro that scores any table."""
+        from subdisc_sql.prediction.install import install_macro, install_view
+
+        cut = self._threshold(threshold, target_class)
+        if macro:
+            install_macro(self.run, database, name, cut, replace)
+        else:
+            install_view(self.run, database, name, table, cut, replace)
+
+    def plot(self) -> Any:
+        """The rules as an Altair chart."""
+        from subdisc_sql.report.plots import plot
+
+        return plot(self)
+
+    def _threshold(self, probability: float | None, target_class: Any) -> "Threshold | None":
+        from subdisc_sql.prediction.thresholds import resolve_threshold
+
+        return resolve_threshold(self.run, probability, target_class)
+
+    def _repr_html_(self) -> str:
+        from subdisc_sql.report.notebook import table_html
+
+        return table_html(self)
+
+    def __repr__(self) -> str:
+        rule_set = self.run.rule_set
+        count = f"{len(self.rules):,} rule{'' if len(self.rules) == 1 else 's'}"
+        lines = [f"{count} for {rule_set.target!r} by {self.run.method}, {rule_set.rows:,} rows"]
+        lines += map(_rule_line, self.rules[:_RULES_SHOWN])
+        if len(self.rules) > _RULES_SHOWN:
+            lines.append(f"     and {len(self.rules) - _RULES_SHOWN:,} more")
+        return "\n".join(lines)
+
+
+def _rule_line(rule: Rule) -> str:
+    if rule.target_class is None:
+        outcome = f"mean {rule.mean:.6g}"
+    else:
+        outcome = f"{rule.target_class!r} in {rule.confidence or 0:.1%}"
+    return f"{rule.rank:>3}. {rule.text} -> {outcome} of {rule.size:,} rows"

@@ -1,0 +1,110 @@
+"""A run as plain data: the object that `--format json` prints."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from subdisc_sql.rules.rule import Rule
+from subdisc_sql.rules.rule_set import RuleSet
+from subdisc_sql.rules.run import Run
+from subdisc_sql.rules.values import value_text
+from subdisc_sql.rules.votes import default_prediction, predicted_classes
+
+_CLASS_FIGURES = ("target_class", "size", "positives", "coverage", "support", "confidence")
+_TEST_FIGURES = ("quality", "p_value", "p_adjusted")
+
+
+def plain(value: Any) -> Any:
+    """The same data in JSON's types. NaN and infinity, which JSON lacks, become None."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    match value:
+        case float():
+            return value if math.isfinite(value) else None
+        case None | str() | int():
+            return value
+        case Mapping():
+            return {str(key): plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [plain(item) for item in value]
+        case _:
+            return value_text(value)
+
+
+def figure_names(rule_set: RuleSet) -> tuple[str, ...]:
+    """The attributes of a rule that hold one value each, for this kind of target."""
+    if rule_set.is_numeric:
+        figures: tuple[str, ...] = ("size", "coverage", "mean")
+    else:
+        figures = (*_CLASS_FIGURES, "lift", "wracc")
+    return ("rank", "text", "predicate", *figures, *_TEST_FIGURES, "new_rows")
+
+
+def run_dict(run: Run) -> dict[str, Any]:
+    rule_set = run.rule_set
+    classes = [
+        {"label": each.label, "count": each.count, "base_rate": each.share}
+        for each in rule_set.classes
+    ]
+    described: dict[str, Any] = plain(
+        {
+            "run": run.name or run.run_id,
+            "run_id": run.run_id,
+            "created_at": run.created_at.isoformat(timespec="seconds"),
+            "version": run.version,
+            "method": run.method,
+            "source": run.source,
+            "target": rule_set.target,
+            "target_type": "numeric" if rule_set.is_numeric else "class",
+            "population": run.population,
+            "rows": rule_set.rows,
+            "rows_without_target": run.rows_without_target,
+            "exact": run.exact,
+            "timed_out": run.timed_out,
+            "skipped": [asdict(each) for each in run.skipped],
+            **({"mean": rule_set.mean} if rule_set.is_numeric else {"classes": classes}),
+            "rules": [_rule_dict(rule, rule_set) for rule in rule_set.rules],
+            "default_rule": _default_rule(rule_set),
+            "combine": rule_set.combine.value,
+            "terms": [
+                {"column": each.column, **asdict(each.term)} for each in rule_set.terms if each.term
+            ],
+            "notes": run.notes,
+            "options": run.options,
+            "read_options": run.read_options,
+        }
+    )
+    return described
+
+
+def _rule_dict(rule: Rule, rule_set: RuleSet) -> dict[str, Any]:
+    described = {name: getattr(rule, name) for name in figure_names(rule_set)}
+    described["interval"] = rule.interval
+    if not rule_set.is_numeric:
+        described["class_counts"] = dict(zip(rule_set.labels, rule.class_counts, strict=False))
+        described["votes"] = dict(zip(rule_set.labels, rule.votes, strict=True))
+    described["conditions"] = [
+        {
+            "column": each.column,
+            "operator": each.operator.value,
+            "value": each.term.label if each.term else each.value,
+        }
+        for each in rule.conditions
+    ]
+    described["contributions"] = [vars(each) for each in rule.contributions]
+    described["spellings"] = [vars(each) for each in rule.spellings]
+    return {**described, **rule.extras}
+
+
+def _default_rule(rule_set: RuleSet) -> dict[str, Any]:
+    shares = default_prediction(rule_set)
+    if rule_set.is_numeric:
+        return {"size": rule_set.uncovered_rows, "mean": shares[0]}
+    return {
+        "size": rule_set.uncovered_rows,
+        "target_class": rule_set.labels[predicted_classes(np.array([shares]))[0]],
+        "distribution": dict(zip(rule_set.labels, shares, strict=True)),
+    }

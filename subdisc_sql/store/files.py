@@ -1,0 +1,90 @@
+"""A store in a DuckDB file, which one process at a time may write."""
+
+import os
+import random
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.errors import InputError, StoreError
+from subdisc_sql.sources.databases import is_database
+
+LOCK_WAIT_SECONDS = 8.0
+
+# Every DuckDB from 1.2 on can open the file, and a small store takes kilobytes, not megabytes.
+_FILE_FORMAT: dict[str, str | bool | int | float | list[str]] = {
+    "storage_compatibility_version": "v1.2.0",
+    "default_block_size": 16_384,
+}
+# DuckDB's lock keeps out other processes, but not other threads.
+_one_thread_at_a_time = threading.RLock()
+
+
+@contextmanager
+def open_file(path: Path, *, write: bool) -> Iterator[DuckDBEngine]:
+    with _one_thread_at_a_time:
+        try:
+            if write and not path.exists():
+                _create(path)
+            _check_file(path, write)
+            connection = _connect_when_free(path, write)
+        except OSError as error:
+            raise StoreError(f"Cannot open the store {path}: {error.strerror}.") from error
+        except duckdb.Error as error:
+            cause = str(error).partition("\n")[0]
+            raise StoreError(f"Cannot open the store {path}: {cause}") from error
+        with connection, DuckDBEngine(connection) as engine:
+            engine.location = str(path)
+            yield engine
+
+
+def _create(path: Path) -> None:
+    """Make an empty database appear all at once: a half-made one could never be opened."""
+    if Path(f"{path}.wal").exists():
+        return  # The log of a deleted store, which DuckDB discards only if it makes the file.
+    with tempfile.TemporaryDirectory(prefix=".subdisc-", dir=path.parent) as folder:
+        draft = Path(folder, "store.duckdb")
+        duckdb.connect(draft, config=_FILE_FORMAT).close()
+        # If another run was quicker, its file serves. Without hard links, DuckDB makes the file.
+        with suppress(OSError):
+            os.link(draft, path)
+
+
+def _check_file(path: Path, write: bool) -> None:
+    if not path.exists():
+        if write:
+            return
+        raise InputError(f"No store {str(path)!r}. Mine first, or name another with --store.")
+    # DuckDB would take a CSV or Parquet file for a database in memory, and keep nothing.
+    if not is_database(path, {}):
+        raise InputError(f"{path} is not a DuckDB file, so it cannot serve as the store.")
+
+
+def _connect_when_free(path: Path, write: bool) -> duckdb.DuckDBPyConnection:
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            return _connect(path, write)
+        except duckdb.IOException as error:
+            if not any(sign in str(error) for sign in ("Could not set lock", "already open")):
+                raise
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"The store {path} is locked by another program: close it there."
+                ) from error
+        time.sleep(random.uniform(0.02, 0.2))
+
+
+def _connect(path: Path, write: bool) -> duckdb.DuckDBPyConnection:
+    # With no settings of our own, a file that the caller has open is shared rather than refused.
+    address = path.absolute()
+    if not write:
+        with suppress(duckdb.ConnectionException):
+            return duckdb.connect(address, read_only=True)
+    return duckdb.connect(address)

@@ -1,0 +1,20 @@
+"""How a caller names a store."""
+
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+# A DuckDB file, a database URL, or the caller's own DuckDB, psycopg or Spark connection.
+Store = str | PathLike[str] | Any
+
+DEFAULT_STORE = "rules.duckdb"
+
+_ADDRESS = re.compile(r"[\w+]+://|local(-cluster)?\[")
+
+
+def store_file(store: Store) -> Path | None:
+    """The store's DuckDB file, unless it is on a server or a connection."""
+    if isinstance(store, PathLike) or (isinstance(store, str) and not _ADDRESS.match(store)):
+        return Path(store).expanduser()
+    return None

@@ -1,0 +1,73 @@
+"""Evaluations, checks and audits as runs, with their figures in `metrics`."""
+
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from subdisc_sql.rules.plain import plain
+from subdisc_sql.store.encoding import in_utc, json_text, note_rows
+from subdisc_sql.store.location import Store
+from subdisc_sql.store.tables import Row
+from subdisc_sql.store.writing import save_rows
+from subdisc_sql.version import __version__
+
+_COLUMN_NAMES = {"name": "metric", "column": "column_name", "group": "group_value"}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One figure. The other fields say what it is a figure of; leave out those that do not apply.
+
+    `model` tells apart the variants of a method, such as "classes=3, terms=5". `group` is a
+    value of `--by`. Without `fold`, the figure is over all folds. True and false are 1 and 0.
+    """
+
+    name: str
+    value: float | None
+    dataset: str | None = None
+    method: str | None = None
+    model: str | None = None
+    repeat: int | None = None
+    fold: int | None = None
+    rank: int | None = None
+    column: str | None = None
+    group: str | None = None
+    target_class: str | None = None
+
+
+def save_metrics(
+    store: Store,
+    kind: Literal["evaluate", "check", "audit"],
+    metrics: Iterable[Metric],
+    *,
+    source: str,
+    target: str | None = None,
+    method: str | None = None,
+    rows: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    notes: Sequence[str] = (),
+    checked_run_id: str | None = None,
+    name: str | None = None,
+) -> str:
+    """Store the figures as one run, and return its name."""
+    run = {
+        "run_id": uuid.uuid4().hex,
+        "kind": kind,
+        "created_at": in_utc(datetime.now(UTC)),
+        "version": __version__,
+        "source": source,
+        "method": method,
+        "target": target,
+        "row_count": rows,
+        "options": json_text(options or {}),
+        "checked_run_id": checked_run_id,
+    }
+    details = {"metrics": [_metric_row(each) for each in metrics], "notes": note_rows(notes)}
+    return save_rows(store, run, details, name)
+
+
+def _metric_row(metric: Metric) -> Row:
+    row = {_COLUMN_NAMES.get(field, field): value for field, value in vars(metric).items()}
+    return row | {"value": None if metric.value is None else plain(float(metric.value))}

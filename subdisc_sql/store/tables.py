@@ -1,0 +1,119 @@
+"""Rows into and out of the rule tables, on any engine."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from sqlglot import exp
+
+from subdisc_sql.engines.base import STORE_SCHEMA, Engine
+from subdisc_sql.errors import EngineError, InputError, StoreError
+from subdisc_sql.queries.build import Sql, all_of, column, literal, name, sql
+from subdisc_sql.sources.databases import open_engine
+from subdisc_sql.store.files import open_file
+from subdisc_sql.store.location import Store, store_file
+from subdisc_sql.store.schema import FORMAT_VERSION, creation_statements
+
+Row = dict[str, Any]
+
+_ROWS_PER_INSERT = 2_000
+# Any fixed number serves: writers to one PostgreSQL database queue on it.
+_ADVISORY_LOCK = int.from_bytes(b"subdisc")
+
+
+class RuleTables:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def exist(self) -> bool:
+        """Whether the database holds a store. One of a newer format is refused."""
+        meta = self.engine.find_table([STORE_SCHEMA, "meta"])
+        if meta is None:
+            return False
+        [(found,)] = self.engine.rows(sql("SELECT max(format_version) FROM :meta", meta=meta))
+        if found is not None and found > FORMAT_VERSION:
+            raise StoreError(
+                f"The store {self.engine.location} has format {found}, but this release reads "
+                f"format {FORMAT_VERSION}: upgrade subdisc, or name another store with --store."
+            )
+        return found is not None
+
+    def select(self, table: str, **wanted: str) -> list[Row]:
+        """The rows that have the wanted values, in no order."""
+        names = [each.name for each in self.engine.columns(self._table(table))]
+        query = sql(
+            "SELECT :fields FROM :table WHERE :tests",
+            fields=[column(each) for each in names],
+            table=self._table(table),
+            tests=all_of([sql(":x = :y", x=column(key), y=literal(wanted[key])) for key in wanted]),
+        )
+        return [dict(zip(names, row, strict=True)) for row in self.engine.rows(query)]
+
+    def insert(self, table: str, rows: Sequence[Row], **shared: str) -> None:
+        """Add rows that all have the same keys. The `shared` values go into each."""
+        if not rows:
+            return
+        names = [*shared, *rows[0]]
+        constants = list(shared.values())
+        as_queries = _as_json if self.engine.dialect == "duckdb" else _as_values
+        for query in as_queries(constants, rows):
+            target = exp.Schema(this=self._table(table), expressions=[*map(name, names)])
+            self.engine.execute(exp.Insert(this=target, expression=query))
+
+    def _table(self, table: str) -> exp.Table:
+        return self.engine.qualified(STORE_SCHEMA, table)
+
+
+@contextmanager
+def reading(store: Store) -> Iterator[RuleTables]:
+    with _open(store, write=False) as engine:
+        tables = RuleTables(engine)
+        if not tables.exist():
+            raise InputError(
+                f"There are no rule tables in {engine.location}. "
+                "Mine first, or name another store with --store."
+            )
+        yield tables
+
+
+@contextmanager
+def writing(store: Store) -> Iterator[RuleTables]:
+    """The rule tables, made if need be, for one writer and one transaction."""
+    with _open(store, write=True) as engine:
+        try:
+            with engine.transaction():
+                if engine.dialect == "postgres":
+                    engine.rows(sql("SELECT pg_advisory_xact_lock(:key)", key=_ADVISORY_LOCK))
+                tables = RuleTables(engine)
+                if not tables.exist():
+                    for statement in creation_statements(engine):
+                        engine.execute(statement)
+                yield tables
+        except (EngineError, InputError) as error:
+            raise StoreError(f"Cannot write to the store {engine.location}: {error}") from error
+
+
+def _open(store: Store, *, write: bool) -> AbstractContextManager[Engine]:
+    path = store_file(store)
+    return open_engine(store, write=write) if path is None else open_file(path, write=write)
+
+
+def _as_json(constants: Sequence[str], rows: Sequence[Row]) -> Iterator[Sql]:
+    """DuckDB reads a JSON array for each column far faster than it parses VALUES."""
+    unpack = """unnest(from_json(:values, '["VARCHAR"]'))"""
+    columns = [
+        sql(unpack, values=literal(json.dumps(values, default=str)))
+        for values in zip(*(row.values() for row in rows), strict=True)
+    ]
+    yield sql("SELECT :fields", fields=[*map(literal, constants), *columns])
+
+
+def _as_values(constants: Sequence[str], rows: Sequence[Row]) -> Iterator[Sql]:
+    for start in range(0, len(rows), _ROWS_PER_INSERT):
+        yield exp.Values(
+            expressions=[
+                exp.Tuple(expressions=[literal(value) for value in (*constants, *row.values())])
+                for row in rows[start : start + _ROWS_PER_INSERT]
+            ]
+        )
