@@ -1,21 +1,25 @@
 """What every database must do for subdisc."""
 
 import logging
+import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.errors import SubdiscError
-from subdisc_sql.queries.build import Sql, sql, table
+from subdisc_sql.queries.build import Sql, name, sql, table
 from subdisc_sql.queries.dialects import render
-from subdisc_sql.rules.columns import Column
+from subdisc_sql.rules.columns import Column, Kind
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # Every statement is logged here at DEBUG level; `--show-sql` listens.
 statement_log = logging.getLogger("subdisc_sql.statements")
@@ -29,6 +33,8 @@ class Access:
     """How to open a database. Each engine takes what applies to it."""
 
     write: bool = False
+    # Whether every statement should see the tables as the first one did.
+    snapshot: bool = False
     threads: int | None = None
     memory_limit: str | None = None
     scratch_schema: str | None = None
@@ -117,6 +123,17 @@ class Engine(ABC):
         """The name of a table in the current database, which need not exist yet."""
         return table(schema, name)
 
+    def typed_name(self, parts: Sequence[str]) -> str:
+        """A table's name as a user would type it, quoted only where it must be."""
+        return ".".join(
+            part if re.fullmatch(r"[a-z_][a-z0-9_]*", part) else render(name(part), self.dialect)
+            for part in parts
+        )
+
+    def given_rows(self) -> Sql | None:
+        """The caller's own frame as a view, if the engine was opened on one."""
+        return None
+
     def row_ordinal(self, strata: list[Sql]) -> Sql:
         """A window expression: a number from 0, unique and nearly dense within each stratum."""
         if not strata:
@@ -147,6 +164,10 @@ class Engine(ABC):
         """The columns of a table or aliased query."""
 
     @abstractmethod
+    def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
+        """A query's rows, for `predict` alone. Read them before the engine closes."""
+
+    @abstractmethod
     def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
         """A SELECT that returns these integer columns. They may be 100,000 long."""
 
@@ -175,3 +196,12 @@ class Engine(ABC):
             # A failed clean-up must not hide the error that led to it.
             with suppress(SubdiscError):
                 self.drop(scratch)
+
+
+def kind_named(type_name: str, patterns: Mapping[Kind, str]) -> Kind:
+    matches = (kind for kind, names in patterns.items() if re.fullmatch(names, type_name, re.S))
+    return next(matches, Kind.OTHER)
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,22 +1,24 @@
 """DuckDB."""
 
-import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine
+from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line, kind_named
 from subdisc_sql.errors import EngineError, InputError
 from subdisc_sql.queries.build import Sql, literal, named, sql, table
 from subdisc_sql.rules.columns import Column, Kind
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _KINDS = {
     Kind.TEXT: r"VARCHAR|UUID|ENUM\(.*\)",
@@ -82,7 +84,7 @@ class DuckDBEngine(Engine):
             try:
                 connection = duckdb.connect(path, read_only=read_only, config=config)
             except duckdb.Error as error:
-                raise InputError(f"DuckDB cannot open {path}: {_first_line(error)}") from error
+                raise InputError(f"DuckDB cannot open {path}: {first_line(error)}") from error
             engine = cls(resources.enter_context(connection))
             engine.resources = resources.pop_all()
         engine.execute("SET enable_progress_bar = false")
@@ -116,7 +118,7 @@ class DuckDBEngine(Engine):
 
     def table_names(self) -> list[str]:
         return [
-            found if is_on_path else f"{catalog}.{schema}.{found}".removeprefix(f"{self._name}.")
+            self.typed_name([catalog, schema, found][2 if is_on_path else catalog == self._name :])
             for catalog, schema, found, is_on_path, _ in self._catalog()
             if schema != STORE_SCHEMA
         ]
@@ -135,7 +137,14 @@ class DuckDBEngine(Engine):
 
     def columns(self, source: Sql) -> tuple[Column, ...]:
         described = self.rows(exp.Describe(this=sql("SELECT * FROM :source", source=source)))
-        return tuple(Column(name, _kind(type_name), type_name) for name, type_name, *_ in described)
+        return tuple(
+            Column(name, kind_named(type_name, _KINDS), type_name)
+            for name, type_name, *_ in described
+        )
+
+    def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
+        with self.statement(query) as text:
+            return self.connection.execute(text).to_arrow_reader()
 
     def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
         # Splitting one string is far quicker than parsing a list of literals.
@@ -173,8 +182,8 @@ class DuckDBEngine(Engine):
             advice = "Raise --memory-limit, or lower --threads."
             return EngineError(f"DuckDB ran out of memory. {advice}", text)
         if isinstance(error, _FAULTS_OF_INPUT):
-            return InputError(_first_line(error))
-        return EngineError(_first_line(error), text) if isinstance(error, duckdb.Error) else None
+            return InputError(first_line(error))
+        return EngineError(first_line(error), text) if isinstance(error, duckdb.Error) else None
 
 
 def connect(target: Any, access: Access) -> DuckDBEngine:
@@ -191,12 +200,3 @@ def connect(target: Any, access: Access) -> DuckDBEngine:
     )
     engine.location = str(target)
     return engine
-
-
-def _kind(type_name: str) -> Kind:
-    matches = (kind for kind, names in _KINDS.items() if re.fullmatch(names, type_name, re.DOTALL))
-    return next(matches, Kind.OTHER)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]

@@ -21,7 +21,16 @@ class _Entry:
 
 
 _DUCKDB = _Entry("DuckDB", "duckdb", r"(?i).*\.(duckdb|ddb)", r"_?duckdb\..*DuckDBPyConnection")
-_ENTRIES = (_DUCKDB,)
+_ENTRIES = (
+    _Entry("PostgreSQL", "postgres", r"postgres(ql)?(\+\w+)?://.*", r"psycopg\.Connection"),
+    _Entry(
+        "Spark",
+        "spark",
+        r"(sc|spark|k8s)://.*|local(-cluster)?\[[\d*, ]+\]|yarn",
+        r"pyspark\.sql\..*\.(SparkSession|DataFrame)",
+    ),
+    _DUCKDB,
+)
 
 
 def is_known(target: Any) -> bool:

@@ -41,10 +41,19 @@ def open_database(
     """Open a database's table or query. With a `connection`, the source names the table."""
     target, table_name, query = _locate(source, options)
     access = Access(
-        write, options.get("threads"), options.get("memory_limit"), options.get("scratch_schema")
+        write,
+        snapshot=True,
+        threads=options.get("threads"),
+        memory_limit=options.get("memory_limit"),
+        scratch_schema=options.get("scratch_schema"),
     )
     with registry.connect(target, access) as engine:
-        if query is not None:
+        read_options: dict[str, str] = {}
+        if (rows := engine.given_rows()) is not None:
+            if table_name or query:
+                raise InputError("A DataFrame takes neither table nor query.")
+            title = "a DataFrame"
+        elif query is not None:
             rows, title = aliased(parse_query(query, engine.dialect, "--query")), "a query"
             read_options = {"query": query}
         else:

@@ -6,7 +6,13 @@ from collections import defaultdict
 from sqlglot import exp
 
 from subdisc_sql.queries.build import Sql, call, literal, sql
-from subdisc_sql.queries.spelling.rewriting import Rewrites, cast_double, equals_nan, rewritten
+from subdisc_sql.queries.spelling.rewriting import (
+    Rewrites,
+    cast_double,
+    equals_nan,
+    rewritten,
+    signed_type,
+)
 
 LONGEST_NAME = 63
 _MOST_ARGUMENTS = 100
@@ -32,6 +38,13 @@ def _keep_long_names_apart(tree: Sql) -> None:
 
 def _cut(text: str, size: int) -> str:
     return text.encode()[:size].decode(errors="ignore")
+
+
+def _fence(select: exp.Select) -> None:
+    """The planner would inline a subquery, and build its arrays again at every use."""
+    has_arrays = any(field.find(exp.Array, exp.Bracket) for field in select.expressions)
+    if has_arrays and isinstance(select.parent, exp.Subquery):
+        select.set("offset", exp.Offset(expression=literal(0)))
 
 
 def _bit_count(count: exp.Anonymous) -> Sql:
@@ -70,6 +83,8 @@ def _few_arguments(join: exp.ConcatWs) -> Sql | None:
 
 _REWRITES: Rewrites = {
     exp.Literal: cast_double,
+    exp.DataType: signed_type,
+    exp.Select: _fence,
     exp.IsNan: equals_nan,
     exp.BitwiseLeftShift: _shift,
     exp.BitwiseRightShift: _shift,

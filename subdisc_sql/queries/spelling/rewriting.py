@@ -57,6 +57,12 @@ def cast_double(number: exp.Literal) -> Sql | None:
     return sql("CAST(:x AS DOUBLE)", x=number)
 
 
+def signed_type(wanted: exp.DataType) -> Sql | None:
+    """For dialects without unsigned integers. A word's top bit is then its sign."""
+    signed = {exp.DType.UBIGINT: exp.DType.BIGINT, exp.DType.UTINYINT: exp.DType.INT}
+    return exp.DataType(this=signed[wanted.this]) if wanted.this in signed else None
+
+
 def equals_nan(test: exp.IsNan) -> Sql:
     """For dialects in which NaN equals itself."""
     return sql("CAST(:x AS DOUBLE) = 'NaN'", x=test.this)

@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from subdisc_sql.queries.build import Sql, call, sql
-from subdisc_sql.queries.spelling.rewriting import Rewrites, rewritten
+from subdisc_sql.queries.spelling.rewriting import Rewrites, rewritten, signed_type
 
 
 def respell(tree: Sql) -> Sql:
@@ -15,6 +15,21 @@ def _without_variables(text: exp.Literal) -> Sql | None:
     if not text.is_string or "${" not in text.name:
         return None
     return exp.Var(this=text.sql("spark").replace("${", r"$\{"))
+
+
+def _without_constraints(definition: exp.ColumnDef) -> None:
+    definition.set("constraints", None)
+
+
+def _comment(comment: exp.Comment) -> Sql | None:
+    """COMMENT ON is for tables alone."""
+    *owner, last = (part.sql("spark") for part in comment.this.parts)
+    path, text = ".".join(owner), comment.expression.sql("spark")
+    spelled = {
+        "COLUMN": f"ALTER TABLE {path} ALTER COLUMN {last} COMMENT {text}",
+        "VIEW": f"ALTER VIEW {path}.{last} SET TBLPROPERTIES ('comment' = {text})",
+    }.get(comment.args["kind"])
+    return exp.Var(this=spelled) if spelled else None
 
 
 def _epoch(epoch: exp.TimeToUnix) -> Sql:
@@ -42,6 +57,9 @@ def _row_hash(row: exp.Anonymous) -> Sql:
 
 _REWRITES: Rewrites = {
     exp.Literal: _without_variables,
+    exp.DataType: signed_type,
+    exp.ColumnDef: _without_constraints,
+    exp.Comment: _comment,
     exp.TimeToUnix: _epoch,
     "list_extract": _element,
     "hash": _row_hash,

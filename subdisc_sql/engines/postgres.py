@@ -1,0 +1,276 @@
+"""PostgreSQL 14 and later, through psycopg 3."""
+
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, Literal
+
+import psycopg
+from psycopg.pq import TransactionStatus
+from sqlglot import exp
+
+from subdisc_sql.arrays import Ints
+from subdisc_sql.engines import postgres_connection
+from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line
+from subdisc_sql.engines.postgres_types import arrow_reader, describe, open_cursor
+from subdisc_sql.errors import EngineError, InputError, SubdiscError
+from subdisc_sql.queries.build import Sql, call, literal, name, named, sql, table
+from subdisc_sql.queries.dialects import render
+from subdisc_sql.rules.columns import Column
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SETTINGS = {
+    # Compiling hundreds of aggregates can take longer than running them.
+    "jit": "off",
+    # What is sent and read as text must keep its meaning and its digits.
+    "standard_conforming_strings": "on",
+    "extra_float_digits": "3",
+    "DateStyle": "ISO",
+    # A small sample is enough to plan joins of scratch tables.
+    "default_statistics_target": "5",
+    # A statement stops when its client is gone. Servers on Windows cannot check.
+    "client_connection_check_interval": "1s",
+}
+_RELATIONS = """SELECT n.nspname, c.relname, pg_table_is_visible(c.oid), c.relkind
+FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND """
+# Tables, partitioned tables and materialised views obey a snapshot. Views may call anything.
+_STORED_KINDS = ("r", "p", "m")
+# Classes of SQLSTATE: bad data, a missing schema, and bad SQL or too few rights.
+_FAULTS_OF_INPUT = ("22", "3F", "42")
+
+
+class PostgresEngine(Engine):
+    """Works in one transaction, or one savepoint of the caller's, until it is closed.
+
+    Unless something was written on purpose, that is then rolled back. No scratch table is
+    ever committed, so none outlives a killed client.
+    """
+
+    dialect = "postgres"
+    # A row must fit in a page of 8 kB.
+    max_items = 950
+    batch_width = 256
+
+    def __init__(self, connection: psycopg.Connection[Any], access: Access) -> None:
+        super().__init__()
+        self.connection = connection
+        self.location = postgres_connection.location(connection)
+        self._cursor = open_cursor(connection)
+        self._scratch_schema = access.scratch_schema
+        self._has_written = access.write
+        with ExitStack() as opened:
+            opened.enter_context(self._session(access))
+            self.resources = opened.pop_all()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._savepoint():
+            yield
+        self._has_written = True
+
+    def create(self, kind: Literal["TABLE", "VIEW"], name: exp.Table, query: Sql) -> None:
+        # OR REPLACE is only for a view, and only one that keeps its columns.
+        with self.transaction():
+            if earlier := self.find_table([part.name for part in name.parts]):
+                self.execute(f"DROP {kind} {render(earlier, self.dialect)}")
+            self.execute(exp.Create(this=earlier or name.copy(), kind=kind, expression=query))
+
+    def append(self, scratch: exp.Table, query: Sql) -> None:
+        super().append(scratch, query)
+        self._analyse(scratch)
+
+    def find_table(self, parts: Sequence[str]) -> exp.Table | None:
+        if list(parts[:-2]) not in ([], [self.connection.info.dbname]):
+            return None
+        # Unquoted names fold to lower case, but one typed as the catalog has it comes first.
+        for spelled in (parts[-2:], [part.lower() for part in parts[-2:]]):
+            for schema, found, *_ in self._relations_named(table(*spelled)):
+                return table(schema, found)
+        return None
+
+    def table_names(self) -> list[str]:
+        own = f"n.nspname !~ '^(pg_|information_schema$|{STORE_SCHEMA}$)' AND NOT c.relispartition"
+        return [
+            self.typed_name([found] if is_on_path else [schema, found])
+            for schema, found, is_on_path, _ in self.rows(f"{_RELATIONS}{own} ORDER BY 1, 2")
+        ]
+
+    def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
+        [(isolation,)] = self.rows("SHOW transaction_isolation")
+        has_snapshot = isolation in ("repeatable read", "serializable")
+        found = self._relations_named(source) if isinstance(source, exp.Table) else []
+        if has_snapshot and found and found[0][3] in _STORED_KINDS:
+            return source, None
+        return self.materialise(sql("SELECT * FROM :source", source=source)), None
+
+    def columns(self, source: Sql) -> tuple[Column, ...]:
+        return describe(self, source, self._result_columns(source))
+
+    def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
+        source = exp.Subquery(this=query.copy(), alias=exp.TableAlias(this=name("t")))
+        return arrow_reader(self, source, self._result_columns(source))
+
+    def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
+        fields = []
+        for alias, values in columns.items():
+            text = literal("{" + ",".join(map(str, values.tolist())) + "}")
+            fields.append(named(call("UNNEST", sql("CAST(:text AS INT[])", text=text)), alias))
+        return sql("SELECT :fields", fields=fields)
+
+    @contextmanager
+    def _session(self, access: Access) -> Iterator[None]:
+        status = self.connection.info.transaction_status
+        if status == TransactionStatus.INERROR:
+            raise InputError("The connection's transaction has failed: roll it back first.")
+        is_own = status == TransactionStatus.IDLE
+        keep, undo = ("COMMIT", "ROLLBACK") if is_own else _savepoint_ends("subdisc")
+        try:
+            if not is_own or self.connection.autocommit:
+                self.execute("BEGIN" if is_own else "SAVEPOINT subdisc")
+            if is_own:
+                # A writer that waited for the store's lock must see what the last one wrote.
+                level = "REPEATABLE READ" if access.snapshot else "READ COMMITTED"
+                self.execute(f"SET TRANSACTION ISOLATION LEVEL {level}")
+            earlier = self._configure(_SETTINGS | _limits(access))
+            yield
+            if self._has_written and self._is_usable():
+                self._configure(earlier)
+                self.execute(keep)
+                return
+        except BaseException:
+            self._roll_back(undo)
+            raise
+        self._roll_back(undo)
+
+    @contextmanager
+    def _savepoint(self) -> Iterator[None]:
+        savepoint = f"subdisc_{uuid.uuid4().hex}"
+        keep, undo = _savepoint_ends(savepoint)
+        self.execute(f"SAVEPOINT {savepoint}")
+        try:
+            yield
+        except BaseException:
+            self._roll_back(undo)
+            raise
+        self.execute(keep)
+
+    def _roll_back(self, statement: str) -> None:
+        # On a lost connection the server has rolled back, and the first error must stand.
+        with suppress(SubdiscError):
+            self.execute(statement)
+
+    def _is_usable(self) -> bool:
+        return self.connection.info.transaction_status == TransactionStatus.INTRANS
+
+    def _configure(self, settings: Mapping[str, str]) -> dict[str, str]:
+        """Change settings until the transaction ends, and return their earlier values."""
+        pairs = [exp.Tuple(expressions=[*map(literal, pair)]) for pair in settings.items()]
+        query = (
+            "SELECT name, current_setting(name), set_config(name, wanted, TRUE)"
+            f" FROM ({render(exp.Values(expressions=pairs), self.dialect)}) AS s (name, wanted)"
+            " WHERE name NOT LIKE 'client%' OR version() ~* 'linux|darwin|bsd'"
+        )
+        return {setting: earlier for setting, earlier, _ in self.rows(query)}
+
+    def _relations_named(self, wanted: Sql) -> list[tuple[Any, ...]]:
+        # Unlike to_regclass, this needs no right to the schema. The cast cuts a long name.
+        *schema, relation = (
+            f"{render(literal(part.name), self.dialect)}::name" for part in wanted.parts
+        )
+        place = f"n.nspname = {schema[0]}" if schema else "pg_table_is_visible(c.oid)"
+        return self.rows(f"{_RELATIONS}c.relname = {relation} AND {place}")
+
+    def _result_columns(self, source: Sql) -> list[psycopg.Column]:
+        self.rows(sql("SELECT * FROM :source LIMIT 0", source=source))
+        return self._cursor.description or []
+
+    def _analyse(self, scratch: exp.Table) -> None:
+        self.execute(f"ANALYZE {render(scratch, self.dialect)}")
+
+    def _scratch_name(self, unique_name: str) -> exp.Table:
+        return table(self._scratch_schema or "pg_temp", unique_name)
+
+    def _create(self, scratch: exp.Table, query: Sql) -> None:
+        kind = exp.UnloggedProperty() if self._scratch_schema else exp.TemporaryProperty()
+        properties = exp.Properties(expressions=[kind])
+        try:
+            self.execute(
+                exp.Create(this=scratch, kind="TABLE", expression=query, properties=properties)
+            )
+        except SubdiscError as error:
+            if advice := self._advice_on_refusal(error.__cause__):
+                raise InputError(advice) from error
+            raise
+        self._analyse(scratch)
+
+    def _advice_on_refusal(self, error: BaseException | None) -> str | None:
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            return (
+                "subdisc needs scratch tables, but the connection is read-only. Connect to the "
+                "primary server, with default_transaction_read_only off."
+            )
+        if not isinstance(error, psycopg.errors.InsufficientPrivilege):
+            return None
+        # Otherwise it is the query that lacks a right, and the server's message says which.
+        if error.diag.source_function != "InitTempTableNamespace":
+            return None
+        info = self.connection.info
+        return (
+            f"PostgreSQL refused a temporary table. Run GRANT TEMPORARY ON DATABASE "
+            f"{self.typed_name([info.dbname])} TO {self.typed_name([info.user])}, or name a "
+            "schema that you may create tables in with --scratch-schema."
+        )
+
+    def _drop(self, scratch: exp.Table) -> None:
+        # DROP alone would hold the disk space until the transaction ends.
+        if self._is_usable():
+            full_name = render(scratch, self.dialect)
+            self.execute(f"TRUNCATE {full_name}; DROP TABLE {full_name}")
+
+    def _fetch(self, text: str) -> list[tuple[Any, ...]]:
+        self._execute(text)
+        return self._cursor.fetchall()
+
+    def _execute(self, text: str) -> None:
+        # On Ctrl-C, psycopg cancels the statement and waits for the server to stop.
+        self._cursor.execute(text.encode(self.connection.info.encoding), prepare=False)
+
+    def _explain(self, error: Exception, text: str) -> BaseException | None:
+        if not isinstance(error, psycopg.Error):
+            return None
+        reason = error.diag.message_primary or first_line(error)
+        if self.connection.closed:
+            return EngineError(f"Lost the connection to {self.location}: {reason}", text)
+        hint = f". {error.diag.message_hint}" if error.diag.message_hint else ""
+        message = f"PostgreSQL: {reason}{hint}"
+        is_input = (error.sqlstate or "").startswith(_FAULTS_OF_INPUT)
+        return InputError(message) if is_input else EngineError(message, text)
+
+
+def connect(target: Any, access: Access) -> PostgresEngine:
+    if isinstance(target, psycopg.Connection):
+        if target.closed:
+            raise InputError("The PostgreSQL connection is closed.")
+        return PostgresEngine(target, access)
+    with ExitStack() as resources:
+        connection = postgres_connection.open_url(target)
+        resources.callback(connection.close)
+        engine = PostgresEngine(connection, access)
+        resources.enter_context(engine.resources)
+        engine.resources = resources.pop_all()
+    return engine
+
+
+def _savepoint_ends(savepoint: str) -> tuple[str, str]:
+    """The statements that keep what followed a savepoint, and that undo it."""
+    return f"RELEASE {savepoint}", f"ROLLBACK TO {savepoint}; RELEASE {savepoint}"
+
+
+def _limits(access: Access) -> dict[str, str]:
+    limits = {"work_mem": access.memory_limit or "64MB"}
+    if access.threads:
+        limits["max_parallel_workers_per_gather"] = str(access.threads - 1)
+    return limits

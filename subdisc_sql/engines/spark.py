@@ -1,0 +1,290 @@
+"""Spark SQL 4, in the caller's session, on a master or through Spark Connect."""
+
+import re
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from functools import reduce
+from typing import TYPE_CHECKING, Any, Literal
+
+from py4j.protocol import Py4JError
+from pyspark import StorageLevel
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from sqlglot import exp
+
+from subdisc_sql.arrays import Ints
+from subdisc_sql.engines import spark_session
+from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, kind_named
+from subdisc_sql.errors import EngineError, InputError, SubdiscError
+from subdisc_sql.queries.build import Sql, call, literal, named, sql, table
+from subdisc_sql.queries.dialects import render
+from subdisc_sql.rules.columns import Column, Kind
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_KINDS = {
+    Kind.TEXT: r"(string|char|varchar)\b.*",
+    Kind.BOOLEAN: r"boolean",
+    Kind.INTEGER: r"(tiny|small|big)?int",
+    Kind.FLOAT: r"float|double",
+    Kind.DECIMAL: r"decimal.*",
+    Kind.DATE: r"date",
+    Kind.TIMESTAMP: r"timestamp_ntz",
+    Kind.TIMESTAMPTZ: r"timestamp",
+}
+# Under other values, Spark would read a statement's names and strings as something else.
+_SETTINGS = {
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.parser.quotedRegexColumnNames": "false",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+}
+_NUMBERS_ROWS = "numbers_rows"
+_PARTITION_BITS = 33
+
+
+class SparkEngine(Engine):
+    """Scratch tables are checkpoints on the executors, or Parquet tables in a scratch schema.
+
+    Neither has a lineage, so what they hold is never computed a second time.
+    """
+
+    dialect = "spark"
+    max_items = 2_000
+    # Above 100 fields, Spark generates no code for a whole stage.
+    batch_width = 90
+
+    def __init__(self, session: SparkSession, access: Access) -> None:
+        super().__init__()
+        self.session = session
+        self.location = "the Spark session"
+        self._scratch_schema = access.scratch_schema
+        self._checkpoints: dict[str, list[DataFrame]] = {}
+        self._tag = f"subdisc-{uuid.uuid4().hex}"
+        self._is_lost = False
+        self._frame: DataFrame | None = None
+        with self.statement("-- Configure the session"):
+            self.resources.enter_context(self._configured())
+
+    @contextmanager
+    def statement(self, statement: Sql | str) -> Iterator[str]:
+        if self._is_lost:
+            raise EngineError(f"Lost the connection to {self.location}.")
+        try:
+            with super().statement(statement) as text:
+                yield text
+        except KeyboardInterrupt:
+            self.session.interruptTag(self._tag)
+            raise
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Spark has none. The store writes last the row that makes a run visible."""
+        yield
+
+    def materialise(self, query: Sql) -> exp.Table:
+        with self._numbers_fixed(query) as fixed:
+            return super().materialise(fixed)
+
+    def append(self, scratch: exp.Table, query: Sql) -> None:
+        with self._numbers_fixed(query) as fixed:
+            if self._scratch_schema:
+                super().append(scratch, fixed)
+            else:
+                self._create(scratch, fixed)
+
+    def create(self, kind: Literal["TABLE", "VIEW"], name: exp.Table, query: Sql) -> None:
+        if kind == "VIEW":
+            super().create(kind, name, query)
+            return
+        # Most formats have no OR REPLACE. The old table stays until the new one is whole.
+        draft = table(*(part.name for part in name.parts[:-1]), f"subdisc_{uuid.uuid4().hex}")
+        old, new = render(name, self.dialect), render(draft, self.dialect)
+        try:
+            self.execute(exp.Create(this=draft, kind=kind, expression=query))
+            self.execute(f"DROP TABLE IF EXISTS {old}")
+            self.execute(f"ALTER TABLE {new} RENAME TO {old}")
+        finally:
+            with suppress(SubdiscError):
+                self.execute(f"DROP TABLE IF EXISTS {new}")
+
+    def row_ordinal(self, strata: list[Sql]) -> Sql:
+        # Each partition numbers its own rows, in a range of its own.
+        ordinal = call("MONOTONICALLY_INCREASING_ID")
+        if strata:
+            window = "OVER (PARTITION BY spark_partition_id(), :strata ORDER BY 0)"
+            ordinal = sql(
+                f"(CAST(min(spark_partition_id()) {window} AS BIGINT) << :bits)"
+                f" + row_number() {window} - 1",
+                strata=strata,
+                bits=_PARTITION_BITS,
+            )
+        ordinal.meta[_NUMBERS_ROWS] = True
+        return ordinal
+
+    def find_table(self, parts: Sequence[str]) -> exp.Table | None:
+        # Resolving the name also finds files, such as parquet.`/data/orders`.
+        with self.statement(sql("SELECT * FROM :table", table=table(*parts))) as text:
+            try:
+                self.session.sql(text).schema  # noqa: B018
+            except AnalysisException as error:
+                if not re.search("NOT_FOUND|DIRECT_QUERY", error.getCondition() or ""):
+                    raise
+                return None
+        return table(*parts)
+
+    def table_names(self) -> list[str]:
+        listed = self.rows("SHOW TABLES")
+        return [self.typed_name([name]) for schema, name, _ in listed if schema != STORE_SCHEMA]
+
+    def given_rows(self) -> Sql | None:
+        if self._frame is None:
+            return None
+        view = f"subdisc_{uuid.uuid4().hex}"
+        with self.statement(f"-- The DataFrame becomes the view {view}"):
+            self._frame.createTempView(view)
+        self.resources.callback(self._drop_view, view)
+        return table(view)
+
+    def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
+        if isinstance(source, exp.Table) and not self._is_view(source):
+            return source, None
+        return self.materialise(sql("SELECT * FROM :source", source=source)), None
+
+    def columns(self, source: Sql) -> tuple[Column, ...]:
+        with self.statement(sql("SELECT * FROM :source", source=source)) as text:
+            types = self.session.sql(text).dtypes
+        return tuple(
+            Column(name, kind_named(type_name, _KINDS), type_name) for name, type_name in types
+        )
+
+    def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
+        with self.statement(query) as text:
+            return self.session.sql(text).toArrow().to_reader()
+
+    def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
+        rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+        text = literal(",".join(" ".join(map(str, row)) for row in rows))
+        part = "CAST(split_part(line, ' ', :position) AS INT)"
+        return sql(
+            "SELECT :fields FROM (SELECT :lines AS line) AS lines",
+            fields=[named(sql(part, position=at), alias) for at, alias in enumerate(columns, 1)],
+            lines=call("EXPLODE", call("SPLIT", text, literal(","))),
+        )
+
+    @contextmanager
+    def _configured(self) -> Iterator[None]:
+        conf = self.session.conf
+        earlier = {key: conf.get(key) for key in _SETTINGS}
+        changed = {key: value for key, value in earlier.items() if value != _SETTINGS[key]}
+        self.session.addTag(self._tag)
+        for key in changed:
+            conf.set(key, _SETTINGS[key])
+        try:
+            yield
+        finally:
+            with suppress(SubdiscError), self.statement("-- Restore the session"):
+                self.session.removeTag(self._tag)
+                for key, value in changed.items():
+                    conf.set(key, str(value))
+
+    @contextmanager
+    def _numbers_fixed(self, query: Sql) -> Iterator[Sql]:
+        """The query, reading its numbered subqueries from scratch tables.
+
+        A partition that is computed again may hold its rows in another order. Had a later
+        stage read part of the first attempt, some rows would be counted twice.
+        """
+        query, fixed = query.copy(), []
+        numbers = [node for node in query.bfs() if node.meta_get(_NUMBERS_ROWS)]
+        numbering = {id(node.parent_select): node.parent_select for node in reversed(numbers)}
+        try:
+            for select in numbering.values():
+                if select is not None and select is not query:
+                    fixed.append(super().materialise(select.copy()))
+                    select.replace(sql("SELECT * FROM :rows", rows=fixed[-1].copy()))
+            yield query
+        finally:
+            for scratch in fixed:
+                with suppress(SubdiscError):
+                    self.drop(scratch)
+
+    def _is_view(self, found: exp.Table) -> bool:
+        catalog = self.session.catalog
+        with self.statement(f"-- Look up {render(found, self.dialect)}"):
+            try:
+                kind = catalog.getTable(render(found, self.dialect)).tableType
+            except AnalysisException:
+                # The catalog does not list the files that a name can stand for.
+                return False
+        return kind in ("VIEW", "TEMPORARY")
+
+    def _scratch_name(self, unique_name: str) -> exp.Table:
+        return table(*filter(None, (self._scratch_schema or "").split(".")), unique_name)
+
+    def _create(self, scratch: exp.Table, query: Sql) -> None:
+        if self._scratch_schema:
+            full_name, rows = render(scratch, self.dialect), render(query, self.dialect)
+            self.execute(f"CREATE TABLE {full_name} USING PARQUET AS {rows}")
+            return
+        with self.statement(query) as text:
+            # A second copy lets the run outlive an executor.
+            piece = self.session.sql(text).localCheckpoint(True, StorageLevel.MEMORY_AND_DISK_2)
+            pieces = self._checkpoints.setdefault(scratch.name, [])
+            pieces.append(piece)
+            reduce(lambda left, right: left.union(right), pieces).createOrReplaceTempView(
+                scratch.name
+            )
+
+    def _drop(self, scratch: exp.Table) -> None:
+        if self._scratch_schema:
+            super()._drop(scratch)
+        else:
+            # Spark frees a checkpoint once nothing refers to it.
+            self._checkpoints.pop(scratch.name, None)
+            self._drop_view(scratch.name)
+
+    def _drop_view(self, view: str) -> None:
+        with suppress(SubdiscError):
+            self.execute(f"DROP VIEW IF EXISTS {view}")
+
+    def _fetch(self, text: str) -> list[tuple[Any, ...]]:
+        # Unlike collect, Arrow does not move times into this machine's zone.
+        columns = [values.to_pylist() for values in self.session.sql(text).toArrow().columns]
+        return [tuple(map(_in_utc, row)) for row in zip(*columns, strict=True)]
+
+    def _execute(self, text: str) -> None:
+        self.session.sql(text)
+
+    def _explain(self, error: Exception, text: str) -> BaseException | None:
+        if not isinstance(error, PySparkException | Py4JError | ConnectionError):
+            return None
+        if spark_session.is_lost(error):
+            self._is_lost = True
+            return EngineError(f"Lost the connection to {self.location}.", text)
+        message = f"Spark: {spark_session.reason(error)}"
+        is_input = re.search(r"SQLSTATE: (22|42)", message) or isinstance(error, AnalysisException)
+        return InputError(message) if is_input else EngineError(message, text)
+
+
+def connect(target: Any, access: Access) -> SparkEngine:
+    if isinstance(target, DataFrame):
+        engine = SparkEngine(target.sparkSession, access)
+        engine._frame = target
+        return engine
+    if not isinstance(target, str):
+        return SparkEngine(target, access)
+    with ExitStack() as resources:
+        session = resources.enter_context(spark_session.open_address(target, access))
+        engine = SparkEngine(session, access)
+        resources.enter_context(engine.resources)
+        engine.resources = resources.pop_all()
+    engine.location = spark_session.location(target)
+    return engine
+
+
+def _in_utc(value: Any) -> Any:
+    return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value

@@ -1,0 +1,103 @@
+"""Starting a Spark session from an address, and making sense of Spark's errors."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+from py4j.protocol import Py4JError, Py4JJavaError, Py4JNetworkError
+from pyspark.errors import PySparkException
+from pyspark.logger import PySparkLogger
+from pyspark.sql import SparkSession
+
+from subdisc_sql.engines.base import Access, first_line
+from subdisc_sql.errors import InputError, MissingExtraError
+
+_QUIET = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
+# Connect's own policy tries a dead server for ten minutes.
+_RETRIES = {"max_retries": 4, "max_backoff": 2_000}
+
+
+def open_address(address: str, access: Access) -> AbstractContextManager[Any]:
+    # pyspark logs a failed statement as JSON, stack and all, before it raises.
+    PySparkLogger.getLogger("SQLQueryContextLogger").setLevel(logging.CRITICAL)
+    return _remote(address) if address.startswith("sc://") else _on_master(address, access)
+
+
+def location(address: str) -> str:
+    """The address without its parameters, which may hold a token."""
+    return re.sub(r"(?<=://).*@", "", address.partition(";")[0]).rstrip("/")
+
+
+def is_lost(error: Exception) -> bool:
+    if isinstance(error, Py4JNetworkError | ConnectionError) or type(error) is Py4JError:
+        return True
+    signs = r"StatusCode\.UNAVAILABLE|RETRIES_EXCEEDED|INVALID_HANDLE\.SESSION|NO_ACTIVE_SESSION"
+    return bool(re.search(signs, str(error)[:500]))
+
+
+def reason(error: Exception) -> str:
+    if isinstance(error, Py4JJavaError):
+        cause = error.java_exception
+        while cause.getCause() is not None:
+            cause = cause.getCause()
+        return str(cause.toString()).partition("\n")[0]
+    return first_line(error)
+
+
+@contextmanager
+def _remote(address: str) -> Iterator[Any]:
+    try:
+        from pyspark.sql.connect.session import SparkSession as RemoteSession
+    except ImportError as error:
+        raise MissingExtraError("Spark Connect", "spark") from error
+    try:
+        session = RemoteSession(address)
+    except (PySparkException, ValueError):
+        raise InputError(
+            "The Spark Connect URL is not valid. Write sc://host:port/;name=value;name=value."
+        ) from None
+    for policy in session.client.get_retry_policies():
+        vars(policy).update(_RETRIES)
+    try:
+        yield session
+    finally:
+        with suppress(PySparkException):
+            session.client.release_session()
+        session.client.close()
+
+
+@contextmanager
+def _on_master(master: str, access: Access) -> Iterator[SparkSession]:
+    if active := SparkSession.getActiveSession():
+        if active.conf.get("spark.master") != master:
+            raise InputError("This process already has a Spark session: pass it as connection.")
+        yield active
+        return
+    builder = SparkSession.builder.master(master).appName("subdisc").config(map=dict(_QUIET))
+    try:
+        session = builder.getOrCreate()
+    except (PySparkException, Py4JError) as error:
+        raise InputError(
+            f"Cannot start Spark, which needs Java 17 or later, on {location(master)}: "
+            f"{reason(error)}"
+        ) from error
+    try:
+        if access.write and _forgets_tables(session):
+            raise InputError(
+                "This Spark session keeps its catalog in memory, so what subdisc wrote would be "
+                "lost. Configure a metastore in spark-defaults.conf, or use Spark Connect."
+            )
+        yield session
+    finally:
+        with suppress(Py4JError, ConnectionError):
+            session.stop()
+
+
+def _forgets_tables(session: SparkSession) -> bool:
+    conf = session.conf
+    return (
+        conf.get("spark.sql.catalogImplementation") == "in-memory"
+        and conf.get("spark.sql.defaultCatalog") == "spark_catalog"
+    )
