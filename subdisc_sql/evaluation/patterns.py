@@ -16,6 +16,7 @@ from subdisc_sql.sources.population import Population
 
 # So many bits survive the trip through a double.
 _RULES_PER_WORD = 50
+_MOMENTS = 3
 _CELLS_AT_ONCE = 4_000_000
 
 
@@ -23,8 +24,8 @@ _CELLS_AT_ONCE = 4_000_000
 class Cover:
     """Sums over sets of rows. `tally` is [sets, classes].
 
-    For a numeric target, `moments` is [sets, 2]: the weighted sums of the target's distance
-    from the rule set's mean, and of its square.
+    For a numeric target, `moments` is [sets, 3]: the weighted sums of the target's distance
+    from the rule set's mean and of its square, then the distance's sum without weights.
     """
 
     tally: Tally
@@ -35,7 +36,7 @@ class Cover:
 class Patterns:
     """One entry for each group, class and set of firing rules, which `words` holds as bits.
 
-    `sums` has the population's sums, then the two moments of a `Cover`.
+    `sums` has the population's sums, then the moments of a `Cover`.
     """
 
     rule_count: int
@@ -74,11 +75,11 @@ class Patterns:
     @property
     def tally(self) -> Tally:
         """The rows of each entry."""
-        return Tally.of(self.sums[:, :-2])
+        return Tally.of(self.sums[:, :-_MOMENTS])
 
     @property
     def moments(self) -> Floats:
-        return self.sums[:, -2:]
+        return self.sums[:, -_MOMENTS:]
 
     @cached_property
     def everything(self) -> Cover:
@@ -100,7 +101,7 @@ class Patterns:
 
     @staticmethod
     def _cover(sums: Floats) -> Cover:
-        return Cover(Tally.of(sums[..., :-2]), sums[..., -2:].sum(axis=1))
+        return Cover(Tally.of(sums[..., :-_MOMENTS]), sums[..., -_MOMENTS:].sum(axis=1))
 
 
 def count_patterns(rule_set: RuleSet, population: Population, group: Sql | None = None) -> Patterns:
@@ -116,10 +117,10 @@ def count_patterns(rule_set: RuleSet, population: Population, group: Sql | None 
     fields = [named(word, f"word{at}") for at, word in enumerate(words)]
     rows = population.rows(columns_used(rules), extra={"grp": group or literal(0)})
     keys = [column("grp"), column("cls"), *(column(field.alias) for field in fields)]
-    moments = [literal(0), literal(0)]
+    moments = [literal(0) for _ in range(_MOMENTS)]
     if rule_set.is_numeric:
-        templates = ("sum(w * (y - :mean))", "sum(w * (y - :mean) * (y - :mean))")
-        moments = [sql(template, mean=float(rule_set.mean or 0)) for template in templates]
+        distance = sql("y - :mean", mean=float(rule_set.mean or 0))
+        moments = [sql(f"sum({term})", d=distance) for term in ("w * :d", "w * :d * :d", "n * :d")]
     sums = [named(each, f"sum{at}") for at, each in enumerate([*population.sums(), *moments])]
     query = sql(
         "SELECT :keys, :sums FROM :rows GROUP BY :keys",

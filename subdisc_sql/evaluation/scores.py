@@ -7,12 +7,20 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.evaluation.patterns import Patterns, count_patterns
+from subdisc_sql.evaluation.patterns import Patterns, columns_used, count_patterns
 from subdisc_sql.evaluation.roc import area_under, roc_curve
+from subdisc_sql.queries import scoring
+from subdisc_sql.queries.build import aliased, column, named, sql
+from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.rules.tally import Tally
 from subdisc_sql.rules.votes import combine_votes, predicted_classes
 from subdisc_sql.sources.population import Population
+
+# Rounding a large table's fuzzy probabilities keeps its groups far fewer than its rows.
+_MOST_ROWS_SCORED_FINELY = 100_000
+_FINE_STEPS = 10**9
+_COARSE_STEPS = 10**3
 
 
 @dataclass(frozen=True)
@@ -67,8 +75,12 @@ def score(rule_set: RuleSet, population: Population) -> Scores:
     population = with_classes_of(rule_set, population)
     labels = population.target.labels
     patterns = count_patterns(rule_set, population)
-    probabilities = predictions(rule_set, patterns)
-    actual, predicted, tally = patterns.classes, predicted_classes(probabilities), patterns.tally
+    if any(condition.term for rule in rule_set.rules for condition in rule.conditions):
+        actual, predicted, probabilities, tally = _scored_in_sql(rule_set, population)
+    else:
+        actual, tally = patterns.classes, patterns.tally
+        probabilities = predictions(rule_set, patterns)
+        predicted = predicted_classes(probabilities)
     unlearned = len(labels) - len(rule_set.labels)
     probabilities = np.pad(probabilities, ((0, 0), (0, unlearned)))
     return Scores(labels, actual, predicted, probabilities, tally, patterns)
@@ -78,6 +90,25 @@ def predictions(rule_set: RuleSet, patterns: Patterns) -> Floats:
     """What crisp rules predict for each entry: probabilities, or one column of values."""
     parts = [combine_votes(rule_set, fires.astype(np.float64)) for _, fires in patterns.firing()]
     return np.vstack([np.empty((0, len(rule_set.classes) or 1)), *parts])
+
+
+def _scored_in_sql(rule_set: RuleSet, population: Population) -> tuple[Ints, Ints, Floats, Tally]:
+    """Fuzzy rules fire by degrees, so rows are grouped by their rounded probabilities."""
+    numbered = tuple(replace(each, label=str(at)) for at, each in enumerate(rule_set.classes))
+    indexed = replace(rule_set, classes=numbered, target_kind=Kind.INTEGER)
+    steps = scoring.Steps("step_")
+    predicted, *shares, _ = scoring.score(steps, indexed, population.field, (), None)
+    scale = _FINE_STEPS if population.size <= _MOST_ROWS_SCORED_FINELY else _COARSE_STEPS
+    rounded = [sql("floor(:p * :scale + 0.5)", p=share, scale=float(scale)) for share in shares]
+    keys = [column("cls"), *steps.add_each("key", [predicted, *rounded])]
+    rows = population.rows(columns_used(rule_set.rules))
+    for step in steps.steps:
+        fields = [named(value, alias) for alias, value in step.items()]
+        rows = aliased(sql("SELECT *, :fields FROM :rows", fields=fields, rows=rows))
+    query = "SELECT :keys, :sums FROM :rows GROUP BY :keys"
+    found = population.engine.matrix(sql(query, keys=keys, sums=population.sums(), rows=rows))
+    actual, predicted_class = found[:, :2].astype(np.int64).T
+    return actual, predicted_class, found[:, 2 : len(keys)] / scale, Tally.of(found[:, len(keys) :])
 
 
 def with_classes_of(rule_set: RuleSet, population: Population) -> Population:

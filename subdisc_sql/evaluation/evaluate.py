@@ -1,0 +1,114 @@
+"""How good a method's rules are on rows that it has not seen."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from subdisc_sql.errors import InputError
+from subdisc_sql.evaluation.evaluation import Evaluation
+from subdisc_sql.evaluation.trials import Dataset, Plan, run_trials
+from subdisc_sql.learners.registry import resolve_options
+from subdisc_sql.options import Options
+from subdisc_sql.sources.options import SourceOptions, split_options
+
+__all__ = ["Evaluation", "evaluate"]
+
+MAX_FOLDS = 1000
+MAX_REPEATS = 100
+MAX_JOBS = 256
+
+
+def evaluate(
+    sources: Any,
+    *,
+    method: str | Sequence[str] | None = None,
+    folds: int | None = None,
+    repeats: int | None = None,
+    test: Any = None,
+    test_table: str | None = None,
+    jobs: int | None = None,
+    name: str | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Cross-validate one or more methods, 10-fold by default, on one or more sources.
+
+    `sources` is anything that `mine` takes, a list of such, or a dictionary that names them.
+    With `test` (another source) or `test_table` (a table in it, or else in the source's
+    database), the rules are mined once and tested there. The other options are those of `mine`,
+    `seed` included, and hold for every method. Nothing is stored until `Evaluation.save`.
+    """
+    reading, mining = split_options(options)
+    if mining.get("holdout") is not None:
+        raise InputError("evaluate holds rows out itself: use --folds or --test, not --holdout.")
+    names = [method] if isinstance(method, str) else list(method or [Options.method])
+    methods = [resolve_options({**mining, "method": each}) for each in dict.fromkeys(names)]
+    datasets = _datasets(sources, reading)
+    if test is None and test_table is None:
+        plan = Plan(
+            _whole_number("folds", 10 if folds is None else folds, 2, MAX_FOLDS),
+            _whole_number("repeats", 1 if repeats is None else repeats, 1, MAX_REPEATS),
+        )
+    elif folds is not None or repeats is not None:
+        raise InputError("Give a test table or --folds and --repeats, not both.")
+    else:
+        plan = _test_plan(datasets, test, test_table)
+    workers = _whole_number("jobs", 1 if jobs is None else jobs, 1, MAX_JOBS)
+    pairs = [(dataset, each) for dataset in datasets for each in methods]
+    if min(workers, len(pairs)) > 1:
+        from subdisc_sql.evaluation.workers import run_in_workers
+
+        trials = run_in_workers(pairs, plan, min(workers, len(pairs)))
+    else:
+        trials = [trial for each in datasets for trial in run_trials(each, methods, plan)]
+    return Evaluation(trials, plan.folds if plan.test_options is None else None, plan.repeats, name)
+
+
+def _whole_number(option: str, value: Any, lowest: int, highest: int) -> int:
+    if not (isinstance(value, Integral) and lowest <= int(value) <= highest):
+        raise InputError(f"--{option} is a whole number from {lowest} to {highest}, not {value!r}.")
+    return int(value)
+
+
+def _datasets(sources: Any, reading: SourceOptions) -> list[Dataset]:
+    if isinstance(sources, Mapping):
+        named = {str(name): source for name, source in sources.items()}
+    else:
+        listed = list(sources) if isinstance(sources, list | tuple) else [sources]
+        names = [_short_name(source, reading) for source in listed]
+        uses = Counter(names)
+        named = {
+            name if uses[name] == 1 else f"{name} #{names[: at + 1].count(name)}": source
+            for at, (name, source) in enumerate(zip(names, listed, strict=True))
+        }
+    if not named:
+        raise InputError("There is no source to evaluate.")
+    return [Dataset(name, source, reading) for name, source in named.items()]
+
+
+def _short_name(source: Any, reading: SourceOptions) -> str:
+    """Never any part of a URL, which may hold a password."""
+    if table := reading.get("table"):
+        return table
+    if not isinstance(source, str | os.PathLike) or "://" in str(source) or source == "-":
+        return "data"
+    if "connection" in reading:
+        return str(source)
+    return Path(Path(source).name.removesuffix(".gz").removesuffix(".zst")).stem or "data"
+
+
+def _test_plan(datasets: Sequence[Dataset], test: Any, test_table: str | None) -> Plan:
+    if len(datasets) > 1:
+        raise InputError("A test table goes with one source, not several.")
+    reading = datasets[0].options.copy()
+    if test is None and "connection" not in reading:
+        test = datasets[0].source
+    reading.pop("table", None)
+    reading.pop("query", None)
+    if not isinstance(test, str | None):
+        reading.pop("connection", None)
+    if test_table is not None:
+        reading["table"] = test_table
+    return Plan(folds=1, repeats=1, test=test, test_options=reading)

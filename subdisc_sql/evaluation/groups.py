@@ -1,0 +1,41 @@
+"""The groups of `--by`: a column's values, or a date's months."""
+
+from typing import Any
+
+from subdisc_sql.errors import InputError
+from subdisc_sql.queries.build import Sql, case, column, literal, sql
+from subdisc_sql.queries.conditions import without_nan
+from subdisc_sql.rules.columns import Kind
+from subdisc_sql.rules.values import value_text
+from subdisc_sql.sources.population import Population
+
+MAX_GROUPS = 1000
+
+
+def groups_of(population: Population, name: str) -> tuple[list[str | None], Sql]:
+    """The groups' labels in order, with None last for missing values, and each row's index."""
+    by = population.relation.column(name)
+    if by.kind is Kind.OTHER:
+        raise InputError(f"--by cannot group by {name!r}, which holds {by.type_name} values.")
+    key = without_nan(column(name), by.kind)
+    if by.kind.is_temporal:
+        month = "CAST(EXTRACT(YEAR FROM :x) * 12 + EXTRACT(MONTH FROM :x) - 1 AS INTEGER)"
+        key = sql(month, x=key)
+    query = sql(
+        "SELECT DISTINCT grp FROM :rows LIMIT :limit",
+        rows=population.rows(extra={"grp": key}),
+        limit=MAX_GROUPS + 1,
+    )
+    found = [value for (value,) in population.engine.rows(query)]
+    if len(found) > MAX_GROUPS:
+        raise InputError(
+            f"--by {name!r} gives more than {MAX_GROUPS:,} groups, which is the limit."
+        )
+    values = sorted(value for value in found if value is not None)
+    labels: list[str | None] = [_label(value, by.kind) for value in values]
+    branches = [(literal(value), literal(at)) for at, value in enumerate(values)]
+    return labels + [None] * (None in found), case(branches, literal(len(values)), subject=key)
+
+
+def _label(value: Any, kind: Kind) -> str:
+    return f"{value // 12:04}-{value % 12 + 1:02}" if kind.is_temporal else value_text(value)

@@ -1,0 +1,60 @@
+"""Mining on one part of a population, and testing the rules on the other."""
+
+from dataclasses import replace
+from typing import Any
+
+from subdisc_sql.errors import InputError
+from subdisc_sql.evaluation.patterns import count_patterns
+from subdisc_sql.evaluation.verdicts import Retest, retest
+from subdisc_sql.figures.summary import recount
+from subdisc_sql.mining import mine_population
+from subdisc_sql.options import Options
+from subdisc_sql.progress import progress_log
+from subdisc_sql.queries.dialects import render
+from subdisc_sql.rules.run import Run
+from subdisc_sql.sources.population import Population
+from subdisc_sql.sources.splits import holdout
+
+
+def mine_with_holdout(population: Population, options: Options) -> Run:
+    """The rules, their votes and their p-values come from the mining part alone.
+
+    The plain figures are the whole population's, since a split cannot be stored as a condition
+    and a stored predicate must return its `size`. The `holdout_*` extras are the unseen rows'.
+    """
+    with population.engine.scratch_scope():
+        progress_log.info("Setting rows aside")
+        seen, unseen = holdout(population, options.holdout or 0, options.seed)
+        if not (seen.size and unseen.size):
+            raise InputError(
+                f"--holdout {options.holdout} leaves none of the {population.size:,} rows to "
+                f"{'test' if seen.size else 'mine'}. Try 0.3."
+            )
+        run = mine_population(seen, options)
+        tests = retest(run.rule_set, count_patterns(run.rule_set, unseen), run.options)
+        rule_set = recount(population, run.rule_set)
+    rules = tuple(
+        replace(rule, extras={**rule.extras, **_extras(test, rule_set.is_numeric)})
+        for rule, test in zip(rule_set.rules, tests, strict=True)
+    )
+    note = f"Mined on {seen.size:,} rows, with {unseen.size:,} held out."
+    if rules:
+        holding = sum(test.verdict.holds for test in tests)
+        note += f" Rules that hold there: {holding:,} of {len(rules):,}."
+    return replace(
+        run,
+        rule_set=replace(rule_set, rules=rules),
+        population=render(population.condition, population.engine.dialect),
+        notes=(*run.notes, note),
+    )
+
+
+def _extras(test: Retest, is_numeric: bool) -> dict[str, Any]:
+    figures: dict[str, Any] = {"size": test.size}
+    if is_numeric:
+        figures["mean"] = test.rate
+    else:
+        figures |= {"positives": test.positives, "confidence": test.rate, "lift": test.lift}
+    # As a list, the interval comes back from the store unchanged.
+    figures |= test.judgement() | {"interval": test.interval and list(test.interval)}
+    return {f"holdout_{key}": value for key, value in figures.items()}

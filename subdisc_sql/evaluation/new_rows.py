@@ -1,0 +1,90 @@
+"""Other data, read and labelled as a run's own source was, and how it differs from that."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from subdisc_sql.errors import InputError
+from subdisc_sql.evaluation.patterns import columns_used
+from subdisc_sql.options import Options
+from subdisc_sql.prediction.inputs import expected_kinds, reading_options, stand_ins
+from subdisc_sql.queries.build import aliased, column, literal, named, sql
+from subdisc_sql.rules.columns import Kind
+from subdisc_sql.rules.rule_set import RuleSet
+from subdisc_sql.rules.run import Run
+from subdisc_sql.rules.values import parse_value, value_text
+from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.population import Population
+from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.targets import labelled_rows
+
+_LABELLING = ("target", "target_type", "direction", "where", "count", "weight", "memberships")
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class NewCategories:
+    """A column has `count` values that mining never saw, in `rows` rows. `values` are the
+    commonest of them."""
+
+    column: str
+    count: int
+    rows: int
+    values: tuple[str, ...]
+
+
+@contextmanager
+def new_rows(run: Run, source: Any, given: SourceOptions) -> Iterator[Population]:
+    """The source's rows under the run's target, `--where`, `--count` and `--weight`."""
+    rule_set = run.rule_set
+    target_kind = Kind.FLOAT if rule_set.is_numeric else rule_set.target_kind
+    kinds = {**expected_kinds(rule_set), rule_set.target: target_kind}
+    with open_source(source, reading_options(run, source, given), kinds) as found:
+        relation = _comparable(found, rule_set)
+        labelling = {name: run.options[name] for name in _LABELLING}
+        ignored = tuple(filter(relation.has_column, run.options["ignore"]))
+        try:
+            population = labelled_rows(relation, Options(**labelling, ignore=ignored))
+        except InputError as error:
+            raise InputError(
+                f"Cannot count {relation.description} for the target {rule_set.target!r}, "
+                f"as the run was counted: {error}"
+            ) from error
+        yield population
+
+
+def _comparable(relation: Relation, rule_set: RuleSet) -> Relation:
+    """Refuse a column whose type has changed. An empty one gets the type that rules expect."""
+    kinds = expected_kinds(rule_set)
+    typed = stand_ins({name: kinds[name] for name in kinds if relation.has_column(name)}, relation)
+    if not typed:
+        return relation
+    names = [each.name for each in relation.columns]
+    fields = [named(typed.get(name) or column(name), name) for name in names]
+    source = aliased(sql("SELECT :fields FROM :source", fields=fields, source=relation.source))
+    return replace(relation, source=source, columns=relation.engine.columns(source), row_id=None)
+
+
+def missing_columns(rule_set: RuleSet, population: Population) -> list[str]:
+    used = columns_used(rule_set.rules)
+    return [name for name in used if not population.relation.has_column(name)]
+
+
+def new_categories(run: Run, population: Population) -> Iterator[NewCategories]:
+    kinds, engine = expected_kinds(run.rule_set), population.engine
+    for name, known in run.categories.items():
+        if not (known and population.relation.has_column(name)):
+            continue
+        sizes = sql(
+            "SELECT :x AS x, sum(n) AS n FROM :rows WHERE NOT :x IN (:known) GROUP BY :x",
+            x=population.field(name),
+            rows=population.rows([name]),
+            known=[literal(parse_value(text, kinds[name])) for text in known],
+        )
+        [(count, rows)] = engine.rows(sql("SELECT count(*), sum(n) FROM :t", t=aliased(sizes)))
+        if count:
+            query = "SELECT x FROM :sizes ORDER BY n DESC, x LIMIT :limit"
+            commonest = engine.rows(sql(query, sizes=aliased(sizes), limit=_EXAMPLES))
+            yield NewCategories(name, count, int(rows), tuple(value_text(x) for (x,) in commonest))

@@ -1,0 +1,87 @@
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support.segments import churn, spend
+
+import subdisc_sql as sd
+from subdisc_sql.options import Options
+from subdisc_sql.queries.build import sql
+from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.splits import holdout
+from subdisc_sql.sources.targets import select_population
+
+
+def held_out(frame, share):
+    """The rows that `holdout=share` sets aside."""
+    with open_source(frame.assign(id=range(len(frame))), {}) as relation:
+        options = Options(target=frame.columns[-1], ignore=("id",))
+        _, unseen = holdout(select_population(relation, options), share, 0)
+        query = sql("SELECT :id FROM :rows", id=unseen.field("id"), rows=unseen.rows(["id"]))
+        return frame.iloc[[row for (row,) in unseen.engine.rows(query)]]
+
+
+def matching(frame, condition):
+    return duckdb.from_df(frame).filter(condition).df()
+
+
+def test_rules_come_from_one_part_and_holdout_figures_from_the_other():
+    frame = churn()
+    unseen = held_out(frame, 0.3)
+    rules = sd.mine(frame, holdout=0.3).rules
+    alone = sd.mine(frame.drop(unseen.index)).rules
+    assert [(r.text, r.votes, r.p_adjusted) for r in rules] == [
+        (r.text, r.votes, r.p_adjusted) for r in alone
+    ]
+    assert rules[0].extras["holdout_holds"] is True
+    for rule in rules:
+        hits = matching(unseen, rule.predicate).churn == rule.target_class
+        is_class = unseen.churn == rule.target_class
+        wilson = stats.binomtest(hits.sum(), len(hits)).proportion_ci(method="wilson")
+        expected = {
+            "holdout_size": len(hits),
+            "holdout_positives": hits.sum(),
+            "holdout_lift": hits.mean() / is_class.mean(),
+            "holdout_p_value": stats.hypergeom.sf(hits.sum() - 1, 450, is_class.sum(), len(hits)),
+        }
+        assert {key: rule.extras[key] for key in expected} == pytest.approx(expected, abs=0)
+        assert rule.extras["holdout_interval"] == pytest.approx(list(wilson), rel=1e-3)
+
+
+def test_a_stored_predicate_still_returns_its_size(tmp_path):
+    frame = churn()
+    frame.loc[:20, "churn"] = None
+    mined = sd.mine(frame, holdout=0.4, where="age > 25").save(tmp_path / "rules.duckdb")
+    stored = sd.load(tmp_path / "rules.duckdb")
+    population = matching(frame, stored.run.population)
+    assert stored.to_dict()["rows"] == len(population)
+    assert stored.rules[0].extras == mined.rules[0].extras
+    for rule in stored.rules:
+        rows = matching(population, rule.predicate)
+        assert (rule.size, rule.positives) == (len(rows), sum(rows.churn == rule.target_class))
+
+
+@pytest.mark.parametrize("direction", ["high", "low"])
+def test_a_numeric_rule_reports_its_held_out_mean(direction):
+    frame = spend()
+    rule = sd.mine(frame, holdout=0.3, direction=direction).rules[0]
+    values = matching(held_out(frame, 0.3), rule.predicate).spend
+    assert rule.mean == pytest.approx(matching(frame, rule.predicate).spend.mean())
+    assert rule.extras["holdout_mean"] == pytest.approx(values.mean())
+    interval = stats.ttest_1samp(values, 0).confidence_interval()
+    assert rule.extras["holdout_interval"] == pytest.approx(list(interval))
+    assert rule.extras["holdout_verdict"] == "holds"
+
+
+def test_rules_found_in_noise_do_not_hold():
+    noise = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (900, 6)), columns=list("abcdey"))
+    rules = sd.mine(noise, method="top-k", raw=True, holdout=0.5).rules
+    assert len(rules) == 30
+    assert not any(rule.extras["holdout_holds"] for rule in rules)
+
+
+@pytest.mark.parametrize(("share", "lacking"), [(1, "mine"), (0.0001, "test")])
+def test_a_holdout_must_leave_rows_on_both_sides(share, lacking):
+    with pytest.raises(sd.InputError, match=f"none of the 100 rows to {lacking}"):
+        sd.mine(churn(rows=100), holdout=share)

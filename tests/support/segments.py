@@ -1,0 +1,47 @@
+"""Tables with a known segment, and rule sets made by hand."""
+
+import numpy as np
+import pandas as pd
+
+from subdisc_sql.rules.rule import Rule
+from subdisc_sql.rules.rule_set import Combine, RuleSet, TargetClass
+
+
+def customers(rows=1500, seed=0, rate=0.7):
+    """Churn is 10%, but `rate` on the basic plan, where spend is also 30 higher."""
+    random = np.random.default_rng(seed)
+    plan = random.choice(["basic", "plus", "team"], rows)
+    is_basic = plan == "basic"
+    return pd.DataFrame(
+        {
+            "plan": plan,
+            "age": random.integers(18, 80, rows),
+            "spend": (random.normal(50, 10, rows) + 30 * is_basic).round(2),
+            "churn": np.where(random.random(rows) < np.where(is_basic, rate, 0.1), "yes", "no"),
+        }
+    )
+
+
+def churn(**keywords):
+    return customers(**keywords).drop(columns="spend")
+
+
+def spend(**keywords):
+    return customers(**keywords).drop(columns="churn")
+
+
+def rule_set_of(labels, rules, combine=Combine.SUM):
+    """`rules` are (conditions, class label, votes). The first class is the default."""
+    shares = np.linspace(2, 1, len(labels)) / np.linspace(2, 1, len(labels)).sum()
+    return RuleSet(
+        target="y",
+        rows=0,
+        rules=tuple(
+            Rule(rank, conditions, "", 0, 0.0, 0.0, tuple(votes), label)
+            for rank, (conditions, label, votes) in enumerate(rules, 1)
+        ),
+        combine=combine,
+        classes=tuple(
+            TargetClass(label, 0, share, share) for label, share in zip(labels, shares, strict=True)
+        ),
+    )
