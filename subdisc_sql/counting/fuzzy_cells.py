@@ -1,0 +1,139 @@
+"""The cells of some partitions, numbered, and laid along the axes of a table of positions."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from subdisc_sql.arrays import Ints
+from subdisc_sql.features.partitions import Partition, Shape
+from subdisc_sql.queries import fuzzy
+from subdisc_sql.queries.build import Sql, literal
+from subdisc_sql.rules.conditions import Conjunction, Operator
+from subdisc_sql.sources.population import Population
+
+_EDGE_COLUMNS = ("parent", "axis", "low", "high", "child")
+# An edge that every row passes, which pads a short premise.
+_EVERYWHERE = (0, fuzzy.NOWHERE - 1, 1_000_000)
+
+
+class Selector(NamedTuple):
+    """One cell or, of a partition into ranges, a run of them."""
+
+    first: int
+    last: int
+
+
+Premise = tuple[Selector, ...]
+
+
+class Cells:
+    """A partition is one axis, but each ready-made membership column is an axis of its own."""
+
+    def __init__(self, partitions: Sequence[Partition]) -> None:
+        self.partitions = partitions
+        self.each = [cell for partition in partitions for cell in partition.cells]
+        sizes = [len(partition.cells) for partition in partitions]
+        self.spans = [range(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
+        self.partition_of = np.repeat(np.arange(len(sizes)), np.array(sizes, dtype=np.int64))
+        self.axis_sizes = np.array(
+            [
+                size
+                for each in partitions
+                for size in ([1] * len(each.cells) if _is_ready_made(each) else [len(each.cells)])
+            ],
+            dtype=np.int64,
+        )
+        self.axis_starts = np.cumsum(self.axis_sizes) - self.axis_sizes
+        self._axis_of = np.repeat(np.arange(len(self.axis_sizes)), self.axis_sizes)
+
+    def __len__(self) -> int:
+        return len(self.each)
+
+    @property
+    def source_columns(self) -> list[str]:
+        return [name for partition in self.partitions for name in _source_columns(partition)]
+
+    @cached_property
+    def selectors(self) -> Ints:
+        """[selectors, first and last cell]: every cell, and the runs on either side of a cut."""
+        runs = {(cell, cell) for cell in range(len(self))}
+        for partition, span in zip(self.partitions, self.spans, strict=True):
+            if partition.shape is Shape.RANGES:
+                last = span.start + len(partition.values) - 1
+                runs |= {(span.start, end) for end in range(span.start, last)}
+                runs |= {(end + 1, last) for end in range(span.start, last)}
+        return np.array(sorted(runs), dtype=np.int64)
+
+    def positions(self, population: Population) -> list[Sql]:
+        """The position on each axis, as SQL over `population.rows`."""
+        return [
+            _position(partition, population.field(name))
+            for partition in self.partitions
+            for name in _source_columns(partition)
+        ]
+
+    def conditions(self, premise: Premise) -> Conjunction:
+        return tuple(
+            condition
+            for first, last in premise
+            for condition in (
+                *(each for each in self.each[first] if each.operator is not Operator.AT_MOST),
+                *(each for each in self.each[last] if each.operator is Operator.AT_MOST),
+            )
+        )
+
+    def used_by(self, premise: Premise) -> list[int]:
+        """The partitions that a premise tests."""
+        return [int(self.partition_of[selector.first]) for selector in premise]
+
+    def trie(self, premises: Sequence[Premise]) -> list[dict[str, Ints]]:
+        """The edges of each level. Those of the last lead to the premises' own indices."""
+        # A lone empty premise needs no edge, as `fuzzy.firing` numbers it 0.
+        depth = max(*map(len, premises), int(len(premises) > 1))
+        nodes, levels = [0] * len(premises), []
+        for level in range(depth):
+            children: dict[tuple[int, ...], int] = {}
+            edges = set()
+            for at, premise in enumerate(premises):
+                step = self._edge(premise[level]) if level < len(premise) else _EVERYWHERE
+                edge = (nodes[at], *step)
+                nodes[at] = at if level == depth - 1 else children.setdefault(edge, len(children))
+                edges.add((*edge, nodes[at]))
+            levels.append(dict(zip(_EDGE_COLUMNS, np.array(sorted(edges)).T, strict=True)))
+        return levels
+
+    def _edge(self, selector: Selector) -> tuple[int, int, int]:
+        axis = int(self._axis_of[selector.first])
+        start = int(self.axis_starts[axis])
+        return axis, selector.first - start, selector.last - start
+
+
+def _is_ready_made(partition: Partition) -> bool:
+    return partition.shape is Shape.DEGREES
+
+
+def _source_columns(partition: Partition) -> list[str]:
+    if _is_ready_made(partition):
+        return [each.term.degree_column or "" for each in partition.terms if each.term]
+    return [partition.column.name]
+
+
+def _position(partition: Partition, value: Sql) -> Sql:
+    if_missing = len(partition.values) if partition.has_missing else fuzzy.NOWHERE
+    if not partition.values:
+        return fuzzy.among_categories(value, [], if_missing)
+    match partition.shape:
+        case Shape.DEGREES:
+            return fuzzy.from_degree(value)
+        case Shape.TRIANGLES:
+            peaks = [each.term.peak or 0.0 for each in partition.terms if each.term]
+            return fuzzy.among_triangles(value, peaks, if_missing)
+        case Shape.RANGES:
+            cuts = [literal(cell[-1].value) for cell in partition.values[:-1]]
+            return fuzzy.among_ranges(value, cuts, if_missing)
+        case Shape.CATEGORIES:
+            categories = [literal(cell[0].value) for cell in partition.values]
+            return fuzzy.among_categories(value, categories, if_missing)

@@ -1,0 +1,151 @@
+"""Each column as a row of cells: fuzzy terms, categories or ranges."""
+
+import math
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+import numpy as np
+
+from subdisc_sql.features.histograms import Categories, Histogram
+from subdisc_sql.features.peaks import (
+    private_extremes,
+    quantile_peaks,
+    term_labels,
+    triangles,
+    uniform_peaks,
+)
+from subdisc_sql.features.profile import Profile
+from subdisc_sql.features.short_numbers import cut_between
+from subdisc_sql.features.terms_file import read_terms
+from subdisc_sql.options import Options
+from subdisc_sql.rules.columns import Column, Kind
+from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
+from subdisc_sql.rules.terms import Term
+from subdisc_sql.sources.memberships import membership_terms
+from subdisc_sql.sources.population import Population
+
+MOST_CATEGORIES = 64
+CRISP_RANGES = 64
+
+
+class Shape(Enum):
+    TRIANGLES = auto()
+    DEGREES = auto()  # each cell's memberships are a column of the source
+    CATEGORIES = auto()
+    RANGES = auto()
+
+
+@dataclass(frozen=True)
+class Partition:
+    """`values` are the cells of the values that are present, in ascending order."""
+
+    column: Column
+    shape: Shape
+    values: tuple[Conjunction, ...]
+    has_missing: bool = False
+
+    @property
+    def cells(self) -> tuple[Conjunction, ...]:
+        """The values' cells, then one for missing values if there are any."""
+        missing = (_condition(self.column, Operator.MISSING),)
+        return (*self.values, missing) if self.has_missing else self.values
+
+    @property
+    def terms(self) -> tuple[Condition, ...]:
+        return tuple(each for cell in self.values for each in cell if each.term)
+
+
+def fuzzy_partitions(population: Population, profile: Profile, options: Options) -> list[Partition]:
+    """A partition of each usable column, in table order."""
+    relation = population.relation
+    given = read_terms(options.terms_file, relation) if options.terms_file else {}
+    attributes = membership_terms(population.features) if options.memberships else {}
+    ready_made = {term.degree_column for terms in attributes.values() for term in terms}
+    partitions = [
+        _of_terms(Column(name, Kind.FLOAT), Shape.DEGREES, terms)
+        for name, terms in attributes.items()
+    ]
+    for summary in profile.columns:
+        if summary.column.name in ready_made:
+            continue
+        if summary.column.name in given:
+            partition = _of_terms(summary.column, Shape.TRIANGLES, given[summary.column.name])
+        elif isinstance(summary, Categories):
+            partition = _categories(summary)
+        else:
+            partition = _ordered(summary, options, weighted=population.weight is not None)
+        partitions.append(replace(partition, has_missing=bool(summary.missing.any())))
+    return [partition for partition in partitions if partition.cells]
+
+
+def crisp_partitions(profile: Profile) -> list[Partition]:
+    """Categories as they are, and ordered columns in narrow ranges that a learner may join."""
+    partitions = [
+        replace(
+            _categories(each) if isinstance(each, Categories) else _ranges(each, CRISP_RANGES),
+            has_missing=bool(each.missing.any()),
+        )
+        for each in profile.columns
+    ]
+    return [partition for partition in partitions if partition.cells]
+
+
+def _ordered(histogram: Histogram, options: Options, *, weighted: bool) -> Partition:
+    """Dates, and numbers with too few values to fill the terms, get crisp ranges."""
+    if histogram.column.kind.is_temporal or len(histogram.lows) <= options.terms:
+        return _ranges(histogram, options.terms)
+    # Infinities belong to the end terms, like any value beyond the peaks.
+    finite = [
+        bucket
+        for bucket, ends in enumerate(zip(histogram.lows, histogram.highs, strict=True))
+        if all(map(math.isfinite, ends))
+    ]
+    if len(finite) < 2:
+        return _ranges(histogram, options.terms)
+    kept = slice(finite[0], finite[-1] + 1)
+    histogram = replace(
+        histogram,
+        lows=histogram.lows[kept],
+        highs=histogram.highs[kept],
+        counts=histogram.counts[kept],
+    )
+    find_peaks = quantile_peaks if options.partition == "quantile" else uniform_peaks
+    peaks = find_peaks(histogram, options.terms, private_extremes(histogram, weighted=weighted))
+    if len(peaks) < 2 or not math.isfinite(peaks[-1] - peaks[0]):
+        return _ranges(histogram, options.terms)
+    return _of_terms(histogram.column, Shape.TRIANGLES, triangles(term_labels(len(peaks)), peaks))
+
+
+def _of_terms(column: Column, shape: Shape, terms: list[Term]) -> Partition:
+    cells = [(Condition(column.name, column.kind, Operator.TERM, term=term),) for term in terms]
+    return Partition(column, shape, tuple(cells))
+
+
+def _categories(categories: Categories) -> Partition:
+    """Of very many values, those that hold the largest share of some class."""
+    class_sizes = categories.counts.sum(axis=0) + categories.missing
+    shares = (categories.counts / np.where(class_sizes > 0, class_sizes, 1)).max(axis=1)
+    kept = np.sort(np.argsort(-shares.round(12), kind="stable")[:MOST_CATEGORIES])
+    equals = _condition(categories.column, Operator.EQUALS)
+    cells = tuple((replace(equals, value=categories.values[at]),) for at in kept)
+    return Partition(categories.column, Shape.CATEGORIES, cells)
+
+
+def _ranges(histogram: Histogram, count: int) -> Partition:
+    """At most `count` ranges of about equal size, between short cut points."""
+    column, ends = histogram.column, np.arange(len(histogram.lows) - 1)
+    if len(ends) >= count:
+        below = np.cumsum(histogram.sizes)
+        wanted = np.arange(1, count) / count * below[-1] * (1 - 1e-9)
+        ends = np.unique(np.minimum(np.searchsorted(below, wanted), ends[-1]))
+    cuts = [cut_between(histogram.highs[at], histogram.lows[at + 1], column.kind) for at in ends]
+    if not cuts:
+        return Partition(column, Shape.RANGES, ())
+    above = [(), *((replace(_condition(column, Operator.ABOVE), value=cut),) for cut in cuts)]
+    at_most = [*((replace(_condition(column, Operator.AT_MOST), value=cut),) for cut in cuts), ()]
+    cells = tuple(lower + upper for lower, upper in zip(above, at_most, strict=True))
+    return Partition(column, Shape.RANGES, cells)
+
+
+def _condition(column: Column, operator: Operator) -> Condition:
+    return Condition(column.name, column.kind, operator)

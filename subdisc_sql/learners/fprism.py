@@ -1,0 +1,68 @@
+"""Fuzzy PRISM: for each class, grow a rule term by term, remove its rows, and start again."""
+
+import numpy as np
+
+from subdisc_sql.counting.fuzzy import FuzzyCounter
+from subdisc_sql.counting.fuzzy_cells import Selector
+from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.fuzzy_induction import Candidate, Induction
+from subdisc_sql.progress import progress_log
+
+# Each attempt must cover this share of its class, which bounds their number.
+_LEAST_SHARE = 0.05
+# A class is finished once this many attempts have stayed below the truth level.
+_MOST_FAILURES = 2
+
+
+def learn(task: Task) -> Draft:
+    induction = Induction.over_terms(task)
+    found = []
+    for class_index in task.classes if len(induction.cells) else []:
+        progress_log.info("Covering class %s", task.population.target.labels[class_index])
+        with task.population.engine.scratch_scope():
+            found += _cover(induction, class_index)
+    # Rules were grown on the rows that were left, but vote by their truth on all rows.
+    masses = induction.counter.count([rule.premise for rule in found])
+    return induction.draft(
+        [Candidate(rule.premise, rule.class_index, masses[at]) for at, rule in enumerate(found)]
+    )
+
+
+def _cover(induction: Induction, class_index: int) -> list[Candidate]:
+    rules, failures, remaining = [], 0, induction.counter
+    while failures < _MOST_FAILURES and (rule := _grown(induction, remaining, class_index)):
+        if rule.truth >= induction.options.truth:
+            rules.append(rule)
+        else:
+            failures += 1
+        earlier, remaining = remaining, remaining.without(rule.premise, induction.options.evidence)
+        if earlier is not induction.counter:
+            earlier.close()
+    return rules
+
+
+def _grown(induction: Induction, remaining: FuzzyCounter, class_index: int) -> Candidate | None:
+    """Add the term of highest gain until the rule is true enough, or no term helps."""
+    alpha, cells = induction.options.evidence, induction.cells
+    least_positives = _LEAST_SHARE * induction.everything.by_class[class_index]
+    rule = None
+    for _ in range(induction.options.depth):
+        if (rule and rule.truth >= induction.options.truth) or induction.task.deadline.passed():
+            break
+        premise = rule.premise if rule else ()
+        whole, cut = (each[0] for each in remaining.extend([premise], (0, alpha), within=alpha))
+        is_allowed = (
+            (cut.by_class[:, class_index] > least_positives)
+            & (whole.size >= induction.min_size)
+            & ~np.isin(cells.partition_of, cells.used_by(premise))
+        )
+        # The gain is the logarithm of the truth, less a constant.
+        truths = np.where(is_allowed, whole.truths[:, class_index], 0)
+        best = int(np.lexsort((-whole.by_class[:, class_index].round(6), -truths))[0])
+        if truths[best] <= (rule.truth if rule else 0):
+            break
+        rule = Candidate((*premise, Selector(best, best)), class_index, whole[best])
+    return rule
+
+
+LEARNER = Learner(learn, defaults={"top": 0})

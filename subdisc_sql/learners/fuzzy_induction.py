@@ -1,0 +1,142 @@
+"""What fid3, fprism, farni and arni all start from, and how their rules become a draft."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.counting.fuzzy import FuzzyCounter, Masses
+from subdisc_sql.counting.fuzzy_cells import Cells, Premise, Selector
+from subdisc_sql.features.partitions import Partition, fuzzy_partitions
+from subdisc_sql.learners.base import Draft, DraftRule, Task
+from subdisc_sql.learners.fuzzy_measures import beyond_chance, impurity_levels
+from subdisc_sql.rules.rule_set import Combine, TNorm
+
+# A rule for a class that the method overlooked must be this unlikely by chance.
+_RESCUE_ODDS = 20
+
+
+@dataclass(frozen=True)
+class Candidate:
+    premise: Premise
+    class_index: int
+    masses: Masses
+
+    @property
+    def truth(self) -> float:
+        return float(self.masses.truths[self.class_index])
+
+
+class Induction:
+    """One run of a learner over the cells of some partitions."""
+
+    def __init__(self, task: Task, partitions: Sequence[Partition]) -> None:
+        self.task, self.options = task, task.options
+        self.cells = Cells(partitions)
+        self.counter = FuzzyCounter(task.population, self.cells, TNorm(task.options.t_norm))
+        self.everything = self.counter.count([()])[0]
+        self.rows_per_mass = task.population.size / float(self.everything.size)
+        # The least mass of a rule.
+        self.min_size = (task.options.min_size or 1) / self.rows_per_mass - 1e-9
+
+    @classmethod
+    def over_terms(cls, task: Task) -> Self:
+        return cls(task, fuzzy_partitions(task.population, task.profile, task.options))
+
+    def candidate(self, premise: Premise, masses: Masses) -> Candidate:
+        """A rule for the truest class among those that the premise makes more likely."""
+        truths = masses.truths
+        return Candidate(
+            premise, int((truths + (truths > self.everything.truths)).argmax()), masses
+        )
+
+    def impurity(self, rule: Candidate) -> float:
+        return float(impurity_levels(rule.masses, self.everything)[rule.class_index])
+
+    def votes(self, rule: Candidate) -> Floats:
+        """The rule's truth for each class, drawn toward the base rates by one imaginary row."""
+        return np.round((rule.masses.by_class + self.everything.truths) / (rule.masses.size + 1), 9)
+
+    def draft(self, found: Sequence[Candidate], *, by_impurity: bool = False) -> Draft:
+        """The wanted rules, rarest class first and then best first."""
+        places = {index: place for place, index in enumerate(self.task.classes)}
+        rules = [rule for rule in found if rule.class_index in places and self._qualifies(rule)]
+        overlooked = [index for index in places if all(r.class_index != index for r in rules)]
+        rules += filter(self._qualifies, self._rescued(overlooked))
+        rules.sort(key=lambda rule: (places[rule.class_index], self.impurity(rule), rule.premise))
+        drafts, listed = [], Counter[int]()
+        for rule in rules:
+            listed[rule.class_index] += 1
+            if not self.options.top or listed[rule.class_index] <= self.options.top:
+                drafts.append(
+                    self._drafted(rule, -self.impurity(rule) if by_impurity else rule.truth)
+                )
+        terms = tuple(term for partition in self.cells.partitions for term in partition.terms)
+        return Draft(drafts, combine=Combine.STRONGEST, terms=terms)
+
+    def _qualifies(self, rule: Candidate) -> bool:
+        support = rule.masses.by_class[rule.class_index] / self.everything.size
+        return bool(
+            rule.premise
+            and rule.masses.size >= self.min_size
+            and rule.truth > self.everything.truths[rule.class_index]
+            and rule.truth >= self.options.min_confidence
+            and support >= (self.options.min_support or 0) - 1e-12
+        )
+
+    def _rescued(self, classes: list[int]) -> list[Candidate]:
+        """A rule for each class that is concentrated somewhere, even if it is a minority there.
+
+        Methods that aim at accuracy ignore such a class. Conditions are added greedily, as long
+        as they lower the Impurity Level and beat chance.
+        """
+        growing = [Candidate((), index, self.everything) for index in classes]
+        rules = {}
+        for _ in range(self.options.depth):
+            if not growing or not len(self.cells) or self.task.deadline.passed():
+                break
+            [extended] = self.counter.extend([rule.premise for rule in growing])
+            narrowed = (self._narrowed(rule, extended[at]) for at, rule in enumerate(growing))
+            growing = [rule for rule in narrowed if rule]
+            rules |= {rule.class_index: rule for rule in growing}
+        return list(rules.values())
+
+    def _narrowed(self, rule: Candidate, by_cell: Masses) -> Candidate | None:
+        selectors, masses = self.cells.selectors, by_cell.joined(self.cells.selectors)
+        inside = _against_rest(masses, rule.class_index)
+        outside = np.maximum(_against_rest(rule.masses, rule.class_index) - inside, 0)
+        is_allowed = (
+            beyond_chance(np.stack([inside, outside], axis=-2), _RESCUE_ODDS * len(selectors))
+            & (masses.size >= self.min_size)
+            & (masses.truths[:, rule.class_index] > rule.truth)
+            & ~np.isin(self.cells.partition_of[selectors[:, 0]], self.cells.used_by(rule.premise))
+        )
+        levels = impurity_levels(masses, self.everything)[:, rule.class_index]
+        best = int(np.where(is_allowed, levels, np.inf).argmin())
+        if not is_allowed[best] or levels[best] >= self.impurity(rule):
+            return None
+        premise = (*rule.premise, Selector(*selectors[best].tolist()))
+        return Candidate(premise, rule.class_index, masses[best])
+
+    def _drafted(self, rule: Candidate, quality: float) -> DraftRule:
+        conditions = self.cells.conditions(tuple(sorted(rule.premise)))
+        positives = float(rule.masses.by_class[rule.class_index])
+        extras = {
+            "fuzzy_size": round(float(rule.masses.size) * self.rows_per_mass, 6),
+            "fuzzy_positives": round(positives * self.rows_per_mass, 6),
+            "fuzzy_support": round(positives / float(self.everything.size), 10),
+            "fuzzy_confidence": rule.truth,
+        }
+        is_fuzzy = self.task.population.target.degrees or self.options.method != "arni"
+        votes = tuple(self.votes(rule).tolist())
+        return DraftRule(
+            conditions, rule.class_index, quality, votes, extras=extras if is_fuzzy else {}
+        )
+
+
+def _against_rest(masses: Masses, class_index: int) -> Floats:
+    positives = masses.by_class[..., class_index]
+    return np.stack([positives, np.maximum(masses.size - positives, 0)], axis=-1)

@@ -1,0 +1,138 @@
+"""Growing a tree, with one statement for each level."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.counting.fuzzy import Masses
+from subdisc_sql.counting.fuzzy_cells import Premise, Selector
+from subdisc_sql.features.partitions import Shape
+from subdisc_sql.learners.fuzzy_induction import Candidate, Induction
+from subdisc_sql.learners.fuzzy_measures import beyond_chance, mean_by_size
+from subdisc_sql.progress import progress_log
+
+# Only the largest nodes of a level are split.
+_MOST_SPLITS_PER_LEVEL = 48
+# In a smaller table few splits could beat chance, so none is asked to.
+_FEWEST_ROWS_TO_TEST = 100
+
+
+class Criterion(Protocol):
+    """How a method judges nodes."""
+
+    @property
+    def alpha(self) -> float:
+        """The degree below which evidence is ignored when splits are scored."""
+
+    @property
+    def patience(self) -> int:
+        """How many splits in a row may fail to beat chance."""
+
+    def scores(self, evidence: Masses) -> Floats:
+        """Lower is better. A split scores the mean of its branches, weighted by their size."""
+
+    def is_settled(self, node: Candidate) -> bool:
+        """Whether a node is good enough as a leaf."""
+
+    def to_beat(self, node: Candidate, evidence: Masses) -> float:
+        """A node is split only for a lower score than this."""
+
+
+@dataclass(frozen=True)
+class Tree:
+    leaves: list[Candidate]
+    forks: list[Candidate]
+
+
+@dataclass(frozen=True)
+class _Node:
+    """`doubts` counts the latest splits above the node that did not beat chance."""
+
+    rule: Candidate
+    evidence: Masses
+    doubts: int = 0
+
+
+def grow(induction: Induction, criterion: Criterion) -> Tree:
+    """If no split at all stands out from noise, the tree is empty."""
+    tree, is_noise = Tree([], []), induction.everything.size >= _FEWEST_ROWS_TO_TEST
+    level = [_Node(induction.candidate((), induction.everything), induction.everything)]
+    for depth in range(induction.options.depth if len(induction.cells) else 0):
+        level.sort(
+            key=lambda node: (criterion.is_settled(node.rule), -node.rule.masses.size.round(6))
+        )
+        unsettled = sum(not criterion.is_settled(node.rule) for node in level)
+        count = min(unsettled, _MOST_SPLITS_PER_LEVEL)
+        if not count or induction.task.deadline.passed():
+            break
+        progress_log.info("Splitting %d nodes at depth %d", count, depth)
+        tree.leaves.extend(node.rule for node in level[count:])
+        parents, level = level[:count], []
+        premises = [node.rule.premise for node in parents]
+        counted = induction.counter.extend(premises, sorted({0, criterion.alpha}))
+        for at, node in enumerate(parents):
+            whole, cut = counted[0][at], counted[-1][at]
+            children = _children(induction, criterion, node, whole, cut)
+            (tree.forks if children else tree.leaves).append(node.rule)
+            level += children
+            if children and is_noise:
+                table = np.array([child.evidence.by_class for child in children])
+                is_noise = not beyond_chance(table, count * len(induction.cells))
+    tree.leaves.extend(node.rule for node in level)
+    return Tree([], []) if is_noise else tree
+
+
+def _children(
+    induction: Induction, criterion: Criterion, node: _Node, whole: Masses, cut: Masses
+) -> list[_Node]:
+    """The branches of the best split, from the node's masses in each cell."""
+    is_tested = induction.everything.size >= _FEWEST_ROWS_TO_TEST
+    odds = len(induction.cells.partitions)
+    best, lowest = None, criterion.to_beat(node.rule, node.evidence)
+    for splits in _splits(induction, node.rule.premise):
+        branches = cut.joined(splits)
+        is_allowed = (branches.size >= induction.min_size).sum(axis=-1) >= 2
+        if is_tested and node.doubts >= criterion.patience:
+            is_allowed &= beyond_chance(branches.by_class, odds)
+        scores = np.where(is_allowed, mean_by_size(criterion.scores(branches), branches), np.inf)
+        if scores.min() < lowest:
+            best, lowest = splits[scores.argmin()], scores.min()
+    if best is None:
+        return []
+    masses, evidence = whole.joined(best), cut.joined(best)
+    doubts = 0 if beyond_chance(evidence.by_class, odds) else node.doubts + 1
+    return [
+        _Node(
+            induction.candidate(_narrowed(node.rule.premise, run), masses[at]), evidence[at], doubts
+        )
+        for at, run in enumerate(best)
+        if evidence.size[at] > 0 and masses.size[at] >= induction.min_size
+    ]
+
+
+def _splits(induction: Induction, premise: Premise) -> Iterator[Ints]:
+    """For each partition that may still be tested, its [splits, branches, first and last cell]."""
+    cells = induction.cells
+    used = cells.used_by(premise)
+    for at, (partition, span) in enumerate(zip(cells.partitions, cells.spans, strict=True)):
+        if partition.shape is Shape.RANGES and len(partition.values) > 2:
+            last = span.start + len(partition.values) - 1
+            missing = [(span[-1], span[-1])] if partition.has_missing else []
+            yield np.array(
+                [[(span.start, end), (end + 1, last), *missing] for end in range(span.start, last)]
+            )
+        elif at not in used:
+            yield np.array([[(cell, cell) for cell in span]])
+
+
+def _narrowed(premise: Premise, run: Ints) -> Premise:
+    """A run of cells that overlaps an earlier one takes its place, as their intersection."""
+    new = Selector(*run.tolist())
+    for at, old in enumerate(premise):
+        shared = Selector(max(old.first, new.first), min(old.last, new.last))
+        if shared.first <= shared.last:
+            return (*premise[:at], shared, *premise[at + 1 :])
+    return (*premise, new)
