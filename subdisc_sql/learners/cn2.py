@@ -1,0 +1,68 @@
+"""CN2: a beam search for one accurate rule at a time, as a rule set or a decision list."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from subdisc_sql.counting.cells import CellCounter
+from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.refining import DEFAULTS, ClassRules, draft_from, goal_for, limits_of
+from subdisc_sql.search.best_rule import best_rule
+from subdisc_sql.search.heuristics import Laplace, Purity, majority
+from subdisc_sql.search.rule_tests import LikelihoodRatioTest, entropy
+from subdisc_sql.search.sequential import Found, cover
+
+
+def learn(task: Task) -> Draft:
+    options = task.options
+    # Entropy would pass over a rare target class, whose first condition seldom makes it a majority.
+    by_entropy = options.ordered and options.target_class is None
+    return draft_from(task, _by_entropy if by_entropy else _by_class, ordered=options.ordered)
+
+
+def _by_class(task: Task, counter: CellCounter) -> ClassRules:
+    return [
+        (index, found) for index in task.classes for found in _class_rules(task, counter, index)
+    ]
+
+
+def _class_rules(task: Task, counter: CellCounter, class_index: int) -> list[Found]:
+    options, deadline = task.options, task.deadline
+    laplace = Laplace(goal_for(task, class_index), task.population.class_count)
+    with counter.branch(positive=class_index) as left:
+        return cover(
+            lambda _: best_rule(left, lambda _: laplace, options, deadline),
+            partial(left.remove, only_group=None if options.ordered else 1),
+            options.top,
+            deadline,
+        )
+
+
+def _by_entropy(task: Task, counter: CellCounter) -> ClassRules:
+    options, limits = task.options, limits_of(task)
+    test = LikelihoodRatioTest.at_level(options.significance, task.population.totals.weight)
+
+    def next_rule(earlier: Sequence[Found]) -> Found | None:
+        classes = np.array([majority(each.covered) for each in earlier], dtype=np.intp)
+        is_open = np.bincount(classes, minlength=counter.groups) < (options.top or math.inf)
+        return best_rule(left, partial(Purity, limits, test, is_open), options, task.deadline)
+
+    with counter.branch() as left:
+        rules = cover(next_rule, left.remove, 0, task.deadline)
+    return [
+        (int(majority(each.covered)), replace(each, quality=_minus_bits(each))) for each in rules
+    ]
+
+
+def _minus_bits(found: Found) -> float:
+    return 0.0 - float(entropy(found.covered.weight)) / math.log(2)
+
+
+LEARNER = Learner(
+    learn,
+    defaults={**DEFAULTS, "depth": 5, "beam_width": 5, "significance": 0.01, "vote": "counts"},
+    paper={"min_support": 0.0, "negations": True},
+)

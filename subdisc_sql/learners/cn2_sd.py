@@ -1,0 +1,58 @@
+"""CN2-SD: CN2's beam search for subgroups, with covered positives losing weight, not leaving."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.counting.cells import CellCounter, Sums
+from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.refining import DEFAULTS, ClassRules, draft_from, goal_for
+from subdisc_sql.options import Options
+from subdisc_sql.search.best_rule import best_rule
+from subdisc_sql.search.heuristics import WeightedRelativeAccuracy
+from subdisc_sql.search.sequential import Found, cover
+
+
+def learn(task: Task) -> Draft:
+    return draft_from(task, _by_class, ordered=False)
+
+
+def _by_class(task: Task, counter: CellCounter) -> ClassRules:
+    return [
+        (index, found) for index in task.classes for found in _class_rules(task, counter, index)
+    ]
+
+
+def _class_rules(task: Task, counter: CellCounter, class_index: int) -> list[Found]:
+    options, goal = task.options, goal_for(task, class_index)
+    positives = task.population.totals.rows[class_index]
+    fewest_new = max(math.ceil(round(options.min_new_coverage * positives, 6)), 1)
+
+    def heuristic(total: Sums) -> WeightedRelativeAccuracy:
+        discounts = _discounts(options, rows.groups - 1)
+        return WeightedRelativeAccuracy(
+            goal, discounts, total, options.prior == "weighted", fewest_new
+        )
+
+    def next_rule(earlier: Sequence[Found]) -> Found | None:
+        if positives - sum(each.covered.rows[1] for each in earlier) < fewest_new:
+            return None
+        return best_rule(rows, heuristic, options, task.deadline)
+
+    with counter.branch(positive=class_index) as rows:
+        return cover(next_rule, rows.promote, options.top, task.deadline)
+
+
+def _discounts(options: Options, levels: int) -> Floats:
+    covers = np.arange(levels)
+    weights = 1 / (covers + 1) if options.weighting == "additive" else options.gamma**covers
+    return np.where(covers > options.max_covers, 0.0, weights)
+
+
+LEARNER = Learner(
+    learn,
+    defaults={**DEFAULTS, "top": 10, "beam_width": 5, "significance": 0.01},
+    paper={"top": 0, "depth": 5, "min_support": 0.0, "negations": True, "vote": "mean"},
+)

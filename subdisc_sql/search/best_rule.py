@@ -1,0 +1,68 @@
+"""CN2's beam search for one rule."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.counting.cells import CellCounter, Sums
+from subdisc_sql.features.codebook import CodedRule
+from subdisc_sql.options import Options
+from subdisc_sql.progress import Deadline
+from subdisc_sql.search.refinement import TOLERANCE, Refinements, best_first
+from subdisc_sql.search.sequential import Found
+
+
+class Heuristic(Protocol):
+    """Judges rules by their sums, which are [rules, groups]."""
+
+    def quality(self, covered: Sums) -> Floats: ...
+
+    def accepts(self, covered: Sums) -> Flags:
+        """Whether a rule may be the answer."""
+
+    def ceiling(self, covered: Sums) -> Floats:
+        """The best quality of any acceptable specialisation: minus infinity if there is none."""
+
+
+def best_rule(
+    counter: CellCounter,
+    heuristic_for: Callable[[Sums], Heuristic],
+    options: Options,
+    deadline: Deadline,
+) -> Found | None:
+    """The best acceptable rule that beats the empty one, at one statement for each level.
+
+    `heuristic_for` is given the sums of all the rows in play.
+    """
+    refinements = Refinements.of(counter.codebook, [()], counter.by_cell([()]))
+    if not len(refinements.parent_of):
+        return None
+    heuristic = heuristic_for(refinements.parent_sums[0])
+    best, to_beat = None, float(heuristic.quality(refinements.parent_sums)[0])
+    for length in range(1, options.depth + 1):
+        sums = refinements.sums
+        qualities = heuristic.quality(sums)
+        is_better = (qualities > to_beat + TOLERANCE) & heuristic.accepts(sums)
+        if (winner := next(best_first(qualities, is_better), None)) is not None:
+            to_beat = float(qualities[winner])
+            best = Found(refinements.rule(winner), sums[winner], to_beat)
+        if length == options.depth:
+            break
+        has_hope = heuristic.ceiling(sums) > to_beat + TOLERANCE
+        beam = _beam(refinements, qualities, has_hope, options.beam_width)
+        if not beam or deadline.passed():
+            break
+        refinements = Refinements.of(counter.codebook, beam, counter.by_cell(beam))
+    return best
+
+
+def _beam(
+    refinements: Refinements, qualities: Floats, has_hope: Flags, width: int
+) -> list[CodedRule]:
+    distinct: dict[object, CodedRule] = {}
+    for index in best_first(qualities, has_hope):
+        rule = refinements.rule(index)
+        distinct.setdefault(frozenset(refinements.codebook.conditions(rule)), rule)
+        if len(distinct) == width:
+            break
+    return list(distinct.values())
