@@ -4,46 +4,47 @@ import math
 from collections.abc import Sequence
 
 from subdisc_sql.disclosure.findings import Anonymity
+from subdisc_sql.disclosure.options import AuditOptions
+from subdisc_sql.disclosure.sensitive import is_ordered
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
+from subdisc_sql.features.cuts import find_cuts
+from subdisc_sql.features.profile import histograms
+from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.queries import anonymity as statements
 from subdisc_sql.queries.build import Sql, column, literal
-from subdisc_sql.rules.columns import Kind
+from subdisc_sql.rules.columns import Column, Kind
 from subdisc_sql.rules.values import Value
 from subdisc_sql.sources.population import Population
+from subdisc_sql.sources.secrets import secret_value
 
 # Two equally frequent values have an entropy l of 2, which floating point puts just below it.
 _ROUNDING = 1e-9
+_BLOCKS = 32
 
 
-def measure_anonymity(
-    released: Population,
-    quasi: Sequence[str],
-    value: Sql,
-    block_cuts: Sequence[Value] | None,
-    min_cell: int,
-) -> Anonymity:
-    """Group all released rows by `quasi`. `value` is the sensitive value, or NULL.
+def measure_anonymity(released: Population, options: AuditOptions) -> Anonymity:
+    """Group all released rows by `--quasi`. The figures are of sensitive values, not classes.
 
-    With `block_cuts`, values are ordered and t is the earth mover's distance over their ranks.
-    The cuts only spread the sorting: any will do.
+    For an ordered column, t is the earth mover's distance over the ranks of its values.
     """
-    engine = released.engine
+    engine, quasi = released.engine, options.quasi
+    sensitive = released.relation.column(options.sensitive)
     for name in quasi:
         if (found := released.relation.column(name)).kind is Kind.OTHER:
             raise InputError(f"--quasi cannot group by {name!r}, which holds {found.type_name}.")
     keys = [released.field(name) for name in quasi]
-    rows = released.rows(quasi, extra={"secret": value})
+    rows = released.rows(quasi, extra={"secret": secret_value(sensitive)})
     with engine.scratch_scope():
         cells = engine.materialise(statements.cells(rows, keys, column("secret")))
         [(k, distinct, entropy, groups, small)] = engine.rows(
-            statements.diversity(cells, keys, min_cell)
+            statements.diversity(cells, keys, options.min_cell)
         )
-        if block_cuts is None:
+        if is_ordered(sensitive, options):
+            t = _ordered_distance(engine, rows, cells, keys, _block_cuts(released, sensitive))
+        else:
             [(known,)] = engine.rows(statements.known_rows(cells))
             [(t,)] = engine.rows(statements.categorical_distance(cells, keys, int(known)))
-        else:
-            t = _ordered_distance(engine, rows, cells, keys, block_cuts)
     return Anonymity(
         quasi=tuple(quasi),
         k=int(k),
@@ -54,6 +55,12 @@ def measure_anonymity(
         groups=int(groups),
         small_group_rows=int(small),
     )
+
+
+def _block_cuts(released: Population, sensitive: Column) -> list[Value]:
+    [histogram] = histograms(released, [sensitive])
+    cuts = find_cuts(histogram, "quantile", _BLOCKS).values()
+    return [typed_value(cut, sensitive.kind) for cut in cuts]
 
 
 def _ordered_distance(

@@ -1,5 +1,6 @@
 """Every attempt to infer the sensitive column, for one way of splitting it into classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -42,7 +43,7 @@ class Assessment:
 
     @cached_property
     def singled_out(self) -> dict[int, Attempt]:
-        """Each class that leaks, with the attempt that finds the most of it beyond chance."""
+        """Each class that leaks, with the best of the attempts that single it out."""
         found: dict[int, list[Attempt]] = {}
         for attempt in self.attempts:
             for index in self.judge.singles_out(attempt):
@@ -53,9 +54,10 @@ class Assessment:
     def leak(self) -> bool:
         return self.inference.leak or bool(self.singled_out)
 
-    def best_for(self, index: int, attempts: list[Attempt]) -> Attempt:
+    def best_for(self, index: int, among: Sequence[Attempt] = ()) -> Attempt:
+        """The attempt that surely finds the most rows of a class beyond chance."""
         return max(
-            attempts,
+            among or self.attempts,
             key=lambda each: each.pointed[index] * (self.judge.lift_bounds(each)[index] - 1),
         )
 

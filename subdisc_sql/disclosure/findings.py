@@ -26,7 +26,7 @@ class ClassRisk:
 
     Of the rows that `found_by` points at, `confidence` are in the class: `lift` times its
     `share`, and at least `lift_low` times. They are `recall` of the class. These are None where
-    nothing points at the class on enough rows. `range` holds the values of a class of numbers.
+    nothing beats chance on enough rows. `range` holds the values of a class of numbers.
     """
 
     label: str

@@ -93,4 +93,6 @@ def _clues(table: Contingency, scores: Floats, judge: Judge, class_index: int | 
         if all(parts):
             index = int(classes[cell])
             clues.append(Clue(sum(parts, ()), index, int(sizes[cell]), int(counts[cell, index])))
-    return sorted(clues, key=lambda clue: clue.size * judge.shares[clue.class_index] - clue.positives)
+    return sorted(
+        clues, key=lambda clue: clue.size * judge.shares[clue.class_index] - clue.positives
+    )

@@ -25,7 +25,7 @@ _WHOLE_NUMBERS = {
     "min_cell": (1, 10**9),
 }
 # The mining options that make sense in an audit. Disclosure is about rows, so none weighs them.
-_PASSED_ON = (
+PASSED_ON = (
     *("where", "ignore", "categorical", "seed", "depth"),
     *("partition", "terms_file", "t_norm", "evidence", "truth"),
 )
@@ -66,12 +66,12 @@ class AuditOptions:
 def audit_options(sensitive: str, given: Mapping[str, Any]) -> AuditOptions:
     """The options that the caller set, validated. None and empty lists stand for the default."""
     own = [field.name for field in fields(AuditOptions) if field.name != "mining"]
-    for name in given.keys() - {*own, *_PASSED_ON}:
-        raise unknown("audit option", name, [*own, *_PASSED_ON])
+    for name in given.keys() - {*own, *PASSED_ON}:
+        raise unknown("audit option", name, [*own, *PASSED_ON])
     values = {name: value for name, value in given.items() if name in own and value is not None}
     for name in values.keys() & set(_LISTS):
         values[name] = _listed(values[name])
-    mining = checked({name: given.get(name) for name in _PASSED_ON})
+    mining = checked({name: given.get(name) for name in PASSED_ON})
     values = {name: _checked(name, value) for name, value in values.items()}
     options = AuditOptions(
         str(sensitive), mining, **{name: value for name, value in values.items() if value != ()}

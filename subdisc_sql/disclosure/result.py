@@ -1,6 +1,5 @@
 """A finished audit."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,12 @@ from subdisc_sql.disclosure.findings import (
     ShownRule,
     Suggestion,
 )
+from subdisc_sql.disclosure.metrics import audit_metrics
+from subdisc_sql.disclosure.verdict import word_verdict
 from subdisc_sql.rules.columns import Skipped
+from subdisc_sql.rules.plain import plain
+from subdisc_sql.store.location import DEFAULT_STORE, Store
+from subdisc_sql.store.metrics import save_metrics
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,13 +30,12 @@ if TYPE_CHECKING:
 class Audit:
     """What a release gives away about its sensitive column. It holds no source rows.
 
-    `verdict` is a few plain sentences, the headline first. `strongest` is the best way of
-    guessing that was tried. `rules` are those that give a class away; `withheld_rules` counts
-    the others that did so on fewer than `min_cell` rows. `columns` run from the worst.
+    `strongest` is the best way of guessing that was tried. `rules` are those that give a class
+    away; `withheld_rules` counts the others, which did so on fewer than `min_cell` rows.
+    `columns` run from the worst.
     """
 
     leak: bool
-    verdict: tuple[str, ...]
     source: str
     sensitive: str
     rows: int
@@ -50,11 +53,19 @@ class Audit:
     exposed_rows: int | None
     options: Mapping[str, Any]
     notes: tuple[str, ...]
+    name: str | None = None
+
+    @property
+    def verdict(self) -> tuple[str, ...]:
+        """A few plain sentences, the headline first."""
+        return word_verdict(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `subdisc audit --format json` prints."""
-        plain: dict[str, Any] = json.loads(json.dumps(asdict(self)))
-        return plain
+        document: dict[str, Any] = plain(
+            {"leak": self.leak, "verdict": self.verdict, **asdict(self)}
+        )
+        return document
 
     def to_pandas(self) -> "pd.DataFrame":
         """The grid: one row per model."""
@@ -62,6 +73,21 @@ class Audit:
 
         names = [field.name for field in fields(Model)]
         return pd.DataFrame(self.to_dict()["models"], columns=names)
+
+    def save(self, store: Store = DEFAULT_STORE, name: str | None = None) -> str:
+        """Store the figures in `metrics` and the verdict in `notes`. Returns the run's name."""
+        return save_metrics(
+            store,
+            "audit",
+            audit_metrics(self),
+            source=self.source,
+            target=self.sensitive,
+            method=", ".join(self.options["method"]),
+            rows=self.rows,
+            options=self.options,
+            notes=(*self.verdict, *(rule.text for rule in self.rules), *self.notes),
+            name=name or self.name,
+        )
 
     def __str__(self) -> str:
         return "\n".join(self.verdict)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-
 from subdisc_sql.counting.contingency import Coding, count_values
 from subdisc_sql.disclosure.options import DEFAULT_CLASSES, AuditOptions
 from subdisc_sql.disclosure.splitting import class_cuts
@@ -17,8 +16,7 @@ from subdisc_sql.rules.columns import Column, Kind
 from subdisc_sql.rules.conditions import describe
 from subdisc_sql.rules.values import Value
 from subdisc_sql.sources.population import Population, Target
-from subdisc_sql.sources.relation import Relation
-from subdisc_sql.sources.secrets import known_rows, released_rows
+from subdisc_sql.sources.secrets import known_rows
 from subdisc_sql.sources.targets import MAX_CLASSES, labelled_rows
 
 _MOST_INTEGER_CLASSES = 20
@@ -33,13 +31,13 @@ class Secret:
     notes: tuple[str, ...] = ()
 
 
-def find_secrets(relation: Relation, options: AuditOptions) -> list[Secret]:
+def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
     """One for each way of splitting that was asked for, and that gives different classes."""
     name = options.sensitive
-    sensitive = relation.column(name)
+    sensitive = released.relation.column(name)
     if sensitive.kind is Kind.OTHER:
         raise InputError(f"The sensitive column {name!r} holds {sensitive.type_name} values.")
-    known = known_rows(released_rows(relation, name, options.mining), sensitive)
+    known = known_rows(released, sensitive)
     distinct, _ = count_values(known, name)
     if distinct < 2:
         found = "the same value in every row" if distinct else "no value in any row"
@@ -49,10 +47,10 @@ def find_secrets(relation: Relation, options: AuditOptions) -> list[Secret]:
     counts = options.classes or (DEFAULT_CLASSES,)
     is_code = sensitive.kind is Kind.INTEGER and distinct <= _MOST_INTEGER_CLASSES
     if not is_ordered(sensitive, options) or (is_code and not options.classes):
-        return [_by_value(relation, known, distinct, options)]
+        return [_by_value(known, distinct, options)]
     [histogram] = histograms(known, [sensitive])
     secrets = [
-        _by_value(relation, known, distinct, options)
+        _by_value(known, distinct, options)
         if count >= distinct and sensitive.kind.is_number
         else _split(known, histogram, count, options.split)
         for count in counts
@@ -64,9 +62,7 @@ def is_ordered(sensitive: Column, options: AuditOptions) -> bool:
     return sensitive.kind.is_ordered and sensitive.name not in options.mining.get("categorical", ())
 
 
-def _by_value(
-    relation: Relation, known: Population, distinct: int, options: AuditOptions
-) -> Secret:
+def _by_value(known: Population, distinct: int, options: AuditOptions) -> Secret:
     name = options.sensitive
     if distinct > MAX_CLASSES:
         raise InputError(
@@ -74,7 +70,7 @@ def _by_value(
             f"{MAX_CLASSES}. Group them in a --query, or audit some at a time with --where."
         )
     as_classes = Options(target=name, target_type="class", where=options.mining.get("where"))
-    labelled = labelled_rows(relation, as_classes)
+    labelled = labelled_rows(known.relation, as_classes)
     notes = []
     if set(options.classes) - {distinct}:
         notes.append(f"{name!r} has {distinct} different values, and each is a class of its own.")

@@ -77,9 +77,7 @@ def _with_running_totals(values: Sql, **amounts: Sql) -> Sql:
     earlier = "sum(CASE WHEN b.block < a.block THEN :total ELSE 0 END)"
     offsets = sql(
         "SELECT a.block AS of_block, :sums FROM :a CROSS JOIN :b GROUP BY a.block",
-        sums=[
-            named(sql(earlier, total=sql(f"b.t_{name}")), f"before_{name}") for name in amounts
-        ],
+        sums=[named(sql(earlier, total=sql(f"b.t_{name}")), f"before_{name}") for name in amounts],
         a=aliased(blocks, "a"),
         b=aliased(blocks, "b"),
     )

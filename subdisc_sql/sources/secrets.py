@@ -14,16 +14,22 @@ from subdisc_sql.sources.relation import Relation
 from subdisc_sql.sources.targets import labelled_rows
 
 
-def released_rows(relation: Relation, sensitive: str, options: Mapping[str, Any]) -> Population:
-    """All the rows that `where` selects, as one class, with every other column as a feature."""
+def released_rows(
+    relation: Relation, sensitive: str, key: Sequence[str], options: Mapping[str, Any]
+) -> Population:
+    """All the rows that `where` selects, as one class, with the other columns as features."""
     scope = {name: options[name] for name in options.keys() & {"where", "ignore", "categorical"}}
     every_row = labelled_rows(relation, Options(target="1 = 1", **scope))
-    ignored = [Skipped(name, "left out by --ignore") for name in options.get("ignore", ())]
+    left_out = dict.fromkeys(options.get("ignore", ()), "left out by --ignore")
+    left_out |= dict.fromkeys(key, "the --key, an identifier")
+    left_out.pop(sensitive, None)
     return replace(
         every_row,
         target=Target(sensitive, ("all",), (sql("TRUE"),)),
-        features=tuple(each for each in every_row.features if each.name != sensitive),
-        skipped=(*every_row.skipped, *(each for each in ignored if each.column != sensitive)),
+        features=tuple(
+            each for each in every_row.features if each.name not in (sensitive, *left_out)
+        ),
+        skipped=(*every_row.skipped, *(Skipped(*each) for each in left_out.items())),
     )
 
 

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from subdisc_sql.counting.contingency import Coding, Contingency
+from subdisc_sql.disclosure.attempts import Judge, lower_bound
+from subdisc_sql.disclosure.lookups import score_lookup
+from subdisc_sql.disclosure.options import audit_options
+from subdisc_sql.rules.columns import Column, Kind
+
+
+def scored(counts, tries=1):
+    coding = Coding(Column("x", Kind.INTEGER), None, len(counts))
+    table = Contingency((coding,), [(code,) for code in range(len(counts))], counts.astype(float))
+    judge = Judge(table.counts.sum(axis=0), audit_options("y", {}))
+    return score_lookup(table, judge, tries), judge
+
+
+def test_accuracy_is_that_of_leaving_each_row_out():
+    counts = np.array([[40, 0, 0], [0, 30, 1], [0, 0, 20], [1, 0, 0], [0, 2, 2], [0, 0, 2]])
+    right = 0
+    for cell, own in zip(*np.nonzero(counts), strict=True):
+        others = counts[cell] - np.eye(3)[own]
+        right += counts[cell, own] * (np.argmax(others + counts.sum(axis=0) / 1000) == own)
+    assert scored(counts)[0].attempt.right == right
+
+
+def test_a_cell_for_every_row_tells_nothing():
+    lookup, judge = scored(np.eye(2)[np.arange(200) % 2])
+    assert lookup.information == pytest.approx(0, abs=1e-9)
+    assert judge.inference(lookup.attempt).advantage == 0
+
+
+@pytest.mark.parametrize(("rows", "cells"), [(60, 4), (300, 30), (2000, 400), (5000, 25)])
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.8, 0.18, 0.02]])
+def test_chance_alone_raises_no_alarm(rows, cells, shares):
+    rng = np.random.default_rng(rows)
+    for _ in range(100):
+        counts = rng.multinomial(rows, np.tile(shares, cells) / cells).reshape(cells, -1)
+        lookup, judge = scored(counts[counts.any(axis=1)][:, counts.any(axis=0)], tries=8)
+        assert not judge.inference(lookup.attempt).leak
+        assert not judge.singles_out(lookup.attempt)
+
+
+def test_a_pure_group_leaks_even_where_its_lift_cannot_reach_the_limit():
+    lookup, judge = scored(np.array([[200, 0], [1900, 1900]]))
+    assert judge.singles_out(lookup.attempt) == [0]
+
+
+def test_the_bound_is_clopper_pearsons_at_the_corrected_level():
+    expected = binomtest(30, 80).proportion_ci(1 - 0.05 / 7).low
+    assert lower_bound(30, 80, tries=7) == pytest.approx(expected)

@@ -1,0 +1,127 @@
+import numpy as np
+import pandas as pd
+import pytest
+from support.releases import unrelated_table
+
+import subdisc_sql as sd
+
+
+def audit(frame, **options):
+    """One learner and two folds keep the suite quick; the tables need neither."""
+    return sd.audit(frame, "secret", **{"method": "farni", "folds": 2, **options})
+
+
+def noisy(rng, truth, share=0.1):
+    return np.where(truth ^ (rng.random(len(truth)) < share), "yes", "no")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_unrelated_columns_are_no_leak(seed):
+    frame, rng = unrelated_table(seed, rows=300 * (1 + seed))
+    choices = rng.choice(["well", "flu", "rare"], len(frame), p=[0.7, 0.27, 0.03])
+    found = audit(frame.assign(secret=choices if seed % 2 else rng.normal(size=len(frame))))
+    assert not found.leak
+    assert not found.rules
+    assert not any(risk.leak for risk in found.classes)
+    assert "not proof of safety" in found.verdict[-1]
+
+
+def test_a_rare_class_in_one_group_leaks_though_it_is_never_the_likeliest():
+    frame, rng = unrelated_table(0, rows=3000)
+    risk = np.where(frame["clinic"] == "k7", 0.25, 0.005)
+    found = audit(frame.assign(secret=np.where(rng.random(3000) < risk, "HIV", "other")))
+    assert found.leak
+    assert not found.strongest.leak
+    assert {risk.label: risk.leak for risk in found.classes} == {"HIV": True, "other": False}
+    assert found.rules[0].text == "clinic = k7 -> secret is HIV"
+    assert found.columns[0].column == "clinic"
+
+
+def test_a_rare_class_in_a_group_of_three_columns_leaks():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({name: rng.choice(list("abcdef"), 20_000) for name in "pqrs"})
+    risk = np.where((frame[["p", "q", "r"]] == "a").all(axis=1), 0.6, 0.1)
+    found = audit(frame.assign(secret=np.where(rng.random(20_000) < risk, "ill", "well")))
+    assert found.leak
+    assert set(found.rules[0].columns) == {"p", "q", "r"}
+
+
+def test_two_columns_that_tell_only_together_leak_and_rank_first():
+    frame, rng = unrelated_table(2)
+    frame["secret"] = noisy(rng, (frame["score"] > 0) ^ frame["region"].isin(["n", "e"]))
+    found = audit(frame, suggest=True)
+    assert found.strongest.leak
+    ranked = {risk.column: risk.partner for risk in found.columns[:2]}
+    assert ranked == {"score": "region", "region": "score"}
+    assert found.suggestion.withhold in (("score",), ("region",))
+
+
+@pytest.mark.parametrize("spelling", [str, int])
+def test_a_leak_through_hundreds_of_categories_is_caught(spelling):
+    frame, rng = unrelated_table(3, rows=2000)
+    codes = rng.integers(0, 300, 2000)
+    frame["postcode"] = [spelling(10_000 + code) for code in codes]
+    found = audit(frame.assign(secret=noisy(rng, (rng.random(300) < 0.5)[codes], 0.02)))
+    assert found.strongest.leak
+    assert found.strongest.accuracy > 0.9
+    assert found.columns[0].column == "postcode"
+
+
+def test_twins_both_rank_high_and_must_both_be_withheld():
+    frame, rng = unrelated_table(4)
+    frame["twin"] = frame["score"] * 2 + rng.normal(0, 0.05, len(frame))
+    frame["secret"] = frame["score"] + rng.normal(0, 0.2, len(frame))
+    found = audit(frame, suggest=True)
+    assert {risk.column for risk in found.columns[:2]} == {"score", "twin"}
+    assert found.columns[1].importance > 0.5 > 0.05 > found.columns[2].importance
+    assert set(found.suggestion.withhold) == {"score", "twin"}
+    assert not audit(frame, ignore=found.suggestion.withhold).leak
+
+
+def test_identifiers_are_flagged_and_a_unique_number_is_still_audited():
+    frame, rng = unrelated_table(5)
+    frame["name"] = [f"person {index}" for index in range(len(frame))]
+    frame["tax"] = rng.permutation(len(frame)) * 7
+    found = audit(frame.assign(secret=frame["tax"] * 3, country="x"))
+    assert found.leak
+    assert found.columns[0].column == "tax"
+    assert {"name", "tax"} <= {each.column for each in found.identifiers}
+    assert {each.column for each in found.skipped} == {"name", "country"}
+    assert "Not audited: name" in str(found)
+
+
+def test_an_identifier_that_only_one_class_has_leaks():
+    frame, rng = unrelated_table(6)
+    frame["secret"] = rng.choice(["ill", "well"], len(frame))
+    frame["record"] = ("r" + frame.index.astype(str)).where(frame["secret"] == "ill")
+    found = audit(frame)
+    assert found.leak
+    assert found.columns[0].column == "record"
+
+
+def test_the_limits_move_the_verdict():
+    frame, rng = unrelated_table(7, rows=2000)
+    frame["secret"] = noisy(rng, frame["score"] > 0, 0.3)
+    assert audit(frame).leak
+    assert not audit(frame, max_advantage=0.3).leak
+
+
+def test_a_release_with_nothing_to_learn_from_is_no_leak():
+    frame = pd.DataFrame({"id": [f"p{index}" for index in range(40)], "secret": ["a", "b"] * 20})
+    found = audit(frame, suggest=True)
+    assert (found.leak, found.models, found.suggestion.withhold) == (False, (), ())
+
+
+def test_the_grid_has_a_model_for_each_method_class_count_and_term_count():
+    frame, _ = unrelated_table(8, rows=200)
+    frame = frame[["age", "score"]].assign(secret=frame["score"] * 2)
+    found = audit(frame, method=["fid3", "arni"], classes=[2, 3], terms=[3, 5], repeats=2)
+    assert [(model.method, model.classes, model.terms) for model in found.models] == [
+        (method, classes, terms)
+        for classes in (2, 3)
+        for method, terms in (("fid3", 3), ("fid3", 5), ("arni", None))
+    ]
+    for model in found.models:
+        assert model.baseline == pytest.approx(1 / model.classes, abs=0.01)
+        assert model.interval[0] < model.accuracy <= model.accuracy_best + 1e-9
+        assert (model.nauck is None) == (model.method == "arni")
