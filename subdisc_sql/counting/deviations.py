@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.queries.build import Sql, column, named, sql
+from subdisc_sql.queries.build import Sql, any_of, column, named, sql
 from subdisc_sql.rules.conditions import Conjunction
 from subdisc_sql.sources.population import Population
 
@@ -79,3 +79,18 @@ def deviation_sums(
         )[0]
     ]
     return np.array(found, dtype=np.float64).reshape(len(tests), len(factors))
+
+
+def moment_sums(population: Population, conjunctions: Sequence[Conjunction], powers: int) -> Floats:
+    """[conjunctions, powers]: the weighted sums of the deviations, and then of their squares."""
+    distinct = list(dict.fromkeys(conjunctions))
+    tests = [population.test(each) for each in distinct]
+    sums = deviation_sums(population, tests, distinct, [sql("1"), sql("d")][:powers])
+    place = {each: at for at, each in enumerate(distinct)}
+    return sums[[place[each] for each in conjunctions]]
+
+
+def uncovered_deviation(population: Population, conjunctions: Sequence[Conjunction]) -> float:
+    covered = any_of([population.test(each) for each in conjunctions])
+    uncovered = sql("NOT COALESCE(:covered, FALSE)", covered=covered)
+    return float(deviation_sums(population, [uncovered], conjunctions, [sql("1")])[0, 0])

@@ -15,14 +15,13 @@ from subdisc_sql.counting import kernel
 from subdisc_sql.counting.covers import Covers
 from subdisc_sql.counting.deviations import deviation_sums
 from subdisc_sql.counting.kernel import Selection
-from subdisc_sql.counting.words import Itemset
 from subdisc_sql.queries.build import Sql, case, column, folded, literal, sql
 
 # The columns of a side. Negatives have only the first two, as covering leaves them alone.
 WEIGHT = 0  # rows, weighted by covering
 DISTANCE = 1  # the same, times a numeric target's distance from its mean
 SUPPORT = 2  # rows
-FRESH = 3  # rows that no chosen rule covers
+FRESH = 3  # rows that no chosen rule covers; for a numeric target, their distances
 
 _PREFIX_STEPS = 64
 
@@ -35,7 +34,7 @@ class Sides(Protocol):
 
     @property
     def round(self) -> int:
-        """How many rules `cover` has been given."""
+        """How many chosen rules have lowered the weights of the positives they cover."""
 
     @property
     def are_row_counts(self) -> bool:
@@ -51,14 +50,11 @@ class Sides(Protocol):
     def negatives(self, itemsets: Ints) -> Floats:
         """[itemsets, 2]."""
 
-    def cover(self, itemset: Itemset) -> None:
-        """Lower the weights of the positives that a chosen rule covers."""
-
 
 class WordSides:
     """`cover_weights[i]` is the weight of a positive covered i times; the last one is 0.
 
-    For a numeric target, DISTANCE errs in the candidate's favour until `exact_shifts`.
+    For a numeric target, distances err in the candidate's favour until `exact_distances`.
     """
 
     def __init__(self, covers: Covers, class_index: int, cover_weights: Floats) -> None:
@@ -86,7 +82,7 @@ class WordSides:
         weights = self._cover_weights[: by_level.shape[1]]
         found[:, : by_level.shape[2]] = np.einsum("nlf,l->nf", by_level, weights)
         found[:, SUPPORT] = by_level[:, :, WEIGHT].sum(axis=1)
-        found[:, FRESH] = by_level[:, 0, WEIGHT]
+        found[:, FRESH] = by_level[:, 0, -1]
         return found
 
     def negatives(self, itemsets: Ints) -> Floats:
@@ -94,24 +90,24 @@ class WordSides:
         found[:, : self._against.width] = self._scaled(self._against, itemsets)[:, 0]
         return found
 
-    def cover(self, itemset: Itemset) -> None:
-        self._covers.add(itemset)
-
-    def exact_shifts(self, itemsets: Ints) -> Floats:
-        """A numeric target's DISTANCE, positives less negatives, summed row by row."""
+    def exact_distances(self, itemsets: Ints) -> tuple[Floats, Floats]:
+        """A numeric target's DISTANCE, positives less negatives, and FRESH, row by row."""
         population, conditions = self._population, self._counter.conditions
         chosen = [conditions(itemset) for itemset in self._covers.chosen]
         candidates = [conditions(itemset) for itemset in itemsets.tolist()]
-        factor = literal(1)
-        if chosen:
-            hit = "CASE WHEN :test THEN 1 ELSE 0 END"
-            times = folded(exp.Add, [sql(hit, test=population.test(each)) for each in chosen])
-            weights = [(literal(i), literal(w)) for i, w in enumerate(self._cover_weights.tolist())]
-            by_covers = case(weights[: len(chosen) + 1], literal(0), subject=times)
-            factor = sql("CASE WHEN cls = 0 THEN :weight ELSE 1 END", weight=by_covers)
+        hit = "CASE WHEN :test THEN 1 ELSE 0 END"
+        hits = [sql(hit, test=population.test(each)) for each in chosen]
+        times = folded(exp.Add, [literal(0), *hits])
+        weights = self._cover_weights[: len(chosen) + 1].tolist()
+        by_covers = [(literal(i), literal(weight)) for i, weight in enumerate(weights)]
+        factors = [
+            sql("CASE WHEN cls = 0 THEN :w ELSE 1 END", w=case(by_covers, literal(0), times)),
+            sql("CASE WHEN cls = 0 AND :times = 0 THEN 1 ELSE 0 END", times=times),
+        ]
         tests = [population.test(each) for each in candidates]
-        sums = deviation_sums(population, tests, chosen + candidates, [factor])[:, 0]
-        return sums * population.target.direction * population.weight_scale
+        sums = deviation_sums(population, tests, chosen + candidates, factors)
+        sums *= population.target.direction * population.weight_scale
+        return sums[:, 0], sums[:, 1]
 
     def farthest_first(self, itemsets: Ints) -> tuple[Floats, Floats]:
         """A numeric target's positives in steps of falling distance: the running WEIGHT and

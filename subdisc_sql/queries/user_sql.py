@@ -5,6 +5,7 @@ from sqlglot import exp
 
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import Sql
+from subdisc_sql.queries.spelling.rewriting import as_typed
 
 _WRITES = (exp.DML, exp.DDL, exp.Into, exp.Command)
 
@@ -32,4 +33,4 @@ def _parse(text: str, dialect: str, flag: str) -> Sql:
         raise InputError(f"{flag} is not valid SQL{where}: {text!r}") from error
     if len(trees) != 1 or trees[0].find(*_WRITES):
         raise InputError(f"{flag} must be one piece of SQL that only reads, not {text!r}.")
-    return trees[0]
+    return as_typed(trees[0])

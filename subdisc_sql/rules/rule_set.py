@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.conditions import Condition
 from subdisc_sql.rules.rule import Rule
 
@@ -52,6 +53,7 @@ class RuleSet:
     classes: tuple[TargetClass, ...] = ()
     mean: float | None = None
     default_mean: float | None = None
+    target_kind: Kind = Kind.TEXT
     uncovered_rows: int = 0
     t_norm: TNorm = TNorm.MINIMUM
     terms: tuple[Condition, ...] = ()

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from subdisc_sql.arrays import Floats
+import numpy as np
+
+from subdisc_sql.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,22 @@ class Tally:
         return Tally(
             self.rows - other.rows, self.weight - other.weight, self.squares - other.squares
         )
+
+    def against_rest(self, class_index: int | Ints) -> "Tally":
+        """[..., 2]: one class, or one for each rule, and all the others together."""
+
+        def split(values: Floats) -> Floats:
+            is_own = np.arange(values.shape[-1]) == np.asarray(class_index)[..., None]
+            return np.stack([(values * is_own).sum(-1), (values * ~is_own).sum(-1)], axis=-1)
+
+        return self.map(split)
+
+    def effective(self) -> Floats:
+        """The weights, scaled to add up to Kish's effective sample size over the last axis."""
+        weight, squares = self.weight.sum(-1, keepdims=True), self.squares.sum(-1, keepdims=True)
+        scale = np.divide(weight, squares, out=np.zeros_like(weight), where=self._has_rows)
+        return np.maximum(self.weight * scale, 0)
+
+    @property
+    def _has_rows(self) -> Flags:
+        return np.asarray(self.rows.sum(-1, keepdims=True) > 0.5)

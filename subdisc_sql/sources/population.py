@@ -19,7 +19,7 @@ from subdisc_sql.queries.build import (
     sql,
 )
 from subdisc_sql.queries.conditions import predicate, without_nan
-from subdisc_sql.rules.columns import Column, Skipped
+from subdisc_sql.rules.columns import Column, Kind, Skipped
 from subdisc_sql.rules.conditions import Condition
 from subdisc_sql.rules.tally import Tally
 from subdisc_sql.sources.relation import Relation
@@ -40,6 +40,7 @@ class Target:
     value: Sql | None = None
     direction: int = 1
     degrees: tuple[Sql, ...] = ()
+    kind: Kind = Kind.TEXT
 
     @property
     def is_numeric(self) -> bool:

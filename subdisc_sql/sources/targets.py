@@ -42,6 +42,10 @@ def select_population(relation: Relation, options: Options) -> Population:
 
 def labelled_rows(relation: Relation, options: Options) -> Population:
     """The rows that have a target, whatever classes they hold."""
+    if options.memberships:
+        from subdisc_sql.sources.memberships import membership_population
+
+        return membership_population(relation, options)
     if len(relation.columns) > MAX_COLUMNS:
         raise InputError(
             f"The table has {len(relation.columns):,} columns; the limit is {MAX_COLUMNS:,}."
@@ -178,7 +182,8 @@ def _read_target(
             _check_not_empty(relation, target, options, len(sizes), missing)
             values = sorted(sizes)
             tests = tuple(sql(":y = :label", y=value, label=literal(each)) for each in values)
-            return Target(target.name, tuple(map(value_text, values)), tests), has_target, missing
+            labels = tuple(map(value_text, values))
+            return Target(target.name, labels, tests, kind=target.kind), has_target, missing
         if most_classes == MAX_CLASSES:
             raise InputError(
                 f"The target {target.name!r} has more than {MAX_CLASSES} classes, which is the "
@@ -189,7 +194,8 @@ def _read_target(
     _check_not_empty(relation, target, options, present, missing)
     number = sql("CAST(:y AS DOUBLE)", y=value)
     direction = 1 if options.direction == "high" else -1
-    return Target(target.name, value=number, direction=direction), has_target, int(missing)
+    numeric = Target(target.name, value=number, direction=direction, kind=target.kind)
+    return numeric, has_target, int(missing)
 
 
 def _most_classes(target: Column, options: Options) -> int:

@@ -1,0 +1,60 @@
+"""Vote weights from a logistic regression on which rules fire."""
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.evaluation.patterns import count_patterns
+from subdisc_sql.rules.rule_set import RuleSet
+from subdisc_sql.sources.population import Population
+
+MOST_RULES = 500
+# The prior precision of a weight. It keeps a rule that was never wrong from voting without limit.
+_RIDGE = 1.0
+_INTERCEPT_RIDGE = 1e-3
+_MOST_STEPS = 50
+
+
+def fit_logistic(population: Population, rule_set: RuleSet) -> tuple[Floats, Floats]:
+    """The votes [rules, classes], each for the rule's own class, and the intercepts [classes]."""
+    patterns = count_patterns(rule_set, population)
+    rules, classes = len(rule_set.rules), population.class_count
+    fired = np.vstack([fires for _, fires in patterns.firing()])
+    weights = patterns.tally.weight * population.weight_scale
+    counts = np.eye(classes)[patterns.classes] * weights[:, None]
+    own = [rule_set.labels.index(rule.target_class or "") for rule in rule_set.rules]
+    inputs = np.hstack([fired, np.ones((len(fired), classes))])
+    voted_for = np.eye(classes)[[*own, *range(classes)]]
+    ridge = np.append(np.full(rules, _RIDGE), np.full(classes, _INTERCEPT_RIDGE))
+    weights = _maximise_likelihood(inputs, voted_for, counts, ridge)
+    # Rounded, so that every engine and row order stores the same numbers.
+    weights = np.round(weights, 6)
+    return weights[:rules, None] * voted_for[:rules], weights[rules:]
+
+
+def _maximise_likelihood(
+    inputs: Floats, voted_for: Floats, counts: Floats, ridge: Floats
+) -> Floats:
+    """Newton's method, halving any step that overshoots."""
+    sizes = counts.sum(axis=1, keepdims=True)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        scores = (inputs * weights) @ voted_for
+        log_shares = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+        return ridge @ weights**2 / 2 - (counts * log_shares).sum(), np.exp(log_shares)
+
+    weights = np.zeros(inputs.shape[1])
+    current, shares = loss(weights)
+    for _ in range(_MOST_STEPS):
+        expected = inputs * (shares @ voted_for.T)
+        gradient = (sizes * expected - inputs * (counts @ voted_for.T)).sum(
+            axis=0
+        ) + ridge * weights
+        hessian = (sizes * expected).T @ inputs * (voted_for @ voted_for.T)
+        hessian += np.diag(ridge) - (sizes * expected).T @ expected
+        step = np.linalg.solve(hessian, gradient)
+        while (trial := loss(weights - step))[0] > current and np.abs(step).max() > 1e-9:
+            step /= 2
+        weights, (current, shares) = weights - step, trial
+        if np.abs(step).max() < 1e-8:
+            break
+    return weights

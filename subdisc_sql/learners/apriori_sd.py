@@ -1,0 +1,28 @@
+"""APRIORI-SD (Kavšek, Lavrač and Jovanoski, 2003): class rules chosen by weighted covering.
+
+The paper lists every frequent rule and then sorts the list in each round. Branch and bound
+finds the same best rule of each round without listing the others.
+"""
+
+from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.search.goal import Aim
+from subdisc_sql.search.lattice import Lattice
+from subdisc_sql.search.selection import select_rules
+
+PAPER = {
+    "top": 0,
+    "min_support": 0.03,
+    "min_confidence": 0.8,
+    "specialise": False,
+    "discretize": "mdl",
+    "intervals": True,
+    "raw": True,
+    "vote": "mean",
+}
+
+
+def learn(task: Task) -> Draft:
+    return select_rules(task, Aim.COVER, Lattice, is_exact=True)
+
+
+LEARNER = Learner(learn, paper=PAPER, takes_numeric_target=True)

@@ -1,0 +1,73 @@
+"""Beam search: only the best few rules of each length are refined."""
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.counting.words import padded
+from subdisc_sql.progress import progress_log
+from subdisc_sql.search.referee import Referee
+from subdisc_sql.search.shortlist import Found, Shortlist
+
+_BATCH_SECONDS = 1.0
+
+
+class Beam:
+    """Every candidate that was counted can be a result, so `top` may exceed the width."""
+
+    was_cut = False
+
+    def __init__(self, referee: Referee) -> None:
+        self._referee = referee
+        self._space = referee.space
+        self._counted: list[tuple[Ints, Floats, Floats]] = []
+        task = referee.space.task
+        parents = np.zeros((1, 0), dtype=np.int64)
+        for length in range(1, task.options.depth + 1):
+            progress_log.info("%s: trying %d conditions", referee.title, length)
+            beam = Shortlist(task.options.beam_width, -np.inf, self._space.columns)
+            candidates = self._refinements(parents)
+            step = max(
+                int(_BATCH_SECONDS / sum(referee.sides.seconds_each)), len(self._space.items), 1
+            )
+            for start in range(0, len(candidates), step):
+                if length == 1 or not task.deadline.passed():
+                    self._count(candidates[start : start + step], beam)
+            if not (best := beam.ranked()):
+                break
+            parents = padded([each.itemset for each in best])
+
+    def best(self, top: int) -> list[Found]:
+        shortlist = Shortlist(top, self._referee.goal.floor, self._space.columns)
+        for itemsets, positives, negatives in self._counted:
+            self._referee.offer(itemsets, positives, negatives, shortlist, are_screened=False)
+        return shortlist.ranked()
+
+    def _refinements(self, parents: Ints) -> Ints:
+        count = len(self._space.items)
+        items = np.tile(np.arange(count), len(parents))
+        candidates = np.column_stack([np.repeat(parents, count, axis=0), items])
+        fit = self._space.are_compatible(candidates[:, :-1], items[:, None]).all(axis=1)
+        _, firsts = np.unique(np.sort(candidates[fit], axis=1), axis=0, return_index=True)
+        return np.asarray(candidates[fit][np.sort(firsts)])
+
+    def _count(self, candidates: Ints, beam: Shortlist) -> None:
+        goal, sides, filters = self._referee.goal, self._referee.sides, self._referee.filters
+        positives = sides.positives(candidates)
+        is_feasible = goal.is_feasible(positives)
+        candidates, positives = candidates[is_feasible], positives[is_feasible]
+        negatives = sides.negatives(candidates)
+        are_rules = goal.may_qualify(positives, negatives)
+        are_rules &= goal.is_large_enough(positives, negatives)
+        self._counted.append((candidates[are_rules], positives[are_rules], negatives[are_rules]))
+
+        fertile = np.flatnonzero(goal.may_refine(positives, negatives))
+        qualities = goal.value(positives[fertile], negatives[fertile])
+
+        def vet(chosen: Ints) -> Floats:
+            # A beam full of one rule with idle conditions added would find nothing else.
+            if filters is None or candidates.shape[1] == 1:
+                return qualities[chosen]
+            holds = filters.counts_stand_out(candidates[fertile[chosen]])
+            return np.where(holds, qualities[chosen], -np.inf)
+
+        beam.offer(candidates[fertile], qualities, vet, self._space.task.options.beam_width)

@@ -1,0 +1,224 @@
+"""Exact branch and bound over conjunctions, level by level.
+
+Counts are kept between calls. Negatives never change and covering only lowers the positives,
+so an old count is still a bound, and a later round recounts only what might win.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.counting.sides import SUPPORT, WEIGHT
+from subdisc_sql.progress import progress_log
+from subdisc_sql.search.nodes import Families, Indices, Nodes, SubsetFinder, tighten
+from subdisc_sql.search.referee import Referee
+from subdisc_sql.search.shortlist import Found, Shortlist
+
+# The most candidates of one length that are kept: about 200 MB.
+MOST_NODES = 2_000_000
+_FIRST_BATCH_SECONDS = 0.03
+_LONGEST_BATCH_SECONDS = 1.0
+_LARGEST_BATCH = 250_000
+_PROBE = 64
+_SLOW_SECONDS = 60
+
+
+class Lattice:
+    """Where the referee takes all rules at once, only what that one call needs is kept."""
+
+    def __init__(self, referee: Referee) -> None:
+        self._referee = referee
+        self._sides = referee.sides
+        self._space = referee.space
+        self._deadline = referee.space.task.deadline
+        self._depth = referee.space.task.options.depth
+        self._once = referee.takes_all_at_once
+        self.was_cut = False
+        self._ids, self._levels = self._first_levels()
+
+    def best(self, top: int) -> list[Found]:
+        """The best rules under the current weights."""
+        root = self._levels[0]
+        if root.counted_in[0] != self._sides.round:
+            self._count_positives(root, np.arange(1))
+        self._referee.reweigh(root.positives[0, WEIGHT])
+        self._shortlist = Shortlist(top, self._referee.goal.floor, self._space.columns)
+        self._sweep(self._levels[1])
+        for length in range(2, self._depth + 1):
+            parents = self._levels[length - 1]
+            if not self._shortlist.admits(parents.reach, length).any() or self._deadline.passed():
+                break
+            if length == len(self._levels):
+                self._levels.append(Nodes.empty(length))
+            finder = SubsetFinder(parents)
+            finder.link(self._levels[length].items, self._levels[length].subsets)
+            self._sweep(self._levels[length])
+            self._grow(parents, finder)
+        return self._shortlist.ranked()
+
+    def _first_levels(self) -> tuple[Ints, list[Nodes]]:
+        """Good items come first, so that good parents have the most children."""
+        nothing = np.zeros((1, 0), dtype=np.int32)
+        root = Nodes.fresh(nothing, nothing)
+        self._ids = np.arange(len(self._space.items))
+        singles = Nodes.fresh(
+            self._ids[:, None].astype(np.int32), np.zeros((len(self._ids), 1), dtype=np.int32)
+        )
+        for nodes in (root, singles):
+            self._count_positives(nodes, np.arange(len(nodes)))
+            self._count_negatives(nodes, np.arange(len(nodes)))
+        root.reach[:] = np.inf
+        qualities = self._referee.goal.value(singles.positives, singles.negatives)
+        order = np.argsort(-qualities, kind="stable")
+        singles = singles.subset(order)
+        singles.items[:, 0] = np.arange(len(order))
+        return order, [root, singles]
+
+    def _sweep(self, nodes: Nodes) -> None:
+        """Settle the candidates that earlier calls made, the most promising first."""
+        nodes.reach[:] = -np.inf
+        waiting = self._promising(nodes, self._wanted(nodes, self._living(nodes)))
+        batches = self._batch_sizes()
+        if nodes.length > 1 and len(waiting) > next(self._batch_sizes()):
+            ceilings = self._referee.goal.ceiling(
+                nodes.positives[waiting], nodes.negatives[waiting]
+            )
+            probe = np.sort(np.argpartition(-ceilings, _PROBE)[:_PROBE])
+            self._settle(nodes, waiting[probe])
+            waiting = self._wanted(nodes, np.delete(waiting, probe))
+        while len(waiting) and (nodes.length == 1 or not self._deadline.passed()):
+            size = next(batches)
+            self._settle(nodes, waiting[:size])
+            waiting = waiting[size:]
+
+    def _grow(self, parents: Nodes, finder: SubsetFinder) -> None:
+        """Make and settle the children of the parents that can still matter, best first."""
+        length, shortlist = parents.length + 1, self._shortlist
+        is_open = shortlist.admits(parents.reach, length)
+        families = Families(parents, is_open if self._once else parents.may_refine)
+        waiting = np.flatnonzero(is_open & ~parents.is_expanded)
+        qualities = self._referee.goal.value(parents.positives[waiting], parents.negatives[waiting])
+        waiting = waiting[np.argsort(-qualities, kind="stable")]
+        kept, batches = [self._levels[length]], self._batch_sizes()
+        while len(waiting := waiting[shortlist.admits(parents.reach[waiting], length)]):
+            counts = families.child_counts(waiting).cumsum()
+            if not counts[-1] or self._deadline.passed():
+                break
+            if sum(map(len, kept)) > MOST_NODES:
+                self.was_cut = True
+                break
+            self._report(length, int(counts[-1]), is_early=len(kept) == 3)
+            taken = np.searchsorted(counts, next(batches)) + 1
+            chosen, waiting = waiting[:taken], waiting[taken:]
+            parents.is_expanded[chosen] = True
+            kept.append(self._children(parents, families, finder, chosen))
+        self._levels[length] = Nodes.joined(kept) if len(kept) > 1 else kept[0]
+
+    def _children(
+        self, parents: Nodes, families: Families, finder: SubsetFinder, chosen: Ints
+    ) -> Nodes:
+        items, subsets = families.children(chosen)
+        finder.link(items, subsets)
+        is_viable = self._space.are_compatible(self._ids[items[:, -2]], self._ids[items[:, -1]])
+        is_viable &= np.append(parents.may_refine, not self._once)[subsets].all(axis=1)
+        nodes = Nodes.fresh(items[is_viable], subsets[is_viable])
+        self._settle(nodes, self._promising(nodes, np.arange(len(nodes))))
+        if self._once:
+            return nodes.subset(self._shortlist.admits(nodes.reach, nodes.length + 1))
+        return nodes.subset(self._living(nodes))
+
+    def _promising(self, nodes: Nodes, chosen: Ints) -> Ints:
+        """Those whose every subset can still matter, with the bounds that the subsets give."""
+        is_open = self._shortlist.admits(self._levels[nodes.length - 1].reach, nodes.length)
+        # An UNKNOWN subset reads the extra last entry.
+        chosen = chosen[np.append(is_open, False)[nodes.subsets[chosen]].all(axis=1)]
+        tighten(self._levels, nodes, chosen, self._sides.round)
+        return self._wanted(nodes, chosen)
+
+    def _settle(self, nodes: Nodes, chosen: Ints) -> None:
+        """Count what is unknown, the cheaper side first, until each is ruled out or offered."""
+        steps = [self._count_positives, self._count_negatives]
+        positives_cost, negatives_cost = self._sides.seconds_each
+        for step in steps if positives_cost <= negatives_cost else reversed(steps):
+            chosen = self._wanted(nodes, chosen)
+            step(nodes, chosen)
+        chosen = self._wanted(nodes, chosen)
+        goal, positives, negatives = (
+            self._referee.goal,
+            nodes.positives[chosen],
+            nodes.negatives[chosen],
+        )
+        nodes.may_be_rule[chosen] &= goal.is_large_enough(positives, negatives)
+        self._offer(nodes, chosen[nodes.may_be_rule[chosen]])
+        if nodes.length < self._depth:
+            nodes.may_refine[chosen] &= goal.may_refine(positives, negatives)
+            chosen = chosen[nodes.may_refine[chosen]]
+            nodes.reach[chosen] = self._referee.reach(
+                self._ids[nodes.items[chosen]], nodes.positives[chosen], self._shortlist
+            )
+
+    def _wanted(self, nodes: Nodes, chosen: Ints) -> Ints:
+        """Those that could make the shortlist, or lead to one that does."""
+        goal, admits = self._referee.goal, self._shortlist.admits
+        positives = nodes.positives.take(chosen, axis=0)
+        negatives = nodes.negatives.take(chosen, axis=0)
+        is_feasible = goal.is_feasible(positives)
+        nodes.may_refine[chosen[~is_feasible]] = False
+        nodes.may_be_rule[chosen[~(is_feasible & goal.may_qualify(positives, negatives))]] = False
+        is_wanted = nodes.may_be_rule[chosen]
+        is_wanted &= admits(goal.ceiling(positives, negatives), nodes.length)
+        if nodes.length < self._depth:
+            is_wanted |= nodes.may_refine[chosen] & admits(goal.bound(positives), nodes.length + 1)
+        return chosen[is_wanted]
+
+    def _living(self, nodes: Nodes) -> Ints:
+        return np.flatnonzero(nodes.may_be_rule | (nodes.may_refine & (nodes.length < self._depth)))
+
+    def _offer(self, nodes: Nodes, chosen: Ints) -> None:
+        qualities = self._referee.goal.value(nodes.positives[chosen], nodes.negatives[chosen])
+        is_admitted = self._shortlist.admits(qualities, nodes.length)
+        chosen = chosen[is_admitted]
+        below, subsets = self._levels[nodes.length - 1], nodes.subsets[chosen]
+        holds = self._referee.screen(
+            self._ids[nodes.items[chosen]], _row_counts(nodes, chosen), _row_counts(below, subsets)
+        )
+        nodes.may_be_rule[chosen[~holds]] = False
+        chosen = chosen[holds]
+        self._referee.offer(
+            self._ids[nodes.items[chosen]],
+            nodes.positives[chosen],
+            nodes.negatives[chosen],
+            self._shortlist,
+        )
+
+    def _count_positives(self, nodes: Nodes, chosen: Ints) -> None:
+        if len(stale := chosen[nodes.counted_in[chosen] != self._sides.round]):
+            nodes.positives[stale] = self._sides.positives(self._ids[nodes.items[stale]])
+            nodes.counted_in[stale] = self._sides.round
+
+    def _count_negatives(self, nodes: Nodes, chosen: Ints) -> None:
+        if len(unknown := chosen[~nodes.has_negatives[chosen]]):
+            nodes.negatives[unknown] = self._sides.negatives(self._ids[nodes.items[unknown]])
+            nodes.has_negatives[unknown] = True
+
+    def _batch_sizes(self) -> Iterator[int]:
+        """Small at first, to raise the threshold early; never so large as to miss a deadline."""
+        seconds, each = _FIRST_BATCH_SECONDS, min(self._sides.seconds_each)
+        while True:
+            yield int(np.clip(seconds / each, 4 * _PROBE, _LARGEST_BATCH))
+            seconds = min(4 * seconds, _LONGEST_BATCH_SECONDS)
+
+    def _report(self, length: int, candidates: int, *, is_early: bool) -> None:
+        progress_log.info(
+            "%s: %s candidates of %d conditions to go",
+            self._referee.title,
+            f"{candidates:,}",
+            length,
+        )
+        if is_early and candidates * min(self._sides.seconds_each) > _SLOW_SECONDS:
+            self._space.warn_of_size(length, candidates)
+
+
+def _row_counts(nodes: Nodes, chosen: Ints | Indices) -> Floats:
+    return np.stack([nodes.positives[chosen, SUPPORT], nodes.negatives[chosen, WEIGHT]], axis=-1)
