@@ -89,18 +89,20 @@ def _print_for_reading(checked: "Check", output_format: Format) -> None:
     print_text(" ".join(["Was: the figure when mined.", *legend]), output_format, "dim")
 
 
+def _weighting(checked: "Check") -> str:
+    """The prefix of the class figures that the verdicts rest on."""
+    return "weighted_" if checked.run.options["weight"] else ""
+
+
 def _figures(checked: "Check") -> list[Field]:
-    rows, weighted = (
-        Field("size", "Rows", whole),
-        "weighted_" if checked.run.options["weight"] else "",
-    )
+    rows = Field("size", "Rows", whole)
     if checked.run.rule_set.is_numeric:
-        return [rows, Field("mined_mean", "Was", number), Field(f"{weighted}mean", "Mean", number)]
+        return [rows, Field("mined_mean", "Was", number), Field("mean", "Mean", number)]
     return [
         rows,
         Field("mined_confidence", "Was", percent),
-        Field(f"{weighted}confidence", "Rate", percent),
-        Field(f"{weighted}lift", "Lift", times),
+        Field(f"{_weighting(checked)}confidence", "Rate", percent),
+        Field(f"{_weighting(checked)}lift", "Lift", times),
     ]
 
 
@@ -124,8 +126,8 @@ def _headline(checked: "Check") -> str:
 
 def _base(rules: list[Record], checked: "Check") -> str:
     """The figure over all rows, now and when mined."""
-    rule_set, weighted = checked.run.rule_set, "weighted_" if checked.run.options["weight"] else ""
-    key = f"{weighted}base_{'mean' if rule_set.is_numeric else 'rate'}"
+    rule_set = checked.run.rule_set
+    key = "base_mean" if rule_set.is_numeric else f"{_weighting(checked)}base_rate"
     now = next((rule[key] for rule in rules if rule[key] is not None), None)
     if now is None:
         return ""

@@ -1,14 +1,20 @@
 """Whether a stored run's rules still hold on new data."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.evaluation.groups import groups_of
 from subdisc_sql.evaluation.measures import Figures, measure
-from subdisc_sql.evaluation.new_rows import NewCategories, missing_columns, new_categories, new_rows
-from subdisc_sql.evaluation.patterns import columns_used, count_patterns
+from subdisc_sql.evaluation.new_rows import (
+    NewCategories,
+    missing_columns,
+    new_categories,
+    new_rows,
+    with_countable_rules,
+)
+from subdisc_sql.evaluation.patterns import count_patterns
 from subdisc_sql.evaluation.rechecked import Rechecked, Record, recheck
 from subdisc_sql.evaluation.scores import with_classes_of
 from subdisc_sql.result import Result
@@ -182,13 +188,13 @@ def check(
         population = with_classes_of(rule_set, found)
         relation, labels = population.relation, population.target.labels
         missing = missing_columns(rule_set, population)
-        counted = tuple(rule for rule in rule_set.rules if not {*missing} & {*columns_used([rule])})
-        if missing and not counted:
+        counted = with_countable_rules(rule_set, relation)
+        if missing and not counted.rules:
             raise InputError(
                 f"{relation.description} lacks {_listed(missing)}, so no rule can be checked."
             )
         group_labels, group = ([], None) if by is None else groups_of(population, by)
-        patterns = count_patterns(replace(rule_set, rules=counted), population, group)
+        patterns = count_patterns(counted, population, group)
         target_class = checked.options["target_class"]
         figures = {} if missing else measure(rule_set, population, target_class).figures
         return Check(

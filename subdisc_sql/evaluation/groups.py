@@ -20,7 +20,8 @@ def groups_of(population: Population, name: str) -> tuple[list[str | None], Sql]
     key = without_nan(column(name), by.kind)
     if by.kind.is_temporal:
         month = "CAST(EXTRACT(YEAR FROM :x) * 12 + EXTRACT(MONTH FROM :x) - 1 AS INTEGER)"
-        key = sql(month, x=key)
+        # DuckDB 2.0.1 can give a wrong year for a timestamp in nanoseconds, but not for its date.
+        key = sql(month, x=sql("CAST(:x AS DATE)", x=key))
     query = sql(
         "SELECT DISTINCT grp FROM :rows LIMIT :limit",
         rows=population.rows(extra={"grp": key}),

@@ -99,7 +99,7 @@ def _unusualness(rule_set: RuleSet, patterns: Patterns) -> Figures:
 
 def _errors(rule_set: RuleSet, patterns: Patterns) -> Figures:
     """A numeric target's errors, beside those of always predicting the training mean."""
-    weight, (shifts, squares, _) = patterns.tally.weight, patterns.moments.T
+    weight, (shifts, squares) = patterns.tally.weight, patterns.moments.T
     predicted = predictions(rule_set, patterns)[:, 0] - (rule_set.mean or 0)
     error = max(0.0, (squares - 2 * predicted * shifts + predicted**2 * weight).sum())
     baseline_error = squares.sum()

@@ -8,7 +8,7 @@ from typing import Any
 from subdisc_sql.errors import InputError
 from subdisc_sql.evaluation.patterns import columns_used
 from subdisc_sql.options import Options
-from subdisc_sql.prediction.inputs import expected_kinds, reading_options, stand_ins
+from subdisc_sql.prediction.inputs import expected_kinds, reading_options, rows_to_score
 from subdisc_sql.queries.build import aliased, column, literal, named, sql
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.rule_set import RuleSet
@@ -57,14 +57,19 @@ def new_rows(run: Run, source: Any, given: SourceOptions) -> Iterator[Population
 
 def _comparable(relation: Relation, rule_set: RuleSet) -> Relation:
     """Refuse a column whose type has changed. An empty one gets the type that rules expect."""
-    kinds = expected_kinds(rule_set)
-    typed = stand_ins({name: kinds[name] for name in kinds if relation.has_column(name)}, relation)
+    typed = rows_to_score(with_countable_rules(rule_set, relation), relation).stand_ins
     if not typed:
         return relation
     names = [each.name for each in relation.columns]
     fields = [named(typed.get(name) or column(name), name) for name in names]
     source = aliased(sql("SELECT :fields FROM :source", fields=fields, source=relation.source))
     return replace(relation, source=source, columns=relation.engine.columns(source), row_id=None)
+
+
+def with_countable_rules(rule_set: RuleSet, relation: Relation) -> RuleSet:
+    """Without the rules that use a column which the relation lacks."""
+    rules = (rule for rule in rule_set.rules if all(map(relation.has_column, columns_used([rule]))))
+    return replace(rule_set, rules=tuple(rules))
 
 
 def missing_columns(rule_set: RuleSet, population: Population) -> list[str]:

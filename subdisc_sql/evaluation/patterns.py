@@ -16,7 +16,7 @@ from subdisc_sql.sources.population import Population
 
 # So many bits survive the trip through a double.
 _RULES_PER_WORD = 50
-_MOMENTS = 3
+_MOMENTS = 2
 _CELLS_AT_ONCE = 4_000_000
 
 
@@ -24,8 +24,8 @@ _CELLS_AT_ONCE = 4_000_000
 class Cover:
     """Sums over sets of rows. `tally` is [sets, classes].
 
-    For a numeric target, `moments` is [sets, 3]: the weighted sums of the target's distance
-    from the rule set's mean and of its square, then the distance's sum without weights.
+    For a numeric target, `moments` is [sets, 2]: the weighted sums of the target's distance
+    from the rule set's mean, and of its square.
     """
 
     tally: Tally
@@ -120,7 +120,7 @@ def count_patterns(rule_set: RuleSet, population: Population, group: Sql | None 
     moments = [literal(0) for _ in range(_MOMENTS)]
     if rule_set.is_numeric:
         distance = sql("y - :mean", mean=float(rule_set.mean or 0))
-        moments = [sql(f"sum({term})", d=distance) for term in ("w * :d", "w * :d * :d", "n * :d")]
+        moments = [sql(f"sum({term})", d=distance) for term in ("w * :d", "w * :d * :d")]
     sums = [named(each, f"sum{at}") for at, each in enumerate([*population.sums(), *moments])]
     query = sql(
         "SELECT :keys, :sums FROM :rows GROUP BY :keys",

@@ -91,8 +91,9 @@ def holm(p_values: Floats) -> Floats:
 
 def mined_rate(rule: Rule) -> float:
     """The rule's confidence or mean when it was mined, weighted if the run was."""
-    key = "mean" if rule.target_class is None else "confidence"
-    return float(rule.extras.get(f"weighted_{key}", getattr(rule, key)) or 0)
+    if rule.target_class is None:
+        return rule.mean or 0.0
+    return float(rule.extras.get("weighted_confidence", rule.confidence) or 0)
 
 
 def _judged(
@@ -118,33 +119,22 @@ def _expected_rate(rule: Rule, rule_set: RuleSet, base: float) -> float:
     return favourable / (favourable + against) if favourable else base
 
 
-def _effective(weight: Floats, squares: Floats) -> float:
-    """Kish's effective number of rows."""
-    return float(weight.sum() ** 2 / squares.sum()) if squares.sum() > 0 else 0.0
-
-
 def _rate_test(covered: Cover, rule: int, everything: Cover, index: int) -> Retest:
-    inside, whole = covered.tally[rule], everything.tally[0]
+    inside = covered.tally[rule].against_rest(index)
+    whole = everything.tally[0].against_rest(index)
     outside = whole - inside
-    size = round(inside.rows.sum())
-    base = float(whole.weight[index] / whole.weight.sum())
-    test = Retest(Verdict.TOO_FEW_ROWS, size, round(inside.rows[index]), base=base)
+    size, base = round(inside.rows.sum()), float(whole.weight[0] / whole.weight.sum())
+    test = Retest(Verdict.TOO_FEW_ROWS, size, round(inside.rows[0]), base=base)
     if size:
-        rate = float(inside.weight[index] / inside.weight.sum())
-        within = _effective(inside.weight, inside.squares)
-        low, high = wilson_interval(rate * within, within)
+        hits, misses = inside.effective()
+        low, high = wilson_interval(hits, hits + misses)
+        rate = float(inside.weight[0] / inside.weight.sum())
         test = replace(test, rate=rate, interval=(float(low), float(high)))
-    if not whole.rows[index]:
-        return replace(test, verdict=Verdict.CLASS_ABSENT)
-    if whole.rows[index] == whole.rows.sum():
-        return replace(test, verdict=Verdict.ONE_CLASS)
+    if not whole.rows.all():
+        return replace(test, verdict=Verdict.ONE_CLASS if whole.rows[0] else Verdict.CLASS_ABSENT)
     if not size or not outside.rows.any():
         return test
-    beyond = _effective(outside.weight, outside.squares)
-    hits = round(rate * within)
-    other_hits = round(beyond * outside.weight[index] / outside.weight.sum())
-    p_value = fisher_greater(hits, round(within), hits + other_hits, round(within) + round(beyond))
-    return replace(test, p_value=float(p_value))
+    return replace(test, p_value=float(fisher_greater(*inside.effective(), *outside.effective())))
 
 
 def _mean_test(
@@ -160,14 +150,14 @@ def _mean_test(
     base = centre + float(everything.moments[0, 0] / whole.weight.sum())
     if not size:
         return Retest(Verdict.TOO_FEW_ROWS, size, base=base)
-    within = _effective(inside.weight, inside.squares)
+    within = float(inside.effective().sum())
     shift, variance = _shift_and_variance(covered.moments[rule], inside.weight, within)
     test = Retest(Verdict.TOO_FEW_ROWS, size, rate=centre + shift, base=base)
     if within < _FEWEST_ROWS:
         return test
     margin = float(stdtrit(within - 1, 0.975)) * math.sqrt(variance / within)
     test = replace(test, interval=(centre + shift - margin, centre + shift + margin))
-    beyond = _effective(outside.weight, outside.squares) if outside.rows.any() else 0.0
+    beyond = float(outside.effective().sum())
     if beyond < _FEWEST_ROWS:
         return test
     other_moments = everything.moments[0] - covered.moments[rule]
@@ -181,5 +171,5 @@ def _mean_test(
 
 
 def _shift_and_variance(moments: Floats, weight: Floats, rows: float) -> tuple[float, float]:
-    shift, square, _ = moments / weight.sum()
+    shift, square = moments / weight.sum()
     return float(shift), max(0.0, float(square - shift**2)) * rows / max(rows - 1, 1)

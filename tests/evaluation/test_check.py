@@ -110,8 +110,7 @@ def test_a_numeric_run_keeps_its_slice_counts_and_weights():
     rule = checked(survey(1), run)["rules"][0]
     rows = survey(1).query("age < 60 and plan == 'basic'")
     assert (rule["size"], rule["holds"]) == (rows.n.sum(), True)
-    assert rule["mean"] == pytest.approx(np.average(rows.spend, weights=rows.n))
-    assert rule["weighted_mean"] == pytest.approx(np.average(rows.spend, weights=rows.n * rows.w))
+    assert rule["mean"] == pytest.approx(np.average(rows.spend, weights=rows.n * rows.w))
 
 
 def test_large_weights_do_not_inflate_significance():

@@ -13,11 +13,11 @@ from subdisc_sql.sources.splits import holdout
 from subdisc_sql.sources.targets import select_population
 
 
-def held_out(frame, share):
+def held_out(frame, share, **options):
     """The rows that `holdout=share` sets aside."""
     with open_source(frame.assign(id=range(len(frame))), {}) as relation:
-        options = Options(target=frame.columns[-1], ignore=("id",))
-        _, unseen = holdout(select_population(relation, options), share, 0)
+        resolved = Options(target=frame.columns[-1], ignore=("id",), **options)
+        _, unseen = holdout(select_population(relation, resolved), share, 0)
         query = sql("SELECT :id FROM :rows", id=unseen.field("id"), rows=unseen.rows(["id"]))
         return frame.iloc[[row for (row,) in unseen.engine.rows(query)]]
 
@@ -45,7 +45,9 @@ def test_rules_come_from_one_part_and_holdout_figures_from_the_other():
             "holdout_lift": hits.mean() / is_class.mean(),
             "holdout_p_value": stats.hypergeom.sf(hits.sum() - 1, 450, is_class.sum(), len(hits)),
         }
-        assert {key: rule.extras[key] for key in expected} == pytest.approx(expected, abs=0)
+        assert {key: rule.extras[key] for key in expected} == pytest.approx(
+            expected, rel=1e-9, abs=0
+        )
         assert rule.extras["holdout_interval"] == pytest.approx(list(wilson), rel=1e-3)
 
 
@@ -66,7 +68,7 @@ def test_a_stored_predicate_still_returns_its_size(tmp_path):
 def test_a_numeric_rule_reports_its_held_out_mean(direction):
     frame = spend()
     rule = sd.mine(frame, holdout=0.3, direction=direction).rules[0]
-    values = matching(held_out(frame, 0.3), rule.predicate).spend
+    values = matching(held_out(frame, 0.3, direction=direction), rule.predicate).spend
     assert rule.mean == pytest.approx(matching(frame, rule.predicate).spend.mean())
     assert rule.extras["holdout_mean"] == pytest.approx(values.mean())
     interval = stats.ttest_1samp(values, 0).confidence_interval()
