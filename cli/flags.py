@@ -87,7 +87,7 @@ ThresholdClass = Annotated[
     option(
         "--target-class",
         "VALUE",
-        "The class that --threshold is for. Default: the mined class, or else the rarest.",
+        "The class that --threshold is for. Default: the mined class, or the rarer of two.",
         SCORING_PANEL,
     ),
 ]

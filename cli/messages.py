@@ -1,6 +1,7 @@
 """All that goes to stderr: notes, progress and the SQL trace."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
@@ -22,7 +23,8 @@ def note(text: str, style: str | None = None) -> None:
     """One line on stderr. `style` is a colour, used on a terminal only."""
     status_line.clear()
     sys.stdout.flush()
-    typer.secho(printable(without_passwords(text)), err=True, fg=style)
+    colour = None if os.environ.get("NO_COLOR") else style
+    typer.secho(printable(without_passwords(text)), err=True, fg=colour)
 
 
 def note_skipped(skipped: Iterable[Mapping[str, str]]) -> None:

@@ -5,16 +5,16 @@ import json
 import os
 import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import typer
 
 from .messages import status_line
 from .text import markdown_text, printable, spreadsheet_text
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 Record = Mapping[str, Any]
 _UNLIMITED_WIDTH = 100_000
@@ -42,23 +42,35 @@ class Field:
         return "" if value is None else (self.figure or str)(value)
 
 
-def console() -> "Console":
-    """Stdout. Into a pipe or file no line is wrapped, unless COLUMNS asks for it."""
-    from rich.console import Console
-
-    status_line.clear()
+def page_width() -> int:
+    """Into a pipe or a file no line is wrapped, unless COLUMNS asks for it."""
     wraps = sys.stdout.isatty() or "COLUMNS" in os.environ
-    width = shutil.get_terminal_size().columns if wraps else _UNLIMITED_WIDTH
-    return Console(width=width, markup=False, emoji=False, highlight=False)
+    return shutil.get_terminal_size().columns if wraps else _UNLIMITED_WIDTH
 
 
 def print_text(text: str, output_format: Format, style: str | None = None) -> None:
     """A paragraph or heading, followed by a blank line. JSON and CSV have no place for it."""
+    print_sentences([text], output_format, style)
+
+
+def print_sentences(
+    sentences: Sequence[str], output_format: Format, style: str | None = None
+) -> None:
+    """A paragraph in which, in a terminal, each sentence starts a line."""
     if output_format is Format.MARKDOWN:
-        shown = markdown_text(text)
+        shown = markdown_text(" ".join(sentences))
         print_verbatim(f"**{shown}**\n" if style == "bold" else f"{shown}\n")
     elif output_format is Format.TABLE:
-        console().print(printable(text), style=style, end="\n\n")
+        for sentence in sentences:
+            for line in textwrap.wrap(printable(sentence), page_width(), break_on_hyphens=False):
+                print_styled(line, style)
+        print()
+
+
+def print_styled(line: str, style: str | None) -> None:
+    """One line of printable text. The style, `bold` or `dim`, shows on a terminal only."""
+    status_line.clear()
+    typer.secho(line, bold=style == "bold" or None, dim=style == "dim" or None)
 
 
 def print_verbatim(text: str) -> None:
@@ -109,6 +121,7 @@ def _print_markdown(fields: Sequence[Field], records: Sequence[Record]) -> None:
 
 def _print_aligned(fields: Sequence[Field], records: Sequence[Record]) -> None:
     from rich import box
+    from rich.console import Console
     from rich.table import Table
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
@@ -118,5 +131,6 @@ def _print_aligned(fields: Sequence[Field], records: Sequence[Record]) -> None:
         )
     for record in records:
         table.add_row(*(printable(field.text(record)) for field in fields))
-    console().print(table)
+    status_line.clear()
+    Console(width=page_width(), markup=False, emoji=False, highlight=False).print(table)
     print()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from rich.cells import cell_len
-from rich.text import Text
 
 from .rule_lines import Line, Section, figure_headings
 from .text import printable
@@ -30,13 +29,14 @@ class RuleLayout:
         longest = max(cell_len(_wrapped(line, width)[-1]) for line in lines if line.figures)
         self._text_width = max(len(_RULE), min(longest, room))
 
-    def render(self, section: Section) -> Iterator[Text]:
-        yield Text(printable(section.heading), "bold cyan")
+    def render(self, section: Section) -> Iterator[tuple[str, str | None]]:
+        """Each row of the section, with its style."""
+        yield printable(section.heading), "bold"
         headings = {heading: heading for heading in self._figure_widths}
-        yield Text(self._row("#", _RULE, headings), "bold")
+        yield self._row("#", _RULE, headings), "bold"
         for line in section.lines:
             for row in self._rows(line):
-                yield Text(row, "dim" if line.rank is None else "")
+                yield row, "dim" if line.rank is None else None
 
     def _rows(self, line: Line) -> Iterator[str]:
         texts = _wrapped(line, self._text_width if line.figures else self._full_width)

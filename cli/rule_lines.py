@@ -12,7 +12,7 @@ from .figures import counted, number, p_value, percent, times, whole
 from .findings import outcome, rules_by_class
 
 # The prefixes of `Rule.extras` that hold a second set of figures, and what to call each.
-_OTHER_COUNTS = {"weighted_": "weighted", "fuzzy_": "by degree", "holdout_": "held out"}
+_OTHER_COUNTS = {"fuzzy_": "by degree", "holdout_": "held out"}
 _LIST_FIGURES = ("Rows", "Rate", "Lift")
 
 
@@ -76,7 +76,17 @@ def _parts(rule: Rule) -> list[str]:
 
 
 def _rule_line(rule: Rule, rule_set: RuleSet) -> Line:
-    return Line(_parts(rule), _figures(vars(rule), rule_set), str(rule.rank))
+    return Line(_parts(rule), _main_figures(rule, rule_set), str(rule.rank))
+
+
+def _main_figures(rule: Rule, rule_set: RuleSet) -> dict[str, str]:
+    """Survey-weighted rates replace the plain ones, as the base rate is weighted too."""
+    return _figures(vars(rule) | _extras(rule, "weighted_") | {"size": rule.size}, rule_set)
+
+
+def _extras(rule: Rule, prefix: str) -> dict[str, Any]:
+    extras = rule.extras.items()
+    return {key.removeprefix(prefix): value for key, value in extras if key.startswith(prefix)}
 
 
 def _figures(values: Mapping[str, Any], rule_set: RuleSet) -> dict[str, str]:
@@ -101,8 +111,8 @@ def _rate_interval(bounds: Sequence[float]) -> str:
     return f"{percent(bounds[0]).removesuffix('%')}-{percent(bounds[1])}"
 
 
-def _mean_interval(bounds: Sequence[float | None]) -> str:
-    return " to ".join("?" if bound is None else number(bound) for bound in bounds)
+def _mean_interval(bounds: Sequence[float]) -> str:
+    return " to ".join(map(number, bounds))
 
 
 def _signed(difference: float) -> str:
@@ -111,14 +121,14 @@ def _signed(difference: float) -> str:
 
 def _remarks(rule: Rule, rule_set: RuleSet, details: bool) -> Iterator[Line]:
     for prefix, title in _OTHER_COUNTS.items():
-        values = {
-            key.removeprefix(prefix): value
-            for key, value in rule.extras.items()
-            if key.startswith(prefix)
-        }
+        values = _extras(rule, prefix)
         if figures := _figures(values, rule_set):
-            verdict = {True: ": holds", False: ": not confirmed", None: ""}[values.get("holds")]
+            verdict = f": {values['verdict']}" if "verdict" in values else ""
             yield Line([title + verdict], figures)
+    if details and "weighted_size" in rule.extras:
+        yield Line([f"the weights add up to {number(rule.extras['weighted_size'])}"])
+        if not rule_set.is_numeric:
+            yield Line(["unweighted"], _figures({"confidence": rule.confidence}, rule_set))
     if details and len(rule.contributions) > 1:
         rate = "mean" if rule_set.is_numeric else "confidence"
         for each in rule.contributions:
@@ -137,7 +147,7 @@ def _decision_list(rule_set: RuleSet, details: bool) -> Iterator[Line]:
         figures = {
             "Decides": whole(rule.new_rows or 0),
             "Chance": percent(vote / (sum(rule.votes) or 1)),
-            **_for_list(_figures(vars(rule), rule_set)),
+            **_for_list(_main_figures(rule, rule_set)),
         }
         parts = [f"{keyword} {first}", *others, f"THEN {rule.target_class}"]
         yield Line(parts, figures, str(rule.rank))

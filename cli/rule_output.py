@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING
 from .findings import headline, legend, what_to_try
 from .flags import DEFAULT_STORE
 from .messages import note, note_skipped
-from .output import Field, Format, console, print_csv, print_json, print_table, print_text
+from .output import (
+    Field,
+    Format,
+    page_width,
+    print_csv,
+    print_json,
+    print_sentences,
+    print_styled,
+    print_table,
+    print_text,
+)
+from .rule_layout import RuleLayout
 from .rule_lines import Section, figure_headings, rule_sections
 
 if TYPE_CHECKING:
@@ -21,7 +32,7 @@ def print_rules(result: "Result", output_format: Format, details: bool) -> None:
     else:
         _print_for_reading(result, output_format, details)
     if not result.rules and output_format in (Format.JSON, Format.CSV):
-        note(f"{headline(result.run)} {what_to_try(result.run)}")
+        note(" ".join([*headline(result.run), what_to_try(result.run)]))
 
 
 def note_remarks(result: "Result") -> None:
@@ -50,7 +61,7 @@ def _print_records(result: "Result") -> None:
 
 def _print_for_reading(result: "Result", output_format: Format, details: bool) -> None:
     run = result.run
-    print_text(headline(run), output_format, "bold")
+    print_sentences(headline(run), output_format, "bold")
     if not result.rules:
         print_text(what_to_try(run), output_format)
         return
@@ -59,7 +70,7 @@ def _print_for_reading(result: "Result", output_format: Format, details: bool) -
         _print_markdown(sections)
     else:
         _print_laid_out(sections)
-    print_text(legend(run.rule_set), output_format, "dim")
+    print_sentences(legend(run.rule_set), output_format, "dim")
 
 
 def _print_markdown(sections: list[Section]) -> None:
@@ -75,12 +86,8 @@ def _print_markdown(sections: list[Section]) -> None:
 
 
 def _print_laid_out(sections: list[Section]) -> None:
-    from rich.text import Text
-
-    from .rule_layout import RuleLayout
-
-    stdout = console()
-    layout = RuleLayout(sections, stdout.width)
+    layout = RuleLayout(sections, page_width())
     for section in sections:
-        stdout.print(Text("\n").join(layout.render(section)), soft_wrap=True)
-        stdout.line()
+        for row, style in layout.render(section):
+            print_styled(row, style)
+        print()

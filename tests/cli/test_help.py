@@ -1,0 +1,92 @@
+"""Help, completion, the generated reference, and what start-up imports."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+import typer
+from support.cli import subdisc
+
+from subdisc_cli.main import COMMANDS, build_app
+from subdisc_sql import __version__
+from subdisc_sql.options import Options, flag
+from subdisc_sql.sources.options import SourceOptions
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def test_every_option_of_the_library_is_a_flag():
+    names = {field.name for field in fields(Options)} | set(SourceOptions.__annotations__)
+    page = subdisc("mine", "--help").out.replace("[no-]", "")
+    listed = set(re.findall(r"^  (--[\w-]+)", page, re.MULTILINE))
+    assert {flag(name) for name in names - {"connection"}} <= listed
+
+
+def test_a_flag_left_out_passes_none(monkeypatch):
+    given = {}
+
+    def mine(source, **options):
+        given.update(options)
+        raise typer.Exit
+
+    monkeypatch.setattr("subdisc_sql.mine", mine, raising=False)
+    subdisc("mine", "x.csv", "--top", 0, "--no-negations", "--ignore", "a", "--ignore", "b")
+    passed = {name: value for name, value in given.items() if value is not None}
+    assert passed == {"top": 0, "negations": False, "ignore": ["a", "b"]}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_examples_that_parse(name):
+    command = typer.main.get_command(build_app([name])).commands[name]
+    examples = re.findall(rf"^  subdisc {name}\b([^>\n]*)", subdisc(name, "-h").out, re.MULTILINE)
+    assert examples
+    for example in examples:
+        command.make_context(name, shlex.split(example))
+
+
+def test_the_command_reference_is_current():
+    page = runpy.run_path(str(DOCS / "make_commands.py"))["page"]()
+    advice = "run python docs/make_commands.py"
+    assert (DOCS / "commands.md").read_text(encoding="utf-8") == page, advice
+
+
+def test_version():
+    assert subdisc("--version").out == f"subdisc {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("pre", ["predict"]), ("mine --dep", ["--depth"]), ("mine --method cn", ["cn2", "cn2-sd"])],
+)
+def test_completion(typed, offered):
+    shell = {
+        "_SUBDISC_COMPLETE": "complete_bash",
+        "COMP_WORDS": f"subdisc {typed}",
+        "COMP_CWORD": str(len(typed.split())),
+    }
+    done = subprocess.run([sys.executable, "-m", "subdisc_cli"], env=shell, capture_output=True)
+    assert done.stdout.decode().split() == offered
+
+
+def imported_by(*arguments, folder=None):
+    command = [sys.executable, "-X", "importtime", "-m", "subdisc_cli", *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    return set(re.findall(r"^import time:.*\| +(\w+)", done.stderr, re.MULTILINE))
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["mine", "--help"]])
+def test_help_imports_no_engine(arguments):
+    imported = imported_by(*arguments)
+    assert "typer" in imported
+    assert not imported & {"duckdb", "numpy", "sqlglot"}
+
+
+def test_mining_a_small_csv_imports_no_heavy_library(churn):
+    imported = imported_by("mine", churn, folder=churn.parent)
+    assert "duckdb" in imported
+    assert not imported & {"pandas", "pyarrow", "scipy", "altair", "sklearn"}

@@ -1,0 +1,158 @@
+"""The rule table, from rule sets that are written out here."""
+
+import csv
+import io
+import json
+from dataclasses import replace
+
+import pytest
+from rich.cells import cell_len
+
+from subdisc_cli import figures
+from subdisc_cli.output import Format
+from subdisc_cli.rule_output import print_rules
+from subdisc_sql import Result
+from subdisc_sql.options import Options
+from subdisc_sql.rules.columns import Kind
+from subdisc_sql.rules.conditions import Condition, Operator
+from subdisc_sql.rules.rule import Contribution, Rule, Spelling
+from subdisc_sql.rules.rule_set import Combine, RuleSet, TargetClass
+from subdisc_sql.rules.run import Run
+
+CLASSES = (TargetClass("no", 9000, 0.9, 0.95), TargetClass("yes", 1000, 0.1, 0.05))
+
+
+def equals(column, value):
+    return Condition(column, Kind.TEXT, Operator.EQUALS, value)
+
+
+def rule(*conditions, **changes):
+    conditions = conditions or (equals("plan", "basic"), equals("region", "north"))
+    plain = Rule(1, conditions, "TRUE", 1200, 0.12, 0.036, (0.6, 0.4), "yes", (720, 480), 480)
+    counted = {"confidence": 0.4, "lift": 4.0, "interval": (0.373, 0.428), "new_rows": 1100}
+    return replace(plain, **{**counted, "p_adjusted": 1e-9, **changes})
+
+
+@pytest.fixture
+def printed(capsys, monkeypatch):
+    def print_them(*rules, output_format=Format.TABLE, details=False, width=None, **changes):
+        monkeypatch.delenv("COLUMNS", raising=False)
+        if width:
+            monkeypatch.setenv("COLUMNS", str(width))
+        rule_set = replace(RuleSet("churned", 10_000, rules, Combine.SUM, CLASSES), **changes)
+        run = Run(rule_set, "apriori-sd", "churn.csv", "TRUE", Options().to_dict())
+        print_rules(Result(run), output_format, details)
+        return capsys.readouterr().out
+
+    return print_them
+
+
+def squeezed(text):
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def test_a_rule_reads_as_one_line_under_its_class(printed):
+    lines = squeezed(printed(rule()))
+    assert lines[1] == "Rule 1 picks 1,200 rows; 40.0% have churned = yes, against 10.0% overall."
+    assert lines[3:6] == [
+        "churned = yes: base rate 10.0% (1,000 rows)",
+        "# Rule Rows Rate 95% range Lift New Adj. p",
+        "1 plan = basic AND region = north 1,200 40.0% 37.3-42.8% 4.00x 1,100 <0.001",
+    ]
+
+
+def test_the_rarest_class_comes_first(printed):
+    text = printed(rule(target_class="no"), rule(rank=2))
+    assert text.index("churned = yes: base") < text.index("churned = no: base")
+
+
+@pytest.mark.parametrize("width", [60, 80, 100, 160])
+def test_rules_fit_the_terminal_and_are_never_cut(printed, width):
+    conditions = [equals("地域", "北海道"), equals("marital-status", "Married-civ-spouse")]
+    conditions += [equals(f"column {index}", "x" * 20) for index in range(4)]
+    text = printed(rule(*conditions), rule(rank=2), width=width)
+    assert max(map(cell_len, text.splitlines())) <= width
+    assert all(condition.text in text for condition in conditions)
+    assert len({cell_len(line) for line in text.splitlines() if "<0.001" in line}) == 1
+
+
+def test_a_pipe_gets_each_rule_on_one_line(printed):
+    long_rule = rule(*(equals(f"column {index}", "x" * 50) for index in range(5)))
+    assert long_rule.text in printed(long_rule)
+
+
+def test_details_add_contributions_and_every_spelling(printed):
+    explained = rule(
+        contributions=(
+            Contribution("plan = basic", 2500, 0.25),
+            Contribution("region = north", 4000, 0.15),
+        ),
+        spellings=(Spelling("fee <= 9", "", 1.0), Spelling("fee <= 10", "", 0.9)),
+    )
+    brief, full = printed(explained), squeezed(printed(explained, details=True))
+    assert "also: fee <= 9 (same rows)" in brief
+    assert "without" not in brief
+    assert "without plan = basic 2,500 25.0%" in full
+    assert "also: fee <= 10 (90.0% overlap)" in full
+
+
+def test_held_out_figures_stand_under_the_rule(printed):
+    extras = {"holdout_size": 300, "holdout_confidence": 0.11, "holdout_verdict": "fails"}
+    assert "held out: fails 300 11.0%" in squeezed(printed(rule(extras=extras)))
+
+
+def test_a_weighted_run_shows_weighted_rates_over_plain_row_counts(printed):
+    extras = {"weighted_size": 98_000.0, "weighted_confidence": 0.5, "weighted_lift": 5.0}
+    lines = squeezed(printed(rule(extras=extras), details=True))
+    assert "1,200 50.0%" in lines[5]
+    assert lines[6:8] == ["the weights add up to 98,000", "unweighted 40.0%"]
+
+
+def test_a_numeric_target_shows_means(printed):
+    figures = {"target_class": None, "confidence": None, "lift": None, "votes": (72.5,)}
+    text = printed(rule(mean=72.5, interval=(70.0, 75.0), **figures), classes=(), mean=50.0)
+    assert "a mean of 72.5, against 50 overall" in text
+    assert "1,200 72.5 70 to 75 +22.5" in " ".join(text.split())
+
+
+def test_a_decision_list_keeps_its_order_and_ends_in_else(printed):
+    first = rule(equals("plan", "gold"), target_class="no")
+    text = printed(first, rule(rank=2), combine=Combine.FIRST, uncovered_rows=7800)
+    lines = squeezed(text)
+    assert lines[4].startswith("1 IF plan = gold THEN no 1,100 60.0%")
+    assert lines[5].startswith("2 ELSE IF plan = basic AND region = north THEN yes")
+    assert lines[6] == "ELSE no 7,800 95.0%"
+
+
+def test_finding_nothing_says_what_to_try(printed):
+    text = printed()
+    assert "Found no rules" in text
+    assert "--raw" in text
+    assert json.loads(printed(output_format=Format.JSON))["rules"] == []
+    assert printed(output_format=Format.CSV).startswith("rank,text,predicate,")
+
+
+def test_markup_and_escapes_stay_text_in_the_terminal(printed):
+    text = printed(rule(equals("[bold]a[/bold]", ":smile:")), target="t\x1b[2J\n[red]")
+    assert "[bold]a[/bold] = :smile:" in text
+    assert r"t\x1b[2J\n[red]" in text
+    assert "\x1b" not in text
+
+
+def test_markdown_cells_cannot_break_the_table(printed):
+    text = printed(rule(equals("a|b_c", "<img> [x](y) *z*")), output_format=Format.MARKDOWN)
+    assert r"| 1 | a\|b_c = \<img> \[x\](y) \*z\* | 1,200 |" in text
+
+
+def test_csv_cells_are_not_formulas(printed):
+    text = printed(rule(equals("=SUM(A1)", "x"), wracc=-0.5), output_format=Format.CSV)
+    [record] = csv.DictReader(io.StringIO(text))
+    assert (record["text"], record["wracc"]) == ("'=SUM(A1) = x", "-0.5")
+
+
+@pytest.mark.parametrize(
+    ("share", "text"),
+    [(0, "0.0%"), (0.00004, "0.0040%"), (0.005, "0.50%"), (0.9996, "99.960%"), (1, "100.0%")],
+)
+def test_only_none_and_all_read_as_0_and_100_percent(share, text):
+    assert figures.percent(share) == text
