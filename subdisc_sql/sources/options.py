@@ -19,6 +19,7 @@ class SourceOptions(TypedDict, total=False):
     date_format: str | None
     encoding: str | None
     null: Sequence[str] | None
+    text: Sequence[str] | None
     skip_rows: int | None
     sheet: str | None
 

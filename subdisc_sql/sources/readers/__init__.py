@@ -1,0 +1,1 @@
+"""Files and frames become tables in DuckDB, one reader for each format."""

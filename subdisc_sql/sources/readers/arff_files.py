@@ -1,0 +1,62 @@
+"""WEKA's ARFF."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+import arff
+
+from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.errors import InputError
+from subdisc_sql.rules.columns import Kind
+from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.readers.cells import TextTable, written_cells
+from subdisc_sql.sources.readers.files import File, open_text
+from subdisc_sql.sources.readers.names import check_width
+from subdisc_sql.sources.readers.text_loading import load_text
+from subdisc_sql.sources.relation import Relation
+
+_ATTRIBUTE = re.compile(r"\s*@attribute\s", re.IGNORECASE)
+_TYPED_ATTRIBUTE = re.compile(
+    r"""\s*@attribute\s+('.*?'|".*?"|\S+)\s+(numeric|real|integer|date)\b""", re.IGNORECASE
+)
+
+
+def read(
+    files: list[File],
+    title: str,
+    engine: DuckDBEngine,
+    options: SourceOptions,
+    kinds: Mapping[str, Kind],
+) -> Relation:
+    declared: dict[int, Kind] = {}
+    with open_text(files[0], options.get("encoding")) as text:
+        try:
+            content = arff.load(_as_strings(text, declared))
+        except arff.ArffException as error:
+            raise InputError(f"{title} is not valid ARFF: {_reason(error)}") from error
+    names = [name for name, _ in content["attributes"]]
+    check_width(len(names), title)
+    table = TextTable(written_cells(content["data"], len(names), engine), names, title, declared)
+    return load_text(table, engine, options, kinds)
+
+
+def _as_strings(lines: Iterable[str], declared: dict[int, Kind]) -> Iterator[str]:
+    """The lines with numbers and dates declared as strings, noting each attribute's real kind.
+
+    The library would cut 1.5 to 1 in an integer attribute, round large integers and refuse dates.
+    """
+    for line in lines:
+        if typed := _TYPED_ATTRIBUTE.match(line):
+            # These are the narrowest kinds: a fraction or a time of day widens them.
+            declared[len(declared)] = Kind.DATE if typed[2].lower() == "date" else Kind.INTEGER
+            yield f"@attribute {typed[1]} string\n"
+        elif _ATTRIBUTE.match(line):
+            declared[len(declared)] = Kind.TEXT
+            yield _ATTRIBUTE.sub("@attribute ", line, count=1)
+        else:
+            yield line
+
+
+def _reason(error: arff.ArffException) -> str:
+    # The library's own text fails to format when the line at fault holds a percent sign.
+    return " ".join(error.message.replace("%d", str(error.line)).split())[:200]

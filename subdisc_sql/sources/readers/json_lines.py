@@ -1,0 +1,70 @@
+"""JSON Lines, or one JSON array of objects."""
+
+import re
+from collections.abc import Mapping
+
+from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.errors import InputError
+from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql
+from subdisc_sql.rules.columns import Kind
+from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.readers.cells import TextTable, cell
+from subdisc_sql.sources.readers.files import File, utf8_copy
+from subdisc_sql.sources.readers.names import check_width
+from subdisc_sql.sources.readers.text_loading import load_text
+from subdisc_sql.sources.relation import Relation
+
+_OBJECTS = """SELECT json AS item
+    FROM read_json_objects([:files], format='auto', hive_partitioning=false)"""
+_KEYS = """SELECT key, list(DISTINCT type) FROM (
+        SELECT unnest(keys) AS key, unnest(types) AS type, unnest(range(len(keys))) AS place, size
+        FROM (
+            SELECT DISTINCT json_keys(item) AS keys, json_type(item, '$.*') AS types,
+                len(json_keys(item)) AS size
+            FROM :objects
+        ) AS shapes
+    ) AS fields GROUP BY key ORDER BY max(place), max(size) DESC, key"""
+_NESTED = {"OBJECT", "ARRAY"}
+
+
+def read(
+    files: list[File],
+    title: str,
+    engine: DuckDBEngine,
+    options: SourceOptions,
+    kinds: Mapping[str, Kind],
+) -> Relation:
+    copies = [utf8_copy(file, options.get("encoding"), engine) for file in files]
+    objects = aliased(sql(_OBJECTS, files=[copy.pattern for copy in copies]))
+    _check_objects(objects, copies, title, engine)
+    keys = {key: set(types) - {"NULL"} for key, types in engine.rows(sql(_KEYS, objects=objects))}
+    check_width(len(keys), title)
+    types = dict(enumerate(keys.values()))
+    declared = {at: Kind.BOOLEAN for at in types if types[at] == {"BOOLEAN"}}
+    declared |= {at: Kind.OTHER for at in types if types[at] and types[at] <= _NESTED}
+    strings = {at for at in types if types[at] == {"VARCHAR"}}
+    table = TextTable(_cells(objects, list(keys)), list(keys), title, declared, strings)
+    return load_text(table, engine, options, kinds)
+
+
+def _check_objects(objects: Sql, copies: list[File], title: str, engine: DuckDBEngine) -> None:
+    query = "SELECT min(json_type(item)) FROM :objects WHERE json_type(item) <> 'OBJECT'"
+    try:
+        [(other,)] = engine.rows(sql(query, objects=objects))
+    except InputError as error:
+        at_fault = next((copy.title for copy in copies if str(copy.path) in str(error)), title)
+        reason = re.sub(r'^.*?file ".*?",? *', "", str(error)).strip()
+        raise InputError(f"{at_fault} is not valid JSON Lines: {reason}") from error
+    if other:
+        raise InputError(f"{title} must hold one JSON object for each row, not bare values.")
+
+
+def _cells(objects: Sql, keys: list[str]) -> Sql:
+    pointers = [literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys]
+    fields = [
+        named(call("list_extract", column("texts"), literal(at + 1)), cell(at).name)
+        for at in range(len(keys))
+    ]
+    query = """SELECT :fields
+        FROM (SELECT json_extract_string(item, [:pointers]) AS texts FROM :objects) AS items"""
+    return aliased(sql(query, fields=fields, pointers=pointers, objects=objects))

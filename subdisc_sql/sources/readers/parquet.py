@@ -1,0 +1,136 @@
+"""Parquet files, which are read where they lie."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import unquote
+
+from sqlglot import exp
+
+from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.errors import EngineError, InputError
+from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
+from subdisc_sql.rules.columns import Column, Kind
+from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.readers.expected import as_expected
+from subdisc_sql.sources.readers.files import File
+from subdisc_sql.sources.readers.names import listed
+from subdisc_sql.sources.relation import Relation
+
+_MISSING_PARTITION = {"NULL", "__HIVE_DEFAULT_PARTITION__"}
+_PARTITION_TYPES = {"BIGINT": r"0|-?[1-9][0-9]{0,17}", "DATE": r"[0-9]{4}-[01][0-9]-[0-3][0-9]"}
+_SCHEMAS = """SELECT min(file_name) FROM (
+        SELECT file_name, list_sort(list(concat_ws(' ', name, type, converted_type, logical_type)))
+            AS fields
+        FROM parquet_schema([:files]) GROUP BY file_name
+    ) AS files GROUP BY fields ORDER BY 1"""
+
+
+def read(
+    files: list[File],
+    title: str,
+    engine: DuckDBEngine,
+    options: SourceOptions,
+    kinds: Mapping[str, Kind],
+) -> Relation:
+    try:
+        schemas = _schemas(files, engine)
+    except (InputError, EngineError) as error:
+        reason = str(error).partition("Error: ")[2] or error
+        raise InputError(f"{title} cannot be read as Parquet: {reason}") from error
+    is_named_alone = len(files) == 1 and files[0].title == title
+    partitions = {} if is_named_alone else _partition_types(files, title)
+    if len(files) == 1 and not partitions:
+        source, [columns] = _scan(files[0].pattern), schemas.values()
+        is_shadowed = any(each.name.lower() == "file_row_number" for each in columns)
+        row_id = None if is_shadowed else sql("file_row_number")
+    else:
+        source, row_id = _scan_all(files, partitions, is_uniform=len(schemas) == 1), None
+        columns = engine.columns(source)
+        own = {each.name for schema in schemas.values() for each in schema}
+        if outer := _outer_keys(title) - own:
+            columns = tuple(each for each in columns if each.name not in outer)
+            fields = [column(each.name) for each in columns]
+            source = aliased(sql("SELECT :fields FROM :source", fields=fields, source=source))
+    read_options = {key: options.get(key) for key in ("file_format",) if options.get(key)}
+    notes = _compare(schemas)
+    return as_expected(Relation(engine, source, columns, title, row_id, read_options, notes), kinds)
+
+
+def _scan(pattern: Sql) -> Sql:
+    return sql("read_parquet(:path, hive_partitioning=false)", path=pattern)
+
+
+def _scan_all(files: list[File], partitions: Mapping[str, str], *, is_uniform: bool) -> Sql:
+    types = [
+        exp.PropertyEQ(this=literal(key), expression=literal(type_name))
+        for key, type_name in partitions.items()
+    ]
+    hive = "hive_partitioning=true, hive_types=:types" if types else "hive_partitioning=false"
+    return sql(
+        f"read_parquet([:files], union_by_name=:by_name, {hive})",
+        files=[file.pattern for file in files],
+        by_name=literal(not is_uniform),
+        types=exp.Struct(expressions=types),
+    )
+
+
+def _schemas(files: list[File], engine: DuckDBEngine) -> dict[str, tuple[Column, ...]]:
+    """The columns of one file for each distinct schema."""
+    if len(files) > 1:
+        query = sql(_SCHEMAS, files=[file.pattern for file in files])
+        files = [File(Path(path), os.path.relpath(path)) for (path,) in engine.rows(query)]
+    return {file.title: engine.columns(_scan(file.pattern)) for file in files}
+
+
+def _compare(schemas: Mapping[str, tuple[Column, ...]]) -> tuple[str, ...]:
+    """Refuse files that disagree on a column's kind, and note the columns that some lack."""
+    holders: dict[str, list[tuple[str, Column]]] = {}
+    for title, columns in schemas.items():
+        for each in columns:
+            holders.setdefault(each.name.lower(), []).append((title, each))
+    for found in holders.values():
+        # Writers give a column that is empty in one file the null type, which joins any other.
+        typed = [(title, each) for title, each in found if "NULL" not in each.type_name]
+        for title, each in typed[1:]:
+            first_title, first = typed[0]
+            if each.kind is not first.kind and not (each.kind.is_number and first.kind.is_number):
+                raise InputError(
+                    f"Column {first.name!r} is {first.type_name} in {first_title} but "
+                    f"{each.type_name} in {title}. Give it one type in every file."
+                )
+    partial = [found[0][1].name for found in holders.values() if len(found) < len(schemas)]
+    return (f"Some files lack {listed(partial)}, read as missing there.",) if partial else ()
+
+
+def _partition_types(files: list[File], title: str) -> dict[str, str]:
+    """The type of each key in folder names such as year=2024. Labels stay as typed."""
+    outer = _outer_keys(title)
+    partitions = [_partition(file.path.absolute().parent) for file in files]
+    for file, partition in zip(files, partitions, strict=True):
+        if partition.keys() != partitions[0].keys():
+            raise InputError(f"{files[0].title} and {file.title} are partitioned differently.")
+    if partitions[0].keys() <= outer:
+        return {}
+    return {key: _type_of({each[key] for each in partitions}) for key in partitions[0]}
+
+
+def _outer_keys(title: str) -> set[str]:
+    """The keys of folders above the source, which are no part of its table."""
+    fixed, *wildcards = re.split(r"[*?[]", title)
+    root = Path(fixed).expanduser().absolute()
+    return set(_partition(root if wildcards and fixed.endswith("/") else root.parent))
+
+
+def _partition(folder: Path) -> dict[str, str]:
+    pairs = (part.split("=") for part in folder.parts if part.count("=") == 1)
+    return {unquote(key): unquote(value) for key, value in pairs if key}
+
+
+def _type_of(values: set[str]) -> str:
+    present = values - _MISSING_PARTITION
+    for type_name, pattern in _PARTITION_TYPES.items():
+        if present and all(re.fullmatch(pattern, value) for value in present):
+            return type_name
+    return "VARCHAR"
