@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.counting.fuzzy import FuzzyCounter
 from subdisc_sql.counting.fuzzy_cells import Premise
+from subdisc_sql.counting.fuzzy_rows import FuzzyRows
 from subdisc_sql.queries.build import aliased, literal, sql
 
 # A bid is one 32-bit integer: the strength of the vote, then a byte for its class.
@@ -17,9 +17,9 @@ _CLASS_CODES = 256
 class Contest:
     """Every rule's bid for every row on which it fires, kept in a scratch table."""
 
-    def __init__(self, counter: FuzzyCounter, premises: Sequence[Premise], votes: Floats) -> None:
+    def __init__(self, rows: FuzzyRows, premises: Sequence[Premise], votes: Floats) -> None:
         """`votes` is [rules, classes]. A rule bids its largest vote, times its firing degree."""
-        self._counter, self._engine = counter, counter.engine
+        self._rows, self._engine = rows, rows.engine
         self._rules, self._classes = votes.shape
         # The last bidder stands for no rule: it bids 0 for every row.
         offers = {
@@ -32,7 +32,7 @@ class Contest:
             " CAST(floor(m * strength) * :codes + code AS INTEGER) AS bid"
             " FROM :fired JOIN :offers ON bidder = premise",
             codes=_CLASS_CODES,
-            fired=counter.fired([*premises, ()]),
+            fired=rows.fired([*premises, ()]),
             offers=aliased(self._engine.inline_table(offers), "offers"),
         )
         self._bids = self._engine.materialise(query)
@@ -51,7 +51,7 @@ class Contest:
         held = sql(
             "SELECT t.id, cls, w, best, best % :codes AS code FROM :rows JOIN :best ON b.id = t.id",
             codes=_CLASS_CODES,
-            rows=self._counter.rows,
+            rows=self._rows.source,
             best=aliased(best, "b"),
         )
         query = sql(

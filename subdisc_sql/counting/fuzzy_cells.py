@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from subdisc_sql.arrays import Ints
 from subdisc_sql.features.partitions import Partition, Shape
 from subdisc_sql.queries import fuzzy
 from subdisc_sql.queries.build import Sql, literal
-from subdisc_sql.rules.conditions import Conjunction, Operator
+from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
 from subdisc_sql.sources.population import Population
 
 _EDGE_COLUMNS = ("parent", "axis", "low", "high", "child")
@@ -27,6 +27,10 @@ class Selector(NamedTuple):
 
 
 Premise = tuple[Selector, ...]
+
+
+def premise_of(cells: Sequence[int]) -> Premise:
+    return tuple(Selector(cell, cell) for cell in cells)
 
 
 class Cells:
@@ -56,6 +60,10 @@ class Cells:
     def source_columns(self) -> list[str]:
         return [name for partition in self.partitions for name in _source_columns(partition)]
 
+    @property
+    def terms(self) -> tuple[Condition, ...]:
+        return tuple(term for partition in self.partitions for term in partition.terms)
+
     @cached_property
     def selectors(self) -> Ints:
         """[selectors, first and last cell]: every cell, and the runs on either side of a cut."""
@@ -84,6 +92,11 @@ class Cells:
                 *(each for each in self.each[last] if each.operator is Operator.AT_MOST),
             )
         )
+
+    def premise_with(self, conditions: Conjunction) -> Premise:
+        """The cells that make up these conditions, which use a column in one cell at most."""
+        by_column = groupby(conditions, key=lambda condition: condition.column)
+        return premise_of([self.each.index(tuple(cell)) for _, cell in by_column])
 
     def used_by(self, premise: Premise) -> list[int]:
         """The partitions that a premise tests."""

@@ -12,7 +12,8 @@ class Interpretability:
     """The number of rules, their total and average length, and Nauck's index with its factors.
 
     `comp` is None where no rule has a condition. The other factors and the index are None where
-    no rule has a fuzzy term.
+    no rule has a fuzzy term, and `cov` and the index also for ready-made memberships, whose
+    shapes are unknown.
     """
 
     nor: int
@@ -40,6 +41,8 @@ def interpretability(rule_set: RuleSet) -> Interpretability:
         return Interpretability(len(rules), length, length / len(rules), comp)
     partitions = [[each for each in rule_set.terms if each.column == name] for name in sorted(used)]
     part = fmean(1 / max(len(terms) - 1, 1) for terms in partitions)
+    if any(each.term and each.term.degree_column for terms in partitions for each in terms):
+        return Interpretability(len(rules), length, length / len(rules), comp, part)
     # Triangles that reach their neighbours' peaks cover every value to exactly 1.
     cov = 1.0
     return Interpretability(

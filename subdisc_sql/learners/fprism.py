@@ -37,7 +37,7 @@ def _cover(induction: Induction, class_index: int) -> list[Candidate]:
             failures += 1
         earlier, remaining = remaining, remaining.without(rule.premise, induction.options.evidence)
         if earlier is not induction.counter:
-            earlier.close()
+            earlier.rows.drop()
     return rules
 
 
@@ -50,7 +50,7 @@ def _grown(induction: Induction, remaining: FuzzyCounter, class_index: int) -> C
         if (rule and rule.truth >= induction.options.truth) or induction.task.deadline.passed():
             break
         premise = rule.premise if rule else ()
-        whole, cut = (each[0] for each in remaining.extend([premise], (0, alpha), within=alpha))
+        whole, cut = (each[0] for each in remaining.extend([premise], alpha, within_cut=True))
         is_allowed = (
             (cut.by_class[:, class_index] > least_positives)
             & (whole.size >= induction.min_size)

@@ -17,6 +17,8 @@ from subdisc_sql.rules.rule_set import Combine, TNorm
 
 # A rule for a class that the method overlooked must be this unlikely by chance.
 _RESCUE_ODDS = 20
+# Without --min-size, a rule covers this many rows, or 1% of a smaller table.
+_LEAST_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,10 @@ class Induction:
     def __init__(self, task: Task, partitions: Sequence[Partition]) -> None:
         self.task, self.options = task, task.options
         self.cells = Cells(partitions)
-        self.counter = FuzzyCounter(task.population, self.cells, TNorm(task.options.t_norm))
-        self.everything = self.counter.count([()])[0]
-        self.rows_per_mass = task.population.size / float(self.everything.size)
-        # The least mass of a rule.
-        self.min_size = (task.options.min_size or 1) / self.rows_per_mass - 1e-9
+        self.counter = FuzzyCounter.of(task.population, self.cells, TNorm(task.options.t_norm))
+        self.everything = self.counter.everything
+        least_rows = task.options.min_size or min(_LEAST_ROWS, task.population.size / 100)
+        self.min_size = least_rows / self.counter.rows_per_mass - 1e-9
 
     @classmethod
     def over_terms(cls, task: Task) -> Self:
@@ -74,8 +75,7 @@ class Induction:
                 drafts.append(
                     self._drafted(rule, -self.impurity(rule) if by_impurity else rule.truth)
                 )
-        terms = tuple(term for partition in self.cells.partitions for term in partition.terms)
-        return Draft(drafts, combine=Combine.STRONGEST, terms=terms)
+        return Draft(drafts, combine=Combine.STRONGEST, terms=self.cells.terms)
 
     def _qualifies(self, rule: Candidate) -> bool:
         support = rule.masses.by_class[rule.class_index] / self.everything.size
@@ -98,7 +98,7 @@ class Induction:
         for _ in range(self.options.depth):
             if not growing or not len(self.cells) or self.task.deadline.passed():
                 break
-            [extended] = self.counter.extend([rule.premise for rule in growing])
+            extended, _ = self.counter.extend([rule.premise for rule in growing])
             narrowed = (self._narrowed(rule, extended[at]) for at, rule in enumerate(growing))
             growing = [rule for rule in narrowed if rule]
             rules |= {rule.class_index: rule for rule in growing}
@@ -123,18 +123,10 @@ class Induction:
 
     def _drafted(self, rule: Candidate, quality: float) -> DraftRule:
         conditions = self.cells.conditions(tuple(sorted(rule.premise)))
-        positives = float(rule.masses.by_class[rule.class_index])
-        extras = {
-            "fuzzy_size": round(float(rule.masses.size) * self.rows_per_mass, 6),
-            "fuzzy_positives": round(positives * self.rows_per_mass, 6),
-            "fuzzy_support": round(positives / float(self.everything.size), 10),
-            "fuzzy_confidence": rule.truth,
-        }
-        is_fuzzy = self.task.population.target.degrees or self.options.method != "arni"
+        is_fuzzy = self.task.population.target.degrees or self.cells.terms
+        extras = self.counter.figures(rule.masses, rule.class_index) if is_fuzzy else {}
         votes = tuple(self.votes(rule).tolist())
-        return DraftRule(
-            conditions, rule.class_index, quality, votes, extras=extras if is_fuzzy else {}
-        )
+        return DraftRule(conditions, rule.class_index, quality, votes, extras=extras)
 
 
 def _against_rest(masses: Masses, class_index: int) -> Floats:

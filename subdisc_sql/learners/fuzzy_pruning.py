@@ -55,8 +55,8 @@ def selected(induction: Induction, candidates: Sequence[Candidate]) -> list[Cand
     credit = np.column_stack([np.eye(classes), induction.everything.truths])
     change = credit.T[votes.argmax(axis=1)][:, :, None] - credit
     chosen: list[int] = []
-    with induction.counter.engine.scratch_scope():
-        contest = Contest(induction.counter, [rule.premise for rule in rules], votes)
+    with induction.task.population.engine.scratch_scope():
+        contest = Contest(induction.counter.rows, [rule.premise for rule in rules], votes)
         while len(chosen) < len(rules) and not induction.task.deadline.passed():
             won = contest.takeovers(chosen)
             gains = (won * change).sum(axis=(1, 2)).round(6)

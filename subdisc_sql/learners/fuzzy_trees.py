@@ -72,10 +72,9 @@ def grow(induction: Induction, criterion: Criterion) -> Tree:
         tree.leaves.extend(node.rule for node in level[count:])
         parents, level = level[:count], []
         premises = [node.rule.premise for node in parents]
-        counted = induction.counter.extend(premises, sorted({0, criterion.alpha}))
+        whole, cut = induction.counter.extend(premises, criterion.alpha)
         for at, node in enumerate(parents):
-            whole, cut = counted[0][at], counted[-1][at]
-            children = _children(induction, criterion, node, whole, cut)
+            children = _children(induction, criterion, node, whole[at], cut[at])
             (tree.forks if children else tree.leaves).append(node.rule)
             level += children
             if children and is_noise:

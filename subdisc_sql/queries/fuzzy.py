@@ -71,7 +71,9 @@ def both(t_norm: TNorm, first: Sql, second: Sql) -> Sql:
     return sql(template, a=first, b=second)
 
 
-def firing(rows: Sql, steps: Sequence[tuple[Sql, Sequence[int]]], t_norm: TNorm) -> Sql:
+def firing(
+    rows: Sql, steps: Sequence[tuple[Sql, Sequence[int]]], t_norm: TNorm, at_least: float
+) -> Sql:
     """Each of the `rows` once for every `premise` that it meets, to a degree `m` above 0.
 
     The premises are the paths of a trie. Each step is a table of its edges (parent, child,
@@ -93,9 +95,32 @@ def firing(rows: Sql, steps: Sequence[tuple[Sql, Sequence[int]]], t_norm: TNorm)
             node=node,
         )
         node, degree = column(f"node{level}"), column(f"m{level}")
-        rows = aliased(sql("SELECT * FROM :step WHERE :m > 0", step=aliased(step), m=degree))
+        query = "SELECT * FROM :step WHERE :m > :floor"
+        floor = max(at_least - SLACK, 0.0)
+        rows = aliased(sql(query, step=aliased(step), m=degree, floor=floor))
     fields = [named(node, "premise"), named(degree, "m")]
     return aliased(sql("SELECT t.*, :fields FROM :rows", fields=fields, rows=rows))
+
+
+def uncovered(rows: Sql, fired: Sql) -> Sql:
+    return sql(
+        "SELECT * FROM :rows WHERE NOT EXISTS (SELECT 1 FROM :covered WHERE covered.id = t.id)",
+        rows=rows,
+        covered=aliased(sql("SELECT id FROM :fired", fired=fired), "covered"),
+    )
+
+
+def with_covers(rows: Sql, fired: Sql) -> Sql:
+    """The rows with the sum of their firing degrees, `times`, and the largest, `most`."""
+    covers = sql("SELECT id, sum(m) AS total, max(m) AS top FROM :fired GROUP BY id", fired=fired)
+    return aliased(
+        sql(
+            "SELECT t.*, COALESCE(total, 0) AS times, COALESCE(top, 0) AS most"
+            " FROM :rows LEFT JOIN :covers ON covers.id = t.id",
+            rows=rows,
+            covers=aliased(covers, "covers"),
+        )
+    )
 
 
 def sigma_counts(degree: Sql, fuzzy_classes: int, t_norm: TNorm) -> list[Sql]:

@@ -1,0 +1,69 @@
+"""Subgroup discovery over fuzzy terms: qualities are sigma-counts, tests use the crisp cores."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from subdisc_sql.counting.covers import Covers
+from subdisc_sql.counting.deviations import Deviations
+from subdisc_sql.counting.fuzzy import FuzzyCounter
+from subdisc_sql.counting.fuzzy_cells import Cells
+from subdisc_sql.counting.fuzzy_rows import FuzzyRows
+from subdisc_sql.counting.fuzzy_sides import FuzzySides
+from subdisc_sql.counting.sides import Sides
+from subdisc_sql.features.histograms import Categories
+from subdisc_sql.features.items import Item
+from subdisc_sql.features.partitions import MOST_CATEGORIES, fuzzy_partitions
+from subdisc_sql.learners.base import Draft, DraftRule, Task
+from subdisc_sql.rules.rule_set import TNorm
+from subdisc_sql.search.goal import Aim
+from subdisc_sql.search.space import SearchSpace
+
+
+class FuzzySpace(SearchSpace):
+    """Its items are the cells of the partitions, in their order."""
+
+    def __init__(self, task: Task, aim: Aim, cells: Cells) -> None:
+        population = task.population
+        items = [Item(cell, np.zeros(population.class_count)) for cell in cells.each]
+        deviations = Deviations.of(population) if population.target.is_numeric else None
+        super().__init__(task, aim, items, deviations)
+        t_norm = TNorm(task.options.t_norm)
+        self._rows = FuzzyRows.of(population, cells, t_norm, population.weight_scale)
+
+    def sides(self, covers: Covers, class_index: int) -> Sides:
+        return FuzzySides(self._rows, covers, class_index, self.task.options)
+
+    def finished(self, draft: Draft) -> Draft:
+        """Adds the terms, and each rule's fuzzy figures and vote."""
+        cells = self._rows.cells
+        counter = FuzzyCounter(self._rows, self.task.population.size)
+        masses = counter.count([cells.premise_with(rule.conditions) for rule in draft.rules])
+        rules: list[DraftRule] = []
+        for at, rule in enumerate(draft.rules):
+            extras = counter.figures(masses[at], rule.class_index)
+            if self.task.population.target.is_numeric:
+                rules.append(replace(rule, extras={"fuzzy_size": extras["fuzzy_size"]}))
+            else:
+                is_mean = self.task.options.vote == "mean"
+                votes = tuple(masses[at].truths.tolist()) if is_mean else None
+                rules.append(replace(rule, extras=extras, votes=votes))
+        notes = tuple(
+            f"Of the {each.distinct:,} categories of {each.column.name!r}, only the "
+            f"{MOST_CATEGORIES} that hold the most of some class were tried."
+            for each in self.task.profile.columns
+            if isinstance(each, Categories) and each.distinct > MOST_CATEGORIES
+        )
+        return replace(
+            draft,
+            rules=rules,
+            terms=cells.terms,
+            exact=draft.exact and not notes,
+            notes=draft.notes + notes,
+        )
+
+
+def fuzzy_space(task: Task, aim: Aim) -> SearchSpace:
+    """A row's class is crisp here: of fuzzy classes, its strongest."""
+    cells = Cells(fuzzy_partitions(task.population, task.profile, task.options))
+    return FuzzySpace(task, aim, cells)
