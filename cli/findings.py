@@ -42,6 +42,10 @@ def rules_by_class(rule_set: RuleSet) -> list[tuple[str | None, list[Rule]]]:
     return [(label, rules) for label, rules in groups.items() if rules]
 
 
+def is_fuzzy(rule: Rule) -> bool:
+    return any(condition.term for condition in rule.conditions)
+
+
 def _finding(rule: Rule, rule_set: RuleSet) -> str:
     picked = f"Rule {rule.rank} picks {counted(rule.size, 'row')}"
     if rule.target_class is None:
@@ -78,9 +82,9 @@ def legend(rule_set: RuleSet) -> list[str]:
         "Vs all: the mean of the rule's rows less the overall mean."
         if rule_set.is_numeric
         else "Rate: the share of the rule's rows in the class. Lift: rate over base rate.",
-        "New: the rule's rows that no rule above it in the table covers.",
+        "95% range: the margin of sampling error. New: rows that no rule above covers.",
         "Adj. p: how often luck would give so strong a rule, among all those tried.",
     ]
-    if rule_set.terms:
+    if any(map(is_fuzzy, rule_set.rules)):
         meanings.append("A row matches a term if it fits over half; 'by degree' counts it in part.")
     return meanings

@@ -26,9 +26,12 @@ def option(name: str, metavar: str | None, help: str, panel: str = OUTPUT_PANEL)
     return typer.Option(name, metavar=metavar, help=help, rich_help_panel=panel)
 
 
-def _in_existing_folder(path: Path | None) -> Path | None:
+def _report_path(path: Path | None) -> Path | None:
+    """Checked before the work starts, and so that a slip cannot overwrite the data."""
     if path and not path.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {str(path.parent)!r}.")
+    if path and path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise typer.BadParameter(f"{str(path)!r} exists, and is not an HTML file.")
     return path
 
 
@@ -58,7 +61,7 @@ Report = Annotated[
         "--report",
         metavar="FILE",
         dir_okay=False,
-        callback=_in_existing_folder,
+        callback=_report_path,
         help="Also write an HTML report that works offline.",
         rich_help_panel=OUTPUT_PANEL,
     ),

@@ -1,5 +1,6 @@
 """The rule table in a terminal of any width. A rule's text is broken up, but never cut."""
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 from rich.cells import cell_len
@@ -23,6 +24,7 @@ class RuleLayout:
             heading: max(len(heading), *(len(line.figures.get(heading, "")) for line in lines))
             for heading in figure_headings(sections)
         }
+        self._width = width
         self._rank_width = max(len(line.rank or "#") for line in lines)
         self._full_width = width - self._rank_width - len(_GAP)
         room = self._full_width - len(self._figures({}))
@@ -31,7 +33,8 @@ class RuleLayout:
 
     def render(self, section: Section) -> Iterator[tuple[str, str | None]]:
         """Each row of the section, with its style."""
-        yield printable(section.heading), "bold"
+        for row in textwrap.wrap(printable(section.heading), self._width):
+            yield row, "bold"
         headings = {heading: heading for heading in self._figure_widths}
         yield self._row("#", _RULE, headings), "bold"
         for line in section.lines:

@@ -9,7 +9,7 @@ from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import Combine, RuleSet
 
 from .figures import counted, number, p_value, percent, times, whole
-from .findings import outcome, rules_by_class
+from .findings import is_fuzzy, outcome, rules_by_class
 
 # The prefixes of `Rule.extras` that hold a second set of figures, and what to call each.
 _OTHER_COUNTS = {"fuzzy_": "by degree", "holdout_": "held out"}
@@ -66,7 +66,7 @@ def _heading(rule_set: RuleSet, label: str | None) -> str:
 
 
 def _base_rates(rule_set: RuleSet) -> str:
-    rates = ", ".join(f"{each.label} {percent(each.share)}" for each in rule_set.classes)
+    rates = ", ".join(f"{each.label} ({percent(each.share)})" for each in rule_set.classes)
     return f"Base rates of {rule_set.target}: {rates}"
 
 
@@ -112,7 +112,7 @@ def _rate_interval(bounds: Sequence[float]) -> str:
 
 
 def _mean_interval(bounds: Sequence[float]) -> str:
-    return " to ".join(map(number, bounds))
+    return f"±{number((bounds[1] - bounds[0]) / 2)}"
 
 
 def _signed(difference: float) -> str:
@@ -122,7 +122,8 @@ def _signed(difference: float) -> str:
 def _remarks(rule: Rule, rule_set: RuleSet, details: bool) -> Iterator[Line]:
     for prefix, title in _OTHER_COUNTS.items():
         values = _extras(rule, prefix)
-        if figures := _figures(values, rule_set):
+        figures = _figures(values, rule_set)
+        if figures and (prefix != "fuzzy_" or is_fuzzy(rule)):
             verdict = f": {values['verdict']}" if "verdict" in values else ""
             yield Line([title + verdict], figures)
     if details and "weighted_size" in rule.extras:
@@ -142,20 +143,21 @@ def _remarks(rule: Rule, rule_set: RuleSet, details: bool) -> Iterator[Line]:
 def _decision_list(rule_set: RuleSet, details: bool) -> Iterator[Line]:
     for rule in rule_set.rules:
         first, *others = _parts(rule)
+        label = rule.target_class or ""
         keyword = "IF" if rule is rule_set.rules[0] else "ELSE IF"
-        vote = rule.votes[rule_set.labels.index(rule.target_class or "")]
+        vote = rule.votes[rule_set.labels.index(label)]
         figures = {
             "Decides": whole(rule.new_rows or 0),
             "Chance": percent(vote / (sum(rule.votes) or 1)),
             **_for_list(_main_figures(rule, rule_set)),
         }
-        parts = [f"{keyword} {first}", *others, f"THEN {rule.target_class}"]
+        parts = [f"{keyword} {first}", *others, f"THEN {outcome(rule_set, label)}"]
         yield Line(parts, figures, str(rule.rank))
         for remark in _remarks(rule, rule_set, details):
             yield Line(remark.parts, _for_list(remark.figures))
     default = max(rule_set.classes, key=lambda each: each.default_share)
     figures = {"Decides": whole(rule_set.uncovered_rows), "Chance": percent(default.default_share)}
-    yield Line([f"ELSE {default.label}"], figures, rank="")
+    yield Line([f"ELSE {outcome(rule_set, default.label)}"], figures, rank="")
 
 
 def _for_list(figures: Mapping[str, str]) -> dict[str, str]:

@@ -7,7 +7,7 @@ import subdisc_sql as sd
 from . import flags
 from .figures import whole
 from .messages import note
-from .output import Field, Format, print_csv, print_json, print_table
+from .output import Field, Format, Record, page_width, print_csv, print_json, print_table
 
 _FIELDS = (
     Field("name", "Run"),
@@ -19,6 +19,8 @@ _FIELDS = (
     Field("rows", "Rows", whole),
     Field("n_rules", "Rules", whole),
 )
+_WIDE = 130
+_ONLY_IF_WIDE = ("target", "source")
 
 
 def runs(
@@ -34,8 +36,12 @@ def runs(
     elif output_format is Format.CSV:
         print_csv(["run_id", *(field.key for field in _FIELDS)], records)
     elif records:
-        for record in records:
-            record["created_at"] = f"{record['created_at'].astimezone():%Y-%m-%d %H:%M}"
-        print_table(_FIELDS, records, output_format)
+        is_narrow = output_format is Format.TABLE and page_width() < _WIDE
+        fields = [each for each in _FIELDS if not (is_narrow and each.key in _ONLY_IF_WIDE)]
+        print_table(fields, [_for_reading(record) for record in records], output_format)
     if not records:
         note(f"There are no runs in {store}. Make one with subdisc mine.")
+
+
+def _for_reading(record: Record) -> Record:
+    return {**record, "created_at": f"{record['created_at'].astimezone():%Y-%m-%d %H:%M}"}

@@ -51,8 +51,8 @@ def test_show_prints_what_mine_printed(churn, output_format):
     [
         (["--target", "fee"], "overall mean"),
         (["--target", "fee > 60"], "(fee > 60) = true"),
-        (["--method", "ripper"], "ELSE no"),
-        (["--method", "farni"], "by degree"),
+        (["--method", "ripper"], "ELSE churned = no"),
+        (["--method", "farni"], "(farni)"),
         (["--holdout", "0.3"], "held out: holds"),
         (["--weight", "age"], "weighted"),
         (["--min-confidence", "0.999", "--min-size", "300"], "Found no rules"),

@@ -29,6 +29,7 @@ COMMAND = [sys.executable, "-m", "subdisc_cli"]
         ("mine churn.csv --dept 2", "--depth"),
         ("mine churn.csv --format xml", "--format"),
         ("mine churn.csv --report absent/report.html", "absent"),
+        ("mine churn.csv --report churn.csv", "not an HTML file"),
         ("mine", "SOURCE"),
         ("mien", "Did you mean 'mine'"),
         ("show", "rules.duckdb"),

@@ -18,6 +18,7 @@ from subdisc_sql.rules.conditions import Condition, Operator
 from subdisc_sql.rules.rule import Contribution, Rule, Spelling
 from subdisc_sql.rules.rule_set import Combine, RuleSet, TargetClass
 from subdisc_sql.rules.run import Run
+from subdisc_sql.rules.terms import Term
 
 CLASSES = (TargetClass("no", 9000, 0.9, 0.95), TargetClass("yes", 1000, 0.1, 0.05))
 
@@ -108,20 +109,27 @@ def test_a_weighted_run_shows_weighted_rates_over_plain_row_counts(printed):
     assert lines[6:8] == ["the weights add up to 98,000", "unweighted 40.0%"]
 
 
+def test_a_fuzzy_rule_is_also_counted_by_degree(printed):
+    high = Condition("fee", Kind.FLOAT, Operator.TERM, term=Term("high", 10, 20))
+    extras = {"fuzzy_size": 1050.4, "fuzzy_confidence": 0.38}
+    assert "by degree 1,050 38.0%" in squeezed(printed(rule(high, extras=extras)))
+    assert "by degree" not in printed(rule(extras=extras))
+
+
 def test_a_numeric_target_shows_means(printed):
     figures = {"target_class": None, "confidence": None, "lift": None, "votes": (72.5,)}
     text = printed(rule(mean=72.5, interval=(70.0, 75.0), **figures), classes=(), mean=50.0)
     assert "a mean of 72.5, against 50 overall" in text
-    assert "1,200 72.5 70 to 75 +22.5" in " ".join(text.split())
+    assert "1,200 72.5 ±2.5 +22.5" in " ".join(text.split())
 
 
 def test_a_decision_list_keeps_its_order_and_ends_in_else(printed):
     first = rule(equals("plan", "gold"), target_class="no")
     text = printed(first, rule(rank=2), combine=Combine.FIRST, uncovered_rows=7800)
     lines = squeezed(text)
-    assert lines[4].startswith("1 IF plan = gold THEN no 1,100 60.0%")
-    assert lines[5].startswith("2 ELSE IF plan = basic AND region = north THEN yes")
-    assert lines[6] == "ELSE no 7,800 95.0%"
+    assert lines[4].startswith("1 IF plan = gold THEN churned = no 1,100 60.0%")
+    assert lines[5].startswith("2 ELSE IF plan = basic AND region = north THEN churned = yes")
+    assert lines[6] == "ELSE churned = no 7,800 95.0%"
 
 
 def test_finding_nothing_says_what_to_try(printed):
