@@ -133,6 +133,14 @@ CREATE TABLE IF NOT EXISTS subdisc.rule_overlaps (
     shared_rows BIGINT NOT NULL -- Rows that both cover.
 );
 
+-- One row per value seen in a categorical column that a rule uses, unless there were many.
+CREATE TABLE IF NOT EXISTS subdisc.categories (
+    run_id TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    column_name TEXT NOT NULL, -- The source's column.
+    value_text TEXT NOT NULL -- The category as text.
+);
+
 -- One row per column that no rule could use.
 CREATE TABLE IF NOT EXISTS subdisc.skipped (
     run_id TEXT NOT NULL,

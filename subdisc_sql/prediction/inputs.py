@@ -1,6 +1,6 @@
 """Reading new data as a run read its own, and checking that the rules apply to it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
 from typing import Any, cast
 
@@ -25,6 +25,8 @@ SQL_TYPES = {
     Kind.TIMESTAMP: "TIMESTAMP",
     Kind.TIMESTAMPTZ: "TIMESTAMPTZ",
 }
+# How values are written, unlike the layout of one file, holds for the next export too.
+_CONVENTIONS = ("null", "decimal", "date_format")
 _NAMES_LISTED = 8
 
 
@@ -40,9 +42,9 @@ def expected_kinds(rule_set: RuleSet) -> dict[str, Kind]:
 
 
 def reading_options(run: Run, source: Any, given: SourceOptions) -> SourceOptions:
-    """The caller's options, then the run's. Of those, another source takes only `null`."""
+    """The caller's options, then those of the run's that suit this source."""
     is_same = isinstance(source, str | PathLike) and fspath(source) == run.source
-    reusable = SourceOptions.__annotations__ if is_same else ("null",)
+    reusable = SourceOptions.__annotations__ if is_same else _CONVENTIONS
     stored = {key: value for key, value in run.read_options.items() if key in reusable}
     explicit = {key: value for key, value in given.items() if value is not None}
     return cast("SourceOptions", stored | explicit)
@@ -52,17 +54,21 @@ def rows_to_score(rule_set: RuleSet, relation: Relation) -> Input:
     """The relation, once it is known to have the rules' columns, with types that compare."""
     expected = expected_kinds(rule_set)
     _check_present(expected, relation)
-    stand_ins = {
-        name: _stand_in(relation, relation.column(name), kind)
-        for name, kind in expected.items()
-        if not _compare(relation.column(name).kind, kind)
-    }
     kinds = {each.name: each.kind for each in relation.columns}
     added = added_names(rule_set, kinds, relation.engine.dialect)
     names = zip(wanted_names(rule_set), added, strict=True)
     if renamed := [f"{wanted!r} is called {found!r}" for wanted, found in names if wanted != found]:
         progress_log.warning("To keep names apart, the new column %s.", ", ".join(renamed))
-    return Input(relation.source, kinds, stand_ins)
+    return Input(relation.source, kinds, stand_ins(expected, relation))
+
+
+def stand_ins(expected: Mapping[str, Kind], relation: Relation) -> dict[str, Sql]:
+    """Refuse a column whose type has changed. An empty one gets a NULL of the expected type."""
+    return {
+        name: _stand_in(relation, relation.column(name), kind)
+        for name, kind in expected.items()
+        if not _compare(relation.column(name).kind, kind)
+    }
 
 
 def _check_present(names: Iterable[str], relation: Relation) -> None:

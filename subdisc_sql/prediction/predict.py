@@ -12,6 +12,7 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.prediction.inputs import expected_kinds, reading_options, rows_to_score
 from subdisc_sql.prediction.install import free_name
 from subdisc_sql.prediction.outputs import check_output, fetch_frame, write_file
+from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.queries.scored_rows import scored_rows
 from subdisc_sql.queries.scoring import Threshold
@@ -105,6 +106,8 @@ def _tables_read(relation: Relation) -> list[exp.Table | None]:
     if "query" in read:
         references = parse_query(read["query"], engine.dialect, "--query").find_all(exp.Table)
         names = [[part.name for part in each.parts] for each in references]
-    else:
+    elif "table" in read:
         names = [table_parts(read["table"], engine.dialect), [read["table"]]]
+    else:
+        names = []
     return [engine.find_table(parts) for parts in names if parts]

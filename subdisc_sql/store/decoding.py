@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from datetime import UTC
+from itertools import groupby
 from operator import itemgetter
 
 from subdisc_sql.rules.columns import Kind, Skipped
@@ -37,6 +38,10 @@ def decoded_run(tables: RuleTables, run: Row) -> Run:
             Skipped(row["column_name"], row["reason"]) for row in read("skipped", "position")
         ),
         rows_without_target=run["rows_without_target"],
+        categories={
+            name: tuple(row["value_text"] for row in rows)
+            for name, rows in groupby(read("categories", "position"), itemgetter("column_name"))
+        },
         notes=tuple(row["note"] for row in read("notes", "position")),
         name=run["name"],
         run_id=run["run_id"],

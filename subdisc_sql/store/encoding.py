@@ -79,6 +79,7 @@ def detail_rows(run: Run) -> dict[str, list[Row]]:
     terms = dict.fromkeys([*rule_set.terms, *(each for each in used if each.term)])
     term_indices = {each: index for index, each in enumerate(terms)}
     tests = {each: _condition_row(each, term_indices.get(each)) for each in used}
+    categories = [(name, value) for name, values in run.categories.items() for value in values]
     return {
         "classes": [
             {"class_index": index, **vars(each)} for index, each in enumerate(rule_set.classes)
@@ -110,6 +111,10 @@ def detail_rows(run: Run) -> dict[str, list[Row]]:
             {"rank": rule.rank, "earlier_rank": earlier.rank, "shared_rows": shared}
             for rule in rules
             for earlier, shared in zip(rules, rule.shared_rows, strict=False)
+        ],
+        "categories": [
+            {"position": position, "column_name": name, "value_text": value}
+            for position, (name, value) in enumerate(categories)
         ],
         "skipped": [
             {"position": position, "column_name": each.column, "reason": each.reason}

@@ -4,6 +4,7 @@ import re
 import shlex
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,10 +36,13 @@ def save_rows(
     except SubdiscError as error:
         if not isinstance(store, str) and store_file(store) is None:
             raise
-        spare = _spare_file(store, run["run_id"])
+        spare = _spare_file(store)
         try:
             _write(spare, run, details, name)
         except SubdiscError:
+            for remnant in (spare, Path(f"{spare}.wal")):
+                with suppress(OSError):
+                    remnant.unlink()
             raise error from error.__cause__
         advice = f"The run was saved to a file of its own: use --store {shlex.quote(str(spare))}"
         failure = InputError if isinstance(error, InputError) else StoreError
@@ -67,9 +71,9 @@ def _default_name(run: Row, number: int, taken: set[str]) -> str:
     return f"{stem}-{number}"
 
 
-def _spare_file(store: Store, run_id: str) -> Path:
+def _spare_file(store: Store) -> Path:
     """A store for this run alone, in the store's folder or else the working one."""
     path = store_file(store)
     if path is None or not path.name or not path.parent.is_dir():
         path = Path(DEFAULT_STORE)
-    return path.with_name(f"{path.stem}-{run_id[:8]}.duckdb")
+    return path.with_name(f"{path.stem}-{uuid.uuid4().hex[:8]}.duckdb")
