@@ -27,7 +27,9 @@ AUDIT_FLAGS: FlagSet = {
         ),
         "cuts": Flag(list[float], "NUMBER", "Split it at this number instead. Repeatable."),
         "original": Flag(
-            str, "FILE", "Where the true values are, if the release lacks or masks the column."
+            str,
+            "FILE",
+            "The file or table with the true values, if the release lacks or masks the column.",
         ),
         "key": Flag(list[str], "COL", "The column that matches rows to --original. Repeatable."),
         "quasi": Flag(

@@ -92,8 +92,8 @@ def assess(secret: Secret, survey: Survey, options: AuditOptions, splits: int) -
             for trial in trials:
                 trial.run_folds(parts)
             is_last = repeat == options.repeats - 1
-            if is_last and judge.possible_classes - assessment().singled_out.keys():
-                probes = probe_groups(population, parts, judge, tries)
+            if is_last and (left := judge.possible_classes - assessment().singled_out.keys()):
+                probes = (probe_groups(population, parts, judge, sorted(left), tries),)
     return assessment(*probes)
 
 

@@ -1,7 +1,6 @@
 """`audit`: which simple rules would let a reader of a release infer a private column?"""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -23,10 +22,11 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.features.profile import nan_columns
 from subdisc_sql.prediction.outputs import check_output
 from subdisc_sql.sources.opening import open_source
-from subdisc_sql.sources.options import SourceOptions, split_options
+from subdisc_sql.sources.options import split_options
+from subdisc_sql.sources.originals import open_original, with_true_values
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
-from subdisc_sql.sources.secrets import released_rows, with_true_values
+from subdisc_sql.sources.secrets import released_rows
 
 __all__ = ["Audit", "audit"]
 
@@ -52,20 +52,11 @@ def audit(
     if (original is None) != (not resolved.key):
         raise InputError("--original and --key go together: the key matches rows to true values.")
     path = None if exposed is None else check_output(check_output(exposed, source), original)
-    with _opened(source, original, source_options, resolved) as relation:
-        return replace(_audit(relation, resolved, path), name=name)
-
-
-@contextmanager
-def _opened(
-    source: Any, original: Any, source_options: SourceOptions, options: AuditOptions
-) -> Iterator[Relation]:
     with open_source(source, source_options) as release:
-        if original is None:
-            yield release
-            return
-        with open_beside(release, original, source_options) as truth:
-            yield with_true_values(release, truth, options.sensitive, options.key)
+        if original is not None:
+            with open_original(original, release, source_options) as truth:
+                release = with_true_values(release, truth, resolved.sensitive, resolved.key)
+        return replace(_audit(release, resolved, path), name=name)
 
 
 def _audit(relation: Relation, options: AuditOptions, exposed: Path | None) -> Audit:

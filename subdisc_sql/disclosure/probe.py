@@ -1,4 +1,4 @@
-"""A search for small groups in which one class is concentrated.
+"""A search for the group in which each class is most concentrated.
 
 A classifier never predicts a diagnosis that is 20% of a group, though it is 1% elsewhere.
 Subgroup discovery looks for just that, and each group is judged on rows it was not found in.
@@ -9,53 +9,47 @@ from functools import cache
 
 import numpy as np
 
-from subdisc_sql.disclosure.attempts import Attempt, Clue, Judge, clues_of
+from subdisc_sql.disclosure.attempts import Attempt, Judge, clues_of
 from subdisc_sql.disclosure.grid import Folds, learn, learner_options
 from subdisc_sql.evaluation.patterns import count_patterns
 from subdisc_sql.progress import progress_log
-from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.sources.population import Population
 
-METHOD = "apriori-sd"
-_RULES_PER_CLASS = 4
 _SMALLEST_GROUP = 5
 
 
 def probe_groups(
-    population: Population, folds: Folds, judge: Judge, tries: int
-) -> tuple[Attempt, Attempt]:
-    """Two attempts: by each class's best rule, and by all its rules of large lift."""
+    population: Population, folds: Folds, judge: Judge, classes: Sequence[int], tries: int
+) -> Attempt:
+    labels = population.target.labels
     options = learner_options(
-        population, judge.options, method=METHOD, top=_RULES_PER_CLASS, min_size=_SMALLEST_GROUP
+        population,
+        judge.options,
+        # On a harmless release no bound prunes, and an exact search takes several times as long.
+        method="beam",
+        target_class=labels[classes[0]] if len(classes) == 1 else None,
+        # WRAcc would prefer a broad group of little lift.
+        quality="likelihood-ratio",
+        min_confidence=judge.needed_confidence[list(classes)].min(),
+        min_size=_SMALLEST_GROUP,
+        top=1,
     )
-    pointed, hits = np.zeros((2, 2, population.class_count))
-    for fold, (train, test) in enumerate(folds):
-        progress_log.info("Looking for groups that give a class away, fold %d", fold + 1)
+    pointed, hits = np.zeros((2, population.class_count))
+    for fold, (train, test) in enumerate(folds, 1):
+        progress_log.info("Looking for groups that give a class away, fold %d", fold)
         rule_set = learn(train, options)
-        patterns = count_patterns(rule_set, test)
-        for index in range(population.class_count):
-            telling = _telling_rules(rule_set, index, judge)
-            for way, rules in enumerate((telling[:1], telling)):
-                rows = patterns.tally.rows * patterns.fires_any(rules)
-                pointed[way, index] += rows.sum()
-                hits[way, index] += rows[patterns.classes == index].sum()
-
+        covered = count_patterns(rule_set, test).by_rule.tally.rows
+        for rule, rows in zip(rule_set.rules, covered, strict=True):
+            index = labels.index(str(rule.target_class))
+            pointed[index] += rows.sum()
+            hits[index] += rows[index]
     final = cache(lambda: learn(population, options))
-
-    def clues(class_index: int | None) -> Sequence[Clue]:
-        return [clue for clue in clues_of(final(), class_index) if judge.is_telling(clue)]
-
-    best, every = (
-        Attempt(METHOD, None, pointed[way], hits[way], tries, 2 * tries * len(hits[way]), clues)
-        for way in range(2)
+    return Attempt(
+        "a subgroup search",
+        right=None,
+        pointed=pointed,
+        hits=hits,
+        tries=tries,
+        class_tries=tries * len(labels),
+        clues=lambda class_index: clues_of(final(), class_index),
     )
-    return best, every
-
-
-def _telling_rules(rule_set: RuleSet, class_index: int, judge: Judge) -> list[int]:
-    needed = judge.needed_confidence[class_index]
-    return [
-        at
-        for at, rule in enumerate(rule_set.rules)
-        if rule.target_class == rule_set.labels[class_index] and (rule.confidence or 0) >= needed
-    ]
