@@ -18,8 +18,7 @@ from subdisc_sql.sources.population import Population
 # Rows are grouped by which parents they meet, so each further parent may double the result.
 _PARENTS_AT_ONCE = 6
 # Every statement repeats the changes not yet written, and writing them copies every row.
-_PENDING_CONDITIONS = 6
-_ROWS_PER_PENDING_CONDITION = 5_000
+_MOST_PENDING_CONDITIONS = 10
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,6 @@ class CellCounter:
     table: exp.Table
     groups: int
     is_weighted: bool
-    patience: int
     _group_terms: list[Sql] = field(default_factory=lambda: [column("g")])
     _filters: list[Sql] = field(default_factory=list)
     _pending_conditions: int = 0
@@ -73,7 +71,6 @@ class CellCounter:
             engine.materialise(cells.encoded_rows(population, codebook, scale)),
             groups=population.class_count,
             is_weighted=population.weight is not None,
-            patience=_PENDING_CONDITIONS + population.size // _ROWS_PER_PENDING_CONDITION,
         )
 
     @contextmanager
@@ -135,7 +132,7 @@ class CellCounter:
 
     def settle(self) -> None:
         """Write the pending changes to a new table, once that is cheaper than repeating them."""
-        if self._pending_conditions <= self.patience:
+        if self._pending_conditions <= _MOST_PENDING_CONDITIONS:
             return
         stale, kept = self.table, all_of(self._filters)
         self.table = self.engine.materialise(

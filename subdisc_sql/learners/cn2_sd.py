@@ -1,6 +1,5 @@
 """CN2-SD: CN2's beam search for subgroups, with covered positives losing weight, not leaving."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +11,7 @@ from subdisc_sql.learners.refining import DEFAULTS, ClassRules, draft_from, goal
 from subdisc_sql.options import Options
 from subdisc_sql.search.best_rule import best_rule
 from subdisc_sql.search.heuristics import WeightedRelativeAccuracy
+from subdisc_sql.search.refinement import TOLERANCE
 from subdisc_sql.search.sequential import Found, cover
 
 
@@ -27,17 +27,17 @@ def _by_class(task: Task, counter: CellCounter) -> ClassRules:
 
 def _class_rules(task: Task, counter: CellCounter, class_index: int) -> list[Found]:
     options, goal = task.options, goal_for(task, class_index)
-    positives = task.population.totals.rows[class_index]
-    fewest_new = max(math.ceil(round(options.min_new_coverage * positives, 6)), 1)
+    positives = task.population.totals.effective()[class_index]
+    least_new = max(options.min_new_coverage - TOLERANCE, TOLERANCE) * positives
 
     def heuristic(total: Sums) -> WeightedRelativeAccuracy:
         discounts = _discounts(options, rows.groups - 1)
         return WeightedRelativeAccuracy(
-            goal, discounts, total, options.prior == "weighted", fewest_new
+            goal, discounts, total, options.prior == "weighted", least_new
         )
 
     def next_rule(earlier: Sequence[Found]) -> Found | None:
-        if positives - sum(each.covered.rows[1] for each in earlier) < fewest_new:
+        if positives - sum(each.covered.weight[1] for each in earlier) <= least_new:
             return None
         return best_rule(rows, heuristic, options, task.deadline)
 

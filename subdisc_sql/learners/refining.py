@@ -47,7 +47,7 @@ def draft_from(
 
 
 def limits_of(task: Task) -> Limits:
-    return Limits.of(task.options, task.population.totals.rows)
+    return Limits.of(task.options, task.population.totals.effective())
 
 
 def goal_for(task: Task, class_index: int) -> ClassGoal:

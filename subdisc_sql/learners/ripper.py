@@ -154,8 +154,8 @@ class _ClassSearch:
         return [each for position, each in enumerate(allowed) if position not in deleted]
 
     def _grown(self, split: PruningSplit, seeds: Sequence[CodedRule]) -> list[CodedRule]:
-        fewest = max(_FEWEST_GROWING_POSITIVES, self.limits.positives[self.class_index] * 2 / 3)
-        return grow(split, seeds, self.task.options.depth, fewest, self.task.deadline)
+        least = max(_FEWEST_GROWING_POSITIVES, self.limits.positives[self.class_index] * 2 / 3)
+        return grow(split, seeds, self.task.options.depth, least, self.task.deadline)
 
     def _is_allowed(self, found: Found) -> bool:
         weight = found.covered.weight

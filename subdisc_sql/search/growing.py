@@ -12,9 +12,9 @@ from subdisc_sql.search.refinement import TOLERANCE, Refinements, best_first
 
 
 def grow(
-    split: PruningSplit, seeds: Sequence[CodedRule], depth: int, fewest: float, deadline: Deadline
+    split: PruningSplit, seeds: Sequence[CodedRule], depth: int, least: float, deadline: Deadline
 ) -> list[CodedRule]:
-    """Add to each seed the condition of highest gain, while that keeps the `fewest` positives."""
+    """Add to each seed the condition of highest gain, while positives weighing `least` remain."""
     rules = list(seeds)
     growing = [place for place, rule in enumerate(rules) if len(rule) < depth]
     while growing and not deadline.passed():
@@ -24,7 +24,7 @@ def grow(
         unfinished = []
         for parent, place in enumerate(growing):
             best = next(best_first(gains, (found.parent_of == parent) & (gains > TOLERANCE)), None)
-            if best is None or found.sums.rows[best, 1] < fewest:
+            if best is None or found.sums.weight[best, 1] < least - TOLERANCE:
                 continue
             rules[place] = found.rule(best)
             if found.sums.rows[best, 0] and len(rules[place]) < depth:

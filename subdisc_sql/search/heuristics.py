@@ -82,7 +82,7 @@ class Purity:
 
     def _could_predict(self, covered: Sums) -> Flags:
         is_large = covered.rows.sum(axis=-1, keepdims=True) >= self.limits.size
-        return np.asarray(self.is_open & (covered.rows >= self.limits.positives) & is_large)
+        return np.asarray(self.is_open & (covered.weight > self.limits.positives) & is_large)
 
     def _bonus(self, weight: Floats) -> Floats:
         return np.asarray(_COVERAGE_BONUS * weight / self.total.weight.sum())
@@ -92,24 +92,24 @@ class Purity:
 class WeightedRelativeAccuracy:
     """Group 1 + k holds the positives covered k times, and `discounts[k]` is their weight.
 
-    A rule must cover at least `fewest_new` positives that no earlier rule covers.
+    The positives that a rule is the first to cover must weigh more than `least_new`.
     """
 
     goal: ClassGoal
     discounts: Floats
     total: Sums
     weighted_prior: bool
-    fewest_new: float
+    least_new: float
 
     def quality(self, covered: Sums) -> Floats:
         return self._wracc(self._positives(covered), covered.weight[..., 0])
 
     def accepts(self, covered: Sums) -> Flags:
-        is_useful = (self.quality(covered) > TOLERANCE) & (covered.rows[..., 1] >= self.fewest_new)
+        is_useful = (self.quality(covered) > TOLERANCE) & (covered.weight[..., 1] > self.least_new)
         return is_useful & self.goal.accepts(covered)
 
     def ceiling(self, covered: Sums) -> Floats:
-        has_hope = self.goal.is_within_reach(covered) & (covered.rows[..., 1] >= self.fewest_new)
+        has_hope = self.goal.is_within_reach(covered) & (covered.weight[..., 1] > self.least_new)
         return np.where(has_hope, self._wracc(self._positives(covered), 0), -np.inf)
 
     def _positives(self, covered: Sums) -> Floats:

@@ -10,14 +10,15 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.cells import Sums
 from subdisc_sql.options import Options
+from subdisc_sql.search.goal import DEFAULT_CLASS_SHARE
 
-# Without a floor, the number of rules would grow with the number of rows.
-_DEFAULT_SHARE_OF_CLASS = 0.005
+# Rounding must not fail a rule that meets a limit exactly.
+_SLACK = 1 - 1e-12
 
 
 @dataclass(frozen=True)
 class Limits:
-    """`positives` is the fewest rows of each class that a rule for that class must cover."""
+    """`positives` is the least weight of each class that a rule for that class must cover."""
 
     positives: Floats
     size: int
@@ -25,21 +26,19 @@ class Limits:
 
     @classmethod
     def of(cls, options: Options, class_sizes: Floats) -> Self:
-        if options.min_support is not None:
-            positives = np.full(len(class_sizes), options.min_support * class_sizes.sum())
-        else:
-            positives = class_sizes * (0 if options.raw else _DEFAULT_SHARE_OF_CLASS)
-        fewest = np.maximum(np.ceil(positives.round(6)), 1)
-        return cls(fewest, options.min_size or 1, options.min_confidence)
+        positives = np.full(len(class_sizes), (options.min_support or 0) * class_sizes.sum())
+        if options.min_support is None and options.min_size is None and not options.raw:
+            # Without a floor, the number of rules would grow with the number of rows.
+            positives = DEFAULT_CLASS_SHARE * class_sizes
+        return cls(positives * _SLACK, options.min_size or 1, options.min_confidence * _SLACK)
 
     def is_large(self, covered: Sums, class_index: int) -> Flags:
         """Group 0 holds the negatives. No specialisation of a rule that fails can pass."""
-        positives = covered.rows[..., 1:].sum(axis=-1)
-        is_supported = positives >= self.positives[class_index]
-        return np.asarray(is_supported & (positives + covered.rows[..., 0] >= self.size))
+        is_supported = covered.weight[..., 1:].sum(axis=-1) > self.positives[class_index]
+        return np.asarray(is_supported & (covered.rows.sum(axis=-1) >= self.size))
 
     def is_confident(self, positives: Floats, covered: Floats) -> Flags:
-        return positives >= self.confidence * covered * (1 - 1e-12)
+        return positives >= self.confidence * covered
 
 
 @dataclass(frozen=True)
