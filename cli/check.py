@@ -1,6 +1,7 @@
 """`subdisc check`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import subdisc_sql as sd
@@ -21,6 +22,7 @@ _MEANINGS = {
     "weaker": "it holds, but has lost over half of its advantage",
     "fails": "it no longer stands out, and there are rows enough to say so",
     "too few rows": "these rows can neither confirm nor refute it",
+    "never stood out": "alone, it did not stand out when mined either",
     "one class": "every row is in its class, so there is nothing to compare with",
     "class absent": "no row is in its class",
     "missing column": "it uses a column that the data lacks",
@@ -124,7 +126,7 @@ def _headline(checked: "Check") -> str:
     return text + (f" Together they have R² {figures['r2']:.3f}." if "r2" in figures else "")
 
 
-def _base(rules: list[Record], checked: "Check") -> str:
+def _base(rules: Sequence[Record], checked: "Check") -> str:
     """The figure over all rows, now and when mined."""
     rule_set = checked.run.rule_set
     key = "base_mean" if rule_set.is_numeric else f"{_weighting(checked)}base_rate"

@@ -101,12 +101,14 @@ def _cell(result: Record, key: str) -> str | None:
         return None
     if deviation is None:
         return figure(result[key])
+    if figure is number and abs(result[key]) >= 1000:
+        figure = whole
     spread = _tenths(100 * deviation) if figure is percent else figure(deviation)
     return f"{figure(result[key])} ±{spread}"
 
 
 def _defined(keys: Sequence[str], results: Sequence[Record]) -> list[str]:
-    return [key for key in keys if any(each[key] is not None for each in results)]
+    return [key for key in keys if any(each.get(key) is not None for each in results)]
 
 
 def _print_at_a_glance(results: Sequence[Record], output_format: Format) -> None:

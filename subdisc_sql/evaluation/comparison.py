@@ -18,7 +18,6 @@ BETTER = {
     "accuracy": 1,
     "auc": 1,
     "auc_hull": 1,
-    "rmse": -1,
     "r2": 1,
 }
 _DRAW = 1e-9

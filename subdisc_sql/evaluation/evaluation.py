@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Record = dict[str, Any]
+# Figures in the target's own units cannot be averaged over sources.
+_WITHOUT_UNITS = [name for name in MEASURES if name not in ("mean_shift", "rmse", "baseline_rmse")]
 
 
 class Evaluation:
@@ -65,7 +67,7 @@ class Evaluation:
         """For each method, each measure's mean over sources, and its `_std`."""
         return [
             {"method": method, "datasets": len(trials)}
-            | _spread({name: [trial.mean(name) for trial in trials] for name in MEASURES})
+            | _spread({name: [trial.mean(name) for trial in trials] for name in _WITHOUT_UNITS})
             for method, trials in by_method(self.trials).items()
         ]
 
@@ -100,7 +102,9 @@ class Evaluation:
             "evaluate",
             self._metrics(),
             source=", ".join(dict.fromkeys(trial.source for trial in self.trials)),
-            target=", ".join(dict.fromkeys(trial.target for trial in self.trials)),
+            target=first.target
+            if all(each.target == first.target for each in self.trials)
+            else None,
             method=", ".join(methods),
             rows=first.rows if len(self.datasets) == 1 else None,
             options={"folds": self.folds, "repeats": self.repeats, "methods": methods},
@@ -141,7 +145,7 @@ def _defined(figures: Record, place: Record) -> Iterator[Metric]:
 
 
 def _spread(samples: dict[str, list[float | None]]) -> Record:
-    figures = {}
+    figures: Record = {}
     for name, values in samples.items():
         figures |= {name: mean_of(values), f"{name}_std": deviation_of(values)}
     return figures

@@ -1,8 +1,9 @@
 """Trying methods on one source: by cross-validation, or against a test table."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from subdisc_sql.errors import InputError
 from subdisc_sql.evaluation.measures import Measured, deviation_of, mean_of, measure
@@ -49,7 +50,7 @@ class Trial:
     target: str
     rows: int
     is_numeric: bool
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     folds: dict[tuple[int, int], Measured] = field(default_factory=dict)
@@ -66,7 +67,7 @@ class Trial:
 
     def add(self, place: tuple[int, int], run: Run, test: Population) -> None:
         if not self.folds:
-            self.options, self.skipped = dict(run.options), run.skipped
+            self.options, self.skipped, self.notes = dict(run.options), run.skipped, run.notes
         self.folds[place] = measure(run.rule_set, test, run.options["target_class"])
         self.skipped = tuple(each for each in self.skipped if each in run.skipped)
         self.timed_out |= run.timed_out
@@ -76,40 +77,70 @@ def run_trials(dataset: Dataset, methods: Sequence[Options], plan: Plan) -> list
     """Every method meets the same folds."""
     with open_source(dataset.source, dataset.options) as relation:
         population = select_population(relation, methods[0])
-        target, notes = population.target, (*relation.notes, *population.notes)
-        facts = (relation.description, target.name, population.size, target.is_numeric, notes)
+        target = population.target
+        facts = (relation.description, target.name, population.size, target.is_numeric)
         pairs = [(Trial(dataset.name, each.method, *facts), each) for each in methods]
         if plan.test_options is None:
             _cross_validate(population, pairs, plan)
         else:
-            for trial, options in pairs:
-                _test(population, trial, options, plan.test, plan.test_options)
+            _test(population, pairs, plan.test, plan.test_options)
     return [trial for trial, _ in pairs]
+
+
+class _FoldStatus(logging.Filter):
+    """Puts the fold before each status line of mining, and lets its advice through once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.place = ""
+        self._advised: set[object] = set()
+
+    def __enter__(self) -> Self:
+        progress_log.addFilter(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        progress_log.removeFilter(self)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            record.msg, record.args = f"{self.place}: {record.getMessage()}", None
+            return True
+        is_new = record.msg not in self._advised
+        self._advised.add(record.msg)
+        return is_new
 
 
 def _cross_validate(
     population: Population, pairs: Sequence[tuple[Trial, Options]], plan: Plan
 ) -> None:
+    status = _FoldStatus()
     for repeat in range(plan.repeats):
         seed = pairs[0][1].seed + repeat * _SEED_STEP
-        with population.engine.scratch_scope():
-            for fold, (train, test) in enumerate(folds(population, plan.folds, seed)):
+        progress_log.info("Dealing %s into folds", pairs[0][0].dataset)
+        with population.engine.scratch_scope(), status:
+            for fold, (train, test) in enumerate(folds(population, plan.folds, seed), start=1):
+                count = f"fold {repeat * plan.folds + fold} of {plan.repeats * plan.folds}"
                 for trial, options in pairs:
-                    done, total = repeat * plan.folds + fold, plan.repeats * plan.folds
-                    status = "%s, %s: fold %d of %d"
-                    progress_log.info(status, trial.dataset, trial.method, done + 1, total)
+                    status.place = f"{trial.dataset}, {count}, {trial.method}"
                     run = mine_population(train, options, explain=False)
-                    trial.add((repeat + 1, fold + 1), run, test)
+                    trial.add((repeat + 1, fold), run, test)
 
 
 def _test(
-    population: Population, trial: Trial, options: Options, test: Any, reading: SourceOptions
+    population: Population,
+    pairs: Sequence[tuple[Trial, Options]],
+    test: Any,
+    reading: SourceOptions,
 ) -> None:
-    run = mine_population(population, options, explain=False)
-    with new_rows(run, test, reading) as unseen:
-        if missing := missing_columns(run.rule_set, unseen):
+    runs = [mine_population(population, options, explain=False) for _, options in pairs]
+    # The test table is read once, with the types that all the methods' rules expect.
+    rules = tuple(rule for run in runs for rule in run.rule_set.rules)
+    together = replace(runs[0], rule_set=replace(runs[0].rule_set, rules=rules))
+    with new_rows(together, test, reading) as unseen:
+        if missing := missing_columns(together.rule_set, unseen):
             listed = ", ".join(map(repr, missing))
-            raise InputError(f"The test table lacks {listed}, which {run.method}'s rules use.")
-        trial.add((1, 1), run, unseen)
-        notes = (*unseen.relation.notes, *unseen.notes)
-        trial.notes += tuple(f"Test table: {note}" for note in notes)
+            raise InputError(f"The test table lacks {listed}, which the rules use.")
+        notes = [f"Test table: {note}" for note in (*unseen.relation.notes, *unseen.notes)]
+        for (trial, _), run in zip(pairs, runs, strict=True):
+            trial.add((1, 1), replace(run, notes=(*run.notes, *notes)), unseen)

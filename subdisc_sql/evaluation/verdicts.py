@@ -24,6 +24,7 @@ class Verdict(StrEnum):
     WEAKER = "weaker"
     FAILS = "fails"
     TOO_FEW_ROWS = "too few rows"
+    NEVER_STOOD_OUT = "never stood out"
     ONE_CLASS = "one class"
     CLASS_ABSENT = "class absent"
     MISSING_COLUMN = "missing column"
@@ -105,6 +106,9 @@ def _judged(
     has_shrunk = direction * (best_case - halfway) < 0
     if is_significant:
         return replace(test, verdict=Verdict.WEAKER if has_shrunk else Verdict.HOLDS)
+    # A late rule of a decision list may only make sense after the rules above it.
+    if direction * (halfway - test.base) <= 1e-12 * abs(test.base):
+        return replace(test, verdict=Verdict.NEVER_STOOD_OUT)
     has_failed = has_shrunk and test.size >= _FEWEST_ROWS
     return replace(test, verdict=Verdict.FAILS if has_failed else Verdict.TOO_FEW_ROWS)
 

@@ -70,12 +70,14 @@ def _hash(*values: Sql) -> Sql:
 def _hashed_rows(population: Population) -> Sql:
     """The rows, with a hash of all that a learner can see of them as `content`."""
     relation = population.relation
-    seen = [column("y" if population.target.is_numeric else "cls")]
+    seen: list[Sql] = [column("y" if population.target.is_numeric else "cls")]
     for feature in population.features:
         value = column(f"s{relation.position(feature.name)}")
         # An enumeration hashes by its code, which is no part of the data.
         seen.append(sql("CAST(:x AS TEXT)", x=value) if feature.kind is Kind.TEXT else value)
-    extra = {f"s{at}": column(each.name) for at, each in enumerate(relation.columns)}
+    extra: dict[str, Sql] = {
+        f"s{at}": column(each.name) for at, each in enumerate(relation.columns)
+    }
     if population.weight:
         extra["survey_weight"] = population.weight
         seen.append(column("survey_weight"))

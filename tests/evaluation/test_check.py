@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -52,6 +54,13 @@ def test_figures_agree_with_pandas(basic_churns):
 def test_verdicts(basic_churns, new, verdict, holds):
     [rule] = checked(new, basic_churns)["rules"]
     assert (rule["verdict"], rule["holds"]) == (verdict, holds)
+
+
+def test_a_rule_that_had_no_advantage_has_not_failed(basic_churns):
+    rule_set = basic_churns.run.rule_set
+    late_rule = replace(rule_set.rules[0], target_class="no", confidence=0.3)
+    run = replace(basic_churns.run, rule_set=replace(rule_set, rules=(late_rule,)))
+    assert checked(churn(), sd.Result(run))["rules"][0]["verdict"] == "never stood out"
 
 
 def test_a_date_column_groups_by_month(basic_churns):

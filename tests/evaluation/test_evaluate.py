@@ -90,6 +90,11 @@ def test_a_class_may_have_fewer_rows_than_there_are_folds(labels):
     assert 0 <= result["auc"] <= 1
 
 
+def test_a_column_that_gives_the_target_away_is_pointed_out():
+    evaluation = sd.evaluate(churn().assign(copy=lambda rows: rows.churn), target="churn", **QUICK)
+    assert any("'copy' all but equals the target" in note for note in evaluation.notes)
+
+
 def test_methods_are_compared_over_sources_in_worker_processes(tmp_path):
     paths = [tmp_path / f"{name}.csv" for name in ("north", "south", "west")]
     for seed, path in enumerate(paths):
