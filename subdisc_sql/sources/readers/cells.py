@@ -21,7 +21,7 @@ class TextTable:
     """`source` has one VARCHAR column for each of `names`, which `cell` refers to.
 
     `declared` holds the kinds that the format states, by position, and `strings` the columns
-    that it says are not numbers. `usual_decimal` is the mark to assume in 1.234 when nothing
+    that it stores as text. `usual_decimal` is the mark to assume in 1.234 when nothing
     else tells, if it is safe to assume one.
     """
 
@@ -51,6 +51,8 @@ class Shape(StrEnum):
     COMMA = auto()  # 12,5
     GROUPED_POINT = auto()  # 1,234.5
     GROUPED_COMMA = auto()  # 1.234,5
+    THOUSANDS_COMMAS = auto()  # 1,234,567
+    THOUSANDS_POINTS = auto()  # 1.234.567
     SPACED = auto()  # 1 234
     EITHER_POINT = auto()  # 1.234
     EITHER_COMMA = auto()  # 1,234
@@ -77,7 +79,7 @@ _SIGN = "[-+−]?"
 _DIGITS = r"(0|[1-9]\d*)"
 _LEAD = r"[1-9]\d{0,2}"
 _EXPONENT = r"([eE][-+]?\d{1,3})"
-_SPACED = rf"{_LEAD}([\pZ'’]\d{{3}})+"
+_SPACED = rf"{_LEAD}([\pZ'’]\d{{3}}){{1,5}}"
 _DAY = r"\d{4}-\d\d-\d\d"
 _TIME = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
@@ -100,6 +102,8 @@ _PATTERNS = {
     Shape.FLOAT: rf"{_SIGN}({_DIGITS}{_EXPONENT}|(?i:inf|infinity))",
     Shape.EITHER_COMMA: rf"{_SIGN}{_LEAD},\d{{3}}",
     Shape.COMMA: rf"{_SIGN}{_DIGITS},\d+{_EXPONENT}?",
+    Shape.THOUSANDS_COMMAS: rf"{_SIGN}{_LEAD}(,\d\d){{0,2}}(,\d{{3}}){{1,3}}",
+    Shape.THOUSANDS_POINTS: rf"{_SIGN}{_LEAD}(\.\d{{3}}){{2,5}}",
     Shape.GROUPED_POINT: rf"{_SIGN}({_LEAD}(,\d\d)*(,\d{{3}})+(\.\d+)?|{_SPACED}\.\d+)",
     Shape.GROUPED_COMMA: rf"{_SIGN}({_LEAD}(\.\d{{3}})+(,\d+)?|{_SPACED},\d+)",
     Shape.SPACED: _SIGN + _SPACED,
@@ -107,7 +111,9 @@ _PATTERNS = {
     Shape.BOOLEAN: "(?i)true|false",
     Shape.TOTAL: "(?i)(grand |sub)?totals?:?|sum",
     Shape.OTHER_DATE: rf"({_ANY_DAY})([T ]\d\d?:\d\d.*)?",
-    Shape.DECORATED: r"[-−(]?\p{Sc}?\pZ?-?\p{Nd}[\p{Nd}.,．]*\pZ?[\p{Sc}%)-]?",
+    Shape.DECORATED: (
+        r"[-−]?[(\p{Sc}]+ ?-?[\d.,]+\)?|[-−]?[\d.,]+ ?[\p{Sc}%-]|[０-９．]+|0\d+[.,]\d+"
+    ),
 }
 _READ_CSV = """SELECT * FROM read_csv(
     :path, auto_detect=false, header=:header, delim=:delimiter, quote='"', escape='"',
@@ -120,8 +126,8 @@ def cell(position: int) -> Sql:
 
 
 def tidied(text: Sql) -> Sql:
-    """Without spaces around it, and with accents composed, so that equal labels compare equal."""
-    return sql("nfc_normalize(trim(:text))", text=text)
+    """Trimmed, with plain spaces and composed accents: labels that look equal then are equal."""
+    return sql("nfc_normalize(trim(replace(:text, chr(160), ' ')))", text=text)
 
 
 def csv_cells(file: File, width: int, delimiter: str = ",", *, header: bool = False) -> Sql:

@@ -39,7 +39,7 @@ class TextColumn:
     name: str
     census: Census
     wanted: Kind | None
-    is_text: bool = False
+    was_string: bool = False
     mark: str = "."
     date_format: DateFormat | None = None
     type_name: str = field(default="VARCHAR", init=False)
@@ -50,7 +50,7 @@ class TextColumn:
 
     @property
     def may_be_number(self) -> bool:
-        return self.wanted.is_number if self.wanted else not self.is_text
+        return self.wanted is None or self.wanted.is_number
 
     @property
     def may_be_date(self) -> bool:
@@ -92,7 +92,7 @@ class TextColumn:
         """A warning, if this is text that was probably meant to be numbers or dates."""
         if self.type_name != "VARCHAR" or self.wanted or not self.values:
             return None
-        if self.may_be_number and self._is_nearly_all({*numbers.NUMBER_SHAPES, Shape.DECORATED}):
+        if self._is_nearly_all({*numbers.NUMBER_SHAPES, Shape.DECORATED}):
             return f"Column {self.name!r} is read as text, not numbers: {self._odd_numbers()}"
         if self._is_nearly_all(_DATES):
             return f"Column {self.name!r} is read as text, not dates: {self._odd_dates()}"

@@ -103,8 +103,10 @@ def _as_labels(values: Any) -> pa.Array:
 
 
 def _with_known_types(arrow: pa.Table) -> pa.Table:
-    """DuckDB has no half-precision floats."""
+    """DuckDB has no half-precision floats, and a column of the null type compares with nothing."""
+    stand_ins = ((pa.float16(), pa.float32()), (pa.null(), pa.string()))
     for position, field in enumerate(arrow.schema):
-        if pa.types.is_float16(field.type):
-            arrow = arrow.set_column(position, field.name, arrow[position].cast(pa.float32()))
+        for unknown, known in stand_ins:
+            if field.type == unknown:
+                arrow = arrow.set_column(position, field.name, arrow[position].cast(known))
     return arrow

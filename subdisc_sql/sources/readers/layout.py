@@ -66,7 +66,8 @@ def find_header(head: Iterable[Record], title: str, *, is_first: bool) -> tuple[
     rows = [record for record in head if record.filled]
     if not rows:
         raise InputError(f"{title} is empty" + (" below --skip-rows." if is_first else "."))
-    fullest = max(record.filled for record in rows)
+    width, _ = _usual_width(rows)
+    fullest = max(record.filled for record in rows if len(record.fields) <= width)
     at = next(at for at, record in enumerate(rows) if record.filled > fullest // 2)
     if is_first or not at or not _are_titles(rows[:at], rows[at], fullest):
         return rows[0], []

@@ -8,13 +8,13 @@ from subdisc_sql.sources.readers.cells import Census, Shape
 from subdisc_sql.sources.readers.names import shown
 
 _NEEDS = {
-    ".": {Shape.POINT, Shape.WHOLE, Shape.GROUPED_POINT},
-    ",": {Shape.COMMA, Shape.GROUPED_COMMA},
+    ".": {Shape.POINT, Shape.WHOLE, Shape.GROUPED_POINT, Shape.THOUSANDS_COMMAS},
+    ",": {Shape.COMMA, Shape.GROUPED_COMMA, Shape.THOUSANDS_POINTS},
 }
 _AMBIGUOUS = {Shape.EITHER_POINT, Shape.EITHER_COMMA}
 _GROUPED = {
-    ".": {Shape.SPACED, Shape.GROUPED_POINT, Shape.EITHER_COMMA},
-    ",": {Shape.SPACED, Shape.GROUPED_COMMA, Shape.EITHER_POINT},
+    ".": {Shape.SPACED, Shape.GROUPED_POINT, Shape.THOUSANDS_COMMAS, Shape.EITHER_COMMA},
+    ",": {Shape.SPACED, Shape.GROUPED_COMMA, Shape.THOUSANDS_POINTS, Shape.EITHER_POINT},
 }
 _FRACTIONS = {
     ".": {Shape.FLOAT, Shape.POINT, Shape.GROUPED_POINT, Shape.EITHER_POINT},
@@ -85,11 +85,12 @@ def _assumed_mark(name: str, values: Census, shared: str | None, usual: str | No
     unclear = sorted(values.keys() & _AMBIGUOUS)
     if not unclear or not values.keys() <= NUMBER_SHAPES:
         return "."
-    if usual and unclear == [Shape.EITHER_POINT] and shared != ",":
-        return usual
-    # Where a point is usual, a comma elsewhere may as well be a list, such as "1,2".
-    if shared and not (usual and Shape.EITHER_POINT in unclear and shared == ","):
+    # Where a point is usual, a comma elsewhere proves little: it may be a list, such as "1,2".
+    is_usual = usual and Shape.EITHER_POINT in unclear
+    if shared and not (is_usual and shared != usual):
         return shared
+    if usual and not shared and unclear == [Shape.EITHER_POINT]:
+        return usual
     raise InputError(
         f"In column {name!r}, {shown(values[unclear[0]].first)} may have a decimal mark or a "
         "thousands separator. Name the decimal mark with --decimal . or --decimal ,"

@@ -76,7 +76,7 @@ def _as_list(given: Sequence[str] | None) -> list[str]:
 
 
 def _tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " ").strip())
 
 
 def _named_columns(
@@ -108,7 +108,7 @@ def _named_columns(
             name,
             census[position],
             None if kind is Kind.OTHER and declared is not Kind.OTHER else kind,
-            is_text=position in table.strings,
+            was_string=position in table.strings,
         )
     return columns, notes
 
@@ -134,10 +134,14 @@ def _changes(columns: list[TextColumn]) -> Iterator[str]:
     for each in columns:
         found = []
         if any(group.untidy for group in each.census.values()):
-            found.append("Removed spaces around values, or composed their accents,")
+            found.append("Tidied the spaces or accents of values")
         if each.markers_are_missing:
             markers = each.census[Shape.MARKER]
-            found.append(f"Read {listed(sorted({markers.first, markers.last}))} as missing")
+            examples = listed(sorted({markers.first, markers.last}))
+            others = "" if markers.first == markers.last else " and the like"
+            found.append(f"Read {examples}{others} as missing")
+        if each.is_number and each.was_string:
+            found.append("Read numbers that are stored as text (--text keeps them so)")
         if each.date_format:
             found.append(f"Read dates as {each.date_format.pattern}")
         if each.is_number and numbers.has_decimal_comma(each.values, each.mark):

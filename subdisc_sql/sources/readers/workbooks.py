@@ -42,6 +42,7 @@ def read(
         header.fields,
         title,
         declared={at: Kind.BOOLEAN for at, found in enumerate(types) if found == {bool}},
+        strings={at for at, found in enumerate(types) if found == {str}},
         read_options={"sheet": sheet, "skip_rows": header.line or skipped},
         notes=notes,
     )

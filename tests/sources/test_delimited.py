@@ -1,0 +1,218 @@
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import random
+import subprocess
+import sys
+from datetime import date
+
+import duckdb
+import pyarrow as pa
+import pytest
+from support.reading import load, written
+
+from subdisc_sql.errors import InputError
+
+CLEAN = "city,age,pay,day\nKöln,34,12.5,2024-01-15\nSan José,,-3.25,2023-11-02\nRome,7,1234.5,\n"
+TABLE = (
+    [("city", "text"), ("age", "integer"), ("pay", "float"), ("day", "date")],
+    [
+        ("Köln", 34, 12.5, date(2024, 1, 15)),
+        ("San José", None, -3.25, date(2023, 11, 2)),
+        ("Rome", 7, 1234.5, None),
+    ],
+)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SPELLINGS = {
+    "clean": (CLEAN, ""),
+    "bom": ("\ufeff" + CLEAN, ""),
+    "crlf": (CLEAN.replace("\n", "\r\n"), ""),
+    "cr": (CLEAN.replace("\n", "\r"), ""),
+    "mixed line ends": (CLEAN.replace("\n", "\r\n", 2), ""),
+    "empty lines": ("\n" + CLEAN.replace("\n", "\n\n"), ""),
+    "tabs": (CLEAN.replace(",", "\t"), ""),
+    "pipes": (CLEAN.replace(",", "|"), ""),
+    "decimal commas": (EUROPEAN, "comma as the decimal mark in 'pay'"),
+    "thousands points": (EUROPEAN.replace("1234", "1.234"), "thousands separators in 'pay'"),
+    "thousands spaces": (EUROPEAN.replace("1234", "1\u202f234"), "thousands separators"),
+    "thousands commas": (CLEAN.replace("1234.5", '"1,234.5"'), "thousands separators"),
+    "blank rows": (CLEAN.replace("Rome", " \n,,,\nRome"), "Skipped 2 blank rows"),
+    "title": ("Staff, by city\n\n" + CLEAN, "Skipped 2 lines above the header"),
+    "padded title": ("Staff;;;\n;;;\n" + EUROPEAN, "Skipped 2 lines above the header"),
+    "group names": ("Who,,What,\n" + CLEAN, "Skipped 1 line above the header"),
+    "sep line": ("sep=;\n" + EUROPEAN, "'sep='"),
+    "spaces": (CLEAN.replace(",", " , "), "Tidied"),
+    "spaces before quotes": (CLEAN.replace("12.5", '   "12.5"'), ""),
+    "no-break space": (CLEAN.replace("San ", "San\xa0"), "Tidied"),
+    "loose accents": (CLEAN.replace("ö", "o\u0308"), "Tidied"),
+    "NA": (CLEAN.replace("é,,", "é,NA,"), "Read 'NA' as missing in 'age'"),
+    "?": (CLEAN.replace("5,\n", "5,?\n"), "Read '?' as missing in 'day'"),
+    "whole floats": (CLEAN.replace("34,", "34.0,"), ""),
+    "minus sign": (CLEAN.replace("-3", "−3"), ""),
+    "separator ends rows": (CLEAN.replace("\n", ",\n"), "1 column with no name"),
+    "separator ends header": (CLEAN.replace("\n", ",\n", 1), "1 column with no name"),
+}
+
+
+@pytest.mark.parametrize(("text", "note"), SPELLINGS.values(), ids=SPELLINGS)
+def test_every_spelling_gives_the_clean_table_and_reads_again(tmp_path, text, note):
+    path = written(tmp_path, text)
+    loaded = load(path)
+    assert loaded.table == TABLE
+    assert note in loaded.notes if note else not loaded.notes
+    assert load(path, **loaded.read_options).table == TABLE
+
+
+@pytest.mark.parametrize(
+    ("suffix", "compress"),
+    [
+        ("gz", gzip.compress),
+        ("bz2", bz2.compress),
+        ("xz", lzma.compress),
+        ("zst", lambda data: pa.compress(data, "zstd", asbytes=True)),
+    ],
+)
+def test_compressed_files(tmp_path, suffix, compress):
+    packed = compress(CLEAN.encode())
+    assert load(written(tmp_path, packed, f"data.csv.{suffix}")).table == TABLE
+    with pytest.raises(InputError, match="Cannot read"):
+        load(written(tmp_path, packed[:-20], f"cut.csv.{suffix}"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_must_be_named(tmp_path, encoding):
+    path = written(tmp_path, CLEAN.encode(encoding))
+    assert load(path, encoding=encoding).table == TABLE
+    with pytest.raises(InputError, match="--encoding"):
+        load(path)
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+    assert load("-").table == TABLE
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "is empty"),
+        ("\n ,\n", {}, "is empty"),
+        (bytes(range(256)), {}, "not UTF-8"),
+        ("a,b\n1,2\n".encode("utf-16-le"), {}, "zero bytes"),
+        (b"a,b\n" + b"1,2\n" * 9000 + b"\xe9,3\n", {}, "not UTF-8"),
+        ("a,b\n1,2\n\n3\n4,5\n", {}, "Line 4 .* 1 field, but the header on line 1 has 2"),
+        ("a,b\nx,y\nv,w,x,y,z\n", {}, "Line 3 .* 5 fields"),
+        ("a,b\n" + "1,2\n" * 9000 + "1,2,3\n", {}, "Line 9,002 "),
+        ('a,b\n1,"x\n2,y\n', {}, "Line 2 .* quote"),
+        (CLEAN, {"skip_rows": 9}, "empty below --skip-rows"),
+        (CLEAN, {"skip_rows": -1}, "--skip-rows"),
+        (CLEAN, {"delimiter": "::"}, "--delimiter"),
+        (CLEAN, {"decimal": "x"}, "--decimal"),
+        (CLEAN, {"encoding": "klingon"}, "--encoding"),
+        (CLEAN, {"date_format": "DD/MM"}, "--date-format"),
+        (CLEAN, {"file_format": "cvs"}, "Did you mean 'csv'"),
+        (CLEAN, {"table": "t"}, "--table is for a database"),
+        (CLEAN, {"text": ["citty"]}, "Did you mean 'city'"),
+        ("," * 5000 + "a\n", {}, "limit is 5,000"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_input_gets_one_line(tmp_path, content, options, message):
+    with pytest.raises(InputError, match=message) as caught:
+        load(written(tmp_path, content), **options)
+    assert "\n" not in str(caught.value)
+
+
+def test_missing_files_and_folders(tmp_path):
+    written(tmp_path, CLEAN)
+    with pytest.raises(InputError, match=r"No such file.*Did you mean .*data\.csv"):
+        load(tmp_path / "date.csv")
+    with pytest.raises(InputError, match="No file matches"):
+        load(tmp_path / "*.tsv")
+    with pytest.raises(InputError, match="holds no Parquet files"):
+        load(tmp_path)
+
+
+def test_names_are_made_distinct(tmp_path):
+    loaded = load(written(tmp_path, ",a,A,A_3,c0,rowid\n0,1,2,3,4,5\n,,,,,\n"))
+    assert list(loaded.types) == ["column_1", "a", "A_3_", "A_3", "c0", "rowid"]
+    assert loaded.rows == [(0, 1, 2, 3, 4, 5)]
+    assert "'column_1', 'A_3_'" in loaded.notes
+    assert loaded.row_ids is None
+
+
+def test_a_header_alone_is_a_table_without_rows(tmp_path):
+    assert load(written(tmp_path, "a,b")).table == ([("a", "text"), ("b", "text")], [])
+
+
+def test_suspect_rows_are_kept_with_a_warning(tmp_path):
+    assert "taken as the header" in load(written(tmp_path, "5.1,3,x\n4.9,2,y\n")).notes
+    totalled = load(written(tmp_path, "a,b\nx,1\ny,2\nTotal,3\n"))
+    assert len(totalled.rows) == 3
+    assert "One row has 'Total'" in totalled.notes
+
+
+def test_skip_rows_zero_keeps_a_sparse_header(tmp_path):
+    assert load(written(tmp_path, "a,,\nx,y,z\n"), skip_rows=0).rows == [("x", "y", "z")]
+
+
+def test_a_glob_joins_files_with_one_header(tmp_path):
+    written(tmp_path, "a,b\n1,x\n", "1.csv")
+    written(tmp_path, "a;b\n2.5;y\n", "2.csv")
+    assert load(tmp_path / "*.csv").rows == [(1, "x"), (2.5, "y")]
+    written(tmp_path, "b,a\nz,3\n", "3.csv")
+    with pytest.raises(InputError, match="different headers"):
+        load(tmp_path / "*.csv")
+
+
+def test_a_file_name_is_not_a_pattern(tmp_path):
+    written(tmp_path, "a,b\n0,0\n", "it's1.csv")
+    assert load(written(tmp_path, CLEAN, "it's[1].csv")).table == TABLE
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_awkward_text_survives(tmp_path, seed):
+    draw, alphabet = random.Random(seed), "\"',;|\t\n\\:$%é表 "
+    names, *rows = [
+        tuple(f"x{''.join(draw.choices(alphabet, k=4))}y{column}" for column in range(3))
+        for _ in range(40)
+    ]
+    text = io.StringIO()
+    csv.writer(text, delimiter=",;\t"[seed % 3], lineterminator="\n").writerows([names, *rows])
+    loaded = load(written(tmp_path, "\n" * (seed % 2) + text.getvalue()))
+    assert (tuple(loaded.types), loaded.rows) == (names, rows)
+    assert loaded.row_ids == list(range(len(rows)))
+
+
+def test_a_thousand_columns(tmp_path):
+    lines = [",".join(f"{prefix}{at}" for at in range(1000)) for prefix in ("x", "", "-")]
+    loaded = load(written(tmp_path, "\n".join(lines)))
+    assert loaded.rows == [tuple(range(1000)), tuple(range(0, -1000, -1))]
+
+
+def test_a_file_is_read_on_the_callers_connection_and_leaves_nothing(tmp_path):
+    with duckdb.connect() as connection:
+        assert load(str(written(tmp_path, CLEAN)), connection=connection).table == TABLE
+        assert connection.execute("SHOW ALL TABLES").fetchall() == []
+
+
+def test_reading_csv_imports_no_frame_library(tmp_path):
+    script = (
+        "import sys; from subdisc_sql.sources.opening import open_source\n"
+        "with open_source(sys.argv[1], {}): print({'pandas', 'pyarrow'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", script, written(tmp_path, CLEAN)]
+    assert subprocess.check_output(command, text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("bank-full", ";"), ("titanic", ",")])
+def test_public_files_read_as_pandas_reads_them(data_folder, name, delimiter):
+    import pandas as pd
+
+    path = data_folder / "real" / f"{name}.csv"
+    loaded = load(path)
+    for column, series in pd.read_csv(path, sep=delimiter).items():
+        tidy = [value.strip() if isinstance(value, str) else value for value in series]
+        assert loaded.values(column) == [None if pd.isna(value) else value for value in tidy]

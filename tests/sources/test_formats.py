@@ -1,0 +1,173 @@
+from datetime import date, datetime
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support.reading import load, written
+
+from subdisc_sql.errors import InputError
+from subdisc_sql.rules.columns import Kind
+
+
+def parquet(path, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path)
+    return path
+
+
+def workbook(folder, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(folder / "book.xlsx")
+    return folder / "book.xlsx"
+
+
+def test_one_parquet_file_numbers_its_rows_unless_a_column_has_the_name(tmp_path):
+    loaded = load(parquet(tmp_path / "k=1" / "a[1]", x=["007", "b"]))
+    assert (loaded.rows, loaded.row_ids) == ([("007",), ("b",)], [0, 1])
+    assert load(parquet(tmp_path / "b.parquet", File_Row_Number=[7, 7])).row_ids is None
+
+
+@pytest.mark.parametrize("pattern", ["", "*/*/*.parquet", "**/*.parquet", "zip=*"])
+def test_partitions_become_columns_with_labels_as_typed(tmp_path, pattern):
+    root = tmp_path / "outer=1" / "table"
+    parquet(root / "zip=007" / "year=2024" / "0.parquet", x=[1])
+    parquet(root / "zip=8" / "year=__HIVE_DEFAULT_PARTITION__" / "0.parquet", x=[2])
+    written(root, "", "_SUCCESS")
+    loaded = load(root / pattern)
+    assert set(loaded.types) == {"x", "zip", "year"}
+    assert (loaded.values("zip"), loaded.values("year")) == (["007", "8"], [2024, None])
+    assert loaded.row_ids is None
+
+
+def test_parquet_files_join_by_name_and_widen(tmp_path):
+    parquet(tmp_path / "1.parquet", x=[1], y=["a"], z=[None])
+    parquet(tmp_path / "2.parquet", y=["b"], x=[1.5], z=["c"], extra=[True])
+    loaded = load(tmp_path)
+    assert loaded.rows == [(1, "a", None, None), (1.5, "b", "c", True)]
+    assert "Some files lack 'extra'" in loaded.notes
+
+
+def test_parquet_files_that_swap_two_types_are_not_taken_for_alike(tmp_path):
+    parquet(tmp_path / "1.parquet", x=[1], y=["1"])
+    parquet(tmp_path / "2.parquet", x=["007"], y=[1])
+    with pytest.raises(InputError, match=r"'x' is BIGINT in .*1\.parquet but VARCHAR in"):
+        load(tmp_path)
+
+
+def test_a_folder_that_is_not_one_plain_table_is_refused(tmp_path):
+    parquet(tmp_path / "k=1" / "0.parquet", x=[1])
+    parquet(tmp_path / "0.parquet", x=[1])
+    with pytest.raises(InputError, match="partitioned differently"):
+        load(tmp_path)
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(InputError, match="Delta table"):
+        load(tmp_path)
+
+
+def test_parquet_is_converted_to_what_a_run_expects(tmp_path):
+    path = parquet(tmp_path / "a.parquet", code=[12.0, None], day=["2024-01-02", None], x=["a", ""])
+    loaded = load(path, {"code": Kind.TEXT, "day": Kind.DATE})
+    assert loaded.rows == [("12", datetime(2024, 1, 2), "a"), (None, None, "")]
+    with pytest.raises(InputError, match="'x' held float values"):
+        load(path, {"x": Kind.FLOAT})
+
+
+def test_an_option_of_no_use_is_noted(tmp_path):
+    assert "Ignored --null" in load(parquet(tmp_path / "a.parquet", x=[1]), null=["1"]).notes
+
+
+def test_json_lines(tmp_path):
+    text = (
+        '{"id": 123456789012345678901234, "a/b": "007", "ok": true, "tags": [1], "x": 1}\n\n'
+        '{"x": 2.5, "id": 1, "a/b": "yes", "ok": null, "tags": {}}\n'
+    )
+    loaded = load(written(tmp_path, "\ufeff" + text, "data.jsonl"))
+    assert loaded.values("id") == [123456789012345678901234, 1]
+    assert loaded.values("a/b") == ["007", "yes"]
+    assert loaded.values("ok") == [True, None]
+    assert loaded.values("x") == [1, 2.5]
+    assert loaded.types["tags"] == "other"
+
+
+def test_a_late_json_key_is_found_and_the_last_key_stays_last(tmp_path):
+    text = '{"a": 1, "y": "n"}\n' * 30_000 + '{"a": 2, "late": "5", "y": "n"}\n'
+    loaded = load(written(tmp_path, text, "data.ndjson"))
+    assert list(loaded.types) == ["a", "late", "y"]
+    assert loaded.rows[-1] == (2, 5, "n")
+    assert "stored as text" in loaded.notes
+
+
+def test_a_workbook_with_a_title(tmp_path):
+    rows = [
+        ["Staff"],
+        [],
+        ["zip", "age", "pay", "ok", "day"],
+        ["007", 34, 1.234, True, date(2024, 1, 2)],
+        [],
+        [12, "NA", 5, False, None],
+    ]
+    path = workbook(tmp_path, staff=rows)
+    loaded = load(path)
+    assert loaded.rows == [("007", 34, 1.234, True, date(2024, 1, 2)), ("12", None, 5, False, None)]
+    assert loaded.read_options == {"sheet": "staff", "skip_rows": 2}
+    assert load(path, decimal=",").table == loaded.table
+
+
+def test_one_of_several_sheets_must_be_chosen(tmp_path):
+    path = workbook(tmp_path, first=[["a"], [1]], second=[["a"], [2]])
+    with pytest.raises(InputError, match=r"'first', 'second'.*--sheet"):
+        load(path)
+    with pytest.raises(InputError, match="Did you mean 'second'"):
+        load(path, sheet="secnd")
+    assert load(path, sheet="second").rows == load(path, sheet="3").rows == [(2,)]
+
+
+def test_arff_keeps_nominal_values_as_text_and_numbers_exact(tmp_path):
+    text = """% comment
+@RELATION r
+@ATTRIBUTE 'the code' {1, 2}
+@attribute\tn\tINTEGER
+@attribute big numeric
+@attribute day date "yyyy-MM-dd"
+@data
+1,1.5,9007199254740993,2024-01-02
+?,?,1,?
+"""
+    loaded = load(written(tmp_path, text, "data.arff"))
+    assert list(loaded.types) == ["the code", "n", "big", "day"]
+    assert loaded.rows == [("1", 1.5, 9007199254740993, date(2024, 1, 2)), (None, None, 1, None)]
+
+
+def test_sparse_arff(tmp_path):
+    text = "@relation r\n@attribute x real\n@attribute y {no,yes}\n@data\n{0 2}\n{1 yes}\n"
+    assert load(written(tmp_path, text, "data.arff")).rows == [(2, "no"), (0, "yes")]
+
+
+def test_public_arff_equals_its_csv(data_folder):
+    loaded = load(data_folder / "arff" / "credit.g.arff")
+    assert loaded.table == load(data_folder / "uci" / "german.csv").table
+    labor = load(data_folder / "arff" / "labor.arff")
+    assert (len(labor.rows), sum(row.count(None) for row in labor.rows)) == (57, 326)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.parquet", "a,b\n1,2\n" * 9, "cannot be read as Parquet"),
+        ("a.parquet", "", "cannot be read as Parquet"),
+        ("a.xlsx", "a,b\n", "not a workbook"),
+        ("a.jsonl", '{"a": 1}\n{"a": \n', r"a\.jsonl is not valid JSON Lines"),
+        ("a.jsonl", '{"a": 1}\n5\n', "one JSON object for each row"),
+        ("a.jsonl", "", "is empty"),
+        ("a.arff", "@relation r\n@attribute x {a}\n@data\n5%\n", "not valid ARFF.*line 4"),
+    ],
+)
+def test_a_broken_file_gets_one_line(tmp_path, name, content, message):
+    with pytest.raises(InputError, match=message) as caught:
+        load(written(tmp_path, content, name))
+    assert "\n" not in str(caught.value)

@@ -1,0 +1,45 @@
+"""What a source looks like once it is read."""
+
+from dataclasses import dataclass
+
+from subdisc_sql.queries.build import sql
+from subdisc_sql.sources.opening import open_source
+
+
+@dataclass
+class Loaded:
+    types: dict
+    rows: list
+    notes: str
+    read_options: dict
+    row_ids: list | None
+
+    @property
+    def table(self):
+        return list(self.types.items()), self.rows
+
+    def values(self, name):
+        position = list(self.types).index(name)
+        return [row[position] for row in self.rows]
+
+
+def load(source, kinds=None, **options):
+    with open_source(source, options, kinds) as relation:
+
+        def select(fields):
+            query = sql("SELECT :fields FROM :source", fields=fields, source=relation.source)
+            return relation.engine.rows(query)
+
+        return Loaded(
+            {each.name: each.kind.value for each in relation.columns},
+            select(sql("*")),
+            "\n".join(relation.notes),
+            dict(relation.read_options),
+            relation.row_id and [row_id for (row_id,) in select(relation.row_id)],
+        )
+
+
+def written(folder, content, name="data.csv"):
+    path = folder / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
