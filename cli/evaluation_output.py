@@ -131,10 +131,11 @@ def _print_confusion(result: Record, output_format: Format) -> None:
     labels = result["classes"]
     if not 0 < len(labels) <= _MOST_CLASSES_SHOWN:
         return
-    print_text(f"What {result['method']} predicted for the rows of each class", output_format)
+    rows = "weighted rows" if result["weight"] else "rows"
+    print_text(f"What {result['method']} predicted for the {rows} of each class", output_format)
     fields = [Field(str(at), label, whole) for at, label in enumerate(labels)]
     records = [
-        {"actual": label} | {str(at): rows for at, rows in enumerate(predicted)}
+        {"actual": label} | {str(at): cell for at, cell in enumerate(predicted)}
         for label, predicted in zip(labels, result["confusion"], strict=True)
     ]
     print_table([Field("actual", "Actual"), *fields], records, output_format)

@@ -17,6 +17,7 @@ from subdisc_sql.evaluation.new_rows import (
 from subdisc_sql.evaluation.patterns import count_patterns
 from subdisc_sql.evaluation.rechecked import Rechecked, Record, recheck
 from subdisc_sql.evaluation.scores import with_classes_of
+from subdisc_sql.evaluation.viewable import Viewable
 from subdisc_sql.result import Result
 from subdisc_sql.rules.plain import plain
 from subdisc_sql.rules.run import Run
@@ -32,7 +33,7 @@ _PREDICTIVE = ("accuracy", "baseline", "auc", "rmse", "baseline_rmse", "r2")
 
 
 @dataclass(repr=False)
-class Check:
+class Check(Viewable):
     """`run` is the run that was checked, and `name` the check's own name once it is stored.
 
     `performance` has the whole rule set's figures, unless a column is missing.
@@ -116,17 +117,6 @@ class Check:
             name=name or self.name,
         )
         return self
-
-    def plot(self) -> Any:
-        """The rules, then and now, as an Altair chart."""
-        from subdisc_sql.report.plots import plot
-
-        return plot(self)
-
-    def _repr_html_(self) -> str:
-        from subdisc_sql.report.notebook import table_html
-
-        return table_html(self)
 
     def __repr__(self) -> str:
         rules = self.overall.rules

@@ -11,6 +11,7 @@ from subdisc_sql.evaluation.comparison import Comparison, by_method, compare
 from subdisc_sql.evaluation.measures import MEASURES, deviation_of, mean_of
 from subdisc_sql.evaluation.roc import mean_curve
 from subdisc_sql.evaluation.trials import Trial
+from subdisc_sql.evaluation.viewable import Viewable
 from subdisc_sql.rules.plain import plain
 from subdisc_sql.store.location import DEFAULT_STORE, Store
 from subdisc_sql.store.metrics import Metric, save_metrics
@@ -23,7 +24,7 @@ Record = dict[str, Any]
 _WITHOUT_UNITS = [name for name in MEASURES if name not in ("mean_shift", "rmse", "baseline_rmse")]
 
 
-class Evaluation:
+class Evaluation(Viewable):
     """How each method did on each source. `folds` is None where a test table was used."""
 
     def __init__(
@@ -113,17 +114,6 @@ class Evaluation:
         )
         return self
 
-    def plot(self) -> Any:
-        """The results as an Altair chart."""
-        from subdisc_sql.report.plots import plot
-
-        return plot(self)
-
-    def _repr_html_(self) -> str:
-        from subdisc_sql.report.notebook import table_html
-
-        return table_html(self)
-
     def __repr__(self) -> str:
         shown = ["dataset", "method", "n_rules", "coverage", "accuracy", "auc", "rmse", "r2"]
         return self.to_pandas().filter(shown).to_string(index=False, float_format="{:.3f}".format)
@@ -160,6 +150,7 @@ def _details(trial: Trial) -> Record:
     return {
         "source": trial.source,
         "target_type": "numeric" if trial.is_numeric else "class",
+        "weight": trial.options["weight"],
         "timed_out": trial.timed_out,
         "skipped": [asdict(each) for each in trial.skipped],
         "classes": labels,

@@ -8,7 +8,7 @@ from typing import Any
 from subdisc_sql.errors import InputError
 from subdisc_sql.evaluation.patterns import columns_used
 from subdisc_sql.options import Options
-from subdisc_sql.prediction.inputs import expected_kinds, reading_options, rows_to_score
+from subdisc_sql.prediction.inputs import expected_kinds, reading_options, stand_ins
 from subdisc_sql.queries.build import aliased, column, literal, named, sql
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.rule_set import RuleSet
@@ -57,7 +57,7 @@ def new_rows(run: Run, source: Any, given: SourceOptions) -> Iterator[Population
 
 def _comparable(relation: Relation, rule_set: RuleSet) -> Relation:
     """Refuse a column whose type has changed. An empty one gets the type that rules expect."""
-    typed = rows_to_score(with_countable_rules(rule_set, relation), relation).stand_ins
+    typed = stand_ins(expected_kinds(with_countable_rules(rule_set, relation)), relation)
     if not typed:
         return relation
     names = [each.name for each in relation.columns]

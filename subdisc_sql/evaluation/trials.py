@@ -83,8 +83,12 @@ def run_trials(dataset: Dataset, methods: Sequence[Options], plan: Plan) -> list
         if plan.test_options is None:
             _cross_validate(population, pairs, plan)
         else:
-            _test(population, pairs, plan.test, plan.test_options)
-    return [trial for trial, _ in pairs]
+            runs = [mine_population(population, each, explain=False) for each in methods]
+    trials = [trial for trial, _ in pairs]
+    # The source is closed first, as the test table may be in the same DuckDB file.
+    if plan.test_options is not None:
+        _test(trials, runs, plan.test, plan.test_options)
+    return trials
 
 
 class _FoldStatus(logging.Filter):
@@ -127,13 +131,7 @@ def _cross_validate(
                     trial.add((repeat + 1, fold), run, test)
 
 
-def _test(
-    population: Population,
-    pairs: Sequence[tuple[Trial, Options]],
-    test: Any,
-    reading: SourceOptions,
-) -> None:
-    runs = [mine_population(population, options, explain=False) for _, options in pairs]
+def _test(trials: Sequence[Trial], runs: Sequence[Run], test: Any, reading: SourceOptions) -> None:
     # The test table is read once, with the types that all the methods' rules expect.
     rules = tuple(rule for run in runs for rule in run.rule_set.rules)
     together = replace(runs[0], rule_set=replace(runs[0].rule_set, rules=rules))
@@ -142,5 +140,5 @@ def _test(
             listed = ", ".join(map(repr, missing))
             raise InputError(f"The test table lacks {listed}, which the rules use.")
         notes = [f"Test table: {note}" for note in (*unseen.relation.notes, *unseen.notes)]
-        for (trial, _), run in zip(pairs, runs, strict=True):
+        for trial, run in zip(trials, runs, strict=True):
             trial.add((1, 1), replace(run, notes=(*run.notes, *notes)), unseen)

@@ -64,13 +64,14 @@ def test_a_test_table_is_scored_as_predict_scores_it(method):
     )
 
 
-def test_a_test_table_may_be_in_the_same_database():
-    connection = duckdb.connect()
-    connection.from_df(churn()).create("past")
-    connection.from_df(churn(rows=70, seed=1)).create("recent")
-    for test in ({"test": "recent"}, {"test_table": "recent"}):
-        [result] = results("past", connection=connection, depth=1, **test)
-        assert np.sum(result["confusion"]) == 70
+def test_a_test_table_may_be_in_the_same_database(tmp_path):
+    with duckdb.connect(tmp_path / "shop.duckdb") as connection:
+        connection.from_df(churn()).create("past")
+        connection.from_df(churn(rows=70, seed=1)).create("recent")
+        [result] = results("past", connection=connection, test="recent", depth=1)
+    [from_file] = results(tmp_path / "shop.duckdb", table="past", test_table="recent", depth=1)
+    assert np.sum(result["confusion"]) == 70
+    assert from_file["confusion"] == result["confusion"]
 
 
 def test_a_numeric_target_gets_its_errors():
