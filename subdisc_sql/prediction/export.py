@@ -1,29 +1,73 @@
 """A run as a standalone scoring query."""
 
-from pathlib import PurePath
+from collections.abc import Mapping
+from pathlib import Path
+
+from sqlglot import exp
 
 from subdisc_sql.prediction.inputs import expected_kinds
-from subdisc_sql.queries.build import Sql, aliased, call, literal, table
+from subdisc_sql.progress import progress_log
+from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql, table
 from subdisc_sql.queries.dialects import dialect_named, render
 from subdisc_sql.queries.scored_rows import Input, scored_rows
 from subdisc_sql.queries.scoring import Threshold
 from subdisc_sql.queries.user_sql import parse_query
+from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.run import Run
 from subdisc_sql.sources.databases import table_parts
+from subdisc_sql.sources.readers.cells import Shape, matches, tidied
+from subdisc_sql.sources.readers.column_types import TYPE_NAMES, cast
 
 
 def scoring_sql(run: Run, dialect: str, table_name: str | None, threshold: Threshold | None) -> str:
-    dialect = dialect_named(dialect)
-    source = table(*table_parts(table_name, dialect)) if table_name else _mined_source(run, dialect)
-    rows = Input(source, expected_kinds(run.rule_set))
+    dialect, kinds = dialect_named(dialect), expected_kinds(run.rule_set)
+    if table_name:
+        rows = Input(table(*table_parts(table_name, dialect)), kinds)
+    else:
+        rows = _mined_rows(run, dialect, kinds)
     return render(scored_rows(run.rule_set, rows, dialect, threshold), dialect, pretty=True)
 
 
-def _mined_source(run: Run, dialect: str) -> Sql:
-    if "table" in run.read_options:
-        return table(*table_parts(run.read_options["table"], dialect))
-    if "query" in run.read_options:
-        return aliased(parse_query(run.read_options["query"], dialect, "The run's --query"))
-    if dialect == "duckdb" and run.source.endswith(".parquet"):
-        return call("read_parquet", literal(run.source))
-    return table(PurePath(run.source).name.partition(".")[0])
+def _mined_rows(run: Run, dialect: str, kinds: Mapping[str, Kind]) -> Input:
+    """The table or query that was mined, or the file if DuckDB reads it the same unaided."""
+    read, path = run.read_options, Path(run.source)
+    if "table" in read:
+        return Input(table(*table_parts(read["table"], dialect)), kinds)
+    if "query" in read:
+        return Input(aliased(parse_query(read["query"], dialect, "The run's --query")), kinds)
+    if dialect == "duckdb" and path.suffix == ".parquet":
+        return Input(call("read_parquet", literal(run.source)), kinds)
+    if dialect == "duckdb" and path.suffix in (".csv", ".tsv") and _is_plain_text(run):
+        return Input(_delimited_rows(run, kinds), kinds)
+    guess = path.name.partition(".")[0] if path.suffix and path.stem != "*" else "data"
+    progress_log.warning("The query reads a table called %r. Name another with --table.", guess)
+    return Input(table(guess), kinds)
+
+
+def _is_plain_text(run: Run) -> bool:
+    # A semicolon hints at decimal commas, which only our own reader would recognise.
+    return run.read_options in ({"delimiter": ","}, {"delimiter": "\t"})
+
+
+def _delimited_rows(run: Run, kinds: Mapping[str, Kind]) -> Sql:
+    """The rules' columns are read as text and then converted, so that nothing is guessed."""
+    as_text = [exp.PropertyEQ(this=literal(name), expression=literal("VARCHAR")) for name in kinds]
+    typed = [named(_converted(tidied(column(name)), kind), name) for name, kind in kinds.items()]
+    query = sql(
+        "SELECT :fields FROM read_csv(:path, delim=:delimiter, header=true, sample_size=-1,"
+        f" auto_type_candidates=['BIGINT', 'DOUBLE']{', types=:types' if kinds else ''})",
+        fields=exp.Star(replace=typed),
+        path=literal(run.source),
+        delimiter=literal(run.read_options["delimiter"]),
+        types=exp.Struct(expressions=as_text),
+    )
+    return aliased(query, "source")
+
+
+def _converted(text: Sql, kind: Kind) -> Sql:
+    text = sql("NULLIF(:text, '')", text=text)
+    if kind is Kind.TEXT:
+        return text
+    is_missing = matches(text, Shape.MARKER)
+    present = sql("CASE WHEN NOT :is_missing THEN :text END", is_missing=is_missing, text=text)
+    return cast(present, TYPE_NAMES[kind])

@@ -2,29 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
-from typing import Any, cast
+from typing import Any
 
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, column, sql
+from subdisc_sql.queries.build import Sql, column, literal, sql
 from subdisc_sql.queries.conditions import without_nan
 from subdisc_sql.queries.scored_rows import Input, added_names, wanted_names
 from subdisc_sql.rules.columns import Column, Kind
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.rules.run import Run
+from subdisc_sql.rules.values import parse_value
 from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.readers.column_types import TYPE_NAMES, cast
+from subdisc_sql.sources.readers.names import counted
 from subdisc_sql.sources.relation import Relation
 
-SQL_TYPES = {
-    Kind.TEXT: "VARCHAR",
-    Kind.BOOLEAN: "BOOLEAN",
-    Kind.INTEGER: "BIGINT",
-    Kind.FLOAT: "DOUBLE",
-    Kind.DECIMAL: "DOUBLE",
-    Kind.DATE: "DATE",
-    Kind.TIMESTAMP: "TIMESTAMP",
-    Kind.TIMESTAMPTZ: "TIMESTAMPTZ",
-}
 # How values are written, unlike the layout of one file, holds for the next export too.
 _CONVENTIONS = ("null", "decimal", "date_format")
 _NAMES_LISTED = 8
@@ -45,9 +38,10 @@ def reading_options(run: Run, source: Any, given: SourceOptions) -> SourceOption
     """The caller's options, then those of the run's that suit this source."""
     is_same = isinstance(source, str | PathLike) and fspath(source) == run.source
     reusable = SourceOptions.__annotations__ if is_same else _CONVENTIONS
-    stored = {key: value for key, value in run.read_options.items() if key in reusable}
+    stored: Any = {key: value for key, value in run.read_options.items() if key in reusable}
     explicit = {key: value for key, value in given.items() if value is not None}
-    return cast("SourceOptions", stored | explicit)
+    options: SourceOptions = stored | explicit
+    return options
 
 
 def rows_to_score(rule_set: RuleSet, relation: Relation) -> Input:
@@ -69,6 +63,35 @@ def stand_ins(expected: Mapping[str, Kind], relation: Relation) -> dict[str, Sql
         for name, kind in expected.items()
         if not _compare(relation.column(name).kind, kind)
     }
+
+
+def warn_of_new_categories(run: Run, relation: Relation) -> None:
+    """A renamed category would otherwise pass unnoticed: it just meets no `=` condition."""
+    kinds = expected_kinds(run.rule_set)
+    names = [
+        name
+        for name, known in run.categories.items()
+        if known and relation.has_column(name) and relation.column(name).kind is kinds.get(name)
+    ]
+    aggregates = []
+    for name in names:
+        new = sql(
+            "CASE WHEN NOT :x IN (:known) THEN CAST(:x AS VARCHAR) END",
+            x=without_nan(column(name), kinds[name]),
+            known=[literal(parse_value(text, kinds[name])) for text in run.categories[name]],
+        )
+        aggregates += [sql("count(:new)", new=new), sql("min(:new)", new=new)]
+    if not aggregates:
+        return
+    query = sql("SELECT :aggregates FROM :source", aggregates=aggregates, source=relation.source)
+    [found] = relation.engine.rows(query)
+    for name, rows, example in zip(names, found[::2], found[1::2], strict=True):
+        if rows:
+            progress_log.warning(
+                f"In {counted(rows, 'row')}, %r has a value that mining never saw, such as %r.",
+                name,
+                example,
+            )
 
 
 def _check_present(names: Iterable[str], relation: Relation) -> None:
@@ -106,4 +129,4 @@ def _stand_in(relation: Relation, found: Column, expected: Kind) -> Sql:
             f"The column {found.name!r} held {expected} values when the rules were mined, but "
             f"holds {found.type_name} in {relation.description}: convert it first."
         )
-    return sql(f"CAST(NULL AS {SQL_TYPES[expected]})")
+    return cast(literal(None), TYPE_NAMES[expected])

@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from subdisc_sql.errors import InputError
-from subdisc_sql.prediction.inputs import expected_kinds, reading_options, rows_to_score
+from subdisc_sql.prediction.inputs import (
+    expected_kinds,
+    reading_options,
+    rows_to_score,
+    warn_of_new_categories,
+)
 from subdisc_sql.prediction.install import free_name
 from subdisc_sql.prediction.outputs import check_output, fetch_frame, write_file
 from subdisc_sql.progress import progress_log
@@ -86,6 +91,7 @@ def predict_table(
         engine = relation.engine
         target = free_name(engine, into, replace, _tables_read(relation))
         query = scored_relation(run.rule_set, relation, threshold)
+        warn_of_new_categories(run, relation)
         with engine.transaction():
             engine.create("TABLE", target, query)
         [(count,)] = engine.rows(sql("SELECT count(*) FROM :target", target=target))
@@ -98,6 +104,7 @@ def _opened(run: Run, source: Any, options: SourceOptions) -> Iterator[Relation]
     with open_source(source, reading_options(run, source, options), kinds) as relation:
         for note in relation.notes:
             progress_log.warning("%s", note)
+        warn_of_new_categories(run, relation)
         yield relation
 
 
