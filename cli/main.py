@@ -1,5 +1,6 @@
 """The `subdisc` command: finds the sub-command, runs it, and turns its end into an exit code."""
 
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ COMMANDS = {
     "sql": "Apply a stored run",
     "install": "Apply a stored run",
 }
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _print_version(wanted: bool) -> None:
@@ -83,4 +85,9 @@ def main(arguments: Sequence[str]) -> int:
 def run() -> NoReturn:
     # Redirected output is UTF-8 on every system, so that any column name can be written.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(main(sys.argv[1:] or ["--help"]))
+    # Imports and SQL trees make many small objects, which the default threshold scans too often.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    code = main(sys.argv[1:] or ["--help"])
+    # Spares the interpreter a last collection on its way out.
+    gc.freeze()
+    sys.exit(code)

@@ -13,7 +13,7 @@ from subdisc_sql.progress import progress_log
 from .text import printable, without_passwords
 
 if TYPE_CHECKING:
-    from rich.status import Status
+    from rich.live import Live
 
 _statement_log = logging.getLogger("subdisc_sql.statements")
 _COLUMNS_NAMED = 8
@@ -47,7 +47,7 @@ class StatusLine(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._status: Status | None = None
+        self._live: Live | None = None
 
     def __enter__(self) -> None:
         progress_log.setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
@@ -69,19 +69,23 @@ class StatusLine(logging.Handler):
             self._show(printable(without_passwords(record.getMessage())))
 
     def clear(self) -> None:
-        if self._status:
-            self._status.stop()
-            self._status = None
+        if self._live:
+            self._live.stop()
+            self._live = None
 
     def _show(self, message: str) -> None:
         from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
         from rich.text import Text
 
-        if self._status:
-            self._status.update(Text(message))
-        else:
-            self._status = Console(stderr=True).status(Text(message))
-            self._status.start()
+        if self._live is None:
+            self._spinner = Spinner("dots", style="green")
+            self._live = Live(
+                self._spinner, console=Console(stderr=True), transient=True, redirect_stdout=False
+            )
+            self._live.start()
+        self._spinner.update(text=Text(message))
 
 
 status_line = StatusLine()

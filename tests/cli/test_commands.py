@@ -10,6 +10,9 @@ import pandas as pd
 import pytest
 from support.cli import subdisc
 
+from subdisc_cli.messages import status_line
+from subdisc_sql.progress import progress_log
+
 PLANTED = "plan = basic AND region = north"
 ADDED_COLUMNS = ["predicted", "p_no", "p_yes", "fired_rules"]
 
@@ -76,6 +79,19 @@ def test_show_sql_traces_to_stderr_for_one_run_only(churn):
     assert "SELECT" in traced.err
     assert traced.json()["rows"] == 1000
     assert "SELECT" not in subdisc("mine", churn, "--no-store").err
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_on_a_terminal_only_and_warnings_always(capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with status_line:
+        progress_log.info("Counting [bold]")
+        progress_log.warning("Take care")
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert "Take care" in err
+    assert ("Counting [bold]" in err) == is_terminal
 
 
 def test_runs_are_listed_newest_first_and_chosen_by_name(churn):
