@@ -144,8 +144,8 @@ def _rate_test(covered: Cover, rule: int, everything: Cover, index: int) -> Rete
 def _mean_test(
     covered: Cover, rule: int, everything: Cover, centre: float, direction: int
 ) -> Retest:
-    """A t-test against the other rows. Their variance stands in for the rule's where that is
-    larger, as a few rows from a skewed target understate their own spread."""
+    """A t-test against the other rows. The smaller side is given at least the larger side's
+    variance, as a few rows from a skewed target understate their own spread."""
     from scipy.special import stdtr, stdtrit
 
     inside, whole = covered.tally[rule], everything.tally[0]
@@ -166,11 +166,14 @@ def _mean_test(
         return test
     other_moments = everything.moments[0] - covered.moments[rule]
     other_shift, other_variance = _shift_and_variance(other_moments, outside.weight, beyond)
-    error = math.sqrt(max(variance, other_variance) / within + other_variance / beyond)
+    (few, few_variance), (many, many_variance) = sorted(
+        [(within, variance), (beyond, other_variance)]
+    )
+    error = math.sqrt(max(few_variance, many_variance) / few + many_variance / many)
     gap = direction * (shift - other_shift)
     # Without any spread, only rounding could open a gap this small.
     error = max(error, 1e-9 * (abs(shift) + abs(other_shift)))
-    p_value = float(stdtr(min(within, beyond) - 1, -gap / error)) if error else 1.0
+    p_value = float(stdtr(few - 1, -gap / error)) if error else 1.0
     return replace(test, p_value=p_value)
 
 

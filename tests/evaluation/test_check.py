@@ -122,6 +122,23 @@ def test_a_numeric_run_keeps_its_slice_counts_and_weights():
     assert rule["mean"] == pytest.approx(np.average(rows.spend, weights=rows.n * rows.w))
 
 
+@pytest.mark.parametrize("direction", ["high", "low"])
+@pytest.mark.parametrize("covered", [0.05, 0.95])
+def test_a_rule_seldom_holds_by_chance_on_a_skewed_target(direction, covered):
+    sign = 1 if direction == "high" else -1
+    mined = spend().assign(spend=lambda rows: sign * rows.spend)
+    run = sd.mine(mined, direction=direction, depth=1, top=1)
+    random, rows = np.random.default_rng(0), np.arange(120_000)
+    noise = pd.DataFrame(
+        {
+            "plan": np.where(random.random(len(rows)) < covered, "basic", "plus"),
+            "spend": random.lognormal(0, 1.5, len(rows)),
+            "sample": rows % 300,
+        }
+    )
+    assert sd.check(noise, run=run, by="sample").to_pandas().holds.mean() <= 0.05
+
+
 def test_large_weights_do_not_inflate_significance():
     run = sd.mine(churn().assign(w=1.0), target_class="yes", weight="w", depth=1, top=1)
     new = churn(rows=60, seed=1)
