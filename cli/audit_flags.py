@@ -29,7 +29,7 @@ AUDIT_FLAGS: FlagSet = {
         "original": Flag(
             str,
             "FILE",
-            "The file or table with the true values, if the release lacks or masks the column.",
+            "The file or table of true values, if the release lacks them.",
         ),
         "key": Flag(list[str], "COL", "The column that matches rows to --original. Repeatable."),
         "quasi": Flag(

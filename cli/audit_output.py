@@ -43,6 +43,7 @@ _MODELS = (
     Field("trl", "TRL", figures.whole),
     Field("arl", "ARL", "{:.2f}".format),
     Field("nauck", "Nauck", "{:.3f}".format),
+    Field("withheld_rules", "Withheld", lambda count: figures.whole(count) if count else ""),
 )
 _ANONYMITY = (
     Field("k", "k", figures.whole),

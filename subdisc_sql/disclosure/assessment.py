@@ -114,7 +114,7 @@ def _lookups(population: Population, survey: Survey, judge: Judge, tries: int) -
     pairs = [
         (first, second)
         for first, second in combinations(range(len(codings)), 2)
-        if min(codings[first].codes * codings[second].codes, population.size) <= MOST_CELLS
+        if codings[first].codes * codings[second].codes <= min(population.size, MOST_CELLS)
     ]
     progress_log.info("Tabulating %d pairs of columns", len(pairs))
     tables = tabulate_pairs(population, codings, pairs)

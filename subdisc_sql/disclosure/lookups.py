@@ -38,7 +38,7 @@ def score_lookup(table: Contingency, judge: Judge, tries: int) -> Lookup:
     misses = ((others + 1 - counts) * _stands_out(counts, others, judge)).sum(axis=0)
     columns = tuple(coding.column.name for coding in table.codings)
     attempt = Attempt(
-        f"a table of {' and '.join(columns)}",
+        f"a lookup by {' and '.join(columns)}",
         right=_held_out_right(counts, scores),
         pointed=hits + misses,
         hits=hits,

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Audit:
     """What a release gives away about its sensitive column. It holds no source rows.
 
@@ -89,5 +89,5 @@ class Audit:
             name=name or self.name,
         )
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(self.verdict)

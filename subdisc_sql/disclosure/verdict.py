@@ -31,12 +31,19 @@ def _headline(audit: "Audit") -> str:
         return f"Leak: {audit.sensitive} can be inferred from the released columns."
     if audit.leak:
         return f"Leak: the released columns give {audit.sensitive} away for some rows."
+    if _is_open(audit):
+        return f"No leak of {audit.sensitive} was found, but one cannot be ruled out."
     return f"No leak of {audit.sensitive} was found."
+
+
+def _is_open(audit: "Audit") -> bool:
+    best = audit.strongest
+    return bool(best.interval[1] - best.baseline > audit.options["max_advantage"])
 
 
 def _accuracy(audit: "Audit") -> str:
     best, limit = audit.strongest, audit.options["max_advantage"]
-    low, high = (end - best.baseline for end in best.interval)
+    low = best.interval[0] - best.baseline
     interval = f"95% interval {best.interval[0]:.1%} to {best.interval[1]:.1%}"
     if best.method == GUESSING:
         found = (
@@ -53,7 +60,7 @@ def _accuracy(audit: "Audit") -> str:
     points = f"the limit of {100 * limit:g} points"
     if best.leak:
         return f"{found} That is at least {100 * low:.1f} points better, over {points}."
-    if high > limit:
+    if _is_open(audit):
         return f"{found} These rows are too few to tell whether the advantage is within {points}."
     return f"{found} The advantage is within {points}."
 
