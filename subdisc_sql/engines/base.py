@@ -164,6 +164,10 @@ class Engine(ABC):
         """The columns of a table or aliased query."""
 
     @abstractmethod
+    def collated(self, source: Sql, columns: Sequence[Column]) -> set[str]:
+        """Of these text columns, the names of those that are not compared byte by byte."""
+
+    @abstractmethod
     def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
         """A query's rows, for `predict` alone. Read them before the engine closes."""
 
@@ -180,6 +184,16 @@ class Engine(ABC):
     @abstractmethod
     def _explain(self, error: Exception, text: str) -> BaseException | None:
         """The error to raise in place of the driver's, or None if it is not the driver's."""
+
+    def _for_each_type(self, source: Sql, names: Sequence[str], probe: str) -> dict[str, Any]:
+        """The value of a template in `:x` for a NULL of each column's type. It reads no rows."""
+        query = (
+            "SELECT :probes FROM (SELECT 1) AS one"
+            " LEFT JOIN (SELECT * FROM :source LIMIT 0) AS t ON TRUE"
+        )
+        probes = [sql(probe, x=exp.Column(this=name(each), table=name("t"))) for each in names]
+        [values] = self.rows(sql(query, probes=probes, source=source)) if names else [()]
+        return dict(zip(names, values, strict=True))
 
     def _scratch_name(self, unique_name: str) -> exp.Table:
         return table(unique_name)

@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line, kind_named
+from subdisc_sql.engines.ctrl_c import CtrlCWatcher
 from subdisc_sql.errors import EngineError, InputError
 from subdisc_sql.queries.build import Sql, literal, named, sql, table
 from subdisc_sql.rules.columns import Column, Kind
@@ -58,6 +59,8 @@ class DuckDBEngine(Engine):
         """Work on the caller's connection, which stays open and keeps its settings."""
         super().__init__()
         self.connection = connection
+        # DuckDB looks for signals only between tasks, and one task can be a whole statement.
+        self._watcher = CtrlCWatcher(connection.interrupt)
         [(threads,)] = self.rows(sql("SELECT current_setting('threads')"))
         self.parallel_branches = min(threads, _MOST_BRANCHES)
 
@@ -83,12 +86,26 @@ class DuckDBEngine(Engine):
                 config["temp_directory"] = resources.enter_context(spill_folder)
             try:
                 connection = duckdb.connect(path, read_only=read_only, config=config)
+            except duckdb.ConnectionException as error:
+                advice = "This process has it open already: pass that connection as connection=."
+                raise InputError(f"DuckDB cannot open {path}. {advice}") from error
             except duckdb.Error as error:
                 raise InputError(f"DuckDB cannot open {path}: {first_line(error)}") from error
             engine = cls(resources.enter_context(connection))
             engine.resources = resources.pop_all()
-        engine.execute("SET enable_progress_bar = false")
+        engine.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         return engine
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._watcher.stop()
+
+    @contextmanager
+    def statement(self, statement: Sql | str) -> Iterator[str]:
+        with super().statement(statement) as text, self._watcher.watching():
+            yield text
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -142,6 +159,13 @@ class DuckDBEngine(Engine):
             for name, type_name, *_ in described
         )
 
+    def collated(self, source: Sql, columns: Sequence[Column]) -> set[str]:
+        # No catalog names a column's collation, but its comparisons give it away.
+        spellings = ("Aé", "ae", "ae\N{COMBINING ACUTE ACCENT}")
+        probe = " OR ".join(f"COALESCE(:x, 'aé') = '{other}'" for other in spellings)
+        names = [each.name for each in columns if each.type_name.startswith("VARCHAR")]
+        return {name for name, found in self._for_each_type(source, names, probe).items() if found}
+
     def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
         with self.statement(query) as text:
             return self.connection.execute(text).to_arrow_reader()
@@ -174,9 +198,7 @@ class DuckDBEngine(Engine):
         self.connection.execute(text)
 
     def _explain(self, error: Exception, text: str) -> BaseException | None:
-        if isinstance(error, duckdb.InterruptException) or isinstance(
-            error.__cause__, KeyboardInterrupt
-        ):
+        if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
             return KeyboardInterrupt()
         if isinstance(error, duckdb.OutOfMemoryException):
             advice = "Raise --memory-limit, or lower --threads."

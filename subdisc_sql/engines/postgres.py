@@ -109,6 +109,12 @@ class PostgresEngine(Engine):
     def columns(self, source: Sql) -> tuple[Column, ...]:
         return describe(self, source, self._result_columns(source))
 
+    def collated(self, source: Sql, columns: Sequence[Column]) -> set[str]:
+        # Two collations cannot meet in one expression, even if both compare bytes.
+        probe = """pg_collation_for(CAST(:x AS TEXT)) NOT IN ('"default"', '"C"')"""
+        found = self._for_each_type(source, [each.name for each in columns], probe)
+        return {each.name for each in columns if found[each.name] or "citext" in each.type_name}
+
     def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
         source = exp.Subquery(this=query.copy(), alias=exp.TableAlias(this=name("t")))
         return arrow_reader(self, source, self._result_columns(source))
@@ -175,7 +181,7 @@ class PostgresEngine(Engine):
         )
         return {setting: earlier for setting, earlier, _ in self.rows(query)}
 
-    def _relations_named(self, wanted: Sql) -> list[tuple[Any, ...]]:
+    def _relations_named(self, wanted: exp.Table) -> list[tuple[Any, ...]]:
         # Unlike to_regclass, this needs no right to the schema. The cast cuts a long name.
         *schema, relation = (
             f"{render(literal(part.name), self.dialect)}::name" for part in wanted.parts

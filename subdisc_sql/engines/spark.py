@@ -12,6 +12,7 @@ from py4j.protocol import Py4JError
 from pyspark import StorageLevel
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.catalog import Table as CatalogTable
 from sqlglot import exp
 
 from subdisc_sql.arrays import Ints
@@ -57,7 +58,9 @@ class SparkEngine(Engine):
     # Above 100 fields, Spark generates no code for a whole stage.
     batch_width = 90
 
-    def __init__(self, session: SparkSession, access: Access) -> None:
+    def __init__(
+        self, session: SparkSession, access: Access, frame: DataFrame | None = None
+    ) -> None:
         super().__init__()
         self.session = session
         self.location = "the Spark session"
@@ -65,7 +68,7 @@ class SparkEngine(Engine):
         self._checkpoints: dict[str, list[DataFrame]] = {}
         self._tag = f"subdisc-{uuid.uuid4().hex}"
         self._is_lost = False
-        self._frame: DataFrame | None = None
+        self._frame = frame
         with self.statement("-- Configure the session"):
             self.resources.enter_context(self._configured())
 
@@ -134,7 +137,10 @@ class SparkEngine(Engine):
                 if not re.search("NOT_FOUND|DIRECT_QUERY", error.getCondition() or ""):
                     raise
                 return None
-        return table(*parts)
+        listed = self._listed(table(*parts))
+        if listed is None:
+            return table(*parts)
+        return table(*filter(None, [listed.catalog, *(listed.namespace or [])]), listed.name)
 
     def table_names(self) -> list[str]:
         listed = self.rows("SHOW TABLES")
@@ -150,8 +156,10 @@ class SparkEngine(Engine):
         return table(view)
 
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
-        if isinstance(source, exp.Table) and not self._is_view(source):
-            return source, None
+        if isinstance(source, exp.Table):
+            listed = self._listed(source)
+            if listed is None or listed.tableType not in ("VIEW", "TEMPORARY"):
+                return source, None
         return self.materialise(sql("SELECT * FROM :source", source=source)), None
 
     def columns(self, source: Sql) -> tuple[Column, ...]:
@@ -160,6 +168,9 @@ class SparkEngine(Engine):
         return tuple(
             Column(name, kind_named(type_name, _KINDS), type_name) for name, type_name in types
         )
+
+    def collated(self, source: Sql, columns: Sequence[Column]) -> set[str]:
+        return {each.name for each in columns if " collate " in each.type_name}
 
     def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
         with self.statement(query) as text:
@@ -212,15 +223,12 @@ class SparkEngine(Engine):
                 with suppress(SubdiscError):
                     self.drop(scratch)
 
-    def _is_view(self, found: exp.Table) -> bool:
-        catalog = self.session.catalog
-        with self.statement(f"-- Look up {render(found, self.dialect)}"):
-            try:
-                kind = catalog.getTable(render(found, self.dialect)).tableType
-            except AnalysisException:
-                # The catalog does not list the files that a name can stand for.
-                return False
-        return kind in ("VIEW", "TEMPORARY")
+    def _listed(self, found: exp.Table) -> CatalogTable | None:
+        """The catalog's entry, unless the name stands for files."""
+        full_name = render(found, self.dialect)
+        with self.statement(f"-- Look up {full_name}"), suppress(AnalysisException):
+            return self.session.catalog.getTable(full_name)
+        return None
 
     def _scratch_name(self, unique_name: str) -> exp.Table:
         return table(*filter(None, (self._scratch_schema or "").split(".")), unique_name)
@@ -272,9 +280,7 @@ class SparkEngine(Engine):
 
 def connect(target: Any, access: Access) -> SparkEngine:
     if isinstance(target, DataFrame):
-        engine = SparkEngine(target.sparkSession, access)
-        engine._frame = target
-        return engine
+        return SparkEngine(target.sparkSession, access, target)
     if not isinstance(target, str):
         return SparkEngine(target, access)
     with ExitStack() as resources:

@@ -23,9 +23,7 @@ _TABLES_LISTED = 12
 def is_database(source: Any, options: SourceOptions) -> bool:
     """Whether `open_database` is the one to open this source."""
     return (
-        options.get("connection") is not None
-        or registry.is_known(source)
-        or _is_duckdb_file(source)
+        options.get("connection") is not None or registry.is_known(source) or is_duckdb_file(source)
     )
 
 
@@ -110,7 +108,7 @@ def _lone_table(engine: Engine) -> str:
     )
 
 
-def _is_duckdb_file(source: Any) -> bool:
+def is_duckdb_file(source: Any) -> bool:
     try:
         if not isinstance(source, str | os.PathLike) or not Path(source).is_file():
             return False

@@ -8,6 +8,7 @@ from sqlglot import exp
 from subdisc_sql.queries.build import Sql, call, literal, sql
 from subdisc_sql.queries.spelling.rewriting import (
     Rewrites,
+    bytewise_as,
     cast_double,
     equals_nan,
     rewritten,
@@ -85,6 +86,7 @@ _REWRITES: Rewrites = {
     exp.Literal: cast_double,
     exp.DataType: signed_type,
     exp.Select: _fence,
+    exp.Collate: bytewise_as('"C"'),
     exp.IsNan: equals_nan,
     exp.BitwiseLeftShift: _shift,
     exp.BitwiseRightShift: _shift,

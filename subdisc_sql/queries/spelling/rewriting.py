@@ -63,6 +63,11 @@ def signed_type(wanted: exp.DataType) -> Sql | None:
     return exp.DataType(this=signed[wanted.this]) if wanted.this in signed else None
 
 
+def bytewise_as(collation: str) -> Callable[[exp.Collate], None]:
+    """Renames DuckDB's collation "binary", the only one that statements use."""
+    return lambda collate: collate.set("expression", exp.Var(this=collation))
+
+
 def equals_nan(test: exp.IsNan) -> Sql:
     """For dialects in which NaN equals itself."""
     return sql("CAST(:x AS DOUBLE) = 'NaN'", x=test.this)

@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from subdisc_sql.queries.build import Sql, call, sql
-from subdisc_sql.queries.spelling.rewriting import Rewrites, rewritten, signed_type
+from subdisc_sql.queries.spelling.rewriting import Rewrites, bytewise_as, rewritten, signed_type
 
 
 def respell(tree: Sql) -> Sql:
@@ -60,6 +60,7 @@ _REWRITES: Rewrites = {
     exp.DataType: signed_type,
     exp.ColumnDef: _without_constraints,
     exp.Comment: _comment,
+    exp.Collate: bytewise_as("UTF8_BINARY"),
     exp.TimeToUnix: _epoch,
     "list_extract": _element,
     "hash": _row_hash,

@@ -40,6 +40,8 @@ _REWRITES: Rewrites = {
     exp.Identifier: _backticks,
     exp.Cast: _not_finite,
     exp.IsNan: lambda _: exp.false(),
+    "greatest": lambda node: call("MAX", *node.expressions),
+    "least": lambda node: call("MIN", *node.expressions),
     exp.ConcatWs: joined_without_nulls,
     **dict.fromkeys((exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE), _compare_times),
 }
