@@ -1,7 +1,8 @@
 """Reading new data as a run read its own, and checking that the rules apply to it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
 from subdisc_sql.errors import InputError, unknown
@@ -13,8 +14,10 @@ from subdisc_sql.rules.columns import Column, Kind
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.rules.run import Run
 from subdisc_sql.rules.values import parse_value
+from subdisc_sql.sources.databases import is_database
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.column_types import TYPE_NAMES, cast
+from subdisc_sql.sources.readers.files import format_by_name
 from subdisc_sql.sources.readers.names import counted
 from subdisc_sql.sources.relation import Relation
 
@@ -36,8 +39,12 @@ def expected_kinds(rule_set: RuleSet) -> dict[str, Kind]:
 
 def reading_options(run: Run, source: Any, given: SourceOptions) -> SourceOptions:
     """The caller's options, then those of the run's that suit this source."""
-    is_same = isinstance(source, str | PathLike) and fspath(source) == run.source
-    reusable = SourceOptions.__annotations__ if is_same else _CONVENTIONS
+    reusable: Container[str] = ()
+    if isinstance(source, str | PathLike) and not is_database(source, given):
+        if fspath(source) == run.source:
+            reusable = SourceOptions.__annotations__
+        elif format_by_name(Path(source)) != "parquet":
+            reusable = _CONVENTIONS
     stored: Any = {key: value for key, value in run.read_options.items() if key in reusable}
     explicit = {key: value for key, value in given.items() if value is not None}
     options: SourceOptions = stored | explicit

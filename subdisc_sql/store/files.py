@@ -13,7 +13,7 @@ import duckdb
 
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError, StoreError
-from subdisc_sql.sources.databases import is_database
+from subdisc_sql.sources.databases import is_duckdb_file
 
 LOCK_WAIT_SECONDS = 8.0
 
@@ -62,7 +62,7 @@ def _check_file(path: Path, write: bool) -> None:
             return
         raise InputError(f"No store {str(path)!r}. Mine first, or name another with --store.")
     # DuckDB would take a CSV or Parquet file for a database in memory, and keep nothing.
-    if not is_database(path, {}):
+    if not is_duckdb_file(path):
         raise InputError(f"{path} is not a DuckDB file, so it cannot serve as the store.")
 
 

@@ -104,7 +104,9 @@ def _as_json(constants: Sequence[str], rows: Sequence[Row]) -> Iterator[Sql]:
     unpack = """unnest(from_json(:values, '["VARCHAR"]'))"""
     columns = [
         sql(unpack, values=literal(json.dumps(values, default=str)))
-        for values in zip(*(row.values() for row in rows), strict=True)
+        if values.count(None) < len(values)
+        else literal(None)
+        for values in zip(*map(dict.values, rows), strict=True)
     ]
     yield sql("SELECT :fields", fields=[*map(literal, constants), *columns])
 
