@@ -70,16 +70,11 @@ def _is_read_on_connection(source: Any, options: SourceOptions) -> bool:
     return is_path or format_by_name(Path(source)) is not None or Path(source).is_file()
 
 
-@contextmanager
-def _open_engine(options: SourceOptions) -> Iterator[DuckDBEngine]:
+def _open_engine(options: SourceOptions) -> DuckDBEngine:
     if (connection := options.get("connection")) is not None:
-        with DuckDBEngine(connection) as engine:
-            yield engine
-        return
+        return DuckDBEngine(connection)
     threads, memory_limit = options.get("threads"), options.get("memory_limit")
-    with DuckDBEngine.open(threads=threads, memory_limit=memory_limit) as engine:
-        engine.execute("SET TimeZone = 'UTC'")
-        yield engine
+    return DuckDBEngine.open(threads=threads, memory_limit=memory_limit)
 
 
 def _check_options(options: SourceOptions) -> None:

@@ -104,7 +104,7 @@ def test_other_columns_settle_an_ambiguous_one(tmp_path):
         (["1.5", "2.5", "2,5"], "--decimal"),
         (["01/02/24"], "--date-format"),
         (["13/01/2024", "01/13/2024"], "--date-format"),
-        (["2024-01-02 03:00", "2024-01-02 03:00Z"], "time zone"),
+        (["2024-01-02 03:00", "2024-01-02 03:00:00Z"], "time zone"),
     ],
 )
 def test_near_numbers_and_dates_stay_text_with_a_warning(read, cells, warning):

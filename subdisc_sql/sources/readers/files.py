@@ -115,7 +115,7 @@ def format_by_name(path: Path) -> str | None:
 def open_text(file: File, encoding: str | None) -> Iterator[TextIO]:
     """The file decompressed and decoded, with every kind of line end as a newline."""
     codec = "utf-8-sig" if is_utf8(encoding) else encoding
-    opener = _DECOMPRESSORS.get(file.path.suffix.lower(), lambda path: path.open("rb"))
+    opener = _DECOMPRESSORS.get(file.path.suffix.lower(), io.FileIO)
     try:
         with opener(file.path) as raw, io.TextIOWrapper(raw, encoding=codec) as text:
             yield text

@@ -1,8 +1,8 @@
 """Parquet files, which are read where they lie."""
 
-import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -20,11 +20,13 @@ from subdisc_sql.sources.relation import Relation
 
 _MISSING_PARTITION = {"NULL", "__HIVE_DEFAULT_PARTITION__"}
 _PARTITION_TYPES = {"BIGINT": r"0|-?[1-9][0-9]{0,17}", "DATE": r"[0-9]{4}-[01][0-9]-[0-3][0-9]"}
-_SCHEMAS = """SELECT min(file_name) FROM (
-        SELECT file_name, list_sort(list(concat_ws(' ', name, type, converted_type, logical_type)))
-            AS fields
+_SCHEMAS = """SELECT min(file_name), min(untyped) FROM (
+        SELECT file_name, list(CASE WHEN logical_type = 'NullType()' THEN name END) AS untyped,
+            list_sort(list(concat_ws(' ', name, type, converted_type, logical_type))) AS fields
         FROM parquet_schema([:files]) GROUP BY file_name
     ) AS files GROUP BY fields ORDER BY 1"""
+# Writers give this type to a column that is empty in one file. It joins any other.
+_UNTYPED = "null"
 
 
 def read(
@@ -78,10 +80,17 @@ def _scan_all(files: list[File], partitions: Mapping[str, str], *, is_uniform: b
 
 def _schemas(files: list[File], engine: DuckDBEngine) -> dict[str, tuple[Column, ...]]:
     """The columns of one file for each distinct schema."""
-    if len(files) > 1:
-        query = sql(_SCHEMAS, files=[file.pattern for file in files])
-        files = [File(Path(path), os.path.relpath(path)) for (path,) in engine.rows(query)]
-    return {file.title: engine.columns(_scan(file.pattern)) for file in files}
+    if len(files) == 1:
+        return {files[0].title: engine.columns(_scan(files[0].pattern))}
+    titles = {file.path.absolute(): file.title for file in files}
+    schemas = {}
+    for path, untyped in engine.rows(sql(_SCHEMAS, files=[file.pattern for file in files])):
+        file = File(Path(path), titles[Path(path)])
+        schemas[file.title] = tuple(
+            replace(each, type_name=_UNTYPED) if each.name in untyped else each
+            for each in engine.columns(_scan(file.pattern))
+        )
+    return schemas
 
 
 def _compare(schemas: Mapping[str, tuple[Column, ...]]) -> tuple[str, ...]:
@@ -91,8 +100,7 @@ def _compare(schemas: Mapping[str, tuple[Column, ...]]) -> tuple[str, ...]:
         for each in columns:
             holders.setdefault(each.name.lower(), []).append((title, each))
     for found in holders.values():
-        # Writers give a column that is empty in one file the null type, which joins any other.
-        typed = [(title, each) for title, each in found if "NULL" not in each.type_name]
+        typed = [(title, each) for title, each in found if each.type_name != _UNTYPED]
         for title, each in typed[1:]:
             first_title, first = typed[0]
             if each.kind is not first.kind and not (each.kind.is_number and first.kind.is_number):
