@@ -1,11 +1,9 @@
 """How a command ends badly: one line on stderr, and an exit code."""
 
 import os
-import signal
 import sys
 import traceback
-from types import FrameType
-from typing import Any, Self
+from typing import Any
 
 import typer
 
@@ -17,7 +15,6 @@ from .text import without_passwords
 FAILED = 1
 BAD_INPUT = 2
 LEAK_FOUND = 3
-_SIGNALLED = 128
 
 
 def explain_failure(error: BaseException) -> int:
@@ -52,27 +49,3 @@ def _usage_message(error: Any) -> str:
     message: str = error.format_message()
     command = error.ctx.command_path if getattr(error, "ctx", None) else "subdisc"
     return f"{message}{'' if message.endswith(('.', '?')) else '.'} See '{command} --help'."
-
-
-class Interrupts:
-    """Makes SIGTERM unwind the run as Ctrl-C does, so that scratch tables are dropped."""
-
-    def __init__(self) -> None:
-        self.received = 0
-
-    def __enter__(self) -> Self:
-        stops = (signal.SIGINT, signal.SIGTERM)
-        self._earlier = {number: signal.signal(number, self._stop) for number in stops}
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self._earlier.items():
-            signal.signal(number, handler)
-
-    def explain(self) -> int:
-        note("Interrupted." if self.received == signal.SIGINT else "Terminated.")
-        return _SIGNALLED + self.received
-
-    def _stop(self, number: int, _: FrameType | None) -> None:
-        self.received = number
-        raise KeyboardInterrupt

@@ -11,8 +11,9 @@ import typer
 
 from subdisc_sql.version import __version__
 
-from .failures import Interrupts, explain_failure
+from .failures import explain_failure
 from .help import Command, Group
+from .interrupts import Interrupts
 from .messages import status_line
 
 # Each is a function in the module of its name. The value is its panel in `subdisc --help`.

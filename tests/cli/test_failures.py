@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import duckdb
@@ -87,7 +88,8 @@ def test_a_signal_stops_a_long_query_and_cleans_up(tmp_path, stop, line):
     environment = {**os.environ, "TMPDIR": str(scratch)}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
         try:
-            next(each for each in process.stderr if "1000000000000" in each)
+            next(each for each in process.stderr if each.startswith("CREATE"))
+            time.sleep(1)  # Lets the engine get deep into the statement.
             process.send_signal(stop)
             rest = process.communicate(timeout=60)[1]
         finally:
