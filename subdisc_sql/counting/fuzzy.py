@@ -93,7 +93,11 @@ class FuzzyCounter:
                 self._sums(fuzzy.alpha_cut(degree, alpha)) if alpha else []
             )
 
-        found = self.rows.by_cell(premises, sums, alpha if within_cut else 0)
+        cells = self.rows.cells
+        shape = len(premises), len(cells.axis_sizes)
+        pairs = np.indices(shape).reshape(2, -1).T
+        by_pair = self.rows.by_cell(premises, pairs, sums, alpha if within_cut else 0)
+        found = by_pair.reshape(*shape, *by_pair.shape[1:])[:, cells.axis_of, cells.place_of]
         whole, cut = np.split(found, 2, axis=-1) if alpha else (found, found)
         return self._masses(whole), self._masses(cut)
 

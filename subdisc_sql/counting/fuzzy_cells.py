@@ -50,8 +50,10 @@ class Cells:
             ],
             dtype=np.int64,
         )
-        self.axis_starts = np.cumsum(self.axis_sizes) - self.axis_sizes
-        self._axis_of = np.repeat(np.arange(len(self.axis_sizes)), self.axis_sizes)
+        # Each cell's axis, and its place on it.
+        self.axis_of = np.repeat(np.arange(len(self.axis_sizes)), self.axis_sizes)
+        starts = np.cumsum(self.axis_sizes) - self.axis_sizes
+        self.place_of = np.arange(len(self.each)) - starts[self.axis_of]
 
     def __len__(self) -> int:
         return len(self.each)
@@ -119,9 +121,8 @@ class Cells:
         return levels
 
     def _edge(self, selector: Selector) -> tuple[int, int, int]:
-        axis = int(self._axis_of[selector.first])
-        start = int(self.axis_starts[axis])
-        return axis, selector.first - start, selector.last - start
+        first, last = selector
+        return int(self.axis_of[first]), int(self.place_of[first]), int(self.place_of[last])
 
 
 def _is_ready_made(partition: Partition) -> bool:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from sqlglot import exp
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.fuzzy_cells import Cells, Premise
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries import fuzzy
@@ -80,22 +80,29 @@ class FuzzyRows:
             totals[tuple(found[:, :2].astype(int).T)] = found[:, 2:]
         return totals
 
-    def by_cell(self, premises: Sequence[Premise], sums: Sums, at_least: float = 0) -> Floats:
-        """Of every premise with every cell, [premises, cells, classes, sums], in one statement.
+    def by_cell(
+        self, premises: Sequence[Premise], pairs: Ints, sums: Sums, at_least: float = 0
+    ) -> Floats:
+        """Of premises with each cell of an axis, in one statement.
 
+        `pairs` is [pairs, premise and axis], and the result is [pairs, cells, classes, sums].
         Only rows that meet the premise to the degree `at_least` are counted.
         """
-        sizes, starts = self.cells.axis_sizes, self.cells.axis_starts
+        parents, axes = pairs.T
         here, beyond = sums(column("here")), sums(column("beyond"))
-        axes = self.engine.inline_table({"axis": np.arange(len(sizes))})
-        fired = self.fired(premises, at_least)
-        found = self.engine.matrix(
-            fuzzy.by_cell(fired, axes, len(sizes), self.t_norm, here + beyond)
+        wanted = {"pair": np.arange(len(pairs)), "parent": parents, "axis": axes}
+        query = fuzzy.by_cell(
+            self.fired(premises, at_least),
+            self.engine.inline_table(wanted),
+            np.unique(axes).tolist(),
+            self.t_norm,
+            here + beyond,
         )
-        premise, cls, axis, cell = found[:, :4].astype(int).T
-        totals = np.zeros((len(premises), len(self.cells), self.classes, len(here)))
-        for side, values in enumerate(np.hsplit(found[:, 4:], 2)):
-            is_cell = (cell >= 0) & (cell + side < sizes[axis])
-            number = starts[axis] + cell + side
-            totals[premise[is_cell], number[is_cell], cls[is_cell]] += values[is_cell]
+        found = self.engine.matrix(query)
+        pair, cls, cell = found[:, :3].astype(int).T
+        sizes = self.cells.axis_sizes[axes]
+        totals = np.zeros((len(pairs), sizes.max(), self.classes, len(here)))
+        for side, values in enumerate(np.hsplit(found[:, 3:], 2)):
+            is_cell = (cell >= 0) & (cell + side < sizes[pair])
+            totals[pair[is_cell], cell[is_cell] + side, cls[is_cell]] += values[is_cell]
         return totals

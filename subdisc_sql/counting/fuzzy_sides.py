@@ -13,8 +13,55 @@ from subdisc_sql.options import Options
 from subdisc_sql.queries import fuzzy
 from subdisc_sql.queries.build import Sql, column, literal, named, sql
 
-_SECONDS_PER_ROW = 3e-9
+_SECONDS_PER_ROW = 2e-9
 _MOST_SUMS_AT_ONCE = 1_000_000
+
+# The cells of a parent, and an axis.
+_Family = tuple[tuple[int, ...], int]
+
+
+class _Side:
+    """Sums of some amounts over some rows. Each statement counts whole families, a parent with
+    every cell of an axis, and they are remembered, as siblings are soon asked for."""
+
+    def __init__(self, rows: FuzzyRows, source: Sql, where: Sql, factors: Sequence[Sql]) -> None:
+        distinct = list(dict.fromkeys(factors))
+        self._factor_of = [distinct.index(factor) for factor in factors]
+        self._names = [f"a{at}" for at in range(len(distinct))]
+        amounts = [
+            named(sql("w * :factor", factor=factor), name)
+            for name, factor in zip(self._names, distinct, strict=True)
+        ]
+        query = "SELECT t.*, :amounts FROM :source WHERE :where"
+        self.rows = rows.derived(sql(query, amounts=amounts, source=source, where=where))
+        self._families: dict[_Family, Floats] = {}
+
+    def sums(self, itemsets: Ints) -> Floats:
+        """[itemsets, factors]."""
+        if not itemsets.size:
+            whole = self.rows.by_premise([()], self._aggregates)[0].sum(axis=0)
+            return np.tile(whole[self._factor_of], (len(itemsets), 1))
+        cells, ordered = self.rows.cells, np.sort(itemsets, axis=1)
+        last = ordered[:, -1]
+        parents = map(tuple, ordered[:, :-1].tolist())
+        families = list(zip(parents, cells.axis_of[last].tolist(), strict=True))
+        unknown = sorted(set(families) - self._families.keys())
+        batch = max(_MOST_SUMS_AT_ONCE // (int(cells.axis_sizes.max()) * self.rows.classes), 1)
+        for start in range(0, len(unknown), batch):
+            self._count(unknown[start : start + batch])
+        places = zip(families, cells.place_of[last].tolist(), strict=True)
+        found = np.array([self._families[family][place] for family, place in places])
+        return found[:, self._factor_of]
+
+    def _count(self, families: Sequence[_Family]) -> None:
+        parents: dict[tuple[int, ...], int] = {}
+        pairs = [(parents.setdefault(parent, len(parents)), axis) for parent, axis in families]
+        premises = [premise_of(parent) for parent in parents]
+        found = self.rows.by_cell(premises, np.array(pairs), self._aggregates).sum(axis=2)
+        self._families.update(zip(families, found, strict=True))
+
+    def _aggregates(self, degree: Sql) -> list[Sql]:
+        return [sql("sum(:a * :m)", a=column(name), m=degree.copy()) for name in self._names]
 
 
 class FuzzySides:
@@ -29,7 +76,7 @@ class FuzzySides:
         self._population = covers.counter.population
         self._class_index = class_index
         self._options = options
-        self._weighed: tuple[int, FuzzyRows] | None = None
+        self._weighed: tuple[int, _Side] | None = None
 
     @property
     def round(self) -> int:
@@ -44,14 +91,14 @@ class FuzzySides:
     def positives(self, itemsets: Ints) -> Floats:
         if self._weighed is None or self._weighed[0] != self.round:
             if self._weighed:
-                self._weighed[1].drop()
+                self._weighed[1].rows.drop()
             self._weighed = self.round, self._for()
-        return _sums(self._weighed[1], itemsets, 4)
+        return self._weighed[1].sums(itemsets)
 
     def negatives(self, itemsets: Ints) -> Floats:
-        return _sums(self._against, itemsets, 2)
+        return self._against.sums(itemsets)
 
-    def _for(self) -> FuzzyRows:
+    def _for(self) -> _Side:
         source, factor, fresh = self._rows.source, literal(1), literal(1)
         if self._covers.chosen:
             fired = self._rows.fired([premise_of(each) for each in self._covers.chosen])
@@ -63,51 +110,20 @@ class FuzzySides:
                 if self._options.weighting == "additive"
                 else sql("power(:gamma, times)", gamma=float(self._options.gamma)),
             )
-        far = sql(":factor * :distance", factor=factor, distance=self._distance)
-        is_numeric = self._population.target.is_numeric
-        fresh = sql(":fresh * :d", fresh=fresh, d=self._distance) if is_numeric else fresh
+        far = factor
+        if self._population.target.is_numeric:
+            far, fresh = (sql(":x * :d", x=each, d=self._distance) for each in (factor, fresh))
         is_positive = sql("cls = :k", k=self._class_index)
-        return self._side(source, is_positive, [factor, far, literal(1), fresh])
+        return _Side(self._rows, source, is_positive, [factor, far, literal(1), fresh])
 
     @cached_property
-    def _against(self) -> FuzzyRows:
+    def _against(self) -> _Side:
         is_negative = sql("cls <> :k", k=self._class_index)
-        return self._side(self._rows.source, is_negative, [literal(1), self._distance])
+        return _Side(self._rows, self._rows.source, is_negative, [literal(1), self._distance])
 
     @property
     def _distance(self) -> Sql:
+        """Without a numeric target nothing reads it, and 1 costs no further sum."""
         if not self._population.target.is_numeric:
-            return literal(0)
+            return literal(1)
         return sql("abs(y - :mean)", mean=self._population.mean)
-
-    def _side(self, source: Sql, where: Sql, factors: Sequence[Sql]) -> FuzzyRows:
-        amounts = [named(sql("w * :f", f=factor), f"a{at}") for at, factor in enumerate(factors)]
-        query = "SELECT t.*, :amounts FROM :source WHERE :where"
-        return self._rows.derived(sql(query, amounts=amounts, source=source, where=where))
-
-
-def _sums(side: FuzzyRows, itemsets: Ints, amounts: int) -> Floats:
-    """Large families are counted as their parents with every cell, and the rest one by one."""
-
-    def sums(degree: Sql) -> list[Sql]:
-        return [sql("sum(:a * :m)", a=column(f"a{at}"), m=degree.copy()) for at in range(amounts)]
-
-    found = np.zeros((len(itemsets), amounts))
-    is_scattered = np.ones(len(itemsets), dtype=bool)
-    if itemsets.size:
-        parents, family, members = np.unique(
-            itemsets[:, :-1], axis=0, return_inverse=True, return_counts=True
-        )
-        family = family.reshape(-1)
-        large = np.flatnonzero(members > 2 * len(side.cells.axis_sizes))
-        batch = max(_MOST_SUMS_AT_ONCE // (len(side.cells) * side.classes), 1)
-        for start in range(0, len(large), batch):
-            chosen = large[start : start + batch]
-            by_cell = side.by_cell([premise_of(each) for each in parents[chosen].tolist()], sums)
-            inside = np.isin(family, chosen)
-            place = np.searchsorted(chosen, family[inside])
-            found[inside] = by_cell[place, itemsets[inside, -1]].sum(axis=1)
-            is_scattered &= ~inside
-    scattered = [premise_of(each) for each in itemsets[is_scattered].tolist()]
-    found[is_scattered] = side.by_premise(scattered, sums).sum(axis=1)
-    return found

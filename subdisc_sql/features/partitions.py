@@ -1,6 +1,7 @@
 """Each column as a row of cells: fuzzy terms, categories or ranges."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -21,6 +22,7 @@ from subdisc_sql.options import Options
 from subdisc_sql.rules.columns import Column, Kind
 from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
 from subdisc_sql.rules.terms import Term
+from subdisc_sql.rules.values import Value
 from subdisc_sql.sources.memberships import membership_terms
 from subdisc_sql.sources.population import Population
 
@@ -91,8 +93,11 @@ def crisp_partitions(profile: Profile) -> list[Partition]:
 
 
 def _ordered(histogram: Histogram, options: Options, *, weighted: bool) -> Partition:
-    """Dates, and numbers with too few values to fill the terms, get crisp ranges."""
-    if histogram.column.kind.is_temporal or len(histogram.lows) <= options.terms:
+    """Dates, and numbers with too few values to fill the terms, get crisp cells."""
+    column, has_few = histogram.column, len(histogram.lows) <= options.terms
+    if has_few and column.kind is Kind.INTEGER and histogram.lows == histogram.highs:
+        return _of_values(column, histogram.lows)
+    if has_few or column.kind.is_temporal:
         return _ranges(histogram, options.terms)
     # Infinities belong to the end terms, like any value beyond the peaks.
     finite = [
@@ -113,7 +118,7 @@ def _ordered(histogram: Histogram, options: Options, *, weighted: bool) -> Parti
     peaks = find_peaks(histogram, options.terms, private_extremes(histogram, weighted=weighted))
     if len(peaks) < 2 or not math.isfinite(peaks[-1] - peaks[0]):
         return _ranges(histogram, options.terms)
-    return _of_terms(histogram.column, Shape.TRIANGLES, triangles(term_labels(len(peaks)), peaks))
+    return _of_terms(column, Shape.TRIANGLES, triangles(term_labels(len(peaks)), peaks))
 
 
 def _of_terms(column: Column, shape: Shape, terms: list[Term]) -> Partition:
@@ -126,9 +131,12 @@ def _categories(categories: Categories) -> Partition:
     class_sizes = categories.counts.sum(axis=0) + categories.missing
     shares = (categories.counts / np.where(class_sizes > 0, class_sizes, 1)).max(axis=1)
     kept = np.sort(np.argsort(-shares.round(12), kind="stable")[:MOST_CATEGORIES])
-    equals = _condition(categories.column, Operator.EQUALS)
-    cells = tuple((replace(equals, value=categories.values[at]),) for at in kept)
-    return Partition(categories.column, Shape.CATEGORIES, cells)
+    return _of_values(categories.column, [categories.values[at] for at in kept])
+
+
+def _of_values(column: Column, values: Sequence[Value]) -> Partition:
+    cells = tuple((_condition(column, Operator.EQUALS, value),) for value in values)
+    return Partition(column, Shape.CATEGORIES, cells)
 
 
 def _ranges(histogram: Histogram, count: int) -> Partition:
@@ -141,11 +149,11 @@ def _ranges(histogram: Histogram, count: int) -> Partition:
     cuts = [cut_between(histogram.highs[at], histogram.lows[at + 1], column.kind) for at in ends]
     if not cuts:
         return Partition(column, Shape.RANGES, ())
-    above = [(), *((replace(_condition(column, Operator.ABOVE), value=cut),) for cut in cuts)]
-    at_most = [*((replace(_condition(column, Operator.AT_MOST), value=cut),) for cut in cuts), ()]
+    above = [(), *((_condition(column, Operator.ABOVE, cut),) for cut in cuts)]
+    at_most = [*((_condition(column, Operator.AT_MOST, cut),) for cut in cuts), ()]
     cells = tuple(lower + upper for lower, upper in zip(above, at_most, strict=True))
     return Partition(column, Shape.RANGES, cells)
 
 
-def _condition(column: Column, operator: Operator) -> Condition:
-    return Condition(column.name, column.kind, operator)
+def _condition(column: Column, operator: Operator, value: Value | None = None) -> Condition:
+    return Condition(column.name, column.kind, operator, value)

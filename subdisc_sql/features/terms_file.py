@@ -11,6 +11,7 @@ from subdisc_sql.features.peaks import triangles
 from subdisc_sql.rules.terms import Term
 from subdisc_sql.sources.relation import Relation
 
+_MOST_TERMS = 50
 _EXAMPLE = '{"age": {"young": 20, "middle-aged": 45, "old": 70}}'
 
 
@@ -36,6 +37,8 @@ def _terms(name: str, peaks: Any) -> list[Term]:
             f"--terms-file must give {name!r} two or more labels, each with the number at which "
             f"it peaks, as in {_EXAMPLE}."
         )
+    if len(peaks) > _MOST_TERMS:
+        raise InputError(f"--terms-file gives {name!r} more than {_MOST_TERMS} terms, the limit.")
     for label in peaks:
         if not (label.strip() and label.isprintable()):
             raise InputError(f"--terms-file gives {name!r} the unreadable label {label!r}.")

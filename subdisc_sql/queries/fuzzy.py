@@ -133,13 +133,18 @@ def alpha_cut(degree: Sql, alpha: float) -> Sql:
     return sql("CASE WHEN :m >= :alpha THEN :m ELSE 0 END", m=degree, alpha=alpha - SLACK)
 
 
-def by_cell(fired: Sql, axes: Sql, axis_count: int, t_norm: TNorm, sums: Sequence[Sql]) -> Sql:
-    """`sums` of `here` and `beyond`, the premise's degree with the two cells that a row touches."""
+def by_cell(
+    fired: Sql, wanted: Sql, axes: Sequence[int], t_norm: TNorm, sums: Sequence[Sql]
+) -> Sql:
+    """`sums` of `here` and `beyond`, the premise's degree with the two cells that a row touches.
+
+    `wanted` is a table of (pair, parent, axis): which premise to extend along which axis.
+    """
     placed = sql(
-        "SELECT t.*, axis, :p AS p FROM :fired CROSS JOIN :axes",
-        p=position_on(range(axis_count)),
+        "SELECT t.*, pair, :p AS p FROM :fired JOIN :wanted ON parent = premise",
+        p=position_on(axes),
         fired=fired,
-        axes=aliased(axes, "axes"),
+        wanted=aliased(wanted, "wanted"),
     )
     split = sql(
         "SELECT t.*, CAST(floor(p) AS INTEGER) AS cell, :here AS here, :beyond AS beyond"
@@ -149,7 +154,7 @@ def by_cell(fired: Sql, axes: Sql, axis_count: int, t_norm: TNorm, sums: Sequenc
         placed=aliased(placed),
     )
     return sql(
-        "SELECT premise, cls, axis, cell, :sums FROM :split GROUP BY premise, cls, axis, cell",
+        "SELECT pair, cls, cell, :sums FROM :split GROUP BY pair, cls, cell",
         sums=sums,
         split=aliased(split),
     )
