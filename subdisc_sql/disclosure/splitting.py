@@ -66,7 +66,7 @@ def _cheapest_classes(cost: Cost, buckets: int, count: int) -> list[int]:
 
 
 def _middles(histogram: Histogram) -> Floats:
-    return np.array(histogram.lows, dtype=float) / 2 + np.array(histogram.highs, dtype=float) / 2
+    return np.asarray((np.array([histogram.lows, histogram.highs], dtype=float) / 2).sum(axis=0))
 
 
 def _prefix_sums(values: Floats) -> Floats:
