@@ -51,5 +51,6 @@ class CtrlCWatcher:
     def _listen(self, receiver: socket.socket) -> None:
         with receiver:
             while numbers := receiver.recv(64):
-                if signal.SIGINT in numbers:
+                # A program may handle other signals, such as SIGTERM, as it handles Ctrl-C.
+                if signal.getsignal(signal.SIGINT) in map(signal.getsignal, numbers):
                     self._cancel()

@@ -18,6 +18,7 @@ from sqlglot import exp
 from subdisc_sql.arrays import Ints
 from subdisc_sql.engines import spark_session
 from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, kind_named
+from subdisc_sql.engines.spark_jobs import Jobs
 from subdisc_sql.errors import EngineError, InputError, SubdiscError
 from subdisc_sql.queries.build import Sql, call, literal, named, sql, table
 from subdisc_sql.queries.dialects import render
@@ -66,7 +67,8 @@ class SparkEngine(Engine):
         self.location = "the Spark session"
         self._scratch_schema = access.scratch_schema
         self._checkpoints: dict[str, list[DataFrame]] = {}
-        self._tag = f"subdisc-{uuid.uuid4().hex}"
+        self._jobs = Jobs(session)
+        self.resources.callback(self._jobs.close)
         self._is_lost = False
         self._frame = frame
         with self.statement("-- Configure the session"):
@@ -76,12 +78,8 @@ class SparkEngine(Engine):
     def statement(self, statement: Sql | str) -> Iterator[str]:
         if self._is_lost:
             raise EngineError(f"Lost the connection to {self.location}.")
-        try:
-            with super().statement(statement) as text:
-                yield text
-        except KeyboardInterrupt:
-            self.session.interruptTag(self._tag)
-            raise
+        with super().statement(statement) as text:
+            yield text
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -132,7 +130,7 @@ class SparkEngine(Engine):
         # Resolving the name also finds files, such as parquet.`/data/orders`.
         with self.statement(sql("SELECT * FROM :table", table=table(*parts))) as text:
             try:
-                self.session.sql(text).schema  # noqa: B018
+                self._types(text)
             except AnalysisException as error:
                 if not re.search("NOT_FOUND|DIRECT_QUERY", error.getCondition() or ""):
                     raise
@@ -164,7 +162,7 @@ class SparkEngine(Engine):
 
     def columns(self, source: Sql) -> tuple[Column, ...]:
         with self.statement(sql("SELECT * FROM :source", source=source)) as text:
-            types = self.session.sql(text).dtypes
+            types = self._types(text)
         return tuple(
             Column(name, kind_named(type_name, _KINDS), type_name) for name, type_name in types
         )
@@ -174,7 +172,7 @@ class SparkEngine(Engine):
 
     def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
         with self.statement(query) as text:
-            return self.session.sql(text).toArrow().to_reader()
+            return self._arrow(text).to_reader()
 
     def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
         rows = zip(*(values.tolist() for values in columns.values()), strict=True)
@@ -191,14 +189,12 @@ class SparkEngine(Engine):
         conf = self.session.conf
         earlier = {key: conf.get(key) for key in _SETTINGS}
         changed = {key: value for key, value in earlier.items() if value != _SETTINGS[key]}
-        self.session.addTag(self._tag)
         for key in changed:
             conf.set(key, _SETTINGS[key])
         try:
             yield
         finally:
             with suppress(SubdiscError), self.statement("-- Restore the session"):
-                self.session.removeTag(self._tag)
                 for key, value in changed.items():
                     conf.set(key, str(value))
 
@@ -240,7 +236,8 @@ class SparkEngine(Engine):
             return
         with self.statement(query) as text:
             # A second copy lets the run outlive an executor.
-            piece = self.session.sql(text).localCheckpoint(True, StorageLevel.MEMORY_AND_DISK_2)
+            level = StorageLevel.MEMORY_AND_DISK_2
+            piece = self._jobs.run(lambda: self.session.sql(text).localCheckpoint(True, level))
             pieces = self._checkpoints.setdefault(scratch.name, [])
             pieces.append(piece)
             reduce(lambda left, right: left.union(right), pieces).createOrReplaceTempView(
@@ -259,13 +256,19 @@ class SparkEngine(Engine):
         with suppress(SubdiscError):
             self.execute(f"DROP VIEW IF EXISTS {view}")
 
+    def _types(self, text: str) -> list[tuple[str, str]]:
+        return self._jobs.run(lambda: self.session.sql(text).dtypes)
+
+    def _arrow(self, text: str) -> "pa.Table":
+        return self._jobs.run(lambda: self.session.sql(text).toArrow())
+
     def _fetch(self, text: str) -> list[tuple[Any, ...]]:
         # Unlike collect, Arrow does not move times into this machine's zone.
-        columns = [values.to_pylist() for values in self.session.sql(text).toArrow().columns]
+        columns = [values.to_pylist() for values in self._arrow(text).columns]
         return [tuple(map(_in_utc, row)) for row in zip(*columns, strict=True)]
 
     def _execute(self, text: str) -> None:
-        self.session.sql(text)
+        self._jobs.run(lambda: self.session.sql(text))
 
     def _explain(self, error: Exception, text: str) -> BaseException | None:
         if not isinstance(error, PySparkException | Py4JError | ConnectionError):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import signal
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
@@ -76,6 +77,7 @@ def _on_master(master: str, access: Access) -> Iterator[SparkSession]:
         yield active
         return
     builder = SparkSession.builder.master(master).appName("subdisc").config(map=dict(_QUIET))
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     try:
         session = builder.getOrCreate()
     except (PySparkException, Py4JError) as error:
@@ -84,6 +86,9 @@ def _on_master(master: str, access: Access) -> Iterator[SparkSession]:
             f"{reason(error)}"
         ) from error
     try:
+        # A new session replaces the program's handler with its own.
+        if signal.getsignal(signal.SIGINT) is not on_ctrl_c:
+            signal.signal(signal.SIGINT, on_ctrl_c)
         if access.write and _forgets_tables(session):
             raise InputError(
                 "This Spark session keeps its catalog in memory, so what subdisc wrote would be "

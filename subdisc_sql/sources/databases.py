@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from subdisc_sql.engines.base import Access, Engine
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.queries.build import Sql, aliased
 from subdisc_sql.queries.user_sql import parse_query
+from subdisc_sql.rules.columns import Column, Kind
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.relation import Relation
 
@@ -59,7 +61,7 @@ def open_database(
             rows, read_options = _table_named(engine, title), {"table": title}
         rows, row_id = engine.freeze(rows)
         description = f"{title} in {engine.location}"
-        yield Relation(engine, rows, engine.columns(rows), description, row_id, read_options)
+        yield Relation(engine, rows, _columns(engine, rows), description, row_id, read_options)
 
 
 def table_parts(text: str, dialect: str) -> list[str]:
@@ -86,6 +88,12 @@ def _locate(source: Any, options: SourceOptions) -> tuple[Any, str | None, str |
     if table_name is not None and query is not None:
         raise InputError("Give --table or --query, not both.")
     return target, table_name, query
+
+
+def _columns(engine: Engine, rows: Sql) -> tuple[Column, ...]:
+    columns = engine.columns(rows)
+    collated = engine.collated(rows, [each for each in columns if each.kind is Kind.TEXT])
+    return tuple(replace(each, is_collated=each.name in collated) for each in columns)
 
 
 def _table_named(engine: Engine, text: str) -> Sql:

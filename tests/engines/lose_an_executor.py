@@ -1,0 +1,29 @@
+"""The `subdisc` command, with one Spark executor killed once the word table is built."""
+
+import logging
+import sys
+
+from pyspark import SparkContext
+
+from subdisc_cli.main import main
+from subdisc_sql.engines.base import statement_log
+
+
+class Saboteur(logging.Handler):
+    def emit(self, record):
+        if "SHIFTLEFT" in record.getMessage() or "SPARK_PARTITION_ID" in record.getMessage():
+            # With both executors up, each checkpoint gets its second copy.
+            context = SparkContext.getOrCreate()
+            context._jvm.org.apache.spark.TestUtils.waitUntilExecutorsUp(
+                context._jsc.sc(), 2, 120_000
+            )
+        if "BIT_COUNT" in record.getMessage():
+            statement_log.removeHandler(self)
+            assert SparkContext.getOrCreate()._jsc.sc().killAndReplaceExecutor("0")
+            print("Killed an executor", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    statement_log.setLevel(logging.DEBUG)
+    statement_log.addHandler(Saboteur())
+    sys.exit(main(sys.argv[1:]))

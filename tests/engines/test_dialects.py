@@ -1,0 +1,104 @@
+"""Scoring SQL for the dialects that have no engine. Only SQLite's is executed."""
+
+import math
+import sqlite3
+from contextlib import closing
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pytest
+import sqlglot
+from support.orders import awkward_orders, plain_orders
+
+import subdisc_sql as sd
+from subdisc_sql.queries.build import literal, sql
+from subdisc_sql.queries.dialects import DIALECTS, render
+from subdisc_sql.queries.user_sql import parse_condition
+
+INSTANT = datetime(1960, 1, 2, 3, 4, 5, 678, UTC)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return sd.mine(awkward_orders(), method="top-k", depth=1, top=30, raw=True)
+
+
+def scored_by_sqlite(result, rows):
+    def stored(value):
+        if isinstance(value, date):
+            return value.isoformat()
+        return float(value) if isinstance(value, Decimal) else value
+
+    names = ", ".join(f"[{name}]" for name in rows.column_names)
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.execute(f"CREATE TABLE t ({names})")
+        connection.executemany(
+            f"INSERT INTO t VALUES ({', '.join('?' * rows.num_columns)})",
+            [[*map(stored, row.values())] for row in rows.to_pylist()],
+        )
+        return [row[-4:] for row in connection.execute(result.to_sql("sqlite", "t"))]
+
+
+def assert_sqlite_agrees(result, rows):
+    expected = result.predict(rows).iloc[:, -4:].to_numpy().tolist()
+    assert scored_by_sqlite(result, rows) == [pytest.approx(tuple(row)) for row in expected]
+
+
+def test_sqlite_with_every_kind_of_column(result):
+    assert_sqlite_agrees(result, awkward_orders(seed=3))
+
+
+@pytest.mark.parametrize("method", ["apriori-sd", "cn2", "farni"])
+def test_sqlite_with_each_way_of_voting(method):
+    assert_sqlite_agrees(sd.mine(plain_orders(), method=method, depth=2), plain_orders(seed=3))
+
+
+def test_sqlite_refuses_a_table_that_lacks_a_column(result):
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        scored_by_sqlite(result, awkward_orders().drop_columns("price"))
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_names_and_strings_survive_being_read_back(result, dialect):
+    def texts(tree):
+        names = {name.name for name in tree.find_all(sqlglot.exp.Identifier)}
+        return names | {text.name for text in tree.find_all(sqlglot.exp.Literal)}
+
+    found = texts(sqlglot.parse_one(result.to_sql(dialect, "t"), read=dialect))
+    conditions = [each for rule in result.rules for each in rule.conditions]
+    assert {each.column for each in conditions} <= found
+    # Spark's own escape for ${ is executed in test_commands.py.
+    values = {each.value for each in conditions if isinstance(each.value, str)}
+    assert {value for value in values if "${" not in value} <= found
+
+
+@pytest.mark.parametrize(
+    ("dialect", "tree", "text"),
+    [
+        ("snowflake", sql("NOT isnan(x)"), "NOT (CAST(x AS DOUBLE) = 'NaN')"),
+        ("snowflake", sql("x * :v", v=0.1), "x * CAST(0.1e0 AS DOUBLE)"),
+        ("snowflake", literal(-math.inf), "CAST('-inf' AS DOUBLE)"),
+        ("bigquery", sql("isnan(x)"), "IS_NAN(x)"),
+        ("bigquery", literal("it's\n"), r"'it\'s\n'"),
+        ("bigquery", literal(datetime(2020, 1, 2)), "CAST('2020-01-02 00:00:00' AS DATETIME)"),
+        ("clickhouse", sql("isnan(x)"), "isNaN(x)"),
+        ("clickhouse", literal(date(1960, 1, 2)), "toDate32('1960-01-02')"),
+        ("clickhouse", literal(INSTANT), "toDateTime64('1960-01-02 03:04:05.000678', 6, 'UTC')"),
+        ("clickhouse", sql("x = :v", v=literal(Decimal("1.10"))), "x = toDecimal128('1.10', 2)"),
+        ("trino", sql("isnan(x)"), "IS_NAN(x)"),
+        ("trino", literal(INSTANT), "TIMESTAMP '1960-01-02 03:04:05.000678+00:00'"),
+        ("sqlite", literal(math.inf), "9e999"),
+        ("PostgreSQL", sql("x > :v", v=0.1), "x > 0.1e0"),
+    ],
+)
+def test_spellings(dialect, tree, text):
+    assert render(tree, dialect) == text
+
+
+def test_the_users_own_sql_is_not_rewritten():
+    assert render(parse_condition("hash(x) > 0", "spark", "--where"), "spark") == "HASH(x) > 0"
+
+
+def test_an_unknown_dialect_gets_a_suggestion(result):
+    with pytest.raises(sd.InputError, match="Did you mean 'snowflake'"):
+        result.to_sql("snowflak")

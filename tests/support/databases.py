@@ -1,0 +1,112 @@
+"""One way for a test to load, query and inspect each engine, with no help from subdisc."""
+
+import io
+import os
+import uuid
+
+import pyarrow as pa
+import pytest
+from pyarrow import csv
+
+# West of UTC by a fraction of an hour, with summer time: a mistake about zones changes counts.
+TIME_ZONE = "America/St_Johns"
+
+
+def require(is_present, what):
+    if not is_present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+def fresh_name():
+    return f"t{uuid.uuid4().hex[:12]}"
+
+
+class DuckDB:
+    dialect = "duckdb"
+    caseless_text = "VARCHAR COLLATE NOCASE"
+    endless = "SELECT sum(hash(range)) FROM range(1000000000000000)"
+    random = "random()"
+
+    def __init__(self, connection):
+        self.connection = connection
+        self.run(f"SET TimeZone = '{TIME_ZONE}'")
+
+    def load(self, rows):
+        name = fresh_name()
+        self.connection.from_arrow(rows).create(name)
+        return name
+
+    def run(self, statement):
+        return self.connection.execute(statement).fetchall()
+
+    def scratch_tables(self):
+        return self.run("FROM duckdb_tables() WHERE starts_with(table_name, 'subdisc_')")
+
+
+class Postgres:
+    dialect = "postgres"
+    caseless_text = "text COLLATE caseless"
+    endless = "SELECT pg_sleep(1e6)"
+    random = "random()"
+
+    def __init__(self, connection):
+        self.connection = connection
+        self.run(f"SET TimeZone = '{TIME_ZONE}'")
+        self.run(
+            "CREATE COLLATION IF NOT EXISTS caseless"
+            " (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
+        )
+
+    def load(self, rows):
+        name = fresh_name()
+        fields = ", ".join(
+            f'"{field.name.replace(chr(34), chr(34) * 2)}" {_postgres_type(field.type)}'
+            for field in rows.schema
+        )
+        self.run(f"CREATE TABLE {name} ({fields})")
+        text = io.BytesIO()
+        csv.write_csv(rows, text)
+        with self.connection.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv, HEADER)") as copy:
+            copy.write(text.getvalue())
+        return name
+
+    def run(self, statement):
+        cursor = self.connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
+
+    def scratch_tables(self):
+        return self.run("SELECT relname FROM pg_class WHERE starts_with(relname, 'subdisc_')")
+
+
+class Spark:
+    dialect = "spark"
+    caseless_text = "STRING COLLATE UTF8_LCASE"
+    endless = "SELECT max(hash(id)) FROM range(1000000000000000)"
+    random = "rand()"
+
+    def __init__(self, session):
+        self.connection = session
+        session.conf.set("spark.sql.session.timeZone", TIME_ZONE)
+
+    def load(self, rows):
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        name = fresh_name()
+        schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
+        self.connection.createDataFrame(rows, schema).repartition(2).write.saveAsTable(name)
+        return name
+
+    def run(self, statement):
+        return [tuple(row) for row in self.connection.sql(statement).collect()]
+
+    def scratch_tables(self):
+        return self.run("SHOW TABLES LIKE 'subdisc_*'")
+
+
+def _postgres_type(arrow_type):
+    if pa.types.is_decimal(arrow_type):
+        return f"numeric({arrow_type.precision}, {arrow_type.scale})"
+    if pa.types.is_timestamp(arrow_type):
+        return "timestamptz" if arrow_type.tz else "timestamp"
+    names = {"string": "text", "double": "float8", "float": "real", "date32[day]": "date"}
+    return (names | {"int64": "bigint", "int32": "int", "bool": "boolean"})[str(arrow_type)]
