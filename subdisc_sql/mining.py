@@ -15,6 +15,7 @@ from subdisc_sql.queries.dialects import render
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.rules.run import Run
 from subdisc_sql.rules.values import value_text
+from subdisc_sql.sources.collations import one_spelling_each
 from subdisc_sql.sources.population import Population
 
 _MOST_KNOWN_CATEGORIES = 200
@@ -36,7 +37,8 @@ def mine_population(population: Population, options: Options, *, explain: bool =
     relation = population.relation
     with population.engine.scratch_scope():
         progress_log.info("Profiling %d columns", len(population.features))
-        task = Task(population, profile_columns(population, options), options, deadline, explain)
+        counted = one_spelling_each(population)
+        task = Task(counted, profile_columns(counted, options), options, deadline, explain)
         draft = learner.learn(task)
         progress_log.info("Counting the figures of %d rules", len(draft.rules))
         rule_set = summarise(task, draft)

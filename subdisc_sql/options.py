@@ -10,6 +10,7 @@ from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.rules.values import value_text
 
 MAX_DEPTH = 50
+MOST_TERMS = 50
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ _WHOLE_NUMBERS: Mapping[str, tuple[int, float]] = {
     "max_covers": (0, 1000),
     "optimisations": (0, 100),
     "seed": (0, 2**31 - 1),
-    "terms": (2, 50),
+    "terms": (2, MOST_TERMS),
 }
 _COLUMN_LISTS = ("ignore", "keep", "categorical")
 

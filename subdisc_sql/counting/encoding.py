@@ -1,14 +1,14 @@
 """Building the word table, in pieces that keep the engine busy and its memory bounded."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from subdisc_sql.counting.deviations import Deviations
 from subdisc_sql.queries import words as queries
 from subdisc_sql.queries.build import Sql, column, literal, sql
-from subdisc_sql.rules.conditions import Conjunction
+from subdisc_sql.rules.conditions import Conjunction, Operator
 from subdisc_sql.sources.population import Population
 
 # A class this large earns a scan of its own, which numbers its rows without sorting them.
@@ -16,6 +16,8 @@ _LARGE_CLASS = 100_000
 _LARGE_TABLE = 200_000
 # Words times items in one statement's hash table: about 200 MB.
 _CELLS_AT_ONCE = 12_000_000
+# Up to here, planning a list for each statement costs more than reading a whole stored one.
+_LISTED_BITS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,20 @@ def encode(
         _statement(piece, items, deviations, _strata(population, deviations))
         for piece in _pieces(population, len(items), deviations)
     )
+    if stores_list(population, len(items)):
+        statements = (queries.with_stored_list(each, len(items)) for each in statements)
     table = population.engine.materialise(next(statements))
     for statement in statements:
         population.engine.append(table, statement)
     return table
+
+
+def stores_list(population: Population, items: int) -> bool:
+    """Whether each word also holds its items as one list, which makes statements short."""
+    return (
+        getattr(population.engine, "reads_lists_quickly", True)
+        and population.size * items <= _LISTED_BITS
+    )
 
 
 def _strata(population: Population, deviations: Deviations | None) -> list[str]:
@@ -104,6 +116,7 @@ def _statement(
     else:
         groups = [] if piece.only_class is not None else [column(name) for name in strata]
         row_id = _from(piece.first_id, engine.row_ordinal(list(groups)))
+    tests, recipes = _shared_tests(population, items)
     return queries.encode(
         population.rows(names, only_class=piece.only_class, extra=extra),
         fields,
@@ -112,9 +125,33 @@ def _statement(
         if len(strata) == 1
         else _from(piece.first_id, engine.row_ordinal([])),
         strata=strata,
-        tests=[population.test(item) for item in items],
+        tests=tests,
+        items=recipes,
         summaries=summaries,
     )
+
+
+def _shared_tests(
+    population: Population, items: Sequence[Conjunction]
+) -> tuple[list[Sql], list[tuple[int, int | None]]]:
+    """Testing rows is the costly part, so `x > t` is made from `x <= t`, a word at a time."""
+    positions: dict[Conjunction | str, int] = {}
+    encoded = set(items)
+    recipes: list[tuple[int, int | None]] = []
+    for item in items:
+        opposite = tuple(replace(each, operator=Operator.AT_MOST) for each in item)
+        if [each.operator for each in item] == [Operator.ABOVE] and opposite in encoded:
+            is_present = positions.setdefault(item[0].column, len(positions))
+            recipes.append((is_present, positions.setdefault(opposite, len(positions))))
+        else:
+            recipes.append((positions.setdefault(item, len(positions)), None))
+    tests = [
+        sql(":x IS NOT NULL", x=population.field(key))
+        if isinstance(key, str)
+        else population.test(key)
+        for key in positions
+    ]
+    return tests, recipes
 
 
 def _columns_read(item: Conjunction) -> list[str]:

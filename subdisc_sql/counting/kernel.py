@@ -15,7 +15,7 @@ _PLAN_AN_AGGREGATE = 5e-4
 _GRID_CELL = 5e-9
 _GRID_RESULT = 2e-7
 _LISTED_WORD = 33e-9
-_LISTED_CANDIDATE = 2e-6
+_LISTED_CANDIDATE = 1e-6
 _WORTH_SPLITTING = 0.03
 _MOST_LISTED = 50_000
 
@@ -36,6 +36,7 @@ class Selection:
     factors: Sequence[Sql]
     words: float
     layers: Sql | None = None
+    has_stored_list: bool = False
 
     @property
     def width(self) -> int:
@@ -45,6 +46,12 @@ class Selection:
     def seconds_each(self) -> float:
         """Roughly what a candidate costs among many."""
         return _LISTED_CANDIDATE + self.words * self.width * _GRID_CELL
+
+    def list_for(self, itemsets: Ints) -> Ints:
+        """The items, in order, of the list from which these itemsets pick theirs."""
+        if self.has_stored_list:
+            return np.array([queries.STORED_LIST])
+        return np.unique(np.append(itemsets, queries.LIVE))
 
     def source(self, items: Sequence[int]) -> Sql:
         return queries.selected_words(
@@ -76,7 +83,8 @@ def count(selection: Selection, itemsets: Ints) -> Floats:
 
 def candidate_table(engine: Engine, itemsets: Ints, items: Ints, first: int = 0) -> Sql:
     """Itemsets as positions in the sorted `items`, counted from 1."""
-    positions = np.searchsorted(items, itemsets) + 1
+    is_stored = items[0] == queries.STORED_LIST
+    positions = 1 + (itemsets - queries.LIVE if is_stored else np.searchsorted(items, itemsets))
     columns = {f"k{at}": positions[:, at] for at in range(itemsets.shape[1])}
     return engine.inline_table({"k": first + np.arange(len(itemsets)), **columns})
 
@@ -122,7 +130,7 @@ def _count_grid(selection: Selection, itemsets: Ints) -> Floats:
     engine, is_first = selection.engine, _starts_parent(itemsets)
     parents, parent_of = itemsets[is_first, :-1], is_first.cumsum() - 1
     children, child_of = np.unique(itemsets[:, -1], return_inverse=True)
-    items = np.unique(np.append(parents, queries.LIVE))
+    items = selection.list_for(parents)
     grid = np.zeros((len(parents), selection.strata, len(children), selection.width))
     step = max(engine.batch_width // selection.width, 1)
     for start in range(0, len(children), step):
@@ -146,7 +154,7 @@ def _count_grid(selection: Selection, itemsets: Ints) -> Floats:
 
 
 def _count_listed(selection: Selection, itemsets: Ints) -> Floats:
-    items = np.unique(np.append(itemsets, queries.LIVE))
+    items = selection.list_for(itemsets)
     seconds = len(itemsets) * (_LISTED_CANDIDATE + selection.words * _LISTED_WORD)
     parts = np.array_split(np.arange(len(itemsets)), _branches(selection, seconds, len(itemsets)))
     query = queries.listed_counts(

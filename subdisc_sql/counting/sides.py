@@ -143,8 +143,14 @@ class WordSides:
         factors = [weight] if is_weighted else []
         if self._counter.deviations:
             factors = [weight, sql(":w * :distance", w=weight, distance=column(distance))]
-        engine, table = self._population.engine, self._counter.table
-        return Selection(engine, table, where, sql("cls * 0"), 1, factors, words)
+        return replace(
+            self._counter.by_class,
+            where=where,
+            stratum=sql("cls * 0"),
+            strata=1,
+            factors=factors,
+            words=words,
+        )
 
     def _scaled(self, selection: Selection, itemsets: Ints) -> Floats:
         return kernel.count(selection, itemsets) * self._population.weight_scale

@@ -8,7 +8,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting import kernel
 from subdisc_sql.counting.deviations import Deviations
-from subdisc_sql.counting.encoding import encode
+from subdisc_sql.counting.encoding import encode, stores_list
 from subdisc_sql.counting.kernel import Selection
 from subdisc_sql.errors import InputError
 from subdisc_sql.progress import progress_log
@@ -61,7 +61,7 @@ class WordCounter:
 
     def count_covered(self, itemsets: Ints) -> Tally:
         """[classes]: the rows in any of the itemsets, however many there are."""
-        engine, items = self.population.engine, np.unique(np.append(itemsets, queries.LIVE))
+        engine, items = self.population.engine, self.by_class.list_for(itemsets)
         query = queries.covered_counts(
             self.by_class.source(items.tolist()),
             items.tolist(),
@@ -97,6 +97,7 @@ class WordCounter:
             strata=population.class_count,
             factors=factors,
             words=self.words_per_class.sum(),
+            has_stored_list=stores_list(population, len(self.items)),
         )
 
     @cached_property

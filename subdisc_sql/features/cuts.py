@@ -17,8 +17,6 @@ MOST_MDL_CUTS = 63
 # `auto` gives up this many bits of fit for a cut point that is one digit shorter.
 _BITS_PER_DIGIT = 1.5
 _SHORTER_CUTS_TRIED = 40
-# `auto` also halves any interval that holds more of the rows than this.
-_WIDEST_SHARE = 0.35
 _QUANTILE_SLACK = 0.1
 _WIDTH_SLACK = 0.02
 
@@ -26,8 +24,11 @@ Cuts = dict[int, float]
 _Test = Callable[[Floats, Floats], bool]
 
 
-def find_cuts(histogram: Histogram, method: str, bins: int) -> Cuts:
-    """The cut point at each chosen boundary, in ascending order."""
+def find_cuts(histogram: Histogram, method: str, bins: int, widest_share: float = 1) -> Cuts:
+    """The cut point at each chosen boundary, in ascending order.
+
+    `auto` halves any interval that holds more than `widest_share` of the rows.
+    """
     if len(histogram.lows) < 2:
         return {}
     if method == "width":
@@ -35,7 +36,7 @@ def find_cuts(histogram: Histogram, method: str, bins: int) -> Cuts:
     if method == "quantile":
         boundaries = {_near_share(histogram, part / bins, 1 / bins) for part in range(1, bins)}
     elif method == "auto":
-        boundaries = _auto(histogram, bins)
+        boundaries = _auto(histogram, bins, widest_share)
     else:
         accepts = kononenko_accepts if method == "mdl" else fayyad_accepts
         boundaries = _split(histogram, accepts, MOST_MDL_CUTS, prefer_short=False)
@@ -114,7 +115,7 @@ def _short_and_good(histogram: Histogram, start: int, gains: Floats) -> int:
     )
 
 
-def _auto(histogram: Histogram, bins: int) -> set[int]:
+def _auto(histogram: Histogram, bins: int, widest_share: float) -> set[int]:
     """MDL's cuts, then medians: a column may matter only together with another."""
     boundaries = _split(histogram, kononenko_accepts, bins - 1, prefer_short=True)
     shares = np.concatenate([[0], histogram.sizes.cumsum()]) / histogram.sizes.sum()
@@ -125,7 +126,7 @@ def _auto(histogram: Histogram, bins: int) -> set[int]:
             break
         start, end = max(spans, key=lambda span: round(shares[span[1]] - shares[span[0]], 9))
         share = shares[end] - shares[start]
-        if share <= _WIDEST_SHARE:
+        if share <= widest_share:
             break
         middle = _near_share(histogram, shares[start] + share / 2, share / 2)
         boundaries.add(min(max(middle, start + 1), end - 1))

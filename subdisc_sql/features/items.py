@@ -9,11 +9,15 @@ from subdisc_sql.features.cuts import find_cuts
 from subdisc_sql.features.histograms import Categories, Histogram
 from subdisc_sql.features.profile import Profile
 from subdisc_sql.features.short_numbers import typed_value
-from subdisc_sql.options import Options
+from subdisc_sql.options import MOST_TERMS, Options
 from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
 from subdisc_sql.rules.values import Value
 
 _CUTS_THAT_IGNORE_THE_TARGET = ("quantile", "width")
+# The search grows with a power of the items, so `auto` shares about this many ranges between
+# the ordered columns, over and above those that MDL asks for.
+_SPARE_RANGES = 64
+_FEWEST_RANGES = 4
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,13 @@ class Item:
 def make_items(profile: Profile, options: Options) -> list[Item]:
     """Every item, by column and then by value: the order that breaks ties."""
     items: list[Item] = []
+    ordered = sum(isinstance(each, Histogram) for each in profile.columns)
+    widest_share = 1.4 / max(min(_SPARE_RANGES / max(ordered, 1), options.bins), _FEWEST_RANGES)
     for each in profile.columns:
         if isinstance(each, Categories):
             items += _category_items(each, options)
         else:
-            items += _range_items(each, options)
+            items += _range_items(each, options, widest_share)
         if each.missing.any():
             items.append(Item((_condition(each, Operator.MISSING),), each.missing))
     return items
@@ -47,7 +53,7 @@ def possible_items(profile: Categories | Histogram, options: Options) -> int:
     if isinstance(profile, Categories):
         return profile.distinct * (2 if options.negations else 1) + missing
     if options.discretize == "fuzzy":
-        return options.terms + missing
+        return (MOST_TERMS if options.terms_file else options.terms) + missing
     cuts = len(profile.lows) - 1
     if options.discretize in _CUTS_THAT_IGNORE_THE_TARGET:
         cuts = min(cuts, options.bins - 1)
@@ -64,13 +70,13 @@ def _category_items(profile: Categories, options: Options) -> Iterator[Item]:
             yield Item((_condition(profile, Operator.DIFFERS, value),), present - counts)
 
 
-def _range_items(profile: Histogram, options: Options) -> Iterator[Item]:
+def _range_items(profile: Histogram, options: Options, widest_share: float) -> Iterator[Item]:
     kind, end = profile.column.kind, len(profile.lows)
     if end == 1 and profile.lows == profile.highs:
         value = typed_value(profile.lows[0], kind)
         yield Item((_condition(profile, Operator.EQUALS, value),), profile.counts[0])
     method = "auto" if options.discretize == "fuzzy" else options.discretize
-    cuts = find_cuts(profile, method, options.bins)
+    cuts = find_cuts(profile, method, options.bins, widest_share)
     if options.intervals:
         spans = list(pairwise([0, *cuts, end])) if cuts else []
     else:

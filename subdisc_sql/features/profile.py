@@ -90,6 +90,10 @@ def histograms(population: Population, columns: Sequence[Column]) -> list[Histog
 
 def _bucketed(population: Population, grids: Sequence[Grid]) -> list[Histogram]:
     found = _by_position(population.engine.rows(queries.bucket_counts(population, grids)))
+    for k, grid in enumerate(grids):
+        if grid.step is None:
+            # The bucket comes back as a double, which cannot tell very large integers apart.
+            found[k] = [(low, cls, weight, low, low) for _, cls, weight, low, _ in found[k]]
     return [_histogram(population, grid.column, found[k]) for k, grid in enumerate(grids)]
 
 

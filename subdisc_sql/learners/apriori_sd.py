@@ -19,10 +19,12 @@ PAPER = {
     "raw": True,
     "vote": "mean",
 }
+# WRAcc favours broad rules with little lift, and often a planted segment's generalisation.
+TUNED = {"quality": "binomial", "vote": "logistic"}
 
 
 def learn(task: Task) -> Draft:
     return select_rules(task, Aim.COVER, Lattice, is_exact=True)
 
 
-LEARNER = Learner(learn, paper=PAPER, takes_numeric_target=True)
+LEARNER = Learner(learn, paper=PAPER, tuned=TUNED, takes_numeric_target=True)

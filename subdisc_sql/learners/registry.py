@@ -31,4 +31,5 @@ def resolve_options(given: Mapping[str, Any]) -> Options:
     learner = learner_named(explicit.get("method", Options.method))
     preset = learner.paper if explicit.get("preset") == "paper" else {}
     listing = {"top": 0} if explicit.get("select") == "all" else {}
-    return Options(**{**learner.defaults, **preset, **listing, **explicit})
+    tuned = {} if preset or listing or explicit.get("raw") else learner.tuned
+    return Options(**{**learner.defaults, **tuned, **preset, **listing, **explicit})

@@ -21,6 +21,8 @@ from subdisc_sql.queries.build import (
 )
 
 LIVE = -1
+# In a list of items, this stands for the stored list of them all, which starts with `live`.
+STORED_LIST = -2
 
 
 def encode(
@@ -31,25 +33,35 @@ def encode(
     word_id: Sql,
     strata: Sequence[str],
     tests: Sequence[Sql],
+    items: Sequence[tuple[int, int | None]],
     summaries: Mapping[str, Sql],
 ) -> Sql:
-    """Words from `rows`. `row_id` numbers the rows within each combination of the `strata`."""
+    """Words from `rows`. `row_id` numbers the rows within each combination of the `strata`.
+
+    Each item gives the position of a test that its rows pass, and of one that they fail.
+    """
     carried = [column(name) for name in (*strata, *fields)]
-    items = [
-        named(exp.BitwiseOrAgg(this=_bit_if(test)), f"i{index}") for index, test in enumerate(tests)
-    ]
+    bits = [named(call("bit_or", _bit_if(test)), f"t{at}") for at, test in enumerate(tests)]
+    columns = [named(_difference(*item), f"i{at}") for at, item in enumerate(items)]
     return sql(
+        "SELECT word, live, :columns FROM ("
         "SELECT :word_id AS word, :strata, bit_or(flag) AS live, :aggregates FROM ("
         " SELECT :carried, id >> 6 AS slot, CAST(1 AS UBIGINT) << CAST(id & 63 AS UTINYINT) AS flag"
         " FROM (SELECT :carried, :row_id AS id FROM :rows) AS numbered"
-        ") AS placed GROUP BY :strata, slot",
+        ") AS placed GROUP BY :strata, slot) AS tested",
+        columns=[column(name) for name in (*strata, *summaries)] + columns,
         word_id=word_id,
         strata=[column(name) for name in strata],
-        aggregates=[named(value, name) for name, value in summaries.items()] + items,
+        aggregates=[named(value, name) for name, value in summaries.items()] + bits,
         carried=carried,
         row_id=row_id,
         rows=rows,
     )
+
+
+def with_stored_list(words: Sql, items: int) -> Sql:
+    every = [_item(item) for item in range(LIVE, items)]
+    return sql("SELECT *, [:every] AS items FROM :words", every=every, words=aliased(words))
 
 
 def listed_counts(
@@ -193,14 +205,15 @@ def _masks(
     words: Sql, items: Sequence[int], candidates: Sql, length: int, carried: Sequence[Sql]
 ) -> Sql:
     picks = [call("list_extract", column("items"), column(f"k{at}")) for at in range(length)]
+    listed = [_item(item) for item in items]
     return aliased(
         sql(
             "SELECT k, s, :mask AS m, :carried FROM"
-            " (SELECT s, live, [:items] AS items, :carried FROM :words) AS listed"
+            " (SELECT s, live, :items AS items, :carried FROM :words) AS listed"
             " CROSS JOIN :candidates",
             mask=folded(exp.BitwiseAnd, [column("live"), *picks]),
             carried=carried,
-            items=[_item(item) for item in items],
+            items=listed[0] if STORED_LIST in items else exp.Array(expressions=listed),
             words=words,
             candidates=aliased(candidates, "candidates"),
         ),
@@ -218,6 +231,12 @@ def _sums(bits: Sql, factors: int) -> list[Sql]:
     ]
 
 
+def _difference(passed: int, failed: int | None) -> Sql:
+    if failed is None:
+        return column(f"t{passed}")
+    return sql(":passed & ~:failed", passed=column(f"t{passed}"), failed=column(f"t{failed}"))
+
+
 def _bit_if(test: Sql) -> Sql:
     return exp.Case(ifs=[exp.If(this=test, true=column("flag"))], default=literal(0))
 
@@ -227,4 +246,4 @@ def _factor_columns(factors: int) -> list[Sql]:
 
 
 def _item(item: int) -> Sql:
-    return column("live" if item == LIVE else f"i{item}")
+    return column({LIVE: "live", STORED_LIST: "items"}.get(item) or f"i{item}")

@@ -30,9 +30,12 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Column:
+    """`is_collated` says that the database compares its text other than byte by byte."""
+
     name: str
     kind: Kind
     type_name: str = ""
+    is_collated: bool = False
 
 
 @dataclass(frozen=True)

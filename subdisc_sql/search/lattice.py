@@ -11,7 +11,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.sides import SUPPORT, WEIGHT
 from subdisc_sql.progress import progress_log
-from subdisc_sql.search.nodes import Families, Indices, Nodes, SubsetFinder, tighten
+from subdisc_sql.search.nodes import UNKNOWN, Families, Indices, Nodes, SubsetFinder, tighten
 from subdisc_sql.search.referee import Referee
 from subdisc_sql.search.shortlist import Found, Shortlist
 
@@ -101,6 +101,8 @@ class Lattice:
         qualities = self._referee.goal.value(parents.positives[waiting], parents.negatives[waiting])
         waiting = waiting[np.argsort(-qualities, kind="stable")]
         kept, batches = [self._levels[length]], self._batch_sizes()
+        if len(waiting) and length == self._depth:
+            kept = [kept[0].subset(self._living(kept[0]))]
         while len(waiting := waiting[shortlist.admits(parents.reach[waiting], length)]):
             counts = families.child_counts(waiting).cumsum()
             if not counts[-1] or self._deadline.passed():
@@ -108,7 +110,7 @@ class Lattice:
             if sum(map(len, kept)) > MOST_NODES:
                 self.was_cut = True
                 break
-            self._report(length, int(counts[-1]), is_early=len(kept) == 3)
+            self._report(length, int(counts[-1]), has_threshold=len(kept) > 1)
             taken = np.searchsorted(counts, next(batches)) + 1
             chosen, waiting = waiting[:taken], waiting[taken:]
             parents.is_expanded[chosen] = True
@@ -125,7 +127,9 @@ class Lattice:
         nodes = Nodes.fresh(items[is_viable], subsets[is_viable])
         self._settle(nodes, self._promising(nodes, np.arange(len(nodes))))
         if self._once:
-            return nodes.subset(self._shortlist.admits(nodes.reach, nodes.length + 1))
+            return nodes.subset(
+                np.flatnonzero(self._shortlist.admits(nodes.reach, nodes.length + 1))
+            )
         return nodes.subset(self._living(nodes))
 
     def _promising(self, nodes: Nodes, chosen: Ints) -> Ints:
@@ -138,6 +142,8 @@ class Lattice:
 
     def _settle(self, nodes: Nodes, chosen: Ints) -> None:
         """Count what is unknown, the cheaper side first, until each is ruled out or offered."""
+        unseen = chosen[(nodes.counted_in[chosen] == UNKNOWN) & nodes.may_be_rule[chosen]]
+        nodes.may_be_rule[unseen] = self._referee.prescreen(self._ids[nodes.items[unseen]])
         steps = [self._count_positives, self._count_negatives]
         positives_cost, negatives_cost = self._sides.seconds_each
         for step in steps if positives_cost <= negatives_cost else reversed(steps):
@@ -209,14 +215,14 @@ class Lattice:
             yield int(np.clip(seconds / each, 4 * _PROBE, _LARGEST_BATCH))
             seconds = min(4 * seconds, _LONGEST_BATCH_SECONDS)
 
-    def _report(self, length: int, candidates: int, *, is_early: bool) -> None:
+    def _report(self, length: int, candidates: int, *, has_threshold: bool) -> None:
         progress_log.info(
             "%s: %s candidates of %d conditions to go",
             self._referee.title,
             f"{candidates:,}",
             length,
         )
-        if is_early and candidates * min(self._sides.seconds_each) > _SLOW_SECONDS:
+        if has_threshold and candidates * min(self._sides.seconds_each) > _SLOW_SECONDS:
             self._space.warn_of_size(length, candidates)
 
 

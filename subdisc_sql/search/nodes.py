@@ -69,8 +69,8 @@ class Nodes:
     def length(self) -> int:
         return int(self.items.shape[1])
 
-    def subset(self, chosen: Ints | Flags) -> Self:
-        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+    def subset(self, chosen: Ints) -> Self:
+        return type(self)(*(getattr(self, each.name).take(chosen, axis=0) for each in fields(self)))
 
 
 class Families:

@@ -55,7 +55,7 @@ def chi_square(p: Floats, n: Floats, total: float, prior: float) -> Floats:
 def likelihood_ratio(p: Floats, n: Floats, total: float, prior: float) -> Floats:
     """CN2's statistic; negative where the class is under-represented."""
     statistic = sum(
-        2 * count * np.log(np.maximum(count, _TINY) / np.maximum((p + n) * share, _TINY))
+        2 * count * (np.log(np.maximum(count, _TINY)) - np.log(np.maximum((p + n) * share, _TINY)))
         for count, share in ((p, prior), (n, 1 - prior))
     )
     return np.asarray(np.sign(p * (1 - prior) - n * prior) * np.abs(statistic))

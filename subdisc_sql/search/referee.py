@@ -13,6 +13,7 @@ from subdisc_sql.search.shortlist import Shortlist
 from subdisc_sql.search.space import SearchSpace
 
 _VETTING_SECONDS = 0.005
+_DEAR = 10
 
 
 class Referee:
@@ -58,6 +59,13 @@ class Referee:
         return self.filters.stand_out(
             itemsets, Tally.of(own[..., None]), Tally.of(general[..., None])
         )
+
+    def prescreen(self, itemsets: Ints) -> Flags:
+        """The same filters ahead of any count, where the sides cost far more than crisp counts."""
+        is_dear = sum(self.sides.seconds_each) > _DEAR * self.space.counter.by_class.seconds_each
+        if self.filters and is_dear and not self.sides.are_row_counts and len(itemsets):
+            return self.filters.counts_stand_out(itemsets)
+        return np.ones(len(itemsets), dtype=bool)
 
     def offer(
         self,

@@ -92,7 +92,7 @@ class SearchSpace:
         if not self._has_warned:
             self._has_warned = True
             progress_log.warning(
-                "This search is very large: up to %s rules of %d conditions. To shorten it, use %s.",
+                "This search is large: up to %s rules of %d conditions. To shorten it, use %s.",
                 *(f"{candidates:,}", length, SMALLER_SEARCH),
             )
 
