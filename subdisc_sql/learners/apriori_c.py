@@ -8,6 +8,7 @@ import numpy as np
 from subdisc_sql.errors import InputError
 from subdisc_sql.learners.apriori_sd import PAPER
 from subdisc_sql.learners.base import Draft, DraftRule, Learner, Task
+from subdisc_sql.options import Options
 from subdisc_sql.rules.rule_set import Combine
 from subdisc_sql.search.by_support import ClassRule, SupportRanking
 from subdisc_sql.search.goal import Aim
@@ -19,6 +20,7 @@ from subdisc_sql.search.space import SearchSpace
 # Without `--min-confidence`, a rule must multiply its class's odds by this much. For two even
 # classes that is the paper's 0.8, and it still means something for a rare or a dominant one.
 _DEFAULT_ODDS_RATIO = 4
+_PAPER_CONFIDENCE = 0.8
 
 
 def learn(task: Task) -> Draft:
@@ -49,20 +51,30 @@ def learn(task: Task) -> Draft:
 
 
 def _class_rules(space: SearchSpace, class_index: int) -> list[ClassRule]:
-    task = space.task
-    if not task.options.min_confidence:
-        positives, negatives = task.population.totals.against_rest(class_index).weight.tolist()
-        raised = _DEFAULT_ODDS_RATIO * positives
-        options = replace(task.options, min_confidence=raised / (raised + negatives))
-        # The copy shares the encoded items.
-        space = copy(space)
-        space.task = replace(task, options=options)
-    found = list_rules(space.task, space, class_index)
-    return [ClassRule(each.itemset, class_index) for each in found]
+    task, options = space.task, space.task.options
+    weights = task.population.totals.weight
+    share = float(weights[class_index] / weights.sum())
+    # A rule below the minimum new coverage can never be chosen, so it need not be listed.
+    least_support = space.goal(class_index).least_support / task.population.size
+    support = max(least_support, options.min_new_coverage * share)
+    # The copy shares the encoded items.
+    narrowed = copy(space)
+    for confidence in [options.min_confidence] if options.min_confidence else _confidences(share):
+        thresholds = replace(options, min_support=support, min_confidence=confidence)
+        narrowed.task = replace(task, options=thresholds)
+        if found := list_rules(narrowed.task, narrowed, class_index):
+            return [ClassRule(each.itemset, class_index) for each in found]
+    return []
+
+
+def _confidences(share: float) -> list[float]:
+    """The thresholds to try in turn: a rare class may have no rule as sure as the paper's."""
+    by_odds = _DEFAULT_ODDS_RATIO * share / (_DEFAULT_ODDS_RATIO * share + 1 - share)
+    return [_PAPER_CONFIDENCE, by_odds] if by_odds < _PAPER_CONFIDENCE else [by_odds]
 
 
 LEARNER = Learner(
     learn,
-    defaults={"select": "per-class", "specialise": False},
-    paper={**PAPER, "select": "weighted"},
+    defaults={"select": "per-class", "specialise": False, "bins": 5},
+    paper={**PAPER, "select": "weighted", "bins": Options.bins},
 )

@@ -1,0 +1,85 @@
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.covering import class_counts, coded_rows, counter_for, rule_set
+from support.oracle import conditions_of, random_table, rule_rows
+
+from subdisc_sql.counting.pruning_split import PruningSplit
+from subdisc_sql.progress import Deadline
+from subdisc_sql.search.growing import grow
+
+
+def planted(seed, rows=900, noise=0.05):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({name: rng.choice(list("pqr"), rows) for name in "abc"})
+    frame["x"] = rng.integers(0, 10, rows)
+    truth = ((frame.a == "p") & (frame.b == "q")) | ((frame.c == "r") & (frame.x > 6))
+    return frame.assign(y=np.where(truth ^ (rng.random(rows) < noise), "yes", "no"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_growing_takes_the_condition_of_highest_gain(seed):
+    # With every row three times, the growing rows are exactly two copies of the table.
+    frame = random_table(seed, rows=129)
+    with counter_for(pd.concat([frame] * 3)) as counter, counter.branch(positive=1) as rows:
+        [rule] = grow(PruningSplit.draw(rows, random.Random(0)), [()], 50, 2, Deadline())
+    is_positive = (frame.y == "k1").to_numpy()
+
+    def gain(before, after):
+        p, whole = 2 * (after & is_positive).sum(), 2 * (before & is_positive).sum()
+        return p * np.log2((p + 1) / (2 * after.sum() + 1) * (2 * before.sum() + 1) / (whole + 1))
+
+    covers = [coded_rows(frame, counter.codebook, rule[:end]) for end in range(len(rule) + 1)]
+    best = [max(gain(c, c & each[3]) for each in conditions_of(frame)) for c in covers]
+    assert rule
+    assert list(map(gain, covers, covers[1:])) == pytest.approx(best[:-1])
+    assert best[-1] < 1e-9
+
+
+def test_prefix_counts_tell_how_far_each_row_gets_and_which_later_rule_takes_it():
+    frame = random_table(1, rows=193)
+    rule, later = (0, 6), [(3,), (1, 7)]
+    with counter_for(frame) as counter:
+        whole, _ = PruningSplit.draw(counter, random.Random(0)).by_prefix([rule], later)
+    met = sum(coded_rows(frame, counter.codebook, rule[:end]).astype(int) for end in (1, 2))
+    taker = np.select([coded_rows(frame, counter.codebook, each) for each in later], [0, 1], 2)
+    for place in np.ndindex(3, 3):
+        rows = (met == place[0]) & (taker == place[1])
+        assert whole.rows[place].tolist() == class_counts(frame, rows).tolist()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_noisy_concept_is_recovered_exactly(seed):
+    rules = rule_set(planted(seed), "ripper", seed=seed).rules
+    found = {frozenset(each.text for each in rule.conditions) for rule in rules[:2]}
+    assert found == {frozenset({"a = p", "b = q"}), frozenset({"c = r", "x > 6"})}
+    assert sum(rule.size for rule in rules[2:]) < 20
+
+
+def test_optimising_removes_conditions_that_only_fit_the_noise():
+    def conditions(optimisations):
+        found = rule_set(planted(3, noise=0.15), "ripper", optimisations=optimisations)
+        return sum(len(rule.conditions) for rule in found.rules)
+
+    assert conditions(0) > conditions(2) >= 4
+
+
+def test_classes_go_from_the_rarest_up_and_votes_come_from_the_rows_that_reach_a_rule():
+    frame = planted(0)
+    frame.loc[(frame.x == 9) & (frame.a == "p"), "y"] = "rare"
+    found = rule_set(frame, "ripper")
+    assert [rule.target_class for rule in found.rules] == ["rare", "yes", "yes"]
+    left = np.ones(len(frame), dtype=bool)
+    for rule in found.rules:
+        counts = class_counts(frame, left & rule_rows(frame, rule))
+        assert rule.votes == pytest.approx(counts / counts.sum())
+        left &= ~rule_rows(frame, rule)
+    default = [each.default_share for each in found.classes]
+    assert default == pytest.approx(class_counts(frame, left) / left.sum())
+
+
+def test_the_commonest_class_gets_rules_when_asked_for():
+    rules = rule_set(planted(0, rows=300), "ripper", target_class="no").rules
+    assert {rule.target_class for rule in rules} == {"no"}
