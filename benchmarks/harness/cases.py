@@ -1,0 +1,215 @@
+"""What is measured, against what, and the target."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from .agreement import Answer, no_worse_qualities, same_general_rules, same_qualities
+from .environments import PEERS
+from .jobs import Job
+from .tables import Copies, PublicFile, Source, Table
+
+MILLION = 1_000_000
+GB = 10**9
+
+
+@dataclass(frozen=True)
+class Case:
+    """Our time is set against the fastest of `others`.
+
+    The target is to be `faster` times as fast, or to take at most `within` times as long.
+    `memory_share` is a share of that other's peak.
+    """
+
+    work: str
+    ours: Job
+    others: tuple[Job, ...] = ()
+    faster: float | None = None
+    within: float | None = None
+    most_bytes: float | None = None
+    memory_share: float | None = None
+    check: Callable[[Answer, Answer], str | None] | None = None
+
+
+@dataclass(frozen=True)
+class Growth:
+    """One job for each value along an axis."""
+
+    axis: str
+    work: str
+    points: dict[int, Job]
+
+
+def _label(table: Table) -> str:
+    rows = f"{table.rows // MILLION}M" if table.rows >= MILLION else f"{table.rows // 1000}k"
+    return " ".join(filter(None, [table.name, rows, table.derived]))
+
+
+def _subdisc(name: str, command: str, source: Source, flags: str = "") -> Job:
+    return Job(name, "subdisc", (command, source, *flags.split()))
+
+
+def _search(name: str, table: Table, flags: str) -> Job:
+    return replace(_subdisc(name, "mine", table, f"{flags} --format json"), is_traced=True)
+
+
+def _top_10(table: Table, depth: int, variant: str = "", flags: str = "") -> Job:
+    label = "" if table.derived == "numeric" else "--target-class yes"
+    return _search(
+        f"top 10, {_label(table)}, depth {depth}{variant}",
+        table,
+        f"--method top-k --top 10 --depth {depth} {label} --raw --no-store {flags}",
+    )
+
+
+def _peer(tool: str, table: Table, depth: int, flags: str = "") -> Job:
+    name = f"{tool}, {_label(table)}, depth {depth}"
+    return Job(name, tool, (table, str(depth), *flags.split()))
+
+
+def _covering(method: str, peer: str, *peer_arguments: str) -> Case:
+    """Both sides learn from 100,000 rows and are scored on 20,000 others."""
+    train, held_out = (Table("census", 120_000, part) for part in ("train", "held-out"))
+    ours = _search(f"{method}, census 100k", train, f"--method {method}")
+    theirs = Job(f"{peer}, census 100k", peer, (train, held_out, *peer_arguments), timeout=150)
+    return Case(f"`{method}`, census 100k", replace(ours, held_out=held_out), (theirs,), faster=10)
+
+
+def _growth(axis: str, work: str, points: dict[int, Job]) -> Growth:
+    once = {at: replace(job, is_traced=False, most_repeats=1) for at, job in points.items()}
+    return Growth(axis, work, once)
+
+
+def _first_columns(count: int) -> Job:
+    ignored = " ".join(f"--ignore c{column:02}" for column in range(count, 40))
+    return _top_10(_WIDE, 2, f", {count} columns" if ignored else "", ignored)
+
+
+def _audit(rows: int) -> Job:
+    table = Table("incomes", rows)
+    return _subdisc(f"audit, {_label(table)}", "audit", table, "--sensitive AGI")
+
+
+_CATEGORIES, _CATEGORIES_10M = Table("census-cat", MILLION), Table("census-cat", 10 * MILLION)
+_AMOUNTS, _WIDE = Table("census-cat", MILLION, "numeric"), Table("wide", MILLION)
+_CENSUS_10M = Table("census", 10 * MILLION)
+# Each runs the one of its exact algorithms that was fastest on a sample of that table.
+_PYSUBGROUP = _peer("pysubgroup", _CATEGORIES, 4, "--algorithm apriori")
+_PYSUBGROUP_10M = _peer("pysubgroup", _CATEGORIES_10M, 4, "--algorithm apriori")
+_PYSUBGROUP_WIDE = _peer("pysubgroup", _WIDE, 2, "--algorithm apriori")
+_PYSUBGROUP_AMOUNTS = _peer("pysubgroup", _AMOUNTS, 3, "--numeric --algorithm apriori")
+_MINE_SMALL = _subdisc("mine, german.csv", "mine", PublicFile("uci/german.csv"))
+_MINE_10M = _subdisc("mine, census 10M", "mine", _CENSUS_10M)
+_THREADS = [count for count in (1, 2, 4, 8, 16, 32) if count <= (os.cpu_count() or 1)]
+
+# The slowest come last, so that a run that is cut short has measured the most.
+CASES: dict[str, Case | Growth] = {
+    "start-up": Case(
+        "`subdisc mine`, a CSV of 1,000 rows",
+        _MINE_SMALL,
+        (Job("imports alone", "python", ("-c", "import duckdb, sqlglot, numpy, typer")),),
+        within=2,
+    ),
+    "top-k": Case(
+        "top 10, census-cat 1M, depth 4",
+        _top_10(_CATEGORIES, 4),
+        (_PYSUBGROUP, _peer("vikamine", _CATEGORIES, 4)),
+        faster=20,
+        check=same_qualities,
+    ),
+    "default": Case(
+        "`subdisc mine`, census 1M",
+        _subdisc("mine, census 1M", "mine", Table("census", MILLION)),
+        (_PYSUBGROUP,),
+        faster=2,
+    ),
+    "floor": Case(
+        "top 10, census-cat 10M, depth 4",
+        _top_10(_CATEGORIES_10M, 4),
+        (Job("one grouped pass", "python", (PEERS / "grouped_pass.py", _CATEGORIES_10M)),),
+        within=3,
+    ),
+    "wide": Case(
+        "top 10, wide 1M, depth 2",
+        _top_10(_WIDE, 2),
+        (_PYSUBGROUP_WIDE,),
+        faster=20,
+        check=same_qualities,
+    ),
+    "wide-deep": Case(
+        "top 10, wide 1M, depth 3",
+        _top_10(_WIDE, 3),
+        (_PYSUBGROUP_WIDE,),
+        faster=5,
+        check=no_worse_qualities,
+    ),
+    "all-rules": Case(
+        "every class rule, census-cat 1M, depth 4",
+        _search(
+            "all rules, census-cat 1M, depth 4",
+            _CATEGORIES,
+            "--method apriori-sd --preset paper --depth 4 --select all --no-store",
+        ),
+        (_peer("pyfim", _CATEGORIES, 4),),
+        faster=2,
+        check=same_general_rules,
+    ),
+    "numeric": Case(
+        "numeric target, top 10, census-cat 1M, depth 3",
+        _top_10(_AMOUNTS, 3),
+        (_PYSUBGROUP_AMOUNTS,),
+        faster=10,
+        check=same_qualities,
+    ),
+    "default-10m": Case("`subdisc mine`, census 10M", _MINE_10M, most_bytes=2 * GB),
+    "audit": Case(
+        "`subdisc audit`, the CASC census of 1,080 rows",
+        _subdisc("audit, CASC census", "audit", PublicFile("casc/census.csv"), "--sensitive AGI"),
+        (_MINE_SMALL,),
+        within=10,
+    ),
+    "rows": _growth(
+        "rows",
+        "census-cat, depth 4",
+        {10**power: _top_10(Table("census-cat", 10**power), 4) for power in range(4, 8)},
+    ),
+    "columns": _growth(
+        "columns", "wide 1M, depth 2", {count: _first_columns(count) for count in (5, 10, 20, 40)}
+    ),
+    "depth": _growth(
+        "depth", "census-cat 1M", {depth: _top_10(_CATEGORIES, depth) for depth in range(1, 7)}
+    ),
+    "threads": _growth(
+        "threads",
+        "wide 1M, depth 2",
+        {n: _top_10(_WIDE, 2, f", {n} threads", f"--threads {n}") for n in _THREADS},
+    ),
+    "top-k-10m": Case(
+        "top 10, census-cat 10M, depth 4",
+        _top_10(_CATEGORIES_10M, 4),
+        (_PYSUBGROUP_10M,),
+        faster=50,
+        memory_share=0.1,
+        check=same_qualities,
+    ),
+    "cn2-sd": _covering("cn2-sd", "orange", "3"),
+    "ripper": _covering("ripper", "wittgenstein"),
+    "audit-1m": Case(
+        "`subdisc audit`, incomes 1M",
+        _audit(MILLION),
+        (_audit(100_000),),
+        within=12,
+        most_bytes=2 * GB,
+    ),
+    "default-100m": Case(
+        "`subdisc mine --memory-limit 2GB`, census 100M (10 copies of 10M)",
+        _subdisc("mine, census 100M", "mine", Copies(_CENSUS_10M, 10), "--memory-limit 2GB"),
+        (_MINE_10M,),
+        within=12,
+        most_bytes=3 * GB,
+    ),
+}
+
+
+def jobs_of(case: Case | Growth) -> list[Job]:
+    return list(case.points.values()) if isinstance(case, Growth) else [case.ours, *case.others]
