@@ -52,7 +52,7 @@ def _is_plain_text(run: Run) -> bool:
 def _delimited_rows(run: Run, kinds: Mapping[str, Kind]) -> Sql:
     """The rules' columns are read as text and then converted, so that nothing is guessed."""
     as_text = [exp.PropertyEQ(this=literal(name), expression=literal("VARCHAR")) for name in kinds]
-    typed = [named(_converted(tidied(column(name)), kind), name) for name, kind in kinds.items()]
+    typed = [named(_converted(column(name), kind), name) for name, kind in kinds.items()]
     query = sql(
         "SELECT :fields FROM read_csv(:path, delim=:delimiter, header=true, sample_size=-1,"
         f" auto_type_candidates=['BIGINT', 'DOUBLE']{', types=:types' if kinds else ''})",
@@ -65,9 +65,9 @@ def _delimited_rows(run: Run, kinds: Mapping[str, Kind]) -> Sql:
 
 
 def _converted(text: Sql, kind: Kind) -> Sql:
-    text = sql("NULLIF(:text, '')", text=text)
     if kind is Kind.TEXT:
-        return text
+        return sql("NULLIF(:text, '')", text=tidied(text))
+    text = sql("NULLIF(trim(:text), '')", text=text)
     is_missing = matches(text, Shape.MARKER)
     present = sql("CASE WHEN NOT :is_missing THEN :text END", is_missing=is_missing, text=text)
     return cast(present, TYPE_NAMES[kind])

@@ -18,8 +18,6 @@ from subdisc_sql.store.schema import FORMAT_VERSION, creation_statements
 Row = dict[str, Any]
 
 _ROWS_PER_INSERT = 2_000
-# Any fixed number serves: writers to one PostgreSQL database queue on it.
-_ADVISORY_LOCK = int.from_bytes(b"subdisc")
 
 
 class RuleTables:
@@ -83,8 +81,7 @@ def writing(store: Store) -> Iterator[RuleTables]:
     with _open(store, write=True) as engine:
         try:
             with engine.transaction():
-                if engine.dialect == "postgres":
-                    engine.rows(sql("SELECT pg_advisory_xact_lock(:key)", key=_ADVISORY_LOCK))
+                engine.lock_store()
                 tables = RuleTables(engine)
                 if not tables.exist():
                     for statement in creation_statements(engine):

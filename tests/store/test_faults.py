@@ -203,3 +203,13 @@ def test_a_store_in_a_missing_folder_loses_nothing(store, monkeypatch):
     with pytest.raises(sd.StoreError, match="No such file") as error:
         sd.Result(run).save("nowhere/rules.duckdb")
     assert sd.load(spare_store(error)).run.run_id == run.run_id
+
+
+def test_the_log_of_a_deleted_store_does_not_come_back(store):
+    with writer(store, made_run(1), KILLED_AT_EACH_STEP, 99) as process:
+        process.stdout.readline()
+        resume(process)
+    store.unlink()
+    assert store.with_suffix(".duckdb.wal").exists()
+    run = sd.Result(made_run(2)).save(store).run
+    assert run_ids_in_any_table(store) == {run.run_id}
