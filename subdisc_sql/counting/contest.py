@@ -28,7 +28,7 @@ class Contest:
             "code": np.append(self._classes - votes.argmax(axis=1), 0),
         }
         query = sql(
-            "SELECT CAST(id AS INTEGER) AS id, CAST(premise AS SMALLINT) AS bidder,"
+            "SELECT id, CAST(premise AS SMALLINT) AS bidder,"
             " CAST(floor(m * strength) * :codes + code AS INTEGER) AS bid"
             " FROM :fired JOIN :offers ON bidder = premise",
             codes=_CLASS_CODES,

@@ -146,8 +146,8 @@ def _position(partition: Partition, value: Sql) -> Sql:
             peaks = [each.term.peak or 0.0 for each in partition.terms if each.term]
             return fuzzy.among_triangles(value, peaks, if_missing)
         case Shape.RANGES:
-            cuts = [literal(cell[-1].value) for cell in partition.values[:-1]]
-            return fuzzy.among_ranges(value, cuts, if_missing)
+            cuts = [cell[-1].value for cell in partition.values[:-1]]
+            return fuzzy.among_ranges(value.name, cuts, if_missing)
         case Shape.CATEGORIES:
             categories = [literal(cell[0].value) for cell in partition.values]
             return fuzzy.among_categories(value, categories, if_missing)

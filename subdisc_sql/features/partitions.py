@@ -92,6 +92,15 @@ def crisp_partitions(profile: Profile) -> list[Partition]:
     return [partition for partition in partitions if partition.cells]
 
 
+def omission_notes(profile: Profile) -> tuple[str, ...]:
+    return tuple(
+        f"Of the {each.distinct:,} categories of {each.column.name!r}, only the "
+        f"{MOST_CATEGORIES} that hold the most of some class were tried."
+        for each in profile.columns
+        if isinstance(each, Categories) and each.distinct > MOST_CATEGORIES
+    )
+
+
 def _ordered(histogram: Histogram, options: Options, *, weighted: bool) -> Partition:
     """Dates, and numbers with too few values to fill the terms, get crisp cells."""
     column, has_few = histogram.column, len(histogram.lows) <= options.terms

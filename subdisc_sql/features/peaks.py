@@ -27,7 +27,7 @@ def term_labels(count: int) -> tuple[str, ...]:
 def triangles(labels: tuple[str, ...], peaks: list[float]) -> list[Term]:
     """A strong partition: each term falls to 0 at its neighbours' peaks."""
     corners = [None, *peaks, None]
-    return [Term(label, *corners[at : at + 3]) for at, label in enumerate(labels)]
+    return [Term(label, corners[at], peaks[at], corners[at + 2]) for at, label in enumerate(labels)]
 
 
 def private_extremes(histogram: Histogram, *, weighted: bool) -> set[float]:

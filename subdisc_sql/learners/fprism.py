@@ -30,11 +30,11 @@ def learn(task: Task) -> Draft:
 
 def _cover(induction: Induction, class_index: int) -> list[Candidate]:
     rules, failures, remaining = [], 0, induction.counter
-    while failures < _MOST_FAILURES and (rule := _grown(induction, remaining, class_index)):
+    while rule := _grown(induction, remaining, class_index):
         if rule.truth >= induction.options.truth:
             rules.append(rule)
-        else:
-            failures += 1
+        elif (failures := failures + 1) == _MOST_FAILURES:
+            break
         earlier, remaining = remaining, remaining.without(rule.premise, induction.options.evidence)
         if earlier is not induction.counter:
             earlier.rows.drop()

@@ -10,7 +10,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.fuzzy import FuzzyCounter, Masses
 from subdisc_sql.counting.fuzzy_cells import Cells, Premise, Selector
-from subdisc_sql.features.partitions import Partition, fuzzy_partitions
+from subdisc_sql.features.partitions import Partition, fuzzy_partitions, omission_notes
 from subdisc_sql.learners.base import Draft, DraftRule, Task
 from subdisc_sql.learners.fuzzy_measures import beyond_chance, impurity_levels
 from subdisc_sql.rules.rule_set import Combine, TNorm
@@ -75,7 +75,8 @@ class Induction:
                 drafts.append(
                     self._drafted(rule, -self.impurity(rule) if by_impurity else rule.truth)
                 )
-        return Draft(drafts, combine=Combine.STRONGEST, terms=self.cells.terms)
+        notes = omission_notes(self.task.profile)
+        return Draft(drafts, combine=Combine.STRONGEST, terms=self.cells.terms, notes=notes)
 
     def _qualifies(self, rule: Candidate) -> bool:
         support = rule.masses.by_class[rule.class_index] / self.everything.size
@@ -94,7 +95,7 @@ class Induction:
         as they lower the Impurity Level and beat chance.
         """
         growing = [Candidate((), index, self.everything) for index in classes]
-        rules = {}
+        rules: dict[int, Candidate] = {}
         for _ in range(self.options.depth):
             if not growing or not len(self.cells) or self.task.deadline.passed():
                 break

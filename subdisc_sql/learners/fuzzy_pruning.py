@@ -21,12 +21,13 @@ def shortened(
 
     A rule keeps one condition, and equal rules merge. Each round is one statement.
     """
-    finished, pending = [], _distinct(rules)
+    finished: list[Candidate] = []
+    pending = _distinct(rules)
     while any(len(rule.premise) > 1 for rule in pending) and not induction.task.deadline.passed():
         premises = sorted({each for rule in pending for each in _one_shorter(rule.premise)})
         counted = induction.counter.count(premises)
         masses = {premise: counted[at] for at, premise in enumerate(premises)}
-        improved = []
+        improved: list[Candidate] = []
         for rule in pending:
             options = [
                 Candidate(p, rule.class_index, masses[p]) for p in _one_shorter(rule.premise)

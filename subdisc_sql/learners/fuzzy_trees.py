@@ -58,7 +58,7 @@ class _Node:
 
 def grow(induction: Induction, criterion: Criterion) -> Tree:
     """If no split at all stands out from noise, the tree is empty."""
-    tree, is_noise = Tree([], []), induction.everything.size >= _FEWEST_ROWS_TO_TEST
+    tree, is_noise = Tree([], []), _is_tested(induction)
     level = [_Node(induction.candidate((), induction.everything), induction.everything)]
     for depth in range(induction.options.depth if len(induction.cells) else 0):
         level.sort(
@@ -88,13 +88,12 @@ def _children(
     induction: Induction, criterion: Criterion, node: _Node, whole: Masses, cut: Masses
 ) -> list[_Node]:
     """The branches of the best split, from the node's masses in each cell."""
-    is_tested = induction.everything.size >= _FEWEST_ROWS_TO_TEST
     odds = len(induction.cells.partitions)
     best, lowest = None, criterion.to_beat(node.rule, node.evidence)
     for splits in _splits(induction, node.rule.premise):
         branches = cut.joined(splits)
         is_allowed = (branches.size >= induction.min_size).sum(axis=-1) >= 2
-        if is_tested and node.doubts >= criterion.patience:
+        if _is_tested(induction) and node.doubts >= criterion.patience:
             is_allowed &= beyond_chance(branches.by_class, odds)
         scores = np.where(is_allowed, mean_by_size(criterion.scores(branches), branches), np.inf)
         if scores.min() < lowest:
@@ -110,6 +109,10 @@ def _children(
         for at, run in enumerate(best)
         if evidence.size[at] > 0 and masses.size[at] >= induction.min_size
     ]
+
+
+def _is_tested(induction: Induction) -> bool:
+    return bool(induction.everything.size >= _FEWEST_ROWS_TO_TEST)
 
 
 def _splits(induction: Induction, premise: Premise) -> Iterator[Ints]:

@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from subdisc_sql.queries.build import Sql, aliased, case, column, literal, named, sql
 from subdisc_sql.rules.rule_set import TNorm
+from subdisc_sql.rules.values import Value
 
 # The position of a value that is in no cell.
 NOWHERE = -2
@@ -34,15 +35,19 @@ def among_triangles(value: Sql, peaks: Sequence[float], if_missing: int) -> Sql:
     return case([missing, below, *ramps], literal(len(peaks) - 1))
 
 
-def among_ranges(value: Sql, cuts: Sequence[Sql], if_missing: int) -> Sql:
-    def search(first: int, last: int) -> Sql:
-        if first == last:
-            return literal(first)
-        middle = (first + last) // 2
-        is_below = exp.LTE(this=value.copy(), expression=cuts[middle])
-        return case([(is_below, search(first, middle))], search(middle + 1, last))
+def among_ranges(name: str, cuts: Sequence[Value | None], if_missing: int) -> Sql:
+    """A CASE within a CASE, which is quick both to plan and to run."""
 
-    return case([(sql(":x IS NULL", x=value), literal(if_missing))], search(0, len(cuts)))
+    def at_most(cell: int) -> Sql:
+        return exp.LTE(this=column(name), expression=literal(cuts[cell]))
+
+    def within(cells: range) -> Sql:
+        return case([(at_most(cell), literal(cell)) for cell in cells[:-1]], literal(cells[-1]))
+
+    cells = range(len(cuts) + 1)
+    *blocks, last = (cells[start : start + _LONGEST_CASE] for start in cells[::_LONGEST_CASE])
+    missing = (sql(":x IS NULL", x=column(name)), literal(if_missing))
+    return case([missing, *((at_most(each[-1]), within(each)) for each in blocks)], within(last))
 
 
 def among_categories(value: Sql, categories: Sequence[Sql], if_missing: int) -> Sql:

@@ -11,9 +11,8 @@ from subdisc_sql.counting.fuzzy_cells import Cells
 from subdisc_sql.counting.fuzzy_rows import FuzzyRows
 from subdisc_sql.counting.fuzzy_sides import FuzzySides
 from subdisc_sql.counting.sides import Sides
-from subdisc_sql.features.histograms import Categories
 from subdisc_sql.features.items import Item
-from subdisc_sql.features.partitions import MOST_CATEGORIES, fuzzy_partitions
+from subdisc_sql.features.partitions import fuzzy_partitions, omission_notes
 from subdisc_sql.learners.base import Draft, DraftRule, Task
 from subdisc_sql.rules.rule_set import TNorm
 from subdisc_sql.search.goal import Aim
@@ -48,12 +47,7 @@ class FuzzySpace(SearchSpace):
                 is_mean = self.task.options.vote == "mean"
                 votes = tuple(masses[at].truths.tolist()) if is_mean else None
                 rules.append(replace(rule, extras=extras, votes=votes))
-        notes = tuple(
-            f"Of the {each.distinct:,} categories of {each.column.name!r}, only the "
-            f"{MOST_CATEGORIES} that hold the most of some class were tried."
-            for each in self.task.profile.columns
-            if isinstance(each, Categories) and each.distinct > MOST_CATEGORIES
-        )
+        notes = omission_notes(self.task.profile)
         return replace(
             draft,
             rules=rules,
