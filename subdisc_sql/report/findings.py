@@ -1,0 +1,90 @@
+"""What a run found, in sentences."""
+
+from subdisc_sql.options import flag
+from subdisc_sql.rules.columns import Kind
+from subdisc_sql.rules.conditions import Condition, Operator
+from subdisc_sql.rules.rule import Rule
+from subdisc_sql.rules.rule_set import Combine, RuleSet
+from subdisc_sql.rules.run import Run
+
+from .figures import counted, number, percent
+
+# The thresholds that can empty a result, in the order in which to loosen them.
+_THRESHOLDS = ("min_confidence", "min_support", "min_size")
+
+
+def outcome(rule_set: RuleSet, label: str) -> str:
+    """The class as a condition. A target that is itself a SQL condition stands in brackets."""
+    is_condition = label in ("true", "false") and " " in rule_set.target
+    target = f"({rule_set.target})" if is_condition else rule_set.target
+    return Condition(target, Kind.TEXT, Operator.EQUALS, label).text
+
+
+def headline(run: Run) -> list[str]:
+    rule_set = run.rule_set
+    how = run.method + (f", weighted by {weight}" if (weight := run.options["weight"]) else "")
+    scope = f"for {rule_set.target} in {counted(rule_set.rows, 'row')} ({how})"
+    if not rule_set.rules:
+        return [f"Found no rules {scope}."]
+    found = counted(len(rule_set.rules), "rule")
+    if rule_set.combine is Combine.FIRST:
+        return [f"Found a decision list of {found} {scope}."]
+    first = rules_by_class(rule_set)[0][1][0]
+    return [f"Found {found} {scope}.", _finding(first, rule_set)]
+
+
+def rules_by_class(rule_set: RuleSet) -> list[tuple[str | None, list[Rule]]]:
+    """The classes that have rules, rarest first. A numeric target has the one class None."""
+    labels = [each.label for each in sorted(rule_set.classes, key=lambda each: each.count)]
+    groups: dict[str | None, list[Rule]] = {label: [] for label in labels}
+    for rule in rule_set.rules:
+        groups.setdefault(rule.target_class, []).append(rule)
+    return [(label, rules) for label, rules in groups.items() if rules]
+
+
+def is_fuzzy(rule: Rule) -> bool:
+    return any(condition.term for condition in rule.conditions)
+
+
+def _finding(rule: Rule, rule_set: RuleSet) -> str:
+    picked = f"Rule {rule.rank} picks {counted(rule.size, 'row')}"
+    if rule.target_class is None:
+        mean, overall = number(rule.mean or 0), number(rule_set.mean or 0)
+        return f"{picked} with a mean of {mean}, against {overall} overall."
+    rate = percent(rule.extras.get("weighted_confidence", rule.confidence))
+    base = percent(rule_set.classes[rule_set.labels.index(rule.target_class)].share)
+    return f"{picked}; {rate} have {outcome(rule_set, rule.target_class)}, against {base} overall."
+
+
+def what_to_try(run: Run) -> str:
+    """Why a run may have found nothing, and the flags that widen the search."""
+    options = run.options
+    if run.timed_out:
+        return "The time limit ran out first. Raise --time-limit, or lower --depth."
+    strict = [flag(name) for name in _THRESHOLDS if options.get(name)]
+    ideas = [f"a lower {' or '.join(strict)}"] if strict else []
+    ideas.append(f"--depth {options['depth'] + 1} for longer rules")
+    if not options["raw"]:
+        ideas.append("--method top-k --raw for the best candidates, significant or not")
+    reason = "met the thresholds" if strict or options["raw"] else "stands out from chance"
+    return f"No segment {reason}. Try {'; or '.join(ideas)}."
+
+
+def legend(rule_set: RuleSet) -> list[str]:
+    """What the columns of the rule table mean."""
+    if rule_set.combine is Combine.FIRST:
+        return [
+            "Read from the top: the first rule that matches a row decides its class.",
+            "Decides: the rows that reach the rule and match it. Chance: how sure it is then.",
+            "Rows, Rate and Lift count all rows that match the rule, wherever it stands.",
+        ]
+    meanings = [
+        "Vs all: the mean of the rule's rows less the overall mean."
+        if rule_set.is_numeric
+        else "Rate: the share of the rule's rows in the class. Lift: rate over base rate.",
+        "95% range: the margin of sampling error. New: rows that no rule above covers.",
+        "Adj. p: how often luck would give so strong a rule, among all those tried.",
+    ]
+    if any(map(is_fuzzy, rule_set.rules)):
+        meanings.append("A row matches a term if it fits over half; 'by degree' counts it in part.")
+    return meanings
