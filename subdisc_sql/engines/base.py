@@ -33,8 +33,8 @@ class Access:
     """How to open a database. Each engine takes what applies to it."""
 
     write: bool = False
-    # Whether every statement should see the tables as the first one did.
-    snapshot: bool = False
+    # A source must exist, and every statement should see its tables as the first one did.
+    is_source: bool = False
     threads: int | None = None
     memory_limit: str | None = None
     scratch_schema: str | None = None
@@ -48,6 +48,8 @@ class Engine(ABC):
     max_items: ClassVar[int]
     # The most aggregates worth putting in one SELECT.
     batch_width: ClassVar[int]
+    # Whether picking from a stored list is as quick as from one built on the spot.
+    reads_lists_quickly: ClassVar[bool] = False
     # How many branches of a UNION ALL it takes to keep the engine busy on a small table.
     parallel_branches: int = 1
     # Names the database for people. It holds no password.
@@ -85,7 +87,7 @@ class Engine(ABC):
 
     def materialise(self, query: Sql) -> exp.Table:
         """Keep a query's rows in a scratch table until the innermost `scratch_scope` ends."""
-        scratch = self._scratch_name(f"subdisc_{uuid.uuid4().hex}")
+        scratch = self._scratch_name(unique_name())
         self._scratch_tables.append(scratch)
         self._create(scratch.copy(), query)
         return scratch.copy()
@@ -133,6 +135,13 @@ class Engine(ABC):
     def given_rows(self) -> Sql | None:
         """The caller's own frame as a view, if the engine was opened on one."""
         return None
+
+    def row_id(self, columns: Sequence[Column]) -> Sql | None:
+        """The `row_id` of a stored table that has these columns, if the engine keeps one."""
+        return None
+
+    def lock_store(self) -> None:  # noqa: B027 (most engines have nothing to do)
+        """Wait for other writers of the rule tables, and keep them out until the engine closes."""
 
     def row_ordinal(self, strata: list[Sql]) -> Sql:
         """A window expression: a number from 0, unique and nearly dense within each stratum."""
@@ -195,8 +204,8 @@ class Engine(ABC):
         [values] = self.rows(sql(query, probes=probes, source=source)) if names else [()]
         return dict(zip(names, values, strict=True))
 
-    def _scratch_name(self, unique_name: str) -> exp.Table:
-        return table(unique_name)
+    def _scratch_name(self, own_name: str) -> exp.Table:
+        return table(own_name)
 
     def _create(self, scratch: exp.Table, query: Sql) -> None:
         temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
@@ -210,6 +219,10 @@ class Engine(ABC):
             # A failed clean-up must not hide the error that led to it.
             with suppress(SubdiscError):
                 self.drop(scratch)
+
+
+def unique_name() -> str:
+    return f"subdisc_{uuid.uuid4().hex}"
 
 
 def kind_named(type_name: str, patterns: Mapping[Kind, str]) -> Kind:

@@ -1,6 +1,8 @@
 """DuckDB."""
 
+import shutil
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -15,7 +17,7 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line, kind_named
 from subdisc_sql.engines.ctrl_c import CtrlCWatcher
 from subdisc_sql.errors import EngineError, InputError
-from subdisc_sql.queries.build import Sql, literal, named, sql, table
+from subdisc_sql.queries.build import Sql, column, literal, named, sql, table
 from subdisc_sql.rules.columns import Column, Kind
 
 if TYPE_CHECKING:
@@ -49,11 +51,15 @@ FROM (
 ORDER BY database_name <> 'temp', database_name <> current_database(),
   schema_name <> current_schema(), database_name, schema_name, name"""
 
+_spill_folders: dict[object, tuple[str, int]] = {}
+_spill_lock = threading.Lock()
+
 
 class DuckDBEngine(Engine):
     dialect = "duckdb"
     max_items = 20_000
     batch_width = 256
+    reads_lists_quickly = True
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Work on the caller's connection, which stays open and keeps its settings."""
@@ -82,8 +88,7 @@ class DuckDBEngine(Engine):
         with ExitStack() as resources:
             # A file opened only to be read may lie in a folder that we cannot write to.
             if path == ":memory:" or read_only:
-                spill_folder = tempfile.TemporaryDirectory(prefix="subdisc-")
-                config["temp_directory"] = resources.enter_context(spill_folder)
+                config["temp_directory"] = resources.enter_context(_spill_folder(path))
             try:
                 connection = duckdb.connect(path, read_only=read_only, config=config)
             except duckdb.ConnectionException as error:
@@ -144,8 +149,10 @@ class DuckDBEngine(Engine):
         stored = (table(*entry[:3]) for entry in self._catalog() if entry[4])
         if source not in stored:
             source = self.materialise(sql("SELECT * FROM :source", source=source))
-        is_hidden = any(each.name.lower() == "rowid" for each in self.columns(source))
-        return source, None if is_hidden else sql("rowid")
+        return source, self.row_id(self.columns(source))
+
+    def row_id(self, columns: Sequence[Column]) -> Sql | None:
+        return None if any(each.name.lower() == "rowid" for each in columns) else sql("rowid")
 
     def matrix(self, query: Sql) -> Floats:
         with self.statement(query) as text:
@@ -171,13 +178,15 @@ class DuckDBEngine(Engine):
             return self.connection.execute(text).to_arrow_reader()
 
     def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
-        # Splitting one string is far quicker than parsing a list of literals.
-        split = "CAST(unnest(string_split(:text, ',')) AS INTEGER)"
-        fields = [
-            named(sql(split, text=literal(",".join(map(str, values.tolist())))), alias)
+        # Splitting a string is far quicker than parsing a list of literals, provided that it
+        # comes through a column, where the optimiser does not fold it into such a list.
+        texts = [
+            named(literal(",".join(map(str, values.tolist()))), f"{alias}_text")
             for alias, values in columns.items()
         ]
-        return sql("SELECT :fields", fields=fields)
+        split = "CAST(unnest(string_split(:text, ',')) AS INTEGER)"
+        fields = [named(sql(split, text=column(f"{alias}_text")), alias) for alias in columns]
+        return sql("SELECT :fields FROM (SELECT :texts) AS texts", fields=fields, texts=texts)
 
     @cached_property
     def _name(self) -> str:
@@ -208,11 +217,29 @@ class DuckDBEngine(Engine):
         return EngineError(first_line(error), text) if isinstance(error, duckdb.Error) else None
 
 
+@contextmanager
+def _spill_folder(path: str) -> Iterator[str]:
+    """DuckDB refuses a second connection to a file unless its settings are the same."""
+    key = object() if path == ":memory:" else Path(path).resolve()
+    with _spill_lock:
+        folder, users = _spill_folders.get(key) or (tempfile.mkdtemp(prefix="subdisc-"), 0)
+        _spill_folders[key] = folder, users + 1
+    try:
+        yield folder
+    finally:
+        with _spill_lock:
+            _, users = _spill_folders.pop(key)
+            if users > 1:
+                _spill_folders[key] = folder, users - 1
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
 def connect(target: Any, access: Access) -> DuckDBEngine:
     if isinstance(target, duckdb.DuckDBPyConnection):
         return DuckDBEngine(target)
     path = Path(target).expanduser()
-    if not access.write and not path.exists():
+    if (access.is_source or not access.write) and not path.exists():
         raise InputError(f"No file {str(target)!r}.")
     engine = DuckDBEngine.open(
         str(path),

@@ -1,6 +1,5 @@
 """PostgreSQL 14 and later, through psycopg 3."""
 
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,7 +10,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Ints
 from subdisc_sql.engines import postgres_connection
-from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line
+from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line, unique_name
 from subdisc_sql.engines.postgres_types import arrow_reader, describe, open_cursor
 from subdisc_sql.errors import EngineError, InputError, SubdiscError
 from subdisc_sql.queries.build import Sql, call, literal, name, named, sql, table
@@ -38,6 +37,9 @@ FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND """
 # Tables, partitioned tables and materialised views obey a snapshot. Views may call anything.
 _STORED_KINDS = ("r", "p", "m")
+# Any fixed number serves: the writers to one database queue on it.
+_STORE_LOCK = int.from_bytes(b"subdisc")
+_OLDEST_VERSION = 14
 # Classes of SQLSTATE: bad data, a missing schema, and bad SQL or too few rights.
 _FAULTS_OF_INPUT = ("22", "3F", "42")
 
@@ -56,6 +58,8 @@ class PostgresEngine(Engine):
 
     def __init__(self, connection: psycopg.Connection[Any], access: Access) -> None:
         super().__init__()
+        if (version := connection.info.server_version // 10_000) < _OLDEST_VERSION:
+            raise InputError(f"subdisc needs PostgreSQL {_OLDEST_VERSION} or later, not {version}.")
         self.connection = connection
         self.location = postgres_connection.location(connection)
         self._cursor = open_cursor(connection)
@@ -77,6 +81,9 @@ class PostgresEngine(Engine):
             if earlier := self.find_table([part.name for part in name.parts]):
                 self.execute(f"DROP {kind} {render(earlier, self.dialect)}")
             self.execute(exp.Create(this=earlier or name.copy(), kind=kind, expression=query))
+
+    def lock_store(self) -> None:
+        self.rows(sql("SELECT pg_advisory_xact_lock(:key)", key=_STORE_LOCK))
 
     def append(self, scratch: exp.Table, query: Sql) -> None:
         super().append(scratch, query)
@@ -138,7 +145,7 @@ class PostgresEngine(Engine):
                 self.execute("BEGIN" if is_own else "SAVEPOINT subdisc")
             if is_own:
                 # A writer that waited for the store's lock must see what the last one wrote.
-                level = "REPEATABLE READ" if access.snapshot else "READ COMMITTED"
+                level = "REPEATABLE READ" if access.is_source else "READ COMMITTED"
                 self.execute(f"SET TRANSACTION ISOLATION LEVEL {level}")
             earlier = self._configure(_SETTINGS | _limits(access))
             yield
@@ -153,7 +160,7 @@ class PostgresEngine(Engine):
 
     @contextmanager
     def _savepoint(self) -> Iterator[None]:
-        savepoint = f"subdisc_{uuid.uuid4().hex}"
+        savepoint = unique_name()
         keep, undo = _savepoint_ends(savepoint)
         self.execute(f"SAVEPOINT {savepoint}")
         try:
@@ -196,8 +203,8 @@ class PostgresEngine(Engine):
     def _analyse(self, scratch: exp.Table) -> None:
         self.execute(f"ANALYZE {render(scratch, self.dialect)}")
 
-    def _scratch_name(self, unique_name: str) -> exp.Table:
-        return table(self._scratch_schema or "pg_temp", unique_name)
+    def _scratch_name(self, own_name: str) -> exp.Table:
+        return table(self._scratch_schema or "pg_temp", own_name)
 
     def _create(self, scratch: exp.Table, query: Sql) -> None:
         kind = exp.UnloggedProperty() if self._scratch_schema else exp.TemporaryProperty()

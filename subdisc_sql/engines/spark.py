@@ -1,7 +1,6 @@
 """Spark SQL 4, in the caller's session, on a master or through Spark Connect."""
 
 import re
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
@@ -17,7 +16,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Ints
 from subdisc_sql.engines import spark_session
-from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, kind_named
+from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, kind_named, unique_name
 from subdisc_sql.engines.spark_jobs import Jobs
 from subdisc_sql.errors import EngineError, InputError, SubdiscError
 from subdisc_sql.queries.build import Sql, call, literal, named, sql, table
@@ -73,6 +72,7 @@ class SparkEngine(Engine):
         self._frame = frame
         with self.statement("-- Configure the session"):
             self.resources.enter_context(self._configured())
+            self._is_case_sensitive = session.conf.get("spark.sql.caseSensitive") == "true"
 
     @contextmanager
     def statement(self, statement: Sql | str) -> Iterator[str]:
@@ -101,16 +101,20 @@ class SparkEngine(Engine):
         if kind == "VIEW":
             super().create(kind, name, query)
             return
-        # Most formats have no OR REPLACE. The old table stays until the new one is whole.
-        draft = table(*(part.name for part in name.parts[:-1]), f"subdisc_{uuid.uuid4().hex}")
-        old, new = render(name, self.dialect), render(draft, self.dialect)
+        path = [part.name for part in name.parts]
+        if self.find_table(path) is None:
+            self.execute(exp.Create(this=name.copy(), kind=kind, expression=query))
+            return
+        # Most formats have no OR REPLACE. The old table is kept until the new one is in place.
+        draft, old = (table(*path[:-1], unique_name()) for _ in range(2))
+        self.execute(exp.Create(this=draft.copy(), kind=kind, expression=query))
         try:
-            self.execute(exp.Create(this=draft, kind=kind, expression=query))
-            self.execute(f"DROP TABLE IF EXISTS {old}")
-            self.execute(f"ALTER TABLE {new} RENAME TO {old}")
-        finally:
-            with suppress(SubdiscError):
-                self.execute(f"DROP TABLE IF EXISTS {new}")
+            self._rename(name, old)
+        except BaseException:
+            super()._drop(draft)
+            raise
+        self._rename(draft, name)
+        super()._drop(old)
 
     def row_ordinal(self, strata: list[Sql]) -> Sql:
         # Each partition numbers its own rows, in a range of its own.
@@ -138,7 +142,9 @@ class SparkEngine(Engine):
         listed = self._listed(table(*parts))
         if listed is None:
             return table(*parts)
-        return table(*filter(None, [listed.catalog, *(listed.namespace or [])]), listed.name)
+        # One table must have one name, however it was typed.
+        path = [*filter(None, [listed.catalog, *(listed.namespace or [])]), listed.name]
+        return table(*(path if self._is_case_sensitive else map(str.lower, path)))
 
     def table_names(self) -> list[str]:
         listed = self.rows("SHOW TABLES")
@@ -147,7 +153,7 @@ class SparkEngine(Engine):
     def given_rows(self) -> Sql | None:
         if self._frame is None:
             return None
-        view = f"subdisc_{uuid.uuid4().hex}"
+        view = unique_name()
         with self.statement(f"-- The DataFrame becomes the view {view}"):
             self._frame.createTempView(view)
         self.resources.callback(self._drop_view, view)
@@ -219,6 +225,10 @@ class SparkEngine(Engine):
                 with suppress(SubdiscError):
                     self.drop(scratch)
 
+    def _rename(self, old: exp.Table, new: exp.Table) -> None:
+        in_catalog = render(table(*filter(None, [new.db, new.name])), self.dialect)
+        self.execute(f"ALTER TABLE {render(old, self.dialect)} RENAME TO {in_catalog}")
+
     def _listed(self, found: exp.Table) -> CatalogTable | None:
         """The catalog's entry, unless the name stands for files."""
         full_name = render(found, self.dialect)
@@ -226,8 +236,8 @@ class SparkEngine(Engine):
             return self.session.catalog.getTable(full_name)
         return None
 
-    def _scratch_name(self, unique_name: str) -> exp.Table:
-        return table(*filter(None, (self._scratch_schema or "").split(".")), unique_name)
+    def _scratch_name(self, own_name: str) -> exp.Table:
+        return table(*filter(None, (self._scratch_schema or "").split(".")), own_name)
 
     def _create(self, scratch: exp.Table, query: Sql) -> None:
         if self._scratch_schema:

@@ -42,7 +42,7 @@ def open_database(
     target, table_name, query = _locate(source, options)
     access = Access(
         write,
-        snapshot=True,
+        is_source=True,
         threads=options.get("threads"),
         memory_limit=options.get("memory_limit"),
         scratch_schema=options.get("scratch_schema"),

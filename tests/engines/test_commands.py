@@ -124,8 +124,8 @@ def test_an_interrupted_search_leaves_no_scratch_table(database, interrupt_at):
 
 
 def test_ctrl_c_stops_a_running_statement(database, press_ctrl_c):
-    with open_engine(database.connection, write=False) as engine:
-        with press_ctrl_c(after=1.5), pytest.raises(KeyboardInterrupt):
-            engine.rows(database.endless)
+    engine = open_engine(database.connection, write=False)
+    with engine, press_ctrl_c(after=1.5), pytest.raises(KeyboardInterrupt):
+        engine.rows(database.endless)
     # A statement that still ran would keep the connection, or every core of Spark, busy.
     assert database.run(f"SELECT count(*) FROM {database.load(plain_orders())}") == [(240,)]

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -7,7 +8,7 @@ from support.cli import subdisc
 from support.orders import plain_orders
 
 import subdisc_sql as sd
-from subdisc_sql.sources.databases import is_database
+from subdisc_sql.sources.databases import is_database, open_database
 
 CLASSES = {"target": "late", "ignore": ["copies", "cost"], "depth": 2, "top": 2}
 
@@ -93,6 +94,22 @@ def test_the_store_and_the_predictions_in_the_file_of_the_data(tmp_path):
         assert connection.execute(counts).fetchall() == [(2, 240)]
 
 
+def test_one_file_can_be_open_twice(tmp_path):
+    path = write_database(tmp_path / "shop.duckdb")
+    with open_database(path, {}) as first:
+        with open_database(path, {}) as second:
+            assert second.columns == first.columns
+        [(spill_folder,)] = first.engine.rows("SELECT current_setting('temp_directory')")
+        assert Path(spill_folder).is_dir()
+    assert not Path(spill_folder).exists()
+
+
+def test_predicting_into_a_missing_file_does_not_create_it(tmp_path):
+    with pytest.raises(sd.InputError, match="No file"):
+        sd.mine(plain_orders(), **CLASSES).predict(tmp_path / "shop.duckdb", into="scored")
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_file_that_this_process_has_open(tmp_path):
     path = write_database(tmp_path / "shop.duckdb")
     with duckdb.connect(path), pytest.raises(sd.InputError, match="connection="):
@@ -122,7 +139,7 @@ def test_text_that_mentions_ducks_is_no_database(tmp_path):
 
 def test_recognising_an_address_imports_no_driver():
     program = (
-        "import sys; from subdisc_sql.sources.databases import is_database;"
+        "import sys; from subdisc_sql.sources.databases import is_database, open_database;"
         "assert all(is_database(each, {}) for each in ('postgres://h/d', 'sc://h', 'local[*]'));"
         "assert not {'psycopg', 'pyspark'} & sys.modules.keys()"
     )

@@ -139,7 +139,7 @@ def test_mistakes_get_one_line_and_leave_the_connection_usable(database):
     table, connection = database.load(plain_orders()), database.connection
     with pytest.raises(sd.InputError, match=f"Did you mean '{table}'"):
         sd.mine(f"{table}x", connection=connection)
-    with pytest.raises(sd.InputError, match="(?i)no_such_function") as failure:
+    with pytest.raises(sd.InputError, match=r"(?i)no_such_function") as failure:
         sd.mine(table, connection=connection, where="no_such_function(size) > 1")
     assert "\n" not in str(failure.value)
     with pytest.raises(sd.InputError, match="only reads"):

@@ -108,5 +108,11 @@ def _postgres_type(arrow_type):
         return f"numeric({arrow_type.precision}, {arrow_type.scale})"
     if pa.types.is_timestamp(arrow_type):
         return "timestamptz" if arrow_type.tz else "timestamp"
-    names = {"string": "text", "double": "float8", "float": "real", "date32[day]": "date"}
+    names = {
+        "string": "text",
+        "large_string": "text",
+        "double": "float8",
+        "float": "real",
+        "date32[day]": "date",
+    }
     return (names | {"int64": "bigint", "int32": "int", "bool": "boolean"})[str(arrow_type)]
