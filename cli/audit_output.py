@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from . import figures
+from subdisc_sql.report import figures
+
 from .messages import note
 from .output import Field, Format, Record, print_csv, print_json, print_table, print_text
 

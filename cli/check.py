@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import subdisc_sql as sd
+from subdisc_sql.report.figures import counted, number, p_value, percent, times, whole
+from subdisc_sql.report.findings import outcome
+from subdisc_sql.report.meanings import VERDICTS
 
 from . import flags
-from .figures import counted, number, p_value, percent, times, whole
-from .findings import outcome
 from .keeping import keeping
 from .messages import note
 from .output import Field, Format, Record, print_csv, print_json, print_table, print_text
@@ -16,17 +17,6 @@ from .source_flags import SOURCE_FLAGS
 
 if TYPE_CHECKING:
     from subdisc_sql import Check
-
-_MEANINGS = {
-    "holds": "the rule still stands out, by more than chance explains",
-    "weaker": "it holds, but has lost over half of its advantage",
-    "fails": "it no longer stands out, and there are rows enough to say so",
-    "too few rows": "these rows can neither confirm nor refute it",
-    "never stood out": "alone, it did not stand out when mined either",
-    "one class": "every row is in its class, so there is nothing to compare with",
-    "class absent": "no row is in its class",
-    "missing column": "it uses a column that the data lacks",
-}
 
 
 @flags.with_flags(SOURCE_FLAGS)
@@ -87,7 +77,7 @@ def _print_for_reading(checked: "Check", output_format: Format) -> None:
             ]
             print_table(fields, named, output_format)
     seen = {rule["verdict"] for rule in (*rules, *grouped)}
-    legend = [f"{key.capitalize()}: {text}." for key, text in _MEANINGS.items() if key in seen]
+    legend = [f"{key.capitalize()}: {text}." for key, text in VERDICTS.items() if key in seen]
     print_text(" ".join(["Was: the figure when mined.", *legend]), output_format, "dim")
 
 

@@ -1,36 +1,18 @@
 """Printing an evaluation."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from .figures import counted, number, p_value, percent, whole
+from subdisc_sql.report.figures import counted, number, p_value, percent, whole
+from subdisc_sql.report.meanings import MEASURES, best_method, how_tested, tenths
+
 from .messages import note_skipped
 from .output import Field, Format, Record, print_csv, print_json, print_table, print_text
 
 if TYPE_CHECKING:
     from subdisc_sql import Evaluation
 
-_tenths, _thousandths = "{:,.1f}".format, "{:.3f}".format
-_MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "auc": ("AUC", _thousandths),
-    "accuracy": ("Accuracy", percent),
-    "baseline": ("Accuracy without rules", percent),
-    "r2": ("R²", _thousandths),
-    "rmse": ("RMSE", number),
-    "baseline_rmse": ("RMSE without rules", number),
-    "n_rules": ("Rules", _tenths),
-    "n_rules_with_default": ("Rules, with the default", _tenths),
-    "conditions": ("Conditions in a rule", _tenths),
-    "coverage": ("Coverage", percent),
-    "coverage_with_default": ("Coverage, with the default", percent),
-    "support": ("Support", percent),
-    "significance": ("Significance", _tenths),
-    "wracc": ("WRAcc", _thousandths),
-    "auc_hull": ("AUC of the rules' hull", _thousandths),
-    "mean_shift": ("Shift of a rule's mean", number),
-}
 _AT_A_GLANCE = ("auc", "accuracy", "r2", "rmse", "n_rules", "coverage")
-_LEVEL = 0.05
 _MOST_CLASSES_SHOWN = 12
 
 
@@ -50,7 +32,8 @@ def print_evaluation(evaluation: "Evaluation", output_format: Format, details: b
 def _print_for_reading(
     evaluation: "Evaluation", document: Record, output_format: Format, details: bool
 ) -> None:
-    print_text(_headline(evaluation, document), output_format, "bold")
+    best = best_method(document) if len(document["summary"]) > 1 else []
+    print_text(" ".join([how_tested(document), *best]), output_format, "bold")
     is_one = len(evaluation.datasets) == 1
     for dataset in evaluation.datasets:
         results = [each for each in document["results"] if each["dataset"] == dataset]
@@ -68,26 +51,6 @@ def _print_for_reading(
     print_text(_legend(document, details), output_format, "dim")
 
 
-def _headline(evaluation: "Evaluation", document: Record) -> str:
-    plan = "Tested on a separate table"
-    if evaluation.folds:
-        plan = f"{evaluation.folds}-fold cross-validation"
-        plan += f", {evaluation.repeats} times over" if evaluation.repeats > 1 else ""
-    summary = document["summary"]
-    keys = [key for key in ("auc", "r2") if all(each[key] is not None for each in summary)]
-    if len(summary) < 2 or not keys:
-        return f"{plan}."
-    key, (title, figure) = keys[0], _MEASURES[keys[0]]
-    best = max(summary, key=lambda each: (each[key], -each["n_rules"]))
-    lead = f"{plan}. {best['method']} has the best {title}, {figure(best[key])}"
-    lead += f", with {_tenths(best['n_rules'])} rules."
-    for each in document["comparisons"]:
-        is_doubtful = each["p_value"] is not None and each["p_value"] > _LEVEL
-        if (each["method"], each["measure"]) == (best["method"], key) and is_doubtful:
-            lead += f" Its lead over {each['against']} may be chance."
-    return lead
-
-
 def _scope(result: Record) -> str:
     scope = f"{result['dataset']}: {result['target']} in {counted(result['rows'], 'row')}."
     if result["target_type"] == "numeric":
@@ -96,14 +59,14 @@ def _scope(result: Record) -> str:
 
 
 def _cell(result: Record, key: str) -> str | None:
-    figure, deviation = _MEASURES[key][1], result[f"{key}_std"]
+    figure, deviation = MEASURES[key][1], result[f"{key}_std"]
     if result[key] is None:
         return None
     if deviation is None:
         return figure(result[key])
     if figure is number and abs(result[key]) >= 1000:
         figure = whole
-    spread = _tenths(100 * deviation) if figure is percent else figure(deviation)
+    spread = tenths(100 * deviation) if figure is percent else figure(deviation)
     return f"{figure(result[key])} ±{spread}"
 
 
@@ -113,7 +76,7 @@ def _defined(keys: Sequence[str], results: Sequence[Record]) -> list[str]:
 
 def _print_at_a_glance(results: Sequence[Record], output_format: Format) -> None:
     keys = _defined(_AT_A_GLANCE, results)
-    fields = [Field("method", "Method"), *(Field(key, _MEASURES[key][0], str) for key in keys)]
+    fields = [Field("method", "Method"), *(Field(key, MEASURES[key][0], str) for key in keys)]
     records = [{"method": each["method"]} | {k: _cell(each, k) for k in keys} for each in results]
     print_table(fields, records, output_format)
 
@@ -121,8 +84,8 @@ def _print_at_a_glance(results: Sequence[Record], output_format: Format) -> None
 def _print_in_full(results: Sequence[Record], output_format: Format) -> None:
     fields = [Field("measure", "Measure"), *(Field(r["method"], r["method"], str) for r in results)]
     records = [
-        {"measure": _MEASURES[key][0]} | {each["method"]: _cell(each, key) for each in results}
-        for key in _defined(list(_MEASURES), results)
+        {"measure": MEASURES[key][0]} | {each["method"]: _cell(each, key) for each in results}
+        for key in _defined(list(MEASURES), results)
     ]
     print_table(fields, records, output_format)
 
@@ -155,7 +118,7 @@ def _print_comparisons(comparisons: Sequence[Record], output_format: Format) -> 
         cells.setdefault(each["measure"], {})[each["method"]] = cell
     methods = dict.fromkeys(each["method"] for each in comparisons)
     fields = [Field("measure", "Measure"), *(Field(method, method, str) for method in methods)]
-    records = [{"measure": _MEASURES[key][0], **cells[key]} for key in _MEASURES if key in cells]
+    records = [{"measure": MEASURES[key][0], **cells[key]} for key in MEASURES if key in cells]
     print_table(fields, records, output_format)
 
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from subdisc_sql.options import flag
+from subdisc_sql.report.extra import require_report_extra
 from subdisc_sql.store import location
 
 from .messages import trace_sql
@@ -26,8 +27,10 @@ def option(name: str, metavar: str | None, help: str, panel: str = OUTPUT_PANEL)
     return typer.Option(name, metavar=metavar, help=help, rich_help_panel=panel)
 
 
-def _report_path(path: Path | None) -> Path | None:
+def report_path(path: Path | None) -> Path | None:
     """Checked before the work starts, and so that a slip cannot overwrite the data."""
+    if path:
+        require_report_extra()
     if path and not path.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {str(path.parent)!r}.")
     if path and path.is_file() and path.suffix.lower() not in (".html", ".htm"):
@@ -61,7 +64,7 @@ Report = Annotated[
         "--report",
         metavar="FILE",
         dir_okay=False,
-        callback=_report_path,
+        callback=report_path,
         help="Also write an HTML report that works offline.",
         rich_help_panel=OUTPUT_PANEL,
     ),

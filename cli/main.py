@@ -4,7 +4,6 @@ import gc
 import importlib
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -61,8 +60,6 @@ def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name in names:
-        if not Path(__file__).with_name(f"{name}.py").exists():
-            continue
         module = importlib.import_module(f".{name}", __package__)
         app.command(name, cls=Command, rich_help_panel=COMMANDS[name])(getattr(module, name))
     return app

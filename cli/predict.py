@@ -3,9 +3,9 @@
 from typing import Annotated, Any
 
 import subdisc_sql as sd
+from subdisc_sql.report.figures import counted
 
 from . import flags
-from .figures import counted
 from .messages import note
 from .source_flags import SOURCE_FLAGS
 

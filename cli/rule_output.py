@@ -3,7 +3,8 @@
 import shlex
 from typing import TYPE_CHECKING
 
-from .findings import headline, legend, what_to_try
+from subdisc_sql.report.findings import headline, legend, what_to_try
+
 from .flags import DEFAULT_STORE
 from .messages import note, note_skipped
 from .output import (

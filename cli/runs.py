@@ -3,9 +3,9 @@
 from dataclasses import asdict
 
 import subdisc_sql as sd
+from subdisc_sql.report.figures import whole
 
 from . import flags
-from .figures import whole
 from .messages import note
 from .output import Field, Format, Record, page_width, print_csv, print_json, print_table
 

@@ -172,6 +172,12 @@ CREATE TABLE IF NOT EXISTS subdisc.metrics (
     target_class TEXT -- The class that the figure is about.
 );
 
+-- One row per evaluation, check or audit. Its report is drawn from this.
+CREATE TABLE IF NOT EXISTS subdisc.documents (
+    run_id TEXT NOT NULL,
+    document TEXT NOT NULL -- The object that the command prints as JSON.
+);
+
 -- The run that was mined last.
 CREATE OR REPLACE VIEW subdisc.latest_run AS
 SELECT * FROM subdisc.runs WHERE kind = 'mine' ORDER BY run_number DESC, created_at DESC LIMIT 1;

@@ -17,6 +17,7 @@ from subdisc_sql.disclosure.findings import (
 )
 from subdisc_sql.disclosure.metrics import audit_metrics
 from subdisc_sql.disclosure.verdict import word_verdict
+from subdisc_sql.evaluation.viewable import Viewable
 from subdisc_sql.rules.columns import Skipped
 from subdisc_sql.rules.plain import plain
 from subdisc_sql.store.location import DEFAULT_STORE, Store
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Audit:
+class Audit(Viewable):
     """What a release gives away about its sensitive column. It holds no source rows.
 
     `strongest` is the best way of guessing that was tried. `rules` are those that give a class
@@ -86,6 +87,7 @@ class Audit:
             rows=self.rows,
             options=self.options,
             notes=(*self.verdict, *(rule.text for rule in self.rules), *self.notes),
+            document=self.to_dict(),
             name=name or self.name,
         )
 

@@ -114,6 +114,7 @@ class Check(Viewable):
             options={"by": self.by},
             notes=self.notes,
             checked_run_id=self.run.run_id,
+            document=self.to_dict(),
             name=name or self.name,
         )
         return self

@@ -110,6 +110,7 @@ class Evaluation(Viewable):
             rows=first.rows if len(self.datasets) == 1 else None,
             options={"folds": self.folds, "repeats": self.repeats, "methods": methods},
             notes=self.notes,
+            document=self.to_dict(),
             name=name or self.name,
         )
         return self

@@ -27,7 +27,7 @@ _CONFIG: dict[str, Any] = {
     "font": _FONT,
     "view": {"stroke": None},
     "axis": {**_TEXT, "titleFontWeight": "normal", "titlePadding": 8, "tickCount": 5}
-    | {"gridColor": PALE, "domainColor": PALE, "tickColor": PALE},
+    | {"labelSeparation": 8, "gridColor": PALE, "domainColor": PALE, "tickColor": PALE},
     "legend": {**_TEXT, "orient": "top", "columns": 3, "titleFontWeight": "normal"},
     "range": {"category": PALETTE},
 }

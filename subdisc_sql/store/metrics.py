@@ -49,9 +49,10 @@ def save_metrics(
     options: Mapping[str, Any] | None = None,
     notes: Sequence[str] = (),
     checked_run_id: str | None = None,
+    document: Mapping[str, Any] | None = None,
     name: str | None = None,
 ) -> str:
-    """Store the figures as one run, and return its name."""
+    """Store the figures as one run, and return its name. `document` is the whole result."""
     run = {
         "run_id": uuid.uuid4().hex,
         "kind": kind,
@@ -65,6 +66,8 @@ def save_metrics(
         "checked_run_id": checked_run_id,
     }
     details = {"metrics": [_metric_row(each) for each in metrics], "notes": note_rows(notes)}
+    if document is not None:
+        details["documents"] = [{"document": json_text(document)}]
     return save_rows(store, run, details, name)
 
 

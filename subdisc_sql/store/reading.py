@@ -61,6 +61,15 @@ def load_run(store: Store, wanted: str | None = None) -> Run:
         return decoded_run(tables, run)
 
 
+def find_run(tables: RuleTables, wanted: str | None) -> Row:
+    """A run of any kind. As in `load_run`, the mined ones come first."""
+    runs = sorted(_newest_first(tables), key=lambda run: run["kind"] != "mine")
+    run = next(iter(runs), None) if wanted is None else _named(runs, wanted)
+    if run is None:
+        raise unknown("run", wanted or "", dict.fromkeys(each["name"] for each in runs))
+    return run
+
+
 def _newest_first(tables: RuleTables) -> list[Row]:
     return sorted(tables.select("runs"), key=itemgetter("run_number", "created_at"), reverse=True)
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 import pytest
 from rich.cells import cell_len
 
-from subdisc_cli import figures
 from subdisc_cli.output import Format
 from subdisc_cli.rule_output import print_rules
 from subdisc_sql import Result
 from subdisc_sql.options import Options
+from subdisc_sql.report import figures
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.conditions import Condition, Operator
 from subdisc_sql.rules.rule import Contribution, Rule, Spelling
