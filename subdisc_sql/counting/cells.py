@@ -33,11 +33,11 @@ class Sums:
 
     @property
     def rows(self) -> Floats:
-        return self.measures[0]  # type: ignore[no-any-return]
+        return np.asarray(self.measures[0])
 
     @property
     def weight(self) -> Floats:
-        return self.measures[-1]  # type: ignore[no-any-return]
+        return np.asarray(self.measures[-1])
 
     def __getitem__(self, index: Any) -> "Sums":
         return Sums(self.measures[(slice(None), *np.index_exp[index])])

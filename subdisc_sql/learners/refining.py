@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from subdisc_sql.counting.cells import CellCounter
+from subdisc_sql.errors import InputError
 from subdisc_sql.features.codebook import Codebook
 from subdisc_sql.learners.base import Draft, DraftRule, Task
 from subdisc_sql.progress import progress_log
@@ -24,6 +25,8 @@ def draft_from(
     task: Task, find_rules: Callable[[Task, CellCounter], ClassRules], *, ordered: bool
 ) -> Draft:
     """`find_rules` must change only branches of the counter."""
+    if task.options.select is not None:
+        raise InputError(f"--select does not apply to {task.options.method}.")
     codebook = Codebook.of(task.profile, task.options)
     if not codebook.selectors:
         return Draft([])

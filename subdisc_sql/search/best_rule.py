@@ -5,11 +5,14 @@ from typing import Protocol
 
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.cells import CellCounter, Sums
+from subdisc_sql.errors import InputError
 from subdisc_sql.features.codebook import CodedRule
 from subdisc_sql.options import Options
 from subdisc_sql.progress import Deadline
 from subdisc_sql.search.refinement import TOLERANCE, Refinements, best_first
 from subdisc_sql.search.sequential import Found
+
+_MOST_COUNTS = 10_000_000
 
 
 class Heuristic(Protocol):
@@ -34,6 +37,11 @@ def best_rule(
 
     `heuristic_for` is given the sums of all the rows in play.
     """
+    if options.beam_width * counter.codebook.cell_count * counter.groups > _MOST_COUNTS:
+        raise InputError(
+            f"Each step would hold more than {_MOST_COUNTS:,} counts, which is the limit. "
+            "Lower --beam-width or --bins, or --ignore some columns."
+        )
     refinements = Refinements.of(counter.codebook, [()], counter.by_cell([()]))
     if not len(refinements.parent_of):
         return None

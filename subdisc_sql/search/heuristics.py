@@ -24,7 +24,7 @@ class ClassGoal:
     def accepts(self, covered: Sums) -> Flags:
         counts = _against_rest(covered)
         positives, size = counts[..., 1], counts.sum(axis=-1)
-        return (
+        return np.asarray(
             self.limits.is_large(covered, self.class_index)
             & self.limits.is_confident(positives, size)
             & (positives > (self.test.priors[1] + TOLERANCE) * size)

@@ -12,6 +12,8 @@ from subdisc_sql.features.codebook import NO_HOLE, Codebook, CodedRule
 
 # Scores this close are a tie, which goes to the earlier parent, column and value.
 TOLERANCE = 1e-11
+# Callers seldom want more than a few of the best, so the rest are not sorted.
+_FIRST_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Refinements:
     def of(cls, codebook: Codebook, parents: Sequence[CodedRule], by_cell: Sums) -> Self:
         """From the parents' counts as [parents, cells, groups]."""
         low, high, edge, hole = codebook.cell_ranges
-        occupied = by_cell.rows.any(axis=-1)
+        occupied = np.asarray(by_cell.rows.any(axis=-1))
         parent_of, selector_of = np.nonzero(occupied[:, edge])
         through = by_cell.measures.cumsum(axis=2)
         first, last, skipped = low[selector_of], high[selector_of], hole[selector_of]
@@ -56,9 +58,13 @@ class Refinements:
 
 def best_first(scores: Floats, eligible: Flags) -> Iterator[int]:
     """The positions of the eligible scores from the highest down, the earlier of a tie first."""
-    left = np.where(eligible, scores, -np.inf)
-    for _ in range(int(eligible.sum())):
-        highest = left.max()
-        position = int(np.argmax(left >= highest - TOLERANCE * max(1, abs(highest))))
-        left[position] = -np.inf
-        yield position
+    waiting, batch = np.flatnonzero(eligible), _FIRST_BATCH
+    while len(waiting):
+        rank = max(len(waiting) - batch, 0)
+        cutoff = np.partition(scores[waiting], rank)[rank]
+        is_taken = scores[waiting] >= cutoff - TOLERANCE * max(1, abs(cutoff))
+        taken = waiting[is_taken][np.argsort(-scores[waiting[is_taken]])]
+        drops = -np.diff(scores[taken], prepend=scores[taken[0]])
+        tiers = np.cumsum(drops > TOLERANCE * np.maximum(1, np.abs(scores[taken])))
+        yield from taken[np.lexsort((taken, tiers))].tolist()
+        waiting, batch = waiting[~is_taken], 4 * batch

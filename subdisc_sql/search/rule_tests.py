@@ -54,7 +54,7 @@ class LikelihoodRatioTest:
         return cls(class_sizes / class_sizes.sum(), _critical_value(level, freedom))
 
     def statistic(self, counts: Floats) -> Floats:
-        return 2 * (self._surprise(counts) - counts.sum(axis=-1) * entropy(counts))
+        return np.asarray(2 * (self._surprise(counts) - counts.sum(axis=-1) * entropy(counts)))
 
     def passes(self, counts: Floats) -> Flags:
         return self.statistic(counts) >= self.critical - 1e-9

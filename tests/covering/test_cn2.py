@@ -7,6 +7,8 @@ from scipy.stats import chi2, entropy
 from support.covering import EXHAUSTIVE, class_counts, likelihood_ratio, rule_set
 from support.oracle import conjunctions, random_table, rule_rows
 
+from subdisc_sql.errors import InputError
+
 LEVEL = 0.05
 
 
@@ -116,3 +118,13 @@ def test_a_threshold_is_chosen_inside_the_subgroup_and_is_short():
     frame = pd.DataFrame({"site": site, "x": x, "y": ["no"] * 40 + ["yes"] * 40 + ["no"] * 400})
     [rule] = rule_set(frame, "cn2", target_class="yes", bins=256, beam_width=1).rules
     assert rule.text == "site = north AND x > 200"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"beam_width": 10_000, "bins": 256}, "Lower --beam-width"), ({"select": "best"}, "--select")],
+)
+def test_what_cn2_cannot_do_is_refused(options, message):
+    frame = pd.DataFrame(np.random.default_rng(0).random((300, 3)), columns=list("abc"))
+    with pytest.raises(InputError, match=message):
+        rule_set(frame.assign(y=["p", "q"] * 150), "cn2", **options)

@@ -8,6 +8,7 @@ from subdisc_sql.counting.cells import Sums
 from subdisc_sql.search.description_length import Claim, Coding
 from subdisc_sql.search.growing import information_gain, most_accurate_prefix, most_precise_prefix
 from subdisc_sql.search.heuristics import ClassGoal, Laplace, WeightedRelativeAccuracy
+from subdisc_sql.search.refinement import best_first
 from subdisc_sql.search.rule_tests import LikelihoodRatioTest, Limits
 
 EVEN = LikelihoodRatioTest.at_level(0.01, np.array([50.0, 50.0]))
@@ -75,3 +76,10 @@ def test_pruning_keeps_the_best_prefix_and_the_shorter_of_a_tie():
 def test_a_variant_is_pruned_for_accuracy_over_all_the_pruning_rows():
     rows = np.array([[30, 0], [3, 8], [0, 5]])
     assert (most_accurate_prefix(rows), most_precise_prefix(rows)) == (1, 2)
+
+
+def test_scores_that_differ_by_rounding_tie_and_keep_their_order():
+    rng = np.random.default_rng(0)
+    exact, eligible = rng.integers(0, 30, 500) / 7, rng.random(500) < 0.8
+    expected = [at for at in np.argsort(-exact, kind="stable") if eligible[at]]
+    assert list(best_first(exact + rng.normal(0, 1e-14, 500), eligible)) == expected

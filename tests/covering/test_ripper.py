@@ -60,10 +60,12 @@ def test_a_noisy_concept_is_recovered_exactly(seed):
 
 def test_optimising_removes_conditions_that_only_fit_the_noise():
     def conditions(optimisations):
-        found = rule_set(planted(3, noise=0.15), "ripper", optimisations=optimisations)
-        return sum(len(rule.conditions) for rule in found.rules)
+        tables = [planted(seed, noise=0.15) for seed in range(4)]
+        found = [rule_set(table, "ripper", optimisations=optimisations) for table in tables]
+        return sum(len(rule.conditions) for each in found for rule in each.rules)
 
-    assert conditions(0) > conditions(2) >= 4
+    # Each table's concept has four conditions.
+    assert conditions(0) > conditions(1) >= 16
 
 
 def test_classes_go_from_the_rarest_up_and_votes_come_from_the_rows_that_reach_a_rule():
