@@ -96,7 +96,7 @@ _CENSUS_10M = Table("census", 10 * MILLION)
 # Each runs the one of its exact algorithms that was fastest on a sample of that table.
 _PYSUBGROUP = _peer("pysubgroup", _CATEGORIES, 4, "--algorithm apriori")
 _PYSUBGROUP_10M = _peer("pysubgroup", _CATEGORIES_10M, 4, "--algorithm apriori")
-_PYSUBGROUP_WIDE = _peer("pysubgroup", _WIDE, 2, "--algorithm apriori")
+_PYSUBGROUP_WIDE = _peer("pysubgroup", _WIDE, 2, "--algorithm dfs")
 _PYSUBGROUP_AMOUNTS = _peer("pysubgroup", _AMOUNTS, 3, "--numeric --algorithm apriori")
 _MINE_SMALL = _subdisc("mine, german.csv", "mine", PublicFile("uci/german.csv"))
 _MINE_10M = _subdisc("mine, census 10M", "mine", _CENSUS_10M)

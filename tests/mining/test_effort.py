@@ -1,0 +1,94 @@
+"""Speed is guarded by counting statements and candidates, which a busy machine does not change."""
+
+import logging
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import subdisc_sql as sd
+from subdisc_sql.counting import kernel
+from subdisc_sql.engines.base import statement_log
+
+COLUMNS, VALUES = 12, 4
+TOP_K = {"method": "top-k", "target_class": "yes", "raw": True}
+SEGMENTS = ["c0 = a", "c1 = b AND c2 = c"]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A candidate is counted again for each side, and in each covering round that needs it."""
+
+    statements: int
+    source_scans: int
+    candidates: int
+    rules: list[str]
+
+
+@pytest.fixture
+def effort_of(tmp_path, caplog, monkeypatch):
+    counted, count = [], kernel.count
+
+    def counting(selection, itemsets):
+        counted.append(len(itemsets))
+        return count(selection, itemsets)
+
+    monkeypatch.setattr(kernel, "count", counting)
+    caplog.set_level(logging.DEBUG, logger=statement_log.name)
+
+    def measure(frame, **options):
+        frame.to_parquet(tmp_path / "source.parquet", index=False)
+        counted.clear()
+        caplog.clear()
+        # The thread count decides how statements are split.
+        result = sd.mine(tmp_path / "source.parquet", threads=1, **options)
+        texts = [each.getMessage() for each in caplog.records if each.name == statement_log.name]
+        scans = sum("source.parquet" in text and not text.startswith("DESCRIBE") for text in texts)
+        return Effort(len(texts), scans, sum(counted), [rule.text for rule in result.rules])
+
+    return measure
+
+
+def planted(rows=4000, strength=0.5):
+    """Two segments, of one and of two conditions, among columns of noise."""
+    random = np.random.default_rng(7)
+    codes = random.integers(0, VALUES, (COLUMNS, rows))
+    rate = 0.05 + strength * ((codes[0] == 0) | ((codes[1] == 1) & (codes[2] == 2)))
+    frame = pd.DataFrame({f"c{at}": np.array(list("abcd"))[row] for at, row in enumerate(codes)})
+    return frame.assign(y=np.where(random.random(rows) < rate, "yes", "no"))
+
+
+def conjunctions(depth):
+    return sum(comb(COLUMNS, length) * VALUES**length for length in range(1, depth + 1))
+
+
+def test_top_k_counts_few_of_the_conjunctions_and_depth_adds_none(effort_of):
+    shallow, deep = (effort_of(planted(), depth=depth, **TOP_K) for depth in (4, 8))
+    assert shallow.rules[:2] == SEGMENTS
+    assert 0 < shallow.candidates < 0.025 * conjunctions(4)
+    assert shallow.statements <= 24
+    assert deep == shallow
+
+
+def test_top_k_batches_its_candidates_where_bounds_prune_little(effort_of):
+    effort = effort_of(planted(strength=0), depth=3, **TOP_K)
+    assert 0.25 * conjunctions(3) < effort.candidates < conjunctions(3)
+    assert effort.statements <= 27
+
+
+def test_top_k_takes_no_more_effort_on_more_rows(effort_of):
+    small, large = (effort_of(pd.concat([planted()] * copies), **TOP_K) for copies in (1, 5))
+    assert large == small
+    assert 0 < large.source_scans <= 4
+
+
+@pytest.mark.parametrize("rows", [4000, 20_000])
+def test_the_default_run_has_one_budget_for_any_number_of_rows(effort_of, rows):
+    effort = effort_of(planted(rows))
+    assert effort.rules[:2] == SEGMENTS
+    assert 0 < effort.source_scans <= 5
+    assert effort.statements <= 75
+    # All the covering rounds of both classes together cost less than half of one full listing.
+    assert 0 < effort.candidates < 0.5 * conjunctions(3)
