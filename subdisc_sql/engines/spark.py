@@ -59,16 +59,21 @@ class SparkEngine(Engine):
     batch_width = 90
 
     def __init__(
-        self, session: SparkSession, access: Access, frame: DataFrame | None = None
+        self,
+        session: SparkSession,
+        access: Access,
+        *,
+        frame: DataFrame | None = None,
+        location: str = "the Spark session",
     ) -> None:
         super().__init__()
         self.session = session
-        self.location = "the Spark session"
+        self.location = location
         self._scratch_schema = access.scratch_schema
         self._checkpoints: dict[str, list[DataFrame]] = {}
         self._jobs = Jobs(session)
         self.resources.callback(self._jobs.close)
-        self._is_lost = False
+        self._lost: EngineError | None = None
         self._frame = frame
         with self.statement("-- Configure the session"):
             self.resources.enter_context(self._configured())
@@ -76,8 +81,8 @@ class SparkEngine(Engine):
 
     @contextmanager
     def statement(self, statement: Sql | str) -> Iterator[str]:
-        if self._is_lost:
-            raise EngineError(f"Lost the connection to {self.location}.")
+        if self._lost:
+            raise self._lost
         with super().statement(statement) as text:
             yield text
 
@@ -284,8 +289,9 @@ class SparkEngine(Engine):
         if not isinstance(error, PySparkException | Py4JError | ConnectionError):
             return None
         if spark_session.is_lost(error):
-            self._is_lost = True
-            return EngineError(f"Lost the connection to {self.location}.", text)
+            # Each further statement would wait for the server all over again.
+            self._lost = EngineError(f"Cannot reach {self.location}, or lost the connection.", text)
+            return self._lost
         message = f"Spark: {spark_session.reason(error)}"
         is_input = re.search(r"SQLSTATE: (22|42)", message) or isinstance(error, AnalysisException)
         return InputError(message) if is_input else EngineError(message, text)
@@ -293,15 +299,14 @@ class SparkEngine(Engine):
 
 def connect(target: Any, access: Access) -> SparkEngine:
     if isinstance(target, DataFrame):
-        return SparkEngine(target.sparkSession, access, target)
+        return SparkEngine(target.sparkSession, access, frame=target)
     if not isinstance(target, str):
         return SparkEngine(target, access)
     with ExitStack() as resources:
         session = resources.enter_context(spark_session.open_address(target, access))
-        engine = SparkEngine(session, access)
+        engine = SparkEngine(session, access, location=spark_session.location(target))
         resources.enter_context(engine.resources)
         engine.resources = resources.pop_all()
-    engine.location = spark_session.location(target)
     return engine
 
 

@@ -3,6 +3,7 @@
 import logging
 import re
 import signal
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
@@ -16,8 +17,6 @@ from subdisc_sql.engines.base import Access, first_line
 from subdisc_sql.errors import InputError, MissingExtraError
 
 _QUIET = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
-# Connect's own policy tries a dead server for ten minutes.
-_RETRIES = {"max_retries": 4, "max_backoff": 2_000}
 
 
 def open_address(address: str, access: Access) -> AbstractContextManager[Any]:
@@ -50,23 +49,28 @@ def reason(error: Exception) -> str:
 @contextmanager
 def _remote(address: str) -> Iterator[Any]:
     try:
-        from pyspark.sql.connect.session import SparkSession as RemoteSession
+        # pyspark remarks on the versions of pandas that it has tested, which we do not use.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            from pyspark.sql.connect.client.retries import DefaultPolicy
+            from pyspark.sql.connect.session import SparkSession as RemoteSession
     except ImportError as error:
         raise MissingExtraError("Spark Connect", "spark") from error
     try:
-        session = RemoteSession(address)
+        session = RemoteSession.builder.remote(address).create()
     except (PySparkException, ValueError):
         raise InputError(
             "The Spark Connect URL is not valid. Write sc://host:port/;name=value;name=value."
         ) from None
-    for policy in session.client.get_retry_policies():
-        vars(policy).update(_RETRIES)
+    # The usual policy tries a dead server for ten minutes.
+    session.client.set_retry_policies([DefaultPolicy(max_retries=4, max_backoff=2_000)])
     try:
         yield session
     finally:
+        # If the server is gone, `stop` would log a second message about it.
         with suppress(PySparkException):
             session.client.release_session()
-        session.client.close()
+        session.release_session_on_close = False
+        session.stop()
 
 
 @contextmanager
