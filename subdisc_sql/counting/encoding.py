@@ -47,10 +47,7 @@ def encode(
 
 def stores_list(population: Population, items: int) -> bool:
     """Whether each word also holds its items as one list, which makes statements short."""
-    return (
-        getattr(population.engine, "reads_lists_quickly", True)
-        and population.size * items <= _LISTED_BITS
-    )
+    return population.engine.reads_lists_quickly and population.size * items <= _LISTED_BITS
 
 
 def _strata(population: Population, deviations: Deviations | None) -> list[str]:

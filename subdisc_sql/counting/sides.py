@@ -15,7 +15,7 @@ from subdisc_sql.counting import kernel
 from subdisc_sql.counting.covers import Covers
 from subdisc_sql.counting.deviations import deviation_sums
 from subdisc_sql.counting.kernel import Selection
-from subdisc_sql.queries.build import Sql, case, column, folded, literal, sql
+from subdisc_sql.queries.build import Sql, all_of, case, column, folded, literal, sql
 
 # The columns of a side. Negatives have only the first two, as covering leaves them alone.
 WEIGHT = 0  # rows, weighted by covering
@@ -24,6 +24,7 @@ SUPPORT = 2  # rows
 FRESH = 3  # rows that no chosen rule covers; for a numeric target, their distances
 
 _PREFIX_STEPS = 64
+_WORTH_TWO_STATEMENTS = 0.05
 
 
 class Sides(Protocol):
@@ -54,10 +55,14 @@ class Sides(Protocol):
 class WordSides:
     """`cover_weights[i]` is the weight of a positive covered i times; the last one is 0.
 
+    Where FRESH is below `least_fresh`, the other positives may be left short.
     For a numeric target, distances err in the candidate's favour until `exact_distances`.
     """
 
-    def __init__(self, covers: Covers, class_index: int, cover_weights: Floats) -> None:
+    def __init__(
+        self, covers: Covers, class_index: int, cover_weights: Floats, least_fresh: float
+    ) -> None:
+        self._least_fresh = least_fresh
         self._covers = covers
         self._counter = covers.counter
         self._population = covers.counter.population
@@ -77,7 +82,7 @@ class WordSides:
         return self._for.seconds_each * self._covers.levels, self._against.seconds_each
 
     def positives(self, itemsets: Ints) -> Floats:
-        by_level = self._scaled(self._covers.by_level(self._for), itemsets)
+        by_level = self._positives_by_level(itemsets)
         found = np.zeros((len(itemsets), 4))
         weights = self._cover_weights[: by_level.shape[1]]
         found[:, : by_level.shape[2]] = np.einsum("nlf,l->nf", by_level, weights)
@@ -115,6 +120,22 @@ class WordSides:
         selection, farthest = self._steps
         weights = self._scaled(selection, itemsets)[:, ::-1, 0]
         return weights.cumsum(axis=1), (weights * farthest[::-1]).cumsum(axis=1)
+
+    def _positives_by_level(self, itemsets: Ints) -> Floats:
+        selection = self._covers.by_level(self._for)
+        is_dear = len(itemsets) * selection.seconds_each > _WORTH_TWO_STATEMENTS
+        if not (self.round and self._least_fresh and is_dear):
+            return self._scaled(selection, itemsets)
+
+        def layers(test: str, words: float) -> Selection:
+            return replace(selection, where=all_of([selection.where, sql(test)]), words=words)
+
+        # Most candidates of a later round cover too little that is new, and need no other count.
+        found = self._scaled(layers("covers = 0", self._for.words), itemsets)
+        go_on = found[:, 0, -1] >= self._least_fresh
+        covered = layers("covers > 0", selection.words - self._for.words)
+        found[go_on] += self._scaled(covered, itemsets[go_on])
+        return found
 
     @cached_property
     def _steps(self) -> tuple[Selection, Floats]:

@@ -14,10 +14,12 @@ from subdisc_sql.search.space import SearchSpace
 
 # A condition added to a rule is the best of about this many on each column.
 _ITEMS_PER_COLUMN = 10
+# On a large table even a condition that excludes next to nothing is significant.
+_LEAST_EXCLUDED = 0.02
 
 
 class Filters:
-    """For one class. `twins` maps a candidate to the accepted rule that it overlaps, and how far."""
+    """For one class. `twins` maps a candidate to the accepted rule it overlaps, and how far."""
 
     def __init__(self, space: SearchSpace, covers: Covers, class_index: int) -> None:
         options = space.task.options
@@ -32,23 +34,25 @@ class Filters:
         self._log_columns = math.log(max(len(space.task.profile.columns), 1))
         self._everywhere = space.task.population.totals.against_rest(class_index)
         self._accepted: list[Itemset] = []
-        self._accepted_sizes: list[float] = []
         self.twins: dict[Itemset, tuple[Itemset, float]] = {}
 
     def accept(self, itemset: Itemset) -> None:
         self._accepted.append(itemset)
-        self._accepted_sizes.append(self._count(padded([itemset])).rows.sum())
 
     def stand_out(self, itemsets: Ints, own: Tally, general: Tally) -> Flags:
         """Whether each is significant, and each of its conditions earns its place.
 
         `own` is [itemsets, 2]; `general` is [itemsets, length, 2], without each item in turn.
         """
-        if not self._is_testing:
-            return np.asarray((general.rows.sum(-1) > own.rows.sum(-1)[:, None]).all(axis=1))
         length = itemsets.shape[1]
+        most_rows = general.rows.sum(-1) * (1 - _LEAST_EXCLUDED if length > 1 else 1)
+        holds: Flags = (own.rows.sum(-1)[:, None] < most_rows).all(axis=1)
+        if not self._is_testing:
+            return holds
         factors = self._multiplicity.of_length(length) + self._item_factors[itemsets].sum(axis=1)
-        holds = is_significant(own, self._everywhere, self._log_level - factors)
+        holds[holds] = is_significant(
+            own[holds], self._everywhere, self._log_level - factors[holds]
+        )
         for dropped in range(length if length > 1 else 0):
             holds[holds] = is_significant(
                 own[holds], general[holds, dropped], self._condition_level
@@ -62,13 +66,25 @@ class Filters:
     def are_new(self, itemsets: Ints) -> Flags:
         """Whether each differs from the accepted rules, and says something that they do not."""
         holds = np.array([_key(row) not in self.twins for row in itemsets.tolist()], dtype=bool)
-        if self._covers.chosen and self._is_testing and holds.any():
+        may_overlap = holds & bool(self._accepted)
+        if self._covers.chosen and holds.any():
             rows = np.vstack([np.full(itemsets.shape[1], -1), itemsets[holds]])
-            left = self._covers.count_uncovered(rows).against_rest(self._class_index)
-            holds[holds] = is_significant(left[1:], left[0], self._log_level - self._log_columns)
-        if self._accepted and holds.any():
-            holds[holds] = self._are_distinct(itemsets[holds])
+            by_level = self._covers.count_by_level(rows).against_rest(self._class_index)
+            new, sizes = by_level[:, 0], by_level.rows.sum(axis=(1, 2))
+            may_overlap[holds] = new.rows[1:].sum(axis=1) <= (1 - self._max_overlap) * sizes[1:] + 1
+            if self._is_testing:
+                holds[holds] = self._new_rows_stand_out(new[1:], new[0])
+        if (may_overlap := may_overlap & holds).any():
+            holds[may_overlap] = self._are_distinct(itemsets[may_overlap])
         return holds
+
+    def _new_rows_stand_out(self, new: Tally, uncovered: Tally) -> Flags:
+        """Otherwise a rule is only the shadow of earlier ones, and owes its rate to their rows."""
+        prior = self._everywhere.weight[0] / self._everywhere.weight.sum()
+        beats_prior = new.weight[:, 0] > prior * new.weight.sum(axis=1)
+        return np.asarray(
+            beats_prior & is_significant(new, uncovered, self._log_level - self._log_columns)
+        )
 
     @property
     def _condition_level(self) -> float:
@@ -76,8 +92,11 @@ class Filters:
         return self._log_level - self._log_columns - math.log(_ITEMS_PER_COLUMN)
 
     def _are_distinct(self, itemsets: Ints) -> Flags:
-        sizes = self._count(itemsets).rows.sum(axis=1)[:, None]
-        known = np.array(self._accepted_sizes)
+        everyone = padded([*self._accepted, *map(tuple, itemsets.tolist())])
+        known, sizes = np.split(
+            self._counter.count(everyone).rows.sum(axis=1), [len(self._accepted)]
+        )
+        sizes = sizes[:, None]
         ratios = np.minimum(sizes, known) / np.maximum(np.maximum(sizes, known), 1)
         candidate, earlier = np.nonzero(ratios >= self._max_overlap)
         both = np.hstack([padded(self._accepted)[earlier], itemsets[candidate]])

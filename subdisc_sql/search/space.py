@@ -56,7 +56,9 @@ class SearchSpace:
 
     def sides(self, covers: Covers, class_index: int) -> Sides:
         """They follow the rules that `covers` is given."""
-        return WordSides(covers, class_index, self.cover_weights)
+        return WordSides(
+            covers, class_index, self.cover_weights, self.goal(class_index).least_fresh
+        )
 
     def finished(self, draft: Draft) -> Draft:
         """Where another kind of space adds what it alone knows."""

@@ -16,6 +16,8 @@ from subdisc_sql.sources.relation import Relation
 MAX_COLUMNS = 5_000
 MAX_CLASSES = 200
 _MOST_INTEGER_CLASSES = 20
+# pandas saves a frame's index to Parquet as a last column with this name.
+_SAVED_INDEX = "__index_level_"
 _TESTS = (exp.Predicate, exp.Connector, exp.Not)
 
 
@@ -89,8 +91,13 @@ def _notes(population: Population, options: Options) -> tuple[str, ...]:
 
 def _target_value(relation: Relation, options: Options) -> tuple[Column, Sql, set[str]]:
     """The target as a column or SQL condition, with the columns that it gives away."""
-    plain = [each for each in relation.columns if each.name not in (options.count, options.weight)]
-    if not plain:
+    passed_over = (options.count, options.weight, *options.ignore)
+    plain = [
+        each
+        for each in relation.columns
+        if each.name not in passed_over and not each.name.startswith(_SAVED_INDEX)
+    ]
+    if options.target is None and not plain:
         raise InputError("The table has no column that could be the target.")
     name = plain[-1].name if options.target is None else options.target
     if relation.has_column(name):

@@ -105,3 +105,9 @@ def test_a_bad_call_names_its_cause(options, message):
     with pytest.raises(sd.InputError) as raised:
         sd.mine(frame, **options)
     assert message in str(raised.value)
+
+
+def test_an_index_saved_by_pandas_is_not_the_target(tmp_path):
+    frame = oracle.random_table(0, rows=100).sample(60, random_state=0)
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert sd.mine(tmp_path / "t.parquet", depth=1).run.rule_set.target == "y"
