@@ -182,7 +182,7 @@ CASES: dict[str, Case | Growth] = {
     "threads": _growth(
         "threads",
         "wide 1M, depth 2",
-        {n: _top_10(_WIDE, 2, f", {n} threads", f"--threads {n}") for n in _THREADS},
+        {n: _top_10(_WIDE, 2, f", --threads {n}", f"--threads {n}") for n in _THREADS},
     ),
     "top-k-10m": Case(
         "top 10, census-cat 10M, depth 4",

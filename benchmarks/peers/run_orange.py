@@ -9,19 +9,15 @@ from Orange.classification.rules import CN2SDUnorderedLearner
 from Orange.data import Domain
 from Orange.data.pandas_compat import table_from_frame
 
-
-def read(path):
-    frame = pd.read_parquet(path)
-    return table_from_frame(frame.astype(dict.fromkeys(frame.select_dtypes(object), "category")))
-
-
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("table")
 parser.add_argument("held_out")
 parser.add_argument("depth", type=int)
 given = parser.parse_args()
 
-table = read(given.table)
+frame = pd.read_parquet(given.table)
+frame = frame.astype(dict.fromkeys(frame.select_dtypes(object), "category"))
+table = table_from_frame(frame)
 features = [each for each in table.domain.attributes if each.name != "y"]
 table = table.transform(Domain(features, table.domain["y"]))
 
@@ -34,7 +30,9 @@ learner.rule_finder.search_strategy.constrain_continuous = True
 model = learner(table)
 learnt = time.perf_counter()
 
-held_out = read(given.held_out).transform(table.domain)
+# Orange takes a column with another list of categories for another column.
+held_out = table_from_frame(pd.read_parquet(given.held_out).astype(frame.dtypes))
+held_out = held_out.transform(table.domain)
 answer = {
     "search_seconds": learnt - start,
     "accuracy": float((model(held_out) == held_out.Y).mean()),
