@@ -72,7 +72,7 @@ def cart_accuracy(census: pd.DataFrame, audit: sd.Audit, leaves: int, repeats: i
 
 
 def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print(f"### {title}\n")
+    print(f"## {title}\n")
     for cells in (headings, ["---", *["---:"] * (len(headings) - 1)], *rows):
         print("| " + " | ".join(map(str, cells)) + " |")
     print()
@@ -134,7 +134,7 @@ def print_culprits(audits: Audits) -> None:
     for audit in farni[:2]:
         [model] = audit.models
         rules = "\n".join(rule.text for rule in model.rules)
-        print(f"### Rules of farni, {model.classes} classes and 5 terms\n\n```\n{rules}\n```\n")
+        print(f"## Rules of farni, {model.classes} classes and 5 terms\n\n```\n{rules}\n```\n")
 
 
 def main() -> None:
