@@ -4,6 +4,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.rules.plain import figure_names, run_dict
 from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.run import Run
@@ -21,7 +22,7 @@ _RULES_SHOWN = 20
 _PREDICT_OPTIONS = ("output", "into", "replace", "threshold", "target_class")
 
 
-class Result:
+class Result(Viewable):
     """Mined rules, with all that is needed to show, store and apply them."""
 
     def __init__(self, run: Run) -> None:
@@ -152,21 +153,10 @@ class Result:
         else:
             install_view(self.run, database, name, table, cut, replace)
 
-    def plot(self) -> Any:
-        """The rules as an Altair chart."""
-        from subdisc_sql.report.plots import plot
-
-        return plot(self)
-
     def _threshold(self, probability: float | None, target_class: Any) -> "Threshold | None":
         from subdisc_sql.prediction.thresholds import resolve_threshold
 
         return resolve_threshold(self.run, probability, target_class)
-
-    def _repr_html_(self) -> str:
-        from subdisc_sql.report.notebook import table_html
-
-        return table_html(self)
 
     def __repr__(self) -> str:
         rule_set = self.run.rule_set

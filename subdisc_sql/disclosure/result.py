@@ -17,7 +17,7 @@ from subdisc_sql.disclosure.findings import (
 )
 from subdisc_sql.disclosure.metrics import audit_metrics
 from subdisc_sql.disclosure.verdict import word_verdict
-from subdisc_sql.evaluation.viewable import Viewable
+from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.rules.columns import Skipped
 from subdisc_sql.rules.plain import plain
 from subdisc_sql.store.location import DEFAULT_STORE, Store

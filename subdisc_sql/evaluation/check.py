@@ -17,7 +17,7 @@ from subdisc_sql.evaluation.new_rows import (
 from subdisc_sql.evaluation.patterns import count_patterns
 from subdisc_sql.evaluation.rechecked import Rechecked, Record, recheck
 from subdisc_sql.evaluation.scores import with_classes_of
-from subdisc_sql.evaluation.viewable import Viewable
+from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.result import Result
 from subdisc_sql.rules.plain import plain
 from subdisc_sql.rules.run import Run

@@ -11,7 +11,7 @@ from subdisc_sql.evaluation.comparison import Comparison, by_method, compare
 from subdisc_sql.evaluation.measures import MEASURES, deviation_of, mean_of
 from subdisc_sql.evaluation.roc import mean_curve
 from subdisc_sql.evaluation.trials import Trial
-from subdisc_sql.evaluation.viewable import Viewable
+from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.rules.plain import plain
 from subdisc_sql.store.location import DEFAULT_STORE, Store
 from subdisc_sql.store.metrics import Metric, save_metrics

@@ -1,6 +1,7 @@
 "use strict";
 
 const ROWS_AT_FIRST = 25;
+const ROWS_IN_PRINT = 200;
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 // A rule's folded SQL and remarks are not part of its text.
@@ -62,7 +63,12 @@ function setUpTable(block) {
     limit = Infinity;
     show();
   });
+  addEventListener("beforeprint", () => {
+    limit = Math.max(limit, ROWS_IN_PRINT);
+    show();
+  });
   show();
+  block.dataset.live = "";
 }
 
 async function copySql(button) {

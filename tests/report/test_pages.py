@@ -1,0 +1,145 @@
+"""What reports and notebook tables say, and the commands that write reports."""
+
+import copy
+import html
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from support.cli import subdisc
+from support.reports import KINDS, MONTH, TARGET, YES, customers, sample
+
+import subdisc_sql as sd
+from subdisc_sql.report import tables
+from subdisc_sql.report.html import report_html, write_report
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SUBDISC_STORE", raising=False)
+
+
+def words(page):
+    """What a reader sees."""
+    prose = re.sub(r"(?s)<(script|style).*?</\1>", "", page)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", prose)).split())
+
+
+def test_the_finding_is_one_sentence():
+    table, rule = customers(), sample("class").rules[0]
+    base = (table[TARGET] == YES).mean()
+    sentence = (
+        f"{rule.positives / rule.size:.1%} have {TARGET} = {YES}, against {base:.1%} overall."
+    )
+    assert f"Where {rule.text}, {sentence}" in words(report_html(sample("class")))
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("list", "the first rule that a row matches decides"),
+        ("holdout", "On rows that mining never saw, the figure is"),
+        ("weighted", "Rates and means are weighted by w."),
+        ("nothing", "No segment stands out from chance."),
+        ("check", f"Rule 1 fails within at least one group of {MONTH}."),
+        ("check-numeric", "it uses a column that the data lacks"),
+        ("evaluation", "Against top-k"),
+        ("evaluation-mixed", "Means over the data sets"),
+        ("audit", "What to withhold"),
+        ("audit", "fewer than 40 rows is shown"),
+        ("audit-safe", "No leak of"),
+    ],
+)
+def test_each_kind_of_result_is_explained(kind, expected):
+    assert expected in words(report_html(sample(kind)))
+
+
+def test_a_weighted_run_shows_weighted_rates():
+    rule = sample("weighted").rules[0]
+    weighted, plain = (f"{r:.1%}" for r in (rule.extras["weighted_confidence"], rule.confidence))
+    assert weighted != plain
+    assert f"{weighted} have" in words(report_html(sample("weighted")))
+
+
+def test_an_audit_shows_no_rule_below_min_cell():
+    table = re.search(r'(?s)id="rules".*?</table>', report_html(sample("audit")))[0]
+    sizes = [int(size) for size in re.findall(r'data-label="Rows">(\d+)', table)]
+    assert sizes and min(sizes) >= 40
+
+
+def test_a_table_past_its_limit_says_so(monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ROWS", 100)
+    assert "the first 100 of 2,000" in words(report_html(sample("thousands")))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_notebook_gets_only_our_own_tags(kind):
+    tags = {each.tag for each in ElementTree.fromstring(sample(kind)._repr_html_()).iter()}
+    assert tags <= {
+        "div",
+        "p",
+        "strong",
+        "small",
+        "code",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+    }
+
+
+def test_a_notebook_table_lists_the_rules():
+    rows = ElementTree.fromstring(sample("class")._repr_html_()).findall(".//tbody/tr")
+    assert [row[1].text for row in rows] == [rule.text for rule in sample("class").rules]
+    assert "And 1,970 more" in sample("thousands")._repr_html_()
+
+
+def test_a_notebook_table_needs_no_extra():
+    code = "import sys; sys.modules.update(altair=None, jinja2=None, markupsafe=None)\n"
+    subprocess.run([sys.executable, "-c", code + "import subdisc_sql.report.notebook"], check=True)
+
+
+@pytest.mark.parametrize("kind", ["class", "fuzzy", "check", "evaluation", "audit"])
+def test_a_stored_run_gives_the_same_report(tmp_path, kind):
+    result = copy.copy(sample(kind))
+    result.save("rules.duckdb", name="kept")
+    assert subdisc("report", "--run", "kept", "--output", "kept.html").code == 0
+    assert (tmp_path / "kept.html").read_text(encoding="utf-8") == report_html(result)
+
+
+def test_mine_writes_the_report_that_is_the_default_later(tmp_path):
+    customers().to_parquet("customers.parquet")
+    assert subdisc("mine", "customers.parquet", "--depth", 1, "--report", "first.html").code == 0
+    assert subdisc("check", "customers.parquet").code == 0
+    assert subdisc("report", "--output", "second.html").code == 0
+    assert (tmp_path / "first.html").read_bytes() == (tmp_path / "second.html").read_bytes()
+    unknown = subdisc("report", "--run", "nope", "--output", "third.html")
+    assert (unknown.code, "No run 'nope'" in unknown.err) == (2, True)
+
+
+def test_a_report_never_replaces_data(tmp_path):
+    (tmp_path / "data.csv").write_text("a,b\n")
+    outcome = subdisc("report", "--output", "data.csv")
+    assert (outcome.code, "not an HTML file" in outcome.err) == (2, True)
+    assert (tmp_path / "data.csv").read_text() == "a,b\n"
+
+
+def test_bad_calls_get_one_line():
+    with pytest.raises(sd.InputError, match=r"Cannot write absent/r\.html: No such file"):
+        write_report(sample("nothing"), "absent/r.html")
+    with pytest.raises(sd.InputError, match="Cannot report on a DataFrame"):
+        write_report(customers(), "r.html")
+
+
+@pytest.mark.parametrize("library", ["altair", "jinja2", "vl_convert"])
+def test_a_missing_extra_is_named_before_any_work(monkeypatch, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    outcome = subdisc("mine", "absent.csv", "--report", "r.html")
+    assert (outcome.code, 'pip install ".[report]"' in outcome.err) == (2, True)
+    with pytest.raises(sd.MissingExtraError):
+        sample("class").plot()
