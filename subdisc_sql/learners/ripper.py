@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.cells import CellCounter, Sums
 from subdisc_sql.counting.pruning_split import PruningSplit
 from subdisc_sql.features.codebook import CodedRule
@@ -23,7 +23,9 @@ from subdisc_sql.search.sequential import Found, cover
 
 # How far the description length may rise above its lowest before no more rules are added.
 _SURPLUS_BITS = 64
-_FEWEST_GROWING_POSITIVES = 2
+# The growing rows, two thirds of all, must meet this much of a size limit. The margin is there
+# because one rule that falls short on all the rows ends its class's search.
+_GROWING_SHARE_OF_LIMITS = 0.75
 _TIED_BITS = 1e-6
 
 
@@ -154,8 +156,11 @@ class _ClassSearch:
         return [each for position, each in enumerate(allowed) if position not in deleted]
 
     def _grown(self, split: PruningSplit, seeds: Sequence[CodedRule]) -> list[CodedRule]:
-        least = max(_FEWEST_GROWING_POSITIVES, self.limits.positives[self.class_index] * 2 / 3)
-        return grow(split, seeds, self.task.options.depth, least, self.task.deadline)
+        def is_large(growing: Sums) -> Flags:
+            scaled = Sums(growing.measures / _GROWING_SHARE_OF_LIMITS)
+            return self.limits.is_large(scaled, self.class_index)
+
+        return grow(split, seeds, self.task.options.depth, is_large, self.task.deadline)
 
     def _is_allowed(self, found: Found) -> bool:
         weight = found.covered.weight

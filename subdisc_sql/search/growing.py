@@ -1,30 +1,38 @@
 """How RIPPER grows a rule and prunes it back. Group 0 holds the negatives, and 1 the positives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.counting.cells import Sums
 from subdisc_sql.counting.pruning_split import PruningSplit
 from subdisc_sql.features.codebook import CodedRule
 from subdisc_sql.progress import Deadline
 from subdisc_sql.search.refinement import TOLERANCE, Refinements, best_first
 
+_LEAST_POSITIVES = 2
+
 
 def grow(
-    split: PruningSplit, seeds: Sequence[CodedRule], depth: int, least: float, deadline: Deadline
+    split: PruningSplit,
+    seeds: Sequence[CodedRule],
+    depth: int,
+    is_large: Callable[[Sums], Flags],
+    deadline: Deadline,
 ) -> list[CodedRule]:
-    """Add to each seed the condition of highest gain, while positives weighing `least` remain."""
+    """Keep adding to each seed the condition of highest gain that leaves the rule large enough."""
     rules = list(seeds)
     growing = [place for place, rule in enumerate(rules) if len(rule) < depth]
     while growing and not deadline.passed():
         parents = [rules[place] for place in growing]
         found = Refinements.of(split.counter.codebook, parents, split.growing_by_cell(parents))
         gains = information_gain(found.parent_sums[found.parent_of].weight, found.sums.weight)
+        is_eligible = (gains > TOLERANCE) & is_large(found.sums)
         unfinished = []
         for parent, place in enumerate(growing):
-            best = next(best_first(gains, (found.parent_of == parent) & (gains > TOLERANCE)), None)
-            if best is None or found.sums.weight[best, 1] < least - TOLERANCE:
+            best = next(best_first(gains, is_eligible & (found.parent_of == parent)), None)
+            if best is None or found.sums.weight[best, 1] < _LEAST_POSITIVES - TOLERANCE:
                 continue
             rules[place] = found.rule(best)
             if found.sums.rows[best, 0] and len(rules[place]) < depth:

@@ -24,7 +24,8 @@ def test_growing_takes_the_condition_of_highest_gain(seed):
     # With every row three times, the growing rows are exactly two copies of the table.
     frame = random_table(seed, rows=129)
     with counter_for(pd.concat([frame] * 3)) as counter, counter.branch(positive=1) as rows:
-        [rule] = grow(PruningSplit.draw(rows, random.Random(0)), [()], 50, 2, Deadline())
+        split = PruningSplit.draw(rows, random.Random(0))
+        [rule] = grow(split, [()], 50, lambda _: True, Deadline())
     is_positive = (frame.y == "k1").to_numpy()
 
     def gain(before, after):
@@ -85,3 +86,10 @@ def test_classes_go_from_the_rarest_up_and_votes_come_from_the_rows_that_reach_a
 def test_the_commonest_class_gets_rules_when_asked_for():
     rules = rule_set(planted(0, rows=300), "ripper", target_class="no").rules
     assert {rule.target_class for rule in rules} == {"no"}
+
+
+def test_a_pure_rule_below_the_minimum_size_does_not_hide_a_large_one():
+    kinds = np.repeat(["pure", "mixed", "other"], [60, 120, 420])
+    labels = ["yes"] * 132 + ["no"] * 468
+    frame = pd.DataFrame({"kind": kinds, "y": labels})
+    assert [rule.text for rule in rule_set(frame, "ripper", min_size=100).rules] == ["kind = mixed"]
