@@ -34,6 +34,13 @@ class Covers:
     def add(self, itemset: Sequence[int]) -> None:
         self.chosen.append(tuple(itemset))
 
+    def count_uncovered(self, itemsets: Ints) -> Tally:
+        """[itemsets, classes], of the rows that no chosen rule covers."""
+        selection = self.counter.by_class
+        if self.chosen:
+            selection = replace(selection, layers=self._current(), where=sql("covers = 0"))
+        return Tally.of(kernel.count(selection, itemsets))
+
     def count_by_level(self, itemsets: Ints) -> Tally:
         """[itemsets, levels, classes]."""
         selection, classes = self.counter.by_class, self.counter.population.class_count

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from subdisc_sql.arrays import Flags, Ints
+from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.covers import Covers
 from subdisc_sql.counting.words import Itemset, padded
 from subdisc_sql.rules.tally import Tally
@@ -63,25 +63,37 @@ class Filters:
         """`stand_out`, for itemsets whose counts are not at hand."""
         return self.stand_out(itemsets, self._count(itemsets), self._count_general(itemsets))
 
-    def are_new(self, itemsets: Ints) -> Flags:
+    def are_new(self, itemsets: Ints, most_rows: Floats) -> Flags:
         """Whether each differs from the accepted rules, and says something that they do not."""
         holds = np.array([_key(row) not in self.twins for row in itemsets.tolist()], dtype=bool)
         may_overlap = holds & bool(self._accepted)
         if self._covers.chosen and holds.any():
             rows = np.vstack([np.full(itemsets.shape[1], -1), itemsets[holds]])
-            by_level = self._covers.count_by_level(rows).against_rest(self._class_index)
-            new, sizes = by_level[:, 0], by_level.rows.sum(axis=(1, 2))
-            may_overlap[holds] = new.rows[1:].sum(axis=1) <= (1 - self._max_overlap) * sizes[1:] + 1
+            new = self.count_new(rows)
+            may_overlap[holds] = (
+                new.rows[1:].sum(axis=1) - 1 <= (1 - self._max_overlap) * most_rows[holds]
+            )
             if self._is_testing:
                 holds[holds] = self._new_rows_stand_out(new[1:], new[0])
         if (may_overlap := may_overlap & holds).any():
             holds[may_overlap] = self._are_distinct(itemsets[may_overlap])
         return holds
 
+    @property
+    def tests_new_rows(self) -> bool:
+        return self._is_testing and bool(self._covers.chosen)
+
+    def count_new(self, itemsets: Ints) -> Tally:
+        """[itemsets, 2], of the rows that no accepted rule covers."""
+        return self._covers.count_uncovered(itemsets).against_rest(self._class_index)
+
+    def beat_prior(self, positives: Floats, negatives: Floats) -> Flags:
+        class_size, rest_size = self._everywhere.weight.tolist()
+        return np.asarray(positives * rest_size > negatives * class_size)
+
     def _new_rows_stand_out(self, new: Tally, uncovered: Tally) -> Flags:
         """Otherwise a rule is only the shadow of earlier ones, and owes its rate to their rows."""
-        prior = self._everywhere.weight[0] / self._everywhere.weight.sum()
-        beats_prior = new.weight[:, 0] > prior * new.weight.sum(axis=1)
+        beats_prior = self.beat_prior(new.weight[:, 0], new.weight[:, 1])
         return np.asarray(
             beats_prior & is_significant(new, uncovered, self._log_level - self._log_columns)
         )

@@ -13,6 +13,7 @@ from subdisc_sql.counting.sides import SUPPORT, WEIGHT
 from subdisc_sql.progress import progress_log
 from subdisc_sql.search.nodes import UNKNOWN, Families, Indices, Nodes, SubsetFinder, tighten
 from subdisc_sql.search.referee import Referee
+from subdisc_sql.search.shadows import Shadows
 from subdisc_sql.search.shortlist import Found, Shortlist
 
 # The most candidates of one length that are kept: about 200 MB.
@@ -44,6 +45,7 @@ class Lattice:
             self._count_positives(root, np.arange(1))
         self._referee.reweigh(root.positives[0, WEIGHT])
         self._shortlist = Shortlist(top, self._referee.goal.floor, self._space.columns)
+        self._shadows = Shadows(self._referee, self._levels, self._ids)
         self._sweep(self._levels[1])
         for length in range(2, self._depth + 1):
             parents = self._levels[length - 1]
@@ -138,7 +140,8 @@ class Lattice:
         # An UNKNOWN subset reads the extra last entry.
         chosen = chosen[np.append(is_open, False)[nodes.subsets[chosen]].all(axis=1)]
         tighten(self._levels, nodes, chosen, self._sides.round)
-        return self._wanted(nodes, chosen)
+        chosen = self._wanted(nodes, chosen)
+        return self._shadows.rule_out(nodes, chosen) if nodes.length == self._depth else chosen
 
     def _settle(self, nodes: Nodes, chosen: Ints) -> None:
         """Count what is unknown, the cheaper side first, until each is ruled out or offered."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.covers import Covers
-from subdisc_sql.counting.sides import WEIGHT, WordSides
+from subdisc_sql.counting.sides import SUPPORT, WEIGHT, WordSides
 from subdisc_sql.counting.words import Itemset
 from subdisc_sql.rules.tally import Tally
 from subdisc_sql.search.filters import Filters
@@ -79,9 +79,14 @@ class Referee:
         """Put the best of some fully counted candidates on the shortlist."""
         qualities = self.goal.value(positives, negatives)
         sizes = positives[:, WEIGHT] + negatives[:, WEIGHT]
+        rows = positives[:, SUPPORT] + negatives[:, WEIGHT]
+        if not self.sides.are_row_counts:
+            rows[:] = self.space.task.population.size
 
         def vet(chosen: Ints) -> Floats:
-            holds = self._pass_filters(itemsets[chosen], qualities[chosen], are_screened)
+            holds = self._pass_filters(
+                itemsets[chosen], qualities[chosen], rows[chosen], are_screened
+            )
             passed, final = chosen[holds], np.full(len(chosen), -np.inf)
             final[holds] = self._exact(itemsets[passed], qualities[passed], sizes[passed])
             return final
@@ -102,7 +107,9 @@ class Referee:
             )
         return bounds
 
-    def _pass_filters(self, itemsets: Ints, qualities: Floats, are_screened: bool) -> Flags:
+    def _pass_filters(
+        self, itemsets: Ints, qualities: Floats, most_rows: Floats, are_screened: bool
+    ) -> Flags:
         if not (self._accepted or self.filters):
             return np.ones(len(itemsets), dtype=bool)
         keys = [tuple(row) for row in np.sort(itemsets, axis=1).tolist()]
@@ -111,7 +118,7 @@ class Referee:
             self.qualities.update(zip(keys, qualities.tolist(), strict=True))
             if not (are_screened and self.sides.are_row_counts) and holds.any():
                 holds[holds] = self.filters.counts_stand_out(itemsets[holds])
-            holds[holds] = self.filters.are_new(itemsets[holds])
+            holds[holds] = self.filters.are_new(itemsets[holds], most_rows[holds])
         return holds
 
     def _exact(self, itemsets: Ints, qualities: Floats, sizes: Floats) -> Floats:

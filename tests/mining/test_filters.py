@@ -7,6 +7,8 @@ from scipy import stats
 from support import oracle
 
 import subdisc_sql as sd
+from subdisc_sql.counting import sides
+from subdisc_sql.search import shadows
 from subdisc_sql.search.significance import fisher_greater, wilson_interval
 
 METHODS = ["apriori-sd", "top-k", "beam"]
@@ -154,3 +156,21 @@ def test_a_column_that_gives_the_target_away_draws_a_warning(twin):
     frame.insert(0, twin, copies[twin])
     frame.loc[:4, "y"] = "yes"
     assert any(f"{twin!r} all but equals" in note for note in sd.mine(frame).run.notes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_shortcuts_of_late_rounds_change_no_rule(seed, monkeypatch):
+    frame = oracle.random_table(seed, rows=6000)
+    frame.insert(0, "z", (frame["y"] == "k1") + np.random.default_rng(seed).normal(size=len(frame)))
+    results = []
+    for seconds in (0, math.inf):
+        monkeypatch.setattr(shadows, "_WORTH_SECONDS", seconds)
+        monkeypatch.setattr(sides, "_WORTH_TWO_STATEMENTS", seconds)
+        results.append(sd.mine(frame, target_class="k1").rules)
+    assert results[0] == results[1]
+    assert len(results[0]) > 1
+    covered, is_positive = np.zeros(len(frame), dtype=bool), frame["y"] == "k1"
+    for rule in results[0]:
+        rows = oracle.rule_rows(frame, rule)
+        assert is_positive[rows & ~covered].mean() > is_positive.mean()
+        covered |= rows

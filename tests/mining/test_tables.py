@@ -48,7 +48,8 @@ def test_every_predicate_returns_its_counts(kind, rows, tmp_path):
     path = tmp_path / "t.parquet"
     duckdb.sql(
         f"""SELECT {COLUMNS[kind]} AS "the ""x"" (cm)",
-            CASE WHEN range % 50 = 0 THEN NULL WHEN (r > 700) = (range % 11 > 0) THEN 'a' ELSE 'b' END AS y
+            CASE WHEN range % 50 = 0 THEN NULL
+                WHEN (r > 700) = (range % 11 > 0) THEN 'a' ELSE 'b' END AS y
         FROM (SELECT range, range % 1000 AS r FROM range({rows}))"""
     ).write_parquet(str(path))
     result = sd.mine(path, method="top-k", raw=True)
