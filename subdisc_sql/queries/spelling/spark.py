@@ -44,6 +44,12 @@ def _epoch(epoch: exp.TimeToUnix) -> Sql:
     )
 
 
+def _whole(rounding: exp.Ceil | exp.Floor) -> Sql:
+    """They return a BIGINT, which infinity would overflow. A large double is whole already."""
+    query = "CASE WHEN abs(:x) < 1e18 THEN :rounded ELSE :x END"
+    return sql(query, x=rounding.this, rounded=rounding)
+
+
 def _element(extract: exp.Anonymous) -> Sql:
     values, position = extract.expressions
     return call("TRY_ELEMENT_AT", values, sql("CAST(:i AS INT)", i=position))
@@ -61,6 +67,8 @@ _REWRITES: Rewrites = {
     exp.ColumnDef: _without_constraints,
     exp.Comment: _comment,
     exp.Collate: bytewise_as("UTF8_BINARY"),
+    exp.Ceil: _whole,
+    exp.Floor: _whole,
     exp.TimeToUnix: _epoch,
     "list_extract": _element,
     "hash": _row_hash,
