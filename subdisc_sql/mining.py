@@ -7,7 +7,6 @@ from subdisc_sql.features.histograms import Categories
 from subdisc_sql.features.profile import Profile, profile_columns
 from subdisc_sql.figures.summary import summarise
 from subdisc_sql.figures.warnings import giveaway_notes
-from subdisc_sql.learners.base import Task
 from subdisc_sql.learners.registry import learner_named
 from subdisc_sql.options import Options
 from subdisc_sql.progress import Deadline, progress_log
@@ -15,6 +14,7 @@ from subdisc_sql.queries.dialects import render
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.rules.run import Run
 from subdisc_sql.rules.values import value_text
+from subdisc_sql.search.task import Task
 from subdisc_sql.sources.collations import one_spelling_each
 from subdisc_sql.sources.population import Population
 

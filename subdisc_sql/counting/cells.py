@@ -9,9 +9,9 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
+from subdisc_sql.counting import cell_statements as cells
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.features.codebook import Codebook, CodedRule
-from subdisc_sql.queries import cells
 from subdisc_sql.queries.build import Sql, all_of, column, folded, literal, sql
 from subdisc_sql.sources.population import Population
 

@@ -7,15 +7,15 @@ from sqlglot import exp
 
 from subdisc_sql.counting.deviations import Deviations
 from subdisc_sql.queries import words as queries
-from subdisc_sql.queries.build import Sql, column, literal, sql
+from subdisc_sql.queries.build import Sql, column, literal, sql, union_all
 from subdisc_sql.rules.conditions import Conjunction, Operator
 from subdisc_sql.sources.population import Population
 
 # A class this large earns a scan of its own, which numbers its rows without sorting them.
 _LARGE_CLASS = 100_000
 _LARGE_TABLE = 200_000
-# Words times items in one statement's hash table: about 200 MB.
-_CELLS_AT_ONCE = 12_000_000
+# Words times items in one piece's hash table: about 100 MB.
+_CELLS_AT_ONCE = 6_000_000
 # Up to here, planning a list for each statement costs more than reading a whole stored one.
 _LISTED_BITS = 20_000_000
 
@@ -33,9 +33,15 @@ class _Piece:
 def encode(
     population: Population, items: Sequence[Conjunction], deviations: Deviations | None
 ) -> exp.Table:
+    strata = _strata(population, deviations)
+    pieces = list(_pieces(population, len(items), deviations))
+    # A class that is numbered by a window keeps one thread busy, so several go side by side.
+    step = population.engine.parallel_branches
     statements = (
-        _statement(piece, items, deviations, _strata(population, deviations))
-        for piece in _pieces(population, len(items), deviations)
+        union_all(
+            [_statement(piece, items, deviations, strata) for piece in pieces[at : at + step]]
+        )
+        for at in range(0, len(pieces), step)
     )
     if stores_list(population, len(items)):
         statements = (queries.with_stored_list(each, len(items)) for each in statements)
@@ -86,7 +92,7 @@ def _id_count(population: Population) -> int:
 
 def _ranges(population: Population, id_count: int, items: int) -> Iterator[tuple[Population, int]]:
     row_id = population.relation.row_id
-    length = 64 * (_CELLS_AT_ONCE // max(items, 1))
+    length = 64 * max(_CELLS_AT_ONCE // max(items, 1), 1)
     if row_id is None or population.size <= length or id_count > 100 * population.size:
         yield population, 0
         return

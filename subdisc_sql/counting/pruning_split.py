@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Floats
+from subdisc_sql.counting import cell_statements as cells
 from subdisc_sql.counting.cells import CellCounter, Sums
 from subdisc_sql.features.codebook import CodedRule
-from subdisc_sql.queries import cells
 from subdisc_sql.queries.build import Sql, case, column, literal, sql
 
 _TICKETS = 1024

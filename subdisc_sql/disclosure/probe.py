@@ -9,9 +9,9 @@ from functools import cache
 
 import numpy as np
 
+from subdisc_sql.counting.patterns import count_patterns
 from subdisc_sql.disclosure.attempts import Attempt, Judge, clues_of
 from subdisc_sql.disclosure.grid import Folds, learn, learner_options
-from subdisc_sql.evaluation.patterns import count_patterns
 from subdisc_sql.progress import progress_log
 from subdisc_sql.sources.population import Population
 

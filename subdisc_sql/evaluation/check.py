@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
+from subdisc_sql.counting.patterns import count_patterns
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.evaluation.groups import groups_of
 from subdisc_sql.evaluation.measures import Figures, measure
@@ -14,7 +15,6 @@ from subdisc_sql.evaluation.new_rows import (
     new_rows,
     with_countable_rules,
 )
-from subdisc_sql.evaluation.patterns import count_patterns
 from subdisc_sql.evaluation.rechecked import Rechecked, Record, recheck
 from subdisc_sql.evaluation.scores import with_classes_of
 from subdisc_sql.report.viewable import Viewable

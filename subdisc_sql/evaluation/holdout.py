@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from subdisc_sql.counting.patterns import count_patterns
 from subdisc_sql.errors import InputError
-from subdisc_sql.evaluation.patterns import count_patterns
 from subdisc_sql.evaluation.verdicts import Retest, retest
 from subdisc_sql.figures.summary import recount
 from subdisc_sql.mining import mine_population

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.evaluation.patterns import Patterns, count_patterns
+from subdisc_sql.counting.patterns import Patterns, count_patterns
 from subdisc_sql.evaluation.roc import area_under, upper_hull
 from subdisc_sql.evaluation.scores import predictions, score
 from subdisc_sql.rules.conditions import clauses

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from subdisc_sql.counting.patterns import columns_used
 from subdisc_sql.errors import InputError
-from subdisc_sql.evaluation.patterns import columns_used
 from subdisc_sql.options import Options
 from subdisc_sql.prediction.inputs import expected_kinds, reading_options, stand_ins
 from subdisc_sql.queries.build import aliased, column, literal, named, sql

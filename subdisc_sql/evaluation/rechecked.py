@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from subdisc_sql.evaluation.patterns import Patterns
+from subdisc_sql.counting.patterns import Patterns
 from subdisc_sql.evaluation.verdicts import Retest, Verdict, mined_rate, retest
 from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import RuleSet

@@ -7,7 +7,7 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.evaluation.patterns import Patterns, columns_used, count_patterns
+from subdisc_sql.counting.patterns import Patterns, columns_used, count_patterns
 from subdisc_sql.evaluation.roc import area_under, roc_curve
 from subdisc_sql.queries import scoring
 from subdisc_sql.queries.build import aliased, column, named, sql

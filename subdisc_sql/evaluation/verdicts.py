@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.evaluation.patterns import Cover, Patterns
+from subdisc_sql.counting.patterns import Cover, Patterns
 from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.search.significance import fisher_greater, wilson_interval

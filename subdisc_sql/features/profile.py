@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from subdisc_sql.features import statements as queries
 from subdisc_sql.features.histograms import Categories, Histogram
 from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.features.skipping import reason_to_skip
+from subdisc_sql.features.statements import Grid
 from subdisc_sql.options import Options
-from subdisc_sql.queries import profile as queries
 from subdisc_sql.queries.build import aliased, sql
-from subdisc_sql.queries.profile import Grid
 from subdisc_sql.rules.columns import Column, Kind, Skipped
 from subdisc_sql.sources.population import Population
 

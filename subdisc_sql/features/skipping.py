@@ -3,8 +3,8 @@
 import re
 
 from subdisc_sql.features.histograms import Categories, Histogram
+from subdisc_sql.features.statements import distinct_count
 from subdisc_sql.options import Options
-from subdisc_sql.queries.profile import distinct_count
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.sources.population import Population
 

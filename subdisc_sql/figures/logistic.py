@@ -3,7 +3,7 @@
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.evaluation.patterns import count_patterns
+from subdisc_sql.counting.patterns import count_patterns
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.sources.population import Population
 

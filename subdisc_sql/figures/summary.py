@@ -9,7 +9,6 @@ from subdisc_sql.figures.census import Census, Subject, take_census
 from subdisc_sql.figures.classes import class_figures, target_classes
 from subdisc_sql.figures.numbers import NumericFigures
 from subdisc_sql.figures.voting import with_votes
-from subdisc_sql.learners.base import Draft, Task
 from subdisc_sql.queries.conditions import predicate
 from subdisc_sql.queries.dialects import render
 from subdisc_sql.rules.conditions import Conjunction, describe, simplified
@@ -17,6 +16,7 @@ from subdisc_sql.rules.rule import Rule, Spelling
 from subdisc_sql.rules.rule_set import Combine, RuleSet, TNorm
 from subdisc_sql.search.multiplicity import Multiplicity
 from subdisc_sql.search.significance import log_p_value
+from subdisc_sql.search.task import Draft, Task
 from subdisc_sql.sources.population import Population
 
 

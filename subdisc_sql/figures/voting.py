@@ -7,8 +7,8 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.figures.census import Census
 from subdisc_sql.figures.logistic import MOST_RULES, fit_logistic
-from subdisc_sql.learners.base import Draft, Task
 from subdisc_sql.rules.rule_set import Combine, RuleSet
+from subdisc_sql.search.task import Draft, Task
 
 
 def with_votes(rule_set: RuleSet, task: Task, draft: Draft, census: Census) -> RuleSet:

@@ -4,7 +4,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.features.histograms import Categories, Histogram
-from subdisc_sql.learners.base import Task
+from subdisc_sql.search.task import Task
 
 # A column gives the target away if it removes this share of the errors of guessing.
 _GIVEAWAY = 0.97

@@ -7,7 +7,7 @@ import numpy as np
 
 from subdisc_sql.errors import InputError
 from subdisc_sql.learners.apriori_sd import PAPER
-from subdisc_sql.learners.base import Draft, DraftRule, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.options import Options
 from subdisc_sql.rules.rule_set import Combine
 from subdisc_sql.search.by_support import ClassRule, SupportRanking
@@ -16,6 +16,7 @@ from subdisc_sql.search.lattice import Lattice
 from subdisc_sql.search.listing import list_rules
 from subdisc_sql.search.selection import select_rules
 from subdisc_sql.search.space import SearchSpace
+from subdisc_sql.search.task import Draft, DraftRule, Task
 
 # Without `--min-confidence`, a rule must multiply its class's odds by this much. For two even
 # classes that is the paper's 0.8, and it still means something for a rare or a dominant one.

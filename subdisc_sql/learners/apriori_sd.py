@@ -4,10 +4,11 @@ The paper lists every frequent rule and then sorts the list in each round. Branc
 finds the same best rule of each round without listing the others.
 """
 
-from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.search.goal import Aim
 from subdisc_sql.search.lattice import Lattice
 from subdisc_sql.search.selection import select_rules
+from subdisc_sql.search.task import Draft, Task
 
 PAPER = {
     "top": 0,

@@ -1,9 +1,10 @@
 """A reconstruction of ARNI: FArni's procedure with crisp, binary cuts."""
 
 from subdisc_sql.features.partitions import crisp_partitions
-from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.learners.farni import impurity_rules
 from subdisc_sql.learners.fuzzy_induction import Induction
+from subdisc_sql.search.task import Draft, Task
 
 
 def learn(task: Task) -> Draft:

@@ -1,72 +1,10 @@
-"""What a learner is given, and what it hands back."""
+"""What a method's module must define."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from subdisc_sql.counting.words import WordCounter
-from subdisc_sql.features.profile import Profile
-from subdisc_sql.options import Options
-from subdisc_sql.progress import Deadline
-from subdisc_sql.rules.conditions import Condition, Conjunction
-from subdisc_sql.rules.rule_set import Combine
-from subdisc_sql.sources.population import Population
-
-
-@dataclass(frozen=True)
-class Task:
-    population: Population
-    profile: Profile
-    options: Options
-    deadline: Deadline
-    explain: bool = True
-
-    @property
-    def classes(self) -> list[int]:
-        """The classes to find rules for, rarest first."""
-        target, sizes = self.population.target, self.population.totals.rows
-        if target.is_numeric:
-            wanted = [0]
-        elif self.options.target_class is not None:
-            wanted = [target.labels.index(self.options.target_class)]
-        else:
-            wanted = np.argsort(sizes, kind="stable").tolist()
-        return [index for index in wanted if sizes[index]]
-
-
-@dataclass(frozen=True)
-class DraftRule:
-    """A rule before its figures are counted.
-
-    `votes` has one weight per class; left out, `--vote` derives them from the rule's class
-    distribution. `spellings` pairs other conditions for nearly these rows with their overlap.
-    """
-
-    conditions: Conjunction
-    class_index: int
-    quality: float
-    votes: tuple[float, ...] | None = None
-    spellings: tuple[tuple[Conjunction, float], ...] = ()
-    extras: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Draft:
-    """The rules in rank order. `exact` says that no heuristic cut the search.
-
-    Left out, `combine` follows `--vote` and `default_shares` is the class distribution of the
-    uncovered rows. A `counter` that holds all the rules' conditions saves encoding them again.
-    """
-
-    rules: Sequence[DraftRule]
-    exact: bool = False
-    combine: Combine | None = None
-    default_shares: tuple[float, ...] | None = None
-    terms: tuple[Condition, ...] = ()
-    notes: tuple[str, ...] = ()
-    counter: WordCounter | None = None
+from subdisc_sql.search.task import Draft, Task
 
 
 @dataclass(frozen=True)

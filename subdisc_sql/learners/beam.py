@@ -1,10 +1,11 @@
 """The best subgroups by beam search, for tables too wide or deep for the exact search."""
 
 from subdisc_sql.learners.apriori_sd import PAPER
-from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.search.beam import Beam
 from subdisc_sql.search.goal import Aim
 from subdisc_sql.search.selection import select_rules
+from subdisc_sql.search.task import Draft, Task
 
 
 def learn(task: Task) -> Draft:

@@ -8,12 +8,13 @@ from functools import partial
 import numpy as np
 
 from subdisc_sql.counting.cells import CellCounter
-from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.learners.refining import DEFAULTS, ClassRules, draft_from, goal_for, limits_of
 from subdisc_sql.search.best_rule import best_rule
 from subdisc_sql.search.heuristics import Laplace, Purity, majority
 from subdisc_sql.search.rule_tests import LikelihoodRatioTest, entropy
 from subdisc_sql.search.sequential import Found, cover
+from subdisc_sql.search.task import Draft, Task
 
 
 def learn(task: Task) -> Draft:

@@ -6,13 +6,14 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.cells import CellCounter, Sums
-from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.learners.refining import DEFAULTS, ClassRules, draft_from, goal_for
 from subdisc_sql.options import Options
 from subdisc_sql.search.best_rule import best_rule
 from subdisc_sql.search.heuristics import WeightedRelativeAccuracy
 from subdisc_sql.search.refinement import TOLERANCE
 from subdisc_sql.search.sequential import Found, cover
+from subdisc_sql.search.task import Draft, Task
 
 
 def learn(task: Task) -> Draft:

@@ -7,11 +7,12 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.fuzzy import Masses
-from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.learners.fuzzy_induction import Candidate, Induction
 from subdisc_sql.learners.fuzzy_measures import impurity_levels
 from subdisc_sql.learners.fuzzy_pruning import selected, shortened
 from subdisc_sql.learners.fuzzy_trees import grow
+from subdisc_sql.search.task import Draft, Task
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.fuzzy import Masses
-from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.learners.fuzzy_induction import Candidate, Induction
 from subdisc_sql.learners.fuzzy_measures import ambiguity
 from subdisc_sql.learners.fuzzy_pruning import shortened
 from subdisc_sql.learners.fuzzy_trees import grow
+from subdisc_sql.search.task import Draft, Task
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ import numpy as np
 
 from subdisc_sql.counting.fuzzy import FuzzyCounter
 from subdisc_sql.counting.fuzzy_cells import Selector
-from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.learners.fuzzy_induction import Candidate, Induction
 from subdisc_sql.progress import progress_log
+from subdisc_sql.search.task import Draft, Task
 
 # Each attempt must cover this share of its class, which bounds their number.
 _LEAST_SHARE = 0.05

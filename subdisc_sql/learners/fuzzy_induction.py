@@ -11,9 +11,9 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.fuzzy import FuzzyCounter, Masses
 from subdisc_sql.counting.fuzzy_cells import Cells, Premise, Selector
 from subdisc_sql.features.partitions import Partition, fuzzy_partitions, omission_notes
-from subdisc_sql.learners.base import Draft, DraftRule, Task
 from subdisc_sql.learners.fuzzy_measures import beyond_chance, impurity_levels
 from subdisc_sql.rules.rule_set import Combine, TNorm
+from subdisc_sql.search.task import Draft, DraftRule, Task
 
 # A rule for a class that the method overlooked must be this unlikely by chance.
 _RESCUE_ODDS = 20

@@ -8,12 +8,12 @@ import numpy as np
 from subdisc_sql.counting.cells import CellCounter
 from subdisc_sql.errors import InputError
 from subdisc_sql.features.codebook import Codebook
-from subdisc_sql.learners.base import Draft, DraftRule, Task
 from subdisc_sql.progress import progress_log
 from subdisc_sql.rules.rule_set import Combine
 from subdisc_sql.search.heuristics import ClassGoal
 from subdisc_sql.search.rule_tests import LikelihoodRatioTest, Limits
 from subdisc_sql.search.sequential import Found
+from subdisc_sql.search.task import Draft, DraftRule, Task
 
 # Rules in rank order, each after the index of its class.
 ClassRules = Sequence[tuple[int, Found]]

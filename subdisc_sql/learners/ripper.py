@@ -8,7 +8,7 @@ from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.cells import CellCounter, Sums
 from subdisc_sql.counting.pruning_split import PruningSplit
 from subdisc_sql.features.codebook import CodedRule
-from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.learners.refining import DEFAULTS, ClassRules, draft_from, limits_of
 from subdisc_sql.options import MAX_DEPTH
 from subdisc_sql.search.description_length import Claim, Coding
@@ -20,6 +20,7 @@ from subdisc_sql.search.growing import (
 )
 from subdisc_sql.search.rule_tests import Limits
 from subdisc_sql.search.sequential import Found, cover
+from subdisc_sql.search.task import Draft, Task
 
 # How far the description length may rise above its lowest before no more rules are added.
 _SURPLUS_BITS = 64

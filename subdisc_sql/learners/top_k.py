@@ -1,10 +1,11 @@
 """The best subgroups by one quality measure, found exactly by branch and bound."""
 
 from subdisc_sql.learners.apriori_sd import PAPER
-from subdisc_sql.learners.base import Draft, Learner, Task
+from subdisc_sql.learners.base import Learner
 from subdisc_sql.search.goal import Aim
 from subdisc_sql.search.lattice import Lattice
 from subdisc_sql.search.selection import select_rules
+from subdisc_sql.search.task import Draft, Task
 
 
 def learn(task: Task) -> Draft:

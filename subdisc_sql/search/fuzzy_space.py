@@ -13,10 +13,10 @@ from subdisc_sql.counting.fuzzy_sides import FuzzySides
 from subdisc_sql.counting.sides import Sides
 from subdisc_sql.features.items import Item
 from subdisc_sql.features.partitions import fuzzy_partitions, omission_notes
-from subdisc_sql.learners.base import Draft, DraftRule, Task
 from subdisc_sql.rules.rule_set import TNorm
 from subdisc_sql.search.goal import Aim
 from subdisc_sql.search.space import SearchSpace
+from subdisc_sql.search.task import Draft, DraftRule, Task
 
 
 class FuzzySpace(SearchSpace):

@@ -11,8 +11,8 @@ from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.deviations import Deviations
 from subdisc_sql.counting.sides import DISTANCE, FRESH, SUPPORT, WEIGHT
 from subdisc_sql.errors import InputError
-from subdisc_sql.learners.base import Task
 from subdisc_sql.search.qualities import QUALITIES, Quality, mean_shift
+from subdisc_sql.search.task import Task
 
 # The share of its class that a rule must cover when no minimum support is given.
 DEFAULT_CLASS_SHARE = 0.01

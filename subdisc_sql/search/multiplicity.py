@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from subdisc_sql.features.items import possible_items
-from subdisc_sql.learners.base import Task
 from subdisc_sql.rules.conditions import Conjunction, clauses
+from subdisc_sql.search.task import Task
 
 
 class Multiplicity:

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Protocol
 
 from subdisc_sql.errors import InputError
-from subdisc_sql.learners.base import Draft, DraftRule, Task
 from subdisc_sql.search.goal import Aim
 from subdisc_sql.search.referee import Referee
 from subdisc_sql.search.shortlist import Found
 from subdisc_sql.search.space import SMALLER_SEARCH, SearchSpace
 from subdisc_sql.search.spellings import other_spellings
+from subdisc_sql.search.task import Draft, DraftRule, Task
 
 
 class Search(Protocol):

@@ -12,11 +12,11 @@ from subdisc_sql.counting.sides import Sides, WordSides
 from subdisc_sql.counting.words import WordCounter
 from subdisc_sql.features.histograms import Categories
 from subdisc_sql.features.items import Item, make_items
-from subdisc_sql.learners.base import Draft, Task
 from subdisc_sql.progress import progress_log
 from subdisc_sql.rules.conditions import Operator
 from subdisc_sql.search.goal import Aim, Goal
 from subdisc_sql.search.shortlist import TIE_TOLERANCE
+from subdisc_sql.search.task import Draft, Task
 
 SMALLER_SEARCH = "a lower --depth, a higher --min-support, --time-limit or --method beam"
 

@@ -1,0 +1,160 @@
+"""A population's rows, counted in SQL by the set of rules that fire on them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from sqlglot import exp
+
+from subdisc_sql.arrays import Flags, Floats, Ints
+from subdisc_sql.queries.build import Sql, aliased, column, folded, literal, named, sql
+from subdisc_sql.rules.rule import Rule
+from subdisc_sql.rules.rule_set import RuleSet
+from subdisc_sql.rules.tally import Tally
+from subdisc_sql.sources.population import Population
+
+# So many bits survive the trip through a double.
+_RULES_PER_WORD = 50
+_MOMENTS = 2
+_CELLS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Cover:
+    """Sums over sets of rows. `tally` is [sets, classes].
+
+    For a numeric target, `moments` is [sets, 2]: the weighted sums of the target's distance
+    from the rule set's mean, and of its square.
+    """
+
+    tally: Tally
+    moments: Floats
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """One entry for each group, class and set of firing rules, which `words` holds as bits.
+
+    `sums` has the population's sums, then the moments of a `Cover`.
+    """
+
+    rule_count: int
+    class_count: int
+    groups: Ints
+    classes: Ints
+    words: Ints
+    sums: Floats
+
+    def of_group(self, group: int) -> "Patterns":
+        kept = self.groups == group
+        return replace(
+            self,
+            groups=self.groups[kept],
+            classes=self.classes[kept],
+            words=self.words[kept],
+            sums=self.sums[kept],
+        )
+
+    def firing(self) -> Iterator[tuple[slice, Flags]]:
+        """Which rules fire, as [entries, rules], a few entries at a time."""
+        rules = np.arange(self.rule_count)
+        step = max(1, _CELLS_AT_ONCE // max(1, self.rule_count))
+        for start in range(0, len(self.words), step):
+            entries = slice(start, start + step)
+            words = self.words[entries][:, rules // _RULES_PER_WORD]
+            yield entries, (words >> (rules % _RULES_PER_WORD)) & 1 == 1
+
+    def fires_any(self, rules: Sequence[int]) -> Flags:
+        """For each entry, whether one of these rules fires."""
+        mask = np.zeros(self.words.shape[1], dtype=np.int64)
+        for rule in rules:
+            mask[rule // _RULES_PER_WORD] |= 1 << (rule % _RULES_PER_WORD)
+        return np.asarray((self.words & mask).any(axis=1))
+
+    @property
+    def tally(self) -> Tally:
+        """The rows of each entry."""
+        return Tally.of(self.sums[:, :-_MOMENTS])
+
+    @property
+    def moments(self) -> Floats:
+        return self.sums[:, -_MOMENTS:]
+
+    @cached_property
+    def everything(self) -> Cover:
+        """All the rows, as one set."""
+        return self._cover(self._by_class(slice(None), np.ones((len(self.sums), 1), dtype=bool)))
+
+    @cached_property
+    def by_rule(self) -> Cover:
+        """The rows that each rule covers, whichever other rules do."""
+        sums = np.zeros((self.rule_count, self.class_count, self.sums.shape[1]))
+        for entries, fires in self.firing():
+            sums += self._by_class(entries, fires)
+        return self._cover(sums)
+
+    def _by_class(self, entries: slice, members: Flags) -> Floats:
+        classes, sums = self.classes[entries], self.sums[entries]
+        parts = [members[classes == at].T @ sums[classes == at] for at in range(self.class_count)]
+        return np.stack(parts, axis=1)
+
+    @staticmethod
+    def _cover(sums: Floats) -> Cover:
+        return Cover(Tally.of(sums[..., :-_MOMENTS]), sums[..., -_MOMENTS:].sum(axis=1))
+
+
+def count_patterns(rule_set: RuleSet, population: Population, group: Sql | None = None) -> Patterns:
+    """One scan. A fuzzy rule fires where its crisp predicate holds.
+
+    `group` is an integer expression on the source's columns, to count groups apart.
+    """
+    rules = rule_set.rules
+    words = [
+        _word(rules[start : start + _RULES_PER_WORD], population)
+        for start in range(0, len(rules), _RULES_PER_WORD)
+    ]
+    fields = [named(word, f"word{at}") for at, word in enumerate(words)]
+    rows = population.rows(columns_used(rules), extra={"grp": group or literal(0)})
+    keys = [column("grp"), column("cls"), *(column(field.alias) for field in fields)]
+    moments = [literal(0) for _ in range(_MOMENTS)]
+    if rule_set.is_numeric:
+        distance = sql("y - :mean", mean=float(rule_set.mean or 0))
+        moments = [sql(f"sum({term})", d=distance) for term in ("w * :d", "w * :d * :d")]
+    sums = [named(each, f"sum{at}") for at, each in enumerate([*population.sums(), *moments])]
+    query = sql(
+        "SELECT :keys, :sums FROM :rows GROUP BY :keys",
+        keys=keys,
+        sums=sums,
+        rows=aliased(sql("SELECT *, :fields FROM :rows", fields=fields, rows=rows)),
+    )
+    found = population.engine.matrix(query)
+    found = found[np.lexsort(found[:, : len(keys)].T)]
+    key_values = found[:, : len(keys)].astype(np.int64)
+    return Patterns(
+        len(rules),
+        population.class_count,
+        groups=key_values[:, 0],
+        classes=key_values[:, 1],
+        words=key_values[:, 2:],
+        sums=found[:, len(keys) :],
+    )
+
+
+def columns_used(rules: Sequence[Rule]) -> list[str]:
+    """The source columns that the rules read."""
+    names = (
+        (condition.term and condition.term.degree_column) or condition.column
+        for rule in rules
+        for condition in rule.conditions
+    )
+    return list(dict.fromkeys(names))
+
+
+def _word(rules: Sequence[Rule], population: Population) -> Sql:
+    template = "CAST(CASE WHEN :test THEN :bit ELSE 0 END AS BIGINT)"
+    bits = [
+        sql(template, test=population.test(rule.conditions), bit=1 << position)
+        for position, rule in enumerate(rules)
+    ]
+    return folded(exp.Add, bits)

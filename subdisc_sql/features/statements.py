@@ -1,0 +1,138 @@
+"""Statements that describe columns: their ranges, and their values counted by class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from subdisc_sql.queries.build import Sql, aliased, case, column, literal, sql, union_all
+from subdisc_sql.rules.columns import Column, Kind
+from subdisc_sql.sources.population import Population
+
+# Up to here, planning a branch for each column costs more than reading it.
+_STACKED_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Buckets `step` wide over a column, or over the part `within` two values.
+
+    Without a step, each value is a bucket.
+    """
+
+    column: Column
+    step: float | None
+    within: tuple[float, float] | None = None
+
+
+def as_number(value: Sql, kind: Kind) -> Sql:
+    """An ordered value as an integer or double; a date or timestamp as seconds since 1970."""
+    if kind is Kind.INTEGER:
+        return value
+    return sql("CAST(epoch(:x) AS DOUBLE)" if kind.is_temporal else "CAST(:x AS DOUBLE)", x=value)
+
+
+def value_counts(population: Population, columns: Sequence[Column], *, numbers: bool) -> Sql:
+    """(position in `columns`, value, class, weight). The columns' values must share a type."""
+    values = [_value(population, each, numbers) for each in columns]
+    if population.size > _STACKED_ROWS or len(columns) == 1:
+        branch = "SELECT :k AS k, :v AS v, cls, :weight AS w FROM :rows GROUP BY 2, 3"
+        return union_all(
+            [
+                sql(branch, k=k, v=value, weight=_weight(population), rows=population.rows([name]))
+                for k, (value, name) in enumerate(zip(values, _names(columns), strict=True))
+            ]
+        )
+    return sql(
+        "SELECT k, :v AS v, cls, :weight AS w FROM :rows CROSS JOIN :positions GROUP BY 1, 2, 3",
+        v=case([(literal(k), value) for k, value in enumerate(values)], subject=sql("k")),
+        weight=_weight(population),
+        rows=population.rows(_names(columns)),
+        positions=aliased(
+            population.engine.inline_table({"k": np.arange(len(columns))}), "positions"
+        ),
+    )
+
+
+def distinct_counts(counts: Sql) -> Sql:
+    """(position, distinct values), from `value_counts`."""
+    return sql("SELECT k, count(DISTINCT v) FROM :counts GROUP BY k", counts=aliased(counts))
+
+
+def distinct_count(population: Population, name: str) -> Sql:
+    rows = population.rows([name])
+    return sql("SELECT count(DISTINCT :x) FROM :rows", x=population.field(name), rows=rows)
+
+
+def frequent_value_counts(population: Population, feature: Column, least: Sequence[float]) -> Sql:
+    """`value_counts` for NULL and the values that reach the `least` weight of some class."""
+    counts = aliased(value_counts(population, [feature], numbers=False))
+    return sql(
+        "SELECT k, v, cls, w FROM :counts"
+        " WHERE v IS NULL OR v IN (SELECT v FROM :counts WHERE w >= :least)",
+        counts=counts,
+        least=case(
+            [(literal(cls), literal(weight)) for cls, weight in enumerate(least)],
+            subject=sql("cls"),
+        ),
+    )
+
+
+def finite_ranges(population: Population, columns: Sequence[Column]) -> Sql:
+    """One row: the lowest and the highest finite value of each column in turn."""
+    extremes = []
+    for each in columns:
+        value = _value(population, each, numbers=True)
+        if each.kind is Kind.FLOAT:
+            value = sql("CASE WHEN abs(:x) < :limit THEN :x END", x=value, limit=float("inf"))
+        extremes += [sql("min(:x)", x=value), sql("max(:x)", x=value)]
+    rows = population.rows(_names(columns))
+    return sql("SELECT :extremes FROM :rows", extremes=extremes, rows=rows)
+
+
+def nan_counts(population: Population, columns: Sequence[Column]) -> Sql:
+    """One row: the NaNs in each float column."""
+    counts = [sql("count(CASE WHEN isnan(:x) THEN 1 END)", x=column(each.name)) for each in columns]
+    return sql("SELECT :counts FROM :source", counts=counts, source=population.relation.source)
+
+
+def bucket_counts(population: Population, grids: Sequence[Grid]) -> Sql:
+    """(position in `grids`, bucket, class, weight, lowest value, highest value)."""
+    return union_all([_buckets(population, k, grid) for k, grid in enumerate(grids)])
+
+
+def _buckets(population: Population, position: int, grid: Grid) -> Sql:
+    value = _value(population, grid.column, numbers=True)
+    bucket, within = value, sql("TRUE")
+    if grid.step is not None:
+        # The nudge keeps a value on a grid line below it, so that the line can be a cut point.
+        bucket = sql("ceil(CAST(:x AS DOUBLE) / :step - 1e-9)", x=value, step=float(grid.step))
+    if grid.within is not None:
+        low, high = grid.within
+        within = sql(":x >= :low AND :x <= :high", x=value, low=low, high=high)
+    return sql(
+        "SELECT :k, CAST(bucket AS DOUBLE), cls, :weight, min(x), max(x)"
+        " FROM (SELECT :bucket AS bucket, :x AS x, cls, n, w FROM :rows WHERE :within) AS t"
+        " GROUP BY bucket, cls",
+        k=position,
+        bucket=bucket,
+        x=value,
+        weight=_weight(population),
+        rows=population.rows([grid.column.name]),
+        within=within,
+    )
+
+
+def _value(population: Population, feature: Column, numbers: bool) -> Sql:
+    field = population.field(feature.name)
+    if numbers or feature.kind.is_temporal:
+        return as_number(field, feature.kind)
+    return sql("CAST(:x AS TEXT)", x=field) if feature.kind is Kind.TEXT else field
+
+
+def _weight(population: Population) -> Sql:
+    return sql("CAST(sum(w) AS DOUBLE)" if population.count or population.weight else "count(*)")
+
+
+def _names(columns: Sequence[Column]) -> list[str]:
+    return [each.name for each in columns]
