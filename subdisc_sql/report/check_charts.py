@@ -60,7 +60,8 @@ def _drift(groups: Sequence[Record], check: Record) -> alt.LayerChart:
         sort=alt.EncodingSortField("at", op="min"),
         axis=alt.Axis(labelAngle=-35, labelOverlap=True, labelLimit=110),
     )
-    up = drawing.rate_axis(is_numeric(check)) | {"scale": alt.Scale(zero=not is_numeric(check))}
+    up = drawing.rate_axis(is_numeric(check))
+    up["scale"] = alt.Scale(zero=not is_numeric(check))
     colour = alt.Color("colour:N", scale=None)
     mined = chart_of([{"was": groups[0]["was"]}]).mark_rule(color=GREY, strokeDash=[4, 4])
     return layered(

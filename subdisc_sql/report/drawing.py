@@ -52,8 +52,9 @@ class Figure:
 
 
 def layered(*layers: Any, height: int = 320) -> alt.LayerChart:
-    chart: alt.LayerChart = alt.layer(*layers).properties(width=_WIDTH, height=height)
-    return chart.configure(**_CONFIG)
+    return alt.LayerChart(
+        layer=list(layers), width=_WIDTH, height=height, config=alt.Config(**_CONFIG)
+    )
 
 
 def chart_of(rows: Iterable[Record]) -> alt.Chart:
@@ -107,7 +108,9 @@ def labelled_bars(rows: Sequence[Record], **axis: Any) -> alt.LayerChart:
     if any(row.get("mark") is not None for row in rows):
         tick = data.mark_tick(color=WARM, thickness=2, size=17, yOffset=7, opacity=1)
         layers.append(tick.encode(x=alt.X("mark:Q", **axis)))
-    return layered(*layers, height=_BAR_STEP * len(rows)).configure_axisX(grid=False)
+    chart = layered(*layers, height=_BAR_STEP * len(rows))
+    chart.config = alt.Config(**_CONFIG, axisX={"grid": False})
+    return chart
 
 
 def roc_axes(across: str, up: str) -> dict[str, Any]:

@@ -98,7 +98,8 @@ def _means(rules: Sequence[Rule], rule_set: RuleSet) -> alt.LayerChart:
     }
     points = [_point(rule, rule.coverage, rule.mean or 0) | {"colour": ACCENT} for rule in rules]
     overall = chart_of([{"y": rule_set.mean}]).mark_rule(color=WARM, strokeWidth=2)
-    extent = np.ptp([(0, rule_set.mean), *((each["x"], each["y"]) for each in points)], axis=0)
+    places = np.array([(0, rule_set.mean), *((each["x"], each["y"]) for each in points)])
+    extent = np.ptp(places, axis=0)
     return layered(overall.encode(y=axes["y"]), *_numbered_points(points, axes, extent))
 
 

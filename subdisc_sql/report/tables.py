@@ -60,7 +60,7 @@ def with_gauges(records: Sequence[Record], is_numeric: bool) -> list[Record]:
 
     def marks(record: Record) -> list[float]:
         rate = record.get("rate")
-        found = [rate, *(record.get("interval") or (rate, rate)), record.get("base")]
+        found: list[Any] = [rate, *(record.get("interval") or (rate, rate)), record.get("base")]
         return [] if None in found else found
 
     every = [mark for record in records for mark in marks(record)]
