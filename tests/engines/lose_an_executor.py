@@ -11,12 +11,6 @@ from subdisc_sql.engines.base import statement_log
 
 class Saboteur(logging.Handler):
     def emit(self, record):
-        if "SHIFTLEFT" in record.getMessage() or "SPARK_PARTITION_ID" in record.getMessage():
-            # With both executors up, each checkpoint gets its second copy.
-            context = SparkContext.getOrCreate()
-            context._jvm.org.apache.spark.TestUtils.waitUntilExecutorsUp(
-                context._jsc.sc(), 2, 120_000
-            )
         if "BIT_COUNT" in record.getMessage():
             statement_log.removeHandler(self)
             assert SparkContext.getOrCreate()._jsc.sc().killAndReplaceExecutor("0")

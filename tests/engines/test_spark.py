@@ -9,7 +9,7 @@ from pyarrow import parquet
 from support.cli import subdisc
 from support.databases import fresh_name
 from support.orders import plain_orders
-from support.servers import PASSWORD, free_port
+from support.servers import PASSWORD, TINY_SPARK, free_port
 
 import subdisc_sql as sd
 
@@ -90,17 +90,26 @@ def test_a_connect_server_that_is_not_there(has_spark):
 
 
 def test_a_cluster_that_loses_an_executor(has_spark, tmp_path, expected):
-    rows = plain_orders()
+    # Only with both executors up from the start does each checkpoint get its second copy.
+    settings = TINY_SPARK | {
+        "spark.cores.max": "2",
+        "spark.scheduler.minRegisteredResourcesRatio": "1",
+        "spark.scheduler.maxRegisteredResourcesWaitingTime": "300s",
+    }
+    lines = [f"{key} {value}" for key, value in settings.items()]
+    (tmp_path / "spark-defaults.conf").write_text("\n".join(lines))
+    rows, folder = plain_orders(), tmp_path / "orders"
+    folder.mkdir()
     for part in range(4):
-        parquet.write_table(rows.slice(60 * part, 60), tmp_path / f"{part}.parquet")
+        parquet.write_table(rows.slice(60 * part, 60), folder / f"{part}.parquet")
     program = Path(__file__).with_name("lose_an_executor.py")
-    arguments = ["local-cluster[2,1,1024]", "--table", f"parquet.`{tmp_path}`", "--no-store"]
+    arguments = ["local-cluster[2,1,1024]", "--table", f"parquet.`{folder}`", "--no-store"]
     outcome = subprocess.run(
         [sys.executable, program, "mine", *arguments, *FLAGS],
         capture_output=True,
         text=True,
         cwd=tmp_path,
-        env=os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"},
+        env=os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_CONF_DIR": str(tmp_path)},
     )
     assert "Killed an executor" in outcome.stderr
     assert sizes(json.loads(outcome.stdout)) == expected

@@ -10,6 +10,19 @@ from pathlib import Path
 
 # Distinctive, so that a test can search any output for it.
 PASSWORD = "s3cret-Walrus"
+# On tiny tables, compiling anything costs more than it saves.
+TINY_SPARK = {
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "OFF",
+    "spark.driver.memory": "2g",
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    "spark.sql.shuffle.partitions": "2",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+}
 
 
 def free_port():
@@ -58,21 +71,8 @@ def spark_session(master, settings=()):
 
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     with tempfile.TemporaryDirectory(prefix="subdisc-spark-") as folder:
-        small = {
-            "spark.sql.warehouse.dir": folder,
-            "spark.ui.enabled": "false",
-            "spark.ui.showConsoleProgress": "false",
-            "spark.log.level": "OFF",
-            "spark.driver.memory": "2g",
-            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
-            "spark.sql.shuffle.partitions": "2",
-            "spark.sql.adaptive.enabled": "false",
-            "spark.sql.codegen.wholeStage": "false",
-            "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-        }
-        session = (
-            SparkSession.builder.master(master).config(map=small | dict(settings)).getOrCreate()
-        )
+        every = TINY_SPARK | {"spark.sql.warehouse.dir": folder} | dict(settings)
+        session = SparkSession.builder.master(master).config(map=every).getOrCreate()
         try:
             yield session
         finally:
