@@ -28,7 +28,7 @@ PAPER_METHODS = ("apriori-sd", "apriori-c", "ripper", "cn2", "cn2-sd")
 SETTINGS: dict[str, dict[str, Any]] = {
     **{method: {"method": method, "preset": "paper"} for method in PAPER_METHODS},
     "defaults": {},
-    "best": {"raw": True, "vote": "logistic", "top": 4},
+    "best": {"raw": True, "vote": "logistic", "top": 3},
 }
 DATASETS = (
     *("australian", "breast-w", "bridges-td", "chess", "diabetes", "echo", "german", "heart"),

@@ -146,7 +146,9 @@ class WordSides:
         selection = replace(
             self._for, stratum=step, strata=_PREFIX_STEPS, factors=self._for.factors[:1]
         )
-        return selection, np.bincount(found[:, 0].astype(int), found[:, 1], _PREFIX_STEPS)
+        farthest = np.zeros(_PREFIX_STEPS)
+        farthest[found[:, 0].astype(int)] = found[:, 1]
+        return selection, farthest
 
     @cached_property
     def _for(self) -> Selection:

@@ -13,7 +13,7 @@ from subdisc_sql.counting.kernel import Selection
 from subdisc_sql.errors import InputError
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries import words as queries
-from subdisc_sql.queries.build import column, sql
+from subdisc_sql.queries.build import Sql, column, sql
 from subdisc_sql.rules.conditions import Conjunction, clauses
 from subdisc_sql.rules.tally import Tally
 from subdisc_sql.sources.population import Population
@@ -86,7 +86,7 @@ class WordCounter:
     @cached_property
     def by_class(self) -> Selection:
         population = self.population
-        factors = [column("n")] if population.count else []
+        factors: list[Sql] = [column("n")] if population.count else []
         if population.weight:
             factors = [column("n"), column("w"), sql("w * w / n")]
         return Selection(
@@ -104,7 +104,9 @@ class WordCounter:
     def words_per_class(self) -> Floats:
         query = sql("SELECT cls, count(*) FROM :table GROUP BY cls", table=self.table)
         found = self.population.engine.matrix(query)
-        return np.bincount(found[:, 0].astype(int), found[:, 1], self.population.class_count)
+        words = np.zeros(self.population.class_count)
+        words[found[:, 0].astype(int)] = found[:, 1]
+        return words
 
     @cached_property
     def _index(self) -> dict[Conjunction, int]:

@@ -130,8 +130,8 @@ def _histogram(population: Population, column: Column, rows: list[_Row]) -> Hist
     highs: dict[Any, Any] = {}
     for bucket, _, _, low, high in rows:
         if bucket is not None:
-            lows[bucket] = min(low, lows.get(bucket, low))
-            highs[bucket] = max(high, highs.get(bucket, high))
+            lows[bucket] = min(low, lows.setdefault(bucket, low))
+            highs[bucket] = max(high, highs.setdefault(bucket, high))
     order = sorted(counts)
     number = int if column.kind is Kind.INTEGER else float
     return Histogram(

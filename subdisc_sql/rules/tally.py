@@ -51,7 +51,7 @@ class Tally:
         """The weights, scaled to add up to Kish's effective sample size over the last axis."""
         weight, squares = self.weight.sum(-1, keepdims=True), self.squares.sum(-1, keepdims=True)
         scale = np.divide(weight, squares, out=np.zeros_like(weight), where=self._has_rows)
-        return np.maximum(self.weight * scale, 0)
+        return np.asarray(np.maximum(self.weight * scale, 0))
 
     @property
     def _has_rows(self) -> Flags:

@@ -75,7 +75,7 @@ class Population:
 
     @property
     def size(self) -> int:
-        return round(self.totals.rows.sum())
+        return round(float(self.totals.rows.sum()))
 
     @property
     def weight_scale(self) -> float:

@@ -41,8 +41,12 @@ def test_a_shuffled_target_scores_at_chance(values):
     ]
     [summary] = sd.evaluate(frames, method="top-k", raw=True, folds=3).summary()
     assert summary["n_rules"] > 10
-    assert summary["auc"] == pytest.approx(0.5, abs=0.04)
-    assert summary["accuracy"] == pytest.approx(0.5, abs=0.04)
+    # Three standard errors of a cross-validated mean over 1,500 rows.
+    assert summary["auc"] == pytest.approx(0.5, abs=0.06)
+    assert summary["accuracy"] == pytest.approx(0.5, abs=0.06)
+    if values > 100:
+        [leaked] = sd.evaluate(frames[0], method="top-k", raw=True, test=frames[0]).summary()
+        assert leaked["auc"] > 0.6
 
 
 def test_row_order_and_counts_change_nothing():
