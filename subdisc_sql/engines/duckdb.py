@@ -147,7 +147,7 @@ class DuckDBEngine(Engine):
 
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
         stored = (table(*entry[:3]) for entry in self._catalog() if entry[4])
-        if source not in stored:
+        if not any(source == each for each in stored):
             source = self.materialise(sql("SELECT * FROM :source", source=source))
         return source, self.row_id(self.columns(source))
 

@@ -64,7 +64,7 @@ class _InUtc(TimestamptzLoader):
 def open_cursor(connection: psycopg.Connection[Any]) -> psycopg.Cursor[tuple[Any, ...]]:
     """A cursor whose rows do not depend on the factories and loaders of the connection."""
     cursor = psycopg.Cursor(connection, row_factory=tuple_row)
-    own = {
+    own: dict[str, type[Loader]] = {
         "numeric": _WholeOrDecimal,
         "float4": _Real,
         "bpchar": _Unpadded,
