@@ -1,5 +1,7 @@
 """Everything besides mining, on every engine."""
 
+import json
+
 import pandas as pd
 import pytest
 from support.databases import fresh_name
@@ -105,6 +107,17 @@ def test_store_beside_the_data(database, awkward_result):
     assert sd.load(database.connection).to_dict() == saved.to_dict()
     sizes = database.run("SELECT size FROM subdisc.latest_rules ORDER BY rank")
     assert sizes == [(rule.size,) for rule in saved.rules]
+
+
+def test_a_stored_check_keeps_its_figures_and_its_document(database, awkward_result):
+    name = fresh_name()
+    checked = sd.check(awkward_orders(seed=3), run=awkward_result, name=name)
+    checked.save(database.connection)
+    of_run = f"WHERE run_id IN (SELECT run_id FROM subdisc.runs WHERE name = '{name}')"
+    [(document,)] = database.run(f"SELECT document FROM subdisc.documents {of_run}")
+    texts = [rule["text"] for rule in json.loads(document)["rules"]]
+    assert texts == [rule.text for rule in awkward_result.rules]
+    assert database.run(f"SELECT count(*) > 0 FROM subdisc.metrics {of_run}") == [(True,)]
 
 
 def test_an_interrupted_run_is_not_stored(database, result, interrupt_at):
