@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from subdisc_sql.report.figures import counted, number, p_value, percent, whole
+from subdisc_sql.report.figures import number, p_value, percent, whole
 from subdisc_sql.report.meanings import MEASURES, best_method, how_tested, tenths
+from subdisc_sql.text import counted
 
 from .messages import note_skipped
 from .output import Field, Format, Record, print_csv, print_json, print_table, print_text

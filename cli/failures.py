@@ -8,9 +8,9 @@ from typing import Any
 import typer
 
 from subdisc_sql.errors import InputError, SubdiscError
+from subdisc_sql.text import without_passwords
 
 from .messages import note
-from .text import without_passwords
 
 FAILED = 1
 BAD_INPUT = 2

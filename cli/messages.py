@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import typer
 
 from subdisc_sql.progress import progress_log
+from subdisc_sql.text import without_passwords
 
-from .text import printable, without_passwords
+from .text import printable
 
 if TYPE_CHECKING:
     from rich.live import Live

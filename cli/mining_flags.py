@@ -39,6 +39,7 @@ _SEARCH = {
         "NAME",
         "How rules are ranked. From large segments to small, pure ones: wracc, binomial, lift. "
         "Also klosgen, chi-square and likelihood-ratio.",
+        default="binomial for apriori-sd, otherwise wracc",
     ),
     "exponent": Flag(float, "F", "How much size counts in klosgen: 1 is wracc, 0.5 binomial."),
     "min_support": Flag(
@@ -48,7 +49,9 @@ _SEARCH = {
         default="a small share of the class",
     ),
     "min_confidence": Flag(float, "C", "The least rate of the class in a rule, as a fraction."),
-    "min_size": Flag(int, "N", "The fewest rows that a rule covers."),
+    "min_size": Flag(
+        int, "N", "The fewest rows that a rule covers; with --weight, in rows of average weight."
+    ),
     "specialise": Flag(
         bool, None, "Add conditions to a rule that already meets --min-confidence.", opposite=True
     ),
@@ -81,7 +84,10 @@ _TRUST = {
         float, "F", "Rules whose rows overlap by more than this are spellings of one rule."
     ),
     "raw": Flag(
-        bool, None, "Turn off the significance and redundancy filters and the default support."
+        bool,
+        None,
+        "Turn off the significance and redundancy filters and the default support. "
+        "apriori-sd then defaults to the paper's quality and vote, wracc and mean.",
     ),
     "seed": Flag(int, "N", "The seed of holdouts, folds and other splits."),
 }
@@ -100,7 +106,10 @@ _COVERING = {
     ),
     "optimisations": Flag(int, "N", "How many times ripper revises its rules."),
     "vote": Flag(
-        str, "NAME", "How matching rules make a prediction: mean, class-share, counts or logistic."
+        str,
+        "NAME",
+        "How matching rules make a prediction: mean, class-share, counts or logistic.",
+        default="logistic for apriori-sd, counts for cn2, otherwise mean",
     ),
 }
 _FUZZY = {
@@ -120,7 +129,8 @@ def _completed(name: str, flag: Flag) -> Flag:
     return replace(
         flag,
         choices=CHOICES.get(name, flag.choices),
-        default=str(default) if default and flag.kind is not bool else flag.default,
+        default=flag.default
+        or (str(default) if default and flag.kind is not bool else flag.default),
     )
 
 

@@ -13,8 +13,10 @@ from typing import Any
 
 import typer
 
+from subdisc_sql.text import spreadsheet_text
+
 from .messages import status_line
-from .text import markdown_text, printable, spreadsheet_text
+from .text import markdown_text, printable
 
 Record = Mapping[str, Any]
 _UNLIMITED_WIDTH = 100_000

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import subdisc_sql as sd
-from subdisc_sql.report.figures import counted
+from subdisc_sql.text import counted
 
 from . import flags
 from .messages import note

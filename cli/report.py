@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from subdisc_sql.report.figures import counted
+from subdisc_sql.text import counted
 
 from . import flags
 from .messages import note

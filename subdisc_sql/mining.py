@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from subdisc_sql.errors import InputError
 from subdisc_sql.features.histograms import Categories
 from subdisc_sql.features.profile import Profile, profile_columns
@@ -45,6 +47,11 @@ def mine_population(population: Population, options: Options, *, explain: bool =
     target_type = "numeric" if population.target.is_numeric else "class"
     resolved = replace(options, target=population.target.name, target_type=target_type)
     notes = [*relation.notes, *population.notes, *giveaway_notes(task), *draft.notes]
+    if rule_set.is_numeric and not rule_set.rules and not options.raw:
+        notes.append(
+            "The test counts the rows beyond the mean, not how far beyond it they lie. For "
+            "segments that differ only in that, use --raw with --holdout 0.3."
+        )
     if deadline.was_hit:
         notes.append("The time limit cut the search short: these are the best rules so far.")
     return Run(
@@ -71,4 +78,6 @@ def _known_categories(profile: Profile, rule_set: RuleSet) -> dict[str, tuple[st
         if isinstance(each, Categories)
         and each.column.name in used
         and each.distinct <= _MOST_KNOWN_CATEGORIES
+        # Values that are mostly one row each, such as names, are source data.
+        and np.median(each.counts.sum(axis=1)) > 1
     }

@@ -129,7 +129,7 @@ def _checked(name: str, value: Any) -> Any:
     if name in ("target", "count", "weight", "terms_file"):
         return str(value)
     if name in _WHOLE_NUMBERS:
-        return _whole_number(name, value, *_WHOLE_NUMBERS[name])
+        return whole_number(name, value, *_WHOLE_NUMBERS[name])
     if name in _SHARES and not (isinstance(value, Real) and 0 <= float(value) <= 1):
         raise InputError(f"{flag(name)} is a fraction from 0 to 1, such as 0.05, not {value!r}.")
     if name == "time_limit" and not (isinstance(value, Real) and float(value) > 0):
@@ -137,8 +137,10 @@ def _checked(name: str, value: Any) -> Any:
     return value
 
 
-def _whole_number(name: str, value: Any, lowest: int, highest: float) -> int:
+def whole_number(name: str, value: Any, lowest: int, highest: float) -> int:
     if not (isinstance(value, Integral) and lowest <= int(value) <= highest):
-        allowed = f"of at least {lowest}" if highest == math.inf else f"from {lowest} to {highest}"
+        allowed = (
+            f"of at least {lowest}" if highest == math.inf else f"from {lowest} to {highest:,}"
+        )
         raise InputError(f"{flag(name)} is a whole number {allowed}, not {value!r}.")
     return int(value)

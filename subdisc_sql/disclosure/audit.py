@@ -93,6 +93,7 @@ def _audit(relation: Relation, options: AuditOptions, exposed: Path | None) -> A
         suggestion=suggest(assessments, assess_without) if options.suggest else None,
         exposed_rows=write_exposed(main, exposed) if exposed else None,
         options=options.to_dict(),
+        rows_without_value=released.size - assessments[0].secret.population.size,
         notes=tuple(dict.fromkeys(_notes(released, assessments, survey))),
     )
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from itertools import pairwise
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.learners.registry import METHODS
-from subdisc_sql.options import Options, checked, flag
+from subdisc_sql.options import Options, checked, flag, whole_number
 
 DEFAULT_CLASSES = 3
 SPLITS = ("frequency", "width", "kmeans")
@@ -97,12 +97,7 @@ def _checked_one(name: str, value: Any) -> Any:
     if name == "split" and value not in SPLITS:
         raise unknown("--split", str(value), SPLITS)
     if name in _WHOLE_NUMBERS:
-        lowest, highest = _WHOLE_NUMBERS[name]
-        if not (isinstance(value, Integral) and lowest <= int(value) <= highest):
-            raise InputError(
-                f"{flag(name)} is a whole number from {lowest} to {highest:,}, not {value!r}."
-            )
-        return int(value)
+        return whole_number(name, value, *_WHOLE_NUMBERS[name])
     if name in ("cuts", "max_advantage", "max_lift"):
         if not (isinstance(value, Real) and math.isfinite(value)):
             raise InputError(f"{flag(name)} takes a number, not {value!r}.")

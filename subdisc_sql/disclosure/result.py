@@ -54,6 +54,7 @@ class Audit(Viewable):
     exposed_rows: int | None
     options: Mapping[str, Any]
     notes: tuple[str, ...]
+    rows_without_value: int = 0
     name: str | None = None
 
     @property

@@ -17,9 +17,7 @@ from subdisc_sql.rules.conditions import describe
 from subdisc_sql.rules.values import Value
 from subdisc_sql.sources.population import Population, Target
 from subdisc_sql.sources.secrets import known_rows
-from subdisc_sql.sources.targets import MAX_CLASSES, labelled_rows
-
-_MOST_INTEGER_CLASSES = 20
+from subdisc_sql.sources.targets import MAX_CLASSES, MOST_INTEGER_CLASSES, labelled_rows
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
     if options.cuts:
         return [_at_given_cuts(known, sensitive, options.cuts)]
     counts = options.classes or (DEFAULT_CLASSES,)
-    is_code = sensitive.kind is Kind.INTEGER and distinct <= _MOST_INTEGER_CLASSES
+    is_code = sensitive.kind is Kind.INTEGER and distinct <= MOST_INTEGER_CLASSES
     if not is_ordered(sensitive, options) or (is_code and not options.classes):
         return [_by_value(known, distinct, options)]
     [histogram] = histograms(known, [sensitive])

@@ -22,6 +22,7 @@ _MOST_FINE_RANGES = 32
 _ROWS_PER_RANGE = 40
 _NEARLY_UNIQUE = 0.9
 _FEWEST_ROWS_TO_JUDGE = 20
+_FEWEST_REPEATS = 4
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,9 @@ def _survey(population: Population, column: Column, is_categorical: bool) -> Sur
         [histogram] = histograms(population, [column])
         codings = _ordered_codings(histogram, by_value, population.size)
         return Survey((column,), codings, codings[:1], identifiers=identifiers)
-    if distinct <= MOST_CELLS and not is_unique:
-        return Survey((column,), (by_value,), (by_value,))
+    # Free text may still hold one stock phrase that tells all.
+    if distinct <= MOST_CELLS and (not is_unique or present - distinct >= _FEWEST_REPEATS):
+        return Survey((column,), (by_value,), (by_value,), identifiers=identifiers)
     reason = "identifier or free text" if is_unique else f"more than {MOST_CELLS:,} categories"
     if not has_missing:
         return Survey(skipped=(Skipped(column.name, reason),), identifiers=identifiers)

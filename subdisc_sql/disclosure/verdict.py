@@ -60,6 +60,8 @@ def _accuracy(audit: "Audit") -> str:
     points = f"the limit of {100 * limit:g} points"
     if best.leak:
         return f"{found} That is at least {100 * low:.1f} points better, over {points}."
+    if _is_open(audit) and audit.leak:
+        return found
     if _is_open(audit):
         return f"{found} These rows are too few to tell whether the advantage is within {points}."
     return f"{found} The advantage is within {points}."
@@ -125,6 +127,12 @@ def _columns(audit: "Audit") -> Iterator[str]:
 
 
 def _gaps(audit: "Audit") -> Iterator[str]:
+    if audit.rows_without_value >= audit.options["min_cell"]:
+        yield (
+            f"Not audited: whether {audit.sensitive} has a value at all, which "
+            f"{audit.rows_without_value:,} rows do not. If a blank means something, such as "
+            '"none", fill that in and audit again.'
+        )
     if audit.skipped:
         skipped = (f"{each.column} ({each.reason})" for each in audit.skipped)
         yield f"Not audited: {_listed(skipped)}."

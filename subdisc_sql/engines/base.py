@@ -165,6 +165,10 @@ class Engine(ABC):
         """The user's tables and views, as they would type them. The rule tables are left out."""
 
     @abstractmethod
+    def is_view(self, found: exp.Table) -> bool:
+        """Whether something that `find_table` gave may read other tables."""
+
+    @abstractmethod
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
         """A found table or aliased query as rows that stay the same, and their `row_id`."""
 

@@ -145,9 +145,11 @@ class DuckDBEngine(Engine):
             if schema != STORE_SCHEMA
         ]
 
+    def is_view(self, found: exp.Table) -> bool:
+        return found not in [table(*entry[:3]) for entry in self._catalog() if entry[4]]
+
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
-        stored = (table(*entry[:3]) for entry in self._catalog() if entry[4])
-        if not any(source == each for each in stored):
+        if not isinstance(source, exp.Table) or self.is_view(source):
             source = self.materialise(sql("SELECT * FROM :source", source=source))
         return source, self.row_id(self.columns(source))
 

@@ -105,11 +105,13 @@ class PostgresEngine(Engine):
             for schema, found, is_on_path, _ in self.rows(f"{_RELATIONS}{own} ORDER BY 1, 2")
         ]
 
+    def is_view(self, found: exp.Table) -> bool:
+        return not any(kind in _STORED_KINDS for *_, kind in self._relations_named(found))
+
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
         [(isolation,)] = self.rows("SHOW transaction_isolation")
         has_snapshot = isolation in ("repeatable read", "serializable")
-        found = self._relations_named(source) if isinstance(source, exp.Table) else []
-        if has_snapshot and found and found[0][3] in _STORED_KINDS:
+        if has_snapshot and isinstance(source, exp.Table) and not self.is_view(source):
             return source, None
         return self.materialise(sql("SELECT * FROM :source", source=source)), None
 

@@ -164,11 +164,13 @@ class SparkEngine(Engine):
         self.resources.callback(self._drop_view, view)
         return table(view)
 
+    def is_view(self, found: exp.Table) -> bool:
+        listed = self._listed(found)
+        return listed is not None and listed.tableType in ("VIEW", "TEMPORARY")
+
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
-        if isinstance(source, exp.Table):
-            listed = self._listed(source)
-            if listed is None or listed.tableType not in ("VIEW", "TEMPORARY"):
-                return source, None
+        if isinstance(source, exp.Table) and not self.is_view(source):
+            return source, None
         return self.materialise(sql("SELECT * FROM :source", source=source)), None
 
     def columns(self, source: Sql) -> tuple[Column, ...]:

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.evaluation.evaluation import Evaluation
 from subdisc_sql.evaluation.trials import Dataset, Plan, run_trials
 from subdisc_sql.learners.registry import resolve_options
-from subdisc_sql.options import Options
+from subdisc_sql.options import Options, whole_number
 from subdisc_sql.sources.options import SourceOptions, split_options
 
 __all__ = ["Evaluation", "evaluate"]
@@ -48,14 +47,14 @@ def evaluate(
     datasets = _datasets(sources, reading)
     if test is None and test_table is None:
         plan = Plan(
-            _whole_number("folds", 10 if folds is None else folds, 2, MAX_FOLDS),
-            _whole_number("repeats", 1 if repeats is None else repeats, 1, MAX_REPEATS),
+            whole_number("folds", 10 if folds is None else folds, 2, MAX_FOLDS),
+            whole_number("repeats", 1 if repeats is None else repeats, 1, MAX_REPEATS),
         )
     elif folds is not None or repeats is not None:
         raise InputError("Give a test table or --folds and --repeats, not both.")
     else:
         plan = _test_plan(datasets, test, test_table)
-    workers = _whole_number("jobs", 1 if jobs is None else jobs, 1, MAX_JOBS)
+    workers = whole_number("jobs", 1 if jobs is None else jobs, 1, MAX_JOBS)
     pairs = [(dataset, each) for dataset in datasets for each in methods]
     if min(workers, len(pairs)) > 1:
         from subdisc_sql.evaluation.workers import run_in_workers
@@ -64,12 +63,6 @@ def evaluate(
     else:
         trials = [trial for each in datasets for trial in run_trials(each, methods, plan)]
     return Evaluation(trials, plan.folds if plan.test_options is None else None, plan.repeats, name)
-
-
-def _whole_number(option: str, value: Any, lowest: int, highest: int) -> int:
-    if not (isinstance(value, Integral) and lowest <= int(value) <= highest):
-        raise InputError(f"--{option} is a whole number from {lowest} to {highest}, not {value!r}.")
-    return int(value)
 
 
 def _datasets(sources: Any, reading: SourceOptions) -> list[Dataset]:

@@ -1,7 +1,9 @@
 """Statements that describe columns: their ranges, and their values counted by class."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 
@@ -29,7 +31,17 @@ def as_number(value: Sql, kind: Kind) -> Sql:
     """An ordered value as an integer or double; a date or timestamp as seconds since 1970."""
     if kind is Kind.INTEGER:
         return value
-    return sql("CAST(epoch(:x) AS DOUBLE)" if kind.is_temporal else "CAST(:x AS DOUBLE)", x=value)
+    if not kind.is_temporal:
+        return sql("CAST(:x AS DOUBLE)", x=value)
+    # DuckDB has no epoch for the infinite dates that mark an open-ended period.
+    return sql(
+        "COALESCE(CAST(epoch(:x) AS DOUBLE), CASE WHEN :x > :day THEN :above"
+        " WHEN :x <= :day THEN :below END)",
+        x=value,
+        day=literal(date(1970, 1, 1)),
+        above=math.inf,
+        below=-math.inf,
+    )
 
 
 def value_counts(population: Population, columns: Sequence[Column], *, numbers: bool) -> Sql:
@@ -83,8 +95,8 @@ def finite_ranges(population: Population, columns: Sequence[Column]) -> Sql:
     extremes = []
     for each in columns:
         value = _value(population, each, numbers=True)
-        if each.kind is Kind.FLOAT:
-            value = sql("CASE WHEN abs(:x) < :limit THEN :x END", x=value, limit=float("inf"))
+        if each.kind is Kind.FLOAT or each.kind.is_temporal:
+            value = sql("CASE WHEN abs(:x) < :limit THEN :x END", x=value, limit=math.inf)
         extremes += [sql("min(:x)", x=value), sql("max(:x)", x=value)]
     rows = population.rows(_names(columns))
     return sql("SELECT :extremes FROM :rows", extremes=extremes, rows=rows)

@@ -13,6 +13,7 @@ from subdisc_sql.sources.population import Population
 
 # Figures that relate rules to each other grow with the square of their number.
 RULES_COMPARED = 40
+RULES_WITH_NEW_ROWS = 120
 RULES_EXPLAINED = 200
 
 
@@ -77,7 +78,7 @@ def take_census(
     wider = [counter.itemset(omission.rest) for omission in omissions]
     counts = counter.count(padded(itemsets + wider))
     shared = iter(_rows(counter.count(padded(pairs))))
-    new_rows, covered = _coverage(counter, subjects, itemsets, is_ordered, len(compared))
+    new_rows, covered = _coverage(counter, subjects, itemsets, is_ordered, explain)
     return Census(
         subjects,
         counts[: len(itemsets)],
@@ -102,13 +103,14 @@ def _coverage(
     subjects: Sequence[Subject],
     itemsets: Sequence[Itemset],
     is_ordered: bool,
-    compared: int,
+    explain: bool,
 ) -> tuple[list[int], Tally]:
     """The rows that each rule adds to the earlier ones of its class (in a decision list, of
     any class), and the rows that any rule covers."""
+    listed = itemsets[:RULES_WITH_NEW_ROWS]
+    compared = len(listed) if explain else 0
     groups = [0 if is_ordered else subject.class_index for subject in subjects[:compared]]
     unions = [[i for i in range(at + 1) if groups[i] == groups[at]] for at in range(compared)]
-    listed = itemsets[:RULES_COMPARED]
     counts = counter.count_unions(listed, [*unions, list(range(len(listed)))])
     sizes = _rows(counts)
     new_rows = [

@@ -4,17 +4,11 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.fuzzy import Masses
+from subdisc_sql.search.significance import wilson_interval
 
 _Z_95 = 1.96
 # Scores that agree to this many digits tie, whatever the order in which rows were summed.
 _DIGITS = 7
-
-
-def wilson_interval(share: Floats, size: Floats) -> tuple[Floats, Floats]:
-    spread = _Z_95**2 / size
-    centre = share + spread / 2
-    reach = np.sqrt(spread * (share * (1 - share) + spread / 4))
-    return (centre - reach) / (1 + spread), (centre + reach) / (1 + spread)
 
 
 def impurity_levels(rules: Masses, everything: Masses) -> Floats:
@@ -24,8 +18,9 @@ def impurity_levels(rules: Masses, everything: Masses) -> Floats:
     latter's width. A negative level means that they do not overlap.
     """
     sizes = rules.size[..., None]
-    low, high = wilson_interval(rules.truths, np.where(sizes > 0, sizes, 1))
-    _, class_high = wilson_interval(everything.truths, everything.size)
+    trials = np.where(sizes > 0, sizes, 1)
+    low, high = wilson_interval(rules.truths * trials, trials, _Z_95)
+    _, class_high = wilson_interval(everything.truths * everything.size, everything.size, _Z_95)
     return np.where(sizes > 0, 100 * (class_high - low) / (high - low), np.inf).round(_DIGITS)
 
 

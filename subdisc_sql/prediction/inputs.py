@@ -18,8 +18,8 @@ from subdisc_sql.sources.databases import is_database
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.column_types import TYPE_NAMES, cast
 from subdisc_sql.sources.readers.files import format_by_name
-from subdisc_sql.sources.readers.names import counted
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.text import counted
 
 # How values are written, unlike the layout of one file, holds for the next export too.
 _CONVENTIONS = ("null", "decimal", "date_format")

@@ -79,4 +79,10 @@ def free_name(
         raise InputError(f"{name!r} is the source, which is never changed. Choose another name.")
     if not replace:
         raise InputError(f"{name!r} exists in {engine.location}. Add --replace to overwrite it.")
+    holds_scores = any(each.name.startswith("fired_rules") for each in engine.columns(existing))
+    if not holds_scores and any(each and engine.is_view(each) for each in sources):
+        raise InputError(
+            f"The source is a view, which may read {name!r}, and that holds no earlier "
+            "predictions. Choose another name, or drop it yourself."
+        )
     return existing

@@ -17,6 +17,7 @@ from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, any_of, column, literal, named, sql, table
 from subdisc_sql.queries.dialects import render
 from subdisc_sql.rules.columns import Kind
+from subdisc_sql.text import FORMULA, HARMLESS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,9 +29,6 @@ _FORMATS = {
     ".jsonl": "FORMAT json",
     ".ndjson": "FORMAT json",
 }
-# A spreadsheet runs text that starts like this, unless it is only a number or a lone sign.
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_HARMLESS = r"^[+\-]?([0-9]+[.,]?[0-9]*([eE][+\-]?[0-9]+)?)?$"
 
 
 def check_output(output: str | PathLike[str], source: Any) -> Path:
@@ -124,13 +122,13 @@ def _without_formulas(engine: DuckDBEngine, query: Sql) -> Sql:
 
 
 def _looks_like_formula(text: str) -> bool:
-    return bool(re.search(_FORMULA, text)) and not re.search(_HARMLESS, text)
+    return bool(re.search(FORMULA, text)) and not re.search(HARMLESS, text)
 
 
 def _is_formula(value: Sql) -> Sql:
     return sql(
         "regexp_matches(:text, :formula) AND NOT regexp_matches(:text, :harmless)",
         text=sql("CAST(:x AS VARCHAR)", x=value),
-        formula=literal(_FORMULA),
-        harmless=literal(_HARMLESS),
+        formula=literal(FORMULA),
+        harmless=literal(HARMLESS),
     )

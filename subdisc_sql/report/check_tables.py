@@ -1,6 +1,6 @@
 """A check as tables."""
 
-from subdisc_sql.report.figures import counted, p_value, times, whole
+from subdisc_sql.report.figures import p_value, times, whole
 from subdisc_sql.report.subjects import Record
 from subdisc_sql.report.tables import (
     Column,
@@ -10,6 +10,7 @@ from subdisc_sql.report.tables import (
     weighted_first,
     with_gauges,
 )
+from subdisc_sql.text import counted
 
 _RANKS_LISTED = 10
 

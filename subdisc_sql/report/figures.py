@@ -10,10 +10,6 @@ def whole(value: float) -> str:
     return f"{value:,.0f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def percent(share: float) -> str:
     """Near the ends it takes more digits, so that only none reads 0% and only all reads 100%."""
     margin = 100 * min(abs(share), abs(1 - share))

@@ -1,12 +1,13 @@
 """What a run found, in sentences."""
 
 from subdisc_sql.options import flag
-from subdisc_sql.report.figures import counted, number, percent
+from subdisc_sql.report.figures import number, percent
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.conditions import Condition, Operator
 from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import Combine, RuleSet
 from subdisc_sql.rules.run import Run
+from subdisc_sql.text import counted
 
 # The thresholds that can empty a result, in the order in which to loosen them.
 _THRESHOLDS = ("min_confidence", "min_support", "min_size")

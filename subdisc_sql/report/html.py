@@ -15,6 +15,7 @@ from subdisc_sql.report import figures, meanings, pages
 from subdisc_sql.report.extra import require_report_extra
 from subdisc_sql.report.plots import figures_of
 from subdisc_sql.report.subjects import Reportable, subject_of
+from subdisc_sql.text import counted
 from subdisc_sql.version import __version__
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def _templates() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    formats = (figures.counted, figures.number, figures.percent, figures.times, figures.whole)
+    formats = (counted, figures.number, figures.percent, figures.times, figures.whole)
     environment.filters |= {each.__name__: each for each in formats}
     environment.globals |= {"version": __version__, "verdicts": meanings.VERDICTS}
     return environment

@@ -56,7 +56,7 @@ class Goal:
         if deviations and (quality.exponent is None or options.min_confidence):
             raise InputError(
                 "A numeric target takes --quality wracc, binomial or klosgen, "
-                "and no --min-confidence."
+                "and has no confidence for --min-confidence or --preset paper to bound."
             )
         sizes = population.totals.against_rest(class_index).weight * population.weight_scale
         class_size, rest_size = sizes.tolist()
@@ -78,7 +78,7 @@ class Goal:
             least_fresh=options.min_new_coverage * whole * _SLACK if aim is Aim.COVER else 0,
             least_size=least_size * _SLACK,
             least_confidence=options.min_confidence * _SLACK,
-            specialise=options.specialise,
+            specialise=options.specialise or not options.min_confidence,
             weighted_prior=options.prior == "weighted",
             deviations=deviations,
         )

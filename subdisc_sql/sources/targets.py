@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.options import Options
-from subdisc_sql.queries.build import Sql, aliased, all_of, column, literal, sql
+from subdisc_sql.queries.build import Sql, aliased, all_of, any_of, column, literal, sql
 from subdisc_sql.queries.user_sql import parse_condition
 from subdisc_sql.rules.columns import Column, Kind, Skipped
 from subdisc_sql.rules.values import value_text
@@ -15,7 +15,7 @@ from subdisc_sql.sources.relation import Relation
 
 MAX_COLUMNS = 5_000
 MAX_CLASSES = 200
-_MOST_INTEGER_CLASSES = 20
+MOST_INTEGER_CLASSES = 20
 # pandas saves a frame's index to Parquet as a last column with this name.
 _SAVED_INDEX = "__index_level_"
 _TESTS = (exp.Predicate, exp.Connector, exp.Not)
@@ -36,6 +36,11 @@ def select_population(relation: Relation, options: Options) -> Population:
         raise InputError(
             f"The target {target.name!r} is numeric, so --target-class does not apply: "
             "use --direction, or --target-type class."
+        )
+    if options.direction == "low" and not target.is_numeric:
+        raise InputError(
+            f"The target {target.name!r} is read as classes, so --direction does not apply: "
+            "use --target-class, or --target-type numeric."
         )
     if options.target_class is not None and options.target_class not in target.labels:
         raise unknown(f"{target.name!r} class", options.target_class, target.labels)
@@ -108,7 +113,14 @@ def _target_value(relation: Relation, options: Options) -> tuple[Column, Sql, se
         test = None
     if test is None or not isinstance(test.unnest(), _TESTS):
         raise unknown("column", name, (each.name for each in relation.columns))
-    return Column(name, Kind.BOOLEAN), exp.Paren(this=test), _columns_in(test, relation)
+    used, value = _columns_in(test, relation), exp.Paren(this=test)
+    floats = sorted(each for each in used if relation.column(each).kind is Kind.FLOAT)
+    if floats and not test.find(exp.IsNan, exp.Is):
+        # Engines take NaN to exceed every number, but it is a missing value.
+        has_nan = any_of([sql("isnan(:x)", x=column(each)) for each in floats])
+        guarded = sql("CASE WHEN :has_nan THEN NULL ELSE :test END", has_nan=has_nan, test=value)
+        return Column(name, Kind.BOOLEAN), guarded, used
+    return Column(name, Kind.BOOLEAN), value, used
 
 
 def _columns_in(test: Sql, relation: Relation) -> set[str]:
@@ -214,7 +226,7 @@ def _most_classes(target: Column, options: Options) -> int:
     says_class = options.target_type == "class" or target.name in options.categorical
     if says_class or options.target_class is not None or not target.kind.is_number:
         return MAX_CLASSES
-    return _MOST_INTEGER_CLASSES if target.kind is Kind.INTEGER else 0
+    return MOST_INTEGER_CLASSES if target.kind is Kind.INTEGER else 0
 
 
 def _check_not_empty(

@@ -15,6 +15,7 @@ from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.rules.run import Run
 from subdisc_sql.rules.values import Value, value_text
 from subdisc_sql.store.tables import Row
+from subdisc_sql.text import without_passwords
 
 # The attributes of a rule that are columns of `rules` under the same name.
 RULE_COLUMNS = (
@@ -45,7 +46,10 @@ def note_rows(notes: Sequence[str]) -> list[Row]:
 
 def run_row(run: Run) -> Row:
     """The row of `runs`, but for the number and name that the store gives it."""
-    rule_set = run.rule_set
+    rule_set, read_options = run.rule_set, dict(run.read_options)
+    if "query" in read_options:
+        # A query that reaches another server may spell out its credentials.
+        read_options["query"] = without_passwords(read_options["query"])
     return {
         "run_id": run.run_id,
         "kind": "mine",
@@ -56,7 +60,7 @@ def run_row(run: Run) -> Row:
         "target": rule_set.target,
         "row_count": rule_set.rows,
         "options": json_text(run.options),
-        "read_options": json_text(run.read_options),
+        "read_options": json_text(read_options),
         "population": run.population,
         "target_type": "numeric" if rule_set.is_numeric else "class",
         "target_kind": rule_set.target_kind.value,

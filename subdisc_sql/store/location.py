@@ -10,7 +10,7 @@ Store = str | PathLike[str] | Any
 
 DEFAULT_STORE = "rules.duckdb"
 
-_ADDRESS = re.compile(r"[\w+]+://|local(-cluster)?\[")
+_ADDRESS = re.compile(r"[\w+]+://|local(-cluster)?\[|yarn$")
 
 
 def store_file(store: Store) -> Path | None:

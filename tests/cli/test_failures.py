@@ -11,7 +11,7 @@ import duckdb
 import pytest
 from support.cli import subdisc
 
-from subdisc_cli.text import without_passwords
+from subdisc_sql.text import without_passwords
 
 COMMAND = [sys.executable, "-m", "subdisc_cli"]
 

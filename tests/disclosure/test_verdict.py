@@ -125,3 +125,15 @@ def test_the_grid_has_a_model_for_each_method_class_count_and_term_count():
         assert model.baseline == pytest.approx(1 / model.classes, abs=0.01)
         assert model.interval[0] < model.accuracy <= model.accuracy_best + 1e-9
         assert (model.nauck is None) == (model.method == "arni")
+
+
+def test_a_stock_phrase_in_free_text_leaks():
+    notes = ["seen at the clinic"] * 24 + [f"note {at}" for at in range(256)]
+    found = audit(pd.DataFrame({"note": notes, "secret": ["yes"] * 24 + ["no"] * 256}))
+    assert found.leak
+    assert [each.column for each in found.identifiers] == ["note"]
+
+
+def test_the_verdict_says_that_blanks_were_not_audited():
+    frame = pd.DataFrame({"ward": list("AB") * 60, "secret": ["x", None, "y", None] * 30})
+    assert any("60 rows do not" in sentence for sentence in audit(frame).verdict)

@@ -1,3 +1,4 @@
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,6 +95,7 @@ def test_one_nan_in_a_numeric_target_is_left_out_and_reported():
         ({"count": "x"}, "holds -1"),
         ({"weight": "label", "target": "x"}, "holds text"),
         ({"target_type": "numeric"}, "not numbers"),
+        ({"direction": "low"}, "--direction does not apply"),
         ({"min_support": 5}, "fraction from 0 to 1"),
         ({"depth": 0}, "whole number from 1"),
         ({"method": "topk"}, "Did you mean 'top-k'?"),
@@ -111,3 +113,13 @@ def test_an_index_saved_by_pandas_is_not_the_target(tmp_path):
     frame = oracle.random_table(0, rows=100).sample(60, random_state=0)
     frame.to_parquet(tmp_path / "t.parquet")
     assert sd.mine(tmp_path / "t.parquet", depth=1).run.rule_set.target == "y"
+
+
+def test_nan_does_not_meet_a_target_condition():
+    rows = duckdb.sql(
+        "SELECT range % 3 AS g, CASE WHEN range % 3 = 0 THEN 'nan'::DOUBLE ELSE range END AS a"
+        " FROM range(150)"
+    )
+    run = sd.mine(rows, target="a > 100").run
+    assert run.rows_without_target == 50
+    assert [each.count for each in run.rule_set.classes] == [67, 33]

@@ -23,6 +23,7 @@ COLUMNS = {
     "infinite": "CASE WHEN r > 700 THEN 'inf'::DOUBLE WHEN r < 9 THEN '-inf'::DOUBLE ELSE r END",
     "boolean": "r > 700",
     "date": "DATE '2022-01-01' + CAST(r AS INTEGER)",
+    "open-ended": "CASE WHEN r > 700 THEN 'infinity'::DATE ELSE DATE '2022-01-01' + r::INT END",
     "timestamp": "TIMESTAMP '2022-01-01' + to_seconds(r * 4000.5)",
     "nanoseconds": "CAST(TIMESTAMP '2022-01-01' + to_hours(r) AS TIMESTAMP_NS)",
     "zoned": "TIMESTAMPTZ '2022-01-01 00:00+05' + to_hours(r)",

@@ -11,7 +11,8 @@ from subdisc_sql.rules.columns import Kind
 from subdisc_sql.sources.readers import numbers
 from subdisc_sql.sources.readers.cells import Census, Shape, matches, tidied
 from subdisc_sql.sources.readers.dates import DateFormat
-from subdisc_sql.sources.readers.names import counted, shown
+from subdisc_sql.sources.readers.names import shown
+from subdisc_sql.text import counted
 
 TYPE_NAMES = {
     Kind.TEXT: "VARCHAR",

@@ -23,9 +23,10 @@ from subdisc_sql.sources.readers.cells import (
     written_cells,
 )
 from subdisc_sql.sources.readers.files import File, is_utf8, open_text, utf8_copy
-from subdisc_sql.sources.readers.names import check_width, counted, shown
+from subdisc_sql.sources.readers.names import check_width, shown
 from subdisc_sql.sources.readers.text_loading import load_text, null_values
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.text import counted
 
 
 @dataclass(frozen=True)

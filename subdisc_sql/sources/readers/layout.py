@@ -8,7 +8,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from subdisc_sql.errors import InputError
-from subdisc_sql.sources.readers.names import counted, shown
+from subdisc_sql.sources.readers.names import shown
+from subdisc_sql.text import counted
 
 HEAD_LINES = 200
 

@@ -41,7 +41,3 @@ def listed(names: Iterable[str]) -> str:
 def shown(text: str) -> str:
     """A user's text, quoted and short enough for a one-line message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -14,8 +14,9 @@ from subdisc_sql.sources.readers.cells import Census, Shape, TextTable, cell, ta
 from subdisc_sql.sources.readers.column_types import TextColumn
 from subdisc_sql.sources.readers.dates import date_formats
 from subdisc_sql.sources.readers.layout import is_number
-from subdisc_sql.sources.readers.names import counted, distinct_names, listed, shown
+from subdisc_sql.sources.readers.names import distinct_names, listed, shown
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.text import counted
 
 _KEPT_OPTIONS = ("file_format", "encoding", "decimal", "date_format", "sheet", "skip_rows")
 _MOST_DOUBTS = 10

@@ -1,0 +1,28 @@
+"""Text that leaves the program: plurals, hidden passwords, and cells that must not run."""
+
+import re
+
+# A spreadsheet runs text that starts like this, unless it is only a number or a lone sign.
+# Both patterns also serve in SQL.
+FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+HARMLESS = r"^[+\-]?([0-9]+[.,]?[0-9]*([eE][+\-]?[0-9]+)?)?$"
+
+# A password may hold spaces, unless it starts like a port number.
+_URL_PASSWORD = re.compile(r"(\w://[^:/\s]*:)(?:\S*@|(?!\d+\b)[^@]*@)")
+_NAMED_SECRET = re.compile(
+    r"""((?:[?&;](?:\w*password|pwd|\w*token|\w*secret)|\bpassword)=)('[^']*'|[^\s&;'"]+)""",
+    re.IGNORECASE,
+)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def without_passwords(text: str) -> str:
+    return _NAMED_SECRET.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+
+
+def spreadsheet_text(text: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
+    return f"'{text}" if re.match(FORMULA, text) and not re.fullmatch(HARMLESS, text) else text
