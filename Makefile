@@ -15,7 +15,7 @@ test: $(VENV)/.test
 test-engines: $(VENV)/.test $(VENV)/.postgres $(VENV)/.spark
 	$(BIN)/pytest -m engines tests/engines
 
-lint: $(VENV)/.lint $(VENV)/.test $(VENV)/.postgres
+lint: $(VENV)/.lint $(VENV)/.test $(VENV)/.postgres $(VENV)/.spark
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict subdisc_sql cli

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from subdisc_sql.report import figures
+from subdisc_sql.text import counted
 
 from .messages import note
 from .output import Field, Format, Record, print_csv, print_json, print_table, print_text
@@ -68,7 +69,7 @@ def print_audit(audit: Record, output_format: Format) -> None:
     for text in audit["notes"]:
         note(text)
     if audit["exposed_rows"] is not None:
-        rows = figures.counted(audit["exposed_rows"], "exposed row")
+        rows = counted(audit["exposed_rows"], "exposed row")
         note(f"Wrote {rows}. That file is as private as the sensitive column.")
 
 
