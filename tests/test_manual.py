@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+from itertools import takewhile
 from pathlib import Path
 
 import duckdb
@@ -49,7 +50,8 @@ def run_commands(code, shows_output):
     lines = [line.removeprefix("$ ") for line in code.splitlines()]
     commands = [line for line in lines if line.startswith("subdisc ") and not NOT_RUN.search(line)]
     for command in commands:
-        outcome = subdisc(*shlex.split(command.partition(" > ")[0], comments=True)[1:])
+        words = shlex.split(command, comments=True)[1:]
+        outcome = subdisc(*takewhile(lambda word: word != ">", words))
         assert outcome.code == 0, (command, outcome.err)
         shown = [line for line in lines[1:] if shows_output and line.strip("─. ")]
         printed = " ".join(outcome.out.split())

@@ -14,12 +14,12 @@ from subdisc_sql.learners.fuzzy_measures import (
     ambiguity,
     impurity_levels,
     mean_by_size,
-    wilson_interval,
 )
 from subdisc_sql.learners.fuzzy_trees import grow
 from subdisc_sql.rules.conditions import describe
 from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import Combine, RuleSet, TargetClass
+from subdisc_sql.search.significance import wilson_interval
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def crisp(*counts):
 
 
 def test_impurity_level():
-    assert wilson_interval(0.9, 20) == pytest.approx((0.6990, 0.9721), abs=1e-4)
+    assert wilson_interval(18, 20) == pytest.approx((0.6990, 0.9721), abs=1e-4)
     levels = [
         impurity_levels(crisp(*rule), crisp(50, 50))[0]
         for rule in [(18, 2), (2, 0), (50, 50), (0, 0)]

@@ -19,6 +19,6 @@ def test_predictions_never_replace_a_table_behind_the_source_view():
 
 def test_a_password_in_a_query_is_not_stored():
     with duckdb.connect() as connection:
-        query = "SELECT range % 2 AS y, 'host=h password=hunter2' AS link FROM range(9)"
+        query = "SELECT 'host=h password=hunter2' AS link, range % 2 AS y FROM range(9)"
         sd.mine(connection, query=query).save(connection)
         assert "hunter2" not in str(connection.execute("FROM subdisc.runs").fetchall())
