@@ -19,6 +19,8 @@ from subdisc_sql.search.shortlist import Found, Shortlist
 # The most candidates of one length that are kept: about 200 MB.
 MOST_NODES = 2_000_000
 _FIRST_BATCH_SECONDS = 0.03
+# Most of a level is recounted whatever the threshold, so small batches would only add statements.
+_FIRST_RECOUNT_SECONDS = 0.25
 _LONGEST_BATCH_SECONDS = 1.0
 _LARGEST_BATCH = 250_000
 _PROBE = 64
@@ -81,8 +83,8 @@ class Lattice:
         """Settle the candidates that earlier calls made, the most promising first."""
         nodes.reach[:] = -np.inf
         waiting = self._promising(nodes, self._wanted(nodes, self._living(nodes)))
-        batches = self._batch_sizes()
-        if nodes.length > 1 and len(waiting) > next(self._batch_sizes()):
+        batches = self._batch_sizes(_FIRST_RECOUNT_SECONDS)
+        if nodes.length > 1 and len(waiting) > next(self._batch_sizes(_FIRST_RECOUNT_SECONDS)):
             ceilings = self._referee.goal.ceiling(
                 nodes.positives[waiting], nodes.negatives[waiting]
             )
@@ -102,7 +104,7 @@ class Lattice:
         waiting = np.flatnonzero(is_open & ~parents.is_expanded)
         qualities = self._referee.goal.value(parents.positives[waiting], parents.negatives[waiting])
         waiting = waiting[np.argsort(-qualities, kind="stable")]
-        kept, batches = [self._levels[length]], self._batch_sizes()
+        kept, batches = [self._levels[length]], self._batch_sizes(_FIRST_BATCH_SECONDS)
         if len(waiting) and length == self._depth:
             kept = [kept[0].subset(self._living(kept[0]))]
         while len(waiting := waiting[shortlist.admits(parents.reach[waiting], length)]):
@@ -211,9 +213,9 @@ class Lattice:
             nodes.negatives[unknown] = self._sides.negatives(self._ids[nodes.items[unknown]])
             nodes.has_negatives[unknown] = True
 
-    def _batch_sizes(self) -> Iterator[int]:
+    def _batch_sizes(self, seconds: float) -> Iterator[int]:
         """Small at first, to raise the threshold early; never so large as to miss a deadline."""
-        seconds, each = _FIRST_BATCH_SECONDS, min(self._sides.seconds_each)
+        each = min(self._sides.seconds_each)
         while True:
             yield int(np.clip(seconds / each, 4 * _PROBE, _LARGEST_BATCH))
             seconds = min(4 * seconds, _LONGEST_BATCH_SECONDS)
