@@ -50,6 +50,11 @@ class Engine(ABC):
     batch_width: ClassVar[int]
     # Whether picking from a stored list is as quick as from one built on the spot.
     reads_lists_quickly: ClassVar[bool] = False
+    has_table_macros: ClassVar[bool] = False
+    # Whether rows arrive faster as JSON arrays than as VALUES.
+    inserts_from_json: ClassVar[bool] = False
+    # Whether a view looks for a table in its own schema first.
+    views_see_own_schema: ClassVar[bool] = False
     # How many branches of a UNION ALL it takes to keep the engine busy on a small table.
     parallel_branches: int = 1
     # Names the database for people. It holds no password.

@@ -60,6 +60,9 @@ class DuckDBEngine(Engine):
     max_items = 20_000
     batch_width = 256
     reads_lists_quickly = True
+    has_table_macros = True
+    inserts_from_json = True
+    views_see_own_schema = True
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Work on the caller's connection, which stays open and keeps its settings."""

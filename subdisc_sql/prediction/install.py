@@ -58,7 +58,7 @@ def install_macro(
     run: Run, database: Store, name: str, threshold: Threshold | None, replace: bool
 ) -> None:
     with open_engine(database, write=True) as engine:
-        if engine.dialect != "duckdb":
+        if not engine.has_table_macros:
             raise InputError("Only DuckDB has macros. Install a view instead.")
         rows = Input(call("query_table", column(_MACRO_PARAMETER)), expected_kinds(run.rule_set))
         query = scored_rows(run.rule_set, rows, engine.dialect, threshold)

@@ -58,13 +58,12 @@ def _dealt(population: Population, deal: Deal) -> tuple[Population, Sql]:
     query = sql("SELECT :fields FROM :rows", fields=fields, rows=dealt_rows(population, deal))
     scratch = population.engine.materialise(query)
     columns = population.engine.columns(scratch)
-    has_row_id = population.engine.dialect == "duckdb" and relation.unused_name("rowid") == "rowid"
     copy = replace(
         relation,
         source=scratch,
         # A scratch table may widen a type, but rules must keep the source's kinds.
         columns=relation.columns + columns[len(relation.columns) :],
-        row_id=sql("rowid") if has_row_id else None,
+        row_id=population.engine.row_id(columns),
     )
     count = column(copies) if population.count else None
     return replace(population, relation=copy, condition=sql("TRUE"), count=count), column(part)

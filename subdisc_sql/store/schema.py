@@ -30,8 +30,8 @@ def _qualify(statement: Sql, engine: Engine) -> None:
             continue
         if not reference.find_ancestor(exp.Select):
             reference.replace(engine.qualified(STORE_SCHEMA, reference.name))
-        elif engine.dialect == "duckdb":
-            # There a view looks in its own schema first, whatever its file is renamed to.
+        elif engine.views_see_own_schema:
+            # Unqualified, the name still holds when the file is renamed.
             reference.set("db", None)
 
 

@@ -54,7 +54,7 @@ class RuleTables:
             return
         names = [*shared, *rows[0]]
         constants = list(shared.values())
-        as_queries = _as_json if self.engine.dialect == "duckdb" else _as_values
+        as_queries = _as_json if self.engine.inserts_from_json else _as_values
         for query in as_queries(constants, rows):
             target = exp.Schema(this=self._table(table), expressions=[*map(name, names)])
             self.engine.execute(exp.Insert(this=target, expression=query))
