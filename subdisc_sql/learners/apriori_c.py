@@ -63,7 +63,7 @@ def _class_rules(space: SearchSpace, class_index: int) -> list[ClassRule]:
     for confidence in [options.min_confidence] if options.min_confidence else _confidences(share):
         thresholds = replace(options, min_support=support, min_confidence=confidence)
         narrowed.task = replace(task, options=thresholds)
-        if found := list_rules(narrowed.task, narrowed, class_index):
+        if found := list_rules(narrowed, class_index):
             return [ClassRule(each.itemset, class_index) for each in found]
     return []
 
