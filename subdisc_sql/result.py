@@ -10,7 +10,7 @@ from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.run import Run
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.store.location import DEFAULT_STORE, Store
-from subdisc_sql.store.writing import save_run
+from subdisc_sql.text import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,6 +64,8 @@ class Result(Viewable):
 
     def save(self, store: Store = DEFAULT_STORE, *, name: str | None = None) -> Self:
         """Add the run to the rule tables in a DuckDB file, at a URL or on a connection."""
+        from subdisc_sql.store.writing import save_run
+
         self.run = save_run(store, self.run, name)
         return self
 
@@ -160,7 +162,7 @@ class Result(Viewable):
 
     def __repr__(self) -> str:
         rule_set = self.run.rule_set
-        count = f"{len(self.rules):,} rule{'' if len(self.rules) == 1 else 's'}"
+        count = counted(len(self.rules), "rule")
         lines = [f"{count} for {rule_set.target!r} by {self.run.method}, {rule_set.rows:,} rows"]
         lines += map(_rule_line, self.rules[:_RULES_SHOWN])
         if len(self.rules) > _RULES_SHOWN:

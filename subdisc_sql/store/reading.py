@@ -1,6 +1,5 @@
 """Finding runs in a store."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from operator import itemgetter
@@ -46,13 +45,9 @@ def list_runs(store: Store) -> list[StoredRun]:
 def load_run(store: Store, wanted: str | None = None) -> Run:
     """A mined run by its name, its id or the start of its id; by default the latest."""
     with reading(store) as tables:
-        runs = _newest_first(tables)
-        mined = [run for run in runs if run["kind"] == "mine"]
-        if wanted is None and not mined:
-            raise InputError(f"The store {tables.engine.location} holds no mined run yet.")
-        run = mined[0] if wanted is None else _named(mined, wanted) or _named(runs, wanted)
-        if run is None:
-            raise unknown("run", str(wanted), dict.fromkeys(each["name"] for each in mined))
+        run = find_run(tables, wanted)
+        if run["kind"] != "mine" and wanted is None:
+            raise _nothing_mined(tables)
         if run["kind"] != "mine":
             raise InputError(
                 f"The run {wanted!r} came from {run['kind']}, and has no rules: "
@@ -62,19 +57,22 @@ def load_run(store: Store, wanted: str | None = None) -> Run:
 
 
 def find_run(tables: RuleTables, wanted: str | None) -> Row:
-    """A run of any kind. As in `load_run`, the mined ones come first."""
+    """A run of any kind. A mined one comes before any other, and a newer before an older."""
     runs = sorted(_newest_first(tables), key=lambda run: run["kind"] != "mine")
-    run = next(iter(runs), None) if wanted is None else _named(runs, wanted)
-    if run is None:
-        raise unknown("run", wanted or "", dict.fromkeys(each["name"] for each in runs))
-    return run
+    if wanted is None:
+        if not runs:
+            raise _nothing_mined(tables)
+        return runs[0]
+    by_name = [run for run in runs if run["name"] == wanted]
+    by_id = [run for run in runs if run["run_id"].startswith(wanted)]
+    if not by_name and (len(by_id) != 1 or len(wanted) < _SHORTEST_ID):
+        raise unknown("run", wanted, dict.fromkeys(run["name"] for run in runs))
+    return (by_name or by_id)[0]
 
 
 def _newest_first(tables: RuleTables) -> list[Row]:
     return sorted(tables.select("runs"), key=itemgetter("run_number", "created_at"), reverse=True)
 
 
-def _named(runs: Sequence[Row], wanted: str) -> Row | None:
-    by_name = (run for run in runs if run["name"] == wanted)
-    by_id = [run for run in runs if run["run_id"].startswith(wanted)]
-    return next(by_name, by_id[0] if len(by_id) == 1 and len(wanted) >= _SHORTEST_ID else None)
+def _nothing_mined(tables: RuleTables) -> InputError:
+    return InputError(f"The store {tables.engine.location} holds no mined run yet.")

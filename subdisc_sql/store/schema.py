@@ -1,6 +1,5 @@
-"""The statements that create the rule tables, from `sql/schema.sql`."""
+"""Creating the rule tables from `sql/schema.sql`."""
 
-from collections.abc import Iterator
 from importlib.resources import files
 
 import sqlglot
@@ -9,19 +8,17 @@ from sqlglot import exp
 from subdisc_sql.engines.base import STORE_SCHEMA, Engine
 from subdisc_sql.queries.build import Sql, literal
 
-FORMAT_VERSION = 1
 
-
-def creation_statements(engine: Engine) -> Iterator[Sql]:
-    """The script with its names in full, and its comments turned into the database's own."""
+def create_tables(engine: Engine) -> None:
+    """Run the script with its names in full, and its comments turned into the database's own."""
     script = files("subdisc_sql.sql").joinpath("schema.sql").read_text(encoding="utf-8")
     for statement in filter(None, sqlglot.parse(script, read="duckdb")):
         remarks = [(node, node.pop_comments()) for node in statement.walk() if node.comments]
         _qualify(statement, engine)
-        yield statement
+        engine.execute(statement)
         if isinstance(statement, exp.Create) and statement.kind != "SCHEMA":
             for node, lines in remarks:
-                yield _comment(statement, node, " ".join(line.strip() for line in lines))
+                engine.execute(_comment(statement, node, " ".join(map(str.strip, lines))))
 
 
 def _qualify(statement: Sql, engine: Engine) -> None:

@@ -13,10 +13,10 @@ from subdisc_sql.queries.build import Sql, all_of, column, literal, name, sql
 from subdisc_sql.sources.databases import open_engine
 from subdisc_sql.store.files import open_file
 from subdisc_sql.store.location import Store, store_file
-from subdisc_sql.store.schema import FORMAT_VERSION, creation_statements
 
 Row = dict[str, Any]
 
+FORMAT_VERSION = 1
 _ROWS_PER_INSERT = 2_000
 
 
@@ -37,9 +37,9 @@ class RuleTables:
             )
         return found is not None
 
-    def select(self, table: str, **wanted: str) -> list[Row]:
-        """The rows that have the wanted values, in no order."""
-        names = [each.name for each in self.engine.columns(self._table(table))]
+    def select(self, table: str, *columns: str, **wanted: str) -> list[Row]:
+        """The rows that have the wanted values, in no order, with these columns or else all."""
+        names = columns or [each.name for each in self.engine.columns(self._table(table))]
         query = sql(
             "SELECT :fields FROM :table WHERE :tests",
             fields=[column(each) for each in names],
@@ -53,9 +53,8 @@ class RuleTables:
         if not rows:
             return
         names = [*shared, *rows[0]]
-        constants = list(shared.values())
         as_queries = _as_json if self.engine.inserts_from_json else _as_values
-        for query in as_queries(constants, rows):
+        for query in as_queries([(*shared.values(), *row.values()) for row in rows]):
             target = exp.Schema(this=self._table(table), expressions=[*map(name, names)])
             self.engine.execute(exp.Insert(this=target, expression=query))
 
@@ -80,12 +79,14 @@ def writing(store: Store) -> Iterator[RuleTables]:
     """The rule tables, made if need be, for one writer and one transaction."""
     with _open(store, write=True) as engine:
         try:
+            engine.lock_store()
+            tables = RuleTables(engine)
+            is_new = not tables.exist()
             with engine.transaction():
-                engine.lock_store()
-                tables = RuleTables(engine)
-                if not tables.exist():
-                    for statement in creation_statements(engine):
-                        engine.execute(statement)
+                if is_new:
+                    from subdisc_sql.store.schema import create_tables
+
+                    create_tables(engine)
                 yield tables
         except (EngineError, InputError) as error:
             raise StoreError(f"Cannot write to the store {engine.location}: {error}") from error
@@ -96,23 +97,16 @@ def _open(store: Store, *, write: bool) -> AbstractContextManager[Engine]:
     return open_engine(store, write=write) if path is None else open_file(path, write=write)
 
 
-def _as_json(constants: Sequence[str], rows: Sequence[Row]) -> Iterator[Sql]:
-    """DuckDB reads a JSON array for each column far faster than it parses VALUES."""
-    unpack = """unnest(from_json(:values, '["VARCHAR"]'))"""
-    columns = [
-        sql(unpack, values=literal(json.dumps(values, default=str)))
-        if values.count(None) < len(values)
-        else literal(None)
-        for values in zip(*map(dict.values, rows), strict=True)
-    ]
-    yield sql("SELECT :fields", fields=[*map(literal, constants), *columns])
+def _as_json(rows: Sequence[Sequence[Any]]) -> Iterator[Sql]:
+    """One short statement, however many rows and columns there are."""
+    yield sql(
+        "SELECT r.* FROM (SELECT unnest(from_json(:records, :types)) AS r) AS records",
+        records=literal(json.dumps([dict(enumerate(row)) for row in rows], default=str)),
+        types=literal(json.dumps([dict.fromkeys(range(len(rows[0])), "VARCHAR")])),
+    )
 
 
-def _as_values(constants: Sequence[str], rows: Sequence[Row]) -> Iterator[Sql]:
+def _as_values(rows: Sequence[Sequence[Any]]) -> Iterator[Sql]:
     for start in range(0, len(rows), _ROWS_PER_INSERT):
-        yield exp.Values(
-            expressions=[
-                exp.Tuple(expressions=[literal(value) for value in (*constants, *row.values())])
-                for row in rows[start : start + _ROWS_PER_INSERT]
-            ]
-        )
+        batch = rows[start : start + _ROWS_PER_INSERT]
+        yield exp.Values(expressions=[exp.Tuple(expressions=[*map(literal, row)]) for row in batch])

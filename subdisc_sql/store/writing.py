@@ -51,7 +51,7 @@ def save_rows(
 
 def _write(store: Store, run: Row, details: Mapping[str, Sequence[Row]], name: str | None) -> str:
     with writing(store) as tables:
-        stored = tables.select("runs")
+        stored = tables.select("runs", "run_id", "run_number", "name")
         for same in (each for each in stored if each["run_id"] == run["run_id"]):
             return str(same["name"])
         number = max((each["run_number"] for each in stored), default=0) + 1

@@ -1,6 +1,7 @@
 """What goes into the rule tables comes out the same, and plain SQL can read it."""
 
 import json
+import logging
 import math
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -73,6 +74,38 @@ def test_tables_views_and_columns_carry_comments(store):
     comments = dict(store.execute(query).fetchall())
     assert comments["confidence"] == "positives over size."
     assert comments["extras"].startswith("Weighted")
+
+
+def test_the_empty_store_that_new_files_start_as_is_what_the_schema_creates(store, tmp_path):
+    """If this fails, run make_empty_store.py."""
+    catalogs = {
+        "tables": "table_name, comment, sql",
+        "views": "view_name, comment",
+        "columns": "table_name, column_index, column_name, data_type, is_nullable, comment",
+    }
+    queries = [
+        f"SELECT {fields} FROM duckdb_{catalog}() WHERE schema_name = 'subdisc' ORDER BY ALL"
+        for catalog, fields in catalogs.items()
+    ]
+    views = ("latest_run", "latest_rules", "run_rules", "run_metrics", "column_use")
+    queries += [f"FROM subdisc.{each} ORDER BY ALL" for each in ("meta", *views)]
+    for run in (made_run(1), made_run(2)):
+        sd.Result(run).save(store)
+        sd.Result(run).save(tmp_path / "new.duckdb")
+    with duckdb.connect(tmp_path / "new.duckdb") as copied:
+        for query in queries:
+            assert copied.execute(query).fetchall() == store.execute(query).fetchall()
+
+
+def test_saving_to_a_file_takes_one_insert_a_table_and_few_other_statements(tmp_path, caplog):
+    caplog.set_level(logging.DEBUG, "subdisc_sql.statements")
+    for seed in (1, 2):
+        caplog.clear()
+        sd.Result(made_run(seed, rules=40)).save(tmp_path / "rules.duckdb")
+        inserts = [each.split()[2] for each in caplog.messages if each.startswith("INSERT")]
+        assert len(inserts) == len(set(inserts)) > 5
+        assert len(caplog.messages) - len(inserts) <= 9
+        assert not any("duckdb_tables" in each for each in caplog.messages)
 
 
 def test_runs_are_found_by_name_or_id_and_default_to_the_latest_mined(store):
