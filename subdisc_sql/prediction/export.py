@@ -8,6 +8,7 @@ from sqlglot import exp
 from subdisc_sql.prediction.inputs import expected_kinds
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql, table
+from subdisc_sql.queries.casts import TYPE_NAMES, cast
 from subdisc_sql.queries.dialects import dialect_named, render
 from subdisc_sql.queries.scored_rows import Input, scored_rows
 from subdisc_sql.queries.scoring import Threshold
@@ -16,7 +17,6 @@ from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.run import Run
 from subdisc_sql.sources.databases import table_parts
 from subdisc_sql.sources.readers.cells import Shape, matches, tidied
-from subdisc_sql.sources.readers.column_types import TYPE_NAMES, cast
 
 
 def scoring_sql(run: Run, dialect: str, table_name: str | None, threshold: Threshold | None) -> str:

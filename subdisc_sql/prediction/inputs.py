@@ -8,6 +8,7 @@ from typing import Any
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, column, literal, sql
+from subdisc_sql.queries.casts import TYPE_NAMES, cast
 from subdisc_sql.queries.conditions import without_nan
 from subdisc_sql.queries.scored_rows import Input, added_names, wanted_names
 from subdisc_sql.rules.columns import Column, Kind
@@ -16,7 +17,6 @@ from subdisc_sql.rules.run import Run
 from subdisc_sql.rules.values import parse_value
 from subdisc_sql.sources.databases import is_database
 from subdisc_sql.sources.options import SourceOptions
-from subdisc_sql.sources.readers.column_types import TYPE_NAMES, cast
 from subdisc_sql.sources.readers.files import format_by_name
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.text import counted

@@ -10,8 +10,9 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.cells import TextTable, written_cells
-from subdisc_sql.sources.readers.files import File, open_text
+from subdisc_sql.sources.readers.files import File
 from subdisc_sql.sources.readers.names import check_width
+from subdisc_sql.sources.readers.text_files import as_utf8, open_text
 from subdisc_sql.sources.readers.text_loading import load_text
 from subdisc_sql.sources.relation import Relation
 
@@ -29,7 +30,7 @@ def read(
     kinds: Mapping[str, Kind],
 ) -> Relation:
     declared: dict[int, Kind] = {}
-    with open_text(files[0], options.get("encoding")) as text:
+    with open_text(as_utf8(files[0], options.get("encoding"), engine)) as text:
         try:
             content = arff.load(_as_strings(text, declared))
         except arff.ArffException as error:

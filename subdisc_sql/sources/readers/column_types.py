@@ -3,28 +3,15 @@
 import shlex
 from dataclasses import dataclass, field
 
-from sqlglot import exp
-
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import Sql, literal, sql
+from subdisc_sql.queries.casts import TYPE_NAMES, cast
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.sources.readers import numbers
 from subdisc_sql.sources.readers.cells import Census, Shape, matches, tidied
 from subdisc_sql.sources.readers.dates import DateFormat
-from subdisc_sql.sources.readers.names import shown
+from subdisc_sql.sources.wording import shown
 from subdisc_sql.text import counted
-
-TYPE_NAMES = {
-    Kind.TEXT: "VARCHAR",
-    Kind.BOOLEAN: "BOOLEAN",
-    Kind.INTEGER: "BIGINT",
-    Kind.FLOAT: "DOUBLE",
-    Kind.DECIMAL: "DOUBLE",
-    Kind.DATE: "DATE",
-    Kind.TIMESTAMP: "TIMESTAMP",
-    Kind.TIMESTAMPTZ: "TIMESTAMPTZ",
-    Kind.OTHER: "JSON",
-}
 
 _MISSING = {Shape.BLANK, Shape.NULL, Shape.MARKER}
 _LOCAL_TIMES = {Shape.DATE, Shape.TIMESTAMP}
@@ -87,7 +74,7 @@ class TextColumn:
             text = self.date_format.parsed(text)
         elif self.is_number:
             text = numbers.plain_number(text, self.values, self.mark)
-        return cast(text, self.type_name)
+        return text if self.type_name == "VARCHAR" else cast(text, self.type_name)
 
     def doubt(self) -> str | None:
         """A warning, if this is text that was probably meant to be numbers or dates."""
@@ -160,8 +147,3 @@ class TextColumn:
             advice = f"If that means missing, add --null {value}"
         size = counted(sum(group.count for group in odd), "value")
         return f"it has {size} like {shown(example)}. {advice}"
-
-
-def cast(value: Sql, type_name: str, *, or_null: bool = False) -> Sql:
-    node = exp.TryCast if or_null else exp.Cast
-    return node(this=value, to=exp.DataType.build(type_name, "duckdb"))

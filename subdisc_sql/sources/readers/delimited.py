@@ -22,10 +22,12 @@ from subdisc_sql.sources.readers.cells import (
     take_census,
     written_cells,
 )
-from subdisc_sql.sources.readers.files import File, is_utf8, open_text, utf8_copy
-from subdisc_sql.sources.readers.names import check_width, shown
+from subdisc_sql.sources.readers.files import File
+from subdisc_sql.sources.readers.names import check_width
+from subdisc_sql.sources.readers.text_files import as_utf8, open_text
 from subdisc_sql.sources.readers.text_loading import load_text, null_values
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.wording import shown
 from subdisc_sql.text import counted
 
 
@@ -52,17 +54,15 @@ def read(
     kinds: Mapping[str, Kind],
 ) -> Relation:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    files = [as_utf8(file, options.get("encoding"), engine) for file in files]
     first, *others = layouts = [_find_layout(file, options) for file in files]
     for other in others:
         if other.names != first.names:
             raise InputError(f"{first.file.title} and {other.file.title} have different headers.")
-    width, encoding = len(first.names), options.get("encoding")
-    is_direct = first.is_plain and not others
-    file = first.file
-    if is_direct and (file.is_compressed or not is_utf8(encoding)):
-        file = utf8_copy(file, encoding, engine)
+    width = len(first.names)
+    is_direct = all(each.is_plain and each.delimiter == first.delimiter for each in layouts)
     table = TextTable(
-        csv_cells(file, width, first.delimiter, header=True),
+        csv_cells(files, width, first.delimiter, header=True),
         first.header.fields,
         title,
         usual_decimal=None if first.delimiter == ";" else ".",
@@ -71,7 +71,7 @@ def read(
     )
     census = _direct_census(table, engine, options) if is_direct else None
     if census is None:
-        rows = (row for each in layouts for row in _checked_rows(each, encoding))
+        rows = (row for each in layouts for row in _checked_rows(each))
         table = replace(table, source=written_cells(rows, width, engine))
     return load_text(table, engine, options, kinds, census)
 
@@ -95,7 +95,7 @@ def _direct_census(
 def _find_layout(file: File, options: SourceOptions) -> _Layout:
     skipped = options.get("skip_rows")
     start = skipped or 0
-    with open_text(file, options.get("encoding")) as text:
+    with open_text(file) as text:
         lines = list(islice(text, start + layout.HEAD_LINES))
     given = options.get("delimiter") or ("\t" if options.get("file_format") == "tsv" else None)
     try:
@@ -115,11 +115,11 @@ def _find_layout(file: File, options: SourceOptions) -> _Layout:
     return _Layout(file, delimiter, header, notes, is_plain)
 
 
-def _checked_rows(found: _Layout, encoding: str | None) -> Iterator[list[str]]:
+def _checked_rows(found: _Layout) -> Iterator[list[str]]:
     """The rows below the header, all of its width."""
     width = len(found.names)
     least = max(position for position, name in enumerate(found.names, 1) if name)
-    with open_text(found.file, encoding) as text:
+    with open_text(found.file) as text:
         lines = islice(text, found.header.line, None)
         next(layout.records(lines, found.delimiter))
         above = found.header.line + 1 + sum(name.count("\n") for name in found.header.fields)

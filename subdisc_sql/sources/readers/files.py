@@ -1,20 +1,12 @@
-"""Finding a source's files, telling their format, and opening them as text."""
+"""Finding a source's files, and telling their format."""
 
-import bz2
-import difflib
 import glob
-import gzip
-import io
-import lzma
 import shutil
 import sys
 import tempfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError, unknown
@@ -31,21 +23,7 @@ _SUFFIXES = {
     "arff": (".arff",),
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes}
-
-
-def _open_zstd(path: Path) -> Any:
-    import pyarrow
-
-    return pyarrow.input_stream(str(path), compression="zstd")
-
-
-_DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": _open_zstd,
-    ".zstd": _open_zstd,
-}
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
 
 
 @dataclass(frozen=True)
@@ -56,8 +34,8 @@ class File:
     title: str
 
     @property
-    def is_compressed(self) -> bool:
-        return self.path.suffix.lower() in _DECOMPRESSORS
+    def compression(self) -> str | None:
+        return _COMPRESSIONS.get(self.path.suffix.lower())
 
     @property
     def pattern(self) -> Sql:
@@ -107,40 +85,8 @@ def format_of(files: list[File], chosen: str | None) -> str:
 
 
 def format_by_name(path: Path) -> str | None:
-    name = path.stem if path.suffix.lower() in _DECOMPRESSORS else path.name
+    name = path.stem if path.suffix.lower() in _COMPRESSIONS else path.name
     return _FORMATS.get(Path(name).suffix.lower())
-
-
-@contextmanager
-def open_text(file: File, encoding: str | None) -> Iterator[TextIO]:
-    """The file decompressed and decoded, with every kind of line end as a newline."""
-    codec = "utf-8-sig" if is_utf8(encoding) else encoding
-    opener = _DECOMPRESSORS.get(file.path.suffix.lower(), io.FileIO)
-    try:
-        with opener(file.path) as raw, io.TextIOWrapper(raw, encoding=codec) as text:
-            yield text
-    except UnicodeError as error:
-        raise InputError(
-            f"{file.title} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding "
-            "(such as cp1252 or utf-16), or its format with --file-format."
-        ) from error
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {file.title}: {reason}") from error
-
-
-def is_utf8(encoding: str | None) -> bool:
-    try:
-        return "é".encode(encoding or "utf-8", "replace").endswith("é".encode())
-    except LookupError as error:
-        raise InputError(f"--encoding {encoding!r} is not a known text encoding.") from error
-
-
-def utf8_copy(file: File, encoding: str | None, engine: DuckDBEngine) -> File:
-    copy = scratch_file(file.title, engine)
-    with open_text(file, encoding) as text, copy.path.open("w", encoding="utf-8") as target:
-        shutil.copyfileobj(text, target)
-    return copy
 
 
 def scratch_file(title: str, engine: DuckDBEngine) -> File:
@@ -187,6 +133,8 @@ def _is_bookkeeping(name: str) -> bool:
 
 
 def _nothing_at(source: str, path: Path) -> InputError:
+    import difflib
+
     if source and path.is_dir():
         return InputError(
             f"The folder {source} holds no Parquet files. "

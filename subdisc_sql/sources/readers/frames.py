@@ -13,9 +13,9 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import sql, table
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.sources.readers.expected import as_expected
-from subdisc_sql.sources.readers.names import check_width, distinct_names, listed
-from subdisc_sql.sources.readers.text_loading import scratch_relation
+from subdisc_sql.sources.readers.names import check_width, distinct_names
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.wording import listed
 
 _TITLE = "the data frame"
 
@@ -30,7 +30,10 @@ def read(frame: Any, engine: DuckDBEngine, kinds: Mapping[str, Kind]) -> Relatio
         rows = engine.materialise(sql("SELECT * FROM :view", view=table(view)))
     finally:
         engine.connection.unregister(view)
-    return as_expected(scratch_relation(engine, rows, _TITLE, {}, notes + renamed), kinds)
+    columns = engine.columns(rows)
+    row_id = engine.row_id(columns)
+    relation = Relation(engine, rows, columns, _TITLE, row_id, notes=(*notes, *renamed))
+    return as_expected(relation, kinds)
 
 
 def _as_arrow(frame: Any) -> tuple[pa.Table, list[str]]:

@@ -9,8 +9,9 @@ from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.cells import TextTable, cell
-from subdisc_sql.sources.readers.files import File, utf8_copy
+from subdisc_sql.sources.readers.files import File
 from subdisc_sql.sources.readers.names import check_width
+from subdisc_sql.sources.readers.text_files import utf8_copy
 from subdisc_sql.sources.readers.text_loading import load_text
 from subdisc_sql.sources.relation import Relation
 

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from subdisc_sql.errors import InputError
-from subdisc_sql.sources.readers.names import shown
+from subdisc_sql.sources.wording import shown
 from subdisc_sql.text import counted
 
 HEAD_LINES = 200
@@ -27,7 +27,7 @@ class Record(NamedTuple):
 
     @property
     def filled(self) -> int:
-        return sum(1 for field in self.fields if field.strip())
+        return len(self.fields) - [*map(str.strip, self.fields)].count("")
 
 
 def records(lines: Iterable[str], delimiter: str, start: int = 0) -> Iterator[Record]:
@@ -54,8 +54,9 @@ def find_delimiter(lines: Sequence[str]) -> str:
         width, count = _usual_width(found)
         return count / len(found) if width > 1 else 0
 
-    best = max(_DELIMITERS, key=agreement)
-    return best if agreement(best) else ","
+    text = "".join(lines)
+    agreements = {each: agreement(each) for each in _DELIMITERS if each in text}
+    return max(agreements, key=agreements.__getitem__) if any(agreements.values()) else ","
 
 
 def find_header(head: Iterable[Record], title: str, *, is_first: bool) -> tuple[Record, list[str]]:

@@ -1,11 +1,10 @@
-"""Column names that SQL can tell apart, and the wording that the readers' notes share."""
+"""Column names that SQL can tell apart."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from subdisc_sql.errors import InputError
 from subdisc_sql.sources.targets import MAX_COLUMNS
-
-_NAMES_LISTED = 5
+from subdisc_sql.sources.wording import listed
 
 
 def distinct_names(given: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -30,14 +29,3 @@ def check_width(width: int, title: str) -> None:
         raise InputError(f"{title} is empty.")
     if width > MAX_COLUMNS:
         raise InputError(f"{title} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
-
-
-def listed(names: Iterable[str]) -> str:
-    known = list(names)
-    more = f" and {len(known) - _NAMES_LISTED:,} more" if known[_NAMES_LISTED:] else ""
-    return ", ".join(map(shown, known[:_NAMES_LISTED])) + more
-
-
-def shown(text: str) -> str:
-    """A user's text, quoted and short enough for a one-line message."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")

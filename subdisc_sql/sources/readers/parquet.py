@@ -15,8 +15,8 @@ from subdisc_sql.rules.columns import Column, Kind
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.expected import as_expected
 from subdisc_sql.sources.readers.files import File
-from subdisc_sql.sources.readers.names import listed
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.wording import listed
 
 _MISSING_PARTITION = {"NULL", "__HIVE_DEFAULT_PARTITION__"}
 _PARTITION_TYPES = {"BIGINT": r"0|-?[1-9][0-9]{0,17}", "DATE": r"[0-9]{4}-[01][0-9]-[0-3][0-9]"}

@@ -6,7 +6,7 @@ from typing import Any
 
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.queries.build import Sql, any_of, literal, named, sql
+from subdisc_sql.queries.build import any_of, literal, named, sql
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers import numbers
@@ -14,8 +14,9 @@ from subdisc_sql.sources.readers.cells import Census, Shape, TextTable, cell, ta
 from subdisc_sql.sources.readers.column_types import TextColumn
 from subdisc_sql.sources.readers.dates import date_formats
 from subdisc_sql.sources.readers.layout import is_number
-from subdisc_sql.sources.readers.names import distinct_names, listed, shown
+from subdisc_sql.sources.readers.names import distinct_names
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.wording import listed, shown
 from subdisc_sql.text import counted
 
 _KEPT_OPTIONS = ("file_format", "encoding", "decimal", "date_format", "sheet", "skip_rows")
@@ -52,20 +53,9 @@ def load_text(
             notes.append(f"Skipped {counted(blank, 'blank row')}.")
     typed = list(columns.values())
     notes = [*table.notes, *notes, *_changes(typed), *_doubts(typed)]
-    return scratch_relation(engine, rows, table.title, _read_options(table, options), notes)
-
-
-def scratch_relation(
-    engine: DuckDBEngine,
-    rows: Sql,
-    title: str,
-    read_options: Mapping[str, Any],
-    notes: Sequence[str],
-) -> Relation:
-    columns = engine.columns(rows)
-    is_shadowed = any(each.name.lower() == "rowid" for each in columns)
-    row_id = None if is_shadowed else sql("rowid")
-    return Relation(engine, rows, columns, title, row_id, read_options, tuple(notes))
+    described = engine.columns(rows)
+    row_id, read_options = engine.row_id(described), _read_options(table, options)
+    return Relation(engine, rows, described, table.title, row_id, read_options, tuple(notes))
 
 
 def null_values(options: SourceOptions) -> list[str]:

@@ -14,9 +14,10 @@ from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.cells import TextTable, written_cells
 from subdisc_sql.sources.readers.files import File
 from subdisc_sql.sources.readers.layout import HEAD_LINES, Record, find_header
-from subdisc_sql.sources.readers.names import check_width, listed
+from subdisc_sql.sources.readers.names import check_width
 from subdisc_sql.sources.readers.text_loading import load_text
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.wording import listed
 
 
 def read(
