@@ -1,14 +1,15 @@
 """Building the word table, in pieces that keep the engine busy and its memory bounded."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sqlglot import exp
 
 from subdisc_sql.counting.deviations import Deviations
+from subdisc_sql.counting.recipe import Recipe
 from subdisc_sql.queries import words as queries
 from subdisc_sql.queries.build import Sql, column, literal, sql, union_all
-from subdisc_sql.rules.conditions import Conjunction, Operator
+from subdisc_sql.rules.conditions import Conjunction
 from subdisc_sql.sources.population import Population
 
 # A class this large earns a scan of its own, which numbers its rows without sorting them.
@@ -105,12 +106,14 @@ def _statement(
     piece: _Piece, items: Sequence[Conjunction], deviations: Deviations | None, strata: list[str]
 ) -> Sql:
     population, engine = piece.population, piece.population.engine
-    names = list(dict.fromkeys(name for item in items for name in _columns_read(item)))
-    fields = [population.field(name).name for name in names]
-    extra: dict[str, Sql] = {}
+    sorts = piece.only_class is None and population.size >= _LARGE_CLASS
+    recipe = Recipe(population, items, sorts)
+    fields = [population.field(name).name for name in dict.fromkeys(recipe.columns)]
+    fields += recipe.codes
+    extra = dict(recipe.codes)
     summaries: dict[str, Sql] = {}
     if deviations:
-        extra = {"band": deviations.band, "distance": deviations.distance}
+        extra |= {"band": deviations.band, "distance": deviations.distance}
         summaries = {"nearest": sql("min(distance)"), "farthest": sql("max(distance)")}
         fields.append("distance")
     if piece.has_own_ids:
@@ -119,46 +122,18 @@ def _statement(
     else:
         groups = [] if piece.only_class is not None else [column(name) for name in strata]
         row_id = _from(piece.first_id, engine.row_ordinal(list(groups)))
-    tests, recipes = _shared_tests(population, items)
     return queries.encode(
-        population.rows(names, only_class=piece.only_class, extra=extra),
+        population.rows(recipe.columns, only_class=piece.only_class, extra=extra),
         fields,
         row_id=row_id,
         word_id=column("slot")
         if len(strata) == 1
         else _from(piece.first_id, engine.row_ordinal([])),
         strata=strata,
-        tests=tests,
-        items=recipes,
+        tests=recipe.tests,
+        items=recipe.words,
         summaries=summaries,
     )
-
-
-def _shared_tests(
-    population: Population, items: Sequence[Conjunction]
-) -> tuple[list[Sql], list[tuple[int, int | None]]]:
-    """Testing rows is the costly part, so `x > t` is made from `x <= t`, a word at a time."""
-    positions: dict[Conjunction | str, int] = {}
-    encoded = set(items)
-    recipes: list[tuple[int, int | None]] = []
-    for item in items:
-        opposite = tuple(replace(each, operator=Operator.AT_MOST) for each in item)
-        if [each.operator for each in item] == [Operator.ABOVE] and opposite in encoded:
-            is_present = positions.setdefault(item[0].column, len(positions))
-            recipes.append((is_present, positions.setdefault(opposite, len(positions))))
-        else:
-            recipes.append((positions.setdefault(item, len(positions)), None))
-    tests = [
-        sql(":x IS NOT NULL", x=population.field(key))
-        if isinstance(key, str)
-        else population.test(key)
-        for key in positions
-    ]
-    return tests, recipes
-
-
-def _columns_read(item: Conjunction) -> list[str]:
-    return [part.column for condition in item for part in condition.crisp()]
 
 
 def _from(first: int, ordinal: Sql) -> Sql:

@@ -8,13 +8,14 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries import words as queries
-from subdisc_sql.queries.build import Sql
+from subdisc_sql.queries.build import Sql, union_all
 
 # Measured on DuckDB, in seconds. Only their ratios matter.
-_PLAN_AN_AGGREGATE = 5e-4
-_GRID_CELL = 5e-9
-_GRID_RESULT = 2e-7
-_LISTED_WORD = 33e-9
+_PLAN_AN_AGGREGATE = 3.5e-4
+_PLAN_A_STATEMENT = 8e-3
+_GRID_CELL = 3.5e-9
+_GRID_RESULT = 1e-7
+_LISTED_ITEM = 10e-9
 _LISTED_CANDIDATE = 1e-6
 _WORTH_SPLITTING = 0.03
 _MOST_LISTED = 50_000
@@ -51,12 +52,13 @@ class Selection:
         """The items, in order, of the list from which these itemsets pick theirs."""
         if self.has_stored_list:
             return np.array([queries.STORED_LIST])
-        return np.unique(np.append(itemsets, queries.LIVE))
+        return _distinct(np.append(itemsets, queries.LIVE))
 
-    def source(self, items: Sequence[int]) -> Sql:
+    def source(self, items: Sequence[int] = (), listed: Sequence[int] = ()) -> Sql:
         return queries.selected_words(
             self.table,
-            items,
+            items=items,
+            listed=listed,
             where=self.where,
             stratum=self.stratum,
             factors=self.factors,
@@ -74,11 +76,37 @@ def count(selection: Selection, itemsets: Ints) -> Floats:
             if len(chosen):
                 found[chosen] = _count_grid(selection, itemsets[chosen])
                 is_done[chosen] = True
-    rest = np.flatnonzero(~is_done)
-    for start in range(0, len(rest), _MOST_LISTED):
-        chosen = rest[start : start + _MOST_LISTED]
-        found[chosen] = _count_listed(selection, itemsets[chosen])
+    if len(rest := np.flatnonzero(~is_done)):
+        found[rest] = _count_scattered(selection, itemsets[rest])
     return found
+
+
+def count_crossed(selection: Selection, parents: Ints, children: Ints) -> Floats:
+    """[parents, children, strata, factors]: each of some itemsets with each of some others."""
+    engine, items = selection.engine, selection.list_for(parents)
+    grid = np.zeros((len(parents), len(children), selection.strata, selection.width))
+    step = max(engine.batch_width // selection.width, 1)
+    for start in range(0, len(children), step):
+        places = np.arange(start, min(start + step, len(children)))
+        seconds = len(parents) * len(places) * selection.words * _GRID_CELL
+        branches = _branches(selection, seconds, len(places))
+        parts = np.resize(places, (branches, -(-len(places) // branches)))
+        statements = [
+            queries.grid_counts(
+                selection.source(sorted(set(part.flat)), items.tolist()),
+                candidate_table(engine, parents, items),
+                parents.shape[1],
+                len(selection.factors),
+                [[item for item in child if item != queries.LIVE] for child in part.tolist()],
+                branch,
+            )
+            for branch, part in enumerate(children[parts])
+        ]
+        rows = engine.matrix(union_all(statements))
+        parent, stratum, branch = rows[:, :3].astype(np.int64).T
+        sums = rows[:, 3:].reshape(len(rows), parts.shape[1], selection.width)
+        grid[parent[:, None], parts[branch], stratum[:, None]] = sums
+    return grid
 
 
 def candidate_table(engine: Engine, itemsets: Ints, items: Ints, first: int = 0) -> Sql:
@@ -110,13 +138,26 @@ def _cell_cost(selection: Selection) -> float:
     return selection.words * _GRID_CELL + selection.strata * _GRID_RESULT
 
 
+def _listed_cost(selection: Selection, length: int) -> float:
+    return _LISTED_CANDIDATE + selection.words * length * _LISTED_ITEM
+
+
+def _lone_cost(selection: Selection, length: int) -> float:
+    """Of an itemset that has an aggregate of its own."""
+    return (1 + length / 4) * selection.width * (_PLAN_AN_AGGREGATE + _cell_cost(selection))
+
+
 def _suits_grid(selection: Selection, itemsets: Ints) -> Flags:
     """The itemsets whose last item is shared by enough parents to deserve an aggregate."""
-    parents = _starts_parent(itemsets).sum()
-    listed = _LISTED_CANDIDATE + selection.words * _LISTED_WORD
+    parents, length = _starts_parent(itemsets).sum(), itemsets.shape[1]
+    scattered = min(_listed_cost(selection, length), _lone_cost(selection, length))
     aggregate = selection.width * (_PLAN_AN_AGGREGATE + parents * _cell_cost(selection))
-    savings = np.bincount(itemsets[:, -1] + 1) * listed - aggregate
-    if savings[savings > 0].sum() <= parents * listed + 10 * _PLAN_AN_AGGREGATE:
+    uses = np.bincount(itemsets[:, -1] + 1)
+    savings = np.where(uses, uses * scattered - aggregate, 0)
+    masks = parents * _listed_cost(selection, length - 1)
+    if savings.sum() + _PLAN_A_STATEMENT > savings[savings > 0].sum():
+        return np.full(len(itemsets), savings.sum() > masks)
+    if savings[savings > 0].sum() <= masks + _PLAN_A_STATEMENT:
         return np.zeros(len(itemsets), dtype=bool)
     return np.asarray(savings[itemsets[:, -1] + 1] > 0)
 
@@ -127,44 +168,37 @@ def _branches(selection: Selection, seconds: float, parts: int) -> int:
 
 
 def _count_grid(selection: Selection, itemsets: Ints) -> Floats:
-    engine, is_first = selection.engine, _starts_parent(itemsets)
-    parents, parent_of = itemsets[is_first, :-1], is_first.cumsum() - 1
-    children, child_of = np.unique(itemsets[:, -1], return_inverse=True)
-    items = selection.list_for(parents)
-    grid = np.zeros((len(parents), selection.strata, len(children), selection.width))
-    step = max(engine.batch_width // selection.width, 1)
-    for start in range(0, len(children), step):
-        places = np.arange(start, min(start + step, len(children)))
-        seconds = len(parents) * len(places) * selection.words * _GRID_CELL
-        branches = _branches(selection, seconds, len(places))
-        parts = np.resize(places, (branches, -(-len(places) // branches)))
-        query = queries.grid_counts(
-            selection.source(np.union1d(items, children[places]).tolist()),
-            items.tolist(),
-            candidate_table(engine, parents, items),
-            parents.shape[1],
-            len(selection.factors),
-            children[parts].tolist(),
-        )
-        rows = engine.matrix(query)
-        parent, stratum, branch = rows[:, :3].astype(np.int64).T
-        sums = rows[:, 3:].reshape(len(rows), parts.shape[1], selection.width)
-        grid[parent[:, None], stratum[:, None], parts[branch]] = sums
-    return grid[parent_of, :, child_of]
+    is_first, children = _starts_parent(itemsets), _distinct(itemsets[:, -1])
+    grid = count_crossed(selection, itemsets[is_first, :-1], children[:, None])
+    return grid[is_first.cumsum() - 1, np.searchsorted(children, itemsets[:, -1])]
+
+
+def _count_scattered(selection: Selection, itemsets: Ints) -> Floats:
+    length = itemsets.shape[1]
+    if _lone_cost(selection, length) < _listed_cost(selection, length):
+        return np.asarray(count_crossed(selection, itemsets[:1, :0], itemsets)[0])
+    starts = range(0, len(itemsets), _MOST_LISTED)
+    return np.vstack([_count_listed(selection, itemsets[at : at + _MOST_LISTED]) for at in starts])
 
 
 def _count_listed(selection: Selection, itemsets: Ints) -> Floats:
-    items = selection.list_for(itemsets)
-    seconds = len(itemsets) * (_LISTED_CANDIDATE + selection.words * _LISTED_WORD)
-    parts = np.array_split(np.arange(len(itemsets)), _branches(selection, seconds, len(itemsets)))
-    query = queries.listed_counts(
-        selection.source(items.tolist()),
-        items.tolist(),
-        [candidate_table(selection.engine, itemsets[part], items, part[0]) for part in parts],
-        itemsets.shape[1],
-        len(selection.factors),
-    )
-    rows = selection.engine.matrix(query)
+    engine, items, length = selection.engine, selection.list_for(itemsets), itemsets.shape[1]
+    branches = _branches(selection, len(itemsets) * _listed_cost(selection, length), len(itemsets))
+    statements = [
+        queries.listed_counts(
+            selection.source(listed=items.tolist()),
+            candidate_table(engine, itemsets[part], items, part[0]),
+            length,
+            len(selection.factors),
+        )
+        for part in np.array_split(np.arange(len(itemsets)), branches)
+    ]
+    rows = engine.matrix(union_all(statements))
     found = np.zeros((len(itemsets), selection.strata, selection.width))
     found[rows[:, 0].astype(np.int64), rows[:, 1].astype(np.int64)] = rows[:, 2:]
     return found
+
+
+def _distinct(items: Ints) -> Ints:
+    """As `np.unique`, without a sort."""
+    return np.flatnonzero(np.bincount(items - queries.LIVE)) + queries.LIVE

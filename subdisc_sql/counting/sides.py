@@ -13,8 +13,8 @@ from sqlglot import exp
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting import kernel
 from subdisc_sql.counting.covers import Covers
-from subdisc_sql.counting.deviations import deviation_sums
 from subdisc_sql.counting.kernel import Selection
+from subdisc_sql.counting.moments import Moments
 from subdisc_sql.queries.build import Sql, all_of, case, column, folded, literal, sql
 
 # The columns of a side. Negatives have only the first two, as covering leaves them alone.
@@ -100,17 +100,18 @@ class WordSides:
         population, conditions = self._population, self._counter.conditions
         chosen = [conditions(itemset) for itemset in self._covers.chosen]
         candidates = [conditions(itemset) for itemset in itemsets.tolist()]
+        moments = Moments(population, chosen + candidates)
         hit = "CASE WHEN :test THEN 1 ELSE 0 END"
-        hits = [sql(hit, test=population.test(each)) for each in chosen]
+        hits = [sql(hit, test=moments.test(each)) for each in chosen]
         times = folded(exp.Add, [literal(0), *hits])
         weights = self._cover_weights[: len(chosen) + 1].tolist()
         by_covers = [(literal(i), literal(weight)) for i, weight in enumerate(weights)]
-        factors = [
-            sql("CASE WHEN cls = 0 THEN :w ELSE 1 END", w=case(by_covers, literal(0), times)),
-            sql("CASE WHEN cls = 0 AND :times = 0 THEN 1 ELSE 0 END", times=times),
+        weight = case(by_covers, literal(0), times)
+        amounts = [
+            sql("CASE WHEN cls = 0 THEN excess * :weight ELSE excess END", weight=weight),
+            sql("CASE WHEN cls = 0 AND :times = 0 THEN excess ELSE 0 END", times=times),
         ]
-        tests = [population.test(each) for each in candidates]
-        sums = deviation_sums(population, tests, chosen + candidates, factors)
+        sums = moments.sums([moments.test(each) for each in candidates], amounts)
         sums *= population.target.direction * population.weight_scale
         return sums[:, 0], sums[:, 1]
 

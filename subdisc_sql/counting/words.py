@@ -53,6 +53,10 @@ class WordCounter:
         """[itemsets, classes]."""
         return Tally.of(kernel.count(self.by_class, itemsets))
 
+    def count_crossed(self, itemsets: Ints, others: Ints) -> Tally:
+        """[itemsets, others, classes]: the rows that are in both."""
+        return Tally.of(kernel.count_crossed(self.by_class, itemsets, others))
+
     def count_unions(self, itemsets: Sequence[Itemset], unions: Sequence[Sequence[int]]) -> Tally:
         """[unions, classes]: the rows in any of the itemsets at each list of positions."""
         source = self.by_class.source(sorted({item for each in itemsets for item in each}))
@@ -63,8 +67,7 @@ class WordCounter:
         """[classes]: the rows in any of the itemsets, however many there are."""
         engine, items = self.population.engine, self.by_class.list_for(itemsets)
         query = queries.covered_counts(
-            self.by_class.source(items.tolist()),
-            items.tolist(),
+            self.by_class.source(listed=items.tolist()),
             kernel.candidate_table(engine, itemsets, items),
             itemsets.shape[1],
             len(self.by_class.factors),

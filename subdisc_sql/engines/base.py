@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.errors import SubdiscError
-from subdisc_sql.queries.build import Sql, name, sql, table
+from subdisc_sql.queries.build import Sql, case, column, literal, name, sql, table
 from subdisc_sql.queries.dialects import render
 from subdisc_sql.rules.columns import Column, Kind
 
@@ -153,6 +153,11 @@ class Engine(ABC):
         if not strata:
             return sql("row_number() OVER () - 1")
         return sql("row_number() OVER (PARTITION BY :strata) - 1", strata=strata)
+
+    def position_among(self, source: Column, texts: Sequence[str]) -> Sql:
+        """Which of the texts a column equals, counted from 1. It is NULL for none."""
+        branches = [(literal(text), literal(at)) for at, text in enumerate(texts, 1)]
+        return case(branches, subject=column(source.name))
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:

@@ -17,7 +17,7 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line, kind_named
 from subdisc_sql.engines.ctrl_c import CtrlCWatcher
 from subdisc_sql.errors import EngineError, InputError
-from subdisc_sql.queries.build import Sql, column, literal, named, sql, table
+from subdisc_sql.queries.build import Sql, call, column, literal, named, sql, table
 from subdisc_sql.rules.columns import Column, Kind
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ _FAULTS_OF_INPUT = (
     duckdb.ParserException,
 )
 _MOST_BRANCHES = 8
+_SHORT_LIST = 500
 _CATALOG = """SELECT database_name, schema_name, name,
   in_search_path(database_name, schema_name) AS is_on_path, is_table AND type = 'duckdb'
 FROM (
@@ -159,6 +160,13 @@ class DuckDBEngine(Engine):
     def row_id(self, columns: Sequence[Column]) -> Sql | None:
         return None if any(each.name.lower() == "rowid" for each in columns) else sql("rowid")
 
+    def position_among(self, source: Column, texts: Sequence[str]) -> Sql:
+        if source.type_name != "VARCHAR":
+            return super().position_among(source, texts)
+        # Unlike CASE, a function runs once for each entry of a compressed column's dictionary.
+        listed = exp.Array(expressions=[literal(text) for text in texts])
+        return call("list_position", listed, column(source.name))
+
     def matrix(self, query: Sql) -> Floats:
         with self.statement(query) as text:
             columns = self.connection.execute(text).fetchnumpy().values()
@@ -183,6 +191,13 @@ class DuckDBEngine(Engine):
             return self.connection.execute(text).to_arrow_reader()
 
     def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
+        if max(map(len, columns.values())) <= _SHORT_LIST:
+            unnested = "unnest(CAST(:text AS INTEGER[]))"
+            fields = [
+                named(sql(unnested, text=literal(str(values.tolist()))), alias)
+                for alias, values in columns.items()
+            ]
+            return sql("SELECT :fields", fields=fields)
         # Splitting a string is far quicker than parsing a list of literals, provided that it
         # comes through a column, where the optimiser does not fold it into such a list.
         texts = [

@@ -26,6 +26,10 @@ MOST_CATEGORIES = 1000
 _CROWDED_SHARE = 0.02
 _ZOOMS = 4
 _COLUMNS_AT_ONCE = 50
+# Up to here, planning a cleverer statement costs more than reading each column by itself.
+_SMALL_TABLE = 50_000
+_GLANCED_ROWS = 1000
+_GROUPS_IN_A_BUNDLE = 1500
 _CALENDAR_STEPS = (1, 60, 3600, 86_400, 10 * 86_400, 100 * 86_400)
 
 _T = TypeVar("_T")
@@ -144,7 +148,10 @@ def _histogram(population: Population, column: Column, rows: list[_Row]) -> Hist
 
 
 def _categories(population: Population, columns: Sequence[Column]) -> list[Categories]:
-    counts = queries.value_counts(population, columns, numbers=False)
+    if population.size > _SMALL_TABLE:
+        counts = queries.bundled_value_counts(population, columns, _bundles(population, columns))
+    else:
+        counts = queries.value_counts(population, columns, numbers=False)
     limit = len(columns) * (MOST_CATEGORIES + 1) * population.class_count + 1
     limited = sql("SELECT * FROM :counts LIMIT :limit", counts=aliased(counts), limit=limit)
     rows = population.engine.rows(limited)
@@ -162,6 +169,22 @@ def _categories(population: Population, columns: Sequence[Column]) -> list[Categ
         for k, each in enumerate(columns)
         if distinct[k] > MOST_CATEGORIES
     ]
+
+
+def _bundles(population: Population, columns: Sequence[Column]) -> list[list[int]]:
+    """Columns that make few groups together, going by the first rows. Only speed hangs on it."""
+    if len(columns) == 1:
+        return [[0]]
+    glance = queries.value_counts(population, columns, numbers=False, most_rows=_GLANCED_ROWS)
+    distinct = dict(population.engine.rows(queries.distinct_counts(glance)))
+    bundles: list[list[int]] = [[]]
+    for k in sorted(distinct, key=lambda k: (distinct[k], k)):
+        # A column that looks constant may only be sorted.
+        groups = math.prod(max(distinct[each], 4) for each in (*bundles[-1], k))
+        if bundles[-1] and groups * population.class_count > _GROUPS_IN_A_BUNDLE:
+            bundles.append([])
+        bundles[-1].append(k)
+    return bundles
 
 
 def _frequent_categories(population: Population, column: Column, distinct: int) -> Categories:

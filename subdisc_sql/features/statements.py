@@ -1,18 +1,16 @@
 """Statements that describe columns: their ranges, and their values counted by class."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
+from sqlglot import exp
 
 from subdisc_sql.queries.build import Sql, aliased, case, column, literal, sql, union_all
 from subdisc_sql.rules.columns import Column, Kind
 from subdisc_sql.sources.population import Population
-
-# Up to here, planning a branch for each column costs more than reading it.
-_STACKED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -44,26 +42,41 @@ def as_number(value: Sql, kind: Kind) -> Sql:
     )
 
 
-def value_counts(population: Population, columns: Sequence[Column], *, numbers: bool) -> Sql:
-    """(position in `columns`, value, class, weight). The columns' values must share a type."""
-    values = [_value(population, each, numbers) for each in columns]
-    if population.size > _STACKED_ROWS or len(columns) == 1:
-        branch = "SELECT :k AS k, :v AS v, cls, :weight AS w FROM :rows GROUP BY 2, 3"
-        return union_all(
-            [
-                sql(branch, k=k, v=value, weight=_weight(population), rows=population.rows([name]))
-                for k, (value, name) in enumerate(zip(values, _names(columns), strict=True))
-            ]
-        )
+def value_counts(
+    population: Population, columns: Sequence[Column], *, numbers: bool, most_rows: int = 0
+) -> Sql:
+    """(position in `columns`, value, class, weight). The columns' values must share a type.
+
+    It suits a small table, or the first `most_rows` of a large one.
+    """
+    if len(columns) == 1:
+        return _one_column(population, 0, columns[0], numbers)
+    rows = population.rows(_names(columns))
+    if most_rows:
+        rows = aliased(sql("SELECT * FROM :rows LIMIT :most", rows=rows, most=most_rows))
+    values = {k: _value(population, each, numbers) for k, each in enumerate(columns)}
     return sql(
         "SELECT k, :v AS v, cls, :weight AS w FROM :rows CROSS JOIN :positions GROUP BY 1, 2, 3",
-        v=case([(literal(k), value) for k, value in enumerate(values)], subject=sql("k")),
+        v=_picked(values),
         weight=_weight(population),
-        rows=population.rows(_names(columns)),
-        positions=aliased(
-            population.engine.inline_table({"k": np.arange(len(columns))}), "positions"
-        ),
+        rows=rows,
+        positions=aliased(population.engine.inline_table({"k": np.array([*values])}), "positions"),
     )
+
+
+def bundled_value_counts(
+    population: Population, columns: Sequence[Column], bundles: Sequence[Sequence[int]]
+) -> Sql:
+    """`value_counts` of categories on a large table. `bundles` shares out the positions.
+
+    The columns of a bundle are grouped together, which costs little more than one of them,
+    and their counts are then added up from those few groups.
+    """
+    alone = [bundle[0] for bundle in bundles if len(bundle) == 1]
+    branches = [_one_column(population, k, columns[k], numbers=False) for k in alone]
+    if shared := [bundle for bundle in bundles if len(bundle) > 1]:
+        branches.append(_unbundled(population, columns, shared))
+    return union_all(branches)
 
 
 def distinct_counts(counts: Sql) -> Sql:
@@ -111,6 +124,53 @@ def nan_counts(population: Population, columns: Sequence[Column]) -> Sql:
 def bucket_counts(population: Population, grids: Sequence[Grid]) -> Sql:
     """(position in `grids`, bucket, class, weight, lowest value, highest value)."""
     return union_all([_buckets(population, k, grid) for k, grid in enumerate(grids)])
+
+
+def _one_column(population: Population, position: int, feature: Column, numbers: bool) -> Sql:
+    return sql(
+        "SELECT :k AS k, :v AS v, cls, :weight AS w FROM :rows GROUP BY 2, 3",
+        k=position,
+        v=_value(population, feature, numbers),
+        weight=_weight(population),
+        rows=population.rows([feature.name]),
+    )
+
+
+def _unbundled(
+    population: Population, columns: Sequence[Column], bundles: Sequence[Sequence[int]]
+) -> Sql:
+    members = {k: columns[k] for bundle in bundles for k in bundle}
+    fields = {k: population.field(each.name) for k, each in members.items()}
+    sets = [
+        exp.Tuple(expressions=[column("cls"), *(fields[k].copy() for k in bundle)])
+        for bundle in bundles
+    ]
+    which = [
+        (sql("GROUPING(:x) = 0", x=fields[bundle[0]]), literal(at))
+        for at, bundle in enumerate(bundles)
+    ]
+    groups = sql(
+        "SELECT :which AS bundle, cls, :fields, :weight AS w FROM :rows"
+        " GROUP BY GROUPING SETS (:sets)",
+        which=case(which),
+        fields=list(fields.values()),
+        weight=_weight(population),
+        rows=population.rows(_names(list(members.values()))),
+        sets=sets,
+    )
+    homes = np.repeat(np.arange(len(bundles)), [len(bundle) for bundle in bundles])
+    positions = population.engine.inline_table({"k": np.array([*members]), "home": homes})
+    return sql(
+        "SELECT k, :v AS v, cls, sum(w) AS w FROM :groups JOIN :positions ON home = bundle"
+        " GROUP BY 1, 2, 3",
+        v=_picked({k: _value(population, each, numbers=False) for k, each in members.items()}),
+        groups=aliased(groups, "bundles"),
+        positions=aliased(positions, "positions"),
+    )
+
+
+def _picked(values: Mapping[int, Sql]) -> Sql:
+    return case([(literal(k), value) for k, value in values.items()], subject=sql("k"))
 
 
 def _buckets(population: Population, position: int, grid: Grid) -> Sql:

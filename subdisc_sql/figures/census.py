@@ -73,11 +73,8 @@ def take_census(
         counter = WordCounter(population, list(distinct))
     itemsets = [counter.itemset(subject.conditions) for subject in subjects]
     omissions = _omissions(subjects[:RULES_EXPLAINED]) if explain else []
-    compared = itemsets[:RULES_COMPARED] if explain else []
-    pairs = [rule + earlier for at, rule in enumerate(compared) for earlier in compared[:at]]
     wider = [counter.itemset(omission.rest) for omission in omissions]
     counts = counter.count(padded(itemsets + wider))
-    shared = iter(_rows(counter.count(padded(pairs))))
     new_rows, covered = _coverage(counter, subjects, itemsets, is_ordered, explain)
     return Census(
         subjects,
@@ -86,7 +83,7 @@ def take_census(
         omissions,
         counts[len(itemsets) :],
         new_rows,
-        [tuple(next(shared) for _ in range(at)) for at in range(len(compared))],
+        _shared_rows(counter, itemsets[:RULES_COMPARED]) if explain else [],
     )
 
 
@@ -96,6 +93,12 @@ def _omissions(subjects: Sequence[Subject]) -> list[Omission]:
         for at, subject in enumerate(subjects)
         for clause in clauses(subject.conditions)
     ]
+
+
+def _shared_rows(counter: WordCounter, itemsets: Sequence[Itemset]) -> list[tuple[int, ...]]:
+    """For each rule, the rows that it shares with each earlier one."""
+    shared = counter.count_crossed(padded(itemsets), padded(itemsets[:-1]))
+    return [tuple(_rows(shared[at, :at])) for at in range(len(itemsets))]
 
 
 def _coverage(

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from subdisc_sql.counting.deviations import moment_sums, uncovered_deviation
+from subdisc_sql.counting.moments import Moments
 from subdisc_sql.figures.census import Census
+from subdisc_sql.queries.build import column
 from subdisc_sql.rules.conditions import describe
 from subdisc_sql.rules.rule import Contribution, Rule
 from subdisc_sql.search.significance import Z_95
@@ -18,16 +19,21 @@ class NumericFigures:
     def __init__(self, population: Population, census: Census) -> None:
         self._population = population
         self._census = census
+        rules = [each.conditions for each in census.subjects]
+        conjunctions = list(dict.fromkeys([*rules, *(each.rest for each in census.omissions)]))
+        moments = Moments(population, conjunctions)
+        tests = [*map(moments.test, conjunctions), moments.meets_none(rules)]
+        *sums, self._uncovered = moments.sums(tests, [column("excess"), column("squares")])
+        self._sums = dict(zip(conjunctions, sums, strict=True))
 
     def of(self, rules: Sequence[Rule]) -> tuple[Rule, ...]:
         population, census = self._population, self._census
-        moments = moment_sums(population, [rule.conditions for rule in rules], powers=2)
         sizes = census.counts.effective().sum(axis=1).tolist()
         weights = census.counts.weight.sum(axis=1).tolist()
         contributions = self._contributions()
         counted = []
         for at, rule in enumerate(rules):
-            shift, square = (moments[at] / max(weights[at], 1e-300)).tolist()
+            shift, square = (self._sums[rule.conditions] / max(weights[at], 1e-300)).tolist()
             mean = population.mean + shift
             margin = Z_95 * math.sqrt(max(square - shift * shift, 0) / max(sizes[at] - 1, 1))
             weighted = {"weighted_size": weights[at], "effective_size": sizes[at]}
@@ -46,16 +52,14 @@ class NumericFigures:
         population, census = self._population, self._census
         if not census.subjects or census.uncovered.rows.sum() < 0.5:
             return population.mean
-        excess = uncovered_deviation(population, [each.conditions for each in census.subjects])
-        return population.mean + excess / float(census.uncovered.weight.sum())
+        return population.mean + float(self._uncovered[0] / census.uncovered.weight.sum())
 
     def _contributions(self) -> dict[int, list[Contribution]]:
         population, census = self._population, self._census
-        shifts = moment_sums(population, [each.rest for each in census.omissions], powers=1)
         found: dict[int, list[Contribution]] = {}
         for at, omission in enumerate(census.omissions):
             size, weight = census.without.rows[at].sum(), census.without.weight[at].sum()
-            mean = population.mean + float(shifts[at, 0] / max(weight, 1e-300))
+            mean = population.mean + float(self._sums[omission.rest][0] / max(weight, 1e-300))
             contribution = Contribution(describe(omission.clause), round(size), mean)
             found.setdefault(omission.rule, []).append(contribution)
         return found

@@ -8,21 +8,14 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
-from subdisc_sql.queries.build import (
-    Sql,
-    aliased,
-    call,
-    column,
-    folded,
-    literal,
-    named,
-    sql,
-    union_all,
-)
+from subdisc_sql.queries.build import Sql, aliased, call, column, folded, literal, named, sql
 
 LIVE = -1
 # In a list of items, this stands for the stored list of them all, which starts with `live`.
 STORED_LIST = -2
+# Words are signed, as DuckDB widens an unsigned one to 128 bits to count it. It refuses to
+# shift a bit into the sign.
+_TOP_BIT = "-9223372036854775807 - 1"
 
 
 def encode(
@@ -33,24 +26,26 @@ def encode(
     word_id: Sql,
     strata: Sequence[str],
     tests: Sequence[Sql],
-    items: Sequence[tuple[int, int | None]],
+    items: Sequence[Sql],
     summaries: Mapping[str, Sql],
 ) -> Sql:
     """Words from `rows`. `row_id` numbers the rows within each combination of the `strata`.
 
-    Each item gives the position of a test that its rows pass, and of one that they fail.
+    The `items` are expressions on `t0`, `t1`, ..., the words of the `tests`.
     """
     carried = [column(name) for name in (*strata, *fields)]
     bits = [named(call("bit_or", _bit_if(test)), f"t{at}") for at, test in enumerate(tests)]
-    columns = [named(_difference(*item), f"i{at}") for at, item in enumerate(items)]
+    columns = [named(item, f"i{at}") for at, item in enumerate(items)]
     return sql(
         "SELECT word, live, :columns FROM ("
         "SELECT :word_id AS word, :strata, bit_or(flag) AS live, :aggregates FROM ("
-        " SELECT :carried, id >> 6 AS slot, CAST(1 AS UBIGINT) << CAST(id & 63 AS UTINYINT) AS flag"
+        " SELECT :carried, id >> 6 AS slot, CASE WHEN (id & 63) = 63 THEN :top_bit"
+        " ELSE CAST(1 AS BIGINT) << (id & 63) END AS flag"
         " FROM (SELECT :carried, :row_id AS id FROM :rows) AS numbered"
         ") AS placed GROUP BY :strata, slot) AS tested",
         columns=[column(name) for name in (*strata, *summaries)] + columns,
         word_id=word_id,
+        top_bit=sql(_TOP_BIT),
         strata=[column(name) for name in strata],
         aggregates=[named(value, name) for name, value in summaries.items()] + bits,
         carried=carried,
@@ -64,56 +59,38 @@ def with_stored_list(words: Sql, items: int) -> Sql:
     return sql("SELECT *, [:every] AS items FROM :words", every=every, words=aliased(words))
 
 
-def listed_counts(
-    words: Sql, items: Sequence[int], candidates: Sequence[Sql], length: int, factors: int
-) -> Sql:
+def listed_counts(words: Sql, candidates: Sql, length: int, factors: int) -> Sql:
     """(candidate, stratum, sums...) for scattered candidates, with almost nothing to plan.
 
-    Each of `candidates` is a table (k, k0, k1, ...) of positions in `items`, counted from 1.
+    `candidates` is a table (k, k0, k1, ...) of positions in the words' list, counted from 1.
     """
-    query = "SELECT k, s, :sums FROM :masks GROUP BY k, s"
-    return union_all(
-        [
-            sql(
-                query,
-                sums=_sums(column("m"), factors),
-                masks=_masks(words, items, part, length, _factor_columns(factors)),
-            )
-            for part in candidates
-        ]
+    return sql(
+        "SELECT k, s, :sums FROM :words CROSS JOIN :candidates GROUP BY k, s",
+        sums=_sums(_picked(length), factors),
+        words=words,
+        candidates=aliased(candidates, "candidates"),
     )
 
 
 def grid_counts(
     words: Sql,
-    items: Sequence[int],
     parents: Sql,
     length: int,
     factors: int,
     children: Sequence[Sequence[int]],
+    branch: int,
 ) -> Sql:
-    """(parent, stratum, branch, sums...) for every parent with every child.
+    """(parent, stratum, branch, sums...) for every parent with every itemset of `children`.
 
-    Each parent's mask is computed once. `children` holds an equally long list of items for
-    each branch of the union, and the engine runs the branches side by side.
+    `parents` is a table of candidates. Each one's mask is computed once.
     """
-    branches = []
-    for branch, part in enumerate(children):
-        carried = _factor_columns(factors) + [_item(child) for child in dict.fromkeys(part)]
-        sums = [
-            total
-            for child in part
-            for total in _sums(exp.BitwiseAnd(this=column("m"), expression=_item(child)), factors)
-        ]
-        branches.append(
-            sql(
-                "SELECT k, s, :branch AS branch, :sums FROM :masks GROUP BY k, s",
-                branch=branch,
-                sums=sums,
-                masks=_masks(words, items, parents, length, carried),
-            )
-        )
-    return union_all(branches)
+    both = [folded(exp.BitwiseAnd, [column("m"), *map(_item, child)]) for child in children]
+    return sql(
+        "SELECT k, s, :branch AS branch, :sums FROM :masks GROUP BY k, s",
+        branch=branch,
+        sums=[total for bits in both for total in _sums(bits, factors)],
+        masks=_masks(words, parents, length),
+    )
 
 
 def union_counts(
@@ -134,35 +111,37 @@ def union_counts(
     )
 
 
-def covered_counts(
-    words: Sql, items: Sequence[int], candidates: Sql, length: int, factors: int
-) -> Sql:
+def covered_counts(words: Sql, candidates: Sql, length: int, factors: int) -> Sql:
     """(stratum, sums...) of the rows in any of very many candidates."""
-    keys = [column("word"), *_factor_columns(factors)]
     return sql(
         "SELECT s, :sums FROM (SELECT s, :keys, bit_or(m) AS m FROM :masks GROUP BY s, :keys) AS u"
         " GROUP BY s",
         sums=_sums(column("m"), factors),
-        keys=keys,
-        masks=_masks(words, items, candidates, length, keys),
+        keys=[column("word"), *_factor_columns(factors)],
+        masks=_masks(words, candidates, length),
     )
 
 
 def selected_words(
     table: Sql,
-    items: Sequence[int],
     *,
+    items: Sequence[int],
+    listed: Sequence[int],
     where: Sql,
     stratum: Sql,
     factors: Sequence[Sql],
     layers: Sql | None,
 ) -> Sql:
-    """The words to count: (word, s, live, f0, f1, ..., items).
+    """The words to count: (word, s, live, f0, f1, ...), `items`, and `listed` as one list.
 
     With `layers`, each word appears once per layer, and only that layer's bits are live.
     """
     fields = [named(factor, f"f{index}") for index, factor in enumerate(factors)]
     fields += [_item(item) for item in items if item != LIVE]
+    if STORED_LIST in listed:
+        fields.append(column("items"))
+    elif listed:
+        fields.append(named(exp.Array(expressions=[_item(item) for item in listed]), "items"))
     if layers is None:
         query = "SELECT word, :s AS s, live, :fields FROM :table WHERE :where"
         return aliased(sql(query, s=stratum, fields=fields, table=table, where=where), "words")
@@ -201,24 +180,15 @@ def mask(itemset: Sequence[int]) -> Sql:
     return folded(exp.BitwiseAnd, [_item(item) for item in itemset or [LIVE]])
 
 
-def _masks(
-    words: Sql, items: Sequence[int], candidates: Sql, length: int, carried: Sequence[Sql]
-) -> Sql:
+def _masks(words: Sql, candidates: Sql, length: int) -> Sql:
+    query = "SELECT *, :mask AS m FROM :words CROSS JOIN :candidates"
+    joined = sql(query, mask=_picked(length), words=words, candidates=aliased(candidates, "c"))
+    return aliased(joined, "masks")
+
+
+def _picked(length: int) -> Sql:
     picks = [call("list_extract", column("items"), column(f"k{at}")) for at in range(length)]
-    listed = [_item(item) for item in items]
-    return aliased(
-        sql(
-            "SELECT k, s, :mask AS m, :carried FROM"
-            " (SELECT s, live, :items AS items, :carried FROM :words) AS listed"
-            " CROSS JOIN :candidates",
-            mask=folded(exp.BitwiseAnd, [column("live"), *picks]),
-            carried=carried,
-            items=listed[0] if STORED_LIST in items else exp.Array(expressions=listed),
-            words=words,
-            candidates=aliased(candidates, "candidates"),
-        ),
-        "masks",
-    )
+    return folded(exp.BitwiseAnd, [column("live"), *picks])
 
 
 def _sums(bits: Sql, factors: int) -> list[Sql]:
@@ -231,12 +201,6 @@ def _sums(bits: Sql, factors: int) -> list[Sql]:
     ]
 
 
-def _difference(passed: int, failed: int | None) -> Sql:
-    if failed is None:
-        return column(f"t{passed}")
-    return sql(":passed & ~:failed", passed=column(f"t{passed}"), failed=column(f"t{failed}"))
-
-
 def _bit_if(test: Sql) -> Sql:
     return exp.Case(ifs=[exp.If(this=test, true=column("flag"))], default=literal(0))
 
@@ -246,4 +210,4 @@ def _factor_columns(factors: int) -> list[Sql]:
 
 
 def _item(item: int) -> Sql:
-    return column({LIVE: "live", STORED_LIST: "items"}.get(item) or f"i{item}")
+    return column("live" if item == LIVE else f"i{item}")

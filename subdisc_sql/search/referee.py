@@ -92,7 +92,7 @@ class Referee:
             return final
 
         batch = int(_VETTING_SECONDS / sum(self.sides.seconds_each))
-        shortlist.offer(itemsets, qualities, vet, 8 if self.goal.deviations else max(batch, 16))
+        shortlist.offer(itemsets, qualities, vet, 16 if self.goal.deviations else max(batch, 16))
 
     def reach(self, itemsets: Ints, positives: Floats, shortlist: Shortlist) -> Floats:
         """The best quality of any refinement."""

@@ -4,7 +4,7 @@ from support import oracle
 
 import subdisc_sql as sd
 from subdisc_sql.counting import encoding, kernel
-from subdisc_sql.features import statements
+from subdisc_sql.features import profile
 
 QUALITIES = ["wracc", "binomial", "klosgen", "lift", "chi-square", "likelihood-ratio"]
 
@@ -56,7 +56,7 @@ def test_the_statements_for_large_tables_give_the_same_rules(seed, monkeypatch, 
     frame.to_parquet(tmp_path / "t.parquet")
     for name, value in (("_LARGE_TABLE", 0), ("_LARGE_CLASS", 250), ("_CELLS_AT_ONCE", 100)):
         monkeypatch.setattr(encoding, name, value)
-    monkeypatch.setattr(statements, "_STACKED_ROWS", 0)
+    monkeypatch.setattr(profile, "_SMALL_TABLE", 0)
     monkeypatch.setattr(kernel, "_PLAN_AN_AGGREGATE", 1e-9)
     monkeypatch.setattr(kernel, "_WORTH_SPLITTING", 0)
     result = mine(tmp_path / "t.parquet", quality="binomial", top=40, target_class="k1")
