@@ -3,12 +3,21 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from subdisc_sql.report.figures import number, p_value, percent, whole
-from subdisc_sql.report.meanings import MEASURES, best_method, how_tested, tenths
-from subdisc_sql.text import counted
+from subdisc_sql.report.evaluation_tables import (
+    MEASURE,
+    METHOD,
+    by_dataset,
+    measure_table,
+    skipped_columns,
+    with_spread,
+)
+from subdisc_sql.report.figures import p_value, whole
+from subdisc_sql.report.findings import dataset_scope, evaluation_sentences
+from subdisc_sql.report.meanings import MEASURES
+from subdisc_sql.report.tables import Field, Record, Table
 
 from .messages import note_skipped
-from .output import Field, Format, Record, print_csv, print_json, print_table, print_text
+from .output import Format, print_csv, print_json, print_sentences, print_table, print_text
 
 if TYPE_CHECKING:
     from subdisc_sql import Evaluation
@@ -19,76 +28,45 @@ _MOST_CLASSES_SHOWN = 12
 
 def print_evaluation(evaluation: "Evaluation", output_format: Format, details: bool) -> None:
     document = evaluation.to_dict()
-    results = document["results"]
     if output_format is Format.JSON:
         print_json(document)
     elif output_format is Format.CSV:
         records = evaluation.to_records()
         print_csv(list(records[0]), records)
     else:
-        _print_for_reading(evaluation, document, output_format, details)
-    note_skipped({each["column"]: each for one in results for each in one["skipped"]}.values())
+        _print_for_reading(document, output_format, details)
+    note_skipped(skipped_columns(document))
 
 
-def _print_for_reading(
-    evaluation: "Evaluation", document: Record, output_format: Format, details: bool
-) -> None:
-    best = best_method(document) if len(document["summary"]) > 1 else []
-    print_text(" ".join([how_tested(document), *best]), output_format, "bold")
-    is_one = len(evaluation.datasets) == 1
-    for dataset in evaluation.datasets:
-        results = [each for each in document["results"] if each["dataset"] == dataset]
-        print_text(_scope(results[0]), output_format)
-        (_print_in_full if details else _print_at_a_glance)(results, output_format)
+def _print_for_reading(document: Record, output_format: Format, details: bool) -> None:
+    print_sentences(evaluation_sentences(document), output_format, "bold")
+    datasets = by_dataset(document)
+    for name, results in datasets.items():
+        print_text(f"{name}: {dataset_scope(results[0])}", output_format)
+        _print_measures(results, output_format, details)
         if details or len(document["results"]) == 1:
             for result in results:
                 _print_confusion(result, output_format)
-    if not is_one:
-        print_text(f"Means over the {len(evaluation.datasets)} data sets", output_format, "bold")
-        (_print_in_full if details else _print_at_a_glance)(document["summary"], output_format)
+    if len(datasets) > 1:
+        print_text(f"Means over the {len(datasets)} data sets", output_format, "bold")
+        _print_measures(document["summary"], output_format, details)
     shown = [c for c in document["comparisons"] if details or c["measure"] in _AT_A_GLANCE]
-    if shown:
+    if any(each["p_value"] is not None for each in shown):
         _print_comparisons(shown, output_format)
-    print_text(_legend(document, details), output_format, "dim")
+    print_sentences(_legend(document, details), output_format, "dim")
 
 
-def _scope(result: Record) -> str:
-    scope = f"{result['dataset']}: {result['target']} in {counted(result['rows'], 'row')}."
-    if result["target_type"] == "numeric":
-        return f"{scope} Always predicting the mean has RMSE {number(result['baseline_rmse'])}."
-    return f"{scope} Always predicting the commonest class gets {percent(result['baseline'])}."
+def _print_measures(results: Sequence[Record], output_format: Format, details: bool) -> None:
+    table = measure_table(results) if details else _at_a_glance(results)
+    print_table(table.fields, table.records, output_format)
 
 
-def _cell(result: Record, key: str) -> str | None:
-    figure, deviation = MEASURES[key][1], result[f"{key}_std"]
-    if result[key] is None:
-        return None
-    if deviation is None:
-        return figure(result[key])
-    if figure is number and abs(result[key]) >= 1000:
-        figure = whole
-    spread = tenths(100 * deviation) if figure is percent else figure(deviation)
-    return f"{figure(result[key])} ±{spread}"
-
-
-def _defined(keys: Sequence[str], results: Sequence[Record]) -> list[str]:
-    return [key for key in keys if any(each.get(key) is not None for each in results)]
-
-
-def _print_at_a_glance(results: Sequence[Record], output_format: Format) -> None:
-    keys = _defined(_AT_A_GLANCE, results)
-    fields = [Field("method", "Method"), *(Field(key, MEASURES[key][0], str) for key in keys)]
-    records = [{"method": each["method"]} | {k: _cell(each, k) for k in keys} for each in results]
-    print_table(fields, records, output_format)
-
-
-def _print_in_full(results: Sequence[Record], output_format: Format) -> None:
-    fields = [Field("measure", "Measure"), *(Field(r["method"], r["method"], str) for r in results)]
+def _at_a_glance(results: Sequence[Record]) -> Table:
+    fields = [Field(key, MEASURES[key].heading, str) for key in _AT_A_GLANCE]
     records = [
-        {"measure": MEASURES[key][0]} | {each["method"]: _cell(each, key) for each in results}
-        for key in _defined(list(MEASURES), results)
+        {**each, **{key: with_spread(each, key) for key in _AT_A_GLANCE}} for each in results
     ]
-    print_table(fields, records, output_format)
+    return Table.of([METHOD, *fields], records)
 
 
 def _print_confusion(result: Record, output_format: Format) -> None:
@@ -107,8 +85,6 @@ def _print_confusion(result: Record, output_format: Format) -> None:
 
 def _print_comparisons(comparisons: Sequence[Record], output_format: Format) -> None:
     over = "data sets" if comparisons[0]["over"] == "datasets" else "folds"
-    if all(each["p_value"] is None for each in comparisons):
-        return
     heading = f"Against {comparisons[0]['against']}: {over} won-lost-drawn, and the paired p-value"
     print_text(heading, output_format, "bold")
     cells: dict[str, dict[str, str]] = {}
@@ -118,22 +94,19 @@ def _print_comparisons(comparisons: Sequence[Record], output_format: Format) -> 
             cell += f" {p_value(each['p_value']):>6}"
         cells.setdefault(each["measure"], {})[each["method"]] = cell
     methods = dict.fromkeys(each["method"] for each in comparisons)
-    fields = [Field("measure", "Measure"), *(Field(method, method, str) for method in methods)]
-    records = [{"measure": MEASURES[key][0], **cells[key]} for key in MEASURES if key in cells]
+    fields = [MEASURE, *(Field(method, method, str) for method in methods)]
+    records = [{"measure": MEASURES[key].heading, **cells[key]} for key in MEASURES if key in cells]
     print_table(fields, records, output_format)
 
 
-def _legend(document: Record, details: bool) -> str:
-    types = {each["target_type"] for each in document["results"]}
-    meanings = [
-        "Figures are from unseen rows"
-        + ("; ± is the standard deviation." if document["folds"] else ".")
+def _legend(document: Record, details: bool) -> list[str]:
+    spread = "; ± is the standard deviation" if document["folds"] else ""
+    meanings = [f"Figures are from unseen rows{spread}."]
+    meanings += [
+        f"{MEASURES[key].heading}: {MEASURES[key].meaning}."
+        for key in ("auc", "r2", "coverage")
+        if any(each[key] is not None for each in document["results"])
     ]
-    if "class" in types:
-        meanings.append("AUC: how well the rules rank rows, from 0.5 (chance) to 1.")
-    if "numeric" in types:
-        meanings.append("R²: the share of the mean's squared error that the rules remove.")
-    meanings.append("Coverage: the share of rows under an average rule.")
     if document["comparisons"] and document["folds"]:
         meanings.append("Fewer rules count as a win.")
-    return " ".join(meanings + ([] if details else ["--details shows every measure."]))
+    return meanings + ([] if details else ["--details shows every measure."])

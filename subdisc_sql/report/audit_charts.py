@@ -7,7 +7,7 @@ import altair as alt
 from subdisc_sql.report import drawing
 from subdisc_sql.report.drawing import Figure, chart_of, layered, tooltip
 from subdisc_sql.report.figures import percent
-from subdisc_sql.report.subjects import Record
+from subdisc_sql.report.tables import Record
 
 
 def audit_figures(audit: Record) -> Iterator[Figure]:

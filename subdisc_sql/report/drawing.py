@@ -11,7 +11,7 @@ from typing import Any
 import altair as alt
 
 from subdisc_sql.report.figures import percent
-from subdisc_sql.report.subjects import Record
+from subdisc_sql.report.tables import Record, has_classes
 from subdisc_sql.rules.plain import plain
 
 ACCENT, WARM, INK, GREY, PALE = "#1f63b8", "#c2570c", "#1c2430", "#66707e", "#e6e9ee"
@@ -70,6 +70,11 @@ def label(text: str) -> str:
     return (text if text.isprintable() else repr(text)[1:-1]) + " "
 
 
+def rule_caption(rule: Record, among: Iterable[Record]) -> str:
+    outcome = f" → {rule['outcome']}" if has_classes(among) else ""
+    return f"{rule['rank']}. {rule['text']}{outcome}"
+
+
 def rate_axis(is_numeric: bool) -> dict[str, Any]:
     return {"title": "Mean"} if is_numeric else {"title": "Rate", "axis": alt.Axis(format="~%")}
 
@@ -115,7 +120,7 @@ def labelled_bars(rows: Sequence[Record], **axis: Any) -> alt.LayerChart:
 
 def roc_axes(across: str, up: str) -> dict[str, Any]:
     """For fields `x` and `y`, both shares."""
-    scale, axis = alt.Scale(domain=[0, 1]), alt.Axis(format="%")
+    scale, axis = alt.Scale(domain=[0, 1]), alt.Axis(format="%", values=[0, 0.25, 0.5, 0.75, 1])
     return {
         "x": alt.X("x:Q", title=across, scale=scale, axis=axis),
         "y": alt.Y("y:Q", title=up, scale=scale, axis=axis),

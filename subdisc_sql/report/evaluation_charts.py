@@ -7,8 +7,9 @@ import altair as alt
 from subdisc_sql.report import drawing
 from subdisc_sql.report.drawing import Figure, chart_of, layered
 from subdisc_sql.report.evaluation_tables import by_dataset
-from subdisc_sql.report.meanings import MEASURES, tenths
-from subdisc_sql.report.subjects import Record
+from subdisc_sql.report.figures import tenths
+from subdisc_sql.report.meanings import MEASURES
+from subdisc_sql.report.tables import Record
 
 _MOST_CURVE_CHARTS = 24
 
@@ -18,7 +19,7 @@ def evaluation_figures(evaluation: Record) -> Iterator[Figure]:
     results = evaluation["summary"] if len(datasets) > 1 else evaluation["results"]
     for key in ("auc", "r2", "accuracy"):
         if measured := [each for each in results if each[key] is not None]:
-            yield Figure(f"methods-{key}", MEASURES[key][0], _methods(measured, key))
+            yield Figure(f"methods-{key}", MEASURES[key].heading, _methods(measured, key))
     curves = [
         (dataset, name, own) for dataset, own in datasets.items() for name in _curve_classes(own[0])
     ]
@@ -28,19 +29,21 @@ def evaluation_figures(evaluation: Record) -> Iterator[Figure]:
 
 
 def _methods(results: Sequence[Record], key: str) -> alt.LayerChart:
-    title, figure = MEASURES[key]
+    measure = MEASURES[key]
     rows = [
         {
             "label": f"{each['method']} ({tenths(each['n_rules'])} rules)",
             "value": each[key],
-            "figure": figure(each[key]),
+            "figure": measure.text(each),
             "interval": (spread := each[f"{key}_std"]) and (each[key] - spread, each[key] + spread),
             "mark": {"auc": 0.5, "r2": 0, "accuracy": each["baseline"]}[key],
         }
         for each in sorted(results, key=lambda each: -each[key])
     ]
     axis = alt.Axis(format="%" if key == "accuracy" else "~f")
-    return drawing.labelled_bars(rows, title=f"{title} (orange: without rules)", axis=axis)
+    return drawing.labelled_bars(
+        rows, title=f"{measure.heading} (orange: without rules)", axis=axis
+    )
 
 
 def _curve_classes(result: Record) -> list[str]:

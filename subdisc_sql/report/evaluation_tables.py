@@ -1,24 +1,18 @@
 """An evaluation as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from subdisc_sql.report.figures import p_value, whole
+from subdisc_sql.report.figures import number, p_value, percent, tenths, whole
 from subdisc_sql.report.meanings import MEASURES
-from subdisc_sql.report.subjects import Record
-from subdisc_sql.report.tables import Column, Table
+from subdisc_sql.report.tables import Field, Record, Table
 
-_AT_A_GLANCE = {
-    "auc": "how well the rules rank rows, from 0.5 (chance) to 1 (perfect)",
-    "accuracy": "the share of rows whose class is predicted correctly",
-    "baseline": "the accuracy of always predicting the commonest class",
-    "r2": "the share of the mean's squared error that the rules remove",
-    "rmse": "the typical error of a prediction, in the target's units",
-    "baseline_rmse": "the error of always predicting the mean",
-    "n_rules": "the number of rules, on average",
-    "conditions": "the length of a rule, on average",
-    "coverage": "the share of rows under an average rule",
-}
-_METHOD = Column("method", "Method", style="text")
+METHOD = Field("method", "Method")
+MEASURE = Field("measure", "Measure")
+
+_MAIN_MEASURES = (
+    *("auc", "accuracy", "baseline", "r2", "rmse", "baseline_rmse"),
+    *("n_rules", "conditions", "coverage"),
+)
 
 
 def by_dataset(evaluation: Record) -> dict[str, list[Record]]:
@@ -28,44 +22,61 @@ def by_dataset(evaluation: Record) -> dict[str, list[Record]]:
     return grouped
 
 
+def skipped_columns(evaluation: Record) -> list[Record]:
+    skipped = {each["column"]: each for one in evaluation["results"] for each in one["skipped"]}
+    return list(skipped.values())
+
+
 def results_table(evaluation: Record) -> Table:
-    has_several = len(by_dataset(evaluation)) > 1
-    first = [Column("dataset", "Data", style="text")] if has_several else []
-    return Table.of([*first, *_glance()], evaluation["results"])
+    first = [Field("dataset", "Data")] if len(by_dataset(evaluation)) > 1 else []
+    return Table.of([*first, METHOD, *_main_fields()], evaluation["results"])
 
 
 def summary_table(evaluation: Record) -> Table:
-    return Table.of(_glance(), evaluation["summary"])
+    return Table.of([METHOD, *_main_fields()], evaluation["summary"])
 
 
-def measure_table(results: Sequence[Record]) -> Table:
-    """Every measure of one source's methods, with its standard deviation over the folds."""
+def measure_table(results: Sequence[Record], extra: Iterable[Field] = ()) -> Table:
+    """A row for each measure, and a column for each method. A record also has a `meaning`."""
     records = [
-        {"measure": title} | {each["method"]: _with_spread(each, key) for each in results}
-        for key, (title, _) in MEASURES.items()
+        {"measure": measure.heading, "meaning": measure.meaning}
+        | {each["method"]: with_spread(each, key) for each in results}
+        for key, measure in MEASURES.items()
         if any(each.get(key) is not None for each in results)
     ]
-    methods = [Column(each["method"], each["method"]) for each in results]
-    return Table.of([Column("measure", "Measure", style="text"), *methods], records)
+    methods = [Field(each["method"], each["method"], str) for each in results]
+    return Table.of([MEASURE, *methods, *extra], records)
 
 
 def comparison_table(evaluation: Record) -> Table:
-    columns = [
-        _METHOD,
-        Column("measure", "Measure", lambda key: MEASURES[key][0], style="text"),
-        Column("wins", "Won", whole, "where it did better; fewer rules count as a win"),
-        Column("losses", "Lost", whole),
-        Column("draws", "Drawn", whole),
-        Column("p_value", "p", p_value, "how often luck alone would give so large a difference"),
+    fields = [
+        METHOD,
+        MEASURE,
+        Field("wins", "Won", whole, "where it did better; fewer rules count as a win"),
+        Field("losses", "Lost", whole),
+        Field("draws", "Drawn", whole),
+        Field("p_value", "p", p_value, "how often luck alone would give so large a difference"),
     ]
-    shown = [each for each in evaluation["comparisons"] if each["measure"] in _AT_A_GLANCE]
-    return Table.of(columns, shown)
+    records = [
+        each | {"measure": MEASURES[key].heading}
+        for key in _MAIN_MEASURES
+        for each in evaluation["comparisons"]
+        if each["measure"] == key
+    ]
+    return Table.of(fields, records)
 
 
-def _glance() -> list[Column]:
-    return [_METHOD, *(Column(key, *MEASURES[key], text) for key, text in _AT_A_GLANCE.items())]
+def with_spread(result: Record, key: str) -> str | None:
+    """A measure's mean and, where there is one, its standard deviation."""
+    mean, deviation, figure = result.get(key), result.get(f"{key}_std"), MEASURES[key].figure or str
+    if mean is None:
+        return None
+    if deviation is None:
+        return figure(mean)
+    if figure is number and abs(mean) >= 1000:
+        figure = whole
+    return f"{figure(mean)} ±{tenths(100 * deviation) if figure is percent else figure(deviation)}"
 
 
-def _with_spread(result: Record, key: str) -> str | None:
-    figures = (result.get(key), result.get(f"{key}_std"))
-    return " ± ".join(MEASURES[key][1](each) for each in figures if each is not None) or None
+def _main_fields() -> list[Field]:
+    return [MEASURES[key] for key in _MAIN_MEASURES]

@@ -10,6 +10,14 @@ def whole(value: float) -> str:
     return f"{value:,.0f}"
 
 
+def tenths(value: float) -> str:
+    return f"{value:,.1f}"
+
+
+def thousandths(value: float) -> str:
+    return f"{value:.3f}"
+
+
 def percent(share: float) -> str:
     """Near the ends it takes more digits, so that only none reads 0% and only all reads 100%."""
     margin = 100 * min(abs(share), abs(1 - share))
@@ -27,4 +35,4 @@ def times(ratio: float) -> str:
 
 
 def p_value(value: float) -> str:
-    return f"<{_SMALLEST_P}" if value < _SMALLEST_P else f"{value:.3f}"
+    return f"<{_SMALLEST_P}" if value < _SMALLEST_P else thousandths(value)

@@ -1,7 +1,9 @@
-"""What a run found, in sentences."""
+"""What a result found, in sentences."""
 
 from subdisc_sql.options import flag
-from subdisc_sql.report.figures import number, percent
+from subdisc_sql.report.figures import number, percent, tenths
+from subdisc_sql.report.meanings import MEASURES, measure_text
+from subdisc_sql.report.tables import Record
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.conditions import Condition, Operator
 from subdisc_sql.rules.rule import Rule
@@ -11,13 +13,19 @@ from subdisc_sql.text import counted
 
 # The thresholds that can empty a result, in the order in which to loosen them.
 _THRESHOLDS = ("min_confidence", "min_support", "min_size")
+_RANKS_LISTED = 10
+_LEVEL = 0.05
 
 
 def outcome(rule_set: RuleSet, label: str) -> str:
+    return class_text(rule_set.target, label)
+
+
+def class_text(target: str, label: str) -> str:
     """The class as a condition. A target that is itself a SQL condition stands in brackets."""
-    is_condition = label in ("true", "false") and " " in rule_set.target
-    target = f"({rule_set.target})" if is_condition else rule_set.target
-    return Condition(target, Kind.TEXT, Operator.EQUALS, label).text
+    is_condition = label in ("true", "false") and " " in target
+    shown = f"({target})" if is_condition else target
+    return Condition(shown, Kind.TEXT, Operator.EQUALS, label).text
 
 
 def headline(run: Run) -> list[str]:
@@ -88,3 +96,71 @@ def legend(rule_set: RuleSet) -> list[str]:
     if any(map(is_fuzzy, rule_set.rules)):
         meanings.append("A row matches a term if it fits over half; 'by degree' counts it in part.")
     return meanings
+
+
+def check_sentences(check: Record) -> list[str]:
+    """How many rules hold, then any that fail within a group."""
+    rules = check["rules"]
+    if not rules:
+        return ["The run has no rules to check."]
+    holding, total = sum(rule["holds"] for rule in rules), len(rules)
+    if total == 1:
+        subject, verb = "The one rule", "holds" if holding else "does not hold"
+    else:
+        part = {0: "None of the", total: "All"}.get(holding, f"{holding:,} of")
+        subject, verb = f"{part} {total:,} rules", "hold" if holding > 1 else "holds"
+    label, *others = {rule.get("target_class") for rule in rules}
+    aim = check["target"] if label is None or others else class_text(check["target"], label)
+    return [
+        f"{subject} for {aim} {verb} on {counted(check['rows'], 'row')}.",
+        *_group_failures(check),
+    ]
+
+
+def _group_failures(check: Record) -> list[str]:
+    """A rule can hold over all rows and yet have stopped working in the latest months."""
+    grouped = (rule for group in check["groups"] for rule in group["rules"])
+    ranks = sorted({rule["rank"] for rule in grouped if rule["verdict"] == "fails"})
+    if not ranks:
+        return [f"None fails within a group of {check['by']}."] if check["groups"] else []
+    listed = ", ".join([*map(str, ranks[:_RANKS_LISTED]), *["…"] * (len(ranks) > _RANKS_LISTED)])
+    subject = f"Rule {listed} fails" if len(ranks) == 1 else f"Rules {listed} fail"
+    return [f"{subject} within at least one group of {check['by']}."]
+
+
+def evaluation_sentences(evaluation: Record) -> list[str]:
+    """The winner and any doubt about it, if one measure applies to all; then the test."""
+    keys = (k for k in ("auc", "r2") if all(each[k] is not None for each in evaluation["summary"]))
+    key = next(keys, None)
+    return [*(_best_method(evaluation, key) if key else ()), _how_tested(evaluation)]
+
+
+def dataset_scope(result: Record) -> str:
+    """What was predicted in one source, and how well that goes without rules."""
+    scope = f"{result['target']} in {counted(result['rows'], 'row')}."
+    if result["target_type"] == "numeric":
+        return f"{scope} Always predicting the mean has RMSE {number(result['baseline_rmse'])}."
+    return f"{scope} Always predicting the commonest class gets {percent(result['baseline'])}."
+
+
+def _how_tested(evaluation: Record) -> str:
+    if not evaluation["folds"]:
+        return "Tested on a separate table."
+    times = f", {evaluation['repeats']} times over" if evaluation["repeats"] > 1 else ""
+    return f"{evaluation['folds']}-fold cross-validation{times}."
+
+
+def _best_method(evaluation: Record, key: str) -> list[str]:
+    summary, title = evaluation["summary"], MEASURES[key].heading
+    best = max(summary, key=lambda each: (each[key], -each["n_rules"]))
+    method, figure = best["method"], measure_text(key, best[key])
+    reaches = f"has the best {title}," if len(summary) > 1 else f"has an {title} of"
+    found = f"{method} {reaches} {figure}, with {tenths(best['n_rules'])} rules."
+    rivals = [
+        each["against"] if each["method"] == method else each["method"]
+        for each in evaluation["comparisons"]
+        if each["measure"] == key
+        and method in (each["method"], each["against"])
+        and (each["p_value"] or 0) > _LEVEL
+    ]
+    return [found, f"Its lead over {' and '.join(rivals)} may be chance."] if rivals else [found]

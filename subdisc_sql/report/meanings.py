@@ -1,13 +1,7 @@
 """What a check's verdicts and an evaluation's measures are called, and what they mean."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
-from subdisc_sql.report.figures import number, percent
-
-_LEVEL = 0.05
-
-tenths, thousandths = "{:,.1f}".format, "{:.3f}".format
+from subdisc_sql.report.figures import number, percent, tenths, thousandths
+from subdisc_sql.report.tables import Field
 
 VERDICTS = {
     "holds": "the rule still stands out, by more than chance explains",
@@ -19,47 +13,26 @@ VERDICTS = {
     "class absent": "no row is in its class",
     "missing column": "it uses a column that the data lacks",
 }
-MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "auc": ("AUC", thousandths),
-    "accuracy": ("Accuracy", percent),
-    "baseline": ("Accuracy without rules", percent),
-    "r2": ("R²", thousandths),
-    "rmse": ("RMSE", number),
-    "baseline_rmse": ("RMSE without rules", number),
-    "n_rules": ("Rules", tenths),
-    "n_rules_with_default": ("Rules, with the default", tenths),
-    "conditions": ("Conditions in a rule", tenths),
-    "coverage": ("Coverage", percent),
-    "coverage_with_default": ("Coverage, with the default", percent),
-    "support": ("Support", percent),
-    "significance": ("Significance", tenths),
-    "wracc": ("WRAcc", thousandths),
-    "auc_hull": ("AUC of the rules' hull", thousandths),
-    "mean_shift": ("Shift of a rule's mean", number),
-}
+_MEASURES = (
+    ("auc", "AUC", thousandths, "how well the rules rank rows, from 0.5 (chance) to 1 (perfect)"),
+    ("accuracy", "Accuracy", percent, "the share of rows whose class is predicted correctly"),
+    ("baseline", "Accuracy without rules", percent, "that of always naming the commonest class"),
+    ("r2", "R²", thousandths, "the share of the mean's squared error that the rules remove"),
+    ("rmse", "RMSE", number, "the typical error of a prediction, in the target's units"),
+    ("baseline_rmse", "RMSE without rules", number, "that of always predicting the mean"),
+    ("n_rules", "Rules", tenths, "the number of rules, on average"),
+    ("n_rules_with_default", "Rules, with the default", tenths, "one more, for uncovered rows"),
+    ("conditions", "Conditions in a rule", tenths, "the length of a rule, on average"),
+    ("coverage", "Coverage", percent, "the share of rows under an average rule"),
+    ("coverage_with_default", "Coverage, with the default", percent, "counting that rule too"),
+    ("support", "Support", percent, "the share of rows under some rule of their own class"),
+    ("significance", "Significance", tenths, "an average rule's likelihood ratio against chance"),
+    ("wracc", "WRAcc", thousandths, "an average rule's coverage times its gain over the base rate"),
+    ("auc_hull", "AUC of the rules' hull", thousandths, "the area under the best single rules"),
+    ("mean_shift", "Shift of a rule's mean", number, "how far it lies above that of all rows"),
+)
+MEASURES = {each[0]: Field(*each) for each in _MEASURES}
 
 
-def how_tested(evaluation: Mapping[str, Any]) -> str:
-    if not evaluation["folds"]:
-        return "Tested on a separate table."
-    times = f", {evaluation['repeats']} times over" if evaluation["repeats"] > 1 else ""
-    return f"{evaluation['folds']}-fold cross-validation{times}."
-
-
-def best_method(evaluation: Mapping[str, Any]) -> list[str]:
-    """The winner, and any doubt about it. Nothing where no measure applies to every method."""
-    summary = evaluation["summary"]
-    keys = [key for key in ("auc", "r2") if all(each[key] is not None for each in summary)]
-    if not keys:
-        return []
-    key, (title, figure) = keys[0], MEASURES[keys[0]]
-    best = max(summary, key=lambda each: (each[key], -each["n_rules"]))
-    reaches = f"has the best {title}," if len(summary) > 1 else f"has an {title} of"
-    found = f"{best['method']} {reaches} {figure(best[key])}, with {tenths(best['n_rules'])} rules."
-    doubts = [
-        f"Its lead over {each['against']} may be chance."
-        for each in evaluation["comparisons"]
-        if (each["method"], each["measure"]) == (best["method"], key)
-        and (each["p_value"] or 0) > _LEVEL
-    ]
-    return [found, *doubts]
+def measure_text(key: str, value: float | None) -> str:
+    return MEASURES[key].text({key: value})

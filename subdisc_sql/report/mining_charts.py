@@ -14,8 +14,7 @@ from subdisc_sql.report.drawing import ACCENT, INK, WARM, Figure, chart_of, labe
 from subdisc_sql.report.figures import percent, whole
 from subdisc_sql.report.findings import outcome, rules_by_class
 from subdisc_sql.report.mining_tables import rule_records
-from subdisc_sql.report.subjects import Record
-from subdisc_sql.report.tables import rate_format
+from subdisc_sql.report.tables import Record, rate_format
 from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.rules.run import Run
@@ -46,18 +45,16 @@ def mining_figures(run: Run) -> Iterator[Figure]:
         yield Figure("overlap", "Rows in common", _overlap(compared))
     longer = [each for each in records if len(each["contributions"]) > 1]
     for each in longer[:_RULES_TAKEN_APART]:
-        caption = f"Rule {each['rank']}: {each['text']}"
+        caption = f"Rule {drawing.rule_caption(each, records)}"
         yield Figure(f"conditions-{each['rank']}", caption, _contributions(each, rule_set))
     yield from _terms(rule_set)
 
 
 def _rates(records: Sequence[Record], rule_set: RuleSet) -> alt.LayerChart:
     shown = records[: drawing.MOST_BARS]
-    has_classes = len({each["target_class"] for each in shown}) > 1
     rows = [
         {
-            "label": f"{each['rank']}. {each['text']}"
-            + (f" → {each['target_class']}" if has_classes else ""),
+            "label": drawing.rule_caption(each, records),
             "value": each["rate"],
             "figure": rate_format(rule_set.is_numeric)(each["rate"]),
             "interval": each["interval"],
@@ -137,7 +134,7 @@ def _overlap(rules: Sequence[Rule]) -> alt.LayerChart:
         share = shared / max(rules[row].size, 1)
         ranks = {"rule": rules[row].rank, "other": rules[other].rank}
         about = f"{whole(shared)} rows, {percent(share)} of rule {ranks['rule']}"
-        return {**ranks, "share": share, "shared": about, "ink": "white" if share > 0.55 else INK}
+        return {**ranks, "share": share, "shared": about, "ink": "white" if share > 0.7 else INK}
 
     count = min(len(rules), drawing.MOST_BARS)
     cells = chart_of(cell(a, b) for a in range(count) for b in range(count) if a != b).encode(

@@ -1,12 +1,16 @@
 """A mined run's rules as a table."""
 
-from subdisc_sql.report.figures import p_value, percent, times, whole
+from subdisc_sql.report.figures import p_value, percent, whole
 from subdisc_sql.report.findings import is_fuzzy, outcome, rules_by_class
-from subdisc_sql.report.subjects import Record
 from subdisc_sql.report.tables import (
-    Column,
+    LIFT,
+    OUTCOME,
+    RANK,
+    RULE,
+    Field,
+    Record,
     Table,
-    rate_columns,
+    rate_fields,
     rate_format,
     weighted_first,
     with_gauges,
@@ -16,13 +20,13 @@ from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import Combine, RuleSet
 from subdisc_sql.rules.run import Run
 
-_LIST_COLUMNS = (
-    Column("new_rows", "Decides", whole, "the rows that reach the rule and match it"),
-    Column("chance", "Chance", percent, "how sure the list is of the outcome for those rows"),
+_LIST_FIELDS = (
+    Field("new_rows", "Decides", whole, "the rows that reach the rule and match it"),
+    Field("chance", "Chance", percent, "how sure the list is of the outcome for those rows"),
 )
-_SET_COLUMNS = (
-    Column("new_rows", "New rows", whole, "the rows that no rule of an earlier rank covers"),
-    Column("p_adjusted", "Adj. p", p_value, "how often luck would give so strong a rule"),
+_SET_FIELDS = (
+    Field("new_rows", "New rows", whole, "the rows that no rule of an earlier rank covers"),
+    Field("p_adjusted", "Adj. p", p_value, "how often luck would give so strong a rule"),
 )
 
 
@@ -30,25 +34,25 @@ def rule_table(run: Run) -> Table:
     rule_set = run.rule_set
     is_list, is_numeric = rule_set.combine is Combine.FIRST, rule_set.is_numeric
     needs_outcome = is_list or len(rules_by_class(rule_set)) > 1
-    columns = [
-        Column("rank", "#", style="rank"),
-        Column("text", "Rule", style="rule"),
-        *([Column("target_class", "Outcome", style="text")] if needs_outcome else []),
-        *(_LIST_COLUMNS if is_list else ()),
-        Column("size", "Rows", whole, "all rows that meet every condition of the rule"),
-        *rate_columns(is_numeric),
-        Column("lift", "Lift", times, "the rule's rate over that of all rows"),
-        *(() if is_list else _SET_COLUMNS),
-        Column("by_degree", "By degree", percent, "the rate when rows count as far as they fit"),
-        Column(
+    fields = [
+        RANK,
+        RULE,
+        *([OUTCOME] if needs_outcome else []),
+        *(_LIST_FIELDS if is_list else ()),
+        Field("size", "Rows", whole, "all rows that meet every condition of the rule"),
+        *rate_fields(is_numeric),
+        LIFT,
+        *(() if is_list else _SET_FIELDS),
+        Field("by_degree", "By degree", percent, "the rate when rows count as far as they fit"),
+        Field(
             "held_out",
             "Held out",
             rate_format(is_numeric),
             "the same figure on rows that mining never saw, which is the one to quote",
         ),
-        Column("holdout_verdict", "Verdict", style="verdict"),
+        Field("holdout_verdict", "Verdict", style="verdict"),
     ]
-    return Table.of(columns, rule_records(rule_set))
+    return Table.of(fields, rule_records(rule_set))
 
 
 def rule_records(rule_set: RuleSet) -> list[Record]:

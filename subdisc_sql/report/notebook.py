@@ -5,13 +5,12 @@ from html import escape
 from typing import Any
 
 from subdisc_sql.report.audit_tables import column_table
-from subdisc_sql.report.check_tables import check_sentences, check_table
+from subdisc_sql.report.check_tables import check_table
 from subdisc_sql.report.evaluation_tables import results_table
-from subdisc_sql.report.findings import headline, what_to_try
-from subdisc_sql.report.meanings import best_method, how_tested
+from subdisc_sql.report.findings import check_sentences, evaluation_sentences, headline, what_to_try
 from subdisc_sql.report.mining_tables import rule_table
 from subdisc_sql.report.subjects import Reportable, subject_of
-from subdisc_sql.report.tables import Column, Table
+from subdisc_sql.report.tables import Field, Table
 from subdisc_sql.rules.run import Run
 
 _ROWS_SHOWN = 30
@@ -37,7 +36,7 @@ def _run_sentences(run: Run) -> list[str]:
 
 _VIEWS: dict[str, tuple[Callable[[Any], Sequence[str]], Callable[[Any], Table]]] = {
     "mine": (_run_sentences, rule_table),
-    "evaluate": (lambda content: [how_tested(content), *best_method(content)], results_table),
+    "evaluate": (evaluation_sentences, results_table),
     "check": (check_sentences, check_table),
     "audit": (lambda content: content["verdict"], column_table),
 }
@@ -46,10 +45,10 @@ _VIEWS: dict[str, tuple[Callable[[Any], Sequence[str]], Callable[[Any], Table]]]
 def _table(table: Table) -> str:
     if not table.records:
         return ""
-    columns = [each for each in table.columns if each.style != "gauge"]
-    head = "".join(_cell("th", each, each.heading) for each in columns)
+    fields = [each for each in table.fields if each.style != "gauge"]
+    head = "".join(_cell("th", each, each.heading) for each in fields)
     body = "".join(
-        f"<tr>{''.join(_cell('td', each, each.text(record)) for each in columns)}</tr>"
+        f"<tr>{''.join(_cell('td', each, each.text(record)) for each in fields)}</tr>"
         for record in table.records[:_ROWS_SHOWN]
     )
     html = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
@@ -58,6 +57,6 @@ def _table(table: Table) -> str:
     return html
 
 
-def _cell(tag: str, column: Column, text: str) -> str:
-    side = "right" if column.style in ("number", "rank") else "left"
+def _cell(tag: str, field: Field, text: str) -> str:
+    side = "right" if field.figure else "left"
     return f'<{tag} style="text-align: {side}">{escape(text)}</{tag}>'

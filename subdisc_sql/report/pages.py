@@ -7,19 +7,25 @@ from subdisc_sql.learners.registry import resolve_options
 from subdisc_sql.options import flag
 from subdisc_sql.report import evaluation_tables
 from subdisc_sql.report.audit_tables import audit_tables
-from subdisc_sql.report.check_tables import check_sentences, check_table, group_table
-from subdisc_sql.report.findings import headline, is_fuzzy, outcome, what_to_try
-from subdisc_sql.report.meanings import MEASURES, best_method, how_tested
+from subdisc_sql.report.check_tables import check_table, group_table
+from subdisc_sql.report.findings import (
+    check_sentences,
+    dataset_scope,
+    evaluation_sentences,
+    headline,
+    is_fuzzy,
+    outcome,
+    what_to_try,
+)
+from subdisc_sql.report.meanings import MEASURES
 from subdisc_sql.report.mining_tables import rule_table
-from subdisc_sql.report.subjects import Record
-from subdisc_sql.report.tables import rate_format
+from subdisc_sql.report.tables import Field, Record, rate_format
 from subdisc_sql.rules.rule_set import Combine
 from subdisc_sql.rules.run import Run
 
 
 def mining_page(run: Run) -> dict[str, Any]:
     rule_set = run.rule_set
-    is_list = rule_set.combine is Combine.FIRST
     default = max(rule_set.classes, key=lambda each: each.default_share, default=None)
     return {
         "run": run,
@@ -28,7 +34,10 @@ def mining_page(run: Run) -> dict[str, Any]:
         "advice": None if rule_set.rules else what_to_try(run),
         "rules": rule_table(run),
         "rate": rate_format(rule_set.is_numeric),
-        "is_list": is_list,
+        "is_list": rule_set.combine is Combine.FIRST,
+        "has_classes": len({rule.target_class for rule in rule_set.rules}) > 1,
+        "held_out_verdicts": {rule.extras.get("holdout_verdict") for rule in rule_set.rules}
+        - {None},
         "is_fuzzy": any(map(is_fuzzy, rule_set.rules)),
         "default": default,
         "default_outcome": default and outcome(rule_set, default.label),
@@ -38,16 +47,18 @@ def mining_page(run: Run) -> dict[str, Any]:
 
 def evaluation_page(evaluation: Record) -> dict[str, Any]:
     datasets = evaluation_tables.by_dataset(evaluation)
-    skipped = {each["column"]: each for one in evaluation["results"] for each in one["skipped"]}
+    explained = [Field("meaning", "Meaning")]
     return {
         "evaluation": evaluation,
-        "sentences": [*best_method(evaluation), how_tested(evaluation)],
-        "datasets": datasets,
+        "sentences": evaluation_sentences(evaluation),
+        "datasets": {name: dataset_scope(own[0]) for name, own in datasets.items()},
         "results": evaluation_tables.results_table(evaluation),
         "summary": evaluation_tables.summary_table(evaluation),
         "comparisons": evaluation_tables.comparison_table(evaluation),
-        "measures": {name: evaluation_tables.measure_table(own) for name, own in datasets.items()},
-        "skipped": list(skipped.values()),
+        "measures": {
+            name: evaluation_tables.measure_table(own, explained) for name, own in datasets.items()
+        },
+        "skipped": evaluation_tables.skipped_columns(evaluation),
     }
 
 
@@ -61,8 +72,8 @@ def check_page(check: Record) -> dict[str, Any]:
         "tally": Counter(rule["verdict"] for rule in check["rules"]),
         "seen": {rule["verdict"] for each in (check, *check["groups"]) for rule in each["rules"]},
         "performance": {
-            title: figure(performance[key])
-            for key, (title, figure) in MEASURES.items()
+            each.heading: each.text(performance)
+            for key, each in MEASURES.items()
             if performance.get(key) is not None
         },
     }

@@ -1,17 +1,15 @@
 """What can be reported on: a mined run, or the JSON object of any other result."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from subdisc_sql.errors import InputError
+from subdisc_sql.report.tables import Record
 from subdisc_sql.result import Result
 from subdisc_sql.rules.run import Run
 
 if TYPE_CHECKING:
     from subdisc_sql import Audit, Check, Evaluation
-
-Record = Mapping[str, Any]
 
 _KINDS = {"Evaluation": "evaluate", "Check": "check", "Audit": "audit"}
 

@@ -1,28 +1,38 @@
-"""Tables as plain data, which a report and a notebook each lay out in their own way."""
+"""Tables as plain data, which a report, a notebook and a terminal each lay out their own way."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from subdisc_sql.report.figures import number, percent
-from subdisc_sql.report.subjects import Record
+from subdisc_sql.report.figures import number, percent, times
+
+Record = Mapping[str, Any]
 
 MOST_ROWS = 5_000
 
 
 @dataclass(frozen=True)
-class Column:
-    """`meaning` explains the heading to a newcomer. `style` says how the cells are drawn."""
+class Field:
+    """A column of a table. One with a `figure` function is a number, and is aligned right.
+
+    `meaning` explains the heading to a newcomer. A `style` draws the cells specially in a report.
+    """
 
     key: str
     heading: str
-    format: Callable[[Any], str] = str
+    figure: Callable[[Any], str] | None = None
     meaning: str = ""
-    style: Literal["number", "text", "rank", "rule", "gauge", "verdict"] = "number"
+    style: Literal["rank", "rule", "gauge", "verdict"] | None = None
+
+    @property
+    def css_class(self) -> str:
+        return self.style or ("number" if self.figure else "text")
 
     def text(self, record: Record) -> str:
         value = record.get(self.key)
-        return "" if value is None else self.format(value)
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return "" if value is None else (self.figure or str)(value)
 
     def order(self, record: Record) -> float | None:
         """The number to sort by. An interval sorts by its lower end."""
@@ -31,17 +41,23 @@ class Column:
         return float(value) if isinstance(value, int | float) else None
 
 
+RANK = Field("rank", "#", str, style="rank")
+RULE = Field("text", "Rule", style="rule")
+OUTCOME = Field("outcome", "Outcome")
+LIFT = Field("lift", "Lift", times, "the rule's rate over that of all rows")
+
+
 @dataclass(frozen=True)
 class Table:
-    columns: Sequence[Column]
+    fields: Sequence[Field]
     records: Sequence[Record]
     total: int
 
     @classmethod
-    def of(cls, columns: Iterable[Column], records: Sequence[Record]) -> "Table":
-        """The first `MOST_ROWS` records, without the columns that none of them fills."""
+    def of(cls, fields: Iterable[Field], records: Sequence[Record]) -> "Table":
+        """The first `MOST_ROWS` records, without the fields that none of them fills."""
         shown = records[:MOST_ROWS]
-        filled = [each for each in columns if any(one.get(each.key) is not None for one in shown)]
+        filled = [each for each in fields if any(one.get(each.key) is not None for one in shown)]
         return cls(filled, shown, len(records))
 
 
@@ -74,12 +90,17 @@ def with_gauges(records: Sequence[Record], is_numeric: bool) -> list[Record]:
     ]
 
 
+def has_classes(rules: Iterable[Record]) -> bool:
+    """Whether the rules point to several classes, so that each must name its own."""
+    return len({rule.get("target_class") for rule in rules}) > 1
+
+
 def rate_format(is_numeric: bool) -> Callable[[float], str]:
     return number if is_numeric else percent
 
 
-def rate_columns(is_numeric: bool) -> list[Column]:
-    """The columns of records that went through `with_gauges`."""
+def rate_fields(is_numeric: bool) -> list[Field]:
+    """The fields of records that went through `with_gauges`."""
     figure = rate_format(is_numeric)
     name = "Mean" if is_numeric else "Rate"
     meaning = (
@@ -89,9 +110,9 @@ def rate_columns(is_numeric: bool) -> list[Column]:
     )
     drawn = f"the bar is the rule's {name.lower()}, and the upright line is that of all rows"
     return [
-        Column("rate", name, figure, meaning),
-        Column("gauge", "Against all rows", meaning=drawn, style="gauge"),
-        Column(
+        Field("rate", name, figure, meaning),
+        Field("gauge", "Against all rows", meaning=drawn, style="gauge"),
+        Field(
             "interval",
             "95% range",
             lambda bounds: f"{figure(bounds[0])} to {figure(bounds[1])}",

@@ -83,7 +83,7 @@ def test_charts_save_as_png_and_svg(tmp_path):
 def test_a_hostile_caption_is_saved_as_text(tmp_path):
     plot(sample("check"), "drift-1").save(tmp_path / "drift.svg")
     root = ElementTree.parse(tmp_path / "drift.svg").getroot()
-    assert "Rule 1: " + sample("holdout").rules[0].text[:20] in "".join(root.itertext())
+    assert "Rule 1. " + sample("holdout").rules[0].text[:20] in "".join(root.itertext())
     assert not root.findall(".//{*}img")
 
 

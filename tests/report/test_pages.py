@@ -15,6 +15,8 @@ import subdisc_sql as sd
 from subdisc_sql.report import tables
 from subdisc_sql.report.html import report_html, write_report
 
+TABLE_TAGS = {"table", "thead", "tbody", "tr", "th", "td"}
+
 
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
@@ -42,11 +44,13 @@ def test_the_finding_is_one_sentence():
     [
         ("list", "the first rule that a row matches decides"),
         ("holdout", "On rows that mining never saw, the figure is"),
+        ("holdout", "the rule still stands out, by more than chance explains"),
         ("weighted", "Rates and means are weighted by w."),
         ("nothing", "No segment stands out from chance."),
         ("check", f"Rule 1 fails within at least one group of {MONTH}."),
         ("check-numeric", "it uses a column that the data lacks"),
         ("evaluation", "Against top-k"),
+        ("evaluation", "coverage times its gain over the base rate"),
         ("evaluation-mixed", "Means over the data sets"),
         ("audit", "What to withhold"),
         ("audit", "fewer than 40 rows is shown"),
@@ -78,19 +82,7 @@ def test_a_table_past_its_limit_says_so(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_notebook_gets_only_our_own_tags(kind):
     tags = {each.tag for each in ElementTree.fromstring(sample(kind)._repr_html_()).iter()}
-    assert tags <= {
-        "div",
-        "p",
-        "strong",
-        "small",
-        "code",
-        "table",
-        "thead",
-        "tbody",
-        "tr",
-        "th",
-        "td",
-    }
+    assert tags <= {"div", "p", "strong", "small", "code"} | TABLE_TAGS
 
 
 def test_a_notebook_table_lists_the_rules():

@@ -1,0 +1,44 @@
+"""The sentences that head a result, in a terminal, a notebook and a report alike."""
+
+import pytest
+
+from subdisc_sql.report.findings import check_sentences, evaluation_sentences
+
+
+@pytest.mark.parametrize(
+    ("holds", "classes", "expected"),
+    [
+        ([True], ["1"], "The one rule for y = 1 holds"),
+        ([False], [None], "The one rule for y does not hold"),
+        ([True, True], ["1", "0"], "All 2 rules for y hold"),
+        ([True, False], ["1", "1"], "1 of 2 rules for y = 1 holds"),
+        ([False, False], [None, None], "None of the 2 rules for y holds"),
+    ],
+)
+def test_a_check_says_how_many_rules_hold(holds, classes, expected):
+    rules = [{"holds": h, "target_class": c} for h, c in zip(holds, classes, strict=True)]
+    check = {"target": "y", "rows": 1200, "rules": rules, "groups": []}
+    assert check_sentences(check) == [f"{expected} on 1,200 rows."]
+
+
+@pytest.mark.parametrize(
+    ("aucs", "winner", "doubt"),
+    [
+        ((0.9, 0.8, 0.7), "first", ["Its lead over close may be chance."]),
+        ((0.8, 0.9, 0.7), "close", ["Its lead over first may be chance."]),
+        ((0.7, 0.8, 0.9), "far", []),
+    ],
+)
+def test_a_lead_within_chance_is_doubted_whichever_method_came_first(aucs, winner, doubt):
+    methods = zip(("first", "close", "far"), aucs, strict=True)
+    evaluation = {
+        "folds": 5,
+        "repeats": 1,
+        "summary": [{"method": name, "auc": auc, "n_rules": 2} for name, auc in methods],
+        "comparisons": [
+            {"method": name, "against": "first", "measure": "auc", "p_value": p}
+            for name, p in (("close", 0.3), ("far", 0.01))
+        ],
+    }
+    found = f"{winner} has the best AUC, 0.900, with 2.0 rules."
+    assert evaluation_sentences(evaluation) == [found, *doubt, "5-fold cross-validation."]
