@@ -187,7 +187,7 @@ def check(
         group_labels, group = ([], None) if by is None else groups_of(population, by)
         patterns = count_patterns(counted, population, group)
         target_class = checked.options["target_class"]
-        figures = {} if missing else measure(rule_set, population, target_class).figures
+        figures = {} if missing else measure(rule_set, population, target_class, patterns).figures
         return Check(
             checked,
             relation.description,

@@ -1,5 +1,6 @@
 """The groups of `--by`: a column's values, or a date's months."""
 
+from datetime import date
 from typing import Any
 
 from subdisc_sql.errors import InputError
@@ -19,9 +20,7 @@ def groups_of(population: Population, name: str) -> tuple[list[str | None], Sql]
         raise InputError(f"--by cannot group by {name!r}, which holds {by.type_name} values.")
     key = without_nan(column(name), by.kind)
     if by.kind.is_temporal:
-        month = "CAST(EXTRACT(YEAR FROM :x) * 12 + EXTRACT(MONTH FROM :x) - 1 AS INTEGER)"
-        # DuckDB 2.0.1 can give a wrong year for a timestamp in nanoseconds, but not for its date.
-        key = sql(month, x=sql("CAST(:x AS DATE)", x=key))
+        key = _month(key, by.kind)
     query = sql(
         "SELECT DISTINCT grp FROM :rows LIMIT :limit",
         rows=population.rows(extra={"grp": key}),
@@ -36,6 +35,21 @@ def groups_of(population: Population, name: str) -> tuple[list[str | None], Sql]
     labels: list[str | None] = [_label(value, by.kind) for value in values]
     branches = [(literal(value), literal(at)) for at, value in enumerate(values)]
     return labels + [None] * (None in found), case(branches, literal(len(values)), subject=key)
+
+
+def _month(moment: Sql, kind: Kind) -> Sql:
+    """The months since the year 0, in UTC. An infinite date has none."""
+    # DuckDB 2.0.1 can give a wrong year for a timestamp in nanoseconds, but not for its date.
+    day = sql("CAST(:x AS DATE)", x=moment)
+    if kind is Kind.TIMESTAMPTZ:
+        # That cast would use the session's time zone.
+        day = sql(
+            "CASE WHEN abs(epoch(:x)) < 1e14"
+            " THEN :start + CAST(floor(epoch(:x) / 86400) AS INTEGER) END",
+            x=moment,
+            start=literal(date(1970, 1, 1)),
+        )
+    return sql("CAST(EXTRACT(YEAR FROM :x) * 12 + EXTRACT(MONTH FROM :x) - 1 AS INTEGER)", x=day)
 
 
 def _label(value: Any, kind: Kind) -> str:

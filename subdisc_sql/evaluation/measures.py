@@ -34,13 +34,18 @@ class Measured:
     curves: dict[str, Floats] = field(default_factory=dict)
 
 
-def measure(rule_set: RuleSet, population: Population, target_class: str | None) -> Measured:
+def measure(
+    rule_set: RuleSet,
+    population: Population,
+    target_class: str | None,
+    patterns: Patterns | None = None,
+) -> Measured:
     """With a `target_class`, the AUC is that class's against the rest."""
     unset: Figures = dict.fromkeys(MEASURES)
     if rule_set.is_numeric:
-        patterns = count_patterns(rule_set, population)
+        patterns = patterns or count_patterns(rule_set, population)
         return Measured(unset | _extent(rule_set, patterns) | _errors(rule_set, patterns))
-    scores = score(rule_set, population)
+    scores = score(rule_set, population, patterns)
     majority = int(np.argmax([each.share for each in rule_set.classes]))
     figures = {
         **unset,

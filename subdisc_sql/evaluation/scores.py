@@ -70,11 +70,14 @@ class Scores:
         return float(np.mean(areas)) if areas else None
 
 
-def score(rule_set: RuleSet, population: Population) -> Scores:
-    """Predict a class target. The population's classes may differ from the rule set's."""
+def score(rule_set: RuleSet, population: Population, patterns: Patterns | None = None) -> Scores:
+    """Predict a class target. The population's classes may differ from the rule set's.
+
+    `patterns` spares a scan where the caller has counted them, on `with_classes_of`.
+    """
     population = with_classes_of(rule_set, population)
     labels = population.target.labels
-    patterns = count_patterns(rule_set, population)
+    patterns = patterns or count_patterns(rule_set, population)
     if any(condition.term for rule in rule_set.rules for condition in rule.conditions):
         actual, predicted, probabilities, tally = _scored_in_sql(rule_set, population)
     else:

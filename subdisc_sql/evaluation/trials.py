@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from subdisc_sql.errors import InputError
-from subdisc_sql.evaluation.measures import Measured, deviation_of, mean_of, measure
+from subdisc_sql.evaluation.measures import Measured, mean_of, measure
 from subdisc_sql.evaluation.new_rows import missing_columns, new_rows
 from subdisc_sql.mining import mine_population
 from subdisc_sql.options import Options
@@ -61,9 +61,6 @@ class Trial:
 
     def mean(self, name: str) -> float | None:
         return mean_of(self.values(name))
-
-    def deviation(self, name: str) -> float | None:
-        return deviation_of(self.values(name))
 
     def add(self, place: tuple[int, int], run: Run, test: Population) -> None:
         if not self.folds:

@@ -1,6 +1,7 @@
 """Everything besides mining, on every engine."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 import pytest
@@ -60,6 +61,16 @@ def test_check(database, awkward_result, by):
     found = sd.check(database.load(rows), connection=database.connection, run=awkward_result, by=by)
     expected = sd.check(rows, run=awkward_result, by=by)
     pd.testing.assert_frame_equal(found.to_pandas(), expected.to_pandas())
+
+
+def test_check_takes_months_in_utc_whatever_the_sessions_zone(database, result):
+    rows = plain_orders()
+    new_year = datetime(2025, 1, 1, tzinfo=UTC)
+    moments = [new_year - timedelta(microseconds=1)] * 100 + [new_year] * 139 + [None]
+    table = database.load(rows.append_column("at", [moments]))
+    groups = sd.check(table, connection=database.connection, run=result, by="at").groups
+    sizes = {month: group.rows for month, group in groups.items()}
+    assert sizes == {"2024-12": 100, "2025-01": 139, None: 1}
 
 
 def test_predict_keeps_the_source_columns(database, awkward_result):

@@ -75,6 +75,15 @@ def test_a_date_column_groups_by_month(basic_churns):
         assert group["rules"] == checked(month, basic_churns)["rules"]
 
 
+def test_one_scan_gives_the_groups_and_the_performance(basic_churns, caplog):
+    new = churn(seed=1)
+    with caplog.at_level("DEBUG", "subdisc_sql.statements"):
+        report = checked(new, basic_churns, by="age")
+    assert sum("word0" in statement for statement in caplog.messages) == 1
+    is_right = basic_churns.predict(new).predicted == new.churn
+    assert report["performance"]["accuracy"] == pytest.approx(is_right.mean())
+
+
 def test_new_categories_and_classes_are_accounted_for(basic_churns):
     new = churn(seed=1)
     new.loc[:9, "plan"] = ["O'Brien"] * 7 + ["gold"] * 2 + [None]
@@ -167,5 +176,6 @@ def test_the_command_reads_labels_as_the_run_did_and_stores_verdicts(tmp_path, m
         stored = store.sql("SELECT group_value, value FROM subdisc.metrics WHERE metric = 'holds'")
         assert dict(stored.fetchall()) == {None: 1, "north": 1, "south": 1}
     table = subdisc("check", "new.csv", "--by", "region").out
-    assert "1 of 1 rule of run 'first' holds" in table
+    assert f"The one rule for churn = yes holds on {len(new):,} rows." in table
+    assert "Run 'first'" in table
     assert "north" in table
