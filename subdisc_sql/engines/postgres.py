@@ -1,37 +1,26 @@
 """PostgreSQL 14 and later, through psycopg 3."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any, Literal
 
 import psycopg
-from psycopg.pq import TransactionStatus
 from sqlglot import exp
 
 from subdisc_sql.arrays import Ints
 from subdisc_sql.engines import postgres_connection
-from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line, unique_name
-from subdisc_sql.engines.postgres_types import arrow_reader, describe, open_cursor
+from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line
+from subdisc_sql.engines.postgres_arrow import arrow_reader
+from subdisc_sql.engines.postgres_transaction import Transaction
+from subdisc_sql.engines.postgres_types import describe, open_cursor
 from subdisc_sql.errors import EngineError, InputError, SubdiscError
-from subdisc_sql.queries.build import Sql, call, literal, name, named, sql, table
+from subdisc_sql.queries.build import Sql, aliased, call, literal, named, sql, table
 from subdisc_sql.queries.dialects import render
 from subdisc_sql.rules.columns import Column
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_SETTINGS = {
-    # Compiling hundreds of aggregates can take longer than running them.
-    "jit": "off",
-    # What is sent and read as text must keep its meaning and its digits.
-    "standard_conforming_strings": "on",
-    "extra_float_digits": "3",
-    "DateStyle": "ISO",
-    # A small sample is enough to plan joins of scratch tables.
-    "default_statistics_target": "5",
-    # A statement stops when its client is gone. Servers on Windows cannot check.
-    "client_connection_check_interval": "1s",
-}
 _RELATIONS = """SELECT n.nspname, c.relname, pg_table_is_visible(c.oid), c.relkind
 FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND """
@@ -45,11 +34,7 @@ _FAULTS_OF_INPUT = ("22", "3F", "42")
 
 
 class PostgresEngine(Engine):
-    """Works in one transaction, or one savepoint of the caller's, until it is closed.
-
-    Unless something was written on purpose, that is then rolled back. No scratch table is
-    ever committed, so none outlives a killed client.
-    """
+    """No scratch table is ever committed, so none outlives a killed client."""
 
     dialect = "postgres"
     # A row must fit in a page of 8 kB.
@@ -64,16 +49,11 @@ class PostgresEngine(Engine):
         self.location = postgres_connection.location(connection)
         self._cursor = open_cursor(connection)
         self._scratch_schema = access.scratch_schema
-        self._has_written = access.write
-        with ExitStack() as opened:
-            opened.enter_context(self._session(access))
-            self.resources = opened.pop_all()
+        self._transaction = Transaction(self, connection)
+        self.resources.enter_context(self._transaction.begun(access))
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._savepoint():
-            yield
-        self._has_written = True
+    def transaction(self) -> AbstractContextManager[None]:
+        return self._transaction.writing()
 
     def create(self, kind: Literal["TABLE", "VIEW"], name: exp.Table, query: Sql) -> None:
         # OR REPLACE is only for a view, and only one that keeps its columns.
@@ -116,7 +96,8 @@ class PostgresEngine(Engine):
         return self.materialise(sql("SELECT * FROM :source", source=source)), None
 
     def columns(self, source: Sql) -> tuple[Column, ...]:
-        return describe(self, source, self._result_columns(source))
+        self.rows(sql("SELECT * FROM :source LIMIT 0", source=source))
+        return describe(self, source, self._cursor.description or [])
 
     def collated(self, source: Sql, columns: Sequence[Column]) -> set[str]:
         # Two collations cannot meet in one expression, even if both compare bytes.
@@ -125,8 +106,8 @@ class PostgresEngine(Engine):
         return {each.name for each in columns if found[each.name] or "citext" in each.type_name}
 
     def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
-        source = exp.Subquery(this=query.copy(), alias=exp.TableAlias(this=name("t")))
-        return arrow_reader(self, source, self._result_columns(source))
+        source = aliased(query.copy())
+        return arrow_reader(self, self.connection, source, self.columns(source))
 
     def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
         fields = []
@@ -135,61 +116,6 @@ class PostgresEngine(Engine):
             fields.append(named(call("UNNEST", sql("CAST(:text AS INT[])", text=text)), alias))
         return sql("SELECT :fields", fields=fields)
 
-    @contextmanager
-    def _session(self, access: Access) -> Iterator[None]:
-        status = self.connection.info.transaction_status
-        if status == TransactionStatus.INERROR:
-            raise InputError("The connection's transaction has failed: roll it back first.")
-        is_own = status == TransactionStatus.IDLE
-        keep, undo = ("COMMIT", "ROLLBACK") if is_own else _savepoint_ends("subdisc")
-        try:
-            if not is_own or self.connection.autocommit:
-                self.execute("BEGIN" if is_own else "SAVEPOINT subdisc")
-            if is_own:
-                # A writer that waited for the store's lock must see what the last one wrote.
-                level = "REPEATABLE READ" if access.is_source else "READ COMMITTED"
-                self.execute(f"SET TRANSACTION ISOLATION LEVEL {level}")
-            earlier = self._configure(_SETTINGS | _limits(access))
-            yield
-            if self._has_written and self._is_usable():
-                self._configure(earlier)
-                self.execute(keep)
-                return
-        except BaseException:
-            self._roll_back(undo)
-            raise
-        self._roll_back(undo)
-
-    @contextmanager
-    def _savepoint(self) -> Iterator[None]:
-        savepoint = unique_name()
-        keep, undo = _savepoint_ends(savepoint)
-        self.execute(f"SAVEPOINT {savepoint}")
-        try:
-            yield
-        except BaseException:
-            self._roll_back(undo)
-            raise
-        self.execute(keep)
-
-    def _roll_back(self, statement: str) -> None:
-        # On a lost connection the server has rolled back, and the first error must stand.
-        with suppress(SubdiscError):
-            self.execute(statement)
-
-    def _is_usable(self) -> bool:
-        return self.connection.info.transaction_status == TransactionStatus.INTRANS
-
-    def _configure(self, settings: Mapping[str, str]) -> dict[str, str]:
-        """Change settings until the transaction ends, and return their earlier values."""
-        pairs = [exp.Tuple(expressions=[*map(literal, pair)]) for pair in settings.items()]
-        query = (
-            "SELECT name, current_setting(name), set_config(name, wanted, TRUE)"
-            f" FROM ({render(exp.Values(expressions=pairs), self.dialect)}) AS s (name, wanted)"
-            " WHERE name NOT LIKE 'client%' OR version() ~* 'linux|darwin|bsd'"
-        )
-        return {setting: earlier for setting, earlier, _ in self.rows(query)}
-
     def _relations_named(self, wanted: exp.Table) -> list[tuple[Any, ...]]:
         # Unlike to_regclass, this needs no right to the schema. The cast cuts a long name.
         *schema, relation = (
@@ -197,10 +123,6 @@ class PostgresEngine(Engine):
         )
         place = f"n.nspname = {schema[0]}" if schema else "pg_table_is_visible(c.oid)"
         return self.rows(f"{_RELATIONS}c.relname = {relation} AND {place}")
-
-    def _result_columns(self, source: Sql) -> list[psycopg.Column]:
-        self.rows(sql("SELECT * FROM :source LIMIT 0", source=source))
-        return self._cursor.description or []
 
     def _analyse(self, scratch: exp.Table) -> None:
         self.execute(f"ANALYZE {render(scratch, self.dialect)}")
@@ -241,7 +163,7 @@ class PostgresEngine(Engine):
 
     def _drop(self, scratch: exp.Table) -> None:
         # DROP alone would hold the disk space until the transaction ends.
-        if self._is_usable():
+        if self._transaction.is_usable:
             full_name = render(scratch, self.dialect)
             self.execute(f"TRUNCATE {full_name}; DROP TABLE {full_name}")
 
@@ -277,15 +199,3 @@ def connect(target: Any, access: Access) -> PostgresEngine:
         resources.enter_context(engine.resources)
         engine.resources = resources.pop_all()
     return engine
-
-
-def _savepoint_ends(savepoint: str) -> tuple[str, str]:
-    """The statements that keep what followed a savepoint, and that undo it."""
-    return f"RELEASE {savepoint}", f"ROLLBACK TO {savepoint}; RELEASE {savepoint}"
-
-
-def _limits(access: Access) -> dict[str, str]:
-    limits = {"work_mem": access.memory_limit or "64MB"}
-    if access.threads:
-        limits["max_parallel_workers_per_gather"] = str(access.threads - 1)
-    return limits

@@ -1,10 +1,9 @@
-"""PostgreSQL's types as kinds of column, as Python values and as Arrow arrays."""
+"""PostgreSQL's types as kinds of column and as Python values."""
 
-import tempfile
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import psycopg
@@ -14,14 +13,9 @@ from psycopg.rows import tuple_row
 from psycopg.types.datetime import TimestamptzLoader
 from psycopg.types.string import TextLoader
 
+from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries.build import Sql, column, sql
-from subdisc_sql.queries.dialects import render
 from subdisc_sql.rules.columns import Column, Kind
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from subdisc_sql.engines.postgres import PostgresEngine
 
 _KINDS = {
     **dict.fromkeys(("text", "varchar", "bpchar", "name", "char", "uuid", "citext"), Kind.TEXT),
@@ -33,7 +27,6 @@ _KINDS = {
     "timestamp": Kind.TIMESTAMP,
     "timestamptz": Kind.TIMESTAMPTZ,
 }
-_MOST_DIGITS = 38
 
 
 class _WholeOrDecimal(Loader):
@@ -76,9 +69,7 @@ def open_cursor(connection: psycopg.Connection[Any]) -> psycopg.Cursor[tuple[Any
     return cursor
 
 
-def describe(
-    engine: "PostgresEngine", source: Sql, fields: Sequence[psycopg.Column]
-) -> tuple[Column, ...]:
+def describe(engine: Engine, source: Sql, fields: Sequence[psycopg.Column]) -> tuple[Column, ...]:
     type_ids = ", ".join(str(field.type_code) for field in fields) or "NULL"
     types = {
         int(type_id): (Kind.TEXT if is_enum else _KINDS.get(short_name, Kind.OTHER), full_name)
@@ -90,7 +81,7 @@ def describe(
     decimals = [field.name for field in fields if types[field.type_code][0] is Kind.DECIMAL]
     # A NUMERIC can be NaN or infinite, and must then be guarded as a float is.
     not_finite = "bool_or(CAST(:x AS TEXT) IN ('NaN', 'Infinity', '-Infinity'))"
-    is_float = _per_column(engine, source, decimals, not_finite)
+    is_float = per_column(engine, source, decimals, not_finite)
     return tuple(
         Column(field.name, Kind.FLOAT if is_float.get(field.name) else kind, type_name)
         for field in fields
@@ -98,66 +89,7 @@ def describe(
     )
 
 
-def arrow_reader(
-    engine: "PostgresEngine", source: Sql, fields: Sequence[psycopg.Column]
-) -> "pa.RecordBatchReader":
-    """The rows, through a temporary file. A type that Arrow lacks arrives as its text."""
-    from pyarrow import csv
-
-    types = _arrow_types(engine, source, describe(engine, source, fields))
-    file = engine.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    query = render(source.this, engine.dialect)
-    with (
-        engine.statement(f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER, ENCODING UTF8)") as text,
-        open_cursor(engine.connection).copy(text.encode(engine.connection.info.encoding)) as copy,
-    ):
-        file.writelines(copy)
-    file.seek(0)
-    return csv.open_csv(
-        file,
-        csv.ReadOptions(block_size=1 << 24),
-        csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
-        csv.ConvertOptions(
-            column_types=types,
-            null_values=[""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=False,
-            true_values=["t"],
-            false_values=["f"],
-        ),
-    )
-
-
-def _arrow_types(
-    engine: "PostgresEngine", source: Sql, columns: Sequence[Column]
-) -> dict[str, "pa.DataType"]:
-    import pyarrow as pa
-
-    by_kind = {
-        Kind.BOOLEAN: pa.bool_(),
-        Kind.INTEGER: pa.int64(),
-        Kind.FLOAT: pa.float64(),
-        Kind.DATE: pa.date32(),
-        Kind.TIMESTAMP: pa.timestamp("us"),
-        Kind.TIMESTAMPTZ: pa.timestamp("us", "UTC"),
-    }
-    types = {
-        each.name: pa.float32() if each.type_name == "real" else by_kind.get(each.kind, pa.string())
-        for each in columns
-    }
-    # A NUMERIC need not declare its digits, so its values must tell.
-    decimals = [each.name for each in columns if each.kind is Kind.DECIMAL]
-    scales = _per_column(engine, source, decimals, "COALESCE(max(scale(:x)), 0)")
-    largest = _per_column(engine, source, decimals, "COALESCE(max(abs(:x)), 0)")
-    for each in decimals:
-        if largest[each] < 10 ** (_MOST_DIGITS - scales[each]) and scales[each] <= _MOST_DIGITS:
-            types[each] = pa.decimal128(_MOST_DIGITS, scales[each])
-    return types
-
-
-def _per_column(
-    engine: "PostgresEngine", source: Sql, names: Sequence[str], aggregate: str
-) -> dict[str, Any]:
+def per_column(engine: Engine, source: Sql, names: Sequence[str], aggregate: str) -> dict[str, Any]:
     if not names:
         return {}
     aggregates = [sql(aggregate, x=column(each)) for each in names]

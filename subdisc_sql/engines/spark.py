@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal
 
-from py4j.protocol import Py4JError
 from pyspark import StorageLevel
-from pyspark.errors import AnalysisException, PySparkException
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.catalog import Table as CatalogTable
 from sqlglot import exp
@@ -17,8 +16,10 @@ from sqlglot import exp
 from subdisc_sql.arrays import Ints
 from subdisc_sql.engines import spark_session
 from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, kind_named, unique_name
+from subdisc_sql.engines.spark_errors import explained, is_lost
 from subdisc_sql.engines.spark_jobs import Jobs
-from subdisc_sql.errors import EngineError, InputError, SubdiscError
+from subdisc_sql.engines.spark_numbering import numbered_subqueries, row_ordinal
+from subdisc_sql.errors import EngineError, SubdiscError
 from subdisc_sql.queries.build import Sql, call, literal, named, sql, table
 from subdisc_sql.queries.dialects import render
 from subdisc_sql.rules.columns import Column, Kind
@@ -36,15 +37,6 @@ _KINDS = {
     Kind.TIMESTAMP: r"timestamp_ntz",
     Kind.TIMESTAMPTZ: r"timestamp",
 }
-# Under other values, Spark would read a statement's names and strings as something else.
-_SETTINGS = {
-    "spark.sql.variable.substitute": "false",
-    "spark.sql.parser.escapedStringLiterals": "false",
-    "spark.sql.parser.quotedRegexColumnNames": "false",
-    "spark.sql.timestampType": "TIMESTAMP_LTZ",
-}
-_NUMBERS_ROWS = "numbers_rows"
-_PARTITION_BITS = 33
 
 
 class SparkEngine(Engine):
@@ -76,7 +68,7 @@ class SparkEngine(Engine):
         self._lost: EngineError | None = None
         self._frame = frame
         with self.statement("-- Configure the session"):
-            self.resources.enter_context(self._configured())
+            self.resources.enter_context(spark_session.configured(session, self))
             self._is_case_sensitive = session.conf.get("spark.sql.caseSensitive") == "true"
 
     @contextmanager
@@ -122,18 +114,7 @@ class SparkEngine(Engine):
         super()._drop(old)
 
     def row_ordinal(self, strata: list[Sql]) -> Sql:
-        # Each partition numbers its own rows, in a range of its own.
-        ordinal = call("MONOTONICALLY_INCREASING_ID")
-        if strata:
-            window = "OVER (PARTITION BY spark_partition_id(), :strata ORDER BY 0)"
-            ordinal = sql(
-                f"(CAST(min(spark_partition_id()) {window} AS BIGINT) << :bits)"
-                f" + row_number() {window} - 1",
-                strata=strata,
-                bits=_PARTITION_BITS,
-            )
-        ordinal.meta[_NUMBERS_ROWS] = True
-        return ordinal
+        return row_ordinal(strata)
 
     def find_table(self, parts: Sequence[str]) -> exp.Table | None:
         # Resolving the name also finds files, such as parquet.`/data/orders`.
@@ -198,34 +179,13 @@ class SparkEngine(Engine):
         )
 
     @contextmanager
-    def _configured(self) -> Iterator[None]:
-        conf = self.session.conf
-        earlier = {key: conf.get(key) for key in _SETTINGS}
-        changed = {key: value for key, value in earlier.items() if value != _SETTINGS[key]}
-        for key in changed:
-            conf.set(key, _SETTINGS[key])
-        try:
-            yield
-        finally:
-            with suppress(SubdiscError), self.statement("-- Restore the session"):
-                for key, value in changed.items():
-                    conf.set(key, str(value))
-
-    @contextmanager
     def _numbers_fixed(self, query: Sql) -> Iterator[Sql]:
-        """The query, reading its numbered subqueries from scratch tables.
-
-        A partition that is computed again may hold its rows in another order. Had a later
-        stage read part of the first attempt, some rows would be counted twice.
-        """
+        """The query, reading its numbered subqueries from scratch tables."""
         query, fixed = query.copy(), []
-        numbers = [node for node in query.bfs() if node.meta_get(_NUMBERS_ROWS)]
-        numbering = {id(node.parent_select): node.parent_select for node in reversed(numbers)}
         try:
-            for select in numbering.values():
-                if select is not None and select is not query:
-                    fixed.append(super().materialise(select.copy()))
-                    select.replace(sql("SELECT * FROM :rows", rows=fixed[-1].copy()))
+            for select in numbered_subqueries(query):
+                fixed.append(super().materialise(select.copy()))
+                select.replace(sql("SELECT * FROM :rows", rows=fixed[-1].copy()))
             yield query
         finally:
             for scratch in fixed:
@@ -288,15 +248,11 @@ class SparkEngine(Engine):
         self._jobs.run(lambda: self.session.sql(text))
 
     def _explain(self, error: Exception, text: str) -> BaseException | None:
-        if not isinstance(error, PySparkException | Py4JError | ConnectionError):
-            return None
-        if spark_session.is_lost(error):
+        if is_lost(error):
             # Each further statement would wait for the server all over again.
             self._lost = EngineError(f"Cannot reach {self.location}, or lost the connection.", text)
             return self._lost
-        message = f"Spark: {spark_session.reason(error)}"
-        is_input = re.search(r"SQLSTATE: (22|42)", message) or isinstance(error, AnalysisException)
-        return InputError(message) if is_input else EngineError(message, text)
+        return explained(error, text)
 
 
 def connect(target: Any, access: Access) -> SparkEngine:

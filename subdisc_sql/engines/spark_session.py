@@ -1,4 +1,4 @@
-"""Starting a Spark session from an address, and making sense of Spark's errors."""
+"""Starting a Spark session from an address, and setting it up."""
 
 import logging
 import re
@@ -8,15 +8,23 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from py4j.protocol import Py4JError, Py4JJavaError, Py4JNetworkError
+from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
-from subdisc_sql.engines.base import Access, first_line
-from subdisc_sql.errors import InputError, MissingExtraError
+from subdisc_sql.engines.base import Access, Engine
+from subdisc_sql.engines.spark_errors import reason
+from subdisc_sql.errors import InputError, MissingExtraError, SubdiscError
 
 _QUIET = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
+# Under other values, Spark would read a statement's names and strings as something else.
+_SETTINGS = {
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.parser.quotedRegexColumnNames": "false",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+}
 
 
 def open_address(address: str, access: Access) -> AbstractContextManager[Any]:
@@ -30,20 +38,19 @@ def location(address: str) -> str:
     return re.sub(r"(?<=://).*@", "", address.partition(";")[0]).rstrip("/")
 
 
-def is_lost(error: Exception) -> bool:
-    if isinstance(error, Py4JNetworkError | ConnectionError) or type(error) is Py4JError:
-        return True
-    signs = r"StatusCode\.UNAVAILABLE|RETRIES_EXCEEDED|INVALID_HANDLE\.SESSION|NO_ACTIVE_SESSION"
-    return bool(re.search(signs, str(error)[:500]))
-
-
-def reason(error: Exception) -> str:
-    if isinstance(error, Py4JJavaError):
-        cause = error.java_exception
-        while cause.getCause() is not None:
-            cause = cause.getCause()
-        return str(cause.toString()).partition("\n")[0]
-    return first_line(error)
+@contextmanager
+def configured(session: SparkSession, engine: Engine) -> Iterator[None]:
+    """The settings that statements rely on. The caller's own come back afterwards."""
+    earlier = {key: session.conf.get(key) for key in _SETTINGS}
+    changed = {key: value for key, value in earlier.items() if value != _SETTINGS[key]}
+    for key in changed:
+        session.conf.set(key, _SETTINGS[key])
+    try:
+        yield
+    finally:
+        with suppress(SubdiscError), engine.statement("-- Restore the session"):
+            for key, value in changed.items():
+                session.conf.set(key, str(value))
 
 
 @contextmanager

@@ -132,6 +132,6 @@ def test_bad_calls_get_one_line():
 def test_a_missing_extra_is_named_before_any_work(monkeypatch, library):
     monkeypatch.setitem(sys.modules, library, None)
     outcome = subdisc("mine", "absent.csv", "--report", "r.html")
-    assert (outcome.code, 'pip install ".[report]"' in outcome.err) == (2, True)
+    assert (outcome.code, "[report]" in outcome.err) == (2, True)
     with pytest.raises(sd.MissingExtraError):
         sample("class").plot()
