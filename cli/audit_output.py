@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from subdisc_sql.report import figures
+from subdisc_sql.report.tables import Field, Record
 from subdisc_sql.text import counted
 
 from .messages import note
-from .output import Field, Format, Record, print_csv, print_json, print_table, print_text
+from .output import Format, print_csv, print_json, print_table, print_text
 
 _ROWS_SHOWN = 12
 _MODEL_KEYS = (

@@ -1,7 +1,7 @@
 """Sigma-counts: premises in, sums of memberships out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -29,7 +29,12 @@ class Masses:
     size: Floats
     by_class: Floats
 
-    @property
+    @classmethod
+    def stacked(cls, each: Sequence["Masses"], classes: int) -> "Masses":
+        by_class = np.array([masses.by_class for masses in each]).reshape(len(each), classes)
+        return cls(np.array([masses.size for masses in each]), by_class)
+
+    @cached_property
     def truths(self) -> Floats:
         """The subsethood in each class: 0 for an empty set."""
         sizes = np.where(self.size > 0, self.size, 1)
@@ -53,11 +58,15 @@ class Masses:
 
 @dataclass(frozen=True)
 class FuzzyCounter:
-    """`population_size` is the number of rows that the whole mass stands for."""
+    """`population_size` is the number of rows that the whole mass stands for.
+
+    `extended` keeps what `extend` found for each sorted premise, to spare `count` the work.
+    """
 
     rows: FuzzyRows
     population_size: int
     has_fuzzy_classes: bool = False
+    extended: dict[Premise, Masses] = field(default_factory=dict)
 
     @classmethod
     def of(cls, population: Population, cells: Cells, t_norm: TNorm) -> Self:
@@ -76,8 +85,12 @@ class FuzzyCounter:
         return self.population_size / float(self.everything.size)
 
     def count(self, premises: Sequence[Premise]) -> Masses:
-        """The masses of the premises, in one statement."""
-        return self._masses(self.rows.by_premise(premises, self._sums))
+        """The masses of the premises, in one statement at most."""
+        known = {premise: self._recalled(premise) for premise in premises}
+        unknown = [premise for premise, masses in known.items() if masses is None]
+        found = self._masses(self.rows.by_premise(unknown, self._sums))
+        counted = {premise: found[at] for at, premise in enumerate(unknown)}
+        return Masses.stacked([known[p] or counted[p] for p in premises], self.rows.classes)
 
     def extend(
         self, premises: Sequence[Premise], alpha: float = 0, *, within_cut: bool = False
@@ -98,13 +111,19 @@ class FuzzyCounter:
         pairs = np.indices(shape).reshape(2, -1).T
         by_pair = self.rows.by_cell(premises, pairs, sums, alpha if within_cut else 0)
         found = by_pair.reshape(*shape, *by_pair.shape[1:])[:, cells.axis_of, cells.place_of]
-        whole, cut = np.split(found, 2, axis=-1) if alpha else (found, found)
-        return self._masses(whole), self._masses(cut)
+        whole, cut = map(self._masses, np.split(found, 2, axis=-1) if alpha else (found, found))
+        if not within_cut:
+            self.extended.update({tuple(sorted(p)): whole[at] for at, p in enumerate(premises)})
+        return whole, cut
+
+    def merged_for(self, premises: Sequence[Premise]) -> Self:
+        """A quicker counter, for premises that use only the selectors of these."""
+        return replace(self, rows=self.rows.merged_for(premises))
 
     def without(self, premise: Premise, alpha: float) -> Self:
         """A counter of the rows that meet the premise to less than `alpha`, or not at all."""
-        query = fuzzy.uncovered(self.rows.source, self.rows.fired([premise], alpha))
-        return replace(self, rows=self.rows.derived(query))
+        query = fuzzy.uncovered(self.rows.source, self.rows.fired([premise], at_least=alpha))
+        return replace(self, rows=self.rows.derived(query), extended={})
 
     def figures(self, rule: Masses, class_index: int) -> dict[str, float]:
         """A rule's sigma-counts, under their JSON keys."""
@@ -115,6 +134,13 @@ class FuzzyCounter:
             "fuzzy_support": round(positives / float(self.everything.size), _SHARE_DIGITS),
             "fuzzy_confidence": float(rule.truths[class_index]),
         }
+
+    def _recalled(self, premise: Premise) -> Masses | None:
+        for at, (first, last) in enumerate(premise):
+            if by_cell := self.extended.get(tuple(sorted(premise[:at] + premise[at + 1 :]))):
+                run = by_cell[first : last + 1]
+                return Masses(run.size.sum().round(9), run.by_class.sum(axis=0).round(9))
+        return None
 
     def _sums(self, degree: Sql) -> list[Sql]:
         fuzzy_classes = self.rows.classes if self.has_fuzzy_classes else 0

@@ -10,13 +10,12 @@ import numpy as np
 from subdisc_sql.arrays import Ints
 from subdisc_sql.features.partitions import Partition, Shape
 from subdisc_sql.queries import fuzzy
-from subdisc_sql.queries.build import Sql, literal
+from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
 from subdisc_sql.sources.population import Population
 
-_EDGE_COLUMNS = ("parent", "axis", "low", "high", "child")
-# An edge that every row passes, which pads a short premise.
-_EVERYWHERE = (0, fuzzy.NOWHERE - 1, 1_000_000)
+# Up to here, planning a comparison with each cut takes longer than making them all.
+_FEW_ROWS = 10_000
 
 
 class Selector(NamedTuple):
@@ -50,6 +49,7 @@ class Cells:
             ],
             dtype=np.int64,
         )
+        self.is_crisp = np.repeat([each.is_crisp for each in partitions], sizes)
         # Each cell's axis, and its place on it.
         self.axis_of = np.repeat(np.arange(len(self.axis_sizes)), self.axis_sizes)
         starts = np.cumsum(self.axis_sizes) - self.axis_sizes
@@ -80,7 +80,10 @@ class Cells:
     def positions(self, population: Population) -> list[Sql]:
         """The position on each axis, as SQL over `population.rows`."""
         return [
-            _position(partition, population.field(name))
+            sql(
+                "CAST(:p AS SMALLINT)" if partition.is_crisp else "CAST(:p AS DOUBLE)",
+                p=_position(partition, population.field(name), population.size),
+            )
             for partition in self.partitions
             for name in _source_columns(partition)
         ]
@@ -104,25 +107,10 @@ class Cells:
         """The partitions that a premise tests."""
         return [int(self.partition_of[selector.first]) for selector in premise]
 
-    def trie(self, premises: Sequence[Premise]) -> list[dict[str, Ints]]:
-        """The edges of each level. Those of the last lead to the premises' own indices."""
-        # A lone empty premise needs no edge, as `fuzzy.firing` numbers it 0.
-        depth = max(*map(len, premises), int(len(premises) > 1))
-        nodes, levels = [0] * len(premises), []
-        for level in range(depth):
-            children: dict[tuple[int, ...], int] = {}
-            edges = set()
-            for at, premise in enumerate(premises):
-                step = self._edge(premise[level]) if level < len(premise) else _EVERYWHERE
-                edge = (nodes[at], *step)
-                nodes[at] = at if level == depth - 1 else children.setdefault(edge, len(children))
-                edges.add((*edge, nodes[at]))
-            levels.append(dict(zip(_EDGE_COLUMNS, np.array(sorted(edges)).T, strict=True)))
-        return levels
-
-    def _edge(self, selector: Selector) -> tuple[int, int, int]:
-        first, last = selector
-        return int(self.axis_of[first]), int(self.place_of[first]), int(self.place_of[last])
+    def stretch(self, selector: Selector) -> fuzzy.Stretch:
+        low, high = self.place_of[list(selector)].tolist()
+        axis, is_crisp = self.axis_of[selector.first], self.is_crisp[selector.first]
+        return fuzzy.Stretch(int(axis), low, high, bool(is_crisp))
 
 
 def _is_ready_made(partition: Partition) -> bool:
@@ -135,7 +123,7 @@ def _source_columns(partition: Partition) -> list[str]:
     return [partition.column.name]
 
 
-def _position(partition: Partition, value: Sql) -> Sql:
+def _position(partition: Partition, value: Sql, rows: int) -> Sql:
     if_missing = len(partition.values) if partition.has_missing else fuzzy.NOWHERE
     if not partition.values:
         return fuzzy.among_categories(value, [], if_missing)
@@ -144,10 +132,11 @@ def _position(partition: Partition, value: Sql) -> Sql:
             return fuzzy.from_degree(value)
         case Shape.TRIANGLES:
             peaks = [each.term.peak or 0.0 for each in partition.terms if each.term]
-            return fuzzy.among_triangles(value, peaks, if_missing)
+            return fuzzy.among_triangles(value.name, peaks, if_missing)
         case Shape.RANGES:
             cuts = [cell[-1].value for cell in partition.values[:-1]]
-            return fuzzy.among_ranges(value.name, cuts, if_missing)
+            among = fuzzy.cuts_below if rows <= _FEW_ROWS else fuzzy.among_ranges
+            return among(value.name, cuts, if_missing)
         case Shape.CATEGORIES:
             categories = [literal(cell[0].value) for cell in partition.values]
             return fuzzy.among_categories(value, categories, if_missing)

@@ -11,9 +11,15 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.fuzzy_cells import Cells, Premise
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries import fuzzy
-from subdisc_sql.queries.build import Sql, column, named, sql
+from subdisc_sql.queries.build import Sql, aliased, column, named, sql
 from subdisc_sql.rules.rule_set import TNorm
 from subdisc_sql.sources.population import Population
+
+# Planning a scan for a premise takes as long as looking up so many degrees in lists.
+_PICKS_PER_SCAN = 60_000
+# Engines limit how deep a statement may nest, and each scan is one more level.
+_MOST_SCANS = 400
+_FEWEST_ROWS_TO_MERGE = 5_000
 
 # From a row's degree of membership, the aggregates that are wanted.
 Sums = Callable[[Sql], list[Sql]]
@@ -21,54 +27,93 @@ Sums = Callable[[Sql], list[Sql]]
 
 @dataclass(frozen=True)
 class FuzzyRows:
-    """`table` has `id`, `cls`, the weight `w`, a position `p0`, `p1`, ... on each axis, the
-    degrees `d0`, `d1`, ... of fuzzy classes, and a numeric target's `y`."""
+    """`table` has at most `size` rows, with an `id`, `cls`, the weight `w`, a position `p0`,
+    `p1`, ... on each axis, and the `amounts`: the degrees `d0`, `d1`, ... of fuzzy classes, or a
+    numeric target's `y`."""
 
     engine: Engine
     cells: Cells
     t_norm: TNorm
     classes: int
     table: exp.Table
+    size: int
+    amounts: tuple[str, ...]
 
     @classmethod
     def of(cls, population: Population, cells: Cells, t_norm: TNorm, scale: float) -> Self:
         """The population's rows, with their weights multiplied by `scale`."""
-        engine, target = population.engine, population.target
+        engine, target, own_id = population.engine, population.target, population.relation.row_id
         degrees = {f"d{at}": degree for at, degree in enumerate(target.degrees)}
         positions = [
-            named(sql("CAST(:p AS DOUBLE)", p=position), f"p{axis}")
-            for axis, position in enumerate(cells.positions(population))
+            named(each, f"p{axis}") for axis, each in enumerate(cells.positions(population))
         ]
-        kept = [column(name) for name in (*degrees, *(["y"] if target.is_numeric else []))]
+        amounts = (*degrees, *(["y"] if target.is_numeric else []))
         query = sql(
             "SELECT :id AS id, cls, :scale * CAST(w AS DOUBLE) AS w, :fields FROM :rows",
-            id=engine.row_ordinal([]),
+            # A window would keep the scan on one thread.
+            id=column("own_id") if own_id else engine.row_ordinal([]),
             scale=scale,
-            fields=positions + kept,
-            rows=population.rows(cells.source_columns, extra=degrees),
+            fields=[*positions, *map(column, amounts)],
+            rows=population.rows(
+                cells.source_columns, extra=degrees | ({"own_id": own_id} if own_id else {})
+            ),
         )
-        return cls(engine, cells, t_norm, population.class_count, engine.materialise(query))
+        table = engine.materialise(query)
+        return cls(engine, cells, t_norm, population.class_count, table, population.size, amounts)
 
     @property
     def source(self) -> Sql:
         """The table under the alias `t`."""
         return exp.alias_(self.table.copy(), "t", table=True, quoted=True, copy=False)
 
-    def derived(self, query: Sql) -> Self:
-        """The rows of a query on `source`, which must keep its columns."""
-        return replace(self, table=self.engine.materialise(query))
+    def derived(self, query: Sql, amounts: Sequence[str] = ()) -> Self:
+        """The rows of a query on `source`, which keeps its columns and may add `amounts`."""
+        return replace(
+            self, table=self.engine.materialise(query), amounts=(*self.amounts, *amounts)
+        )
+
+    def merged_for(self, premises: Sequence[Premise]) -> Self:
+        """Fewer rows if that is possible, which give the same sums for these premises' selectors."""
+        stretches = sorted({self.cells.stretch(each) for premise in premises for each in premise})
+        is_crisp = bool(stretches) and all(each.is_crisp for each in stretches)
+        if not is_crisp or self.amounts or self.size < _FEWEST_ROWS_TO_MERGE:
+            return self
+        merged = self.derived(fuzzy.merged(self.source, stretches, self.engine.row_ordinal([])))
+        [(size,)] = self.engine.rows(sql("SELECT count(*) FROM :rows", rows=merged.source))
+        return replace(merged, size=int(size))
 
     def drop(self) -> None:
         """Free the table before its scratch scope ends."""
         self.engine.drop(self.table)
 
-    def fired(self, premises: Sequence[Premise], at_least: float = 0) -> Sql:
-        """The rows, once for each `premise` that they meet to a degree `m` above 0."""
-        steps = [
-            (self.engine.inline_table(edges), np.unique(edges["axis"]).tolist())
-            for edges in self.cells.trie(premises)
-        ]
-        return fuzzy.firing(self.source, steps, self.t_norm, at_least)
+    def fired(
+        self,
+        premises: Sequence[Premise],
+        carried: Sequence[str] = ("id",),
+        at_least: float = 0,
+        **labels: Ints,
+    ) -> Sql:
+        """The `carried` columns of the rows, once for each premise that they meet above 0.
+
+        Each comes with its degree `m`, the number of its `premise`, and that one's `labels`.
+        """
+        labels["premise"] = np.arange(len(premises))
+        stretches = [[self.cells.stretch(each) for each in premise] for premise in premises]
+        length = max(*map(len, premises), 1)
+        is_large = self.size * length > _PICKS_PER_SCAN
+        if len(premises) <= (_MOST_SCANS if is_large else 1):
+            listed = {name: values.tolist() for name, values in labels.items()}
+            query = fuzzy.fired_by_branch(self.source, carried, stretches, listed, self.t_norm)
+        else:
+            places: dict[fuzzy.Stretch, int] = {}
+            picks = np.ones((length, len(premises)), dtype=np.int64)
+            for at, own in enumerate(stretches):
+                picks[: len(own), at] = [places.setdefault(each, len(places) + 2) for each in own]
+            table = self.engine.inline_table(
+                labels | {f"pick{at}": values for at, values in enumerate(picks)}
+            )
+            query = fuzzy.fired_by_list(self.source, carried, list(places), table, self.t_norm)
+        return aliased(fuzzy.above(query, at_least - fuzzy.SLACK) if at_least else query)
 
     def by_premise(self, premises: Sequence[Premise], sums: Sums) -> Floats:
         """[premises, classes, sums], in one statement."""
@@ -76,7 +121,8 @@ class FuzzyRows:
         totals = np.zeros((len(premises), self.classes, len(aggregates)))
         if premises:
             query = "SELECT premise, cls, :sums FROM :fired GROUP BY premise, cls"
-            found = self.engine.matrix(sql(query, sums=aggregates, fired=self.fired(premises)))
+            fired = self.fired(premises, ["cls", "w", *self.amounts])
+            found = self.engine.matrix(sql(query, sums=aggregates, fired=fired))
             totals[tuple(found[:, :2].astype(int).T)] = found[:, 2:]
         return totals
 
@@ -89,20 +135,24 @@ class FuzzyRows:
         Only rows that meet the premise to the degree `at_least` are counted.
         """
         parents, axes = pairs.T
-        here, beyond = sums(column("here")), sums(column("beyond"))
-        wanted = {"pair": np.arange(len(pairs)), "parent": parents, "axis": axes}
+        distinct_axes = np.unique(axes).tolist()
+        is_crisp = self.cells.is_crisp[np.isin(self.cells.axis_of, distinct_axes)].all()
+        sides = [sums(column(name)) for name in (["here"] if is_crisp else ["here", "beyond"])]
+        carried = ["cls", "w", *self.amounts, *(f"p{axis}" for axis in distinct_axes)]
         query = fuzzy.by_cell(
-            self.fired(premises, at_least),
-            self.engine.inline_table(wanted),
-            np.unique(axes).tolist(),
-            self.t_norm,
-            here + beyond,
+            self.fired(premises, carried, at_least),
+            self.engine.inline_table(
+                {"pair": np.arange(len(pairs)), "parent": parents, "axis": axes}
+            ),
+            distinct_axes,
+            None if is_crisp else self.t_norm,
+            [total for side in sides for total in side],
         )
         found = self.engine.matrix(query)
         pair, cls, cell = found[:, :3].astype(int).T
         sizes = self.cells.axis_sizes[axes]
-        totals = np.zeros((len(pairs), sizes.max(), self.classes, len(here)))
-        for side, values in enumerate(np.hsplit(found[:, 3:], 2)):
+        totals = np.zeros((len(pairs), sizes.max(), self.classes, len(sides[0])))
+        for side, values in enumerate(np.hsplit(found[:, 3:], len(sides))):
             is_cell = (cell >= 0) & (cell + side < sizes[pair])
             totals[pair[is_cell], cell[is_cell] + side, cls[is_cell]] += values[is_cell]
         return totals

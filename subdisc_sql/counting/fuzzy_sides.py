@@ -33,7 +33,9 @@ class _Side:
             for name, factor in zip(self._names, distinct, strict=True)
         ]
         query = "SELECT t.*, :amounts FROM :source WHERE :where"
-        self.rows = rows.derived(sql(query, amounts=amounts, source=source, where=where))
+        self.rows = rows.derived(
+            sql(query, amounts=amounts, source=source, where=where), self._names
+        )
         self._families: dict[_Family, Floats] = {}
 
     def sums(self, itemsets: Ints) -> Floats:

@@ -47,6 +47,10 @@ class Partition:
     has_missing: bool = False
 
     @property
+    def is_crisp(self) -> bool:
+        return self.shape in (Shape.CATEGORIES, Shape.RANGES)
+
+    @property
     def cells(self) -> tuple[Conjunction, ...]:
         """The values' cells, then one for missing values if there are any."""
         missing = (_condition(self.column, Operator.MISSING),)

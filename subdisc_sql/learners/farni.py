@@ -37,7 +37,8 @@ def impurity_rules(induction: Induction) -> Draft:
     """Every node of the tree is a candidate rule, as it stands and shortened."""
     tree = grow(induction, Impurity(induction.everything))
     nodes = tree.leaves + tree.forks
-    rules = selected(induction, nodes + shortened(induction, nodes, induction.impurity))
+    pruning = induction.confined_to(nodes)
+    rules = selected(pruning, nodes + shortened(pruning, nodes, induction.impurities))
     return induction.draft(rules, by_impurity=True)
 
 

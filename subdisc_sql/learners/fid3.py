@@ -32,7 +32,7 @@ class Ambiguity:
 def learn(task: Task) -> Draft:
     induction = Induction.over_terms(task)
     tree = grow(induction, Ambiguity(task.options.evidence, task.options.truth))
-    return induction.draft(shortened(induction, tree.leaves, lambda rule: -rule.truth))
+    return induction.draft(shortened(induction, tree.leaves, lambda masses: -masses.truths))
 
 
 LEARNER = Learner(learn, defaults={"top": 0, "depth": 4})

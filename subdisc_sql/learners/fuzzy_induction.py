@@ -1,7 +1,8 @@
 """What fid3, fprism, farni and arni all start from, and how their rules become a draft."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,6 +20,9 @@ from subdisc_sql.search.task import Draft, DraftRule, Task
 _RESCUE_ODDS = 20
 # Without --min-size, a rule covers this many rows, or 1% of a smaller table.
 _LEAST_ROWS = 5
+
+# From the masses of some rules, their cost as a rule for each class. Lower is better.
+Cost = Callable[[Masses], Floats]
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,12 @@ class Induction:
     def over_terms(cls, task: Task) -> Self:
         return cls(task, fuzzy_partitions(task.population, task.profile, task.options))
 
+    def confined_to(self, rules: Sequence[Candidate]) -> Self:
+        """The same run, made quicker by counting nothing but conditions of these rules."""
+        confined = copy(self)
+        confined.counter = self.counter.merged_for([rule.premise for rule in rules])
+        return confined
+
     def candidate(self, premise: Premise, masses: Masses) -> Candidate:
         """A rule for the truest class among those that the premise makes more likely."""
         truths = masses.truths
@@ -54,8 +64,14 @@ class Induction:
             premise, int((truths + (truths > self.everything.truths)).argmax()), masses
         )
 
-    def impurity(self, rule: Candidate) -> float:
-        return float(impurity_levels(rule.masses, self.everything)[rule.class_index])
+    def impurities(self, masses: Masses) -> Floats:
+        return impurity_levels(masses, self.everything)
+
+    def costs(self, rules: Sequence[Candidate], cost: Cost) -> list[float]:
+        """Each rule's cost for its own class."""
+        masses = Masses.stacked([rule.masses for rule in rules], len(self.everything.by_class))
+        found = cost(masses)[range(len(rules)), [rule.class_index for rule in rules]]
+        return [float(each) for each in found]
 
     def votes(self, rule: Candidate) -> Floats:
         """The rule's truth for each class, drawn toward the base rates by one imaginary row."""
@@ -67,14 +83,15 @@ class Induction:
         rules = [rule for rule in found if rule.class_index in places and self._qualifies(rule)]
         overlooked = [index for index in places if all(r.class_index != index for r in rules)]
         rules += filter(self._qualifies, self._rescued(overlooked))
-        rules.sort(key=lambda rule: (places[rule.class_index], self.impurity(rule), rule.premise))
+        ranked = sorted(
+            zip(rules, self.costs(rules, self.impurities), strict=True),
+            key=lambda pair: (places[pair[0].class_index], pair[1], pair[0].premise),
+        )
         drafts, listed = [], Counter[int]()
-        for rule in rules:
+        for rule, impurity in ranked:
             listed[rule.class_index] += 1
             if not self.options.top or listed[rule.class_index] <= self.options.top:
-                drafts.append(
-                    self._drafted(rule, -self.impurity(rule) if by_impurity else rule.truth)
-                )
+                drafts.append(self._drafted(rule, -impurity if by_impurity else rule.truth))
         notes = omission_notes(self.task.profile)
         return Draft(drafts, combine=Combine.STRONGEST, terms=self.cells.terms, notes=notes)
 
@@ -115,9 +132,9 @@ class Induction:
             & (masses.truths[:, rule.class_index] > rule.truth)
             & ~np.isin(self.cells.partition_of[selectors[:, 0]], self.cells.used_by(rule.premise))
         )
-        levels = impurity_levels(masses, self.everything)[:, rule.class_index]
+        levels = self.impurities(masses)[:, rule.class_index]
         best = int(np.where(is_allowed, levels, np.inf).argmin())
-        if not is_allowed[best] or levels[best] >= self.impurity(rule):
+        if not is_allowed[best] or levels[best] >= self.impurities(rule.masses)[rule.class_index]:
             return None
         premise = (*rule.premise, Selector(*selectors[best].tolist()))
         return Candidate(premise, rule.class_index, masses[best])

@@ -1,6 +1,6 @@
 """Growing a tree, with one statement for each level."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.fuzzy import Masses
-from subdisc_sql.counting.fuzzy_cells import Premise, Selector
+from subdisc_sql.counting.fuzzy_cells import Cells, Premise, Selector
 from subdisc_sql.features.partitions import Shape
 from subdisc_sql.learners.fuzzy_induction import Candidate, Induction
 from subdisc_sql.learners.fuzzy_measures import beyond_chance, mean_by_size
@@ -56,10 +56,23 @@ class _Node:
     doubts: int = 0
 
 
+@dataclass(frozen=True)
+class _Splits:
+    """Splits of one shape, to be scored together: [splits, branches, first and last cell].
+
+    `are_cuts` part a column in two, and only such a column may be tested again further down.
+    """
+
+    runs: Ints
+    partitions: Ints
+    are_cuts: bool
+
+
 def grow(induction: Induction, criterion: Criterion) -> Tree:
     """If no split at all stands out from noise, the tree is empty."""
     tree, is_noise = Tree([], []), _is_tested(induction)
     level = [_Node(induction.candidate((), induction.everything), induction.everything)]
+    splits = _splits(induction.cells)
     for depth in range(induction.options.depth if len(induction.cells) else 0):
         level.sort(
             key=lambda node: (criterion.is_settled(node.rule), -node.rule.masses.size.round(6))
@@ -74,7 +87,7 @@ def grow(induction: Induction, criterion: Criterion) -> Tree:
         premises = [node.rule.premise for node in parents]
         whole, cut = induction.counter.extend(premises, criterion.alpha)
         for at, node in enumerate(parents):
-            children = _children(induction, criterion, node, whole[at], cut[at])
+            children = _children(induction, criterion, splits, node, whole[at], cut[at])
             (tree.forks if children else tree.leaves).append(node.rule)
             level += children
             if children and is_noise:
@@ -85,19 +98,29 @@ def grow(induction: Induction, criterion: Criterion) -> Tree:
 
 
 def _children(
-    induction: Induction, criterion: Criterion, node: _Node, whole: Masses, cut: Masses
+    induction: Induction,
+    criterion: Criterion,
+    splits: list[_Splits],
+    node: _Node,
+    whole: Masses,
+    cut: Masses,
 ) -> list[_Node]:
     """The branches of the best split, from the node's masses in each cell."""
     odds = len(induction.cells.partitions)
-    best, lowest = None, criterion.to_beat(node.rule, node.evidence)
-    for splits in _splits(induction, node.rule.premise):
-        branches = cut.joined(splits)
+    used = induction.cells.used_by(node.rule.premise)
+    # Of equal scores, the first column wins.
+    best, lowest = None, (criterion.to_beat(node.rule, node.evidence), -1)
+    for group in splits:
+        branches = cut.joined(group.runs)
         is_allowed = (branches.size >= induction.min_size).sum(axis=-1) >= 2
+        if not group.are_cuts:
+            is_allowed &= ~np.isin(group.partitions, used)
         if _is_tested(induction) and node.doubts >= criterion.patience:
             is_allowed &= beyond_chance(branches.by_class, odds)
         scores = np.where(is_allowed, mean_by_size(criterion.scores(branches), branches), np.inf)
-        if scores.min() < lowest:
-            best, lowest = splits[scores.argmin()], scores.min()
+        at = scores.argmin()
+        if (scores[at], group.partitions[at]) < lowest:
+            best, lowest = group.runs[at], (scores[at], group.partitions[at])
     if best is None:
         return []
     masses, evidence = whole.joined(best), cut.joined(best)
@@ -115,19 +138,21 @@ def _is_tested(induction: Induction) -> bool:
     return bool(induction.everything.size >= _FEWEST_ROWS_TO_TEST)
 
 
-def _splits(induction: Induction, premise: Premise) -> Iterator[Ints]:
-    """For each partition that may still be tested, its [splits, branches, first and last cell]."""
-    cells = induction.cells
-    used = cells.used_by(premise)
+def _splits(cells: Cells) -> list[_Splits]:
+    by_shape = defaultdict(list)
     for at, (partition, span) in enumerate(zip(cells.partitions, cells.spans, strict=True)):
         if partition.shape is Shape.RANGES and len(partition.values) > 2:
             last = span.start + len(partition.values) - 1
             missing = [(span[-1], span[-1])] if partition.has_missing else []
-            yield np.array(
-                [[(span.start, end), (end + 1, last), *missing] for end in range(span.start, last)]
-            )
-        elif at not in used:
-            yield np.array([[(cell, cell) for cell in span]])
+            for end in range(span.start, last):
+                runs = [(span.start, end), (end + 1, last), *missing]
+                by_shape[len(runs), True].append((runs, at))
+        else:
+            by_shape[len(span), False].append(([(cell, cell) for cell in span], at))
+    return [
+        _Splits(np.array([runs for runs, _ in found]), np.array([at for _, at in found]), are_cuts)
+        for (_, are_cuts), found in by_shape.items()
+    ]
 
 
 def _narrowed(premise: Premise, run: Ints) -> Premise:

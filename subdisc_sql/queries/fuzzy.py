@@ -1,16 +1,28 @@
 """Fuzzy sums in SQL.
 
 A row's memberships in all the terms of a column are one number, its position: 2.25 is 0.75 in
-cell 2 and 0.25 in cell 3. Premises are rows of small inline tables, not expressions, so that a
-statement's size does not grow with their number.
+cell 2 and 0.25 in cell 3.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from sqlglot import exp
 
-from subdisc_sql.queries.build import Sql, aliased, case, column, literal, named, sql
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    all_of,
+    call,
+    case,
+    column,
+    folded,
+    literal,
+    named,
+    sql,
+    union_all,
+)
 from subdisc_sql.rules.rule_set import TNorm
 from subdisc_sql.rules.values import Value
 
@@ -21,22 +33,33 @@ SLACK = 1e-12
 _LONGEST_CASE = 8
 
 
-def among_triangles(value: Sql, peaks: Sequence[float], if_missing: int) -> Sql:
-    number = sql("CAST(:x AS DOUBLE)", x=value)
+class Stretch(NamedTuple):
+    """The cells from `low` to `high` of an axis. If the axis is fuzzy, they are one cell."""
+
+    axis: int
+    low: int
+    high: int
+    is_crisp: bool
+
+
+def among_triangles(name: str, peaks: Sequence[float], if_missing: int) -> Sql:
+    def number() -> Sql:
+        return exp.Cast(this=column(name), to=exp.DataType(this=exp.DataType.Type.DOUBLE))
+
     ramps = [
         (
-            sql(":x < :right", x=number, right=right),
-            sql(":at + (:x - :left) / :width", at=at, x=number, left=left, width=right - left),
+            exp.LT(this=number(), expression=literal(right)),
+            sql(":at + (:x - :left) / :width", at=at, x=number(), left=left, width=right - left),
         )
         for at, (left, right) in enumerate(pairwise(peaks))
     ]
-    missing = (sql(":x IS NULL", x=value), literal(if_missing))
-    below = (sql(":x <= :peak", x=number, peak=peaks[0]), literal(0))
+    missing = (sql(":x IS NULL", x=column(name)), literal(if_missing))
+    below = (exp.LTE(this=number(), expression=literal(peaks[0])), literal(0))
     return case([missing, below, *ramps], literal(len(peaks) - 1))
 
 
 def among_ranges(name: str, cuts: Sequence[Value | None], if_missing: int) -> Sql:
-    """A CASE within a CASE, which is quick both to plan and to run."""
+    """The range that a value is in, by a CASE within a CASE."""
 
     def at_most(cell: int) -> Sql:
         return exp.LTE(this=column(name), expression=literal(cuts[cell]))
@@ -48,6 +71,17 @@ def among_ranges(name: str, cuts: Sequence[Value | None], if_missing: int) -> Sq
     *blocks, last = (cells[start : start + _LONGEST_CASE] for start in cells[::_LONGEST_CASE])
     missing = (sql(":x IS NULL", x=column(name)), literal(if_missing))
     return case([missing, *((at_most(each[-1]), within(each)) for each in blocks)], within(last))
+
+
+def cuts_below(name: str, cuts: Sequence[Value | None], if_missing: int) -> Sql:
+    """The same as `among_ranges`, far quicker to plan but slower to run."""
+    return sql(
+        "CASE WHEN :x IS NULL THEN :if_missing"
+        " ELSE COALESCE(array_length(list_filter(:cuts, lambda cut: cut < :x)), 0) END",
+        x=column(name),
+        if_missing=if_missing,
+        cuts=exp.Array(expressions=[literal(cut) for cut in cuts]),
+    )
 
 
 def among_categories(value: Sql, categories: Sequence[Sql], if_missing: int) -> Sql:
@@ -71,40 +105,90 @@ def position_on(axes: Sequence[int]) -> Sql:
     return case([(is_early, position_on(axes[:middle]))], position_on(axes[middle:]))
 
 
-def both(t_norm: TNorm, first: Sql, second: Sql) -> Sql:
-    template = "LEAST(:a, :b)" if t_norm is TNorm.MINIMUM else ":a * :b"
-    return sql(template, a=first, b=second)
+def t_norm_of(t_norm: TNorm, *degrees: Sql) -> Sql:
+    if t_norm is TNorm.MINIMUM and len(degrees) > 1:
+        return call("LEAST", *degrees)
+    return folded(exp.Mul, degrees)
 
 
-def firing(
-    rows: Sql, steps: Sequence[tuple[Sql, Sequence[int]]], t_norm: TNorm, at_least: float
+def fired_by_list(
+    rows: Sql, carried: Sequence[str], stretches: Sequence[Stretch], picks: Sql, t_norm: TNorm
 ) -> Sql:
-    """Each of the `rows` once for every `premise` that it meets, to a degree `m` above 0.
+    """Each row with each premise that it meets, and its degree `m`. Quick to plan.
 
-    The premises are the paths of a trie. Each step is a table of its edges (parent, child,
-    axis, low, high) with the axes that they use; an edge holds from cell `low` to `high`.
+    A premise is a row of `picks`. Its `pick0`, `pick1`, ... are places in a list of degrees:
+    1 stands for no condition, and the `stretches` follow.
     """
-    node, degree = literal(0), sql("CAST(1 AS DOUBLE)")
-    for level, (edges, axes) in enumerate(steps):
-        in_cells = sql(
-            "LEAST(1, 1 + (high - low) / 2e0 - abs(:p - (high + low) / 2e0))", p=position_on(axes)
-        )
-        step = sql(
-            "SELECT t.*, :fields FROM :rows JOIN :edges ON parent = :node",
+    degrees = [_certain(), *map(_degree, stretches)]
+    if t_norm is TNorm.PRODUCT:
+        degrees = [call("GREATEST", literal(0), degree) for degree in degrees]
+    names = [name for name in picks.named_selects if name.startswith("pick")]
+    paired = sql(
+        "SELECT :carried, picks.*, :m AS m"
+        " FROM (SELECT :carried, :degrees AS degrees FROM :rows) AS t CROSS JOIN :picks",
+        carried=[column(name) for name in carried],
+        m=t_norm_of(
+            t_norm, *(call("list_extract", column("degrees"), column(name)) for name in names)
+        ),
+        degrees=exp.Array(expressions=degrees),
+        rows=rows,
+        picks=aliased(picks, "picks"),
+    )
+    return above(paired, 0.0)
+
+
+def fired_by_branch(
+    rows: Sql,
+    carried: Sequence[str],
+    premises: Sequence[Sequence[Stretch]],
+    labels: Mapping[str, Sequence[int]],
+    t_norm: TNorm,
+) -> Sql:
+    """Each row with the `labels` of each premise that it meets, and its degree `m`. Quick to run.
+
+    Every premise gets a scan of its own, and the engine runs those side by side.
+    """
+
+    def branch(at: int, premise: Sequence[Stretch]) -> Sql:
+        degrees = [_degree(each) for each in premise if not each.is_crisp] or [_certain()]
+        return sql(
+            "SELECT :fields, :m AS m FROM :rows WHERE :is_met",
             fields=[
-                named(column("child"), f"node{level}"),
-                named(both(t_norm, degree, in_cells), f"m{level}"),
+                *map(column, carried),
+                *(named(literal(values[at]), name) for name, values in labels.items()),
             ],
+            m=t_norm_of(t_norm, *degrees),
             rows=rows,
-            edges=aliased(edges, "edges"),
-            node=node,
+            is_met=all_of([_touches(each) for each in premise]),
         )
-        node, degree = column(f"node{level}"), column(f"m{level}")
-        query = "SELECT * FROM :step WHERE :m > :floor"
-        floor = max(at_least - SLACK, 0.0)
-        rows = aliased(sql(query, step=aliased(step), m=degree, floor=floor))
-    fields = [named(node, "premise"), named(degree, "m")]
-    return aliased(sql("SELECT t.*, :fields FROM :rows", fields=fields, rows=rows))
+
+    return union_all([branch(at, premise) for at, premise in enumerate(premises)])
+
+
+def above(fired: Sql, degree: float) -> Sql:
+    return sql("SELECT * FROM :fired WHERE m > :degree", fired=aliased(fired), degree=degree)
+
+
+def merged(rows: Sql, stretches: Sequence[Stretch], row_id: Sql) -> Sql:
+    """One row for all those of a class that the crisp `stretches` cannot tell apart."""
+    ends: dict[int, set[int]] = {}
+    for each in stretches:
+        ends.setdefault(each.axis, set()).update((each.low - 1, each.high))
+    positions = []
+    for axis, own in ends.items():
+        blocks = [
+            (exp.LTE(this=column(f"p{axis}"), expression=literal(end)), literal(end))
+            for end in sorted(own)
+        ]
+        positions.append(named(case(blocks, literal(max(own) + 1)), f"p{axis}"))
+    return sql(
+        "SELECT :id AS id, t.* FROM (SELECT cls, sum(w) AS w, :keys"
+        " FROM (SELECT cls, w, :positions FROM :rows) AS t GROUP BY cls, :keys) AS t",
+        id=row_id,
+        keys=[column(f"p{axis}") for axis in ends],
+        positions=positions,
+        rows=rows,
+    )
 
 
 def uncovered(rows: Sql, fired: Sql) -> Sql:
@@ -130,7 +214,7 @@ def with_covers(rows: Sql, fired: Sql) -> Sql:
 
 def sigma_counts(degree: Sql, fuzzy_classes: int, t_norm: TNorm) -> list[Sql]:
     """The weighted sum of a degree, then of its intersection with each fuzzy class."""
-    within = [both(t_norm, degree.copy(), column(f"d{at}")) for at in range(fuzzy_classes)]
+    within = [t_norm_of(t_norm, degree.copy(), column(f"d{at}")) for at in range(fuzzy_classes)]
     return [sql("sum(w * :degree)", degree=each) for each in (degree, *within)]
 
 
@@ -139,27 +223,49 @@ def alpha_cut(degree: Sql, alpha: float) -> Sql:
 
 
 def by_cell(
-    fired: Sql, wanted: Sql, axes: Sequence[int], t_norm: TNorm, sums: Sequence[Sql]
+    fired: Sql, wanted: Sql, axes: Sequence[int], t_norm: TNorm | None, sums: Sequence[Sql]
 ) -> Sql:
     """`sums` of `here` and `beyond`, the premise's degree with the two cells that a row touches.
 
     `wanted` is a table of (pair, parent, axis): which premise to extend along which axis.
+    Crisp axes need no `t_norm`, and have nothing `beyond`.
     """
-    placed = sql(
-        "SELECT t.*, pair, :p AS p FROM :fired JOIN :wanted ON parent = premise",
+    fields = [named(column("p"), "cell"), named(column("m"), "here")]
+    if t_norm:
+        fields = [
+            sql("CAST(floor(p) AS INTEGER) AS cell"),
+            named(t_norm_of(t_norm, column("m"), sql("1 + floor(p) - p")), "here"),
+            named(t_norm_of(t_norm, column("m"), sql("p - floor(p)")), "beyond"),
+        ]
+    return sql(
+        "SELECT pair, cls, cell, :sums FROM (SELECT t.*, :fields FROM ("
+        "SELECT t.*, pair, :p AS p FROM :fired JOIN :wanted ON parent = premise"
+        ") AS t) AS t GROUP BY pair, cls, cell",
+        sums=sums,
+        fields=fields,
         p=position_on(axes),
         fired=fired,
         wanted=aliased(wanted, "wanted"),
     )
-    split = sql(
-        "SELECT t.*, CAST(floor(p) AS INTEGER) AS cell, :here AS here, :beyond AS beyond"
-        " FROM :placed",
-        here=both(t_norm, column("m"), sql("1 + floor(p) - p")),
-        beyond=both(t_norm, column("m"), sql("p - floor(p)")),
-        placed=aliased(placed),
-    )
-    return sql(
-        "SELECT pair, cls, cell, :sums FROM :split GROUP BY pair, cls, cell",
-        sums=sums,
-        split=aliased(split),
+
+
+def _certain() -> Sql:
+    return sql("CAST(1 AS DOUBLE)")
+
+
+def _degree(stretch: Stretch) -> Sql:
+    """Below 0 for a row that is far from a fuzzy cell."""
+    if stretch.is_crisp:
+        return exp.Cast(this=_touches(stretch), to=exp.DataType(this=exp.DataType.Type.INT))
+    distance = exp.Sub(this=column(f"p{stretch.axis}"), expression=literal(stretch.low))
+    return exp.Sub(this=literal(1), expression=exp.Abs(this=distance))
+
+
+def _touches(stretch: Stretch) -> Sql:
+    axis, low, high, is_crisp = stretch
+    if is_crisp:
+        return exp.Between(this=column(f"p{axis}"), low=literal(low), high=literal(high))
+    return exp.And(
+        this=exp.GT(this=column(f"p{axis}"), expression=literal(low - 1)),
+        expression=exp.LT(this=column(f"p{axis}"), expression=literal(high + 1)),
     )

@@ -5,11 +5,21 @@ import pandas as pd
 import pytest
 from support.fuzzy_oracle import degree, mixed_table, task_for
 
+from subdisc_sql.counting import fuzzy_cells, fuzzy_rows
 from subdisc_sql.counting.contest import Contest
 from subdisc_sql.counting.fuzzy import FuzzyCounter
 from subdisc_sql.counting.fuzzy_cells import Cells, Selector
 from subdisc_sql.features.partitions import crisp_partitions, fuzzy_partitions
 from subdisc_sql.rules.rule_set import TNorm
+
+
+@pytest.fixture(autouse=True, params=["small", "large"])
+def statements_for(request, monkeypatch):
+    """Every test runs with the statements that suit each size of table."""
+    if request.param == "large":
+        monkeypatch.setattr(fuzzy_cells, "_FEW_ROWS", 0)
+        monkeypatch.setattr(fuzzy_rows, "_PICKS_PER_SCAN", 0)
+        monkeypatch.setattr(fuzzy_rows, "_FEWEST_ROWS_TO_MERGE", 0)
 
 
 def counter_for(task, crisp=False):
@@ -47,6 +57,33 @@ def test_premises_and_their_extensions(seed):
     )
     assert_masses(whole, children, classes)
     assert_masses(cut, np.where(children >= 0.4 - 1e-12, children, 0), classes)
+
+
+@pytest.mark.parametrize("crisp", [False, True])
+def test_a_premise_that_was_met_in_extending_needs_no_statement(crisp):
+    frame = mixed_table(3)
+    with task_for(frame) as task:
+        counter, cells = counter_for(task, crisp)
+        parents = random_premises(cells, 0)
+        counter.extend(parents)
+        counter.rows.drop()
+        lasts = random_premises(cells, 1)[-1]
+        premises = [(last, *parent) for parent in parents for last in lasts]
+        counted = counter.count(premises)
+    degrees = np.array([degree(frame, cells.conditions(each)) for each in premises])
+    assert_masses(counted, degrees, pd.get_dummies(frame.y).to_numpy(dtype=float))
+
+
+def test_merged_rows_give_the_same_sums(request):
+    frame = mixed_table(4, rows=600)
+    with task_for(frame) as task:
+        counter, cells = counter_for(task, crisp=True)
+        premises = random_premises(cells, 4)
+        merged = counter.merged_for(premises)
+        counted = merged.count(premises)
+    degrees = np.array([degree(frame, cells.conditions(each)) for each in premises])
+    assert_masses(counted, degrees, pd.get_dummies(frame.y).to_numpy(dtype=float))
+    assert (merged.rows.size < 300) == ("large" in request.node.name)
 
 
 def test_counts_repeat_rows_and_weights_add_up_to_the_effective_size():
@@ -87,16 +124,18 @@ def test_covered_rows_can_be_left_out():
 
 
 def test_a_contest_counts_the_rows_that_each_rule_would_win():
-    frame, chosen = mixed_table(2), [1, 3]
+    frame, chosen = mixed_table(2), [1, 3, 6, 2]
     votes = np.random.default_rng(0).dirichlet(np.ones(3), 8)
     with task_for(frame) as task:
         counter, cells = counter_for(task)
         premises = [(Selector(cell, cell),) for cell in range(8)]
-        won = Contest(counter.rows, premises, votes).takeovers(chosen)
+        contest = Contest(counter.rows, premises, votes)
+        for rule in chosen:
+            contest.choose(rule)
     bids = np.array([degree(frame, cell) for cell in cells.each[:8]]) * votes.max(axis=1)[:, None]
     best = bids[chosen].max(axis=0)
     predicted = np.where(best > 0, votes.argmax(axis=1)[chosen][bids[chosen].argmax(axis=0)], 3)
     expected = np.zeros((8, 3, 4))
     rule, row = np.nonzero(bids > best)
     np.add.at(expected, (rule, pd.factorize(frame.y, sort=True)[0][row], predicted[row]), 1)
-    np.testing.assert_array_equal(won, expected)
+    np.testing.assert_array_equal(contest.takeovers, expected)
