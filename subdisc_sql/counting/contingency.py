@@ -1,50 +1,79 @@
 """Contingency tables: the classes of the rows that share a value or range of some columns."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sqlglot import exp
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.features.short_numbers import typed_value
+from subdisc_sql.features.statements import as_number
 from subdisc_sql.queries.build import Sql, aliased, case, column, literal, named, sql
 from subdisc_sql.rules.columns import Column, Kind
 from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
 from subdisc_sql.rules.values import Value
 from subdisc_sql.sources.population import Population
 
+# Up to here, planning a statement for each table takes longer than counting it.
+_STACKED_ROWS = 50_000
+_MOST_STACKED = 256
+_COLUMNS_AT_ONCE = 50
+
+# The positions of the one or two codings of a table.
+Places = tuple[int, ...]
+_Row = tuple[Any, ...]
+
 
 @dataclass(frozen=True)
 class Coding:
     """A column by the ranges that `cuts` part or, with None, by value. Missing is its own code.
 
-    `codes` is about how many different codes there are.
+    `codes` is about how many different codes there are. Values of fewer than `least_rows` rows
+    share the code of missing ones.
     """
 
     column: Column
     cuts: tuple[Value, ...] | None
     codes: int
+    least_rows: int = 1
 
-    def code(self, value: Sql) -> Sql:
+    @property
+    def code_type(self) -> str:
+        """Codes of one type can share a column of a result."""
+        if self.cuts is not None:
+            return "range"
+        return self.column.kind if self.column.kind is Kind.TEXT else self.column.type_name
+
+    def code(self, name: str) -> Sql:
         if self.cuts is None:
-            return sql("CAST(:x AS TEXT)", x=value) if self.column.kind is Kind.TEXT else value
+            if self.column.kind.is_temporal:
+                return as_number(column(name), self.column.kind)
+            is_text = self.column.kind is Kind.TEXT
+            return sql("CAST(:x AS TEXT)", x=column(name)) if is_text else column(name)
         ranges = [
-            (sql(":x <= :cut", x=value, cut=literal(cut)), literal(index))
+            (exp.LTE(this=column(name), expression=literal(cut)), literal(index))
             for index, cut in enumerate(self.cuts)
         ]
-        return case([*ranges, (sql(":x IS NOT NULL", x=value), literal(len(self.cuts)))])
+        return case([*ranges, (sql(":x IS NOT NULL", x=column(name)), literal(len(self.cuts)))])
 
     def conditions(self, code: Any) -> Conjunction:
-        """The rows with this code. Empty if no condition can say that a value is just present."""
+        """The rows with this code. Empty if no condition describes them."""
+        kind = self.column.kind
         tests: list[tuple[Operator, Value | None]]
         if code is None:
-            tests = [(Operator.MISSING, None)]
-        elif self.cuts is None:
-            tests = [(Operator.EQUALS, code)]
-        else:
+            tests = [(Operator.MISSING, None)] if self.least_rows == 1 else []
+        elif self.cuts is not None:
             tests = [(Operator.ABOVE, cut) for cut in self.cuts[max(code - 1, 0) : code]]
             tests += [(Operator.AT_MOST, cut) for cut in self.cuts[code : code + 1]]
-        return tuple(Condition(self.column.name, self.column.kind, *test) for test in tests)
+        elif kind.is_temporal:
+            tests = [(Operator.EQUALS, typed_value(code, kind))] if math.isfinite(code) else []
+        else:
+            tests = [(Operator.EQUALS, code)]
+        return tuple(Condition(self.column.name, kind, *test) for test in tests)
 
 
 @dataclass(frozen=True)
@@ -56,52 +85,135 @@ class Contingency:
     counts: Floats
 
 
-def count_values(population: Population, name: str) -> tuple[int, int]:
-    """How many different values a column has, and in how many rows it has one."""
-    query = "SELECT count(DISTINCT :x), count(:x) FROM :rows"
-    [(distinct, present)] = population.engine.rows(
-        sql(query, x=population.field(name), rows=population.rows([name]))
-    )
-    return int(distinct), int(present)
+def count_values(population: Population, names: Sequence[str]) -> list[tuple[int, int]]:
+    """For each column, how many different values it has, and in how many rows it has one."""
+    found: list[int] = []
+    step = _COLUMNS_AT_ONCE if population.size <= _STACKED_ROWS else 1
+    for start in range(0, len(names), step):
+        batch = names[start : start + step]
+        counts = [
+            sql(count, x=population.field(name))
+            for name in batch
+            for count in ("count(DISTINCT :x)", "count(:x)")
+        ]
+        query = sql("SELECT :counts FROM :rows", counts=counts, rows=population.rows(batch))
+        found += map(int, population.engine.rows(query)[0])
+    return list(zip(found[::2], found[1::2], strict=True))
 
 
-def tabulate(population: Population, coding: Coding) -> Contingency:
-    return _grouped(population, aliased(_coded(population, [coding])), (coding,), [0])
+def tabulate_each(population: Population, codings: Sequence[Coding]) -> list[Contingency]:
+    """The table of each coding, unless it has no value that is frequent enough for it."""
+    tables = {
+        at: _frequent_values(population, coding)
+        for at, coding in enumerate(codings)
+        if coding.least_rows > 1
+    }
+    others = [(at,) for at in range(len(codings)) if at not in tables]
+    for batch in _batches(population, codings, others):
+        own = {at: codings[at] for (at,) in batch}
+        found = _tables(population, aliased(_coded(population, own)), codings, batch)
+        tables.update(zip(own, found, strict=True))
+    return [
+        tables[at]
+        for at, coding in enumerate(codings)
+        if coding.least_rows == 1 or tables[at].codes != [(None,)]
+    ]
 
 
 def tabulate_pairs(
     population: Population, codings: Sequence[Coding], pairs: Sequence[tuple[int, int]]
-) -> Iterator[Contingency]:
+) -> list[Contingency]:
     """The table of each pair of `codings`, which are worked out once for all pairs."""
     if not pairs:
-        return
+        return []
+    tables: dict[Places, Contingency] = {}
     with population.engine.scratch_scope():
-        coded = population.engine.materialise(_coded(population, codings))
-        for first, second in pairs:
-            yield _grouped(population, coded, (codings[first], codings[second]), [first, second])
+        coded = population.engine.materialise(_coded(population, dict(enumerate(codings))))
+        for batch in _batches(population, codings, pairs):
+            tables.update(zip(batch, _tables(population, coded, codings, batch), strict=True))
+    return [tables[pair] for pair in pairs]
 
 
-def _coded(population: Population, codings: Sequence[Coding]) -> Sql:
+def _batches(
+    population: Population, codings: Sequence[Coding], tables: Sequence[Places]
+) -> Iterator[list[Places]]:
+    by_types = defaultdict(list)
+    for places in tables:
+        by_types[tuple(codings[at].code_type for at in places)].append(places)
+    step = _MOST_STACKED if population.size <= _STACKED_ROWS else 1
+    for alike in by_types.values():
+        for start in range(0, len(alike), step):
+            yield alike[start : start + step]
+
+
+def _coded(population: Population, codings: Mapping[int, Coding]) -> Sql:
     codes = [
-        named(coding.code(population.field(coding.column.name)), f"k{place}")
-        for place, coding in enumerate(codings)
+        named(coding.code(population.field(coding.column.name).name), f"k{place}")
+        for place, coding in codings.items()
     ]
-    rows = population.rows(coding.column.name for coding in codings)
+    rows = population.rows(coding.column.name for coding in codings.values())
     return sql("SELECT cls, :codes FROM :rows", codes=codes, rows=rows)
 
 
-def _grouped(
-    population: Population, coded: Sql, codings: tuple[Coding, ...], places: Sequence[int]
-) -> Contingency:
-    keys = [column(f"k{place}") for place in places]
-    query = "SELECT cls, count(*), :keys FROM :coded GROUP BY cls, :keys"
-    found = population.engine.rows(sql(query, keys=keys, coded=coded))
-    # Sorted, so that sums and ties do not depend on the order in which the engine answers.
-    codes = sorted(
-        {row[2:] for row in found}, key=lambda cell: [(code is None, code) for code in cell]
+def _tables(
+    population: Population, coded: Sql, codings: Sequence[Coding], batch: Sequence[Places]
+) -> list[Contingency]:
+    """In one statement, for which each row is repeated once for each table."""
+    sides = dict(zip(("a", "b"), np.array(batch).T, strict=False))
+    keys = [named(_code_at(side, places), f"{side}_code") for side, places in sides.items()]
+    stacked = sql("SELECT 0 AS item, cls, :keys FROM :coded", keys=keys, coded=coded)
+    if len(batch) > 1:
+        stacked = sql(
+            "SELECT item, cls, :keys FROM :coded CROSS JOIN :tables",
+            keys=keys,
+            coded=coded,
+            tables=aliased(
+                population.engine.inline_table({"item": np.arange(len(batch)), **sides}), "wanted"
+            ),
+        )
+    query = sql(
+        "SELECT item, cls, count(*), :keys FROM :stacked GROUP BY item, cls, :keys",
+        keys=[column(key.alias) for key in keys],
+        stacked=aliased(stacked),
     )
+    found: list[list[_Row]] = [[] for _ in batch]
+    for row in population.engine.rows(query):
+        found[row[0]].append(row[1:])
+    return [
+        _contingency(population, tuple(codings[at] for at in places), rows)
+        for places, rows in zip(batch, found, strict=True)
+    ]
+
+
+def _code_at(side: str, places: Ints) -> Sql:
+    codes = [(literal(at), column(f"k{at}")) for at in np.unique(places).tolist()]
+    return case(codes[:-1], codes[-1][1], subject=column(side))
+
+
+def _frequent_values(population: Population, coding: Coding) -> Contingency:
+    query = sql(
+        "SELECT cls, count(*), k0 FROM :coded"
+        " WHERE k0 IN (SELECT k0 FROM :coded GROUP BY k0 HAVING count(*) >= :least)"
+        " GROUP BY cls, k0",
+        coded=aliased(_coded(population, {0: coding})),
+        least=coding.least_rows,
+    )
+    rows = population.engine.rows(query)
+    rest = population.totals.rows.copy()
+    for cls, count, _ in rows:
+        rest[cls] -= count
+    rows += [(cls, count, None) for cls, count in enumerate(rest.tolist()) if count]
+    return _contingency(population, (coding,), rows)
+
+
+def _contingency(
+    population: Population, codings: tuple[Coding, ...], rows: Sequence[_Row]
+) -> Contingency:
+    """From rows of (class, count, codes...)."""
+    cells = [row[2:] for row in rows]
+    # Sorted, so that sums and ties do not depend on the order in which the engine answers.
+    codes = sorted(set(cells), key=lambda cell: [(code is None, code) for code in cell])
     index = {cell: at for at, cell in enumerate(codes)}
     counts = np.zeros((len(codes), population.class_count))
-    for row in found:
-        counts[index[row[2:]], row[0]] = row[1]
+    counts[[index[cell] for cell in cells], [row[0] for row in rows]] = [row[1] for row in rows]
     return Contingency(codings, codes, counts)

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
-from subdisc_sql.counting.contingency import tabulate, tabulate_pairs
+from subdisc_sql.counting.contingency import tabulate_each, tabulate_pairs
 from subdisc_sql.disclosure.attempts import Attempt, Judge
 from subdisc_sql.disclosure.findings import Inference
-from subdisc_sql.disclosure.grid import Trial, grid_cells, learn, learner_options
+from subdisc_sql.disclosure.grid import Training, Trial, grid_cells
 from subdisc_sql.disclosure.lookups import Lookup, score_lookup
 from subdisc_sql.disclosure.options import AuditOptions
 from subdisc_sql.disclosure.probe import probe_groups
 from subdisc_sql.disclosure.sensitive import Secret
 from subdisc_sql.disclosure.survey import MOST_CELLS, Survey
 from subdisc_sql.progress import progress_log
+from subdisc_sql.sources.collations import one_spelling_each
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.splits import folds
 
@@ -64,7 +65,8 @@ class Assessment:
 
 def assess(secret: Secret, survey: Survey, options: AuditOptions, splits: int) -> Assessment:
     """`splits` is the number of ways of splitting that the audit tries, this one included."""
-    population = replace(secret.population, features=survey.features)
+    population = one_spelling_each(replace(secret.population, features=survey.features))
+    everyone = Training(population, options)
     judge = Judge(secret.population.totals.rows, options)
     cells = grid_cells(options) if survey.features else []
     # The error rate is shared equally by each model, the tables together, and the probe.
@@ -73,8 +75,8 @@ def assess(secret: Secret, survey: Survey, options: AuditOptions, splits: int) -
     trials = []
     for method, terms in cells:
         progress_log.info("Learning %s from all rows", method)
-        own = learner_options(population, options, method=method, terms=terms)
-        trials.append(Trial(own, learn(population, own)))
+        own = everyone.options(method=method, terms=terms)
+        trials.append(Trial(own, everyone.learn(own)))
 
     def assessment(*probes: Attempt) -> Assessment:
         attempts = (
@@ -88,22 +90,21 @@ def assess(secret: Secret, survey: Survey, options: AuditOptions, splits: int) -
     probes: tuple[Attempt, ...] = ()
     for repeat in range(options.repeats if trials else 0):
         with population.engine.scratch_scope():
-            parts = folds(population, options.folds, options.seed + repeat)
+            dealt = folds(population, options.folds, options.seed + repeat)
+            parts = [(Training(train, options), test) for train, test in dealt]
             for trial in trials:
                 trial.run_folds(parts)
             is_last = repeat == options.repeats - 1
             if is_last and (left := judge.possible_classes - assessment().singled_out.keys()):
-                probes = (probe_groups(population, parts, judge, sorted(left), tries),)
+                probes = (probe_groups(everyone, parts, judge, sorted(left), tries),)
     return assessment(*probes)
 
 
 def _lookups(population: Population, survey: Survey, judge: Judge, tries: int) -> list[Lookup]:
     """A table for each coding of each column, and for each pair of the most telling columns."""
     progress_log.info("Tabulating %d columns", len(survey.features))
-    lookups = [
-        score_lookup(tabulate(population, coding), judge, 2 * tries * len(survey.codings))
-        for coding in survey.codings
-    ]
+    tables = tabulate_each(population, survey.codings)
+    lookups = [score_lookup(table, judge, 2 * tries * len(tables)) for table in tables]
     information = {
         lookup.columns[0]: lookup.information
         for lookup in sorted(lookups, key=lambda each: each.information)
@@ -117,5 +118,5 @@ def _lookups(population: Population, survey: Survey, judge: Judge, tries: int) -
         if codings[first].codes * codings[second].codes <= min(population.size, MOST_CELLS)
     ]
     progress_log.info("Tabulating %d pairs of columns", len(pairs))
-    tables = tabulate_pairs(population, codings, pairs)
-    return lookups + [score_lookup(table, judge, 2 * tries * len(pairs)) for table in tables]
+    paired = tabulate_pairs(population, codings, pairs)
+    return lookups + [score_lookup(table, judge, 2 * tries * len(pairs)) for table in paired]

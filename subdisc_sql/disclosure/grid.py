@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,14 +10,39 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.disclosure.attempts import Attempt, clues_of
 from subdisc_sql.disclosure.options import FUZZY_METHODS, AuditOptions
 from subdisc_sql.evaluation.scores import score
-from subdisc_sql.learners.registry import resolve_options
-from subdisc_sql.mining import mine_population
+from subdisc_sql.features.profile import Profile, profile_columns
+from subdisc_sql.figures.summary import summarise
+from subdisc_sql.learners.registry import learner_named, resolve_options
 from subdisc_sql.options import Options
-from subdisc_sql.progress import progress_log
+from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.rules.rule_set import RuleSet
+from subdisc_sql.search.task import Task
 from subdisc_sql.sources.population import Population
 
-Folds = Sequence[tuple[Population, Population]]
+
+@dataclass(frozen=True)
+class Training:
+    """Rows to learn from. Their columns are profiled once, for all learners."""
+
+    population: Population
+    audit: AuditOptions
+
+    def options(self, **own: object) -> Options:
+        """An intruder filters out no rule, and skips no column that the audit has kept."""
+        keep = [column.name for column in self.population.features]
+        return resolve_options({**self.audit.mining, "raw": True, "keep": keep, **own})
+
+    def learn(self, options: Options) -> RuleSet:
+        task = Task(self.population, self._profile, options, Deadline(), explain=False)
+        with self.population.engine.scratch_scope():
+            return summarise(task, learner_named(options.method).learn(task))
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return profile_columns(self.population, self.options())
+
+
+Folds = Sequence[tuple[Training, Population]]
 
 
 @dataclass
@@ -39,7 +64,7 @@ class Trial:
     def run_folds(self, folds: Folds) -> None:
         for train, test in folds:
             progress_log.info("Testing %s, fold %d", self.options.method, len(self.confusions) + 1)
-            self.confusions.append(score(learn(train, self.options), test).confusion)
+            self.confusions.append(score(train.learn(self.options), test).confusion)
 
     def attempt(self, tries: int) -> Attempt:
         """Repeats test the same rows again, so they are averaged and add no confidence."""
@@ -63,13 +88,3 @@ def grid_cells(options: AuditOptions) -> list[tuple[str, int]]:
         for method in options.method
         for terms in (options.terms if method in FUZZY_METHODS else options.terms[:1])
     ]
-
-
-def learner_options(population: Population, options: AuditOptions, **own: object) -> Options:
-    """An intruder filters out no rule, and skips no column that the audit has kept."""
-    keep = [column.name for column in population.features]
-    return resolve_options({**options.mining, "raw": True, "keep": keep, **own})
-
-
-def learn(population: Population, options: Options) -> RuleSet:
-    return mine_population(population, options, explain=False).rule_set

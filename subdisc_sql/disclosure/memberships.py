@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subdisc_sql.counting.contingency import Coding, tabulate
+from subdisc_sql.counting.contingency import Coding, tabulate_each
 from subdisc_sql.disclosure.findings import Bar, Memberships, TermShape
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.sources.population import Population
@@ -33,7 +33,7 @@ def _histogram(
     """Equal bars from the first peak to the last, joined until each holds `min_cell` rows."""
     edges = [float(f"{edge:.12g}") for edge in np.linspace(low, high, _BARS + 1)]
     coding = Coding(population.relation.column(name), tuple(edges[1:-1]), _BARS)
-    table = tabulate(population, coding)
+    [table] = tabulate_each(population, [coding])
     sizes = {code: int(row.sum()) for (code,), row in zip(table.codes, table.counts, strict=True)}
     bars: list[Bar] = []
     for index in range(_BARS):

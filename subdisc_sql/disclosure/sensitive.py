@@ -36,7 +36,7 @@ def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
     if sensitive.kind is Kind.OTHER:
         raise InputError(f"The sensitive column {name!r} holds {sensitive.type_name} values.")
     known = known_rows(released, sensitive)
-    distinct, _ = count_values(known, name)
+    [(distinct, _)] = count_values(known, [name])
     if distinct < 2:
         found = "the same value in every row" if distinct else "no value in any row"
         raise InputError(f"The sensitive column {name!r} has {found}: there is nothing to infer.")

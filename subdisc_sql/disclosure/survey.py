@@ -1,7 +1,7 @@
 """Which released columns can be audited, how each is tabulated, and which could identify a row."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from subdisc_sql.counting.contingency import Coding, count_values
@@ -11,12 +11,13 @@ from subdisc_sql.features.histograms import Histogram
 from subdisc_sql.features.profile import histograms
 from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.progress import progress_log
-from subdisc_sql.rules.columns import Column, Skipped
+from subdisc_sql.rules.columns import Column, Kind, Skipped
 from subdisc_sql.sources.population import Population
 
 MOST_CELLS = 100_000
-# Numbers may be codes, such as a postcode, so they are also tabulated by value.
+# A number or a date may be a code, such as a postcode, so it is also tabulated by value.
 _MOST_NUMBER_CODES = 10_000
+_COLUMNS_AT_ONCE = 50
 _MOST_PAIRED_NUMBERS = 12
 _MOST_FINE_RANGES = 32
 _ROWS_PER_RANGE = 40
@@ -46,7 +47,17 @@ class Survey:
 
 def survey_columns(population: Population, categorical: Collection[str]) -> Survey:
     progress_log.info("Surveying %d columns", len(population.features))
-    parts = [_survey(population, each, each.name in categorical) for each in population.features]
+    counts = count_values(population, [each.name for each in population.features])
+    ordered = [
+        each
+        for each in population.features
+        if each.kind.is_temporal or (each.kind.is_number and each.name not in categorical)
+    ]
+    found = _histograms(population, ordered)
+    parts = [
+        _survey(each, distinct, present, population.size, found.get(each.name))
+        for each, (distinct, present) in zip(population.features, counts, strict=True)
+    ]
     return Survey(
         features=tuple(each for part in parts for each in part.features),
         codings=tuple(each for part in parts for each in part.codings),
@@ -56,17 +67,26 @@ def survey_columns(population: Population, categorical: Collection[str]) -> Surv
     )
 
 
-def _survey(population: Population, column: Column, is_categorical: bool) -> Survey:
-    distinct, present = count_values(population, column.name)
-    has_missing = present < population.size
+def _histograms(population: Population, columns: Sequence[Column]) -> dict[str, Histogram]:
+    found = []
+    for are_integers in (True, False):
+        alike = [each for each in columns if (each.kind is Kind.INTEGER) == are_integers]
+        for start in range(0, len(alike), _COLUMNS_AT_ONCE):
+            found += histograms(population, alike[start : start + _COLUMNS_AT_ONCE])
+    return {each.column.name: each for each in found}
+
+
+def _survey(
+    column: Column, distinct: int, present: int, rows: int, histogram: Histogram | None
+) -> Survey:
+    has_missing = present < rows
     if distinct + has_missing < 2:
         return Survey(skipped=(Skipped(column.name, "constant" if present else "empty"),))
     is_unique = present >= _FEWEST_ROWS_TO_JUDGE and distinct > _NEARLY_UNIQUE * present
     identifiers = (Identifier(column.name, distinct / present),) if is_unique else ()
     by_value = Coding(column, None, distinct + has_missing)
-    if column.kind.is_temporal or (column.kind.is_number and not is_categorical):
-        [histogram] = histograms(population, [column])
-        codings = _ordered_codings(histogram, by_value, population.size)
+    if histogram:
+        codings = _ordered_codings(histogram, by_value, rows, repeats=present - distinct)
         return Survey((column,), codings, codings[:1], identifiers=identifiers)
     # Free text may still hold one stock phrase that tells all.
     if distinct <= MOST_CELLS and (not is_unique or present - distinct >= _FEWEST_REPEATS):
@@ -79,7 +99,9 @@ def _survey(population: Population, column: Column, is_categorical: bool) -> Sur
     return Survey(codings=(Coding(column, (), 2),), skipped=(skipped,), identifiers=identifiers)
 
 
-def _ordered_codings(histogram: Histogram, by_value: Coding, rows: int) -> tuple[Coding, ...]:
+def _ordered_codings(
+    histogram: Histogram, by_value: Coding, rows: int, repeats: int
+) -> tuple[Coding, ...]:
     """The coarsest first."""
     column = histogram.column
     if column.kind.is_number and by_value.codes <= _MOST_PAIRED_NUMBERS:
@@ -88,8 +110,12 @@ def _ordered_codings(histogram: Histogram, by_value: Coding, rows: int) -> tuple
     coarse = min(2 * max(round(math.sqrt(rows / _ROWS_PER_RANGE) / 2), 1), _MOST_PAIRED_NUMBERS)
     fine = max(min(rows // _ROWS_PER_RANGE, _MOST_FINE_RANGES), 2 * coarse)
     codings = [_ranges(histogram, coarse), _ranges(histogram, fine)]
-    if column.kind.is_number and by_value.codes <= min(_MOST_NUMBER_CODES, rows / 2):
+    least_rows = max(_FEWEST_REPEATS + 1, math.ceil(rows / _MOST_NUMBER_CODES))
+    if by_value.codes <= min(_MOST_NUMBER_CODES, rows / 2):
         codings.append(by_value)
+    elif repeats >= least_rows - 1:
+        # Among values that seldom repeat, one stock amount may still tell all.
+        codings.append(replace(by_value, least_rows=least_rows))
     return tuple(codings)
 
 

@@ -1,3 +1,4 @@
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,3 +138,46 @@ def test_a_stock_phrase_in_free_text_leaks():
 def test_the_verdict_says_that_blanks_were_not_audited():
     frame = pd.DataFrame({"ward": list("AB") * 60, "secret": ["x", None, "y", None] * 30})
     assert any("60 rows do not" in sentence for sentence in audit(frame).verdict)
+
+
+def test_a_leak_through_single_days_is_caught():
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, 3000), unit="D")
+    frame = pd.DataFrame({"visit": days.date, "secret": noisy(rng, days.day_of_week < 3, 0.02)})
+    found = audit(frame)
+    assert found.strongest.leak
+    rule = found.rules[0]
+    assert duckdb.from_df(frame).filter(rule.predicate).shape[0] == rule.size
+
+
+def test_a_stock_amount_among_unique_numbers_leaks():
+    rng = np.random.default_rng(0)
+    paid, is_ill = rng.normal(500, 100, 20_000), rng.random(20_000) < 0.3
+    paid[:40], is_ill[:40] = 487.5, True
+    found = audit(pd.DataFrame({"paid": paid, "secret": np.where(is_ill, "ill", "well")}))
+    assert [(rule.text, rule.size) for rule in found.rules] == [
+        ("paid = 487.5 -> secret is ill", 40)
+    ]
+
+
+def test_a_rare_class_does_not_hide_the_group_of_a_common_one():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({name: rng.choice(list("abcde"), 20_000) for name in "pqr"})
+    frame["broad"] = rng.choice(["in", "out"], 20_000)
+    risk = np.where(frame["broad"] == "in", 0.36, 0.2)
+    risk[(frame[["p", "q", "r"]] == "a").all(axis=1)] = 0.9
+    secret = np.where(rng.random(20_000) < risk, "ill", "well")
+    found = audit(frame.assign(secret=np.where(rng.random(20_000) < 0.02, "rare", secret)))
+    assert {risk.label for risk in found.classes if risk.leak} == {"ill"}
+    assert set(found.rules[0].columns) == {"p", "q", "r"}
+
+
+def test_spellings_that_a_collation_makes_equal_are_one_value():
+    connection = duckdb.connect()
+    connection.execute("CREATE TABLE people (town VARCHAR COLLATE NOCASE, secret VARCHAR)")
+    connection.execute(
+        "INSERT INTO people SELECT ['paris', 'PARIS', 'rome', 'ROME'][1 + i % 4],"
+        " ['ill', 'well'][1 + i % 2] FROM range(400) AS t(i)"
+    )
+    found = audit("people", connection=connection)
+    assert found.columns[0].accuracy <= 0.5
