@@ -6,19 +6,18 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
 import typer
 
+from subdisc_sql.report.tables import Field, Record
 from subdisc_sql.text import spreadsheet_text
 
 from .messages import status_line
 from .text import markdown_text, printable
 
-Record = Mapping[str, Any]
 _UNLIMITED_WIDTH = 100_000
 
 
@@ -27,21 +26,6 @@ class Format(StrEnum):
     JSON = "json"
     CSV = "csv"
     MARKDOWN = "markdown"
-
-
-@dataclass(frozen=True)
-class Field:
-    """A column of a table. One with a `figure` function is a number, and is aligned right."""
-
-    key: str
-    heading: str
-    figure: Callable[[Any], str] | None = None
-
-    def text(self, record: Record) -> str:
-        value = record.get(self.key)
-        if isinstance(value, bool):
-            return "yes" if value else "no"
-        return "" if value is None else (self.figure or str)(value)
 
 
 def page_width() -> int:

@@ -4,11 +4,11 @@ import shlex
 from typing import TYPE_CHECKING
 
 from subdisc_sql.report.findings import headline, legend, what_to_try
+from subdisc_sql.report.tables import Field
 
 from .flags import DEFAULT_STORE
 from .messages import note, note_skipped
 from .output import (
-    Field,
     Format,
     page_width,
     print_csv,

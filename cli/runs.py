@@ -4,10 +4,11 @@ from dataclasses import asdict
 
 import subdisc_sql as sd
 from subdisc_sql.report.figures import whole
+from subdisc_sql.report.tables import Field, Record
 
 from . import flags
 from .messages import note
-from .output import Field, Format, Record, page_width, print_csv, print_json, print_table
+from .output import Format, page_width, print_csv, print_json, print_table
 
 _FIELDS = (
     Field("name", "Run"),
