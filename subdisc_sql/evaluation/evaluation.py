@@ -42,10 +42,12 @@ class Evaluation(Viewable):
 
     @property
     def datasets(self) -> list[str]:
+        """The names of the sources, in the order given."""
         return list(dict.fromkeys(trial.dataset for trial in self.trials))
 
     @property
     def notes(self) -> list[str]:
+        """Sentences on how the sources were read, and on figures that need care."""
         is_one = len(self.datasets) == 1
         return list(
             dict.fromkeys(
@@ -98,14 +100,13 @@ class Evaluation(Viewable):
         """Add every figure to the store's `metrics` table."""
         first = self.trials[0]
         methods = {method: trials[0].options for method, trials in by_method(self.trials).items()}
+        has_one_target = all(trial.target == first.target for trial in self.trials)
         self.name = save_metrics(
             store,
             "evaluate",
             self._metrics(),
             source=", ".join(dict.fromkeys(trial.source for trial in self.trials)),
-            target=first.target
-            if all(each.target == first.target for each in self.trials)
-            else None,
+            target=first.target if has_one_target else None,
             method=", ".join(methods),
             rows=first.rows if len(self.datasets) == 1 else None,
             options={"folds": self.folds, "repeats": self.repeats, "methods": methods},
