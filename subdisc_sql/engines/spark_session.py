@@ -70,14 +70,16 @@ def _remote(address: str) -> Iterator[Any]:
         ) from None
     # The usual policy tries a dead server for ten minutes.
     session.client.set_retry_policies([DefaultPolicy(max_retries=4, max_backoff=2_000)])
-    try:
-        yield session
-    finally:
-        # If the server is gone, `stop` would log a second message about it.
-        with suppress(PySparkException):
-            session.client.release_session()
-        session.release_session_on_close = False
-        session.stop()
+    # If the server is gone, the retries and `stop` would each add a message to our error.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\[RETRIES_EXCEEDED\]")
+        try:
+            yield session
+        finally:
+            with suppress(PySparkException):
+                session.client.release_session()
+            session.release_session_on_close = False
+            session.stop()
 
 
 @contextmanager

@@ -80,11 +80,12 @@ def test_spark_connect(spark, connect_url, expected):
     assert spark.scratch_tables() == []
 
 
-def test_a_connect_server_that_is_not_there(has_spark):
+def test_a_connect_server_that_is_not_there(has_spark, recwarn):
     url = f"sc://127.0.0.1:{free_port()}/;x-key={PASSWORD}"
     outcome = subdisc("mine", url, "--table", "t", "--no-store")
     assert outcome.code != 0
     assert outcome.err.count("\n") == 1
+    assert [str(each.message) for each in recwarn if each.category is UserWarning] == []
     assert "127.0.0.1" in outcome.err
     assert PASSWORD not in outcome.err
 
