@@ -1,5 +1,5 @@
--- The rule tables, format 1. A comment above a table or view, or beside a column, is also
--- stored in the database. Shares are fractions, and indexes and positions count from 0.
+-- The rule tables, format 1. The one line above a table or view, or beside a column, is also
+-- stored as its comment. Shares are fractions, and indexes and positions count from 0.
 CREATE SCHEMA IF NOT EXISTS subdisc;
 
 -- One row per run. It is written last: rows of other tables count only once it exists.

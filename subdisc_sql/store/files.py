@@ -1,13 +1,12 @@
 """A store in a DuckDB file, which one process at a time may write."""
 
-import gzip
 import os
 import random
 import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +15,14 @@ from sqlglot import exp
 
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError, StoreError
+from subdisc_sql.queries.build import literal
+from subdisc_sql.queries.dialects import render
 from subdisc_sql.sources.databases import is_duckdb_file
 
 LOCK_WAIT_SECONDS = 8.0
 
-# The rule tables without runs. Copying them takes a fraction of the time of creating them.
-# tests/store/make_empty_store.py writes this file, and a test holds it to sql/schema.sql.
-EMPTY_STORE = Path(__file__).with_name("empty.duckdb.gz")
+# Every DuckDB from 1.2 on can open the file, and a small store takes kilobytes, not megabytes.
+_FILE_FORMAT = "STORAGE_VERSION 'v1.2.0', BLOCK_SIZE 16384"
 # A run has so few rows that threads and compression cost more than they save.
 _WRITING: dict[str, Any] = {"threads": 1, "force_compression": "uncompressed"}
 # DuckDB's lock keeps out other processes, but not other threads.
@@ -47,8 +47,6 @@ class _StoreEngine(DuckDBEngine):
 def open_file(path: Path, *, write: bool) -> Iterator[DuckDBEngine]:
     with _one_thread_at_a_time:
         try:
-            if write and not path.exists():
-                _create(path)
             _check_file(path, write)
             connection = _connect_when_free(path, write)
         except OSError as error:
@@ -59,18 +57,6 @@ def open_file(path: Path, *, write: bool) -> Iterator[DuckDBEngine]:
         with connection, _StoreEngine(connection) as engine:
             engine.location = str(path)
             yield engine
-
-
-def _create(path: Path) -> None:
-    """Make an empty store appear all at once: a half-made one could never be opened."""
-    if Path(f"{path}.wal").exists():
-        return  # The log of a deleted store, which DuckDB discards only if it makes the file.
-    with tempfile.TemporaryDirectory(prefix=".subdisc-", dir=path.parent) as folder:
-        draft = Path(folder, "store.duckdb")
-        draft.write_bytes(gzip.decompress(EMPTY_STORE.read_bytes()))
-        # If another run was quicker, its file serves. Without hard links, DuckDB makes the file.
-        with suppress(OSError):
-            os.link(draft, path)
 
 
 def _check_file(path: Path, write: bool) -> None:
@@ -100,7 +86,31 @@ def _connect_when_free(path: Path, write: bool) -> duckdb.DuckDBPyConnection:
 
 def _connect(path: Path, write: bool) -> duckdb.DuckDBPyConnection:
     address = path.absolute()
+    if write and not address.exists():
+        return _create(address)
     with suppress(duckdb.ConnectionException):
         return duckdb.connect(address, read_only=not write, config=_WRITING if write else {})
     # The caller has the file open. With no settings of our own, DuckDB shares it.
     return duckdb.connect(address)
+
+
+def _create(path: Path) -> duckdb.DuckDBPyConnection:
+    """Make an empty database appear all at once: a half-made one could never be opened."""
+    with ExitStack() as on_failure:
+        # One instance attaches both files, as starting another takes longer than the rest.
+        connection = on_failure.enter_context(duckdb.connect(config=_WRITING))
+        # DuckDB discards the log of a deleted store only if it makes the file itself.
+        if not Path(f"{path}.wal").exists():
+            with tempfile.TemporaryDirectory(prefix=".subdisc-", dir=path.parent) as folder:
+                draft = Path(folder, "store.duckdb")
+                connection.execute(f"{_attach(draft)}; DETACH store")
+                # If another run was quicker, its file serves. Without hard links, ATTACH makes it.
+                with suppress(OSError):
+                    os.link(draft, path)
+        connection.execute(f"{_attach(path)}; USE store")
+        on_failure.pop_all()
+    return connection
+
+
+def _attach(path: Path) -> str:
+    return f"ATTACH {render(literal(str(path)))} AS store ({_FILE_FORMAT})"

@@ -63,6 +63,8 @@ def find_run(tables: RuleTables, wanted: str | None) -> Row:
         if not runs:
             raise _nothing_mined(tables)
         return runs[0]
+    if not isinstance(wanted, str):
+        raise InputError(f"A run is chosen by its name or id, not by {wanted!r}.")
     by_name = [run for run in runs if run["name"] == wanted]
     by_id = [run for run in runs if run["run_id"].startswith(wanted)]
     if not by_name and (len(by_id) != 1 or len(wanted) < _SHORTEST_ID):

@@ -1,44 +1,47 @@
 """Creating the rule tables from `sql/schema.sql`."""
 
-from importlib.resources import files
+import pkgutil
+import re
+from collections.abc import Iterator
 
 import sqlglot
-from sqlglot import exp
 
 from subdisc_sql.engines.base import STORE_SCHEMA, Engine
-from subdisc_sql.queries.build import Sql, literal
+from subdisc_sql.queries.dialects import render
+
+# The script is handled as text, since parsing it takes longer than DuckDB takes to run it.
+_STATEMENT = re.compile(r"^(?:-- ([^\n]*)\n)?((?:CREATE|INSERT) .*?);$", re.MULTILINE | re.DOTALL)
+_NAME = re.compile(rf"\b{STORE_SCHEMA}\.(\w+)")
+_COLUMN_REMARK = re.compile(r"^ +(\w+) .* -- (.*)", re.MULTILINE)
 
 
 def create_tables(engine: Engine) -> None:
-    """Run the script with its names in full, and its comments turned into the database's own."""
-    script = files("subdisc_sql.sql").joinpath("schema.sql").read_text(encoding="utf-8")
+    script = ";\n".join(_statements(engine))
+    if engine.dialect == "duckdb":
+        engine.execute(script)
+        return
     for statement in filter(None, sqlglot.parse(script, read="duckdb")):
-        remarks = [(node, node.pop_comments()) for node in statement.walk() if node.comments]
-        _qualify(statement, engine)
         engine.execute(statement)
-        if isinstance(statement, exp.Create) and statement.kind != "SCHEMA":
-            for node, lines in remarks:
-                engine.execute(_comment(statement, node, " ".join(map(str.strip, lines))))
 
 
-def _qualify(statement: Sql, engine: Engine) -> None:
-    for reference in list(statement.find_all(exp.Table)):
-        if not reference.name:
+def _statements(engine: Engine) -> Iterator[str]:
+    """The script with its names in full, and its remarks turned into the database's comments."""
+    lines = (pkgutil.get_data("subdisc_sql.sql", "schema.sql") or b"").decode().splitlines()
+    for remark, text in _STATEMENT.findall("\n".join(lines)):
+        statement = re.sub(" -- .*", "", text)
+        if not (subject := _NAME.search(statement)):
+            yield statement
             continue
-        if not reference.find_ancestor(exp.Select):
-            reference.replace(engine.qualified(STORE_SCHEMA, reference.name))
-        elif engine.views_see_own_schema:
-            # Unqualified, the name still holds when the file is renamed.
-            reference.set("db", None)
+        head, body = statement[: subject.start()], statement[subject.end() :]
+        full_name = render(engine.qualified(STORE_SCHEMA, subject[1]))
+        # Unqualified, the names in a view still hold when the file is renamed.
+        yield head + full_name + (_NAME.sub(r"\1", body) if engine.views_see_own_schema else body)
+        if remark:
+            yield _comment("VIEW" if "VIEW" in head else "TABLE", full_name, remark)
+        for column, meaning in _COLUMN_REMARK.findall(text):
+            yield _comment("COLUMN", f"{full_name}.{column}", meaning)
 
 
-def _comment(statement: exp.Create, node: Sql, text: str) -> Sql:
-    subject: Sql = next(statement.this.find_all(exp.Table)).copy()
-    kind = statement.kind
-    if definition := node if isinstance(node, exp.ColumnDef) else node.find_ancestor(exp.ColumnDef):
-        owner = {"table": subject.this, "db": subject.args["db"]}
-        subject = exp.Column(
-            this=definition.this.copy(), catalog=subject.args.get("catalog"), **owner
-        )
-        kind = "COLUMN"
-    return exp.Comment(this=subject, kind=kind, expression=literal(text))
+def _comment(kind: str, subject: str, remark: str) -> str:
+    escaped = remark.replace("'", "''")
+    return f"COMMENT ON {kind} {subject} IS '{escaped}'"

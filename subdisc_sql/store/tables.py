@@ -13,6 +13,7 @@ from subdisc_sql.queries.build import Sql, all_of, column, literal, name, sql
 from subdisc_sql.sources.databases import open_engine
 from subdisc_sql.store.files import open_file
 from subdisc_sql.store.location import Store, store_file
+from subdisc_sql.store.schema import create_tables
 
 Row = dict[str, Any]
 
@@ -84,8 +85,6 @@ def writing(store: Store) -> Iterator[RuleTables]:
             is_new = not tables.exist()
             with engine.transaction():
                 if is_new:
-                    from subdisc_sql.store.schema import create_tables
-
                     create_tables(engine)
                 yield tables
         except (EngineError, InputError) as error:

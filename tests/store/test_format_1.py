@@ -14,8 +14,11 @@ from support.made_runs import made_run
 
 import subdisc_sql as sd
 
-COLUMNS = """SELECT table_name, column_name, data_type FROM duckdb_columns()
-    WHERE schema_name = 'subdisc'"""
+CATALOGS = {
+    "tables": "table_name, comment, has_primary_key",
+    "views": "view_name, comment",
+    "columns": "table_name, column_index, column_name, data_type, is_nullable, comment",
+}
 
 
 @pytest.fixture
@@ -46,7 +49,9 @@ def test_it_takes_a_new_run(store):
     assert [run.kind for run in sd.runs(store)] == ["mine", "check", *["mine"] * 5]
 
 
-def test_a_new_store_has_all_its_columns(store):
-    with duckdb.connect() as new:
-        sd.Result(made_run(1)).save(new)
-        assert set(store.execute(COLUMNS).fetchall()) <= set(new.execute(COLUMNS).fetchall())
+def test_a_new_store_has_all_its_tables_views_columns_and_comments(store, tmp_path):
+    sd.Result(made_run(1)).save(tmp_path / "new.duckdb")
+    with duckdb.connect(tmp_path / "new.duckdb") as new:
+        for catalog, fields in CATALOGS.items():
+            query = f"SELECT {fields} FROM duckdb_{catalog}() WHERE schema_name = 'subdisc'"
+            assert set(store.execute(query).fetchall()) <= set(new.execute(query).fetchall())

@@ -76,27 +76,6 @@ def test_tables_views_and_columns_carry_comments(store):
     assert comments["extras"].startswith("Weighted")
 
 
-def test_the_empty_store_that_new_files_start_as_is_what_the_schema_creates(store, tmp_path):
-    """If this fails, run make_empty_store.py."""
-    catalogs = {
-        "tables": "table_name, comment, sql",
-        "views": "view_name, comment",
-        "columns": "table_name, column_index, column_name, data_type, is_nullable, comment",
-    }
-    queries = [
-        f"SELECT {fields} FROM duckdb_{catalog}() WHERE schema_name = 'subdisc' ORDER BY ALL"
-        for catalog, fields in catalogs.items()
-    ]
-    views = ("latest_run", "latest_rules", "run_rules", "run_metrics", "column_use")
-    queries += [f"FROM subdisc.{each} ORDER BY ALL" for each in ("meta", *views)]
-    for run in (made_run(1), made_run(2)):
-        sd.Result(run).save(store)
-        sd.Result(run).save(tmp_path / "new.duckdb")
-    with duckdb.connect(tmp_path / "new.duckdb") as copied:
-        for query in queries:
-            assert copied.execute(query).fetchall() == store.execute(query).fetchall()
-
-
 def test_saving_to_a_file_takes_one_insert_a_table_and_few_other_statements(tmp_path, caplog):
     caplog.set_level(logging.DEBUG, "subdisc_sql.statements")
     for seed in (1, 2):
@@ -119,6 +98,8 @@ def test_runs_are_found_by_name_or_id_and_default_to_the_latest_mined(store):
     assert sd.load(store, second.run.run_id[:8]).run == second.run
     with pytest.raises(sd.InputError, match="Did you mean 'nightly'"):
         sd.load(store, "nihgtly")
+    with pytest.raises(sd.InputError, match="by its name or id, not by 3"):
+        sd.load(store, 3)
     with pytest.raises(sd.InputError, match="came from audit"):
         sd.load(store, audit)
 
@@ -180,9 +161,9 @@ def test_the_store_can_share_a_file_with_data_that_the_caller_has_open(tmp_path)
 
 
 def test_a_new_store_is_small_and_open_to_older_duckdb_releases(tmp_path):
-    path = tmp_path / "rules.duckdb"
+    path = tmp_path / "o'k.duckdb"
     sd.Result(made_run(1)).save(path)
-    assert [each.name for each in tmp_path.iterdir()] == ["rules.duckdb"]
+    assert [each.name for each in tmp_path.iterdir()] == [path.name]
     assert path.stat().st_size < 1_000_000
     with duckdb.connect(path) as connection:
         query = "SELECT tags['storage_version'] FROM duckdb_databases() WHERE path IS NOT NULL"

@@ -116,7 +116,7 @@ _PATTERNS = {
     ),
 }
 _READ_CSV = """SELECT * FROM read_csv(
-    [:paths], auto_detect=false, header=:header, delim=:delimiter, quote='"', escape='"',
+    :path, auto_detect=false, header=:header, delim=:delimiter, quote='"', escape='"',
     strict_mode=true, hive_partitioning=false, compression='none', columns=:columns,
     max_line_size=:longest_line, buffer_size=:buffer_size)"""
 
@@ -130,9 +130,7 @@ def tidied(text: Sql) -> Sql:
     return sql("nfc_normalize(trim(replace(:text, chr(160), ' ')))", text=text)
 
 
-def csv_cells(
-    files: Sequence[File], width: int, delimiter: str = ",", *, header: bool = False
-) -> Sql:
+def csv_cells(file: File, width: int, delimiter: str = ",", *, header: bool = False) -> Sql:
     """Well-formed UTF-8 CSV as the source of a `TextTable`. Anything else fails when it is read."""
     columns = [
         exp.PropertyEQ(this=literal(cell(position).name), expression=literal("VARCHAR"))
@@ -140,7 +138,7 @@ def csv_cells(
     ]
     query = sql(
         _READ_CSV,
-        paths=[file.pattern for file in files],
+        path=file.pattern,
         header=literal(header),
         delimiter=literal(delimiter),
         columns=exp.Struct(expressions=columns),
@@ -155,7 +153,7 @@ def written_cells(rows: Iterable[Iterable[object]], width: int, engine: DuckDBEn
     file = scratch_file("rows", engine)
     with file.path.open("w", encoding="utf-8", newline="") as target:
         csv.writer(target, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
-    return csv_cells([file], width)
+    return csv_cells(file, width)
 
 
 def stacked(table: TextTable, positions: Sequence[int]) -> Sql:

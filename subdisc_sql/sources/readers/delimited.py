@@ -60,9 +60,9 @@ def read(
         if other.names != first.names:
             raise InputError(f"{first.file.title} and {other.file.title} have different headers.")
     width = len(first.names)
-    is_direct = all(each.is_plain and each.delimiter == first.delimiter for each in layouts)
+    is_direct = first.is_plain and not others
     table = TextTable(
-        csv_cells(files, width, first.delimiter, header=True),
+        csv_cells(first.file, width, first.delimiter, header=True),
         first.header.fields,
         title,
         usual_decimal=None if first.delimiter == ";" else ".",
