@@ -1,62 +1,51 @@
 """Counting for learners that refine one rule at a time, on rows that earlier rules left."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sqlglot import exp
 
-from subdisc_sql.arrays import Floats
-from subdisc_sql.counting import cell_statements as cells
+from subdisc_sql.counting.cell_encoding import encoded_rows
+from subdisc_sql.counting.cell_statements import (
+    MARKS_PER_COLUMN,
+    kept_rows,
+    sums_by_grouping_sets,
+    sums_by_keys,
+    sums_by_unnesting,
+)
+from subdisc_sql.counting.cell_sums import Overlaps, Sums
+from subdisc_sql.counting.cell_tests import bits, conjunction, first_true, flag, meets
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.features.codebook import Codebook, CodedRule
-from subdisc_sql.queries.build import Sql, all_of, column, folded, literal, sql
 from subdisc_sql.sources.population import Population
 
-# Rows are grouped by which parents they meet, so each further parent may double the result.
-_PARENTS_AT_ONCE = 6
+# Rows are grouped by which tests they pass, so each further test may double the result.
+TESTS_AT_ONCE = 6
+# From so many rows on, a count by cell takes longer to run than to plan.
+MANY_ROWS = 15_000
 # Every statement repeats the changes not yet written, and writing them copies every row.
 _MOST_PENDING_CONDITIONS = 10
 
 
-@dataclass(frozen=True)
-class Sums:
-    """`measures` is [1 or 2, ..., groups]: rows and, with `--weight`, their weight.
-
-    Weights are scaled to add up to the effective sample size, so that tests and estimates can
-    take them for counts.
-    """
-
-    measures: Floats
-
-    @property
-    def rows(self) -> Floats:
-        return np.asarray(self.measures[0])
-
-    @property
-    def weight(self) -> Floats:
-        return np.asarray(self.measures[-1])
-
-    def __getitem__(self, index: Any) -> "Sums":
-        return Sums(self.measures[(slice(None), *np.index_exp[index])])
-
-    def total(self, *axes: int) -> "Sums":
-        return Sums(self.measures.sum(axis=tuple(axis + 1 for axis in axes)))
-
-
 @dataclass
 class CellCounter:
-    """The rows still in play, each in one of `groups`. At first the groups are the classes."""
+    """The rows still in play, each in one of `groups`. At first the groups are the classes.
+
+    `size` is how many rows there were at first.
+    """
 
     engine: Engine
     codebook: Codebook
     table: exp.Table
+    size: int
     groups: int
     is_weighted: bool
-    _group_terms: list[Sql] = field(default_factory=lambda: [column("g")])
-    _filters: list[Sql] = field(default_factory=list)
+    _group_terms: tuple[str, ...] = ("g",)
+    _filters: tuple[str, ...] = ()
+    _marks: Mapping[str, str] = field(default_factory=dict)
     _pending_conditions: int = 0
     _owns_table: bool = False
 
@@ -68,7 +57,8 @@ class CellCounter:
         return cls(
             engine,
             codebook,
-            engine.materialise(cells.encoded_rows(population, codebook, scale)),
+            engine.materialise(encoded_rows(population, codebook, scale)),
+            population.size,
             groups=population.class_count,
             is_weighted=population.weight is not None,
         )
@@ -79,89 +69,91 @@ class CellCounter:
         self.settle()
         copy = replace(self, _owns_table=False)
         if positive is not None:
-            copy._group_terms = [cells.either(sql(":g = :c", g=self.group, c=positive), 1)]
-            copy.groups = 2
+            copy._group_terms, copy.groups = (flag(f"{self._group} = {positive}"),), 2
         with self.engine.scratch_scope():
             yield copy
 
-    def remove(self, rule: CodedRule, only_group: int | None = None) -> None:
-        covered = cells.meets(self.codebook, rule)
-        if only_group is not None:
-            covered = all_of([sql(":g = :c", g=self.group, c=only_group), covered])
-        self._filters = [*self._filters, cells.negated(covered)]
+    def covered(self, rule: CodedRule, *, only_positives: bool = False) -> str:
+        """A test for the rule's rows. The positives are those outside group 0."""
+        test = meets(self.codebook, rule)
+        return f"{self._group_terms[0]} > 0 AND {test}" if only_positives else test
+
+    def remove(self, rule: CodedRule, *, only_positives: bool = False) -> None:
+        self._filters += (f"NOT ({self.covered(rule, only_positives=only_positives)})",)
         self._pending_conditions += len(rule)
 
     def promote(self, rule: CodedRule) -> None:
-        """Move the rule's rows up one group, except those of group 0."""
-        is_promoted = all_of(
-            [sql(":g > 0", g=self._group_terms[0]), cells.meets(self.codebook, rule)]
-        )
-        self._group_terms = [*self._group_terms, cells.either(is_promoted, 1)]
+        """Move the rule's positives up one group."""
+        self._group_terms += (flag(self.covered(rule, only_positives=True)),)
         self.groups += 1
         self._pending_conditions += len(rule)
 
-    @property
-    def group(self) -> Sql:
-        return folded(exp.Add, self._group_terms)
+    def mark(self, rules: Sequence[CodedRule]) -> None:
+        """From the next `write` on, have each row carry which of these rules it meets."""
+        tests, step = [self.covered(rule) for rule in rules], MARKS_PER_COLUMN
+        self._marks = {
+            f"m{place}": " + ".join(bits(tests[start : start + step]))
+            for place, start in enumerate(range(0, len(tests), step))
+        }
 
-    def by_cell(self, parents: Sequence[CodedRule], copies: Sql | None = None) -> Sums:
-        """Each parent's rows as [parents, cells, groups]. `copies` stands in for `n`."""
-        self.settle()
-        batches = [
-            self._by_cell(parents[start : start + _PARENTS_AT_ONCE], copies)
-            for start in range(0, len(parents), _PARENTS_AT_ONCE)
-        ]
-        return Sums(np.concatenate(batches, axis=1))
+    def overlaps(
+        self, within: str, rules: Sequence[CodedRule], rows: float, copies: str = "n"
+    ) -> Overlaps:
+        """The rows `within` a test, about so many, by which of the `rules` they meet.
+
+        `copies` is how many times each counts.
+        """
+        key = " + ".join([*bits([self.covered(rule) for rule in rules], self.groups), self._group])
+        form = sums_by_grouping_sets if rows >= MANY_ROWS else sums_by_unnesting
+        kept = conjunction([within, *self._filters])
+        query = form(self.table, kept, key, self._amounts(copies), self._cells)
+        found = self.engine.matrix(query).T
+        keys, cells = found[:2].astype(np.int64)
+        patterns, groups = np.divmod(keys, self.groups)
+        shape = self.codebook.cell_count, self.groups
+        return Overlaps(patterns, cells * self.groups + groups, found[2:], shape)
 
     def by_first_rule(self, rules: Sequence[CodedRule]) -> Sums:
         """[rules + 1, groups]: the rows that each rule of a list decides, then the rest."""
-        [sums] = self.by_keys([(cells.first_met(self.codebook, rules), len(rules) + 1)])
+        first = first_true([self.covered(rule) for rule in rules])
+        [sums] = self.by_keys([(first, len(rules) + 1)], "n")
         return sums
 
-    def by_keys(self, keys: Sequence[tuple[Sql, int]], *copies: Sql) -> list[Sums]:
+    def by_keys(self, keys: Sequence[tuple[str, int]], *copies: str) -> list[Sums]:
         """Sums as [*keys, groups] for each of `copies`. A key comes with its number of values."""
         shape = (*(size for _, size in keys), self.groups)
-        fields = [*(key for key, _ in keys), self.group]
-        amounts = [amount for each in copies or [None] for amount in self._amounts(each)]
-        found = self.engine.matrix(
-            cells.sums_by_keys(self.table, all_of(self._filters), fields, amounts)
-        ).T
+        fields = [*(key for key, _ in keys), self._group]
+        amounts = [amount for each in copies for amount in self._amounts(each)]
+        query = sums_by_keys(self.table, conjunction(self._filters), fields, amounts)
+        found = self.engine.matrix(query).T
         sums = np.zeros((len(amounts), *shape))
         sums[(slice(None), *found[: len(shape)].astype(np.intp))] = found[len(shape) :]
-        return [Sums(measures) for measures in np.split(sums, len(copies) or 1)]
+        return [Sums(measures) for measures in np.split(sums, len(copies))]
 
     def settle(self) -> None:
-        """Write the pending changes to a new table, once that is cheaper than repeating them."""
-        if self._pending_conditions <= _MOST_PENDING_CONDITIONS:
-            return
-        stale, kept = self.table, all_of(self._filters)
-        self.table = self.engine.materialise(
-            cells.kept_rows(stale, kept, self.group, self.codebook, self.is_weighted)
-        )
+        """Write the pending changes, once that is cheaper than repeating them."""
+        if self._pending_conditions > _MOST_PENDING_CONDITIONS:
+            self.write()
+
+    def write(self, **extra: str) -> None:
+        """Copy the rows in play to a new table, with `extra` columns that last until the next."""
+        carried = ["n", "h", *self._cells, *(["w"] if self.is_weighted else [])]
+        fields = {"g": self._group, **{name: name for name in carried}, **self._marks, **extra}
+        stale = self.table
+        self.table = self.engine.materialise(kept_rows(stale, conjunction(self._filters), fields))
         if self._owns_table:
             self.engine.drop(stale)
-        self._group_terms, self._filters = [column("g")], []
+        self._group_terms, self._filters = ("g",), ()
+        self._marks = {name: name for name in self._marks}
         self._pending_conditions, self._owns_table = 0, True
 
-    def _by_cell(self, parents: Sequence[CodedRule], copies: Sql | None) -> Floats:
-        tests = [cells.meets(self.codebook, parent) for parent in parents]
-        if len(parents) == 1:
-            key, kept = self.group, all_of([*self._filters, *tests])
-        else:
-            bits = [cells.either(test, self.groups << bit) for bit, test in enumerate(tests)]
-            key = folded(exp.Add, [*bits, self.group, literal(-self.groups)])
-            kept = all_of(self._filters)
-        query = cells.sums_by_cell(self.table, kept, key, self._amounts(copies))
-        keys, found_cells, *amounts = self.engine.matrix(query).T
-        patterns, groups = np.divmod(keys.astype(np.intp) + self.groups, self.groups)
-        places = found_cells.astype(np.intp) * self.groups + groups
-        size = self.codebook.cell_count * self.groups
-        sums = [
-            [np.bincount(places, amount * (patterns >> bit & 1), size) for bit in range(len(tests))]
-            for amount in amounts
-        ]
-        return np.array(sums, dtype=np.float64).reshape(len(amounts), len(tests), -1, self.groups)
+    @property
+    def _group(self) -> str:
+        return " + ".join(self._group_terms)
 
-    def _amounts(self, copies: Sql | None) -> list[Sql]:
-        rows = copies.copy() if copies else column("n")
-        return [rows, sql(":n * w", n=rows.copy())] if self.is_weighted else [rows]
+    @property
+    def _cells(self) -> list[str]:
+        return [f"k{position}" for position in range(len(self.codebook.columns))]
+
+    def _amounts(self, copies: str) -> list[str]:
+        return [copies, f"({copies}) * w"] if self.is_weighted else [copies]

@@ -1,4 +1,8 @@
-"""RIPPER's split of the rows: two thirds to grow a rule on, and one third to prune it on."""
+"""RIPPER's split of the rows: two thirds to grow a rule on, and one third to prune it on.
+
+Folds are dealt with a sort of the source's rows. RIPPER splits again for every rule, so it draws
+on the merged cells instead, by arithmetic that needs no sort and is the same in every engine.
+"""
 
 import random
 from collections.abc import Sequence
@@ -8,64 +12,66 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.counting import cell_statements as cells
-from subdisc_sql.counting.cells import CellCounter, Sums
+from subdisc_sql.counting.cell_encoding import HASH_MODULUS
+from subdisc_sql.counting.cell_statements import first_marked
+from subdisc_sql.counting.cell_sums import Overlaps, Sums
+from subdisc_sql.counting.cell_tests import conditions_met, flag
+from subdisc_sql.counting.cells import CellCounter
 from subdisc_sql.features.codebook import CodedRule
-from subdisc_sql.queries.build import Sql, case, column, literal, sql
+from subdisc_sql.queries.dialects import render
 
 _TICKETS = 1024
+# With fewer, it is quicker to count the pruning rows as nothing than to plan their removal.
+_ROWS_WORTH_FILTERING = 5_000
 
 
 @dataclass(frozen=True)
 class PruningSplit:
-    """A stratified split that needs no table of its own. It holds until the rows change.
+    """A stratified split, which holds until the rows change. `copies` are a row's growing ones.
 
     Of identical rows, every third is held back for pruning. The one or two left over draw a
     ticket from the hash of their cells, and each group holds back its lowest tickets.
     """
 
     counter: CellCounter
-    held_back: Sql
+    copies: str
 
     @classmethod
     def draw(cls, counter: CellCounter, chance: random.Random) -> Self:
-        counter.settle()
-        factor = 1 + chance.getrandbits(30)
-        ticket = sql("h * :a % :p % :tickets", a=factor, p=cells.HASH_MODULUS, tickets=_TICKETS)
-        [draws] = counter.by_keys([(ticket, _TICKETS), (sql("n % 3"), 3)], literal(1))
-        limits = [
-            (literal(group), literal(_ticket_limit(draws.rows[..., group])))
-            for group in range(counter.groups)
-        ]
-        held_back = sql(
-            "floor(n / 3) + CASE WHEN :ticket < n % 3 * :limit THEN 1 ELSE 0 END",
-            ticket=ticket,
-            limit=case(limits, subject=counter.group),
+        drawn = f"h * {1 + chance.getrandbits(30)} % {HASH_MODULUS} % {_TICKETS}"
+        # Halving the ticket gives two left-over rows twice the chance of one.
+        ticket = (
+            f"CASE n % 3 WHEN 1 THEN {drawn} WHEN 2 THEN FLOOR({drawn} / 2) ELSE {_TICKETS} END"
         )
-        return cls(counter, held_back)
+        counter.write(ticket=f"CAST({ticket} AS INTEGER)", undrawn="n - FLOOR(n / 3)")
+        holders, left_over = counter.by_keys([("ticket", _TICKETS + 1)], "1", "n % 3")
+        limits = " ".join(
+            f"WHEN {group} THEN {_ticket_limit(holders.rows[:, group], rows)}"
+            for group, rows in enumerate(left_over.total(0).rows)
+        )
+        return cls(counter, f"undrawn - {flag(f'ticket < CASE g {limits} END')}")
 
-    def growing_by_cell(self, parents: Sequence[CodedRule]) -> Sums:
-        return self.counter.by_cell(parents, sql("n - :held_back", held_back=self.held_back))
+    def growing(self, rule: CodedRule, additions: Sequence[int], rows: float) -> Overlaps:
+        """The rule's growing rows, about so many, by which of some further conditions they meet."""
+        within = self.counter.covered(rule)
+        if rows >= _ROWS_WORTH_FILTERING:
+            within += f" AND {self.copies} > 0"
+        return self.counter.overlaps(within, [(each,) for each in additions], rows, self.copies)
 
-    def by_prefix(
-        self, rules: Sequence[CodedRule], later: Sequence[CodedRule] = ()
-    ) -> tuple[Sums, Sums]:
+    def by_prefix(self, rules: Sequence[CodedRule], later: range = range(0)) -> tuple[Sums, Sums]:
         """All the rows, and the pruning rows, as [*rules, later + 1, groups].
 
         A rule's axis tells how many of its conditions a row meets before it fails one. The next
-        tells the first of the `later` rules that the row meets.
+        tells the first that the row meets of the `later` rules, the last of those marked.
         """
-        codebook = self.counter.codebook
-        keys = [(cells.conditions_met(codebook, rule), len(rule) + 1) for rule in rules]
-        keys.append((cells.first_met(codebook, later), len(later) + 1))
-        whole, pruning = self.counter.by_keys(keys, column("n"), self.held_back)
+        counter = self.counter
+        keys = [(conditions_met(counter.codebook, rule), len(rule) + 1) for rule in rules]
+        keys.append((render(first_marked(later), counter.engine.dialect), len(later) + 1))
+        whole, pruning = counter.by_keys(keys, "n", f"n - ({self.copies})")
         return whole, pruning
 
 
-def _ticket_limit(draws: Floats) -> int:
-    """The limit that holds back a third of the left-over rows, from [tickets, rows left over]."""
-    below = np.vstack([np.zeros(3), draws.cumsum(axis=0)])
-    limits = np.arange(_TICKETS + 1)
-    held = below[limits, 1] + below[np.minimum(2 * limits, _TICKETS), 2]
-    wanted = (below[-1, 1] + 2 * below[-1, 2]) // 3
-    return int(np.argmin(np.abs(held - wanted)))
+def _ticket_limit(holders: Floats, left_over: float) -> int:
+    """The limit that holds back a third of the left-over rows, from each ticket's holders."""
+    below = np.append(0, holders[:_TICKETS].cumsum())
+    return int(np.argmin(np.abs(below - left_over // 3)))

@@ -104,6 +104,10 @@ class Codebook:
         ranges = [(each.low, each.high, each.edge, each.hole) for each in self.selectors]
         return np.array(ranges, dtype=np.int64).reshape(-1, 4).T
 
+    @cached_property
+    def selector_columns(self) -> Ints:
+        return np.array([each.column for each in self.selectors], dtype=np.int64)
+
     def conditions(self, rule: CodedRule) -> Conjunction:
         return simplified(self.selectors[position].condition for position in rule)
 

@@ -7,9 +7,17 @@ from functools import partial
 
 import numpy as np
 
+from subdisc_sql.counting.beam_counts import BeamCounter
 from subdisc_sql.counting.cells import CellCounter
 from subdisc_sql.learners.base import Learner
-from subdisc_sql.learners.refining import DEFAULTS, ClassRules, draft_from, goal_for, limits_of
+from subdisc_sql.learners.refining import (
+    DEFAULTS,
+    ClassRules,
+    class_by_class,
+    draft_from,
+    goal_for,
+    limits_of,
+)
 from subdisc_sql.search.best_rule import best_rule
 from subdisc_sql.search.heuristics import Laplace, Purity, majority
 from subdisc_sql.search.rule_tests import LikelihoodRatioTest, entropy
@@ -21,25 +29,19 @@ def learn(task: Task) -> Draft:
     options = task.options
     # Entropy would pass over a rare target class, whose first condition seldom makes it a majority.
     by_entropy = options.ordered and options.target_class is None
-    return draft_from(task, _by_entropy if by_entropy else _by_class, ordered=options.ordered)
+    find_rules = _by_entropy if by_entropy else partial(class_by_class, _class_rules)
+    return draft_from(task, find_rules, ordered=options.ordered)
 
 
-def _by_class(task: Task, counter: CellCounter) -> ClassRules:
-    return [
-        (index, found) for index in task.classes for found in _class_rules(task, counter, index)
-    ]
-
-
-def _class_rules(task: Task, counter: CellCounter, class_index: int) -> list[Found]:
+def _class_rules(task: Task, left: BeamCounter, class_index: int) -> list[Found]:
     options, deadline = task.options, task.deadline
     laplace = Laplace(goal_for(task, class_index), task.population.class_count)
-    with counter.branch(positive=class_index) as left:
-        return cover(
-            lambda _: best_rule(left, lambda _: laplace, options, deadline),
-            partial(left.remove, only_group=None if options.ordered else 1),
-            options.top,
-            deadline,
-        )
+    return cover(
+        lambda _: best_rule(left, lambda _: laplace, options, deadline),
+        partial(left.remove, only_positives=not options.ordered),
+        options.top,
+        deadline,
+    )
 
 
 def _by_entropy(task: Task, counter: CellCounter) -> ClassRules:
@@ -51,7 +53,8 @@ def _by_entropy(task: Task, counter: CellCounter) -> ClassRules:
         is_open = np.bincount(classes, minlength=counter.groups) < (options.top or math.inf)
         return best_rule(left, partial(Purity, limits, test, is_open), options, task.deadline)
 
-    with counter.branch() as left:
+    with counter.branch() as rows:
+        left = BeamCounter(rows)
         rules = cover(next_rule, left.remove, 0, task.deadline)
     return [
         (int(majority(each.covered)), replace(each, quality=_minus_bits(each))) for each in rules

@@ -1,13 +1,15 @@
 """CN2-SD: CN2's beam search for subgroups, with covered positives losing weight, not leaving."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.counting.cells import CellCounter, Sums
+from subdisc_sql.counting.beam_counts import BeamCounter
+from subdisc_sql.counting.cell_sums import Sums
 from subdisc_sql.learners.base import Learner
-from subdisc_sql.learners.refining import DEFAULTS, ClassRules, draft_from, goal_for
+from subdisc_sql.learners.refining import DEFAULTS, class_by_class, draft_from, goal_for
 from subdisc_sql.options import Options
 from subdisc_sql.search.best_rule import best_rule
 from subdisc_sql.search.heuristics import WeightedRelativeAccuracy
@@ -17,22 +19,16 @@ from subdisc_sql.search.task import Draft, Task
 
 
 def learn(task: Task) -> Draft:
-    return draft_from(task, _by_class, ordered=False)
+    return draft_from(task, partial(class_by_class, _class_rules), ordered=False)
 
 
-def _by_class(task: Task, counter: CellCounter) -> ClassRules:
-    return [
-        (index, found) for index in task.classes for found in _class_rules(task, counter, index)
-    ]
-
-
-def _class_rules(task: Task, counter: CellCounter, class_index: int) -> list[Found]:
+def _class_rules(task: Task, counter: BeamCounter, class_index: int) -> list[Found]:
     options, goal = task.options, goal_for(task, class_index)
     positives = task.population.totals.effective()[class_index]
     least_new = max(options.min_new_coverage - TOLERANCE, TOLERANCE) * positives
 
     def heuristic(total: Sums) -> WeightedRelativeAccuracy:
-        discounts = _discounts(options, rows.groups - 1)
+        discounts = _discounts(options, len(total.rows) - 1)
         return WeightedRelativeAccuracy(
             goal, discounts, total, options.prior == "weighted", least_new
         )
@@ -40,10 +36,9 @@ def _class_rules(task: Task, counter: CellCounter, class_index: int) -> list[Fou
     def next_rule(earlier: Sequence[Found]) -> Found | None:
         if positives - sum(each.covered.weight[1] for each in earlier) <= least_new:
             return None
-        return best_rule(rows, heuristic, options, task.deadline)
+        return best_rule(counter, heuristic, options, task.deadline)
 
-    with counter.branch(positive=class_index) as rows:
-        return cover(next_rule, rows.promote, options.top, task.deadline)
+    return cover(next_rule, counter.promote, options.top, task.deadline)
 
 
 def _discounts(options: Options, levels: int) -> Floats:

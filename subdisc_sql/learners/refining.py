@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from subdisc_sql.counting.beam_counts import BeamCounter
 from subdisc_sql.counting.cells import CellCounter
 from subdisc_sql.errors import InputError
 from subdisc_sql.features.codebook import Codebook
@@ -47,6 +48,17 @@ def draft_from(
         for rule, votes in zip(rules, shares.tolist(), strict=True)
     ]
     return Draft(listed, combine=Combine.FIRST, notes=codebook.notes)
+
+
+def class_by_class(
+    class_rules: Callable[[Task, BeamCounter, int], list[Found]], task: Task, counter: CellCounter
+) -> ClassRules:
+    """Search for each class on all the rows, with that class as the positives."""
+    listed = []
+    for index in task.classes:
+        with counter.branch(positive=index) as rows:
+            listed += [(index, found) for found in class_rules(task, BeamCounter(rows), index)]
+    return listed
 
 
 def limits_of(task: Task) -> Limits:

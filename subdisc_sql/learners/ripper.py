@@ -3,9 +3,11 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.counting.cells import CellCounter, Sums
+from subdisc_sql.counting.cell_sums import Sums
+from subdisc_sql.counting.cells import CellCounter
 from subdisc_sql.counting.pruning_split import PruningSplit
 from subdisc_sql.features.codebook import CodedRule
 from subdisc_sql.learners.base import Learner
@@ -13,7 +15,7 @@ from subdisc_sql.learners.refining import DEFAULTS, ClassRules, draft_from, limi
 from subdisc_sql.options import MAX_DEPTH
 from subdisc_sql.search.description_length import Claim, Coding
 from subdisc_sql.search.growing import (
-    grow,
+    Grower,
     laplace_accuracy,
     most_accurate_prefix,
     most_precise_prefix,
@@ -101,7 +103,7 @@ class _ClassSearch:
 
     def _new_rule(self, left: CellCounter) -> Found | None:
         split = PruningSplit.draw(left, self.chance)
-        [grown] = self._grown(split, [()])
+        grown = self._grower.grow(split, ())
         whole, pruning = split.by_prefix([grown])
         length = most_precise_prefix(pruning.weight[:, 0])
         return _found(grown[:length], whole[length:].total(0, 1)) if length else None
@@ -109,11 +111,13 @@ class _ClassSearch:
     def _optimised(self, rules: Sequence[CodedRule]) -> list[Found]:
         chosen: list[Found] = []
         with self.rows.branch() as left:
+            left.mark(rules)
             for position, rule in enumerate(rules):
                 if self.task.deadline.passed():
                     break
                 chosen.append(self._best_variant(left, chosen, rule, rules[position + 1 :]))
                 left.remove(chosen[-1].rule)
+            left.mark([])
             return self._extended(left, chosen)
 
     def _best_variant(
@@ -125,8 +129,9 @@ class _ClassSearch:
     ) -> Found:
         """The original, its revision or its replacement. One statement prunes and costs all."""
         split = PruningSplit.draw(left, self.chance)
-        revision, replacement = self._grown(split, [original, ()])
-        whole, pruning = split.by_prefix([revision, replacement], later)
+        revision, replacement = (self._grower.grow(split, seed) for seed in (original, ()))
+        after = len(earlier) + 1
+        whole, pruning = split.by_prefix([revision, replacement], range(after, after + len(later)))
         unclaimed = pruning.weight[:, :, -1]
         variants = [
             (original, whole.total(1)),
@@ -156,12 +161,13 @@ class _ClassSearch:
         deleted = self.coding.deletions(claims, range(len(claims))[::-1])
         return [each for position, each in enumerate(allowed) if position not in deleted]
 
-    def _grown(self, split: PruningSplit, seeds: Sequence[CodedRule]) -> list[CodedRule]:
+    @cached_property
+    def _grower(self) -> Grower:
         def is_large(growing: Sums) -> Flags:
             scaled = Sums(growing.measures / _GROWING_SHARE_OF_LIMITS)
             return self.limits.is_large(scaled, self.class_index)
 
-        return grow(split, seeds, self.task.options.depth, is_large, self.task.deadline)
+        return Grower(self.task.options.depth, is_large, self.task.deadline)
 
     def _is_allowed(self, found: Found) -> bool:
         weight = found.covered.weight

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Protocol
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.counting.cells import CellCounter, Sums
+from subdisc_sql.counting.beam_counts import BeamCounter
+from subdisc_sql.counting.cell_sums import Sums
 from subdisc_sql.errors import InputError
 from subdisc_sql.features.codebook import CodedRule
 from subdisc_sql.options import Options
@@ -28,7 +29,7 @@ class Heuristic(Protocol):
 
 
 def best_rule(
-    counter: CellCounter,
+    counter: BeamCounter,
     heuristic_for: Callable[[Sums], Heuristic],
     options: Options,
     deadline: Deadline,
@@ -37,12 +38,13 @@ def best_rule(
 
     `heuristic_for` is given the sums of all the rows in play.
     """
-    if options.beam_width * counter.codebook.cell_count * counter.groups > _MOST_COUNTS:
+    rows, codebook = counter.rows, counter.rows.codebook
+    if options.beam_width * codebook.cell_count * rows.groups > _MOST_COUNTS:
         raise InputError(
             f"Each step would hold more than {_MOST_COUNTS:,} counts, which is the limit. "
             "Lower --beam-width or --bins, or --ignore some columns."
         )
-    refinements = Refinements.of(counter.codebook, [()], counter.by_cell([()]))
+    refinements = Refinements.of(codebook, [()], counter.by_cell({(): rows.size}))
     if not len(refinements.parent_of):
         return None
     heuristic = heuristic_for(refinements.parent_sums[0])
@@ -60,17 +62,18 @@ def best_rule(
         beam = _beam(refinements, qualities, has_hope, options.beam_width)
         if not beam or deadline.passed():
             break
-        refinements = Refinements.of(counter.codebook, beam, counter.by_cell(beam))
+        refinements = Refinements.of(codebook, list(beam), counter.by_cell(beam))
     return best
 
 
 def _beam(
     refinements: Refinements, qualities: Floats, has_hope: Flags, width: int
-) -> list[CodedRule]:
-    distinct: dict[object, CodedRule] = {}
+) -> dict[CodedRule, float]:
+    """The best distinct rules, each with its number of rows."""
+    distinct: dict[object, tuple[CodedRule, float]] = {}
     for index in best_first(qualities, has_hope):
-        rule = refinements.rule(index)
-        distinct.setdefault(frozenset(refinements.codebook.conditions(rule)), rule)
+        rule, size = refinements.rule(index), float(refinements.sums.rows[index].sum())
+        distinct.setdefault(frozenset(refinements.codebook.conditions(rule)), (rule, size))
         if len(distinct) == width:
             break
-    return list(distinct.values())
+    return dict(distinct.values())

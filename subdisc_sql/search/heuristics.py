@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.counting.cells import Sums
+from subdisc_sql.counting.cell_sums import Sums
 from subdisc_sql.search.refinement import TOLERANCE
 from subdisc_sql.search.rule_tests import LikelihoodRatioTest, Limits, entropy
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.counting.cells import Sums
+from subdisc_sql.counting.cell_sums import Sums
 from subdisc_sql.features.codebook import NO_HOLE, Codebook, CodedRule
 
 # Scores this close are a tie, which goes to the earlier parent, column and value.

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.counting.cells import Sums
+from subdisc_sql.counting.cell_sums import Sums
 from subdisc_sql.options import Options
 from subdisc_sql.search.goal import DEFAULT_CLASS_SHARE
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from subdisc_sql.counting.cells import Sums
+from subdisc_sql.counting.cell_sums import Sums
 from subdisc_sql.features.codebook import CodedRule
 from subdisc_sql.progress import Deadline, progress_log
 

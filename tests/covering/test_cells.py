@@ -8,6 +8,9 @@ import pytest
 from support.covering import class_counts, coded_rows, counter_for
 from support.oracle import conditions_of, random_table
 
+from subdisc_sql.counting import cell_statements
+from subdisc_sql.counting.beam_counts import BeamCounter
+from subdisc_sql.counting.cells import MANY_ROWS
 from subdisc_sql.counting.pruning_split import PruningSplit
 from subdisc_sql.search.refinement import Refinements
 
@@ -18,17 +21,26 @@ def some_rules(counter, seed, count, length):
     return [tuple(chance.sample(positions, length)) for _ in range(count)]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_refinements_are_counted_as_printed_and_none_is_missed(seed):
+def by_cell(beams, parents, size=0):
+    return beams.by_cell(dict.fromkeys(parents, size))
+
+
+@pytest.mark.parametrize(("seed", "size"), [(0, 0), (1, MANY_ROWS), (2, 0), (3, MANY_ROWS)])
+def test_refinements_are_counted_as_printed_and_none_is_missed(seed, size, monkeypatch):
+    monkeypatch.setattr(cell_statements, "_MOST_SETS", 2)
     frame = random_table(seed, classes=3)
     with counter_for(frame, negations=True) as counter:
         codebook, left = counter.codebook, np.ones(len(frame), dtype=bool)
-        # Enough conditions that the rows get rewritten, and more parents than one statement takes.
+        beams = BeamCounter(counter)
+        # More parents than one statement takes or than are kept, and enough conditions removed
+        # that the rows get rewritten.
+        parents = [(), *((position,) for position in range(seed, seed + 14, 2))]
+        by_cell(beams, parents, size)
         for rule in some_rules(counter, seed, count=2 * seed, length=3):
-            counter.remove(rule)
+            beams.remove(rule)
             left &= ~coded_rows(frame, codebook, rule)
-        parents = [(), *some_rules(counter, seed + 1, count=7, length=1)]
-        found = Refinements.of(codebook, parents, counter.by_cell(parents))
+        parents += [(0, 4), (0, 7)]
+        found = Refinements.of(codebook, parents, by_cell(beams, parents, size))
     covers = set()
     for index, parent in enumerate(found.parent_of):
         rows = left & coded_rows(frame, codebook, found.rule(index))
@@ -45,12 +57,17 @@ def test_promoted_positives_are_grouped_by_how_often_they_were_covered():
     frame = random_table(5, rows=193, classes=3)
     is_positive = (frame.y == "k1").to_numpy()
     with counter_for(frame) as counter, counter.branch(positive=1) as rows:
-        groups = is_positive.astype(int)
+        groups, beams = is_positive.astype(int), BeamCounter(rows)
+        # The counts of the first two are kept and corrected, and the last is counted anew.
+        parents = [(), (1,), (1, 6)]
+        by_cell(beams, parents[:2])
         for rule in some_rules(counter, 0, count=14, length=1):
-            rows.promote(rule)
+            beams.promote(rule)
             groups += is_positive & coded_rows(frame, counter.codebook, rule)
-            total = Refinements.of(counter.codebook, [()], rows.by_cell([()])).parent_sums
-            assert total.rows[0].tolist() == np.bincount(groups, minlength=rows.groups).tolist()
+            totals = Refinements.of(counter.codebook, parents, by_cell(beams, parents)).parent_sums
+            for parent, total in zip(parents, totals.rows, strict=True):
+                its_groups = groups[coded_rows(frame, counter.codebook, parent)]
+                assert total.tolist() == np.bincount(its_groups, minlength=rows.groups).tolist()
         assert counter.by_first_rule([]).rows.tolist() == [class_counts(frame, True).tolist()]
 
 
@@ -64,7 +81,7 @@ def test_a_third_of_each_class_is_held_back_for_pruning(values):
         for _ in range(4):
             split = PruningSplit.draw(counter, chance)
             whole, pruning = split.by_prefix([])
-            growing = split.growing_by_cell([()])
+            growing = split.growing((), [], 0).passing([])
             grown_on = Refinements.of(counter.codebook, [()], growing).parent_sums
             assert pruning.rows[0] == pytest.approx([10, 90], abs=1)
             assert (pruning.rows + grown_on.rows).tolist() == whole.rows.tolist() == [[30, 270]]
@@ -78,7 +95,7 @@ def test_the_cells_of_a_column_do_not_grow_with_its_values_and_a_spike_keeps_its
     frame = pd.DataFrame({"amount": amount, "y": rng.choice(["a", "b"], 12_000)})
     with counter_for(frame, bins=16) as counter:
         [cuts] = [coded.values for coded in counter.codebook.columns]
-        counted = counter.by_cell([()]).rows[0].sum(axis=1)
+        counted = by_cell(BeamCounter(counter), [()]).rows[0].sum(axis=1)
     assert 10 < len(cuts) < 16
     assert counted[:-1].tolist() == np.bincount(np.searchsorted(cuts, amount)).tolist()
     assert counted[0] == (amount == 0).sum()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import chi2
 
-from subdisc_sql.counting.cells import Sums
+from subdisc_sql.counting.cell_sums import Sums
 from subdisc_sql.search.description_length import Claim, Coding
 from subdisc_sql.search.growing import information_gain, most_accurate_prefix, most_precise_prefix
 from subdisc_sql.search.heuristics import ClassGoal, Laplace, WeightedRelativeAccuracy

@@ -8,7 +8,7 @@ from support.oracle import conditions_of, random_table, rule_rows
 
 from subdisc_sql.counting.pruning_split import PruningSplit
 from subdisc_sql.progress import Deadline
-from subdisc_sql.search.growing import grow
+from subdisc_sql.search.growing import Grower
 
 
 def planted(seed, rows=900, noise=0.05):
@@ -24,8 +24,13 @@ def test_growing_takes_the_condition_of_highest_gain(seed):
     # With every row three times, the growing rows are exactly two copies of the table.
     frame = random_table(seed, rows=129)
     with counter_for(pd.concat([frame] * 3)) as counter, counter.branch(positive=1) as rows:
-        split = PruningSplit.draw(rows, random.Random(0))
-        [rule] = grow(split, [()], 50, lambda _: True, Deadline())
+        split, grower = (
+            PruningSplit.draw(rows, random.Random(0)),
+            Grower(50, lambda _: True, Deadline()),
+        )
+        rule = grower.grow(split, ())
+        # By now it has better guesses at the next condition, which must change nothing.
+        assert grower.grow(split, ()) == grower.grow(split, rule[:1]) == rule
     is_positive = (frame.y == "k1").to_numpy()
 
     def gain(before, after):
@@ -39,11 +44,14 @@ def test_growing_takes_the_condition_of_highest_gain(seed):
     assert best[-1] < 1e-9
 
 
-def test_prefix_counts_tell_how_far_each_row_gets_and_which_later_rule_takes_it():
+@pytest.mark.parametrize("earlier", [0, 30, 31, 62])
+def test_prefix_counts_tell_how_far_each_row_gets_and_which_later_rule_takes_it(earlier):
     frame = random_table(1, rows=193)
     rule, later = (0, 6), [(3,), (1, 7)]
     with counter_for(frame) as counter:
-        whole, _ = PruningSplit.draw(counter, random.Random(0)).by_prefix([rule], later)
+        counter.mark([(0,)] * earlier + later)
+        split = PruningSplit.draw(counter, random.Random(0))
+        whole, _ = split.by_prefix([rule], range(earlier, earlier + 2))
     met = sum(coded_rows(frame, counter.codebook, rule[:end]).astype(int) for end in (1, 2))
     taker = np.select([coded_rows(frame, counter.codebook, each) for each in later], [0, 1], 2)
     for place in np.ndindex(3, 3):
