@@ -8,16 +8,11 @@ from sqlglot import exp
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import Sql, aliased, column, name, named, sql, table
 from subdisc_sql.queries.scoring import Steps, Threshold, score
+from subdisc_sql.queries.spelling.traits import Traits, traits_of
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.rule_set import RuleSet
 
 MAX_RULES = 5_000
-
-# These have no SELECT * EXCLUDE to hide working columns, but can keep them in lateral joins.
-_LATERAL = ("postgres", "trino")
-# These would copy each working column's expression into every use, but not across an OFFSET.
-_FENCED = ("postgres", "sqlite")
-_LONGEST_NAME = {"postgres": 63}
 
 
 @dataclass(frozen=True)
@@ -41,12 +36,12 @@ def wanted_names(rule_set: RuleSet) -> list[str]:
 
 def added_names(rule_set: RuleSet, taken: Iterable[str], dialect: str) -> list[str]:
     """The names of the added columns. One that is taken, in any case, gains an underscore."""
-    longest = _LONGEST_NAME.get(dialect)
+    traits = traits_of(dialect)
     used = {each.casefold() for each in taken}
     names = []
     for wanted in wanted_names(rule_set):
         suffix = ""
-        while (found := _shortened(wanted, suffix, longest)).casefold() in used:
+        while (found := traits.fitted(wanted, suffix)).casefold() in used:
             suffix += "_"
         used.add(found.casefold())
         names.append(found)
@@ -74,22 +69,22 @@ def scored_rows(
     values = score(steps, rule_set, rows.value, floats - set(rows.stand_ins), threshold)
     names = added_names(rule_set, rows.kinds, dialect)
     added = [named(value, alias) for value, alias in zip(values, names, strict=True)]
-    if dialect in _LATERAL:
-        return _with_lateral_joins(rows.source, steps, dialect, kept, added)
-    return _with_named_steps(rows.source, steps, dialect, kept, added)
+    traits = traits_of(dialect)
+    arranged = _with_lateral_joins if traits.hides_in_lateral_joins else _with_named_steps
+    return arranged(rows.source, steps, traits, kept, added)
 
 
 def _with_named_steps(
-    source: Sql, steps: Steps, dialect: str, kept: Sequence[str] | None, added: list[Sql]
+    source: Sql, steps: Steps, traits: Traits, kept: Sequence[str] | None, added: list[Sql]
 ) -> Sql:
     definitions = []
     for number, step in enumerate(steps.steps, 1):
         query = sql("SELECT *, :fields FROM :source", fields=_fields(step), source=source)
         source = table(f"subdisc_step_{number}")
         alias = exp.TableAlias(this=name(source.name))
-        definitions.append(exp.CTE(this=_fenced(query, dialect), alias=alias))
-    # SQLite can neither exclude the working columns nor join laterally, so there they show.
-    hidden = [] if dialect == "sqlite" else [column(key) for step in steps.steps for key in step]
+        definitions.append(exp.CTE(this=_fenced(query, traits), alias=alias))
+    working = [column(key) for step in steps.steps for key in step]
+    hidden = working if traits.excludes_columns else []
     own = [exp.Star(except_=hidden)] if kept is None else [column(each) for each in kept]
     query = sql("SELECT :fields FROM :source", fields=[*own, *added], source=source)
     query.set("with_", exp.With(expressions=definitions))
@@ -97,14 +92,14 @@ def _with_named_steps(
 
 
 def _with_lateral_joins(
-    source: Sql, steps: Steps, dialect: str, kept: Sequence[str] | None, added: list[Sql]
+    source: Sql, steps: Steps, traits: Traits, kept: Sequence[str] | None, added: list[Sql]
 ) -> Sql:
     rows = aliased(sql("SELECT * FROM :source", source=source), "source")
     everything = exp.Column(this=exp.Star(), table=name("source"))
     own = [everything] if kept is None else [column(each) for each in kept]
     query = sql("SELECT :fields FROM :rows", fields=[*own, *added], rows=rows)
     for number, step in enumerate(steps.steps, 1):
-        values = exp.Subquery(this=_fenced(exp.Select(expressions=_fields(step)), dialect))
+        values = exp.Subquery(this=_fenced(exp.Select(expressions=_fields(step)), traits))
         lateral = exp.Lateral(this=values, alias=exp.TableAlias(this=name(f"step_{number}")))
         query.append("joins", exp.Join(this=lateral, kind="CROSS"))
     return query
@@ -114,12 +109,7 @@ def _fields(step: Mapping[str, Sql]) -> list[Sql]:
     return [named(value, alias) for alias, value in step.items()]
 
 
-def _fenced(query: Sql, dialect: str) -> Sql:
-    if dialect in _FENCED:
+def _fenced(query: Sql, traits: Traits) -> Sql:
+    if traits.inlines_subqueries:
         query.set("offset", exp.Offset(expression=exp.Literal.number(0)))
     return query
-
-
-def _shortened(stem: str, suffix: str, longest: int | None) -> str:
-    room = None if longest is None else longest - len(suffix)
-    return stem.encode()[:room].decode(errors="ignore") + suffix

@@ -1,10 +1,7 @@
-"""BigQuery."""
-
-from sqlglot import exp
+"""BigQuery, for which sqlglot translates all that scoring uses."""
 
 from subdisc_sql.queries.build import Sql
-from subdisc_sql.queries.spelling.rewriting import joined_without_nulls, rewritten
 
 
 def respell(tree: Sql) -> Sql:
-    return rewritten(tree, {exp.ConcatWs: joined_without_nulls})
+    return tree

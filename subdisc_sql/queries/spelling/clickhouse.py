@@ -3,13 +3,7 @@
 from sqlglot import exp
 
 from subdisc_sql.queries.build import Sql, call, literal
-from subdisc_sql.queries.spelling.rewriting import (
-    Rewrites,
-    is_compared,
-    joined_without_nulls,
-    rewritten,
-    typed_text,
-)
+from subdisc_sql.queries.spelling.rewriting import Rewrites, is_compared, rewritten, typed_text
 
 _MICROSECONDS = 6
 
@@ -41,5 +35,4 @@ def _decimal(number: exp.Literal) -> Sql | None:
 _REWRITES: Rewrites = {
     exp.Cast: _time,
     exp.Literal: _decimal,
-    exp.ConcatWs: joined_without_nulls,
 }

@@ -12,11 +12,16 @@ from subdisc_sql.queries.spelling.rewriting import (
     cast_double,
     equals_nan,
     rewritten,
-    signed_type,
 )
+from subdisc_sql.queries.spelling.traits import Traits
 
 LONGEST_NAME = 63
-_MOST_ARGUMENTS = 100
+TRAITS = Traits(
+    excludes_columns=False,
+    hides_in_lateral_joins=True,
+    inlines_subqueries=True,
+    longest_name=LONGEST_NAME,
+)
 
 
 def respell(tree: Sql) -> Sql:
@@ -29,16 +34,12 @@ def _keep_long_names_apart(tree: Sql) -> None:
     by_start = defaultdict(list)
     for name in tree.find_all(exp.Identifier):
         if len(name.name.encode()) > LONGEST_NAME:
-            by_start[_cut(name.name, LONGEST_NAME)].append(name)
+            by_start[TRAITS.fitted(name.name)].append(name)
     for names in by_start.values():
         if len({name.name for name in names}) > 1:
             for name in names:
                 ending = f"_{zlib.crc32(name.name.encode()):08x}"
-                name.set("this", _cut(name.name, LONGEST_NAME - len(ending)) + ending)
-
-
-def _cut(text: str, size: int) -> str:
-    return text.encode()[:size].decode(errors="ignore")
+                name.set("this", TRAITS.fitted(name.name, ending))
 
 
 def _fence(select: exp.Select) -> None:
@@ -70,27 +71,13 @@ def _row_hash(row: exp.Anonymous) -> Sql:
     return call("HASHTEXTEXTENDED", text, literal(0))
 
 
-def _few_arguments(join: exp.ConcatWs) -> Sql | None:
-    separator, *parts = join.expressions
-    if len(parts) < _MOST_ARGUMENTS:
-        return None
-    step = _MOST_ARGUMENTS - 1
-    groups = [
-        sql("NULLIF(:text, '')", text=call("CONCAT_WS", separator, *parts[at : at + step]))
-        for at in range(0, len(parts), step)
-    ]
-    return call("CONCAT_WS", separator, *groups)
-
-
 _REWRITES: Rewrites = {
     exp.Literal: cast_double,
-    exp.DataType: signed_type,
     exp.Select: _fence,
     exp.Collate: bytewise_as('"C"'),
     exp.IsNan: equals_nan,
     exp.BitwiseLeftShift: _shift,
     exp.BitwiseRightShift: _shift,
-    exp.ConcatWs: _few_arguments,
     exp.IntDiv: lambda node: exp.Div(this=node.this, expression=node.expression, typed=True),
     exp.Avg: lambda node: sql("avg(CAST(:x AS DOUBLE))", x=node.this),
     "bit_count": _bit_count,

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from subdisc_sql.queries.build import Sql, call, folded, literal, sql
+from subdisc_sql.queries.build import Sql, sql
 
 # Keyed by a node's class, or by the lower-case name of a function that sqlglot does not know.
 # A rewrite returns what takes the node's place, or None to keep it.
@@ -57,12 +57,6 @@ def cast_double(number: exp.Literal) -> Sql | None:
     return sql("CAST(:x AS DOUBLE)", x=number)
 
 
-def signed_type(wanted: exp.DataType) -> Sql | None:
-    """For dialects without unsigned integers. A word's top bit is then its sign."""
-    signed = {exp.DType.UBIGINT: exp.DType.BIGINT, exp.DType.UTINYINT: exp.DType.INT}
-    return exp.DataType(this=signed[wanted.this]) if wanted.this in signed else None
-
-
 def bytewise_as(collation: str) -> Callable[[exp.Collate], None]:
     """Renames DuckDB's collation "binary", the only one that statements use."""
     return lambda collate: collate.set("expression", exp.Var(this=collation))
@@ -71,13 +65,6 @@ def bytewise_as(collation: str) -> Callable[[exp.Collate], None]:
 def equals_nan(test: exp.IsNan) -> Sql:
     """For dialects in which NaN equals itself."""
     return sql("CAST(:x AS DOUBLE) = 'NaN'", x=test.this)
-
-
-def joined_without_nulls(join: exp.ConcatWs) -> Sql:
-    """For dialects whose CONCAT_WS is missing, or does not skip NULLs."""
-    separator, *parts = join.expressions
-    pieces = [sql("COALESCE(:s || :part, '')", s=separator, part=part) for part in parts]
-    return call("SUBSTR", folded(exp.DPipe, pieces), literal(len(separator.name) + 1))
 
 
 def _is_as_typed(node: Sql) -> bool:

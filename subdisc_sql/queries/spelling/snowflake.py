@@ -7,7 +7,6 @@ from subdisc_sql.queries.spelling.rewriting import (
     Rewrites,
     cast_double,
     equals_nan,
-    joined_without_nulls,
     rewritten,
     typed_text,
 )
@@ -28,5 +27,4 @@ _REWRITES: Rewrites = {
     exp.Literal: cast_double,
     exp.Cast: _infinity,
     exp.IsNan: equals_nan,
-    exp.ConcatWs: joined_without_nulls,
 }

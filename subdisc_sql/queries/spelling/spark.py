@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from subdisc_sql.queries.build import Sql, call, sql
-from subdisc_sql.queries.spelling.rewriting import Rewrites, bytewise_as, rewritten, signed_type
+from subdisc_sql.queries.spelling.rewriting import Rewrites, bytewise_as, rewritten
 
 
 def respell(tree: Sql) -> Sql:
@@ -63,7 +63,6 @@ def _row_hash(row: exp.Anonymous) -> Sql:
 
 _REWRITES: Rewrites = {
     exp.Literal: _without_variables,
-    exp.DataType: signed_type,
     exp.ColumnDef: _without_constraints,
     exp.Comment: _comment,
     exp.Collate: bytewise_as("UTF8_BINARY"),

@@ -3,13 +3,10 @@
 from sqlglot import exp
 
 from subdisc_sql.queries.build import Sql, call, literal
-from subdisc_sql.queries.spelling.rewriting import (
-    Rewrites,
-    joined_without_nulls,
-    rewritten,
-    typed_text,
-)
+from subdisc_sql.queries.spelling.rewriting import Rewrites, rewritten, typed_text
+from subdisc_sql.queries.spelling.traits import Traits
 
+TRAITS = Traits(excludes_columns=False, inlines_subqueries=True)
 _NOT_FINITE = {"Infinity": "9e999", "-Infinity": "-9e999", "NaN": "NULL"}
 _TIMES = (exp.DType.DATE, exp.DType.TIMESTAMP, exp.DType.TIMESTAMPNTZ, exp.DType.TIMESTAMPTZ)
 
@@ -42,6 +39,5 @@ _REWRITES: Rewrites = {
     exp.IsNan: lambda _: exp.false(),
     "greatest": lambda node: call("MAX", *node.expressions),
     "least": lambda node: call("MIN", *node.expressions),
-    exp.ConcatWs: joined_without_nulls,
     **dict.fromkeys((exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE), _compare_times),
 }

@@ -4,7 +4,9 @@ from sqlglot import exp
 
 from subdisc_sql.queries.build import Sql
 from subdisc_sql.queries.spelling.rewriting import rewritten, typed_text
+from subdisc_sql.queries.spelling.traits import Traits
 
+TRAITS = Traits(excludes_columns=False, hides_in_lateral_joins=True)
 _TIMES = (exp.DType.TIMESTAMP, exp.DType.TIMESTAMPNTZ, exp.DType.TIMESTAMPTZ)
 
 
