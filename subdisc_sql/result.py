@@ -3,12 +3,12 @@
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
-from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.errors import InputError
 from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.rules.plain import figure_names, run_dict
 from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.run import Run
-from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.options import SourceOptions, refuse_unknown_options
 from subdisc_sql.store.location import DEFAULT_STORE, Store
 from subdisc_sql.text import counted
 
@@ -30,6 +30,7 @@ class Result(Viewable):
 
     @property
     def rules(self) -> tuple[Rule, ...]:
+        """The rules in rank order, each with its text, SQL predicate and figures."""
         return self.run.rule_set.rules
 
     @property
@@ -39,6 +40,7 @@ class Result(Viewable):
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """The remarks that the command would print, such as how the source was read."""
         return self.run.notes
 
     def to_dict(self) -> dict[str, Any]:
@@ -111,8 +113,7 @@ class Result(Viewable):
         """
         from subdisc_sql.prediction.predict import predict_file, predict_frame, predict_table
 
-        for name in options.keys() - SourceOptions.__annotations__.keys():
-            raise unknown("option", name, [*SourceOptions.__annotations__, *_PREDICT_OPTIONS])
+        refuse_unknown_options(options, _PREDICT_OPTIONS)
         if output is not None and into is not None:
             raise InputError("Give --output or --into, not both.")
         cut = self._threshold(threshold, target_class)

@@ -19,11 +19,11 @@ from subdisc_sql.sources.databases import is_database
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.files import format_by_name
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.wording import listed
 from subdisc_sql.text import counted
 
 # How values are written, unlike the layout of one file, holds for the next export too.
 _CONVENTIONS = ("null", "decimal", "date_format")
-_NAMES_LISTED = 8
 
 
 def expected_kinds(rule_set: RuleSet) -> dict[str, Kind]:
@@ -111,10 +111,9 @@ def _check_present(names: Iterable[str], relation: Relation) -> None:
             f"The rules need the column {missing[0]!r}, which {relation.description} lacks.{hint}"
         )
     if missing:
-        listed = ", ".join(map(repr, missing[:_NAMES_LISTED]))
         raise InputError(
             f"The rules need {len(missing)} columns that {relation.description} lacks: "
-            f"{listed}{', ...' if missing[_NAMES_LISTED:] else '.'}"
+            f"{listed(missing)}."
         )
 
 

@@ -17,7 +17,7 @@ from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, any_of, column, literal, named, sql, table
 from subdisc_sql.queries.dialects import render
 from subdisc_sql.rules.columns import Kind
-from subdisc_sql.text import FORMULA, HARMLESS
+from subdisc_sql.text import FORMULA, HARMLESS, spreadsheet_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,9 +105,9 @@ def _without_formulas(engine: DuckDBEngine, query: Sql) -> Sql:
     tests = {
         each.name: _is_formula(column(each.name)) for each in columns if each.kind is Kind.TEXT
     }
-    in_names = [each.name for each in columns if _looks_like_formula(each.name)]
+    are_names_safe = all(spreadsheet_text(each.name) == each.name for each in columns)
     search = sql("SELECT 1 FROM :rows WHERE :any LIMIT 1", rows=rows, any=any_of([*tests.values()]))
-    if not in_names and not engine.rows(search):
+    if are_names_safe and not engine.rows(search):
         return query
     progress_log.warning(
         "Text that a spreadsheet would run as a formula now starts with an apostrophe. "
@@ -117,12 +117,8 @@ def _without_formulas(engine: DuckDBEngine, query: Sql) -> Sql:
     fields = []
     for name in (each.name for each in columns):
         value = sql(guard, test=tests[name], x=column(name)) if name in tests else column(name)
-        fields.append(named(value, f"'{name}" if name in in_names else name))
+        fields.append(named(value, spreadsheet_text(name)))
     return sql("SELECT :fields FROM :rows", fields=fields, rows=rows)
-
-
-def _looks_like_formula(text: str) -> bool:
-    return bool(re.search(FORMULA, text)) and not re.search(HARMLESS, text)
 
 
 def _is_formula(value: Sql) -> Sql:

@@ -16,6 +16,7 @@ from subdisc_sql.rules.columns import Kind
 from subdisc_sql.sources.databases import is_database, open_database
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.files import STANDARD_INPUT, find_files, format_by_name, format_of
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.relation import Relation
 
 _CELL_OPTIONS = {"file_format", "decimal", "date_format", "null", "text"}
@@ -101,7 +102,8 @@ def _read_files(
         module, used = _READERS[file_format]
         reader = import_module(f"subdisc_sql.sources.readers.{module}")
         title = files[0].title if source == STANDARD_INPUT else source
-        return _noting_unused(reader.read(files, title, engine, options, kinds), options, used)
+        relation = reader.read(Request(files, title, engine, options, kinds))
+        return _noting_unused(relation, options, used)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror or error}") from error
 

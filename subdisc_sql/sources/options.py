@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, cast
 
+from subdisc_sql.errors import unknown
+
 
 class SourceOptions(TypedDict, total=False):
     """Keyword arguments that every function with a source takes. None means the default."""
@@ -22,6 +24,13 @@ class SourceOptions(TypedDict, total=False):
     text: Sequence[str] | None
     skip_rows: int | None
     sheet: str | None
+
+
+def refuse_unknown_options(keywords: Mapping[str, Any], own: Sequence[str]) -> None:
+    """Every keyword must concern the source. The function's `own` serve as suggestions."""
+    for name in keywords:
+        if name not in SourceOptions.__annotations__:
+            raise unknown("option", name, [*SourceOptions.__annotations__, *own])
 
 
 def split_options(keywords: Mapping[str, Any]) -> tuple[SourceOptions, dict[str, Any]]:

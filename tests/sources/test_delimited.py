@@ -4,7 +4,6 @@ import gzip
 import io
 import lzma
 import random
-import subprocess
 import sys
 from datetime import date
 
@@ -87,6 +86,21 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
     assert load(path, encoding=encoding).table == TABLE
     with pytest.raises(InputError, match="--encoding"):
         load(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("data.csv", '"é",b\n1,x\n'),
+        ("data.jsonl", '{"é": 1, "b": "x"}\n'),
+        ("data.arff", "@relation r\n@attribute é real\n@attribute b {x}\n@data\n1,x\n"),
+    ],
+    ids=["csv", "jsonl", "arff"],
+)
+def test_a_byte_order_mark_is_no_part_of_the_text(tmp_path, encoding, name, text):
+    path = written(tmp_path, f"\ufeff{text}".encode(encoding), name)
+    assert load(path, encoding=encoding).table == ([("é", "integer"), ("b", "text")], [(1, "x")])
 
 
 def test_standard_input(monkeypatch):
@@ -196,15 +210,6 @@ def test_a_file_is_read_on_the_callers_connection_and_leaves_nothing(tmp_path):
     with duckdb.connect() as connection:
         assert load(str(written(tmp_path, CLEAN)), connection=connection).table == TABLE
         assert connection.execute("SHOW ALL TABLES").fetchall() == []
-
-
-def test_reading_csv_imports_no_frame_library(tmp_path):
-    script = (
-        "import sys; from subdisc_sql.sources.opening import open_source\n"
-        "with open_source(sys.argv[1], {}): print({'pandas', 'pyarrow'} & set(sys.modules))"
-    )
-    command = [sys.executable, "-c", script, written(tmp_path, CLEAN)]
-    assert subprocess.check_output(command, text=True).strip() == "set()"
 
 
 @pytest.mark.parametrize(("name", "delimiter"), [("bank-full", ";"), ("titanic", ",")])

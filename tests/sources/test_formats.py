@@ -94,6 +94,13 @@ def test_json_lines(tmp_path):
     assert loaded.types["tags"] == "other"
 
 
+def test_a_decimal_comma_does_not_turn_a_formats_own_fractions_into_thousands(tmp_path):
+    json = '{"a": 1.234, "b": "1.234"}\n'
+    arff = "@relation r\n@attribute a real\n@attribute b real\n@data\n1.234,'1,5'\n"
+    assert load(written(tmp_path, json, "data.jsonl"), decimal=",").rows == [(1.234, 1234)]
+    assert load(written(tmp_path, arff, "data.arff"), decimal=",").rows == [(1.234, 1.5)]
+
+
 def test_a_late_json_key_is_found_and_the_last_key_stays_last(tmp_path):
     text = '{"a": 1, "y": "n"}\n' * 30_000 + '{"a": 2, "late": "5", "y": "n"}\n'
     loaded = load(written(tmp_path, text, "data.ndjson"))
@@ -161,7 +168,7 @@ def test_public_arff_equals_its_csv(data_folder):
         ("a.parquet", "a,b\n1,2\n" * 9, "cannot be read as Parquet"),
         ("a.parquet", "", "cannot be read as Parquet"),
         ("a.xlsx", "a,b\n", "not a workbook"),
-        ("a.jsonl", '{"a": 1}\n{"a": \n', r"a\.jsonl is not valid JSON Lines"),
+        ("a.jsonl", '{"a": 1}\n{"a": \n', r"a\.jsonl is not valid JSON"),
         ("a.jsonl", '{"a": 1}\n5\n', "one JSON object for each row"),
         ("a.jsonl", "", "is empty"),
         ("a.arff", "@relation r\n@attribute x {a}\n@data\n5%\n", "not valid ARFF.*line 4"),

@@ -1,17 +1,15 @@
 """WEKA's ARFF."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import arff
 
-from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
 from subdisc_sql.rules.columns import Kind
-from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.cells import TextTable, written_cells
-from subdisc_sql.sources.readers.files import File
 from subdisc_sql.sources.readers.names import check_width
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.text_files import as_utf8, open_text
 from subdisc_sql.sources.readers.text_loading import load_text
 from subdisc_sql.sources.relation import Relation
@@ -22,13 +20,8 @@ _TYPED_ATTRIBUTE = re.compile(
 )
 
 
-def read(
-    files: list[File],
-    title: str,
-    engine: DuckDBEngine,
-    options: SourceOptions,
-    kinds: Mapping[str, Kind],
-) -> Relation:
+def read(request: Request) -> Relation:
+    files, title, engine, options, _ = request
     declared: dict[int, Kind] = {}
     with open_text(as_utf8(files[0], options.get("encoding"), engine)) as text:
         try:
@@ -37,8 +30,9 @@ def read(
             raise InputError(f"{title} is not valid ARFF: {_reason(error)}") from error
     names = [name for name, _ in content["attributes"]]
     check_width(len(names), title)
-    table = TextTable(written_cells(content["data"], len(names), engine), names, title, declared)
-    return load_text(table, engine, options, kinds)
+    cells = written_cells(content["data"], len(names), engine)
+    numbers = {position for position, kind in declared.items() if kind.is_number}
+    return load_text(TextTable(cells, names, title, declared, numbers=numbers), request)
 
 
 def _as_strings(lines: Iterable[str], declared: dict[int, Kind]) -> Iterator[str]:

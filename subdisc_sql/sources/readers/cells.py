@@ -20,9 +20,9 @@ LONGEST_LINE = 2_000_000
 class TextTable:
     """`source` has one VARCHAR column for each of `names`, which `cell` refers to.
 
-    `declared` holds the kinds that the format states, by position, and `strings` the columns
-    that it stores as text. `usual_decimal` is the mark to assume in 1.234 when nothing
-    else tells, if it is safe to assume one.
+    `declared` holds the kinds that the format states, by position. It stores the columns in
+    `strings` as text, and those in `numbers` as numbers, in which a point is the decimal mark.
+    `usual_decimal` is the mark to assume in 1.234 when nothing else tells, if that is safe.
     """
 
     source: Sql
@@ -30,6 +30,7 @@ class TextTable:
     title: str
     declared: Mapping[int, Kind] = field(default_factory=dict)
     strings: Collection[int] = ()
+    numbers: Collection[int] = ()
     usual_decimal: str | None = "."
     read_options: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()

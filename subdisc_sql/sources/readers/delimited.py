@@ -5,13 +5,12 @@ what is harmless and names the line of what is not.
 """
 
 import csv
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
-from subdisc_sql.rules.columns import Kind
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers import layout
 from subdisc_sql.sources.readers.cells import (
@@ -24,6 +23,7 @@ from subdisc_sql.sources.readers.cells import (
 )
 from subdisc_sql.sources.readers.files import File
 from subdisc_sql.sources.readers.names import check_width
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.text_files import as_utf8, open_text
 from subdisc_sql.sources.readers.text_loading import load_text, null_values
 from subdisc_sql.sources.relation import Relation
@@ -46,13 +46,8 @@ class _Layout:
         return [name.strip() for name in self.header.fields]
 
 
-def read(
-    files: list[File],
-    title: str,
-    engine: DuckDBEngine,
-    options: SourceOptions,
-    kinds: Mapping[str, Kind],
-) -> Relation:
+def read(request: Request) -> Relation:
+    files, title, engine, options, _ = request
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     files = [as_utf8(file, options.get("encoding"), engine) for file in files]
     first, *others = layouts = [_find_layout(file, options) for file in files]
@@ -73,7 +68,7 @@ def read(
     if census is None:
         rows = (row for each in layouts for row in _checked_rows(each))
         table = replace(table, source=written_cells(rows, width, engine))
-    return load_text(table, engine, options, kinds, census)
+    return load_text(table, request, census)
 
 
 def _read_options(found: _Layout) -> dict[str, object]:

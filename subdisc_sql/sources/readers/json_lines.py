@@ -1,16 +1,15 @@
 """JSON Lines, or one JSON array of objects."""
 
 import re
-from collections.abc import Mapping
 
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql
 from subdisc_sql.rules.columns import Kind
-from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.cells import TextTable, cell
 from subdisc_sql.sources.readers.files import File
 from subdisc_sql.sources.readers.names import check_width
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.text_files import utf8_copy
 from subdisc_sql.sources.readers.text_loading import load_text
 from subdisc_sql.sources.relation import Relation
@@ -26,15 +25,11 @@ _KEYS = """SELECT key, list(DISTINCT type) FROM (
         ) AS shapes
     ) AS fields GROUP BY key ORDER BY max(place), max(size) DESC, key"""
 _NESTED = {"OBJECT", "ARRAY"}
+_NUMBERS = {"BIGINT", "UBIGINT", "DOUBLE"}
 
 
-def read(
-    files: list[File],
-    title: str,
-    engine: DuckDBEngine,
-    options: SourceOptions,
-    kinds: Mapping[str, Kind],
-) -> Relation:
+def read(request: Request) -> Relation:
+    files, title, engine, options, _ = request
     copies = [utf8_copy(file, options.get("encoding"), engine) for file in files]
     objects = aliased(sql(_OBJECTS, files=[copy.pattern for copy in copies]))
     _check_objects(objects, copies, title, engine)
@@ -44,8 +39,9 @@ def read(
     declared = {at: Kind.BOOLEAN for at in types if types[at] == {"BOOLEAN"}}
     declared |= {at: Kind.OTHER for at in types if types[at] and types[at] <= _NESTED}
     strings = {at for at in types if types[at] == {"VARCHAR"}}
-    table = TextTable(_cells(objects, list(keys)), list(keys), title, declared, strings)
-    return load_text(table, engine, options, kinds)
+    numbers = {at for at in types if types[at] <= _NUMBERS}
+    table = TextTable(_cells(objects, list(keys)), list(keys), title, declared, strings, numbers)
+    return load_text(table, request)
 
 
 def _check_objects(objects: Sql, copies: list[File], title: str, engine: DuckDBEngine) -> None:
@@ -55,7 +51,7 @@ def _check_objects(objects: Sql, copies: list[File], title: str, engine: DuckDBE
     except InputError as error:
         at_fault = next((copy.title for copy in copies if str(copy.path) in str(error)), title)
         reason = re.sub(r'^.*?file ".*?",? *', "", str(error)).strip()
-        raise InputError(f"{at_fault} is not valid JSON Lines: {reason}") from error
+        raise InputError(f"{at_fault} is not valid JSON: {reason}") from error
     if other:
         raise InputError(f"{title} must hold one JSON object for each row, not bare values.")
 

@@ -11,10 +11,10 @@ from sqlglot import exp
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import EngineError, InputError
 from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
-from subdisc_sql.rules.columns import Column, Kind
-from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.rules.columns import Column
 from subdisc_sql.sources.readers.expected import as_expected
 from subdisc_sql.sources.readers.files import File
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.sources.wording import listed
 
@@ -29,13 +29,8 @@ _SCHEMAS = """SELECT min(file_name), min(untyped) FROM (
 _UNTYPED = "null"
 
 
-def read(
-    files: list[File],
-    title: str,
-    engine: DuckDBEngine,
-    options: SourceOptions,
-    kinds: Mapping[str, Kind],
-) -> Relation:
+def read(request: Request) -> Relation:
+    files, title, engine, options, kinds = request
     try:
         schemas = _schemas(files, engine)
     except (InputError, EngineError) as error:

@@ -15,6 +15,7 @@ from subdisc_sql.sources.readers.column_types import TextColumn
 from subdisc_sql.sources.readers.dates import date_formats
 from subdisc_sql.sources.readers.layout import is_number
 from subdisc_sql.sources.readers.names import distinct_names
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.sources.wording import listed, shown
 from subdisc_sql.text import counted
@@ -23,18 +24,13 @@ _KEPT_OPTIONS = ("file_format", "encoding", "decimal", "date_format", "sheet", "
 _MOST_DOUBTS = 10
 
 
-def load_text(
-    table: TextTable,
-    engine: DuckDBEngine,
-    options: SourceOptions,
-    kinds: Mapping[str, Kind],
-    census: list[Census] | None = None,
-) -> Relation:
+def load_text(table: TextTable, request: Request, census: list[Census] | None = None) -> Relation:
     """Type every column by all of its cells, and load the rows that are not blank."""
+    engine, options = request.engine, request.options
     nulls = null_values(options)
     if census is None:
         census = take_census(table, nulls, engine)
-    columns, notes = _named_columns(table, census, options, kinds)
+    columns, notes = _named_columns(table, census, options, request.kinds)
     _choose_types(table, columns, options, engine)
     fields = [named(each.typed(cell(at), nulls), each.name) for at, each in columns.items()]
     may_have_blank_rows = all(Shape.BLANK in each for each in census)
@@ -115,6 +111,9 @@ def _choose_types(
     marks = numbers.decimal_marks(values, options.get("decimal"), table.usual_decimal)
     for each, mark in zip(numeric, marks, strict=True):
         each.mark = mark
+    for position in columns.keys() & table.numbers:
+        if not any("," in group.first for group in columns[position].values.values()):
+            columns[position].mark = "."
     for each in columns.values():
         each.choose_type()
 

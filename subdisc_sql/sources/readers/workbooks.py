@@ -1,32 +1,25 @@
 """Spreadsheets: xlsx, xls and ods."""
 
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.values import value_text
-from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers.cells import TextTable, written_cells
 from subdisc_sql.sources.readers.files import File
 from subdisc_sql.sources.readers.layout import HEAD_LINES, Record, find_header
 from subdisc_sql.sources.readers.names import check_width
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.text_loading import load_text
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.sources.wording import listed
 
 
-def read(
-    files: list[File],
-    title: str,
-    engine: DuckDBEngine,
-    options: SourceOptions,
-    kinds: Mapping[str, Kind],
-) -> Relation:
+def read(request: Request) -> Relation:
+    files, title, engine, options, _ = request
     sheet, rows = _sheet_rows(files[0], options.get("sheet"))
     skipped, mark = options.get("skip_rows"), options.get("decimal") or "."
     start = skipped or 0
@@ -47,7 +40,7 @@ def read(
         read_options={"sheet": sheet, "skip_rows": header.line or skipped},
         notes=notes,
     )
-    return load_text(table, engine, options, kinds)
+    return load_text(table, request)
 
 
 def _sheet_rows(file: File, wanted: str | None) -> tuple[str, list[list[Any]]]:

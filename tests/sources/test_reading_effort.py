@@ -1,0 +1,52 @@
+"""What opening a file costs, in statements and in imports."""
+
+import logging
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from subdisc_sql.sources.opening import open_source
+
+MODULES_AFTER_OPENING = """
+import sys
+from subdisc_sql.sources.opening import open_source
+with open_source(sys.argv[1], {}):
+    print(*sys.modules)
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("effort")
+    kinds = {"number": [1.5, 2.0], "label": ["a", "b"], "day": ["2024-01-02", "2024-03-04"]}
+    frame = pd.DataFrame({f"{name}{at}": kinds[name] for name in kinds for at in range(20)})
+    frame.to_csv(folder / "rows.csv", index=False)
+    frame.to_parquet(folder / "rows.parquet")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "uses_of_the_file"),
+    [("rows.csv", ["SELECT", "CREATE"]), ("rows.parquet", ["DESCRIBE"])],
+)
+def test_csv_is_read_twice_and_parquet_is_only_described(folder, caplog, name, uses_of_the_file):
+    caplog.set_level(logging.DEBUG, "subdisc_sql.statements")
+    with open_source(folder / name, {}):
+        assert [each.split()[0] for each in caplog.messages if name in each] == uses_of_the_file
+        assert len(caplog.messages) <= len(uses_of_the_file) + 3
+
+
+@pytest.mark.parametrize(
+    ("name", "unused_readers"),
+    [
+        ("rows.csv", {"parquet", "expected"}),
+        ("rows.parquet", {"cells", "column_types", "delimited", "text_files", "text_loading"}),
+    ],
+)
+def test_a_format_imports_only_its_own_reader(folder, name, unused_readers):
+    command = [sys.executable, "-c", MODULES_AFTER_OPENING, folder / name]
+    modules = set(subprocess.check_output(command, text=True).split())
+    assert not modules & {"pandas", "pyarrow", "arff", "python_calamine"}
+    assert not modules & {f"subdisc_sql.sources.readers.{each}" for each in unused_readers}
