@@ -1,6 +1,6 @@
 """Sigma-counts: premises in, sums of memberships out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting.fuzzy_cells import Cells, Premise
+from subdisc_sql.counting.fuzzy_cells import Cells, Premise, Selector
 from subdisc_sql.counting.fuzzy_rows import FuzzyRows
+from subdisc_sql.counting.words import WordCounter, padded
 from subdisc_sql.queries import fuzzy
 from subdisc_sql.queries.build import Sql
 from subdisc_sql.rules.rule_set import TNorm
@@ -17,6 +18,8 @@ from subdisc_sql.sources.population import Population
 
 # Sums of doubles vary in their last digits with the order of the rows. Decisions must not.
 _SHARE_DIGITS = 10
+# Planning a column of a word table takes as long as looking up so many degrees row by row.
+_PICKS_PER_ITEM = 50_000
 
 
 @dataclass(frozen=True)
@@ -58,15 +61,19 @@ class Masses:
 
 @dataclass(frozen=True)
 class FuzzyCounter:
-    """`population_size` is the number of rows that the whole mass stands for.
+    """The `rows` are the `population`'s, with their weights multiplied by `scale`.
 
     `extended` keeps what `extend` found for each sorted premise, to spare `count` the work.
+    `words`, if there are any, count premises of the selectors in `items`.
     """
 
     rows: FuzzyRows
-    population_size: int
+    population: Population
+    scale: float
     has_fuzzy_classes: bool = False
     extended: dict[Premise, Masses] = field(default_factory=dict)
+    words: WordCounter | None = None
+    items: Mapping[Selector, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, population: Population, cells: Cells, t_norm: TNorm) -> Self:
@@ -74,7 +81,7 @@ class FuzzyCounter:
         totals = population.totals
         scale = float(totals.weight.sum() / totals.squares.sum())
         rows = FuzzyRows.of(population, cells, t_norm, scale)
-        return cls(rows, population.size, bool(population.target.degrees))
+        return cls(rows, population, scale, bool(population.target.degrees))
 
     @cached_property
     def everything(self) -> Masses:
@@ -82,13 +89,13 @@ class FuzzyCounter:
 
     @property
     def rows_per_mass(self) -> float:
-        return self.population_size / float(self.everything.size)
+        return self.population.size / float(self.everything.size)
 
     def count(self, premises: Sequence[Premise]) -> Masses:
         """The masses of the premises, in one statement at most."""
         known = {premise: self._recalled(premise) for premise in premises}
         unknown = [premise for premise, masses in known.items() if masses is None]
-        found = self._masses(self.rows.by_premise(unknown, self._sums))
+        found = self._counted(unknown)
         counted = {premise: found[at] for at, premise in enumerate(unknown)}
         return Masses.stacked([known[p] or counted[p] for p in premises], self.rows.classes)
 
@@ -116,9 +123,20 @@ class FuzzyCounter:
             self.extended.update({tuple(sorted(p)): whole[at] for at, p in enumerate(premises)})
         return whole, cut
 
-    def merged_for(self, premises: Sequence[Premise]) -> Self:
-        """A quicker counter, for premises that use only the selectors of these."""
-        return replace(self, rows=self.rows.merged_for(premises))
+    def confined_to(self, premises: Sequence[Premise]) -> Self:
+        """A counter for parts of these premises alone, which is quicker if they are crisp."""
+        cells, population = self.rows.cells, self.population
+        selectors = sorted({each for premise in premises for each in premise})
+        is_crisp = bool(selectors) and all(cells.is_crisp[each.first] for each in selectors)
+        if not is_crisp or self.has_fuzzy_classes:
+            return self
+        confined = replace(self, rows=self.rows.merged_for(selectors))
+        picks = confined.rows.size * sum(len(premise) ** 2 for premise in premises)
+        is_worth_encoding = picks > len(selectors) * (_PICKS_PER_ITEM + population.size / 4)
+        if not is_worth_encoding or len(selectors) > population.engine.max_items:
+            return confined
+        words = WordCounter(population, [cells.conditions((each,)) for each in selectors])
+        return replace(confined, words=words, items={each: at for at, each in enumerate(selectors)})
 
     def without(self, premise: Premise, alpha: float) -> Self:
         """A counter of the rows that meet the premise to less than `alpha`, or not at all."""
@@ -134,6 +152,12 @@ class FuzzyCounter:
             "fuzzy_support": round(positives / float(self.everything.size), _SHARE_DIGITS),
             "fuzzy_confidence": float(rule.truths[class_index]),
         }
+
+    def _counted(self, premises: Sequence[Premise]) -> Masses:
+        if self.words is None or not premises:
+            return self._masses(self.rows.by_premise(premises, self._sums))
+        itemsets = [tuple(self.items[each] for each in premise) for premise in premises]
+        return self._masses(self.scale * self.words.count(padded(itemsets)).weight[..., None])
 
     def _recalled(self, premise: Premise) -> Masses | None:
         for at, (first, last) in enumerate(premise):

@@ -1,6 +1,6 @@
 """A scratch table of positions, and sums over the rows that premises cover."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,15 +8,15 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting.fuzzy_cells import Cells, Premise
+from subdisc_sql.counting.fuzzy_cells import Cells, Premise, Selector
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries import fuzzy
 from subdisc_sql.queries.build import Sql, aliased, column, named, sql
 from subdisc_sql.rules.rule_set import TNorm
 from subdisc_sql.sources.population import Population
 
-# Planning a scan for a premise takes as long as looking up so many degrees in lists.
-_PICKS_PER_SCAN = 60_000
+# From here on, planning a scan for each premise pays.
+_FEWEST_ROWS_TO_SCAN = 50_000
 # Engines limit how deep a statement may nest, and each scan is one more level.
 _MOST_SCANS = 400
 _FEWEST_ROWS_TO_MERGE = 5_000
@@ -72,12 +72,11 @@ class FuzzyRows:
             self, table=self.engine.materialise(query), amounts=(*self.amounts, *amounts)
         )
 
-    def merged_for(self, premises: Sequence[Premise]) -> Self:
-        """Fewer rows if that is possible, which give the same sums for these premises' selectors."""
-        stretches = sorted({self.cells.stretch(each) for premise in premises for each in premise})
-        is_crisp = bool(stretches) and all(each.is_crisp for each in stretches)
-        if not is_crisp or self.amounts or self.size < _FEWEST_ROWS_TO_MERGE:
+    def merged_for(self, selectors: Iterable[Selector]) -> Self:
+        """Fewer rows, which give the same sums for premises of these crisp selectors."""
+        if self.size < _FEWEST_ROWS_TO_MERGE:
             return self
+        stretches = [self.cells.stretch(each) for each in selectors]
         merged = self.derived(fuzzy.merged(self.source, stretches, self.engine.row_ordinal([])))
         [(size,)] = self.engine.rows(sql("SELECT count(*) FROM :rows", rows=merged.source))
         return replace(merged, size=int(size))
@@ -99,14 +98,12 @@ class FuzzyRows:
         """
         labels["premise"] = np.arange(len(premises))
         stretches = [[self.cells.stretch(each) for each in premise] for premise in premises]
-        length = max(*map(len, premises), 1)
-        is_large = self.size * length > _PICKS_PER_SCAN
-        if len(premises) <= (_MOST_SCANS if is_large else 1):
+        if len(premises) <= (_MOST_SCANS if self.size >= _FEWEST_ROWS_TO_SCAN else 1):
             listed = {name: values.tolist() for name, values in labels.items()}
             query = fuzzy.fired_by_branch(self.source, carried, stretches, listed, self.t_norm)
         else:
             places: dict[fuzzy.Stretch, int] = {}
-            picks = np.ones((length, len(premises)), dtype=np.int64)
+            picks = np.ones((max(*map(len, premises), 1), len(premises)), dtype=np.int64)
             for at, own in enumerate(stretches):
                 picks[: len(own), at] = [places.setdefault(each, len(places) + 2) for each in own]
             table = self.engine.inline_table(

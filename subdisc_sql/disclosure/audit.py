@@ -19,7 +19,6 @@ from subdisc_sql.disclosure.sensitive import find_secrets
 from subdisc_sql.disclosure.suggestion import suggest
 from subdisc_sql.disclosure.survey import Survey, survey_columns
 from subdisc_sql.errors import InputError
-from subdisc_sql.features.profile import nan_columns
 from subdisc_sql.prediction.outputs import check_output
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import split_options
@@ -70,7 +69,7 @@ def _audit(relation: Relation, options: AuditOptions, exposed: Path | None) -> A
         return [assess(each, survey.without(withheld), options, len(secrets)) for each in secrets]
 
     assessments = assess_without(())
-    with_nan = nan_columns(known, survey.features)
+    with_nan = known.relation.nan_columns(survey.features)
     evidence = [Evidence(each, with_nan) for each in assessments]
     main = max(evidence, key=lambda each: _concern(each.assessment))
     clues = main.leaking_clues()

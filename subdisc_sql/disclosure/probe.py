@@ -58,7 +58,7 @@ def _best_groups(training: Training, judge: Judge, classes: Sequence[int]) -> Ru
     while True:
         least = min(needed[label] for label in wanted)
         options = training.options(
-            # On a harmless release no bound prunes, and an exact search takes several times as long.
+            # On a harmless release no bound prunes, so an exact search would be slow.
             method="beam",
             target_class=wanted[0] if len(wanted) == 1 else None,
             # WRAcc would prefer a broad group of little lift.

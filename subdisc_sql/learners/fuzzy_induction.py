@@ -54,7 +54,7 @@ class Induction:
     def confined_to(self, rules: Sequence[Candidate]) -> Self:
         """The same run, made quicker by counting nothing but conditions of these rules."""
         confined = copy(self)
-        confined.counter = self.counter.merged_for([rule.premise for rule in rules])
+        confined.counter = self.counter.confined_to([rule.premise for rule in rules])
         return confined
 
     def candidate(self, premise: Premise, masses: Masses) -> Candidate:

@@ -36,7 +36,7 @@ class FuzzySpace(SearchSpace):
     def finished(self, draft: Draft) -> Draft:
         """Adds the terms, and each rule's fuzzy figures and vote."""
         cells = self._rows.cells
-        counter = FuzzyCounter(self._rows, self.task.population.size)
+        counter = FuzzyCounter(self._rows, self.task.population, self.task.population.weight_scale)
         masses = counter.count([cells.premise_with(rule.conditions) for rule in draft.rules])
         rules: list[DraftRule] = []
         for at, rule in enumerate(draft.rules):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support.fuzzy_oracle import degree, mixed_table, task_for
 
-from subdisc_sql.counting import fuzzy_cells, fuzzy_rows
+from subdisc_sql.counting import fuzzy, fuzzy_cells, fuzzy_rows
 from subdisc_sql.counting.contest import Contest
 from subdisc_sql.counting.fuzzy import FuzzyCounter
 from subdisc_sql.counting.fuzzy_cells import Cells, Selector
@@ -18,7 +18,7 @@ def statements_for(request, monkeypatch):
     """Every test runs with the statements that suit each size of table."""
     if request.param == "large":
         monkeypatch.setattr(fuzzy_cells, "_FEW_ROWS", 0)
-        monkeypatch.setattr(fuzzy_rows, "_PICKS_PER_SCAN", 0)
+        monkeypatch.setattr(fuzzy_rows, "_FEWEST_ROWS_TO_SCAN", 0)
         monkeypatch.setattr(fuzzy_rows, "_FEWEST_ROWS_TO_MERGE", 0)
 
 
@@ -74,16 +74,20 @@ def test_a_premise_that_was_met_in_extending_needs_no_statement(crisp):
     assert_masses(counted, degrees, pd.get_dummies(frame.y).to_numpy(dtype=float))
 
 
-def test_merged_rows_give_the_same_sums(request):
-    frame = mixed_table(4, rows=600)
-    with task_for(frame) as task:
+@pytest.mark.parametrize("has_words", [False, True])
+def test_a_confined_counter_gives_the_same_sums(has_words, monkeypatch, request):
+    monkeypatch.setattr(fuzzy, "_PICKS_PER_ITEM", 0 if has_words else 10**9)
+    frame = mixed_table(4, rows=600).assign(w=np.resize([1.0, 2.5], 600))
+    with task_for(frame, target="y", weight="w") as task:
         counter, cells = counter_for(task, crisp=True)
         premises = random_premises(cells, 4)
-        merged = counter.merged_for(premises)
-        counted = merged.count(premises)
+        confined = counter.confined_to(premises * 10)
+        counted = confined.count(premises)
+    weights = (frame.w * frame.w.sum() / (frame.w**2).sum()).to_numpy()
     degrees = np.array([degree(frame, cells.conditions(each)) for each in premises])
-    assert_masses(counted, degrees, pd.get_dummies(frame.y).to_numpy(dtype=float))
-    assert (merged.rows.size < 300) == ("large" in request.node.name)
+    assert_masses(counted, degrees, pd.get_dummies(frame.y).to_numpy(dtype=float), weights)
+    assert (confined.words is not None) == has_words
+    assert (confined.rows.size < 300) == ("large" in request.node.name)
 
 
 def test_counts_repeat_rows_and_weights_add_up_to_the_effective_size():
