@@ -30,13 +30,14 @@ _MODELS = (
     Field("method", "Method"),
     Field("classes", "Classes", whole, "how many classes the sensitive column was cut into"),
     Field("terms", "Terms", whole, "how many words, such as low and high, describe a number"),
-    Field("baseline", "Guessing", percent, "the accuracy of always naming the commonest class"),
-    Field("accuracy", "Accuracy", percent, "the mean over the folds of unseen rows"),
-    Field("accuracy_best", "Best fold", percent),
+    Field("baseline", "Guess", percent, "the accuracy of always naming the commonest class"),
+    Field("accuracy", "Right", percent, "the mean accuracy over the folds of unseen rows"),
+    Field("accuracy_best", "Best", percent, "the accuracy on the best fold"),
     Field("nor", "Rules", whole),
     Field("trl", "Conditions", whole, "their number in all rules together"),
     Field("arl", "Per rule", "{:.2f}".format),
     Field("nauck", "Nauck", thousandths, "an index of readability, from 0 to 1 (simplest)"),
+    Field("withheld_rules", "Withheld", whole, "the rules that rest on too few rows to be shown"),
 )
 _ANONYMITY = (
     Field("k", "k", whole, "the rows in the smallest group"),
@@ -56,13 +57,14 @@ def audit_tables(audit: Record) -> dict[str, Table]:
     split = audit["strongest"]["classes"]
     classes = [
         each | {"verdict": "leak" if each["leak"] else "none found"}
-        for each in audit["classes"]
+        for each in sorted(audit["classes"], key=lambda each: not each["leak"])
         if each["classes"] == split or each["leak"]
     ]
+    models = [each | {"withheld_rules": each["withheld_rules"] or None} for each in audit["models"]]
     return {
         "rules": Table.of(_RULES, audit["rules"]),
         "columns": column_table(audit),
         "classes": Table.of(_CLASSES, classes),
-        "models": Table.of(_MODELS, audit["models"]),
+        "models": Table.of(_MODELS, models),
         "anonymity": Table.of(_ANONYMITY, [audit["anonymity"]] if audit["anonymity"] else []),
     }
