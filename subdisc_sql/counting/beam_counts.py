@@ -1,6 +1,6 @@
 """The counts of CN2's beams, of which the costliest are kept from one search to the next."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ class BeamCounter:
     """Counts rules by cell, on `rows` that must change through this object alone.
 
     Every search starts with the empty rule and much the same rules of one condition, which cover
-    the most rows. Their counts are corrected by those of the rows that change, not taken again.
+    the most rows. When a few rows leave, their counts are subtracted, and the rest not taken again.
     """
 
     def __init__(self, rows: CellCounter) -> None:
@@ -23,51 +23,41 @@ class BeamCounter:
 
     def by_cell(self, parents: Mapping[CodedRule, float]) -> Sums:
         """Each parent's rows as [parents, cells, groups]. A parent comes with about how many."""
-        unknown = {rule: size for rule, size in parents.items() if rule not in self._kept}
-        counts = self._kept | dict(self._counted(unknown))
+        self.rows.settle()
+        counts = dict(self._kept)
+        unknown = [rule for rule in parents if rule not in counts]
+        for start in range(0, len(unknown), TESTS_AT_ONCE):
+            batch = unknown[start : start + TESTS_AT_ONCE]
+            # An engine applies the conditions that all share as it reads, which is far quicker.
+            shared = tuple(each for each in batch[0] if all(each in rule for rule in batch))
+            rests = [tuple(each for each in rule if each not in shared) for rule in batch]
+            within = (
+                f"{self.rows.covered(shared)} AND ({' OR '.join(map(self.rows.covered, rests))})"
+            )
+            found = self._counted(within, rests, sum(parents[rule] for rule in batch))
+            counts.update(zip(batch, found, strict=True))
         if max(map(len, parents)) <= 1:
             # The empty rule needs no test. The others, the latest first, fill one statement.
-            kept = list(dict.fromkeys([(), *parents, *self._kept]))[: 1 + TESTS_AT_ONCE]
-            self._kept = {rule: counts[rule] for rule in kept if rule in counts}
+            latest = list(dict.fromkeys([(), *parents, *self._kept]))[: 1 + TESTS_AT_ONCE]
+            self._kept = {rule: counts[rule] for rule in latest if rule in counts}
         return Sums(np.concatenate([counts[rule] for rule in parents], axis=1))
 
     def remove(self, rule: CodedRule, *, only_positives: bool = False) -> None:
-        leaving = self._changing(self.rows.covered(rule, only_positives=only_positives), 0)
-        self._kept = {each: _less(self._kept[each], part) for each, part in leaving.items()}
+        leaving = self.rows.covered(rule, only_positives=only_positives)
+        parts = self._counted(leaving, list(self._kept), size=0)
+        for kept, part in zip(list(self._kept), parts, strict=True):
+            rest = self._kept[kept] - part
+            # Subtracting weights leaves rounding errors where there are no rows.
+            self._kept[kept] = np.where(rest[0] > 0, rest, 0)
         self.rows.remove(rule, only_positives=only_positives)
 
     def promote(self, rule: CodedRule) -> None:
-        """Move the rule's positives up one group."""
-        rising = self._changing(self.rows.covered(rule, only_positives=True), self.rows.size)
-        for each, part in rising.items():
-            nothing = np.zeros_like(part[..., :1])
-            staying = np.concatenate([_less(self._kept[each], part), nothing], axis=-1)
-            self._kept[each] = staying + np.concatenate([nothing, part], axis=-1)
+        """A subgroup holds so much of its class that correcting the counts would save nothing."""
+        self._kept = {}
         self.rows.promote(rule)
 
-    def _changing(self, test: str, size: float) -> dict[CodedRule, Floats]:
-        """For each rule that is kept, the counts of its rows that pass the test."""
-        rules = [rule for rule in self._kept if rule]
-        found = self.rows.overlaps(test, rules, size)
-        return {
-            rule: found.passing([rules.index(rule)] if rule else []).measures for rule in self._kept
-        }
-
-    def _counted(self, sizes: dict[CodedRule, float]) -> Iterator[tuple[CodedRule, Floats]]:
-        self.rows.settle()
-        for start in range(0, len(sizes), TESTS_AT_ONCE):
-            batch = list(sizes)[start : start + TESTS_AT_ONCE]
-            # An engine applies what all the rules share as it reads, which is far quicker.
-            shared = tuple(each for each in batch[0] if all(each in rule for rule in batch))
-            rests = [tuple(each for each in rule if each not in shared) for rule in batch]
-            in_any = " OR ".join(map(self.rows.covered, rests))
-            within = f"{self.rows.covered(shared)} AND ({in_any})"
-            found = self.rows.overlaps(within, rests, sum(sizes[rule] for rule in batch))
-            for position, rule in enumerate(batch):
-                yield rule, found.passing([position]).measures
-
-
-def _less(whole: Floats, part: Floats) -> Floats:
-    rest = whole - part
-    # Subtracting weights leaves rounding errors where there are no rows.
-    return np.where(rest[0] > 0, rest, 0)
+    def _counted(self, within: str, rules: Sequence[CodedRule], size: float) -> list[Floats]:
+        """Each rule's share of the rows `within` a test, which are about so many."""
+        tested = [rule for rule in rules if rule]
+        found = self.rows.overlaps(within, tested, size)
+        return [found.passing([tested.index(rule)] if rule else []).measures for rule in rules]

@@ -47,16 +47,23 @@ def _cell(population: Population, coded: CodedColumn) -> Sql:
     def test(cell: int) -> Sql:
         return population.test([coded.condition(operator, coded.values[cell - coded.first])])
 
+    def first_of(cells: Sequence[int], otherwise: int) -> Sql:
+        return case([(test(cell), literal(cell)) for cell in cells], literal(otherwise))
+
     def search(low: int, high: int) -> Sql:
-        step = -(-(high - low + 1) // _BRANCHES) if coded.is_ordered else 1
+        step = -(-(high - low + 1) // _BRANCHES)
         if step == 1:
-            return case([(test(cell), literal(cell)) for cell in range(low, high)], literal(high))
+            return first_of(range(low, high), high)
         *starts, last = range(low, high + 1, step)
         branches = [(test(start + step - 1), search(start, start + step - 1)) for start in starts]
         return case(branches, search(last, high))
 
     is_missing = population.test([coded.condition(Operator.MISSING)])
-    return case([(is_missing, literal(coded.missing))], search(coded.first, coded.rest))
+    if coded.is_ordered:
+        present = search(coded.first, coded.rest)
+    else:
+        present = first_of(coded.by_frequency, coded.rest)
+    return case([(is_missing, literal(coded.missing))], present)
 
 
 def _hash(keys: Sequence[Sql]) -> Sql:

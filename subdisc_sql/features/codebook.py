@@ -29,12 +29,16 @@ CodedRule = tuple[int, ...]
 
 @dataclass(frozen=True)
 class CodedColumn:
-    """From `first` on, a cell for each value or cut point, one for the rest, one for missing."""
+    """From `first` on, a cell for each value or cut point, one for the rest, one for missing.
+
+    `by_frequency` holds the cells of a category's values, the commonest first.
+    """
 
     column: Column
     is_ordered: bool
     values: Sequence[Value]
     first: int
+    by_frequency: Sequence[int] = ()
 
     @property
     def rest(self) -> int:
@@ -134,9 +138,14 @@ class Codebook:
 def _coded(counted: Categories | Histogram, first: int, options: Options) -> CodedColumn:
     column = counted.column
     if isinstance(counted, Categories):
-        return CodedColumn(column, False, _commonest(counted), first)
+        kept = _commonest(counted)
+        by_frequency = first + np.argsort(-counted.counts[kept].sum(axis=1), kind="stable")
+        values = [counted.values[position] for position in kept]
+        return CodedColumn(column, False, values, first, by_frequency.tolist())
     if counted.lows[0] == counted.highs[-1]:
-        return CodedColumn(column, False, [typed_value(counted.lows[0], column.kind)], first)
+        return CodedColumn(
+            column, False, [typed_value(counted.lows[0], column.kind)], first, [first]
+        )
     if options.discretize == "auto":
         return CodedColumn(column, True, thresholds(counted, options.bins), first)
     if options.discretize == "fuzzy":
@@ -160,11 +169,11 @@ def _equalities(coded: CodedColumn, column: int, negations: bool) -> Iterator[Se
         yield Selector(differs, column, coded.first, coded.rest, edge=cell, hole=cell)
 
 
-def _commonest(categories: Categories) -> list[Value]:
+def _commonest(categories: Categories) -> Ints:
+    """The positions of the values that are commonest in any class."""
     class_sizes = categories.counts.sum(axis=0)
     shares = (categories.counts / np.where(class_sizes > 0, class_sizes, 1)).max(axis=1)
-    kept = np.argsort(-shares.round(12), kind="stable")[:MOST_CATEGORIES]
-    return [categories.values[position] for position in sorted(kept)]
+    return np.sort(np.argsort(-shares.round(12), kind="stable")[:MOST_CATEGORIES])
 
 
 def _digits(bound: Condition) -> int:

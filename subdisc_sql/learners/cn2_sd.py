@@ -5,12 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.beam_counts import BeamCounter
 from subdisc_sql.counting.cell_sums import Sums
 from subdisc_sql.learners.base import Learner
 from subdisc_sql.learners.refining import DEFAULTS, class_by_class, draft_from, goal_for
-from subdisc_sql.options import Options
 from subdisc_sql.search.best_rule import best_rule
 from subdisc_sql.search.heuristics import WeightedRelativeAccuracy
 from subdisc_sql.search.refinement import TOLERANCE
@@ -28,7 +26,7 @@ def _class_rules(task: Task, counter: BeamCounter, class_index: int) -> list[Fou
     least_new = max(options.min_new_coverage - TOLERANCE, TOLERANCE) * positives
 
     def heuristic(total: Sums) -> WeightedRelativeAccuracy:
-        discounts = _discounts(options, len(total.rows) - 1)
+        discounts = np.take(options.cover_weights, range(len(total.rows) - 1), mode="clip")
         return WeightedRelativeAccuracy(
             goal, discounts, total, options.prior == "weighted", least_new
         )
@@ -39,12 +37,6 @@ def _class_rules(task: Task, counter: BeamCounter, class_index: int) -> list[Fou
         return best_rule(counter, heuristic, options, task.deadline)
 
     return cover(next_rule, counter.promote, options.top, task.deadline)
-
-
-def _discounts(options: Options, levels: int) -> Floats:
-    covers = np.arange(levels)
-    weights = 1 / (covers + 1) if options.weighting == "additive" else options.gamma**covers
-    return np.where(covers > options.max_covers, 0.0, weights)
 
 
 LEARNER = Learner(

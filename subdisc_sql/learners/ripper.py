@@ -81,7 +81,14 @@ class _ClassSearch:
             if self.task.deadline.was_hit:
                 break
             rules = self._without_wasteful(optimised)
+            if len(rules) < len(optimised):
+                rules = self._recounted([each.rule for each in rules])
         return rules
+
+    def _recounted(self, rules: Sequence[CodedRule]) -> list[Found]:
+        """The rows of a deleted rule now reach the later ones."""
+        reached = self.rows.by_first_rule(rules)
+        return [_found(rule, reached[position]) for position, rule in enumerate(rules)]
 
     def _extended(self, left: CellCounter, start: Sequence[Found]) -> list[Found]:
         """Add rules for the positives that are left."""

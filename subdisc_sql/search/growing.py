@@ -14,8 +14,9 @@ from subdisc_sql.progress import Deadline
 from subdisc_sql.search.refinement import TOLERANCE, Refinements, best_first
 
 _LEAST_POSITIVES = 2
+# So many of the conditions that followed a rule are guessed when it is met again.
 _SEQUELS = 3
-# There each guess slows the statement noticeably.
+# Over many rows, each guess slows the statement by more than a right one is likely to save.
 _GUESSES_ON_MANY_ROWS = 3
 
 
@@ -35,6 +36,7 @@ class Grower:
 
     def grow(self, split: PruningSplit, seed: CodedRule) -> CodedRule:
         """Keep adding the condition of highest gain."""
+        # Only the order of magnitude of `rows` matters, and a seed has few.
         rule, rows = seed, 0.0 if seed else float(split.counter.size)
         rivals: list[list[int]] = [[]]
         guesses: list[int] = []

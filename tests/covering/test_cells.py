@@ -58,10 +58,9 @@ def test_promoted_positives_are_grouped_by_how_often_they_were_covered():
     is_positive = (frame.y == "k1").to_numpy()
     with counter_for(frame) as counter, counter.branch(positive=1) as rows:
         groups, beams = is_positive.astype(int), BeamCounter(rows)
-        # The counts of the first two are kept and corrected, and the last is counted anew.
         parents = [(), (1,), (1, 6)]
-        by_cell(beams, parents[:2])
         for rule in some_rules(counter, 0, count=14, length=1):
+            by_cell(beams, parents[:2])
             beams.promote(rule)
             groups += is_positive & coded_rows(frame, counter.codebook, rule)
             totals = Refinements.of(counter.codebook, parents, by_cell(beams, parents)).parent_sums

@@ -8,6 +8,7 @@ from support.oracle import conditions_of, random_table, rule_rows
 
 from subdisc_sql.counting.pruning_split import PruningSplit
 from subdisc_sql.progress import Deadline
+from subdisc_sql.search.description_length import Coding
 from subdisc_sql.search.growing import Grower
 
 
@@ -89,6 +90,17 @@ def test_classes_go_from_the_rarest_up_and_votes_come_from_the_rows_that_reach_a
         left &= ~rule_rows(frame, rule)
     default = [each.default_share for each in found.classes]
     assert default == pytest.approx(class_counts(frame, left) / left.sum())
+
+
+def test_quality_is_taken_over_the_rows_that_reach_a_rule_once_others_are_deleted(monkeypatch):
+    monkeypatch.setattr(Coding, "deletions", lambda *_: {0: 0.0})
+    frame = planted(0)
+    left, rules = np.ones(len(frame), dtype=bool), rule_set(frame, "ripper", optimisations=1).rules
+    assert rules
+    for rule in rules:
+        reached = frame.y[left & rule_rows(frame, rule)] == rule.target_class
+        assert rule.quality == pytest.approx((reached.sum() + 1) / (len(reached) + 2))
+        left &= ~rule_rows(frame, rule)
 
 
 def test_the_commonest_class_gets_rules_when_asked_for():
