@@ -11,17 +11,18 @@ from .messages import note
 
 
 @contextmanager
-def keeping(result: Any, store: str | None, report: Path | None = None) -> Iterator[bool]:
+def keeping(result: Any, store: str | None, report: Path | None = None) -> Iterator[str | None]:
     """Save the result, let the block print it, and only then raise what went wrong in saving.
 
     Saving comes first so that the output can name the run, and a closed pipe loses nothing.
-    Yields whether the result is in the store.
+    Yields the run's name if it is in the store.
     """
     failures: list[Exception] = []
+    name = None
     if store is not None:
         with _postponed(failures):
-            result.save(store)
-    is_stored = store is not None and not failures
+            saved = result.save(store)
+            name = saved if isinstance(saved, str) else saved.name
     has_report = False
     if report is not None:
         with _postponed(failures):
@@ -29,11 +30,16 @@ def keeping(result: Any, store: str | None, report: Path | None = None) -> Itera
 
             write_report(result, report)
             has_report = True
-    yield is_stored
+    yield name
     if has_report:
         note(f"Wrote the report to {report}.")
     if failures:
         raise failures[0]
+
+
+def note_stored(name: str | None, store: str) -> None:
+    if name is not None:
+        note(f"Stored as run {name!r} in {store}.")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -85,6 +86,8 @@ def run() -> NoReturn:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Imports and SQL trees make many small objects, which the default threshold scans too often.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    # NumPy's arrays are small here, and its idle threads would take time from the engine.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     code = main(sys.argv[1:] or ["--help"])
     # Spares the interpreter a last collection on its way out.
     gc.freeze()

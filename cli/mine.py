@@ -5,7 +5,7 @@ from typing import Any
 import subdisc_sql as sd
 
 from . import flags
-from .keeping import keeping
+from .keeping import keeping, note_stored
 from .mining_flags import MINING_FLAGS
 from .output import Format
 from .rule_output import note_next_step, note_remarks, print_rules
@@ -30,8 +30,9 @@ def mine(
     Example: subdisc mine shop.duckdb --table orders --target amount --holdout 0.3
     """
     result = sd.mine(source, name=name, **options)
-    with keeping(result, None if no_store else store, report) as is_stored:
+    with keeping(result, None if no_store else store, report) as stored_name:
         print_rules(result, output_format, details)
         note_remarks(result)
-    if is_stored and output_format is Format.TABLE:
+    if stored_name and output_format is Format.TABLE:
+        note_stored(stored_name, store)
         note_next_step(result, store)

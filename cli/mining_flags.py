@@ -126,12 +126,8 @@ _FUZZY = {
 def _completed(name: str, flag: Flag) -> Flag:
     """With the choices and the default that the library has, so that the help cannot drift."""
     default = getattr(Options, name)
-    return replace(
-        flag,
-        choices=CHOICES.get(name, flag.choices),
-        default=flag.default
-        or (str(default) if default and flag.kind is not bool else flag.default),
-    )
+    shown = str(default) if default and flag.kind is not bool else None
+    return replace(flag, choices=CHOICES.get(name, flag.choices), default=flag.default or shown)
 
 
 MINING_FLAGS: FlagSet = {

@@ -9,6 +9,7 @@ from subdisc_sql.report.findings import is_fuzzy, outcome, rules_by_class
 from subdisc_sql.rules.conditions import clauses, describe
 from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import Combine, RuleSet
+from subdisc_sql.rules.votes import default_class
 from subdisc_sql.text import counted
 
 # The prefixes of `Rule.extras` that hold a second set of figures, and what to call each.
@@ -60,7 +61,7 @@ def figure_headings(sections: Sequence[Section]) -> list[str]:
 def _heading(rule_set: RuleSet, label: str | None) -> str:
     if label is None:
         return f"{rule_set.target}: overall mean {number(rule_set.mean or 0)}"
-    found = rule_set.classes[rule_set.labels.index(label)]
+    found = rule_set.class_named(label)
     size = counted(found.count, "row")
     return f"{outcome(rule_set, label)}: base rate {percent(found.share)} ({size})"
 
@@ -155,7 +156,7 @@ def _decision_list(rule_set: RuleSet, details: bool) -> Iterator[Line]:
         yield Line(parts, figures, str(rule.rank))
         for remark in _remarks(rule, rule_set, details):
             yield Line(remark.parts, _for_list(remark.figures))
-    default = max(rule_set.classes, key=lambda each: each.default_share)
+    default = default_class(rule_set)
     figures = {"Decides": whole(rule_set.uncovered_rows), "Chance": percent(default.default_share)}
     yield Line([f"ELSE {outcome(rule_set, default.label)}"], figures, rank="")
 

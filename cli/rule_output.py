@@ -43,7 +43,6 @@ def note_remarks(result: "Result") -> None:
 
 
 def note_next_step(result: "Result", store: str) -> None:
-    note(f"Stored as run {result.name!r} in {store}.")
     if result.rules:
         # A URL may hold a password, so it is not repeated in a line that is meant to be copied.
         shown_store = "URL" if "://" in store else shlex.quote(store)

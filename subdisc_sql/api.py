@@ -1,7 +1,7 @@
 """The functions behind the commands `mine`, `show`, `runs` and `predict`."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from subdisc_sql.learners.registry import resolve_options
 from subdisc_sql.result import Result
@@ -9,7 +9,9 @@ from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import split_options
 from subdisc_sql.sources.targets import select_population
 from subdisc_sql.store.location import DEFAULT_STORE, Store
-from subdisc_sql.store.reading import StoredRun, list_runs, load_run
+
+if TYPE_CHECKING:
+    from subdisc_sql.store.reading import StoredRun
 
 
 def mine(source: Any, *, name: str | None = None, **options: Any) -> Result:
@@ -36,11 +38,15 @@ def mine(source: Any, *, name: str | None = None, **options: Any) -> Result:
 
 def load(store: Store = DEFAULT_STORE, run: str | None = None) -> Result:
     """A stored run, by name or id. The default is the run that was mined last."""
+    from subdisc_sql.store.reading import load_run
+
     return Result(load_run(store, run))
 
 
-def runs(store: Store = DEFAULT_STORE) -> list[StoredRun]:
+def runs(store: Store = DEFAULT_STORE) -> "list[StoredRun]":
     """Everything in a store, newest first. `pandas.DataFrame` takes the list as it is."""
+    from subdisc_sql.store.reading import list_runs
+
     return list_runs(store)
 
 

@@ -30,10 +30,8 @@ class MissingExtraError(InputError, ImportError):
     """A feature needs an optional dependency."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(
-            f"{feature} needs the '{extra}' extra: in the subdisc folder, "
-            f'run pip install ".[{extra}]"'
-        )
+        command = f'pip install "subdisc-sql[{extra}]"'
+        super().__init__(f"{feature} needs the '{extra}' extra: run {command}")
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:

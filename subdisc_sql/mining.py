@@ -7,8 +7,8 @@ import numpy as np
 from subdisc_sql.errors import InputError
 from subdisc_sql.features.histograms import Categories
 from subdisc_sql.features.profile import Profile, profile_columns
+from subdisc_sql.figures.giveaways import giveaway_notes
 from subdisc_sql.figures.summary import summarise
-from subdisc_sql.figures.warnings import giveaway_notes
 from subdisc_sql.learners.registry import learner_named
 from subdisc_sql.options import Options
 from subdisc_sql.progress import Deadline, progress_log

@@ -1,7 +1,7 @@
 """The mining options: their names, defaults and allowed values."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -71,6 +71,12 @@ class Options:
     evidence: float = 0.5
     truth: float = 0.7
 
+    @property
+    def cover_weights(self) -> list[float]:
+        """The weight of a positive by the times it has been covered, ending with 0."""
+        times, is_additive = range(self.max_covers + 1), self.weighting == "additive"
+        return [*(1 / (each + 1) if is_additive else self.gamma**each for each in times), 0.0]
+
     def to_dict(self) -> dict[str, Any]:
         plain = asdict(self).items()
         return {name: list(value) if isinstance(value, tuple) else value for name, value in plain}
@@ -123,10 +129,15 @@ def _checked(name: str, value: Any) -> Any:
     if name in CHOICES and value not in CHOICES[name]:
         raise unknown(flag(name), str(value), CHOICES[name])
     if name in _COLUMN_LISTS:
-        return (value,) if isinstance(value, str) else tuple(map(str, value))
+        is_list = isinstance(value, Iterable) and not isinstance(value, str)
+        return tuple(map(str, value if is_list else [value]))
+    if isinstance(getattr(Options, name), bool):
+        if value not in (True, False):
+            raise InputError(f"{name} is True or False, not {value!r}.")
+        return bool(value)
     if name == "target_class":
         return value_text(value.item() if hasattr(value, "item") else value)
-    if name in ("target", "count", "weight", "terms_file"):
+    if name in ("target", "where", "count", "weight", "terms_file"):
         return str(value)
     if name in _WHOLE_NUMBERS:
         return whole_number(name, value, *_WHOLE_NUMBERS[name])

@@ -2,13 +2,32 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
 
 
 def test_the_wheel_holds_every_package():
-    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
     found = {
         ".".join([package, *path.parent.relative_to(ROOT / folder).parts])
-        for package, folder in settings["package-dir"].items()
+        for package, folder in SETTINGS["package-dir"].items()
         for path in (ROOT / folder).rglob("*.py")
     }
-    assert found == set(settings["packages"])
+    assert found == set(SETTINGS["packages"])
+
+
+def test_the_wheel_holds_every_other_file():
+    def folder_of(package):
+        top = max((each for each in SETTINGS["package-dir"] if package.startswith(each)), key=len)
+        return ROOT.joinpath(SETTINGS["package-dir"][top], *package.removeprefix(top).split("."))
+
+    listed = {
+        path
+        for package, patterns in SETTINGS["package-data"].items()
+        for pattern in patterns
+        for path in folder_of(package).glob(pattern)
+    }
+    assert listed == {
+        path
+        for folder in SETTINGS["package-dir"].values()
+        for path in (ROOT / folder).rglob("*.*")
+        if path.suffix not in (".py", ".pyc")
+    }

@@ -1,69 +1,15 @@
 """Counting many itemsets on the word table, by whichever statement shape is cheaper."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 
-from subdisc_sql.arrays import Flags, Floats, Ints
+from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.counting import costs
+from subdisc_sql.counting.selection import Selection, distinct_items
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries import words as queries
 from subdisc_sql.queries.build import Sql, union_all
 
-# Measured on DuckDB, in seconds. Only their ratios matter.
-_PLAN_AN_AGGREGATE = 3.5e-4
-_PLAN_A_STATEMENT = 8e-3
-_GRID_CELL = 3.5e-9
-_GRID_RESULT = 1e-7
-_LISTED_ITEM = 10e-9
-_LISTED_CANDIDATE = 1e-6
-_WORTH_SPLITTING = 0.03
 _MOST_LISTED = 50_000
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which words to count, and how.
-
-    The sums are split by `stratum`, which runs from 0 to below `strata`. There is one sum per
-    factor, or without factors one of the rows. `words` estimates how many are selected.
-    """
-
-    engine: Engine
-    table: Sql
-    where: Sql
-    stratum: Sql
-    strata: int
-    factors: Sequence[Sql]
-    words: float
-    layers: Sql | None = None
-    has_stored_list: bool = False
-
-    @property
-    def width(self) -> int:
-        return max(len(self.factors), 1)
-
-    @property
-    def seconds_each(self) -> float:
-        """Roughly what a candidate costs among many."""
-        return _LISTED_CANDIDATE + self.words * self.width * _GRID_CELL
-
-    def list_for(self, itemsets: Ints) -> Ints:
-        """The items, in order, of the list from which these itemsets pick theirs."""
-        if self.has_stored_list:
-            return np.array([queries.STORED_LIST])
-        return _distinct(np.append(itemsets, queries.LIVE))
-
-    def source(self, items: Sequence[int] = (), listed: Sequence[int] = ()) -> Sql:
-        return queries.selected_words(
-            self.table,
-            items=items,
-            listed=listed,
-            where=self.where,
-            stratum=self.stratum,
-            factors=self.factors,
-            layers=self.layers,
-        )
 
 
 def count(selection: Selection, itemsets: Ints) -> Floats:
@@ -71,8 +17,8 @@ def count(selection: Selection, itemsets: Ints) -> Floats:
     found = np.zeros((len(itemsets), selection.strata, selection.width))
     is_done = np.zeros(len(itemsets), dtype=bool)
     if len(itemsets) and itemsets.shape[1]:
-        for block in _blocks(selection, itemsets):
-            chosen = block[_suits_grid(selection, itemsets[block])]
+        for block in costs.blocks(selection, itemsets):
+            chosen = block[costs.suits_grid(selection, itemsets[block])]
             if len(chosen):
                 found[chosen] = _count_grid(selection, itemsets[chosen])
                 is_done[chosen] = True
@@ -88,8 +34,7 @@ def count_crossed(selection: Selection, parents: Ints, children: Ints) -> Floats
     step = max(engine.batch_width // selection.width, 1)
     for start in range(0, len(children), step):
         places = np.arange(start, min(start + step, len(children)))
-        seconds = len(parents) * len(places) * selection.words * _GRID_CELL
-        branches = _branches(selection, seconds, len(places))
+        branches = costs.grid_branches(selection, parents, len(places))
         parts = np.resize(places, (branches, -(-len(places) // branches)))
         statements = [
             queries.grid_counts(
@@ -117,65 +62,15 @@ def candidate_table(engine: Engine, itemsets: Ints, items: Ints, first: int = 0)
     return engine.inline_table({"k": first + np.arange(len(itemsets)), **columns})
 
 
-def _starts_parent(itemsets: Ints) -> Flags:
-    return np.concatenate([[True], (itemsets[1:, :-1] != itemsets[:-1, :-1]).any(axis=1)])
-
-
-def _blocks(selection: Selection, itemsets: Ints) -> list[Ints]:
-    """Groups of parents whose children are alike, each large enough to repay its planning."""
-    is_first = _starts_parent(itemsets)
-    parent_of = is_first.cumsum() - 1
-    per_block = int(np.clip(5 * _PLAN_AN_AGGREGATE / _cell_cost(selection), 48, 4096))
-    if parent_of[-1] < per_block:
-        return [np.arange(len(itemsets))]
-    by_family_size = np.argsort(np.bincount(parent_of), kind="stable")
-    block_of = (np.argsort(by_family_size) // per_block)[parent_of]
-    order = np.argsort(block_of, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(block_of[order])) + 1)
-
-
-def _cell_cost(selection: Selection) -> float:
-    return selection.words * _GRID_CELL + selection.strata * _GRID_RESULT
-
-
-def _listed_cost(selection: Selection, length: int) -> float:
-    return _LISTED_CANDIDATE + selection.words * length * _LISTED_ITEM
-
-
-def _lone_cost(selection: Selection, length: int) -> float:
-    """Of an itemset that has an aggregate of its own."""
-    return (1 + length / 4) * selection.width * (_PLAN_AN_AGGREGATE + _cell_cost(selection))
-
-
-def _suits_grid(selection: Selection, itemsets: Ints) -> Flags:
-    """The itemsets whose last item is shared by enough parents to deserve an aggregate."""
-    parents, length = _starts_parent(itemsets).sum(), itemsets.shape[1]
-    scattered = min(_listed_cost(selection, length), _lone_cost(selection, length))
-    aggregate = selection.width * (_PLAN_AN_AGGREGATE + parents * _cell_cost(selection))
-    uses = np.bincount(itemsets[:, -1] + 1)
-    savings = np.where(uses, uses * scattered - aggregate, 0)
-    masks = parents * _listed_cost(selection, length - 1)
-    if savings.sum() + _PLAN_A_STATEMENT > savings[savings > 0].sum():
-        return np.full(len(itemsets), savings.sum() > masks)
-    if savings[savings > 0].sum() <= masks + _PLAN_A_STATEMENT:
-        return np.zeros(len(itemsets), dtype=bool)
-    return np.asarray(savings[itemsets[:, -1] + 1] > 0)
-
-
-def _branches(selection: Selection, seconds: float, parts: int) -> int:
-    # A word table is too short for an engine to split between threads by itself.
-    return min(selection.engine.parallel_branches, parts) if seconds > _WORTH_SPLITTING else 1
-
-
 def _count_grid(selection: Selection, itemsets: Ints) -> Floats:
-    is_first, children = _starts_parent(itemsets), _distinct(itemsets[:, -1])
+    is_first, children = costs.starts_parent(itemsets), distinct_items(itemsets[:, -1])
     grid = count_crossed(selection, itemsets[is_first, :-1], children[:, None])
-    return grid[is_first.cumsum() - 1, np.searchsorted(children, itemsets[:, -1])]
+    return np.asarray(grid[is_first.cumsum() - 1, np.searchsorted(children, itemsets[:, -1])])
 
 
 def _count_scattered(selection: Selection, itemsets: Ints) -> Floats:
     length = itemsets.shape[1]
-    if _lone_cost(selection, length) < _listed_cost(selection, length):
+    if costs.lone_cost(selection, length) < costs.listed_cost(selection, length):
         return np.asarray(count_crossed(selection, itemsets[:1, :0], itemsets)[0])
     starts = range(0, len(itemsets), _MOST_LISTED)
     return np.vstack([_count_listed(selection, itemsets[at : at + _MOST_LISTED]) for at in starts])
@@ -183,7 +78,8 @@ def _count_scattered(selection: Selection, itemsets: Ints) -> Floats:
 
 def _count_listed(selection: Selection, itemsets: Ints) -> Floats:
     engine, items, length = selection.engine, selection.list_for(itemsets), itemsets.shape[1]
-    branches = _branches(selection, len(itemsets) * _listed_cost(selection, length), len(itemsets))
+    seconds = len(itemsets) * costs.listed_cost(selection, length)
+    branches = costs.branches(selection, seconds, len(itemsets))
     statements = [
         queries.listed_counts(
             selection.source(listed=items.tolist()),
@@ -197,8 +93,3 @@ def _count_listed(selection: Selection, itemsets: Ints) -> Floats:
     found = np.zeros((len(itemsets), selection.strata, selection.width))
     found[rows[:, 0].astype(np.int64), rows[:, 1].astype(np.int64)] = rows[:, 2:]
     return found
-
-
-def _distinct(items: Ints) -> Ints:
-    """As `np.unique`, without a sort."""
-    return np.flatnonzero(np.bincount(items - queries.LIVE)) + queries.LIVE

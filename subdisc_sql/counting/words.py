@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting import kernel
+from subdisc_sql.counting import costs, kernel
 from subdisc_sql.counting.deviations import Deviations
 from subdisc_sql.counting.encoding import encode, stores_list
-from subdisc_sql.counting.kernel import Selection
+from subdisc_sql.counting.ledger import Ledger
+from subdisc_sql.counting.selection import Selection
 from subdisc_sql.errors import InputError
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries import words as queries
@@ -48,6 +49,13 @@ class WordCounter:
         self.items = tuple(items)
         self.deviations = deviations
         self.table = encode(population, items, deviations)
+        # Holds [1, classes, factors] for an itemset, as `Covers` counts it before any rule.
+        self.ledger = Ledger(len(items))
+
+    def know(self, rows: Floats) -> None:
+        """Take each item's rows in each class as counted, in a population without weights."""
+        every = np.vstack([self.population.totals.rows, rows])
+        self.ledger.write(np.arange(queries.LIVE, len(rows))[:, None], every[:, None, :, None])
 
     def count(self, itemsets: Ints) -> Tally:
         """[itemsets, classes]."""
@@ -85,6 +93,10 @@ class WordCounter:
             for clause in clauses(conditions)
             for item in ([clause] if clause in index else [(each,) for each in clause])
         )
+
+    @property
+    def seconds_each(self) -> float:
+        return costs.seconds_each(self.by_class)
 
     @cached_property
     def by_class(self) -> Selection:

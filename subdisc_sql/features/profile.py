@@ -66,15 +66,7 @@ def profile_columns(population: Population, options: Options) -> Profile:
         else:
             usable.append(each)
     gappy = [each.column for each in usable if each.missing.any()]
-    return Profile(tuple(usable), tuple(skipped), nan_columns(population, gappy))
-
-
-def nan_columns(population: Population, columns: Iterable[Column]) -> frozenset[str]:
-    found: set[str] = set()
-    for batch in _batches([[each for each in columns if each.kind is Kind.FLOAT]]):
-        [counts] = population.engine.rows(queries.nan_counts(population, batch))
-        found |= {each.name for each, count in zip(batch, counts, strict=True) if count}
-    return frozenset(found)
+    return Profile(tuple(usable), tuple(skipped), population.relation.nan_columns(gappy))
 
 
 def histograms(population: Population, columns: Sequence[Column]) -> list[Histogram]:

@@ -115,12 +115,6 @@ def finite_ranges(population: Population, columns: Sequence[Column]) -> Sql:
     return sql("SELECT :extremes FROM :rows", extremes=extremes, rows=rows)
 
 
-def nan_counts(population: Population, columns: Sequence[Column]) -> Sql:
-    """One row: the NaNs in each float column."""
-    counts = [sql("count(CASE WHEN isnan(:x) THEN 1 END)", x=column(each.name)) for each in columns]
-    return sql("SELECT :counts FROM :source", counts=counts, source=population.relation.source)
-
-
 def bucket_counts(population: Population, grids: Sequence[Grid]) -> Sql:
     """(position in `grids`, bucket, class, weight, lowest value, highest value)."""
     return union_all([_buckets(population, k, grid) for k, grid in enumerate(grids)])

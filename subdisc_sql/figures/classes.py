@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.figures.census import Census
+from subdisc_sql.figures.rule_counts import RuleCounts
 from subdisc_sql.rules.conditions import describe
 from subdisc_sql.rules.rule import Contribution, Rule
 from subdisc_sql.rules.rule_set import TargetClass
@@ -16,29 +16,29 @@ from subdisc_sql.sources.population import Population
 
 
 def class_figures(
-    rules: Sequence[Rule], population: Population, census: Census
+    rules: Sequence[Rule], population: Population, counted: RuleCounts
 ) -> tuple[Rule, ...]:
     """The plain figures count rows. Survey-weighted ones have keys of their own."""
-    own = census.for_and_against
-    totals = population.totals.against_rest(census.classes)
+    own = counted.for_and_against
+    totals = population.totals.against_rest(counted.classes)
     plain = _rates(own.rows, totals.rows)
     weighted = _rates(own.weight, totals.weight)
     effective = own.effective()
     lows, highs = wilson_interval(own.rows[:, 0], own.rows.sum(axis=1))
     weighted_lows, weighted_highs = wilson_interval(effective[:, 0], effective.sum(axis=1))
-    contributions = _contributions(census)
-    counted = []
+    contributions = _contributions(counted)
+    finished = []
     for at, rule in enumerate(rules):
         extras = dict(rule.extras)
         if population.weight:
             extras |= {f"weighted_{key}": float(values[at]) for key, values in weighted.items()}
             extras["weighted_interval"] = [float(weighted_lows[at]), float(weighted_highs[at])]
             extras["effective_size"] = float(effective[at].sum())
-        counted.append(
+        finished.append(
             replace(
                 rule,
-                target_class=population.target.labels[census.subjects[at].class_index],
-                class_counts=tuple(map(round, census.counts.rows[at].tolist())),
+                target_class=population.target.labels[counted.claims[at].class_index],
+                class_counts=tuple(map(round, counted.own.rows[at].tolist())),
                 positives=round(plain["positives"][at]),
                 support=float(plain["support"][at]),
                 confidence=float(plain["confidence"][at]),
@@ -49,11 +49,11 @@ def class_figures(
                 extras=extras,
             )
         )
-    return tuple(counted)
+    return tuple(finished)
 
 
-def target_classes(population: Population, census: Census) -> tuple[TargetClass, ...]:
-    totals, uncovered = population.totals, census.uncovered
+def target_classes(population: Population, counted: RuleCounts) -> tuple[TargetClass, ...]:
+    totals, uncovered = population.totals, counted.uncovered
     default = np.where(uncovered.rows > 0.5, uncovered.weight, 0)
     if not default.any():
         default = totals.weight
@@ -83,12 +83,12 @@ def _rates(own: Floats, totals: Floats) -> dict[str, Floats]:
     }
 
 
-def _contributions(census: Census) -> dict[int, list[Contribution]]:
+def _contributions(counted: RuleCounts) -> dict[int, list[Contribution]]:
     found: dict[int, list[Contribution]] = defaultdict(list)
     for omission, rows, weight in zip(
-        census.omissions, census.without.rows, census.without.weight, strict=True
+        counted.omissions, counted.without.rows, counted.without.weight, strict=True
     ):
-        rate = weight[census.subjects[omission.rule].class_index] / max(weight.sum(), 1e-300)
+        rate = weight[counted.claims[omission.rule].class_index] / max(weight.sum(), 1e-300)
         found[omission.rule].append(
             Contribution(describe(omission.clause), round(rows.sum()), float(rate))
         )

@@ -19,8 +19,8 @@ def fit_logistic(population: Population, rule_set: RuleSet) -> tuple[Floats, Flo
     patterns = count_patterns(rule_set, population)
     rules, classes = len(rule_set.rules), population.class_count
     fired = np.vstack([fires for _, fires in patterns.firing()])
-    weights = patterns.tally.weight * population.weight_scale
-    counts = np.eye(classes)[patterns.classes] * weights[:, None]
+    sizes = patterns.tally.weight * population.weight_scale
+    counts = np.eye(classes)[patterns.classes] * sizes[:, None]
     own = [rule_set.labels.index(rule.target_class or "") for rule in rule_set.rules]
     inputs = np.hstack([fired, np.ones((len(fired), classes))])
     voted_for = np.eye(classes)[[*own, *range(classes)]]
@@ -46,9 +46,8 @@ def _maximise_likelihood(
     current, shares = loss(weights)
     for _ in range(_MOST_STEPS):
         expected = inputs * (shares @ voted_for.T)
-        gradient = (sizes * expected - inputs * (counts @ voted_for.T)).sum(
-            axis=0
-        ) + ridge * weights
+        residuals = sizes * expected - inputs * (counts @ voted_for.T)
+        gradient = residuals.sum(axis=0) + ridge * weights
         hessian = (sizes * expected).T @ inputs * (voted_for @ voted_for.T)
         hessian += np.diag(ridge) - (sizes * expected).T @ expected
         step = np.linalg.solve(hessian, gradient)

@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from subdisc_sql.features.profile import nan_columns
-from subdisc_sql.figures.census import Census, Subject, take_census
 from subdisc_sql.figures.classes import class_figures, target_classes
-from subdisc_sql.figures.numbers import NumericFigures
+from subdisc_sql.figures.means import NumericFigures
+from subdisc_sql.figures.rule_counts import Claim, RuleCounts, count_rules
 from subdisc_sql.figures.voting import with_votes
 from subdisc_sql.queries.conditions import predicate
 from subdisc_sql.queries.dialects import render
@@ -22,11 +21,11 @@ from subdisc_sql.sources.population import Population
 
 def summarise(task: Task, draft: Draft) -> RuleSet:
     population = task.population
-    subjects = [Subject(simplified(rule.conditions), rule.class_index) for rule in draft.rules]
+    claims = [Claim(simplified(rule.conditions), rule.class_index) for rule in draft.rules]
     is_ordered = draft.combine is Combine.FIRST
-    census = take_census(population, subjects, draft.counter, is_ordered, explain=task.explain)
+    counted = count_rules(population, claims, draft.counter, is_ordered, explain=task.explain)
     multiplicity = Multiplicity(task)
-    log_p = log_p_value(census.for_and_against, population.totals.against_rest(census.classes))
+    log_p = log_p_value(counted.for_and_against, population.totals.against_rest(counted.classes))
 
     def as_sql(conditions: Conjunction) -> str:
         return _predicate(population, conditions, task.profile.nan_columns)
@@ -34,21 +33,21 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
     rules = [
         Rule(
             rank=at + 1,
-            conditions=subject.conditions,
-            predicate=as_sql(subject.conditions),
+            conditions=claim.conditions,
+            predicate=as_sql(claim.conditions),
             size=0,
             coverage=0,
             quality=float(rule.quality),
             votes=tuple(map(float, rule.votes or ())),
             p_value=math.exp(log_p[at]),
-            p_adjusted=math.exp(min(log_p[at] + multiplicity.of_rule(subject.conditions), 0)),
+            p_adjusted=math.exp(min(log_p[at] + multiplicity.of_rule(claim.conditions), 0)),
             spellings=tuple(
                 Spelling(describe(other), as_sql(other), overlap)
                 for other, overlap in rule.spellings
             ),
             extras=rule.extras,
         )
-        for at, (rule, subject) in enumerate(zip(draft.rules, subjects, strict=True))
+        for at, (rule, claim) in enumerate(zip(draft.rules, claims, strict=True))
     ]
     outline = RuleSet(
         population.target.name,
@@ -59,51 +58,51 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
         t_norm=TNorm(task.options.t_norm),
         terms=draft.terms,
     )
-    return with_votes(_with_counts(outline, population, census), task, draft, census)
+    return with_votes(_with_counts(outline, population, counted), task, draft, counted)
 
 
 def recount(population: Population, rule_set: RuleSet) -> RuleSet:
     """The same rules, p-values, votes and default rule, with the counts of other rows."""
     labels = population.target.labels
-    subjects = [
-        Subject(rule.conditions, labels.index(rule.target_class or "") if labels else 0)
+    claims = [
+        Claim(rule.conditions, labels.index(rule.target_class or "") if labels else 0)
         for rule in rule_set.rules
     ]
-    names = {part.column for each in subjects for one in each.conditions for part in one.crisp()}
-    with_nan = nan_columns(population, map(population.relation.column, sorted(names)))
+    names = {part.column for each in claims for one in each.conditions for part in one.crisp()}
+    with_nan = population.relation.nan_columns(map(population.relation.column, sorted(names)))
     with population.engine.scratch_scope():
-        census = take_census(population, subjects, None, rule_set.combine is Combine.FIRST)
-        counted = _with_counts(rule_set, population, census)
+        counted = count_rules(population, claims, None, rule_set.combine is Combine.FIRST)
+        recounted = _with_counts(rule_set, population, counted)
     return replace(
-        counted,
+        recounted,
         rules=tuple(
             replace(rule, predicate=_predicate(population, rule.conditions, with_nan))
-            for rule in counted.rules
+            for rule in recounted.rules
         ),
         classes=tuple(
             replace(new, default_share=old.default_share, intercept=old.intercept)
-            for new, old in zip(counted.classes, rule_set.classes, strict=True)
+            for new, old in zip(recounted.classes, rule_set.classes, strict=True)
         ),
         default_mean=rule_set.default_mean,
     )
 
 
-def _with_counts(rule_set: RuleSet, population: Population, census: Census) -> RuleSet:
+def _with_counts(rule_set: RuleSet, population: Population, counted: RuleCounts) -> RuleSet:
     rules: Sequence[Rule] = [
         replace(
             rule,
             size=size,
             coverage=size / population.size,
-            new_rows=census.new_rows[at] if at < len(census.new_rows) else None,
-            shared_rows=census.shared_rows[at] if at < len(census.shared_rows) else (),
+            new_rows=counted.new_rows[at] if at < len(counted.new_rows) else None,
+            shared_rows=counted.shared_rows[at] if at < len(counted.shared_rows) else (),
         )
-        for at, (rule, size) in enumerate(zip(rule_set.rules, census.sizes, strict=True))
+        for at, (rule, size) in enumerate(zip(rule_set.rules, counted.sizes, strict=True))
     ]
     sized = replace(
-        rule_set, rows=population.size, uncovered_rows=round(census.uncovered.rows.sum())
+        rule_set, rows=population.size, uncovered_rows=round(counted.uncovered.rows.sum())
     )
     if population.target.is_numeric:
-        figures = NumericFigures(population, census)
+        figures = NumericFigures(population, counted)
         return replace(
             sized,
             rules=figures.of(rules),
@@ -112,8 +111,8 @@ def _with_counts(rule_set: RuleSet, population: Population, census: Census) -> R
         )
     return replace(
         sized,
-        rules=class_figures(rules, population, census),
-        classes=target_classes(population, census),
+        rules=class_figures(rules, population, counted),
+        classes=target_classes(population, counted),
     )
 
 

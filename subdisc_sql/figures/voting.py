@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.figures.census import Census
 from subdisc_sql.figures.logistic import MOST_RULES, fit_logistic
+from subdisc_sql.figures.rule_counts import RuleCounts
 from subdisc_sql.rules.rule_set import Combine, RuleSet
 from subdisc_sql.search.task import Draft, Task
 
 
-def with_votes(rule_set: RuleSet, task: Task, draft: Draft, census: Census) -> RuleSet:
+def with_votes(rule_set: RuleSet, task: Task, draft: Draft, counted: RuleCounts) -> RuleSet:
     """Votes and a default rule that the learner gave are kept."""
     if rule_set.is_numeric:
         rules = tuple(replace(rule, votes=(rule.mean or 0.0,)) for rule in rule_set.rules)
@@ -27,9 +27,7 @@ def with_votes(rule_set: RuleSet, task: Task, draft: Draft, census: Census) -> R
         classes = tuple(replace(each, intercept=intercept) for each, intercept in fitted)
         combine = Combine.SOFTMAX
     else:
-        votes = _distributions(
-            census.counts.weight, task.population.totals.weight, task.options.vote
-        )
+        votes = _distributions(counted.own.weight, task.population.totals.weight, task.options.vote)
     rules = tuple(
         replace(rule, votes=rule.votes or tuple(derived))
         for rule, derived in zip(rule_set.rules, votes.tolist(), strict=True)

@@ -31,7 +31,7 @@ def learn(task: Task) -> Draft:
     if options.select == "all":
         return select_rules(task, Aim.LIST, Lattice, is_exact=True)
     space = SearchSpace.of(task)
-    weights = space.cover_weights if options.select == "weighted" else np.array([1.0, 0.0])
+    weights = np.array(options.cover_weights if options.select == "weighted" else [1.0, 0.0])
     ranking = SupportRanking(
         space.counter,
         [rule for index in task.classes for rule in _class_rules(space, index)],

@@ -127,6 +127,7 @@ def selected_words(
     *,
     items: Sequence[int],
     listed: Sequence[int],
+    pools: Mapping[int, Sequence[int]],
     where: Sql,
     stratum: Sql,
     factors: Sequence[Sql],
@@ -136,12 +137,17 @@ def selected_words(
 
     With `layers`, each word appears once per layer, and only that layer's bits are live.
     """
+
+    def word(item: int) -> Sql:
+        return folded(exp.BitwiseOr, [_item(each) for each in pools.get(item, [item])])
+
     fields = [named(factor, f"f{index}") for index, factor in enumerate(factors)]
-    fields += [_item(item) for item in items if item != LIVE]
+    fields += [_item(item) for item in items if item != LIVE and item not in pools]
+    fields += [named(word(item), _item(item).name) for item in items if item in pools]
     if STORED_LIST in listed:
         fields.append(column("items"))
     elif listed:
-        fields.append(named(exp.Array(expressions=[_item(item) for item in listed]), "items"))
+        fields.append(named(exp.Array(expressions=[word(item) for item in listed]), "items"))
     if layers is None:
         query = "SELECT word, :s AS s, live, :fields FROM :table WHERE :where"
         return aliased(sql(query, s=stratum, fields=fields, table=table, where=where), "words")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from operator import attrgetter
 
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.terms import Term
@@ -66,7 +67,7 @@ def simplified(conditions: Iterable[Condition]) -> Conjunction:
         key = (condition.column, condition.operator) if is_bound else condition
         if is_bound and key in kept:
             tighter = max if condition.operator is Operator.ABOVE else min
-            condition = tighter(kept[key], condition, key=lambda bound: bound.value)  # type: ignore[arg-type,return-value]
+            condition = tighter(kept[key], condition, key=attrgetter("value"))
         kept[key] = condition
     return tuple(kept.values())
 

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.rules.run import Run
 from subdisc_sql.rules.values import value_text
-from subdisc_sql.rules.votes import default_prediction, predicted_classes
+from subdisc_sql.rules.votes import default_class, default_prediction
 
 _CLASS_FIGURES = ("target_class", "size", "positives", "coverage", "support", "confidence")
 _TEST_FIGURES = ("quality", "p_value", "p_adjusted")
@@ -105,6 +103,6 @@ def _default_rule(rule_set: RuleSet) -> dict[str, Any]:
         return {"size": rule_set.uncovered_rows, "mean": shares[0]}
     return {
         "size": rule_set.uncovered_rows,
-        "target_class": rule_set.labels[predicted_classes(np.array([shares]))[0]],
+        "target_class": default_class(rule_set).label,
         "distribution": dict(zip(rule_set.labels, shares, strict=True)),
     }

@@ -65,3 +65,6 @@ class RuleSet:
     @property
     def labels(self) -> tuple[str, ...]:
         return tuple(target_class.label for target_class in self.classes)
+
+    def class_named(self, label: str) -> TargetClass:
+        return self.classes[self.labels.index(label)]

@@ -34,10 +34,12 @@ class Filters:
         self._log_columns = math.log(max(len(space.task.profile.columns), 1))
         self._everywhere = space.task.population.totals.against_rest(class_index)
         self._accepted: list[Itemset] = []
+        self._uncovered: Tally | None = None
         self.twins: dict[Itemset, tuple[Itemset, float]] = {}
 
     def accept(self, itemset: Itemset) -> None:
         self._accepted.append(itemset)
+        self._uncovered = None
 
     def stand_out(self, itemsets: Ints, own: Tally, general: Tally) -> Flags:
         """Whether each is significant, and each of its conditions earns its place.
@@ -63,18 +65,19 @@ class Filters:
         """`stand_out`, for itemsets whose counts are not at hand."""
         return self.stand_out(itemsets, self._count(itemsets), self._count_general(itemsets))
 
-    def are_new(self, itemsets: Ints, most_rows: Floats) -> Flags:
-        """Whether each differs from the accepted rules, and says something that they do not."""
+    def are_new(self, itemsets: Ints, most_rows: Floats, fresh: Floats | None) -> Flags:
+        """Whether each differs from the accepted rules, and says something that they do not.
+
+        `fresh` is each one's positive rows that no accepted rule covers, if they are known.
+        """
         holds = np.array([_key(row) not in self.twins for row in itemsets.tolist()], dtype=bool)
         may_overlap = holds & bool(self._accepted)
         if self._covers.chosen and holds.any():
-            rows = np.vstack([np.full(itemsets.shape[1], -1), itemsets[holds]])
-            new = self.count_new(rows)
-            may_overlap[holds] = (
-                new.rows[1:].sum(axis=1) - 1 <= (1 - self._max_overlap) * most_rows[holds]
-            )
+            new = self._count_new(itemsets[holds], None if fresh is None else fresh[holds])
+            most_new = (1 - self._max_overlap) * most_rows[holds]
+            may_overlap[holds] = new.rows.sum(axis=1) - 1 <= most_new
             if self._is_testing:
-                holds[holds] = self._new_rows_stand_out(new[1:], new[0])
+                holds[holds] = self._new_rows_stand_out(new)
         if (may_overlap := may_overlap & holds).any():
             holds[may_overlap] = self._are_distinct(itemsets[may_overlap])
         return holds
@@ -83,16 +86,26 @@ class Filters:
     def tests_new_rows(self) -> bool:
         return self._is_testing and bool(self._covers.chosen)
 
-    def count_new(self, itemsets: Ints) -> Tally:
-        """[itemsets, 2], of the rows that no accepted rule covers."""
-        return self._covers.count_uncovered(itemsets).against_rest(self._class_index)
+    def new_negatives(self, itemsets: Ints) -> Floats:
+        """The rows of the other classes that no accepted rule covers."""
+        counts = self._covers.count_uncovered(itemsets, but_class=self._class_index)
+        return counts.against_rest(self._class_index).rows[:, 1]
 
     def beat_prior(self, positives: Floats, negatives: Floats) -> Flags:
         class_size, rest_size = self._everywhere.weight.tolist()
         return np.asarray(positives * rest_size > negatives * class_size)
 
-    def _new_rows_stand_out(self, new: Tally, uncovered: Tally) -> Flags:
+    def _count_new(self, itemsets: Ints, fresh: Floats | None = None) -> Tally:
+        """[itemsets, 2], of the rows that no accepted rule covers."""
+        if fresh is None:
+            return self._covers.count_uncovered(itemsets).against_rest(self._class_index)
+        return Tally.of(np.column_stack([fresh, self.new_negatives(itemsets)])[..., None])
+
+    def _new_rows_stand_out(self, new: Tally) -> Flags:
         """Otherwise a rule is only the shadow of earlier ones, and owes its rate to their rows."""
+        if self._uncovered is None:
+            self._uncovered = self._count_new(padded([()]))[0]
+        uncovered = self._uncovered
         beats_prior = self.beat_prior(new.weight[:, 0], new.weight[:, 1])
         return np.asarray(
             beats_prior & is_significant(new, uncovered, self._log_level - self._log_columns)

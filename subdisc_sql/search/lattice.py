@@ -4,15 +4,19 @@ Counts are kept between calls. Negatives never change and covering only lowers t
 so an old count is still a bound, and a later round recounts only what might win.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.sides import SUPPORT, WEIGHT
 from subdisc_sql.progress import progress_log
+from subdisc_sql.search.glimpses import glimpse_negatives
 from subdisc_sql.search.nodes import UNKNOWN, Families, Indices, Nodes, SubsetFinder, tighten
+from subdisc_sql.search.pools import survive_pooling
 from subdisc_sql.search.referee import Referee
+from subdisc_sql.search.rounds import Round
 from subdisc_sql.search.shadows import Shadows
 from subdisc_sql.search.shortlist import Found, Shortlist
 
@@ -42,13 +46,15 @@ class Lattice:
 
     def best(self, top: int) -> list[Found]:
         """The best rules under the current weights."""
-        root = self._levels[0]
-        if root.counted_in[0] != self._sides.round:
-            self._count_positives(root, np.arange(1))
+        root, singles = self._levels[:2]
+        # Nearly all single items will be wanted, and on a small table the root comes with them.
+        self._count_positives(singles, self._living(singles))
+        self._count_positives(root, np.arange(1))
         self._referee.reweigh(root.positives[0, WEIGHT])
         self._shortlist = Shortlist(top, self._referee.goal.floor, self._space.columns)
-        self._shadows = Shadows(self._referee, self._levels, self._ids)
-        self._sweep(self._levels[1])
+        self._round = Round(self._referee, self._shortlist, self._levels, self._ids)
+        self._shadows = Shadows(self._round)
+        self._sweep(singles)
         for length in range(2, self._depth + 1):
             parents = self._levels[length - 1]
             if not self._shortlist.admits(parents.reach, length).any() or self._deadline.passed():
@@ -69,7 +75,7 @@ class Lattice:
         singles = Nodes.fresh(
             self._ids[:, None].astype(np.int32), np.zeros((len(self._ids), 1), dtype=np.int32)
         )
-        for nodes in (root, singles):
+        for nodes in (singles, root):
             self._count_positives(nodes, np.arange(len(nodes)))
             self._count_negatives(nodes, np.arange(len(nodes)))
         root.reach[:] = np.inf
@@ -125,6 +131,9 @@ class Lattice:
         self, parents: Nodes, families: Families, finder: SubsetFinder, chosen: Ints
     ) -> Nodes:
         items, subsets = families.children(chosen)
+        if self._once:
+            remain = survive_pooling(self._round, parents, subsets[:, -1], items[:, -1])
+            items, subsets = items[remain], subsets[remain]
         finder.link(items, subsets)
         is_viable = self._space.are_compatible(self._ids[items[:, -2]], self._ids[items[:, -1]])
         is_viable &= np.append(parents.may_refine, not self._once)[subsets].all(axis=1)
@@ -149,9 +158,13 @@ class Lattice:
         """Count what is unknown, the cheaper side first, until each is ruled out or offered."""
         unseen = chosen[(nodes.counted_in[chosen] == UNKNOWN) & nodes.may_be_rule[chosen]]
         nodes.may_be_rule[unseen] = self._referee.prescreen(self._ids[nodes.items[unseen]])
-        steps = [self._count_positives, self._count_negatives]
         positives_cost, negatives_cost = self._sides.seconds_each
-        for step in steps if positives_cost <= negatives_cost else reversed(steps):
+        steps: list[Callable[[Nodes, Ints], None]] = [self._count_positives, self._count_negatives]
+        if positives_cost > negatives_cost:
+            steps.reverse()
+        elif nodes.length == self._depth:
+            steps.insert(1, partial(glimpse_negatives, self._round))
+        for step in steps:
             chosen = self._wanted(nodes, chosen)
             step(nodes, chosen)
         chosen = self._wanted(nodes, chosen)

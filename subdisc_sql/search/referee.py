@@ -4,7 +4,8 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.covers import Covers
-from subdisc_sql.counting.sides import SUPPORT, WEIGHT, WordSides
+from subdisc_sql.counting.numeric_sides import NumericSides
+from subdisc_sql.counting.sides import FRESH, SUPPORT, WEIGHT
 from subdisc_sql.counting.words import Itemset
 from subdisc_sql.rules.tally import Tally
 from subdisc_sql.search.filters import Filters
@@ -62,7 +63,7 @@ class Referee:
 
     def prescreen(self, itemsets: Ints) -> Flags:
         """The same filters ahead of any count, where the sides cost far more than crisp counts."""
-        is_dear = sum(self.sides.seconds_each) > _DEAR * self.space.counter.by_class.seconds_each
+        is_dear = sum(self.sides.seconds_each) > _DEAR * self.space.counter.seconds_each
         if self.filters and is_dear and not self.sides.are_row_counts and len(itemsets):
             return self.filters.counts_stand_out(itemsets)
         return np.ones(len(itemsets), dtype=bool)
@@ -79,13 +80,10 @@ class Referee:
         """Put the best of some fully counted candidates on the shortlist."""
         qualities = self.goal.value(positives, negatives)
         sizes = positives[:, WEIGHT] + negatives[:, WEIGHT]
-        rows = positives[:, SUPPORT] + negatives[:, WEIGHT]
-        if not self.sides.are_row_counts:
-            rows[:] = self.space.task.population.size
 
         def vet(chosen: Ints) -> Floats:
             holds = self._pass_filters(
-                itemsets[chosen], qualities[chosen], rows[chosen], are_screened
+                itemsets[chosen], positives[chosen], negatives[chosen], are_screened
             )
             passed, final = chosen[holds], np.full(len(chosen), -np.inf)
             final[holds] = self._exact(itemsets[passed], qualities[passed], sizes[passed])
@@ -97,8 +95,8 @@ class Referee:
     def reach(self, itemsets: Ints, positives: Floats, shortlist: Shortlist) -> Floats:
         """The best quality of any refinement."""
         bounds = self.goal.bound(positives)
-        is_loose = self.goal.deviations and self.goal.quality.exponent != 1
-        if is_loose and isinstance(self.sides, WordSides) and not self.sides.round:
+        is_loose = self.goal.quality.exponent != 1
+        if is_loose and isinstance(self.sides, NumericSides) and not self.sides.round:
             # The best refinement keeps the farthest values and drops the others.
             matter = shortlist.admits(bounds, itemsets.shape[1] + 1)
             sizes, distances = self.sides.farthest_first(itemsets[matter])
@@ -108,21 +106,27 @@ class Referee:
         return bounds
 
     def _pass_filters(
-        self, itemsets: Ints, qualities: Floats, most_rows: Floats, are_screened: bool
+        self, itemsets: Ints, positives: Floats, negatives: Floats, are_screened: bool
     ) -> Flags:
         if not (self._accepted or self.filters):
             return np.ones(len(itemsets), dtype=bool)
         keys = [tuple(row) for row in np.sort(itemsets, axis=1).tolist()]
         holds = np.array([key not in self._accepted for key in keys], dtype=bool)
         if self.filters:
+            qualities = self.goal.value(positives, negatives)
             self.qualities.update(zip(keys, qualities.tolist(), strict=True))
             if not (are_screened and self.sides.are_row_counts) and holds.any():
                 holds[holds] = self.filters.counts_stand_out(itemsets[holds])
-            holds[holds] = self.filters.are_new(itemsets[holds], most_rows[holds])
+            most_rows, fresh = (positives[:, SUPPORT] + negatives[:, WEIGHT])[holds], None
+            if not self.sides.are_row_counts:
+                most_rows[:] = self.space.task.population.size
+            elif not self.goal.deviations:
+                fresh = positives[holds, FRESH]
+            holds[holds] = self.filters.are_new(itemsets[holds], most_rows, fresh)
         return holds
 
     def _exact(self, itemsets: Ints, qualities: Floats, sizes: Floats) -> Floats:
-        if not (self.goal.deviations and isinstance(self.sides, WordSides) and len(itemsets)):
+        if not (isinstance(self.sides, NumericSides) and len(itemsets)):
             return qualities
         excess, fresh = self.sides.exact_distances(itemsets)
         return np.where(fresh >= self.goal.least_fresh, self.goal.shift(excess, sizes), -np.inf)

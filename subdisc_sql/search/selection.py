@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from subdisc_sql.errors import InputError
+from subdisc_sql.search.first_level import hoped_qualities
 from subdisc_sql.search.goal import Aim
 from subdisc_sql.search.referee import Referee
 from subdisc_sql.search.shortlist import Found
@@ -25,8 +26,22 @@ def select_rules(
     options = task.options
     if options.select not in (None, "all"):
         raise InputError(f"--select {options.select} belongs to --method apriori-c.")
-    space = SearchSpace.of(task, Aim.LIST if options.select == "all" else aim)
+    aim = Aim.LIST if options.select == "all" else aim
+    hoped = hoped_qualities(task, aim) if is_exact else {}
+    draft, reached = _selected(SearchSpace.of(task, aim, hoped), new_search, is_exact)
+    if any(reached[index] < quality for index, quality in hoped.items()):
+        # An item that was left out may matter after all.
+        draft, _ = _selected(SearchSpace.of(task, aim, reached), new_search, is_exact)
+    return draft
+
+
+def _selected(
+    space: SearchSpace, new_search: Callable[[Referee], Search], is_exact: bool
+) -> tuple[Draft, dict[int, float]]:
+    """The rules, and for each class the quality that a further one would have to reach."""
+    task, options = space.task, space.task.options
     rules: list[DraftRule] = []
+    reached: dict[int, float] = {}
     was_cut = omits_rare_values = False
     for class_index in task.classes:
         with task.population.engine.scratch_scope():
@@ -34,8 +49,9 @@ def select_rules(
             search = new_search(referee)
             found = _choose(search, referee, options.top)
         was_cut |= search.was_cut
-        last = found[-1].quality if found and len(found) == options.top else referee.goal.floor
-        omits_rare_values |= space.omits_rare_values(referee.goal, last)
+        is_full = found and len(found) == options.top
+        reached[class_index] = found[-1].quality if is_full else referee.goal.floor
+        omits_rare_values |= space.omits_rare_values(referee.goal, reached[class_index])
         spellings = other_spellings(referee, found) if task.explain else {}
         rules += [
             DraftRule(
@@ -55,7 +71,7 @@ def select_rules(
     if omits_rare_values:
         notes.append("In columns with over 1,000 categories, the rarest ones were not tried.")
     exact = is_exact and not notes
-    return space.finished(Draft(rules, exact, notes=tuple(notes), counter=space.counter))
+    return space.finished(Draft(rules, exact, notes=tuple(notes), counter=space.counter)), reached
 
 
 def _choose(search: Search, referee: Referee, top: int) -> list[Found]:

@@ -4,7 +4,6 @@ The last round of covering finds no rule, so it has no threshold to prune with. 
 bound it would count more candidates than all the other rounds together.
 """
 
-from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -13,30 +12,27 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.sides import FRESH
 from subdisc_sql.search.filters import Filters
 from subdisc_sql.search.nodes import Indices, Nodes
-from subdisc_sql.search.referee import Referee
+from subdisc_sql.search.rounds import Round
 
 _WORTH_SECONDS = 0.02
 
 
 class Shadows:
-    """For one round. `ids` gives the space's item for each of the lattice's."""
-
-    def __init__(self, referee: Referee, levels: Sequence[Nodes], ids: Ints) -> None:
-        self._referee = referee
-        self._levels = levels
-        self._ids = ids
+    def __init__(self, current: Round) -> None:
+        self._round = current
         self._new_negatives: dict[int, Floats] = {}
 
     def rule_out(self, nodes: Nodes, chosen: Ints) -> Ints:
         """The chosen candidates that remain."""
-        referee, filters, length = self._referee, self._referee.filters, nodes.length
+        referee, length = self._round.referee, nodes.length
+        filters = referee.filters
         applies = referee.sides.are_row_counts and not referee.goal.deviations and length > 2
         is_worth_it = len(chosen) * sum(referee.sides.seconds_each) > _WORTH_SECONDS
         if not (filters and filters.tests_new_rows and applies and is_worth_it):
             return chosen
         subsets = nodes.subsets[chosen]
         pairs = list(combinations(range(length), 2))
-        shared = [self._levels[length - 1].subsets[subsets[:, j], i] for i, j in pairs]
+        shared = [self._round.levels[length - 1].subsets[subsets[:, j], i] for i, j in pairs]
         below = self._count(filters, length - 1, subsets)
         lower = self._count(filters, length - 2, np.column_stack(shared))
         fewest = np.max(
@@ -46,8 +42,8 @@ class Shadows:
 
     def _count(self, filters: Filters, length: int, indices: Indices) -> Floats:
         """The uncovered negatives of some candidates of one length."""
-        level = self._levels[length]
+        level = self._round.levels[length]
         known = self._new_negatives.setdefault(length, np.full(len(level), np.nan))
         if len(unknown := np.unique(indices[np.isnan(known[indices])])):
-            known[unknown] = filters.count_new(self._ids[level.items[unknown]]).rows[:, 1]
+            known[unknown] = filters.new_negatives(self._round.itemsets(level, unknown))
         return known[indices]

@@ -58,11 +58,15 @@ def _with_one_column_swapped(
         rule = rules[at]
         if space.columns[item] not in {space.columns[each] for each in rule}:
             swaps += [(at, item, (*(i for i in rule if i != old), int(item))) for old in rule]
+    # Swaps that keep the same items are counted together.
+    swaps.sort(key=lambda swap: swap[2])
     swapped_sizes = counter.count(padded([swapped for *_, swapped in swaps])).rows.sum(axis=1)
     # Where the old item hardly mattered, any item that covers most rows would pass for it.
-    without = counter.count(padded([swapped[:-1] for *_, swapped in swaps])).rows.sum(axis=1)
+    kept = list({swapped[:-1] for *_, swapped in swaps})
+    kept_sizes = dict(zip(kept, counter.count(padded(kept)).rows.sum(axis=1), strict=True))
     twins: dict[Itemset, dict[Itemset, float]] = {}
-    for (at, item, swapped), size, wider in zip(swaps, swapped_sizes, without, strict=True):
+    for (at, item, swapped), size in zip(swaps, swapped_sizes, strict=True):
+        wider = kept_sizes[swapped[:-1]]
         overlap = shared[at, item] / max(sizes[at] + size - shared[at, item], 1)
         if overlap >= least and 1 - overlap < (1 - sizes[at] / max(wider, 1)) / 2:
             twins.setdefault(rules[at], {})[tuple(sorted(swapped))] = float(overlap)

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from subdisc_sql.counting.words import WordCounter
+from subdisc_sql.features.items import Item, make_items
 from subdisc_sql.features.profile import Profile
 from subdisc_sql.options import Options
 from subdisc_sql.progress import Deadline
@@ -22,6 +24,10 @@ class Task:
     options: Options
     deadline: Deadline
     explain: bool = True
+
+    @cached_property
+    def items(self) -> list[Item]:
+        return make_items(self.profile, self.options)
 
     @property
     def classes(self) -> list[int]:

@@ -1,14 +1,15 @@
 """A table that an engine can query."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import unknown
-from subdisc_sql.queries.build import Sql
-from subdisc_sql.rules.columns import Column
+from subdisc_sql.queries.build import Sql, column, sql
+from subdisc_sql.rules.columns import Column, Kind
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,17 @@ class Relation:
         while wanted.casefold() in taken:
             wanted += "_"
         return wanted
+
+    def nan_columns(self, columns: Iterable[Column]) -> frozenset[str]:
+        """The names of those that hold NaN."""
+        floats = [each.name for each in columns if each.kind is Kind.FLOAT]
+        found: set[str] = set()
+        for start in range(0, len(floats), self.engine.batch_width):
+            names = floats[start : start + self.engine.batch_width]
+            counts = [sql("count(CASE WHEN isnan(:x) THEN 1 END)", x=column(x)) for x in names]
+            query = sql("SELECT :counts FROM :source", counts=counts, source=self.source)
+            found.update(compress(names, self.engine.rows(query)[0]))
+        return frozenset(found)
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""From the user's options to a population: the target, the slice, the weights."""
+"""From the user's options to a population: above all, its target."""
 
 from dataclasses import replace
 
@@ -6,12 +6,13 @@ from sqlglot import exp
 
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.options import Options
-from subdisc_sql.queries.build import Sql, aliased, all_of, any_of, column, literal, sql
+from subdisc_sql.queries.build import Sql, aliased, all_of, column, literal, sql
 from subdisc_sql.queries.user_sql import parse_condition
 from subdisc_sql.rules.columns import Column, Kind, Skipped
 from subdisc_sql.rules.values import value_text
 from subdisc_sql.sources.population import Population, Target
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.scope import Scope, columns_in, on_source, select_scope
 
 MAX_COLUMNS = 5_000
 MAX_CLASSES = 200
@@ -60,17 +61,17 @@ def labelled_rows(relation: Relation, options: Options) -> Population:
     for name in (*options.ignore, *options.keep, *options.categorical):
         relation.column(name)
     target, value, target_columns = _target_value(relation, options)
-    scope, amounts = _scope(relation, options)
+    scope = select_scope(relation, options)
     found, has_target, rows_without_target = _read_target(relation, target, value, scope, options)
     taken = {*target_columns, options.count, options.weight, *options.ignore}
     others = [each for each in relation.columns if each.name not in taken]
     population = Population(
         relation,
         found,
-        condition=all_of([has_target, *scope]),
+        condition=all_of([has_target, *scope.conditions]),
         features=tuple(each for each in others if each.kind is not Kind.OTHER),
-        count=amounts.get("count"),
-        weight=amounts.get("weight"),
+        count=scope.count,
+        weight=scope.weight,
         skipped=tuple(
             Skipped(each.name, f"nested or unsupported type {each.type_name}")
             for each in others
@@ -113,65 +114,12 @@ def _target_value(relation: Relation, options: Options) -> tuple[Column, Sql, se
         test = None
     if test is None or not isinstance(test.unnest(), _TESTS):
         raise unknown("column", name, (each.name for each in relation.columns))
-    used, value = _columns_in(test, relation), exp.Paren(this=test)
-    floats = sorted(each for each in used if relation.column(each).kind is Kind.FLOAT)
-    if floats and not test.find(exp.IsNan, exp.Is):
-        # Engines take NaN to exceed every number, but it is a missing value.
-        has_nan = any_of([sql("isnan(:x)", x=column(each)) for each in floats])
-        guarded = sql("CASE WHEN :has_nan THEN NULL ELSE :test END", has_nan=has_nan, test=value)
-        return Column(name, Kind.BOOLEAN), guarded, used
-    return Column(name, Kind.BOOLEAN), value, used
-
-
-def _columns_in(test: Sql, relation: Relation) -> set[str]:
-    """The source columns that a user's condition names."""
-    names = [each.name for each in relation.columns]
-    used = set()
-    for reference in test.find_all(exp.Column):
-        wanted = {reference.name.casefold(), reference.table.casefold()}
-        matches = {name for name in names if name.casefold() in wanted}
-        if not matches and not reference.find_ancestor(exp.Select):
-            raise unknown("column", reference.name, names)
-        used |= matches
-    return used
-
-
-def _scope(relation: Relation, options: Options) -> tuple[list[Sql], dict[str, Sql]]:
-    """The conditions that a row must meet, and its count and weight."""
-    scope: list[Sql] = []
-    if options.where is not None:
-        where = parse_condition(options.where, relation.engine.dialect, "--where")
-        _columns_in(where, relation)
-        scope.append(exp.Paren(this=where))
-    amounts = {}
-    for option, name in (("count", options.count), ("weight", options.weight)):
-        if name is not None:
-            _check_amounts(relation, relation.column(name), option, scope)
-            cast = "CAST(:x AS BIGINT)" if option == "count" else "CAST(:x AS DOUBLE)"
-            amounts[option] = sql(cast, x=column(name))
-            scope.append(sql(":x > 0", x=column(name)))
-    return scope, amounts
-
-
-def _check_amounts(relation: Relation, amounts: Column, option: str, scope: list[Sql]) -> None:
-    wanted = "whole numbers from 0" if option == "count" else "finite numbers from 0"
-    if not amounts.kind.is_number:
-        raise InputError(f"--{option} needs {wanted}, but {amounts.name!r} holds {amounts.kind}.")
-    is_good = ":x >= 0 AND :x < 1e18" + (" AND :x = floor(:x)" if option == "count" else "")
-    query = sql(
-        "SELECT :x FROM :source WHERE :scope AND NOT COALESCE(:is_good, FALSE) LIMIT 1",
-        x=column(amounts.name),
-        source=relation.source,
-        scope=all_of(scope),
-        is_good=sql(is_good, x=column(amounts.name)),
-    )
-    for (bad,) in relation.engine.rows(query):
-        held = "a missing value" if bad is None else value_text(bad)
-        raise InputError(f"--{option} needs {wanted}, but {amounts.name!r} holds {held}.")
+    used = columns_in(test, relation)
+    return Column(name, Kind.BOOLEAN), on_source(test, relation), used
 
 
 def _read_target(
-    relation: Relation, target: Column, value: Sql, scope: list[Sql], options: Options
+    relation: Relation, target: Column, value: Sql, scope: Scope, options: Options
 ) -> tuple[Target, Sql, int]:
     """The target, the condition for having one, and the number of rows that have none."""
     if target.kind is Kind.OTHER or (target.kind.is_temporal and options.target_type != "class"):
@@ -189,7 +137,7 @@ def _read_target(
             y=value,
             n=column(options.count) if options.count else 1,
             source=relation.source,
-            scope=all_of(scope),
+            scope=all_of(scope.conditions),
         )
     )
     most_classes = _most_classes(target, options)

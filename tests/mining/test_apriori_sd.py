@@ -20,6 +20,7 @@ def class_rules(frame, label, depth, min_support=0, min_confidence=0, specialise
 
 
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.usefixtures("either_size")
 def test_every_round_picks_what_the_papers_loop_picks(seed):
     frame = oracle.random_table(seed, classes=2 + seed % 2)
     new_share = [Fraction(1, 20), Fraction(0), Fraction(1, 5)][seed % 3]
@@ -59,6 +60,7 @@ def test_every_round_picks_what_the_papers_loop_picks(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.usefixtures("either_size")
 def test_covering_a_numeric_target_matches_brute_force(seed):
     frame = oracle.random_table(seed, numeric_target=True)
     shifts = (frame["y"] - frame["y"].mean()).to_numpy()
@@ -83,6 +85,7 @@ def test_covering_a_numeric_target_matches_brute_force(seed):
 
 @pytest.mark.parametrize("specialise", [True, False])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.usefixtures("either_size")
 def test_select_all_lists_every_class_rule(seed, specialise):
     frame = oracle.random_table(seed)
     options = {"min_support": 0.05, "min_confidence": 0.75, "specialise": specialise}

@@ -1,8 +1,8 @@
 """Speed is guarded by counting statements and candidates, which a busy machine does not change."""
 
 import logging
+import math
 from dataclasses import dataclass
-from math import comb
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pytest
 import subdisc_sql as sd
 from subdisc_sql.counting import kernel
 from subdisc_sql.engines.base import statement_log
+from subdisc_sql.search import first_level, glimpses, lattice, pools
 
 COLUMNS, VALUES = 12, 4
 TOP_K = {"method": "top-k", "target_class": "yes", "raw": True}
@@ -19,11 +20,16 @@ SEGMENTS = ["c0 = a", "c1 = b AND c2 = c"]
 
 @dataclass(frozen=True)
 class Effort:
-    """A candidate is counted again for each side, and in each covering round that needs it."""
+    """A candidate is counted again for each side, and in each covering round that needs it.
+
+    `words` adds up, over those counts, the words of 64 rows that each reads.
+    """
 
     statements: int
     source_scans: int
     candidates: int
+    words: float
+    encoded: list[int]
     rules: list[str]
 
 
@@ -32,7 +38,7 @@ def effort_of(tmp_path, caplog, monkeypatch):
     counted, count = [], kernel.count
 
     def counting(selection, itemsets):
-        counted.append(len(itemsets))
+        counted.append((len(itemsets), len(itemsets) * selection.words))
         return count(selection, itemsets)
 
     monkeypatch.setattr(kernel, "count", counting)
@@ -46,7 +52,9 @@ def effort_of(tmp_path, caplog, monkeypatch):
         result = sd.mine(tmp_path / "source.parquet", threads=1, **options)
         texts = [each.getMessage() for each in caplog.records if each.name == statement_log.name]
         scans = sum("source.parquet" in text and not text.startswith("DESCRIBE") for text in texts)
-        return Effort(len(texts), scans, sum(counted), [rule.text for rule in result.rules])
+        encoded = [text.count("BIT_OR(CASE") for text in texts if "BIT_OR(CASE" in text]
+        rules = [rule.text for rule in result.rules]
+        return Effort(len(texts), scans, *np.sum(counted, axis=0), encoded, rules)
 
     return measure
 
@@ -61,26 +69,27 @@ def planted(rows=4000, strength=0.5):
 
 
 def conjunctions(depth):
-    return sum(comb(COLUMNS, length) * VALUES**length for length in range(1, depth + 1))
+    return sum(math.comb(COLUMNS, length) * VALUES**length for length in range(1, depth + 1))
 
 
 def test_top_k_counts_few_of_the_conjunctions_and_depth_adds_none(effort_of):
     shallow, deep = (effort_of(planted(), depth=depth, **TOP_K) for depth in (4, 8))
     assert shallow.rules[:2] == SEGMENTS
     assert 0 < shallow.candidates < 0.025 * conjunctions(4)
-    assert shallow.statements <= 24
+    assert shallow.statements <= 16
     assert deep == shallow
 
 
 def test_top_k_batches_its_candidates_where_bounds_prune_little(effort_of):
     effort = effort_of(planted(strength=0), depth=3, **TOP_K)
     assert 0.25 * conjunctions(3) < effort.candidates < conjunctions(3)
-    assert effort.statements <= 27
+    assert effort.statements <= 18
 
 
 def test_top_k_takes_no_more_effort_on_more_rows(effort_of):
     small, large = (effort_of(pd.concat([planted()] * copies), **TOP_K) for copies in (1, 5))
-    assert large == small
+    assert (large.rules, large.candidates) == (small.rules, small.candidates)
+    assert large.statements <= small.statements + 2
     assert 0 < large.source_scans <= 4
 
 
@@ -89,6 +98,50 @@ def test_the_default_run_has_one_budget_for_any_number_of_rows(effort_of, rows):
     effort = effort_of(planted(rows))
     assert effort.rules[:2] == SEGMENTS
     assert 0 < effort.source_scans <= 5
-    assert effort.statements <= 75
-    # All the covering rounds of both classes together cost less than half of one full listing.
-    assert 0 < effort.candidates < 0.5 * conjunctions(3)
+    assert effort.statements <= 45
+    # All the covering rounds of both classes together cost less than a quarter of one listing.
+    assert 0 < effort.candidates < 0.25 * conjunctions(3)
+
+
+def weak_signal(rows=250_000, columns=16):
+    """A rare class, so that nearly every pair of conditions could still lead somewhere."""
+    random = np.random.default_rng(3)
+    codes = random.integers(0, 5, (columns, rows))
+    rate = 0.05 + 0.03 * (codes[0] == 0)
+    labels = list("abcde")
+    frame = pd.DataFrame(
+        {f"c{at}": pd.Categorical.from_codes(row, labels) for at, row in enumerate(codes)}
+    )
+    return frame.assign(y=np.where(random.random(rows) < rate, "yes", "no"))
+
+
+def test_pools_save_counts_where_bounds_prune_little(effort_of, monkeypatch):
+    pooled = effort_of(weak_signal(), depth=3, top=3, **TOP_K)
+    monkeypatch.setattr(pools, "_WORTH_SECONDS", math.inf)
+    plain = effort_of(weak_signal(), depth=3, top=3, **TOP_K)
+    assert pooled.rules == plain.rules
+    assert pooled.candidates < 0.7 * plain.candidates
+
+
+def test_a_part_of_the_negatives_is_enough_to_lose_by(effort_of, monkeypatch):
+    monkeypatch.setattr(lattice, "_FIRST_BATCH_SECONDS", 0)
+    monkeypatch.setattr(glimpses, "_WORTH_SECONDS", 0)
+    glimpsed = effort_of(weak_signal(), depth=2, top=3, **TOP_K)
+    monkeypatch.setattr(glimpses, "_WORTH_SECONDS", math.inf)
+    plain = effort_of(weak_signal(), depth=2, top=3, **TOP_K)
+    assert glimpsed.rules == plain.rules
+    assert glimpsed.words < 0.8 * plain.words
+
+
+def test_five_values_are_encoded_by_three_tests(effort_of):
+    assert effort_of(weak_signal(4000), depth=2, **TOP_K).encoded == [16 * 3]
+
+
+@pytest.mark.parametrize(("top", "encodings"), [(1, 1), (10, 2)])
+def test_top_k_first_encodes_only_the_most_promising_items(effort_of, monkeypatch, top, encodings):
+    plain = effort_of(planted(), top=top, **TOP_K)
+    monkeypatch.setattr(first_level, "_HOPEFUL_ROWS", 0)
+    monkeypatch.setattr(first_level, "_MOST_ITEMS_KEPT", 1)
+    hopeful = effort_of(planted(), top=top, **TOP_K)
+    assert hopeful.rules == plain.rules
+    assert len(hopeful.encoded) == encodings

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 from support import oracle
+from support.scale import pretend_large
 
 import subdisc_sql as sd
-from subdisc_sql.counting import sides
 from subdisc_sql.search import shadows
 from subdisc_sql.search.significance import fisher_greater, wilson_interval
 
@@ -162,11 +162,10 @@ def test_a_column_that_gives_the_target_away_draws_a_warning(twin):
 def test_the_shortcuts_of_late_rounds_change_no_rule(seed, monkeypatch):
     frame = oracle.random_table(seed, rows=6000)
     frame.insert(0, "z", (frame["y"] == "k1") + np.random.default_rng(seed).normal(size=len(frame)))
-    results = []
-    for seconds in (0, math.inf):
-        monkeypatch.setattr(shadows, "_WORTH_SECONDS", seconds)
-        monkeypatch.setattr(sides, "_WORTH_TWO_STATEMENTS", seconds)
-        results.append(sd.mine(frame, target_class="k1").rules)
+    monkeypatch.setattr(shadows, "_WORTH_SECONDS", math.inf)
+    results = [sd.mine(frame, target_class="k1").rules]
+    pretend_large(monkeypatch)
+    results.append(sd.mine(frame, target_class="k1").rules)
     assert results[0] == results[1]
     assert len(results[0]) > 1
     covered, is_positive = np.zeros(len(frame), dtype=bool), frame["y"] == "k1"

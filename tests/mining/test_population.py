@@ -123,3 +123,29 @@ def test_nan_does_not_meet_a_target_condition():
     run = sd.mine(rows, target="a > 100").run
     assert run.rows_without_target == 50
     assert [each.count for each in run.rule_set.classes] == [67, 33]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"where": "x > 3", "target": "y"},
+        {"where": "X IS NULL", "target": "y"},
+        {"target": "x > 3 OR y IS NULL"},
+        {"target": "x > 3 OR z > 3"},
+        {"target": "x IS NULL"},
+    ],
+)
+def test_nan_in_a_users_condition_acts_as_null(options):
+    def classes(missing):
+        rows = duckdb.sql(
+            f"SELECT [{missing}::DOUBLE, 1, 5][range % 3 + 1] AS x, (range % 2 * 5)::DOUBLE AS z,"
+            " range % 7 AS other, range % 5 = 0 AS y FROM range(150)"
+        )
+        return [each.count for each in sd.mine(rows, depth=1, **options).run.rule_set.classes]
+
+    assert classes("'nan'") == classes("NULL")
+
+
+def test_a_switch_takes_only_true_or_false():
+    with pytest.raises(sd.InputError, match="raw is True or False, not 'no'"):
+        sd.mine(oracle.random_table(0), raw="no")

@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from support import oracle
+from support.scale import pretend_large
 
 import subdisc_sql as sd
-from subdisc_sql.counting import encoding, kernel
-from subdisc_sql.features import profile
+from subdisc_sql.counting import costs, encoding
 
 QUALITIES = ["wracc", "binomial", "klosgen", "lift", "chi-square", "likelihood-ratio"]
 
@@ -32,6 +33,7 @@ def mine(frame, **options):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("name", QUALITIES)
+@pytest.mark.usefixtures("either_size")
 def test_every_quality_matches_brute_force(name, seed):
     frame = oracle.random_table(seed + 10 * QUALITIES.index(name), classes=2 + seed % 2)
     depth, top, min_size, negations = 2 + seed % 3, [1, 7, 30, 4][seed], 1 + 2 * seed, seed == 1
@@ -54,13 +56,23 @@ def test_every_quality_matches_brute_force(name, seed):
 def test_the_statements_for_large_tables_give_the_same_rules(seed, monkeypatch, tmp_path):
     frame = oracle.random_table(seed, rows=1000, classes=2 + seed)
     frame.to_parquet(tmp_path / "t.parquet")
-    for name, value in (("_LARGE_TABLE", 0), ("_LARGE_CLASS", 250), ("_CELLS_AT_ONCE", 100)):
-        monkeypatch.setattr(encoding, name, value)
-    monkeypatch.setattr(profile, "_SMALL_TABLE", 0)
-    monkeypatch.setattr(kernel, "_PLAN_AN_AGGREGATE", 1e-9)
-    monkeypatch.setattr(kernel, "_WORTH_SPLITTING", 0)
+    pretend_large(monkeypatch)
+    monkeypatch.setattr(encoding, "_LARGE_CLASS", 250)
+    monkeypatch.setattr(encoding, "_CELLS_AT_ONCE", 100)
+    monkeypatch.setattr(costs, "_PLAN_AN_AGGREGATE", 1e-9)
+    monkeypatch.setattr(costs, "_WORTH_SPLITTING", 0)
     result = mine(tmp_path / "t.parquet", quality="binomial", top=40, target_class="k1")
     assert_same(frame, result.rules, expected_top(frame, "k1", "binomial", 3, 40))
+
+
+@pytest.mark.parametrize("values", [4, 5, 7, 8, 33])
+def test_each_of_a_columns_many_values_gets_its_own_rows(values):
+    random = np.random.default_rng(values)
+    labels = np.array([None, *(f"v{at:02}" for at in range(values))])
+    frame = pd.DataFrame({name: random.choice(labels, 900) for name in "ab"}).astype("string")
+    frame["y"] = random.choice(["k0", "k1"], 900)
+    result = mine(frame, depth=2, top=200, target_class="k1")
+    assert_same(frame, result.rules, expected_top(frame, "k1", "wracc", 2, 200))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -79,6 +91,7 @@ def test_top_may_exceed_the_beam_width():
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("exponent", [1, 0.5, 0.1])
+@pytest.mark.usefixtures("either_size")
 def test_mean_shift_matches_brute_force(seed, exponent):
     frame = oracle.random_table(seed, numeric_target=True)
     direction = 1 if seed < 4 else -1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from subdisc_sql.counting.moments import Moments
-from subdisc_sql.figures.census import Census
+from subdisc_sql.figures.rule_counts import RuleCounts
 from subdisc_sql.queries.build import column
 from subdisc_sql.rules.conditions import describe
 from subdisc_sql.rules.rule import Contribution, Rule
@@ -16,28 +16,28 @@ from subdisc_sql.sources.population import Population
 class NumericFigures:
     """With survey weights, `mean` and its interval are weighted, like the overall mean."""
 
-    def __init__(self, population: Population, census: Census) -> None:
+    def __init__(self, population: Population, counted: RuleCounts) -> None:
         self._population = population
-        self._census = census
-        rules = [each.conditions for each in census.subjects]
-        conjunctions = list(dict.fromkeys([*rules, *(each.rest for each in census.omissions)]))
+        self._counted = counted
+        rules = [each.conditions for each in counted.claims]
+        conjunctions = list(dict.fromkeys([*rules, *(each.rest for each in counted.omissions)]))
         moments = Moments(population, conjunctions)
         tests = [*map(moments.test, conjunctions), moments.meets_none(rules)]
         *sums, self._uncovered = moments.sums(tests, [column("excess"), column("squares")])
         self._sums = dict(zip(conjunctions, sums, strict=True))
 
     def of(self, rules: Sequence[Rule]) -> tuple[Rule, ...]:
-        population, census = self._population, self._census
-        sizes = census.counts.effective().sum(axis=1).tolist()
-        weights = census.counts.weight.sum(axis=1).tolist()
+        population, counted = self._population, self._counted
+        sizes = counted.own.effective().sum(axis=1).tolist()
+        weights = counted.own.weight.sum(axis=1).tolist()
         contributions = self._contributions()
-        counted = []
+        finished = []
         for at, rule in enumerate(rules):
             shift, square = (self._sums[rule.conditions] / max(weights[at], 1e-300)).tolist()
             mean = population.mean + shift
             margin = Z_95 * math.sqrt(max(square - shift * shift, 0) / max(sizes[at] - 1, 1))
             weighted = {"weighted_size": weights[at], "effective_size": sizes[at]}
-            counted.append(
+            finished.append(
                 replace(
                     rule,
                     mean=mean,
@@ -46,19 +46,19 @@ class NumericFigures:
                     extras={**rule.extras, **(weighted if population.weight else {})},
                 )
             )
-        return tuple(counted)
+        return tuple(finished)
 
     def default_mean(self) -> float:
-        population, census = self._population, self._census
-        if not census.subjects or census.uncovered.rows.sum() < 0.5:
+        population, counted = self._population, self._counted
+        if not counted.claims or counted.uncovered.rows.sum() < 0.5:
             return population.mean
-        return population.mean + float(self._uncovered[0] / census.uncovered.weight.sum())
+        return population.mean + float(self._uncovered[0] / counted.uncovered.weight.sum())
 
     def _contributions(self) -> dict[int, list[Contribution]]:
-        population, census = self._population, self._census
+        population, counted = self._population, self._counted
         found: dict[int, list[Contribution]] = {}
-        for at, omission in enumerate(census.omissions):
-            size, weight = census.without.rows[at].sum(), census.without.weight[at].sum()
+        for at, omission in enumerate(counted.omissions):
+            size, weight = counted.without.rows[at].sum(), counted.without.weight[at].sum()
             mean = population.mean + float(self._sums[omission.rest][0] / max(weight, 1e-300))
             contribution = Contribution(describe(omission.clause), round(size), mean)
             found.setdefault(omission.rule, []).append(contribution)

@@ -18,7 +18,9 @@ RULES_EXPLAINED = 200
 
 
 @dataclass(frozen=True)
-class Subject:
+class Claim:
+    """That some conditions pick out a class."""
+
     conditions: Conjunction
     class_index: int
 
@@ -33,11 +35,11 @@ class Omission:
 
 
 @dataclass(frozen=True)
-class Census:
-    """`counts` is [rules, classes] and `without` is [omissions, classes]."""
+class RuleCounts:
+    """`own` is [rules, classes] and `without` is [omissions, classes]."""
 
-    subjects: Sequence[Subject]
-    counts: Tally
+    claims: Sequence[Claim]
+    own: Tally
     uncovered: Tally
     omissions: Sequence[Omission]
     without: Tally
@@ -46,38 +48,38 @@ class Census:
 
     @property
     def classes(self) -> Ints:
-        return np.array([subject.class_index for subject in self.subjects], dtype=np.int64)
+        return np.array([claim.class_index for claim in self.claims], dtype=np.int64)
 
     @property
     def sizes(self) -> list[int]:
-        return _rows(self.counts)
+        return _rows(self.own)
 
     @property
     def for_and_against(self) -> Tally:
-        return self.counts.against_rest(self.classes)
+        return self.own.against_rest(self.classes)
 
 
-def take_census(
+def count_rules(
     population: Population,
-    subjects: Sequence[Subject],
+    claims: Sequence[Claim],
     counter: WordCounter | None,
     is_ordered: bool,
     *,
     explain: bool = True,
-) -> Census:
-    if not subjects:
+) -> RuleCounts:
+    if not claims:
         nothing = population.totals.map(lambda values: np.zeros((0, len(values))))
-        return Census(subjects, nothing, population.totals, (), nothing)
+        return RuleCounts(claims, nothing, population.totals, (), nothing)
     if counter is None:
-        distinct = dict.fromkeys((each,) for subject in subjects for each in subject.conditions)
+        distinct = dict.fromkeys((each,) for claim in claims for each in claim.conditions)
         counter = WordCounter(population, list(distinct))
-    itemsets = [counter.itemset(subject.conditions) for subject in subjects]
-    omissions = _omissions(subjects[:RULES_EXPLAINED]) if explain else []
+    itemsets = [counter.itemset(claim.conditions) for claim in claims]
+    omissions = _omissions(claims[:RULES_EXPLAINED]) if explain else []
     wider = [counter.itemset(omission.rest) for omission in omissions]
     counts = counter.count(padded(itemsets + wider))
-    new_rows, covered = _coverage(counter, subjects, itemsets, is_ordered, explain)
-    return Census(
-        subjects,
+    new_rows, covered = _coverage(counter, claims, itemsets, is_ordered, explain)
+    return RuleCounts(
+        claims,
         counts[: len(itemsets)],
         population.totals - covered,
         omissions,
@@ -87,11 +89,11 @@ def take_census(
     )
 
 
-def _omissions(subjects: Sequence[Subject]) -> list[Omission]:
+def _omissions(claims: Sequence[Claim]) -> list[Omission]:
     return [
-        Omission(at, clause, tuple(each for each in subject.conditions if each not in clause))
-        for at, subject in enumerate(subjects)
-        for clause in clauses(subject.conditions)
+        Omission(at, clause, tuple(each for each in claim.conditions if each not in clause))
+        for at, claim in enumerate(claims)
+        for clause in clauses(claim.conditions)
     ]
 
 
@@ -103,7 +105,7 @@ def _shared_rows(counter: WordCounter, itemsets: Sequence[Itemset]) -> list[tupl
 
 def _coverage(
     counter: WordCounter,
-    subjects: Sequence[Subject],
+    claims: Sequence[Claim],
     itemsets: Sequence[Itemset],
     is_ordered: bool,
     explain: bool,
@@ -112,7 +114,7 @@ def _coverage(
     any class), and the rows that any rule covers."""
     listed = itemsets[:RULES_WITH_NEW_ROWS]
     compared = len(listed) if explain else 0
-    groups = [0 if is_ordered else subject.class_index for subject in subjects[:compared]]
+    groups = [0 if is_ordered else claim.class_index for claim in claims[:compared]]
     unions = [[i for i in range(at + 1) if groups[i] == groups[at]] for at in range(compared)]
     counts = counter.count_unions(listed, [*unions, list(range(len(listed)))])
     sizes = _rows(counts)
