@@ -10,7 +10,7 @@ from . import flags
 from .audit_flags import AUDIT_FLAGS, PANEL
 from .audit_output import print_audit
 from .failures import LEAK_FOUND
-from .keeping import keeping
+from .keeping import keeping, note_stored
 from .output import Format
 from .source_flags import SOURCE_FLAGS
 
@@ -38,7 +38,8 @@ def audit(
     Example: subdisc audit release.csv --sensitive diagnosis --original full.csv --key id
     """
     result = sd.audit(source, sensitive, name=name, **options)
-    with keeping(result, None if no_store else store, report):
+    with keeping(result, None if no_store else store, report) as stored:
         print_audit(result.to_dict(), output_format)
+        note_stored(stored, store)
     if fail_on_leak and result.leak:
         raise typer.Exit(LEAK_FOUND)

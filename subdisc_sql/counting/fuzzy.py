@@ -91,6 +91,12 @@ class FuzzyCounter:
     def rows_per_mass(self) -> float:
         return self.population.size / float(self.everything.size)
 
+    @property
+    def counts_whole_rows(self) -> bool:
+        """Whether every sum is an integer, so that differences of them are exact."""
+        is_plain = not (self.has_fuzzy_classes or self.population.weight)
+        return is_plain and bool(self.rows.cells.is_crisp.all())
+
     def count(self, premises: Sequence[Premise]) -> Masses:
         """The masses of the premises, in one statement at most."""
         known = {premise: self._recalled(premise) for premise in premises}
@@ -122,6 +128,15 @@ class FuzzyCounter:
         if not within_cut:
             self.extended.update({tuple(sorted(p)): whole[at] for at, p in enumerate(premises)})
         return whole, cut
+
+    def extend_by_difference(self, premise: Premise, whole: Premise, rest: list[Premise]) -> Masses:
+        """`extend` for the rows of one extended premise that are in none of some others."""
+        masses, *parts = (self.extended[tuple(sorted(each))] for each in (whole, *rest))
+        self.extended[tuple(sorted(premise))] = found = Masses(
+            masses.size - sum(part.size for part in parts),
+            masses.by_class - sum(part.by_class for part in parts),
+        )
+        return found
 
     def confined_to(self, premises: Sequence[Premise]) -> Self:
         """A counter for parts of these premises alone, which is quicker if they are crisp."""

@@ -1,5 +1,6 @@
 """The cells of some partitions, numbered, and laid along the axes of a table of positions."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -26,6 +27,14 @@ class Selector(NamedTuple):
 
 
 Premise = tuple[Selector, ...]
+
+
+class Fork(NamedTuple):
+    """A premise as its `stem`, and then the cell at one `place` of an `axis`."""
+
+    stem: Premise
+    axis: int = fuzzy.NO_AXIS
+    place: int = 0
 
 
 def premise_of(cells: Sequence[int]) -> Premise:
@@ -106,6 +115,23 @@ class Cells:
     def used_by(self, premise: Premise) -> list[int]:
         """The partitions that a premise tests."""
         return [int(self.partition_of[selector.first]) for selector in premise]
+
+    def forks(self, premises: Sequence[Premise]) -> list[Fork]:
+        """A premise is taken apart only if another differs in nothing but its last fuzzy term."""
+        split = [
+            Fork(each[:-1], *self.stretch(each[-1])[:2])
+            if each and not self.is_crisp[each[-1].first]
+            else Fork(each)
+            for each in premises
+        ]
+        siblings = Counter(each[:2] for each in split)
+        return [
+            fork if siblings[fork[:2]] > 1 else Fork(premise)
+            for fork, premise in zip(split, premises, strict=True)
+        ]
+
+    def are_crisp(self, axes: Sequence[int]) -> bool:
+        return bool(self.is_crisp[np.isin(self.axis_of, axes)].all())
 
     def stretch(self, selector: Selector) -> fuzzy.Stretch:
         low, high = self.place_of[list(selector)].tolist()

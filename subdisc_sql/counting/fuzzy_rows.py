@@ -8,7 +8,7 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting.fuzzy_cells import Cells, Premise, Selector
+from subdisc_sql.counting.fuzzy_cells import Cells, Fork, Premise, Selector
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries import fuzzy
 from subdisc_sql.queries.build import Sql, aliased, column, named, sql
@@ -131,25 +131,55 @@ class FuzzyRows:
         `pairs` is [pairs, premise and axis], and the result is [pairs, cells, classes, sums].
         Only rows that meet the premise to the degree `at_least` are counted.
         """
+        # A row meets two neighbouring terms at once, so siblings are counted in one pass.
+        forks = [Fork(each) for each in premises] if at_least else self.cells.forks(premises)
+        families: dict[tuple[Premise, int], int] = {}
+        family_of = np.array([families.setdefault(fork[:2], len(families)) for fork in forks])
+        places = np.array([fork.place for fork in forks])
         parents, axes = pairs.T
-        distinct_axes = np.unique(axes).tolist()
-        is_crisp = self.cells.is_crisp[np.isin(self.cells.axis_of, distinct_axes)].all()
-        sides = [sums(column(name)) for name in (["here"] if is_crisp else ["here", "beyond"])]
-        carried = ["cls", "w", *self.amounts, *(f"p{axis}" for axis in distinct_axes)]
-        query = fuzzy.by_cell(
-            self.fired(premises, carried, at_least),
-            self.engine.inline_table(
-                {"pair": np.arange(len(pairs)), "parent": parents, "axis": axes}
-            ),
-            distinct_axes,
-            None if is_crisp else self.t_norm,
-            [total for side in sides for total in side],
+        wanted, wanted_of = np.unique(
+            np.column_stack([family_of[parents], axes]), axis=0, return_inverse=True
+        )
+        keys, values = self._by_family(list(families), wanted, sums, at_least)
+        pair, cls, branch, cell = keys.T
+
+        # Spare places at the end take the rows that are in no cell, whose index is below 0,
+        # and a spare slot those of the siblings that nobody asked for.
+        slot_of = np.full((len(wanted), self.cells.axis_sizes.max() + 4), len(pairs))
+        slot_of[wanted_of, places[parents]] = np.arange(len(pairs))
+        width = self.cells.axis_sizes[axes].max()
+        totals = np.zeros((len(pairs) + 1, width + 4, self.classes, values.shape[-1]))
+        for fork_side, side in np.ndindex(*values.shape[1:3]):
+            slots = slot_of[pair, branch + fork_side]
+            totals[slots, cell + side, cls] += values[:, fork_side, side]
+        return totals[slot_of[wanted_of, places[parents]], :width]
+
+    def _by_family(
+        self, families: Sequence[tuple[Premise, int]], wanted: Ints, sums: Sums, at_least: float
+    ) -> tuple[Ints, Floats]:
+        """For each `wanted` family and axis, the rows grouped by where they lie on both axes.
+
+        A family is a stem and the axis on which it forks. The keys are (index in `wanted`, class,
+        cell on the fork's axis, cell on the other), and the sums are [groups, that cell or the
+        next on the fork's axis, the same on the other, sums].
+        """
+        stems, fork_axes = zip(*families, strict=True)
+        axes, forked = np.unique(wanted[:, 1]).tolist(), sorted(set(fork_axes))
+        read = sorted({*axes, *forked} - {fuzzy.NO_AXIS})
+        carried = ["cls", "w", *self.amounts, *(f"p{axis}" for axis in read)]
+        fired = self.fired(stems, carried, at_least, fork=np.array(fork_axes))
+        branches = fuzzy.spread(fired, [column("m")], "fork", forked, self.t_norm)
+        table = {"pair": np.arange(len(wanted)), "parent": wanted[:, 0], "axis": wanted[:, 1]}
+        rows = fuzzy.paired(branches.rows, self.engine.inline_table(table))
+        t_norm = None if self.cells.are_crisp(axes) else self.t_norm
+        cells = fuzzy.spread(rows, branches.degrees, "axis", axes, t_norm)
+        query = sql(
+            "SELECT pair, cls, :branch, :cell, :sums FROM :rows GROUP BY 1, 2, 3, 4",
+            branch=branches.cell,
+            cell=cells.cell,
+            sums=[total for degree in cells.degrees for total in sums(degree)],
+            rows=cells.rows,
         )
         found = self.engine.matrix(query)
-        pair, cls, cell = found[:, :3].astype(int).T
-        sizes = self.cells.axis_sizes[axes]
-        totals = np.zeros((len(pairs), sizes.max(), self.classes, len(sides[0])))
-        for side, values in enumerate(np.hsplit(found[:, 3:], len(sides))):
-            is_cell = (cell >= 0) & (cell + side < sizes[pair])
-            totals[pair[is_cell], cell[is_cell] + side, cls[is_cell]] += values[is_cell]
-        return totals
+        shape = len(found), len(branches.degrees), 2 if t_norm else 1, len(sums(column("m")))
+        return found[:, :4].astype(np.int64), found[:, 4:].reshape(shape)

@@ -54,6 +54,7 @@ class _Node:
     rule: Candidate
     evidence: Masses
     doubts: int = 0
+    parent: Candidate | None = None
 
 
 @dataclass(frozen=True)
@@ -84,10 +85,10 @@ def grow(induction: Induction, criterion: Criterion) -> Tree:
         progress_log.info("Splitting %d nodes at depth %d", count, depth)
         tree.leaves.extend(node.rule for node in level[count:])
         parents, level = level[:count], []
-        premises = [node.rule.premise for node in parents]
-        whole, cut = induction.counter.extend(premises, criterion.alpha)
-        for at, node in enumerate(parents):
-            children = _children(induction, criterion, splits, node, whole[at], cut[at])
+        for node, (whole, cut) in zip(
+            parents, _by_cell(induction, criterion, parents), strict=True
+        ):
+            children = _children(induction, criterion, splits, node, whole, cut)
             (tree.forks if children else tree.leaves).append(node.rule)
             level += children
             if children and is_noise:
@@ -95,6 +96,31 @@ def grow(induction: Induction, criterion: Criterion) -> Tree:
                 is_noise = not beyond_chance(table, count * len(induction.cells))
     tree.leaves.extend(node.rule for node in level)
     return Tree([], []) if is_noise else tree
+
+
+def _by_cell(
+    induction: Induction, criterion: Criterion, nodes: list[_Node]
+) -> list[tuple[Masses, Masses]]:
+    """Each node's masses in each cell, whole and cut. The nodes run from the largest.
+
+    Where siblings share out their parent's rows, the largest is the parent less the others.
+    """
+    counter, families = induction.counter, defaultdict(list)
+    for node in nodes if counter.counts_whole_rows else []:
+        if node.parent:
+            families[node.parent.premise, float(node.parent.masses.size)].append(node.rule)
+    derived = {
+        largest.premise: (parent, [each.premise for each in others])
+        for (parent, size), (largest, *others) in families.items()
+        if others and sum(each.masses.size for each in (largest, *others)) == size
+    }
+    counted = [node.rule.premise for node in nodes if node.rule.premise not in derived]
+    whole, cut = counter.extend(counted, criterion.alpha)
+    found = {premise: (whole[at], cut[at]) for at, premise in enumerate(counted)}
+    for premise, (parent, others) in derived.items():
+        masses = counter.extend_by_difference(premise, parent, others)
+        found[premise] = masses, masses
+    return [found[node.rule.premise] for node in nodes]
 
 
 def _children(
@@ -127,7 +153,10 @@ def _children(
     doubts = 0 if beyond_chance(evidence.by_class, odds) else node.doubts + 1
     return [
         _Node(
-            induction.candidate(_narrowed(node.rule.premise, run), masses[at]), evidence[at], doubts
+            induction.candidate(_narrowed(node.rule.premise, run), masses[at]),
+            evidence[at],
+            doubts,
+            node.rule,
         )
         for at, run in enumerate(best)
         if evidence.size[at] > 0 and masses.size[at] >= induction.min_size

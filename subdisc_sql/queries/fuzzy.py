@@ -5,7 +5,7 @@ cell 2 and 0.25 in cell 3.
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -28,6 +28,8 @@ from subdisc_sql.rules.values import Value
 
 # The position of a value that is in no cell.
 NOWHERE = -2
+# Every row is in cell 0 of this axis.
+NO_AXIS = -1
 # Positions hold memberships to about 15 digits, so comparisons leave this much room.
 SLACK = 1e-12
 _LONGEST_CASE = 8
@@ -95,14 +97,17 @@ def from_degree(value: Sql) -> Sql:
     return sql("1 - COALESCE(CAST(:x AS DOUBLE), 0)", x=value)
 
 
-def position_on(axes: Sequence[int]) -> Sql:
-    """The row's position on whichever of the sorted `axes` the column `axis` names."""
+def position_on(axes: Sequence[int], chooser: str) -> Sql:
+    """The row's position on whichever of the sorted `axes` the column `chooser` names."""
     if len(axes) <= _LONGEST_CASE:
-        positions = [(literal(axis), column(f"p{axis}")) for axis in axes]
-        return case(positions[:-1], positions[-1][1], subject=column("axis"))
+        positions = [
+            (literal(axis), literal(0) if axis == NO_AXIS else column(f"p{axis}")) for axis in axes
+        ]
+        return case(positions[:-1], positions[-1][1], subject=column(chooser))
     middle = len(axes) // 2
-    is_early = exp.LT(this=column("axis"), expression=literal(axes[middle]))
-    return case([(is_early, position_on(axes[:middle]))], position_on(axes[middle:]))
+    is_early = exp.LT(this=column(chooser), expression=literal(axes[middle]))
+    early, late = (position_on(half, chooser) for half in (axes[:middle], axes[middle:]))
+    return case([(is_early, early)], late)
 
 
 def t_norm_of(t_norm: TNorm, *degrees: Sql) -> Sql:
@@ -123,7 +128,7 @@ def fired_by_list(
     if t_norm is TNorm.PRODUCT:
         degrees = [call("GREATEST", literal(0), degree) for degree in degrees]
     names = [name for name in picks.named_selects if name.startswith("pick")]
-    paired = sql(
+    every = sql(
         "SELECT :carried, picks.*, :m AS m"
         " FROM (SELECT :carried, :degrees AS degrees FROM :rows) AS t CROSS JOIN :picks",
         carried=[column(name) for name in carried],
@@ -134,7 +139,7 @@ def fired_by_list(
         rows=rows,
         picks=aliased(picks, "picks"),
     )
-    return above(paired, 0.0)
+    return above(every, 0.0)
 
 
 def fired_by_branch(
@@ -222,31 +227,44 @@ def alpha_cut(degree: Sql, alpha: float) -> Sql:
     return sql("CASE WHEN :m >= :alpha THEN :m ELSE 0 END", m=degree, alpha=alpha - SLACK)
 
 
-def by_cell(
-    fired: Sql, wanted: Sql, axes: Sequence[int], t_norm: TNorm | None, sums: Sequence[Sql]
-) -> Sql:
-    """`sums` of `here` and `beyond`, the premise's degree with the two cells that a row touches.
+class Spread(NamedTuple):
+    """A table whose rows are each in one `cell` or between two, with their `degrees` there."""
 
-    `wanted` is a table of (pair, parent, axis): which premise to extend along which axis.
-    Crisp axes need no `t_norm`, and have nothing `beyond`.
+    rows: Sql
+    cell: Sql
+    degrees: list[Sql]
+
+
+def spread(
+    rows: Sql, degrees: Sequence[Sql], chooser: str, axes: Sequence[int], t_norm: TNorm | None
+) -> Spread:
+    """Each of the `degrees` with the cell that a row is in, on the axis that `chooser` names.
+
+    Only fuzzy axes need a `t_norm`. Each degree then gives two: with that cell and with the next.
     """
-    fields = [named(column("p"), "cell"), named(column("m"), "here")]
-    if t_norm:
-        fields = [
-            sql("CAST(floor(p) AS INTEGER) AS cell"),
-            named(t_norm_of(t_norm, column("m"), sql("1 + floor(p) - p")), "here"),
-            named(t_norm_of(t_norm, column("m"), sql("p - floor(p)")), "beyond"),
-        ]
-    return sql(
-        "SELECT pair, cls, cell, :sums FROM (SELECT t.*, :fields FROM ("
-        "SELECT t.*, pair, :p AS p FROM :fired JOIN :wanted ON parent = premise"
-        ") AS t) AS t GROUP BY pair, cls, cell",
-        sums=sums,
-        fields=fields,
-        p=position_on(axes),
-        fired=fired,
-        wanted=aliased(wanted, "wanted"),
+    if list(axes) == [NO_AXIS]:
+        return Spread(rows, sql("cls * 0"), list(degrees))
+    name = f"on_{chooser}"
+    place = named(position_on(axes, chooser), name)
+    placed = aliased(sql("SELECT *, :place FROM :rows", place=place, rows=rows))
+    if t_norm is None:
+        return Spread(placed, column(name), list(degrees))
+    shares = ("1 + floor(:p) - :p", ":p - floor(:p)")
+    fields = [
+        named(t_norm_of(t_norm, degree.copy(), sql(share, p=column(name))), f"{name}{at}")
+        for at, (degree, share) in enumerate(product(degrees, shares))
+    ]
+    return Spread(
+        aliased(sql("SELECT *, :fields FROM :rows", fields=fields, rows=placed)),
+        sql("floor(:p)", p=column(name)),
+        [column(each.alias) for each in fields],
     )
+
+
+def paired(fired: Sql, wanted: Sql) -> Sql:
+    """`wanted` is a table of (pair, parent, axis): which premise to extend along which axis."""
+    query = "SELECT t.*, pair, axis FROM :fired JOIN :wanted ON parent = premise"
+    return aliased(sql(query, fired=fired, wanted=aliased(wanted, "wanted")))
 
 
 def _certain() -> Sql:

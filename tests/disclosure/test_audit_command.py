@@ -31,6 +31,7 @@ def test_it_opens_with_the_verdict_and_stores_its_figures(people):
     assert result.code == 3
     assert result.out.startswith("Leak: income can be inferred")
     assert "tax is high -> income is high" in result.out
+    assert "Stored as run" in result.err
     with duckdb.connect("rules.duckdb") as store:
         stored = dict(store.execute("SELECT metric, value FROM rules.subdisc.metrics").fetchall())
     assert (stored["leak"], stored["k"]) == (1, people["region"].value_counts().min())

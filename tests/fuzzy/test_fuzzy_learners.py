@@ -74,3 +74,11 @@ def test_limits_are_honoured(method):
 
 def test_a_table_with_no_usable_column_gives_no_rules(method):
     assert not mine(pd.DataFrame({"x": [1] * 6, "y": list("ababab")}), method).rules
+
+
+def test_equal_survey_weights_change_no_rule(method):
+    # Weighted sums are all counted, where plain ones may be differences.
+    frame = mixed_table(5, rows=300)
+    plain = spelled(mine(frame, method))
+    assert plain
+    assert plain == spelled(mine(frame.assign(w=2.0), method, weight="w"))

@@ -48,6 +48,8 @@ def test_premises_and_their_extensions(seed):
     with task_for(frame, t_norm=t_norm, terms=3 + seed, partition=partition) as task:
         counter, cells = counter_for(task, crisp=seed == 7)
         premises = random_premises(cells, seed)
+        # Siblings are counted together, so some come with a few of theirs and one comes twice.
+        premises += [(*stem, Selector(at, at)) for stem in premises[:4] for at in (0, 1, 1, 3)]
         counted, (whole, cut) = counter.count(premises), counter.extend(premises, 0.4)
     classes = pd.get_dummies(frame.y).to_numpy(dtype=float)
     parents = [cells.conditions(premise) for premise in premises]
