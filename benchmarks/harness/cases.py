@@ -49,6 +49,10 @@ def _subdisc(name: str, command: str, source: Source, flags: str = "") -> Job:
     return Job(name, "subdisc", (command, source, *flags.split()))
 
 
+def _default(name: str, source: Source) -> Job:
+    return replace(_subdisc(name, "mine", source), is_traced=True)
+
+
 def _search(name: str, table: Table, flags: str) -> Job:
     return replace(_subdisc(name, "mine", table, f"{flags} --format json"), is_traced=True)
 
@@ -98,7 +102,7 @@ _PYSUBGROUP = _peer("pysubgroup", _CATEGORIES, 4, "--algorithm apriori")
 _PYSUBGROUP_10M = _peer("pysubgroup", _CATEGORIES_10M, 4, "--algorithm apriori")
 _PYSUBGROUP_WIDE = _peer("pysubgroup", _WIDE, 2, "--algorithm dfs")
 _PYSUBGROUP_AMOUNTS = _peer("pysubgroup", _AMOUNTS, 3, "--numeric --algorithm apriori")
-_MINE_SMALL = _subdisc("mine, german.csv", "mine", PublicFile("uci/german.csv"))
+_MINE_SMALL = _default("mine, german.csv", PublicFile("uci/german.csv"))
 _MINE_10M = _subdisc("mine, census 10M", "mine", _CENSUS_10M)
 _THREADS = [count for count in (1, 2, 4, 8, 16, 32) if count <= (os.cpu_count() or 1)]
 
@@ -119,7 +123,7 @@ CASES: dict[str, Case | Growth] = {
     ),
     "default": Case(
         "`subdisc mine`, census 1M",
-        _subdisc("mine, census 1M", "mine", Table("census", MILLION)),
+        _default("mine, census 1M", Table("census", MILLION)),
         (_PYSUBGROUP,),
         faster=2,
     ),

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -16,8 +15,8 @@ from .environments import PEERS, SUBDISC, VARIABLES, peer_python
 from .processes import Process, run_process
 from .results import Result
 from .tables import Source
+from .traces import phase_seconds, search_seconds
 
-_READS_ROWS = re.compile(r"(SELECT|WITH|CREATE).*READ_PARQUET")
 # A job that has run for this long is not repeated: its noise is small beside its time.
 ENOUGH_SECONDS = 30
 
@@ -30,7 +29,7 @@ class Job:
     tool: str
     arguments: tuple[Source | str | Path, ...]
     timeout: float = 480
-    # Whether subdisc runs once more, with --show-sql, for its search time.
+    # Whether subdisc runs once more, with --show-sql, to show where its time goes.
     is_traced: bool = False
     held_out: Source | None = None
     most_repeats: int = sys.maxsize
@@ -65,7 +64,8 @@ def measure(job: Job, scale: float, repeats: int, timeout: float) -> Iterator[Re
         with tempfile.TemporaryDirectory() as folder:
             traced = run_process([*command, "--show-sql"], Path(folder), timeout)
             if traced.exit_code == 0:
-                result.search_times.append(_search_seconds(traced))
+                result.search_times.append(search_seconds(traced))
+                result.phases = phase_seconds(traced)
                 if job.held_out:
                     result.answer["accuracy"] = _accuracy(job.held_out.path(scale), Path(folder))
             elif not traced.timed_out:
@@ -113,12 +113,6 @@ def _answer(job: Job, output: str) -> dict[str, Any]:
             for rule in run["rules"]
         ],
     }
-
-
-def _search_seconds(traced: Process) -> float:
-    """From the first statement that reads rows to the last, which drops a scratch table."""
-    first = next(when for when, line in traced.messages if _READS_ROWS.match(line))
-    return max(when for when, line in traced.messages if line.endswith(";")) - first
 
 
 def _accuracy(held_out: Path, folder: Path) -> float:

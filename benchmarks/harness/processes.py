@@ -18,7 +18,7 @@ _BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 @dataclass(frozen=True)
 class Process:
-    """`messages` are the lines of stderr, each with the time at which it came."""
+    """`messages` are the lines of stderr, each with the seconds from the start to its coming."""
 
     seconds: float
     peak_bytes: int
@@ -44,7 +44,9 @@ def run_process(command: Sequence[str], folder: Path, timeout: float) -> Process
             timer = threading.Timer(timeout, os.kill, (child.pid, signal.SIGKILL))
             timer.start()
             try:
-                messages = [(time.perf_counter(), line.rstrip()) for line in child.stderr or ()]
+                messages = [
+                    (time.perf_counter() - start, line.rstrip()) for line in child.stderr or ()
+                ]
                 _, status, usage = os.wait4(child.pid, 0)
             except KeyboardInterrupt:
                 child.kill()

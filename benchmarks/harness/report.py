@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from .cases import GB, Case, Growth, jobs_of
 from .results import Result
 from .tables import scaled
+from .traces import PHASES
 
 Results = Mapping[str, Result]
 
 _DEFINITIONS = """\
 Times are medians of whole processes, from start to exit; memory is the peak resident size.
 A peer's search time leaves out its imports and its reading of the table into memory. Ours runs
-from the first statement that reads rows to the last statement, in one more run with `--show-sql`,
+from the first statement that reads rows to the last count, in one more run with `--show-sql`,
 so it includes reading Parquet. Scoring the held-out rows is not timed."""
 
 
@@ -26,6 +27,14 @@ def markdown(cases: Sequence[Case | Growth], results: Results, scale: float) -> 
         _table(
             "Process | Runs | Median | Range | Search | Peak memory",
             [_job_row(results[name]) for name in names if name in results],
+        ),
+        _table(
+            " | ".join(["Process", *PHASES]),
+            [
+                _phase_row(results[name])
+                for name in names
+                if name in results and results[name].phases
+            ],
         ),
         _table(
             "Growth with | Top 10 of | Times",
@@ -144,6 +153,10 @@ def _job_row(result: Result) -> list[str]:
         f"{search:.2f} s" if search else "",
         _memory(result),
     ]
+
+
+def _phase_row(result: Result) -> list[str]:
+    return [result.job, *(f"{seconds / sum(result.phases):.0%}" for seconds in result.phases)]
 
 
 def _growth_row(growth: Growth, results: Results, scale: float) -> list[str]:

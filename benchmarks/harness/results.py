@@ -16,6 +16,7 @@ class Result:
     started: str
     times: list[float] = field(default_factory=list)
     search_times: list[float] = field(default_factory=list)
+    phases: list[float] = field(default_factory=list)
     peak_bytes: int = 0
     timed_out: bool = False
     error: str | None = None
