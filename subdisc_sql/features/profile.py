@@ -29,7 +29,7 @@ _COLUMNS_AT_ONCE = 50
 # Up to here, planning a cleverer statement costs more than reading each column by itself.
 _SMALL_TABLE = 50_000
 _GLANCED_ROWS = 1000
-_GROUPS_IN_A_BUNDLE = 1500
+_GROUPS_IN_A_BUNDLE = 1000
 _CALENDAR_STEPS = (1, 60, 3600, 86_400, 10 * 86_400, 100 * 86_400)
 
 _T = TypeVar("_T")
