@@ -1,3 +1,4 @@
+import json
 from datetime import date, datetime
 
 import openpyxl
@@ -95,10 +96,36 @@ def test_json_lines(tmp_path):
 
 
 def test_a_decimal_comma_does_not_turn_a_formats_own_fractions_into_thousands(tmp_path):
-    json = '{"a": 1.234, "b": "1.234"}\n'
+    lines = '{"a": 1.234, "b": "1.234"}\n'
     arff = "@relation r\n@attribute a real\n@attribute b real\n@data\n1.234,'1,5'\n"
-    assert load(written(tmp_path, json, "data.jsonl"), decimal=",").rows == [(1.234, 1234)]
+    assert load(written(tmp_path, lines, "data.jsonl"), decimal=",").rows == [(1.234, 1234)]
     assert load(written(tmp_path, arff, "data.arff"), decimal=",").rows == [(1.234, 1.5)]
+
+
+def _as_workbook(folder, rows):
+    return workbook(folder, only=[["a", "b"], *rows])
+
+
+def _as_json(folder, rows):
+    return written(folder, json.dumps([{"a": a, "b": b} for a, b in rows]), "data.json")
+
+
+@pytest.mark.parametrize("write", [_as_workbook, _as_json])
+@pytest.mark.parametrize("decimal", [None, ","])
+@pytest.mark.parametrize(
+    ("text", "number"), [("1,5", 1.5), ("2.345,5", 2345.5), ("1.234.567", 1234567)]
+)
+def test_stored_numbers_keep_their_value_among_decimal_commas(
+    tmp_path, write, decimal, text, number
+):
+    path = write(tmp_path, [[1.234, 5.678], [text, 9], ["1.234", 1]])
+    assert load(path, decimal=decimal).rows == [(1.234, 5.678), (number, 9), (1234, 1)]
+
+
+def test_an_arff_number_keeps_its_value_among_decimal_commas(tmp_path):
+    text = "@relation r\n@attribute a real\n@attribute b {x.y}\n@data\n1.234,x.y\n'1,5',?\n?,x.y\n"
+    loaded = load(written(tmp_path, text, "data.arff"))
+    assert loaded.rows == [(1.234, "x.y"), (1.5, None), (None, "x.y")]
 
 
 def test_a_late_json_key_is_found_and_the_last_key_stays_last(tmp_path):

@@ -1,11 +1,12 @@
 """WEKA's ARFF."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import arff
 
 from subdisc_sql.errors import InputError
+from subdisc_sql.queries.build import Sql
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.sources.readers.cells import TextTable, written_cells
 from subdisc_sql.sources.readers.names import check_width
@@ -30,9 +31,25 @@ def read(request: Request) -> Relation:
             raise InputError(f"{title} is not valid ARFF: {_reason(error)}") from error
     names = [name for name, _ in content["attributes"]]
     check_width(len(names), title)
-    cells = written_cells(content["data"], len(names), engine)
+
+    def cells(commas: Collection[int] = ()) -> Sql:
+        rows = content["data"]
+        if commas:
+            rows = (
+                [_with_comma(text) if at in commas else text for at, text in enumerate(row)]
+                for row in rows
+            )
+        return written_cells(rows, len(names), engine)
+
     numbers = {position for position, kind in declared.items() if kind.is_number}
-    return load_text(TextTable(cells, names, title, declared, numbers=numbers), request)
+    table = TextTable(
+        cells(), names, title, declared, numbers=numbers, mixed=numbers, with_commas=cells
+    )
+    return load_text(table, request)
+
+
+def _with_comma(text: str | None) -> str | None:
+    return text.replace(".", ",") if text and "," not in text else text
 
 
 def _as_strings(lines: Iterable[str], declared: dict[int, Kind]) -> Iterator[str]:

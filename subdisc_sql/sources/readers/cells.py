@@ -1,7 +1,7 @@
 """A table whose cells are all text, and a census of what they look like."""
 
 import csv
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any
@@ -22,6 +22,8 @@ class TextTable:
 
     `declared` holds the kinds that the format states, by position. It stores the columns in
     `strings` as text, and those in `numbers` as numbers, in which a point is the decimal mark.
+    Those in `mixed` may hold both, and `with_commas` gives a source in which the stored numbers
+    of some of them have a decimal comma.
     `usual_decimal` is the mark to assume in 1.234 when nothing else tells, if that is safe.
     """
 
@@ -31,6 +33,8 @@ class TextTable:
     declared: Mapping[int, Kind] = field(default_factory=dict)
     strings: Collection[int] = ()
     numbers: Collection[int] = ()
+    mixed: Collection[int] = ()
+    with_commas: Callable[[Collection[int]], Sql] | None = None
     usual_decimal: str | None = "."
     read_options: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()

@@ -1,6 +1,8 @@
 """JSON Lines, or one JSON array of objects."""
 
 import re
+from collections.abc import Collection
+from functools import partial
 
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
@@ -24,6 +26,8 @@ _KEYS = """SELECT key, list(DISTINCT type) FROM (
             FROM :objects
         ) AS shapes
     ) AS fields GROUP BY key ORDER BY max(place), max(size) DESC, key"""
+_WITH_COMMA = """CASE WHEN json_type(item, :pointer) = 'DOUBLE'
+    THEN replace(:text, '.', ',') ELSE :text END"""
 _NESTED = {"OBJECT", "ARRAY"}
 _NUMBERS = {"BIGINT", "UBIGINT", "DOUBLE"}
 
@@ -40,7 +44,9 @@ def read(request: Request) -> Relation:
     declared |= {at: Kind.OTHER for at in types if types[at] and types[at] <= _NESTED}
     strings = {at for at in types if types[at] == {"VARCHAR"}}
     numbers = {at for at in types if types[at] <= _NUMBERS}
-    table = TextTable(_cells(objects, list(keys)), list(keys), title, declared, strings, numbers)
+    mixed = {at for at in types if types[at] >= {"VARCHAR", "DOUBLE"}}
+    cells = partial(_cells, objects, list(keys))
+    table = TextTable(cells(), list(keys), title, declared, strings, numbers, mixed, cells)
     return load_text(table, request)
 
 
@@ -56,12 +62,12 @@ def _check_objects(objects: Sql, copies: list[File], title: str, engine: DuckDBE
         raise InputError(f"{title} must hold one JSON object for each row, not bare values.")
 
 
-def _cells(objects: Sql, keys: list[str]) -> Sql:
+def _cells(objects: Sql, keys: list[str], commas: Collection[int] = ()) -> Sql:
     pointers = [literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys]
-    fields = [
-        named(call("list_extract", column("texts"), literal(at + 1)), cell(at).name)
-        for at in range(len(keys))
-    ]
+    texts = [call("list_extract", column("texts"), literal(at + 1)) for at in range(len(keys))]
+    for at in commas:
+        texts[at] = sql(_WITH_COMMA, pointer=pointers[at], text=texts[at])
+    fields = [named(text, cell(at).name) for at, text in enumerate(texts)]
     query = """SELECT :fields
-        FROM (SELECT json_extract_string(item, [:pointers]) AS texts FROM :objects) AS items"""
+        FROM (SELECT item, json_extract_string(item, [:pointers]) AS texts FROM :objects) AS t"""
     return aliased(sql(query, fields=fields, pointers=pointers, objects=objects))

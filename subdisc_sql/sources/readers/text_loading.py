@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from subdisc_sql.engines.duckdb import DuckDBEngine
@@ -32,6 +33,7 @@ def load_text(table: TextTable, request: Request, census: list[Census] | None = 
         census = take_census(table, nulls, engine)
     columns, notes = _named_columns(table, census, options, request.kinds)
     _choose_types(table, columns, options, engine)
+    table = _with_one_mark(table, columns, nulls, engine)
     fields = [named(each.typed(cell(at), nulls), each.name) for at, each in columns.items()]
     may_have_blank_rows = all(Shape.BLANK in each for each in census)
     is_filled = [sql("trim(:cell) <> ''", cell=cell(at)) for at in columns if may_have_blank_rows]
@@ -107,15 +109,41 @@ def _choose_types(
     for position, found in date_formats(table, dated, options.get("date_format"), engine).items():
         columns[position].date_format = found
     numeric = [each for each in columns.values() if each.may_be_number and not each.date_format]
+    stored = [
+        columns[at]
+        for at in columns.keys() & table.numbers
+        if not any("," in group.first for group in columns[at].values.values())
+    ]
     values = {each.name: each.values for each in numeric}
+    for each in stored:
+        # A stored 1.234 raises no question.
+        values.get(each.name, {}).pop(Shape.EITHER_POINT, None)
     marks = numbers.decimal_marks(values, options.get("decimal"), table.usual_decimal)
     for each, mark in zip(numeric, marks, strict=True):
         each.mark = mark
-    for position in columns.keys() & table.numbers:
-        if not any("," in group.first for group in columns[position].values.values()):
-            columns[position].mark = "."
+    for each in stored:
+        each.mark = "."
     for each in columns.values():
         each.choose_type()
+
+
+def _with_one_mark(
+    table: TextTable, columns: dict[int, TextColumn], nulls: list[str], engine: DuckDBEngine
+) -> TextTable:
+    """Among text with decimal commas, the point of a stored 1.234 would mark thousands."""
+    at_risk = {
+        at
+        for at, each in columns.items()
+        if at in table.mixed and each.is_number and each.mark == ","
+    }
+    if not (at_risk and table.with_commas):
+        return table
+    table = replace(table, source=table.with_commas(at_risk))
+    census = take_census(table, nulls, engine)
+    for at in at_risk:
+        columns[at].census = census[at]
+        columns[at].choose_type()
+    return table
 
 
 def _changes(columns: list[TextColumn]) -> Iterator[str]:

@@ -1,11 +1,13 @@
 """Spreadsheets: xlsx, xls and ods."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.queries.build import Sql
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.values import value_text
 from subdisc_sql.sources.readers.cells import TextTable, written_cells
@@ -31,12 +33,20 @@ def read(request: Request) -> Relation:
     width, body = len(header.fields), rows[header.line + 1 :]
     check_width(width, title)
     types = [{type(row[at]) for row in body if row[at] != ""} for at in range(width)]
+
+    def cells(commas: Collection[int] = ()) -> Sql:
+        marks = ["," if at in commas else mark for at in range(width)]
+        return written_cells((map(_text, row, marks) for row in body), width, engine)
+
     table = TextTable(
-        written_cells(([_text(value, mark) for value in row] for row in body), width, engine),
+        cells(),
         header.fields,
         title,
         declared={at: Kind.BOOLEAN for at, found in enumerate(types) if found == {bool}},
         strings={at for at, found in enumerate(types) if found == {str}},
+        numbers={at for at, found in enumerate(types) if found <= {int, float}},
+        mixed={at for at, found in enumerate(types) if found >= {str, float}},
+        with_commas=cells,
         read_options={"sheet": sheet, "skip_rows": header.line or skipped},
         notes=notes,
     )
