@@ -65,5 +65,5 @@ def _heading(rule_set: RuleSet, label: str | None, rules: Sequence[Record]) -> s
         return title
     if label is None:
         return f"{title}: mean {number(now)}, was {number(rule_set.mean or 0)}"
-    was = rule_set.classes[rule_set.labels.index(label)].share
+    was = rule_set.class_named(label).share
     return f"{title}: base rate {percent(now)}, was {percent(was)}"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from subdisc_sql.counting.patterns import count_patterns
-from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.errors import InputError
 from subdisc_sql.evaluation.checked import Check, quoted
 from subdisc_sql.evaluation.groups import groups_of
 from subdisc_sql.evaluation.measures import measure
@@ -16,7 +16,7 @@ from subdisc_sql.evaluation.new_rows import (
 from subdisc_sql.evaluation.rechecked import recheck
 from subdisc_sql.evaluation.scores import with_classes_of
 from subdisc_sql.result import Result
-from subdisc_sql.sources.options import SourceOptions, split_options
+from subdisc_sql.sources.options import refuse_unknown_options, split_options
 from subdisc_sql.store.location import DEFAULT_STORE, Store
 from subdisc_sql.store.reading import load_run
 
@@ -39,9 +39,8 @@ def check(
     `by` also checks them within each value of a column, or each month of a date column.
     The options say how to read the source. Nothing is stored until `Check.save`.
     """
-    reading, others = split_options(options)
-    for option in others:
-        raise unknown("option", option, sorted(SourceOptions.__optional_keys__))
+    refuse_unknown_options(options, ("run", "store", "by", "name"))
+    reading, _ = split_options(options)
     checked = run.run if isinstance(run, Result) else load_run(store, run)
     rule_set = checked.rule_set
     with new_rows(checked, source, reading) as found:

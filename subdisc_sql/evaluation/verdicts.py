@@ -118,7 +118,7 @@ def _expected_rate(rule: Rule, rule_set: RuleSet, base: float) -> float:
     rate = mined_rate(rule)
     if rule.target_class is None:
         return base + rate - (rule_set.mean or 0)
-    mined_base = rule_set.classes[rule_set.labels.index(rule.target_class)].share
+    mined_base = rule_set.class_named(rule.target_class).share
     favourable, against = base * rate * (1 - mined_base), (1 - base) * (1 - rate) * mined_base
     return favourable / (favourable + against) if favourable else base
 

@@ -60,7 +60,7 @@ def _finding(rule: Rule, rule_set: RuleSet) -> str:
         mean, overall = number(rule.mean or 0), number(rule_set.mean or 0)
         return f"{picked} with a mean of {mean}, against {overall} overall."
     rate = percent(rule.extras.get("weighted_confidence", rule.confidence))
-    base = percent(rule_set.classes[rule_set.labels.index(rule.target_class)].share)
+    base = percent(rule_set.class_named(rule.target_class).share)
     return f"{picked}; {rate} have {outcome(rule_set, rule.target_class)}, against {base} overall."
 
 

@@ -72,6 +72,7 @@ def _templates() -> "jinja2.Environment":
     )
     formats = (counted, figures.number, figures.percent, figures.times, figures.whole)
     environment.filters |= {each.__name__: each for each in formats}
+    environment.tests |= {"warning": lambda note: "Warning: " in note}
     environment.globals |= {"version": __version__, "verdicts": meanings.VERDICTS}
     return environment
 

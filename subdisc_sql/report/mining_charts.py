@@ -67,7 +67,7 @@ def _rates(records: Sequence[Record], rule_set: RuleSet) -> alt.LayerChart:
 
 
 def _roc_space(rules: Sequence[Rule], rule_set: RuleSet) -> alt.LayerChart:
-    in_class = rule_set.classes[rule_set.labels.index(rules[0].target_class or "")].count
+    in_class = rule_set.class_named(rules[0].target_class or "").count
     others = max(rule_set.rows - in_class, 1)
     places = [
         ((rule.size - (rule.positives or 0)) / others, (rule.positives or 0) / max(in_class, 1))

@@ -61,6 +61,14 @@ def test_each_kind_of_result_is_explained(kind, expected):
     assert expected in words(report_html(sample(kind)))
 
 
+def test_a_warning_comes_before_the_rules_and_other_notes_after():
+    table = customers()
+    page = words(report_html(sd.mine(table.assign(copy=table[TARGET]), depth=1)))
+    parts = ("all but equals the target", "Each rule describes", "The target is the last column")
+    assert [page.count(part) for part in parts] == [1, 1, 1]
+    assert sorted(parts, key=page.index) == list(parts)
+
+
 def test_a_weighted_run_shows_weighted_rates():
     rule = sample("weighted").rules[0]
     weighted, plain = (f"{r:.1%}" for r in (rule.extras["weighted_confidence"], rule.confidence))
