@@ -6,7 +6,7 @@ import subdisc_sql as sd
 
 from . import flags
 from .check_output import print_check
-from .keeping import keeping
+from .keeping import keeping, note_stored
 from .messages import note
 from .output import Format, print_csv, print_json
 from .source_flags import SOURCE_FLAGS
@@ -32,7 +32,7 @@ def check(
     Example: subdisc check this_year.csv --by signup_date
     """
     checked = sd.check(source, run=run, store=store, by=by, name=name, **options)
-    with keeping(checked, None if no_store else store, report) as is_stored:
+    with keeping(checked, None if no_store else store, report) as stored_name:
         if output_format is Format.JSON:
             print_json(checked.to_dict())
         elif output_format is Format.CSV:
@@ -42,5 +42,4 @@ def check(
             print_check(checked, output_format)
         for text in checked.notes:
             note(text, style="yellow")
-        if is_stored:
-            note(f"Stored as run {checked.name!r} in {store}.")
+        note_stored(stored_name, store)

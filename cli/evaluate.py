@@ -8,7 +8,7 @@ import subdisc_sql as sd
 
 from . import flags
 from .evaluation_output import print_evaluation
-from .keeping import keeping
+from .keeping import keeping, note_stored
 from .messages import note
 from .mining_flags import MINING_FLAGS
 from .output import Format
@@ -61,9 +61,8 @@ def evaluate(
     Example: subdisc evaluate 2024.parquet --target churned --test 2025.parquet
     """
     evaluation = sd.evaluate(sources, name=name, **options)
-    with keeping(evaluation, None if no_store else store, report) as is_stored:
+    with keeping(evaluation, None if no_store else store, report) as stored_name:
         print_evaluation(evaluation, output_format, details)
         for text in evaluation.notes:
             note(text, style="yellow")
-        if is_stored:
-            note(f"Stored as run {evaluation.name!r} in {store}.")
+        note_stored(stored_name, store)
