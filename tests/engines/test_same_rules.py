@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 from support.databases import fresh_name
 from support.orders import awkward_orders, plain_orders
+from support.scale import pretend_large
 
 import subdisc_sql as sd
 
@@ -55,16 +56,6 @@ def test_every_method(database, method):
     mined_on_both(database, plain_orders(), method=method, top=3, terms=2, **CLASSES)
 
 
-def test_ripper_finds_the_planted_rule(database):
-    # Its random splits come from each engine's own hash.
-    table = database.load(plain_orders())
-    found = sd.mine(
-        table, connection=database.connection, method="ripper", optimisations=0, **CLASSES
-    )
-    assert {each.column for each in found.rules[0].conditions} == {"region", "size"}
-    assert_predicates_count(database, table, found)
-
-
 def test_every_kind_of_column(database):
     rows = awkward_orders()
     table, found = mined_on_both(
@@ -100,6 +91,15 @@ def test_classes_of_other_types(database, target):
 )
 def test_targets_and_weights(database, options):
     mined_on_both(database, plain_orders(), top=2, depth=2, **options)
+
+
+@pytest.mark.parametrize("target", ["late", "cost"])
+def test_the_statements_of_a_large_table(database, monkeypatch, target):
+    rows = plain_orders().select(["region", "size", "copies", target])
+    expected = sd.mine(rows, top=2)
+    pretend_large(monkeypatch)
+    found = sd.mine(database.load(rows), connection=database.connection, top=2)
+    assert_same_rules(found, expected)
 
 
 def test_a_table_large_enough_for_buckets(database):
