@@ -21,8 +21,7 @@ def sums_by_unnesting(
     source: Sql, kept: str, key: str, amounts: Sequence[str], cells: Sequence[str]
 ) -> Sql:
     """The sum of each amount by key and cell, in the form that is quicker to plan."""
-    named = {f"a{position}": amount for position, amount in enumerate(amounts)}
-    # Keys and amounts get a SELECT of their own, to be computed before the rows multiply.
+    named = _aliased(amounts)
     return sql(
         "SELECT k, cell, :sums FROM (SELECT k, :amounts, unnest(cells) AS cell FROM"
         " (SELECT :fields, [:cells] AS cells FROM :source WHERE :kept) AS keyed"
@@ -40,15 +39,16 @@ def sums_by_grouping_sets(
     source: Sql, kept: str, key: str, amounts: Sequence[str], cells: Sequence[str]
 ) -> Sql:
     """The same sums, in the form that is quicker to run."""
+    named = _aliased(amounts)
     parts = [cells[start : start + _MOST_SETS] for start in range(0, len(cells), _MOST_SETS)]
     return union_all(
         [
             sql(
-                "SELECT k, :cell, :sums FROM (SELECT *, :key AS k FROM :source WHERE :kept)"
+                "SELECT k, :cell, :sums FROM (SELECT *, :fields FROM :source WHERE :kept)"
                 " AS keyed GROUP BY GROUPING SETS (:sets)",
                 cell=call("COALESCE", _text(*part)),
-                sums=_sums(amounts),
-                key=_text(key),
+                sums=_sums(named),
+                fields=_named({"k": key, **named}),
                 source=source,
                 kept=_text(kept),
                 sets=_text(*(f"(k, {cell})" for cell in part)),
@@ -82,6 +82,11 @@ def first_marked(rules: range) -> Sql:
         first = sql("CAST(:zeros AS INTEGER) + :offset", zeros=zeros, offset=max(offset, 0))
         branches.append((sql(":bits > 0", bits=bits), first))
     return case(branches, literal(len(rules)))
+
+
+def _aliased(amounts: Sequence[str]) -> dict[str, str]:
+    """Keys and amounts get a SELECT of their own, or they would be computed for every column."""
+    return {f"a{position}": amount for position, amount in enumerate(amounts)}
 
 
 def _named(fields: Mapping[str, str]) -> Sql:
