@@ -109,7 +109,9 @@ class FuzzyRows:
             table = self.engine.inline_table(
                 labels | {f"pick{at}": values for at, values in enumerate(picks)}
             )
-            query = fuzzy.fired_by_list(self.source, carried, list(places), table, self.t_norm)
+            query = fuzzy.fired_by_list(
+                self.source, carried, list(places), table, len(picks), self.t_norm
+            )
         return aliased(fuzzy.above(query, at_least - fuzzy.SLACK) if at_least else query)
 
     def by_premise(self, premises: Sequence[Premise], sums: Sums) -> Floats:

@@ -117,17 +117,22 @@ def t_norm_of(t_norm: TNorm, *degrees: Sql) -> Sql:
 
 
 def fired_by_list(
-    rows: Sql, carried: Sequence[str], stretches: Sequence[Stretch], picks: Sql, t_norm: TNorm
+    rows: Sql,
+    carried: Sequence[str],
+    stretches: Sequence[Stretch],
+    picks: Sql,
+    length: int,
+    t_norm: TNorm,
 ) -> Sql:
     """Each row with each premise that it meets, and its degree `m`. Quick to plan.
 
-    A premise is a row of `picks`. Its `pick0`, `pick1`, ... are places in a list of degrees:
-    1 stands for no condition, and the `stretches` follow.
+    A premise is a row of `picks`. Its `length` columns `pick0`, `pick1`, ... are places in a list
+    of degrees: 1 stands for no condition, and the `stretches` follow.
     """
     degrees = [_certain(), *map(_degree, stretches)]
     if t_norm is TNorm.PRODUCT:
         degrees = [call("GREATEST", literal(0), degree) for degree in degrees]
-    names = [name for name in picks.named_selects if name.startswith("pick")]
+    names = [f"pick{at}" for at in range(length)]
     every = sql(
         "SELECT :carried, picks.*, :m AS m"
         " FROM (SELECT :carried, :degrees AS degrees FROM :rows) AS t CROSS JOIN :picks",
@@ -243,6 +248,7 @@ def spread(
     Only fuzzy axes need a `t_norm`. Each degree then gives two: with that cell and with the next.
     """
     if list(axes) == [NO_AXIS]:
+        # Engines differ on grouping by a constant.
         return Spread(rows, sql("cls * 0"), list(degrees))
     name = f"on_{chooser}"
     place = named(position_on(axes, chooser), name)
