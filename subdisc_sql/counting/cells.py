@@ -24,8 +24,8 @@ from subdisc_sql.sources.population import Population
 
 # Rows are grouped by which tests they pass, so each further test may double the result.
 TESTS_AT_ONCE = 6
-# From so many rows on, a count by cell takes longer to run than to plan.
-MANY_ROWS = 15_000
+# From so many rows on, grouping sets repay the time that it takes to plan them.
+MANY_ROWS = 40_000
 # Every statement repeats the changes not yet written, and writing them copies every row.
 _MOST_PENDING_CONDITIONS = 10
 

@@ -3,18 +3,23 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chi2, entropy
+from scipy.stats import chi2
 from support.covering import EXHAUSTIVE, class_counts, likelihood_ratio, rule_set
 from support.oracle import conjunctions, random_table, rule_rows
 
 from subdisc_sql.errors import InputError
 
 LEVEL = 0.05
+CRITICAL = {freedom: chi2.isf(LEVEL, freedom) for freedom in (1, 2)}
 
 
 def stands_out(positives, negatives, prior):
     ratio = likelihood_ratio([positives, negatives], [prior, 1 - prior])
-    return positives > prior * (positives + negatives) and ratio >= chi2.isf(LEVEL, 1)
+    return positives > prior * (positives + negatives) and ratio >= CRITICAL[1]
+
+
+def minus_bits(counts):
+    return sum(share * np.log2(share) for share in counts / counts.sum() if share)
 
 
 def replay(frame, rules, score, set_aside, floor):
@@ -65,14 +70,14 @@ def test_a_decision_list_minimises_entropy_and_votes_with_the_rows_that_reach_a_
         return np.bincount(classes[rows & left], minlength=3)
 
     def score(rows):
-        is_significant = likelihood_ratio(counts(rows), priors) >= chi2.isf(LEVEL, 2)
-        return -entropy(counts(rows), base=2) if is_significant else None
+        is_significant = likelihood_ratio(counts(rows), priors) >= CRITICAL[2]
+        return minus_bits(counts(rows)) if is_significant else None
 
     def set_aside(rows):
         reached.append(counts(rows))
         left[rows] = False
 
-    replay(frame, found.rules, score, set_aside, lambda: -entropy(counts(left), base=2))
+    replay(frame, found.rules, score, set_aside, lambda: minus_bits(counts(left)))
     assert found.rules
     assert found.combine == "first"
     for rule, its_counts in zip(found.rules, reached, strict=True):
