@@ -15,12 +15,15 @@ from subdisc_sql.counting.words import WordCounter
 from subdisc_sql.features.histograms import Categories
 from subdisc_sql.features.items import Item
 from subdisc_sql.progress import progress_log
+from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.conditions import Operator
 from subdisc_sql.search.first_level import item_counts, useful_items
 from subdisc_sql.search.goal import Aim, Goal
 from subdisc_sql.search.task import Draft, Task
 
 SMALLER_SEARCH = "a lower --depth, a higher --min-support, --time-limit or --method beam"
+# Times and decimals are profiled as doubles, which can put a row on the wrong side of a cut.
+_PROFILED_EXACTLY = {Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER, Kind.FLOAT}
 
 
 class SearchSpace:
@@ -50,7 +53,8 @@ class SearchSpace:
         deviations = Deviations.of(population) if population.target.is_numeric else None
         is_useful = useful_items(task, aim, deviations, least_qualities or {})
         space = SearchSpace(task, aim, list(compress(task.items, is_useful)), deviations)
-        if population.weight is None:
+        kinds = {item.conditions[0].kind for item in space.items}
+        if population.weight is None and kinds <= _PROFILED_EXACTLY:
             space.counter.know(item_counts(task)[is_useful])
         return space
 

@@ -26,7 +26,8 @@ COLUMNS = {
     "open-ended": "CASE WHEN r > 700 THEN 'infinity'::DATE ELSE DATE '2022-01-01' + r::INT END",
     "timestamp": "TIMESTAMP '2022-01-01' + to_seconds(r * 4000.5)",
     "nanoseconds": "CAST(TIMESTAMP '2022-01-01' + to_hours(r) AS TIMESTAMP_NS)",
-    "zoned": "TIMESTAMPTZ '2022-01-01 00:00+05' + to_hours(r)",
+    "odd nanoseconds": "make_timestamp_ns(1600000000000000007 + r * 1000000000)",
+    "zoned": "TIMESTAMPTZ '2022-01-01 00:00:00+05' + to_hours(r)",
     "text": "CASE WHEN r > 700 THEN 'O''Brien \\ \"x\" :y $z' ELSE 'ünï' END",
 }
 
@@ -56,6 +57,9 @@ def test_every_predicate_returns_its_counts(kind, rows, tmp_path):
     result = sd.mine(path, method="top-k", raw=True)
     assert result.rules[0].confidence > 0.85
     assert recount(path, result.run) == [(rule.size, rule.positives) for rule in result.rules]
+    assert [rule.quality for rule in result.rules] == pytest.approx(
+        [rule.wracc for rule in result.rules]
+    )
     assert result.run.rows_without_target == rows // 50
 
 
