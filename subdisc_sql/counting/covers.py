@@ -43,7 +43,7 @@ class Covers:
 
         The count of `but_class` may be left at 0.
         """
-        if (everything := self.if_trifling(itemsets)) is not None:
+        if (everything := self.count_if_trifling(itemsets)) is not None:
             return everything[:, 0]
         selection, tests = self.counter.by_class, []
         if but_class is not None:
@@ -59,7 +59,7 @@ class Covers:
         """[itemsets, levels, classes]."""
         return Tally.of(self._count_everything(itemsets))
 
-    def if_trifling(self, itemsets: Ints) -> Tally | None:
+    def count_if_trifling(self, itemsets: Ints) -> Tally | None:
         """`count_by_level` if it is known or costs next to nothing, as on a small table.
 
         One statement then answers every question about these itemsets in this round.

@@ -10,7 +10,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Ints
 from subdisc_sql.features.partitions import Partition, Shape
-from subdisc_sql.queries import fuzzy
+from subdisc_sql.queries import fuzzy, positions
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
 from subdisc_sql.sources.population import Population
@@ -33,7 +33,7 @@ class Fork(NamedTuple):
     """A premise as its `stem`, and then the cell at one `place` of an `axis`."""
 
     stem: Premise
-    axis: int = fuzzy.NO_AXIS
+    axis: int = positions.NO_AXIS
     place: int = 0
 
 
@@ -150,19 +150,19 @@ def _source_columns(partition: Partition) -> list[str]:
 
 
 def _position(partition: Partition, value: Sql, rows: int) -> Sql:
-    if_missing = len(partition.values) if partition.has_missing else fuzzy.NOWHERE
+    if_missing = len(partition.values) if partition.has_missing else positions.NOWHERE
     if not partition.values:
-        return fuzzy.among_categories(value, [], if_missing)
+        return positions.among_categories(value, [], if_missing)
     match partition.shape:
         case Shape.DEGREES:
-            return fuzzy.from_degree(value)
+            return positions.from_degree(value)
         case Shape.TRIANGLES:
             peaks = [each.term.peak or 0.0 for each in partition.terms if each.term]
-            return fuzzy.among_triangles(value.name, peaks, if_missing)
+            return positions.among_triangles(value.name, peaks, if_missing)
         case Shape.RANGES:
             cuts = [cell[-1].value for cell in partition.values[:-1]]
-            among = fuzzy.cuts_below if rows <= _FEW_ROWS else fuzzy.among_ranges
+            among = positions.cuts_below if rows <= _FEW_ROWS else positions.among_ranges
             return among(value.name, cuts, if_missing)
         case Shape.CATEGORIES:
             categories = [literal(cell[0].value) for cell in partition.values]
-            return fuzzy.among_categories(value, categories, if_missing)
+            return positions.among_categories(value, categories, if_missing)

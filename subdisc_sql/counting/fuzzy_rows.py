@@ -10,7 +10,7 @@ from sqlglot import exp
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.fuzzy_cells import Cells, Fork, Premise, Selector
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.queries import fuzzy
+from subdisc_sql.queries import fuzzy, positions
 from subdisc_sql.queries.build import Sql, aliased, column, named, sql
 from subdisc_sql.rules.rule_set import TNorm
 from subdisc_sql.sources.population import Population
@@ -167,7 +167,7 @@ class FuzzyRows:
         """
         stems, fork_axes = zip(*families, strict=True)
         axes, forked = np.unique(wanted[:, 1]).tolist(), sorted(set(fork_axes))
-        read = sorted({*axes, *forked} - {fuzzy.NO_AXIS})
+        read = sorted({*axes, *forked} - {positions.NO_AXIS})
         carried = ["cls", "w", *self.amounts, *(f"p{axis}" for axis in read)]
         fired = self.fired(stems, carried, at_least, fork=np.array(fork_axes))
         branches = fuzzy.spread(fired, [column("m")], "fork", forked, self.t_norm)

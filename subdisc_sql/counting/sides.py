@@ -55,6 +55,7 @@ class WordSides:
     """`cover_weights[i]` is the weight of a positive covered i times; the last one is 0.
 
     Where FRESH is below `least_fresh`, the other positives may be left short.
+    Beyond `Sides`, it can count pools of items, and a part of the negatives.
     """
 
     def __init__(
@@ -95,16 +96,16 @@ class WordSides:
         return self._weighed(self._scaled(selection, np.column_stack([parents, first + pool_of])))
 
     def negatives(self, itemsets: Ints, share: float = 1) -> Floats:
-        """With a `share` below 1, those in about that much of the table."""
+        """With a `share` below 1, a lower bound from about that much of the table."""
         found, selection = np.zeros((len(itemsets), 2)), self._against
+        if (both := self._both_sides(itemsets)) is not None:
+            found[:, WEIGHT] = both[:, :, 1].sum(axis=1)
+            return found
         if share < 1:
             early = sql("word <= :last", last=round(share * self._last_negative_word))
             where = all_of([selection.where, early])
             selection = replace(selection, where=where, words=share * selection.words)
-        if (both := self._both_sides(itemsets)) is not None:
-            found[:, WEIGHT] = both[:, :, 1].sum(axis=1)
-        else:
-            found[:, : selection.width] = self._scaled(selection, itemsets)[:, 0]
+        found[:, : selection.width] = self._scaled(selection, itemsets)[:, 0]
         return found
 
     def _weighed(self, by_level: Floats) -> Floats:
@@ -118,7 +119,10 @@ class WordSides:
 
     def _both_sides(self, itemsets: Ints) -> Floats | None:
         """[itemsets, levels, 2], where the other side comes at no cost."""
-        if not self._are_plain or (counts := self._covers.if_trifling(itemsets)) is None:
+        if (
+            not self._are_whole_numbers
+            or (counts := self._covers.count_if_trifling(itemsets)) is None
+        ):
             return None
         return counts.against_rest(self._class_index).rows
 
@@ -130,7 +134,7 @@ class WordSides:
             return replace(selection, where=where, words=self._for.words * count)
 
         if self.round and (supports := self._supports.read(itemsets)) is not None:
-            # The rows that are at no other level are covered once.
+            # Level 1 is the known support less the other levels.
             found = self._scaled(layers("covers <> 1", selection.strata - 1), itemsets)
             found[:, 1] = supports - found.sum(axis=1)
             return found
@@ -143,13 +147,12 @@ class WordSides:
             found[go_on] += self._scaled(covered, itemsets[go_on])
         else:
             found, go_on = self._scaled(selection, itemsets), np.ones(len(itemsets), dtype=bool)
-        if self._least_fresh and self._are_plain:
+        if self._least_fresh and self._are_whole_numbers:
             self._supports.write(itemsets[go_on], found[go_on].sum(axis=1))
         return found
 
     @property
-    def _are_plain(self) -> bool:
-        """Whether all sums are whole numbers of rows."""
+    def _are_whole_numbers(self) -> bool:
         return self.are_row_counts and not self._counter.deviations
 
     @cached_property

@@ -52,7 +52,7 @@ class WordCounter:
         # Holds [1, classes, factors] for an itemset, as `Covers` counts it before any rule.
         self.ledger = Ledger(len(items))
 
-    def know(self, rows: Floats) -> None:
+    def seed_ledger(self, rows: Floats) -> None:
         """Take each item's rows in each class as counted, in a population without weights."""
         every = np.vstack([self.population.totals.rows, rows])
         self.ledger.write(np.arange(queries.LIVE, len(rows))[:, None], every[:, None, :, None])

@@ -7,9 +7,9 @@ from subdisc_sql.counting.contingency import Coding, count_values
 from subdisc_sql.disclosure.options import DEFAULT_CLASSES, AuditOptions
 from subdisc_sql.disclosure.splitting import class_cuts
 from subdisc_sql.errors import InputError
+from subdisc_sql.features.buckets import histograms
 from subdisc_sql.features.histograms import Histogram
 from subdisc_sql.features.peaks import term_labels
-from subdisc_sql.features.profile import histograms
 from subdisc_sql.options import Options
 from subdisc_sql.queries.conditions import predicate
 from subdisc_sql.rules.columns import Column, Kind

@@ -1,8 +1,5 @@
 """DuckDB."""
 
-import shutil
-import tempfile
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -16,6 +13,7 @@ from sqlglot import exp
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line, kind_named
 from subdisc_sql.engines.ctrl_c import CtrlCWatcher
+from subdisc_sql.engines.duckdb_spill import spill_folder
 from subdisc_sql.errors import EngineError, InputError
 from subdisc_sql.queries.build import Sql, call, column, literal, named, sql, table
 from subdisc_sql.rules.columns import Column, Kind
@@ -51,9 +49,6 @@ FROM (
 ) JOIN duckdb_databases() USING (database_name)
 ORDER BY database_name <> 'temp', database_name <> current_database(),
   schema_name <> current_schema(), database_name, schema_name, name"""
-
-_spill_folders: dict[object, tuple[str, int]] = {}
-_spill_lock = threading.Lock()
 
 
 class DuckDBEngine(Engine):
@@ -92,7 +87,7 @@ class DuckDBEngine(Engine):
         with ExitStack() as resources:
             # A file opened only to be read may lie in a folder that we cannot write to.
             if path == ":memory:" or read_only:
-                config["temp_directory"] = resources.enter_context(_spill_folder(path))
+                config["temp_directory"] = resources.enter_context(spill_folder(path))
             try:
                 connection = duckdb.connect(path, read_only=read_only, config=config)
             except duckdb.ConnectionException as error:
@@ -235,24 +230,6 @@ class DuckDBEngine(Engine):
         if isinstance(error, _FAULTS_OF_INPUT):
             return InputError(first_line(error))
         return EngineError(first_line(error), text) if isinstance(error, duckdb.Error) else None
-
-
-@contextmanager
-def _spill_folder(path: str) -> Iterator[str]:
-    """DuckDB refuses a second connection to a file unless its settings are the same."""
-    key = object() if path == ":memory:" else Path(path).resolve()
-    with _spill_lock:
-        folder, users = _spill_folders.get(key) or (tempfile.mkdtemp(prefix="subdisc-"), 0)
-        _spill_folders[key] = folder, users + 1
-    try:
-        yield folder
-    finally:
-        with _spill_lock:
-            _, users = _spill_folders.pop(key)
-            if users > 1:
-                _spill_folders[key] = folder, users - 1
-            else:
-                shutil.rmtree(folder, ignore_errors=True)
 
 
 def connect(target: Any, access: Access) -> DuckDBEngine:

@@ -1,39 +1,21 @@
 """What each column holds, from a few grouped passes, and which columns no rule should use."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
 
-import numpy as np
-
-from subdisc_sql.features import statements as queries
+from subdisc_sql.features.buckets import histograms
+from subdisc_sql.features.categories import categories
 from subdisc_sql.features.histograms import Categories, Histogram
-from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.features.skipping import reason_to_skip
-from subdisc_sql.features.statements import Grid
 from subdisc_sql.options import Options
-from subdisc_sql.queries.build import aliased, sql
 from subdisc_sql.rules.columns import Column, Kind, Skipped
 from subdisc_sql.sources.population import Population
 
-# Up to this many rows, every distinct number is its own bucket.
-EXACT_ROWS = 10_000
-MOST_BUCKETS = 4096
-# Of a column with more categories, those below 1 in this many rows of every class are left out.
-MOST_CATEGORIES = 1000
-_CROWDED_SHARE = 0.02
-_ZOOMS = 4
 _COLUMNS_AT_ONCE = 50
-# Up to here, planning a cleverer statement costs more than reading each column by itself.
-_SMALL_TABLE = 50_000
-_GLANCED_ROWS = 1000
-_GROUPS_IN_A_BUNDLE = 1000
-_CALENDAR_STEPS = (1, 60, 3600, 86_400, 10 * 86_400, 100 * 86_400)
 
 _T = TypeVar("_T")
-_Row = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -55,7 +37,7 @@ def profile_columns(population: Population, options: Options) -> Profile:
             categorical[column.kind].append(column)
     found: list[Categories | Histogram] = []
     for batch in _batches(categorical.values()):
-        found += _categories(population, batch)
+        found += categories(population, batch)
     for batch in _batches(ordered.values()):
         found += histograms(population, batch)
     found.sort(key=lambda each: population.relation.position(each.column.name))
@@ -67,154 +49,6 @@ def profile_columns(population: Population, options: Options) -> Profile:
             usable.append(each)
     gappy = [each.column for each in usable if each.missing.any()]
     return Profile(tuple(usable), tuple(skipped), population.relation.nan_columns(gappy))
-
-
-def histograms(population: Population, columns: Sequence[Column]) -> list[Histogram]:
-    """Of ordered columns, which must be all integers or none."""
-    if population.size <= EXACT_ROWS:
-        rows = population.engine.rows(queries.value_counts(population, columns, numbers=True))
-        found = _by_position((k, v, cls, weight, v, v) for k, v, cls, weight in rows)
-        return [_histogram(population, each, found[k]) for k, each in enumerate(columns)]
-    [extremes] = population.engine.rows(queries.finite_ranges(population, columns))
-    grids = [
-        Grid(each, _step(each.kind, low or 0, high or 0, MOST_BUCKETS))
-        for each, low, high in zip(columns, extremes[::2], extremes[1::2], strict=True)
-    ]
-    coarse = _bucketed(population, grids)
-    return [_zoomed(population, each) for each in coarse]
-
-
-def _bucketed(population: Population, grids: Sequence[Grid]) -> list[Histogram]:
-    found = _by_position(population.engine.rows(queries.bucket_counts(population, grids)))
-    for k, grid in enumerate(grids):
-        if grid.step is None:
-            # The bucket comes back as a double, which cannot tell very large integers apart.
-            found[k] = [(low, cls, weight, low, low) for _, cls, weight, low, _ in found[k]]
-    return [_histogram(population, grid.column, found[k]) for k, grid in enumerate(grids)]
-
-
-def _zoomed(population: Population, histogram: Histogram) -> Histogram:
-    """Split the buckets that hold many rows, as a skewed column's do."""
-    column = histogram.column
-    for _ in range(_ZOOMS):
-        lows, highs, sizes = histogram.lows, histogram.highs, histogram.sizes
-        crowded = np.flatnonzero(sizes > _CROWDED_SHARE * sizes.sum()).tolist()
-        spans = {at: (lows[at], highs[at]) for at in crowded if 0 < highs[at] - lows[at] < math.inf}
-        if not spans:
-            break
-        buckets = MOST_BUCKETS // max(len(spans), 4)
-        grids = [Grid(column, _step(column.kind, *span, buckets), span) for span in spans.values()]
-        for at, finer in reversed(list(zip(spans, _bucketed(population, grids), strict=True))):
-            histogram = histogram.with_bucket_split(at, finer)
-    return histogram
-
-
-def _step(kind: Kind, low: float, high: float, buckets: int) -> float | None:
-    """A round bucket width that gives at most so many buckets."""
-    narrowest = high / buckets - low / buckets
-    if kind is Kind.INTEGER and high - low <= buckets:
-        return None
-    if kind.is_temporal and 0.1 < narrowest <= _CALENDAR_STEPS[-1]:
-        return next(step for step in _CALENDAR_STEPS if step >= narrowest)
-    return 10.0 ** math.ceil(math.log10(narrowest)) if narrowest > 1e-300 else None
-
-
-def _histogram(population: Population, column: Column, rows: list[_Row]) -> Histogram:
-    counts = _by_class(population, rows)
-    missing = counts.pop(None, np.zeros(population.class_count))
-    lows: dict[Any, Any] = {}
-    highs: dict[Any, Any] = {}
-    for bucket, _, _, low, high in rows:
-        if bucket is not None:
-            lows[bucket] = min(low, lows.setdefault(bucket, low))
-            highs[bucket] = max(high, highs.setdefault(bucket, high))
-    order = sorted(counts)
-    number = int if column.kind is Kind.INTEGER else float
-    return Histogram(
-        column,
-        [number(lows[bucket]) for bucket in order],
-        [number(highs[bucket]) for bucket in order],
-        np.array([counts[bucket] for bucket in order]).reshape(-1, population.class_count),
-        missing,
-    )
-
-
-def _categories(population: Population, columns: Sequence[Column]) -> list[Categories]:
-    if population.size > _SMALL_TABLE:
-        counts = queries.bundled_value_counts(population, columns, _bundles(population, columns))
-    else:
-        counts = queries.value_counts(population, columns, numbers=False)
-    limit = len(columns) * (MOST_CATEGORIES + 1) * population.class_count + 1
-    limited = sql("SELECT * FROM :counts LIMIT :limit", counts=aliased(counts), limit=limit)
-    rows = population.engine.rows(limited)
-    if len(rows) < limit:
-        found = _by_position(rows)
-        whole = [_tabulated(population, each, found[k]) for k, each in enumerate(columns)]
-        few = [each for each in whole if each.distinct <= MOST_CATEGORIES]
-        distinct = {k: each.distinct for k, each in enumerate(whole)}
-    else:
-        distinct = dict(population.engine.rows(queries.distinct_counts(counts)))
-        small = [each for k, each in enumerate(columns) if distinct[k] <= MOST_CATEGORIES]
-        few = _categories(population, small) if small else []
-    return few + [
-        _frequent_categories(population, each, distinct[k])
-        for k, each in enumerate(columns)
-        if distinct[k] > MOST_CATEGORIES
-    ]
-
-
-def _bundles(population: Population, columns: Sequence[Column]) -> list[list[int]]:
-    """Columns that make few groups together, going by the first rows. Only speed hangs on it."""
-    if len(columns) == 1:
-        return [[0]]
-    glance = queries.value_counts(population, columns, numbers=False, most_rows=_GLANCED_ROWS)
-    distinct = dict(population.engine.rows(queries.distinct_counts(glance)))
-    bundles: list[list[int]] = [[]]
-    for k in sorted(distinct, key=lambda k: (distinct[k], k)):
-        # A column that looks constant may only be sorted.
-        groups = math.prod(max(distinct[each], 4) for each in (*bundles[-1], k))
-        if bundles[-1] and groups * population.class_count > _GROUPS_IN_A_BUNDLE:
-            bundles.append([])
-        bundles[-1].append(k)
-    return bundles
-
-
-def _frequent_categories(population: Population, column: Column, distinct: int) -> Categories:
-    least = (population.totals.weight / MOST_CATEGORIES).tolist()
-    rows = population.engine.rows(queries.frequent_value_counts(population, column, least))
-    frequent = _tabulated(population, column, _by_position(rows)[0])
-    return replace(frequent, distinct=distinct, rare_share=1 / MOST_CATEGORIES)
-
-
-def _tabulated(population: Population, column: Column, rows: list[_Row]) -> Categories:
-    counts = _by_class(population, rows)
-    missing = counts.pop(None, np.zeros(population.class_count))
-    order = sorted(counts)
-    return Categories(
-        column,
-        [typed_value(value, column.kind) for value in order] if column.kind.is_temporal else order,
-        np.array([counts[value] for value in order]).reshape(-1, population.class_count),
-        missing,
-        distinct=len(order),
-    )
-
-
-def _by_position(rows: Iterable[_Row]) -> dict[int, list[_Row]]:
-    grouped: dict[int, list[_Row]] = defaultdict(list)
-    for row in rows:
-        grouped[row[0]].append(row[1:])
-    return grouped
-
-
-def _by_class(population: Population, rows: list[_Row]) -> dict[Any, Any]:
-    """Each value's weight in each class, scaled so that the weights add up to the rows."""
-    scale, classes = population.weight_scale, population.class_count
-    counts: dict[Any, Any] = defaultdict(lambda: [0.0] * classes)
-    for value, cls, weight, *_ in rows:
-        counts[value][cls] += float(weight) * scale
-    if None in counts:
-        counts[None] = np.array(counts[None])
-    return counts
 
 
 def _batches(groups: Iterable[list[_T]]) -> Iterator[list[_T]]:

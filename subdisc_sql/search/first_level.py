@@ -6,6 +6,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.deviations import Deviations
+from subdisc_sql.counting.sides import SUPPORT
 from subdisc_sql.search.goal import Aim, Goal
 from subdisc_sql.search.shortlist import TIE_TOLERANCE
 from subdisc_sql.search.task import Task
@@ -28,7 +29,7 @@ def useful_items(
         goal = Goal.of(task, index, aim, deviations)
         positives, negatives = _sides(task, index)
         if deviations:
-            is_useful |= positives[:, 0] >= goal.least_support
+            is_useful |= positives[:, SUPPORT] >= goal.least_support
             continue
         is_good = goal.is_feasible(positives)
         if _ranks_alone(task, aim):
@@ -45,9 +46,9 @@ def hoped_qualities(task: Task, aim: Aim) -> dict[int, float]:
     The best conjunctions are mostly about as good as the best single item.
     """
     options, population = task.options, task.population
-    is_plain = not (population.target.is_numeric or options.discretize == "fuzzy")
+    is_crisp_class = not (population.target.is_numeric or options.discretize == "fuzzy")
     is_dear = population.size >= _HOPEFUL_ROWS and options.depth > 1 and not options.time_limit
-    if not (_ranks_alone(task, aim) and is_plain and is_dear and options.top <= _HOPEFUL_TOP):
+    if not (_ranks_alone(task, aim) and is_crisp_class and is_dear and options.top <= _HOPEFUL_TOP):
         return {}
     hoped = {
         index: _HOPED_SHARE_OF_BEST * best

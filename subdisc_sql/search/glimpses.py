@@ -5,7 +5,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.sides import WordSides
 from subdisc_sql.search.nodes import Nodes
-from subdisc_sql.search.rounds import Round
+from subdisc_sql.search.passes import Pass
 
 _SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
 _WORTH_SECONDS = 0.1
@@ -14,7 +14,7 @@ _SCATTER = 4
 _WORTH_SHARE = 0.75
 
 
-def glimpse_negatives(current: Round, nodes: Nodes, chosen: Ints) -> None:
+def glimpse_negatives(current: Pass, nodes: Nodes, chosen: Ints) -> None:
     """Raise the lower bounds on the negatives of some candidates that will not be refined."""
     sides, goal = current.referee.sides, current.referee.goal
     chosen = chosen[~nodes.has_negatives[chosen]]
@@ -33,7 +33,7 @@ def glimpse_negatives(current: Round, nodes: Nodes, chosen: Ints) -> None:
         nodes.negatives[chosen] = np.maximum(nodes.negatives[chosen], seen)
 
 
-def _if_independent(current: Round, nodes: Nodes, chosen: Ints) -> Floats:
+def _if_independent(current: Pass, nodes: Nodes, chosen: Ints) -> Floats:
     below, lower = current.levels[nodes.length - 1], current.levels[nodes.length - 2]
     parent, sibling = nodes.subsets[chosen, -1], nodes.subsets[chosen, -2]
     shared = np.maximum(lower.negatives[below.subsets[parent, -1]], 1e-300)

@@ -14,9 +14,9 @@ from subdisc_sql.counting.sides import SUPPORT, WEIGHT
 from subdisc_sql.progress import progress_log
 from subdisc_sql.search.glimpses import glimpse_negatives
 from subdisc_sql.search.nodes import UNKNOWN, Families, Indices, Nodes, SubsetFinder, tighten
+from subdisc_sql.search.passes import Pass
 from subdisc_sql.search.pools import survive_pooling
 from subdisc_sql.search.referee import Referee
-from subdisc_sql.search.rounds import Round
 from subdisc_sql.search.shadows import Shadows
 from subdisc_sql.search.shortlist import Found, Shortlist
 
@@ -52,8 +52,8 @@ class Lattice:
         self._count_positives(root, np.arange(1))
         self._referee.reweigh(root.positives[0, WEIGHT])
         self._shortlist = Shortlist(top, self._referee.goal.floor, self._space.columns)
-        self._round = Round(self._referee, self._shortlist, self._levels, self._ids)
-        self._shadows = Shadows(self._round)
+        self._pass = Pass(self._referee, self._shortlist, self._levels, self._ids)
+        self._shadows = Shadows(self._pass)
         self._sweep(singles)
         for length in range(2, self._depth + 1):
             parents = self._levels[length - 1]
@@ -132,7 +132,7 @@ class Lattice:
     ) -> Nodes:
         items, subsets = families.children(chosen)
         if self._once:
-            remain = survive_pooling(self._round, parents, subsets[:, -1], items[:, -1])
+            remain = survive_pooling(self._pass, parents, subsets[:, -1], items[:, -1])
             items, subsets = items[remain], subsets[remain]
         finder.link(items, subsets)
         is_viable = self._space.are_compatible(self._ids[items[:, -2]], self._ids[items[:, -1]])
@@ -163,7 +163,7 @@ class Lattice:
         if positives_cost > negatives_cost:
             steps.reverse()
         elif nodes.length == self._depth:
-            steps.insert(1, partial(glimpse_negatives, self._round))
+            steps.insert(1, partial(glimpse_negatives, self._pass))
         for step in steps:
             chosen = self._wanted(nodes, chosen)
             step(nodes, chosen)

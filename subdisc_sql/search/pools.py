@@ -9,7 +9,7 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.sides import WEIGHT, WordSides
 from subdisc_sql.search.nodes import Indices, Nodes
-from subdisc_sql.search.rounds import Round
+from subdisc_sql.search.passes import Pass
 
 _POOL_SIZES = (2, 3, 4, 6, 8)
 _WORTH_SECONDS = 0.02
@@ -22,7 +22,7 @@ _WORTH_SHARE = 0.7
 
 
 def survive_pooling(
-    current: Round, parents: Nodes, parent_of: Indices, last_items: Indices
+    current: Pass, parents: Nodes, parent_of: Indices, last_items: Indices
 ) -> Flags:
     """Which children may matter. Those of one parent adjoin, in the order of their items."""
     sides, length = current.referee.sides, parents.length + 1
@@ -46,7 +46,7 @@ def survive_pooling(
     return np.asarray(_may_matter(current, counted, length)[is_first.cumsum() - 1])
 
 
-def _cost(current: Round, size: int, positives: Floats, last_items: Indices, length: int) -> float:
+def _cost(current: Pass, size: int, positives: Floats, last_items: Indices, length: int) -> float:
     """As a share of counting every child, if the items were independent."""
     root, singles = current.levels[:2]
     shares = singles.positives[:, WEIGHT] / root.positives[0, WEIGHT]
@@ -55,6 +55,6 @@ def _cost(current: Round, size: int, positives: Floats, last_items: Indices, len
     return 1 / size + _SCATTER * float(_may_matter(current, expected, length).mean())
 
 
-def _may_matter(current: Round, positives: Floats, length: int) -> Flags:
+def _may_matter(current: Pass, positives: Floats, length: int) -> Flags:
     goal = current.referee.goal
     return goal.is_feasible(positives) & current.shortlist.admits(goal.bound(positives), length)

@@ -28,9 +28,11 @@ def select_rules(
         raise InputError(f"--select {options.select} belongs to --method apriori-c.")
     aim = Aim.LIST if options.select == "all" else aim
     hoped = hoped_qualities(task, aim) if is_exact else {}
-    draft, reached = _selected(SearchSpace.of(task, aim, hoped), new_search, is_exact)
+    space = SearchSpace.of(task, aim, hoped)
+    draft, reached = _selected(space, new_search, is_exact)
     if any(reached[index] < quality for index, quality in hoped.items()):
         # An item that was left out may matter after all.
+        task.population.engine.drop(space.counter.table)
         draft, _ = _selected(SearchSpace.of(task, aim, reached), new_search, is_exact)
     return draft
 

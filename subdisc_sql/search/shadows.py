@@ -12,19 +12,19 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.sides import FRESH
 from subdisc_sql.search.filters import Filters
 from subdisc_sql.search.nodes import Indices, Nodes
-from subdisc_sql.search.rounds import Round
+from subdisc_sql.search.passes import Pass
 
 _WORTH_SECONDS = 0.02
 
 
 class Shadows:
-    def __init__(self, current: Round) -> None:
-        self._round = current
+    def __init__(self, current: Pass) -> None:
+        self._pass = current
         self._new_negatives: dict[int, Floats] = {}
 
     def rule_out(self, nodes: Nodes, chosen: Ints) -> Ints:
         """The chosen candidates that remain."""
-        referee, length = self._round.referee, nodes.length
+        referee, length = self._pass.referee, nodes.length
         filters = referee.filters
         applies = referee.sides.are_row_counts and not referee.goal.deviations and length > 2
         is_worth_it = len(chosen) * sum(referee.sides.seconds_each) > _WORTH_SECONDS
@@ -32,7 +32,7 @@ class Shadows:
             return chosen
         subsets = nodes.subsets[chosen]
         pairs = list(combinations(range(length), 2))
-        shared = [self._round.levels[length - 1].subsets[subsets[:, j], i] for i, j in pairs]
+        shared = [self._pass.levels[length - 1].subsets[subsets[:, j], i] for i, j in pairs]
         below = self._count(filters, length - 1, subsets)
         lower = self._count(filters, length - 2, np.column_stack(shared))
         fewest = np.max(
@@ -42,8 +42,8 @@ class Shadows:
 
     def _count(self, filters: Filters, length: int, indices: Indices) -> Floats:
         """The uncovered negatives of some candidates of one length."""
-        level = self._round.levels[length]
+        level = self._pass.levels[length]
         known = self._new_negatives.setdefault(length, np.full(len(level), np.nan))
         if len(unknown := np.unique(indices[np.isnan(known[indices])])):
-            known[unknown] = filters.new_negatives(self._round.itemsets(level, unknown))
+            known[unknown] = filters.new_negatives(self._pass.itemsets(level, unknown))
         return known[indices]

@@ -55,7 +55,7 @@ class SearchSpace:
         space = SearchSpace(task, aim, list(compress(task.items, is_useful)), deviations)
         kinds = {item.conditions[0].kind for item in space.items}
         if population.weight is None and kinds <= _PROFILED_EXACTLY:
-            space.counter.know(item_counts(task)[is_useful])
+            space.counter.seed_ledger(item_counts(task)[is_useful])
         return space
 
     def goal(self, class_index: int) -> Goal:

@@ -3,11 +3,11 @@
 import math
 
 from subdisc_sql.counting import costs, encoding, recipe, sides
-from subdisc_sql.features import profile
+from subdisc_sql.features import categories
 from subdisc_sql.search import first_level, glimpses, pools, shadows
 
 _SETTINGS = [
-    (profile, "_SMALL_TABLE", 0),
+    (categories, "_SMALL_TABLE", 0),
     (encoding, "_LARGE_TABLE", 0),
     (encoding, "_LARGE_CLASS", 50),
     (encoding, "_LISTED_BITS", 0),

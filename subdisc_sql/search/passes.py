@@ -10,7 +10,7 @@ from subdisc_sql.search.shortlist import Shortlist
 
 
 @dataclass(frozen=True)
-class Round:
+class Pass:
     """What the search's shortcuts may read. `ids` gives the space's item for the lattice's."""
 
     referee: Referee
