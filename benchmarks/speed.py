@@ -25,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--scale", type=float, default=1.0, help="multiply each table's rows by this, for a trial")
     add("--repeats", type=int, default=3, help=f"our runs of a job, until {ENOUGH_SECONDS} s pass")
     add("--peer-repeats", type=int, default=1, help="the same for a peer")
-    add("--timeout", type=float, help="seconds for a process (480; 150 for a covering peer)")
+    add("--timeout", type=float, help="seconds for a process (480; 240 for a covering peer)")
     add("--side", choices=("ours", "peers"), help="measure one side, and keep the other's results")
     add("--resume", action="store_true", help="skip the jobs that have a result")
     add("--prepare", action="store_true", help="only make the environments and tables")

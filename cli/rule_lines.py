@@ -9,7 +9,6 @@ from subdisc_sql.report.findings import is_fuzzy, outcome, rules_by_class
 from subdisc_sql.rules.conditions import clauses, describe
 from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import Combine, RuleSet
-from subdisc_sql.rules.votes import default_class
 from subdisc_sql.text import counted
 
 # The prefixes of `Rule.extras` that hold a second set of figures, and what to call each.
@@ -156,7 +155,7 @@ def _decision_list(rule_set: RuleSet, details: bool) -> Iterator[Line]:
         yield Line(parts, figures, str(rule.rank))
         for remark in _remarks(rule, rule_set, details):
             yield Line(remark.parts, _for_list(remark.figures))
-    default = default_class(rule_set)
+    default = rule_set.default_class
     figures = {"Decides": whole(rule_set.uncovered_rows), "Chance": percent(default.default_share)}
     yield Line([f"ELSE {outcome(rule_set, default.label)}"], figures, rank="")
 

@@ -75,7 +75,7 @@ def _covering(method: str, peer: str, *peer_arguments: str) -> Case:
     """Both sides learn from 100,000 rows and are scored on 20,000 others."""
     train, held_out = (Table("census", 120_000, part) for part in ("train", "held-out"))
     ours = _search(f"{method}, census 100k", train, f"--method {method}")
-    theirs = Job(f"{peer}, census 100k", peer, (train, held_out, *peer_arguments), timeout=150)
+    theirs = Job(f"{peer}, census 100k", peer, (train, held_out, *peer_arguments), timeout=240)
     return Case(f"`{method}`, census 100k", replace(ours, held_out=held_out), (theirs,), faster=10)
 
 

@@ -44,16 +44,14 @@ class FuzzyRows:
         """The population's rows, with their weights multiplied by `scale`."""
         engine, target, own_id = population.engine, population.target, population.relation.row_id
         degrees = {f"d{at}": degree for at, degree in enumerate(target.degrees)}
-        positions = [
-            named(each, f"p{axis}") for axis, each in enumerate(cells.positions(population))
-        ]
+        placed = [named(each, f"p{axis}") for axis, each in enumerate(cells.positions(population))]
         amounts = (*degrees, *(["y"] if target.is_numeric else []))
         query = sql(
             "SELECT :id AS id, cls, :scale * CAST(w AS DOUBLE) AS w, :fields FROM :rows",
             # A window would keep the scan on one thread.
             id=column("own_id") if own_id else engine.row_ordinal([]),
             scale=scale,
-            fields=[*positions, *map(column, amounts)],
+            fields=[*placed, *map(column, amounts)],
             rows=population.rows(
                 cells.source_columns, extra=degrees | ({"own_id": own_id} if own_id else {})
             ),

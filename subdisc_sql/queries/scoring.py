@@ -13,9 +13,9 @@ from subdisc_sql.queries.build import Sql, call, case, column, folded, literal, 
 from subdisc_sql.queries.conditions import Field, firing_degree, predicate, without_nan
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.rule import Rule
-from subdisc_sql.rules.rule_set import Combine, RuleSet, TNorm
+from subdisc_sql.rules.rule_set import TIE_TOLERANCE, Combine, RuleSet, TNorm
 from subdisc_sql.rules.values import parse_value
-from subdisc_sql.rules.votes import TIE_TOLERANCE, default_prediction
+from subdisc_sql.rules.votes import default_prediction
 
 _MOST_ARGUMENTS = 64
 # PostgreSQL raises an error where exp() would underflow.

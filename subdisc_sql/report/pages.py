@@ -22,12 +22,11 @@ from subdisc_sql.report.mining_tables import rule_table
 from subdisc_sql.report.tables import Field, Record, rate_format
 from subdisc_sql.rules.rule_set import Combine
 from subdisc_sql.rules.run import Run
-from subdisc_sql.rules.votes import default_class
 
 
 def mining_page(run: Run) -> dict[str, Any]:
     rule_set = run.rule_set
-    default = None if rule_set.is_numeric else default_class(rule_set)
+    default = None if rule_set.is_numeric else rule_set.default_class
     return {
         "run": run,
         "rule_set": rule_set,

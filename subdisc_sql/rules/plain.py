@@ -9,7 +9,7 @@ from subdisc_sql.rules.rule import Rule
 from subdisc_sql.rules.rule_set import RuleSet
 from subdisc_sql.rules.run import Run
 from subdisc_sql.rules.values import value_text
-from subdisc_sql.rules.votes import default_class, default_prediction
+from subdisc_sql.rules.votes import default_prediction
 
 _CLASS_FIGURES = ("target_class", "size", "positives", "coverage", "support", "confidence")
 _TEST_FIGURES = ("quality", "p_value", "p_adjusted")
@@ -103,6 +103,6 @@ def _default_rule(rule_set: RuleSet) -> dict[str, Any]:
         return {"size": rule_set.uncovered_rows, "mean": shares[0]}
     return {
         "size": rule_set.uncovered_rows,
-        "target_class": default_class(rule_set).label,
+        "target_class": rule_set.default_class.label,
         "distribution": dict(zip(rule_set.labels, shares, strict=True)),
     }

@@ -7,6 +7,9 @@ from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.conditions import Condition
 from subdisc_sql.rules.rule import Rule
 
+# Probabilities this close are equal, so that the order of summation decides nothing.
+TIE_TOLERANCE = 1e-9
+
 
 class Combine(StrEnum):
     """How the `votes` of the rules that fire become a prediction.
@@ -65,6 +68,12 @@ class RuleSet:
     @property
     def labels(self) -> tuple[str, ...]:
         return tuple(target_class.label for target_class in self.classes)
+
+    @property
+    def default_class(self) -> TargetClass:
+        """The class that the default rule predicts. Tied classes go to the first."""
+        most = max(each.default_share for each in self.classes)
+        return next(each for each in self.classes if each.default_share >= most - TIE_TOLERANCE)
 
     def class_named(self, label: str) -> TargetClass:
         return self.classes[self.labels.index(label)]

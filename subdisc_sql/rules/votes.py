@@ -3,10 +3,7 @@
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.rules.rule_set import Combine, RuleSet, TargetClass
-
-# Probabilities this close are equal, so that the order of summation decides nothing.
-TIE_TOLERANCE = 1e-9
+from subdisc_sql.rules.rule_set import TIE_TOLERANCE, Combine, RuleSet
 
 
 def default_prediction(rule_set: RuleSet) -> tuple[float, ...]:
@@ -34,11 +31,6 @@ def predicted_classes(probabilities: Floats) -> Ints:
     """The index of each row's most probable class. Tied classes go to the first."""
     is_best = probabilities >= probabilities.max(axis=1, keepdims=True) - TIE_TOLERANCE
     return np.asarray(is_best.argmax(axis=1), dtype=np.int64)
-
-
-def default_class(rule_set: RuleSet) -> TargetClass:
-    """The class that the default rule predicts."""
-    return rule_set.classes[int(predicted_classes(np.array([default_prediction(rule_set)]))[0])]
 
 
 def _scores(rule_set: RuleSet, degrees: Floats) -> tuple[Floats, Floats]:
