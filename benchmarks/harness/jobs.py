@@ -65,9 +65,10 @@ def measure(job: Job, scale: float, repeats: int, timeout: float) -> Iterator[Re
             traced = run_process([*command, "--show-sql"], Path(folder), timeout)
             if traced.exit_code == 0:
                 result.search_times.append(search_seconds(traced))
-                result.phases = phase_seconds(traced)
                 if job.held_out:
                     result.answer["accuracy"] = _accuracy(job.held_out.path(scale), Path(folder))
+                else:
+                    result.phases = phase_seconds(traced)
             elif not traced.timed_out:
                 result.error = _last_words(traced)
         yield result
