@@ -59,18 +59,13 @@ def hoped_qualities(task: Task, aim: Aim) -> dict[int, float]:
     return hoped if kept <= _MOST_ITEMS_KEPT * of_all else {}
 
 
-def item_counts(task: Task) -> Floats:
-    """[items, classes]."""
-    return np.array([item.counts for item in task.items]).reshape(-1, task.population.class_count)
-
-
 def _ranks_alone(task: Task, aim: Aim) -> bool:
     """Whether the result is simply the best so many."""
     return aim is Aim.RANK and task.options.raw and task.options.top > 0
 
 
 def _sides(task: Task, class_index: int) -> tuple[Floats, Floats]:
-    counts = item_counts(task)
+    counts = task.item_counts
     support = counts[:, [class_index]]
     against = counts.sum(axis=1, keepdims=True) - support
     return np.repeat(support, 4, axis=1), np.repeat(against, 2, axis=1)

@@ -17,7 +17,7 @@ from subdisc_sql.features.items import Item
 from subdisc_sql.progress import progress_log
 from subdisc_sql.rules.columns import Kind
 from subdisc_sql.rules.conditions import Operator
-from subdisc_sql.search.first_level import item_counts, useful_items
+from subdisc_sql.search.first_level import useful_items
 from subdisc_sql.search.goal import Aim, Goal
 from subdisc_sql.search.task import Draft, Task
 
@@ -55,7 +55,7 @@ class SearchSpace:
         space = SearchSpace(task, aim, list(compress(task.items, is_useful)), deviations)
         kinds = {item.conditions[0].kind for item in space.items}
         if population.weight is None and kinds <= _PROFILED_EXACTLY:
-            space.counter.seed_ledger(item_counts(task)[is_useful])
+            space.counter.seed_ledger(task.item_counts[is_useful])
         return space
 
     def goal(self, class_index: int) -> Goal:

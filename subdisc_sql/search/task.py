@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.words import WordCounter
 from subdisc_sql.features.items import Item, make_items
 from subdisc_sql.features.profile import Profile
@@ -28,6 +29,12 @@ class Task:
     @cached_property
     def items(self) -> list[Item]:
         return make_items(self.profile, self.options)
+
+    @cached_property
+    def item_counts(self) -> Floats:
+        """[items, classes]."""
+        counts = np.array([item.counts for item in self.items])
+        return counts.reshape(-1, self.population.class_count)
 
     @property
     def classes(self) -> list[int]:
