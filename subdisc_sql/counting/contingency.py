@@ -10,8 +10,9 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.features.grouped import Row, by_position
 from subdisc_sql.features.short_numbers import typed_value
-from subdisc_sql.features.statements import as_number
+from subdisc_sql.features.statements import as_category
 from subdisc_sql.queries.build import Sql, aliased, case, column, literal, named, sql
 from subdisc_sql.rules.columns import Column, Kind
 from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
@@ -25,7 +26,6 @@ _COLUMNS_AT_ONCE = 50
 
 # The positions of the one or two codings of a table.
 Places = tuple[int, ...]
-_Row = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,7 @@ class Coding:
 
     def code(self, name: str) -> Sql:
         if self.cuts is None:
-            if self.column.kind.is_temporal:
-                return as_number(column(name), self.column.kind)
-            is_text = self.column.kind is Kind.TEXT
-            return sql("CAST(:x AS TEXT)", x=column(name)) if is_text else column(name)
+            return as_category(column(name), self.column.kind)
         ranges = [
             (exp.LTE(this=column(name), expression=literal(cut)), literal(index))
             for index, cut in enumerate(self.cuts)
@@ -176,12 +173,10 @@ def _tables(
         keys=[column(key.alias) for key in keys],
         stacked=aliased(stacked),
     )
-    found: list[list[_Row]] = [[] for _ in batch]
-    for row in population.engine.rows(query):
-        found[row[0]].append(row[1:])
+    found = by_position(population.engine.rows(query))
     return [
-        _contingency(population, tuple(codings[at] for at in places), rows)
-        for places, rows in zip(batch, found, strict=True)
+        _contingency(population, tuple(codings[at] for at in places), found[item])
+        for item, places in enumerate(batch)
     ]
 
 
@@ -207,7 +202,7 @@ def _frequent_values(population: Population, coding: Coding) -> Contingency:
 
 
 def _contingency(
-    population: Population, codings: tuple[Coding, ...], rows: Sequence[_Row]
+    population: Population, codings: tuple[Coding, ...], rows: Sequence[Row]
 ) -> Contingency:
     """From rows of (class, count, codes...)."""
     cells = [row[2:] for row in rows]

@@ -1,7 +1,7 @@
 """Which released columns can be audited, how each is tabulated, and which could identify a row."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from subdisc_sql.counting.contingency import Coding, count_values
@@ -11,13 +11,12 @@ from subdisc_sql.features.cuts import find_cuts
 from subdisc_sql.features.histograms import Histogram
 from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.progress import progress_log
-from subdisc_sql.rules.columns import Column, Kind, Skipped
+from subdisc_sql.rules.columns import Column, Skipped
 from subdisc_sql.sources.population import Population
 
 MOST_CELLS = 100_000
 # A number or a date may be a code, such as a postcode, so it is also tabulated by value.
 _MOST_NUMBER_CODES = 10_000
-_COLUMNS_AT_ONCE = 50
 _MOST_PAIRED_NUMBERS = 12
 _MOST_FINE_RANGES = 32
 _ROWS_PER_RANGE = 40
@@ -53,7 +52,7 @@ def survey_columns(population: Population, categorical: Collection[str]) -> Surv
         for each in population.features
         if each.kind.is_temporal or (each.kind.is_number and each.name not in categorical)
     ]
-    found = _histograms(population, ordered)
+    found = {each.column.name: each for each in histograms(population, ordered)}
     parts = [
         _survey(each, distinct, present, population.size, found.get(each.name))
         for each, (distinct, present) in zip(population.features, counts, strict=True)
@@ -65,15 +64,6 @@ def survey_columns(population: Population, categorical: Collection[str]) -> Surv
         skipped=tuple(each for part in parts for each in part.skipped),
         identifiers=tuple(each for part in parts for each in part.identifiers),
     )
-
-
-def _histograms(population: Population, columns: Sequence[Column]) -> dict[str, Histogram]:
-    found = []
-    for are_integers in (True, False):
-        alike = [each for each in columns if (each.kind is Kind.INTEGER) == are_integers]
-        for start in range(0, len(alike), _COLUMNS_AT_ONCE):
-            found += histograms(population, alike[start : start + _COLUMNS_AT_ONCE])
-    return {each.column.name: each for each in found}
 
 
 def _survey(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from subdisc_sql.features import statements as queries
-from subdisc_sql.features.grouped import Row, by_class, by_position
+from subdisc_sql.features.grouped import Row, batches, by_class, by_position
 from subdisc_sql.features.histograms import Histogram
 from subdisc_sql.features.statements import Grid
 from subdisc_sql.rules.columns import Column, Kind
@@ -22,7 +22,12 @@ _CALENDAR_STEPS = (1, 60, 3600, 86_400, 10 * 86_400, 100 * 86_400)
 
 
 def histograms(population: Population, columns: Sequence[Column]) -> list[Histogram]:
-    """Of ordered columns, which must be all integers or none."""
+    """Of ordered columns, in no particular order."""
+    alike = batches(columns, lambda each: each.kind is Kind.INTEGER)
+    return [each for batch in alike for each in _of_one_type(population, batch)]
+
+
+def _of_one_type(population: Population, columns: Sequence[Column]) -> list[Histogram]:
     if population.size <= EXACT_ROWS:
         rows = population.engine.rows(queries.value_counts(population, columns, numbers=True))
         found = by_position((k, v, cls, weight, v, v) for k, v, cls, weight in rows)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from subdisc_sql.features import statements as queries
-from subdisc_sql.features.grouped import Row, by_class, by_position
+from subdisc_sql.features.grouped import Row, batches, by_class, by_position
 from subdisc_sql.features.histograms import Categories
 from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.queries.build import aliased, sql
@@ -23,7 +23,12 @@ _GROUPS_IN_A_BUNDLE = 1000
 
 
 def categories(population: Population, columns: Sequence[Column]) -> list[Categories]:
-    """Of columns of one kind."""
+    """In no particular order."""
+    alike = batches(columns, lambda each: each.kind)
+    return [each for batch in alike for each in _of_one_kind(population, batch)]
+
+
+def _of_one_kind(population: Population, columns: Sequence[Column]) -> list[Categories]:
     if population.size > _SMALL_TABLE:
         counts = queries.bundled_value_counts(population, columns, _bundles(population, columns))
     else:
@@ -39,7 +44,7 @@ def categories(population: Population, columns: Sequence[Column]) -> list[Catego
     else:
         distinct = dict(population.engine.rows(queries.distinct_counts(counts)))
         small = [each for k, each in enumerate(columns) if distinct[k] <= MOST_CATEGORIES]
-        few = categories(population, small) if small else []
+        few = _of_one_kind(population, small) if small else []
     return few + [
         _frequent_categories(population, each, distinct[k])
         for k, each in enumerate(columns)

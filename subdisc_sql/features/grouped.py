@@ -1,14 +1,29 @@
-"""Reading the rows (position, value, class, weight, ...) of the statements that profile."""
+"""Profiling several columns in one statement, whose rows are (position, value, class, ...)."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from subdisc_sql.rules.columns import Column
 from subdisc_sql.sources.population import Population
 
+_COLUMNS_AT_ONCE = 50
+
 Row = tuple[Any, ...]
+
+
+def batches(
+    columns: Iterable[Column], value_type: Callable[[Column], Hashable]
+) -> Iterator[list[Column]]:
+    """Columns can share a statement if their values share a type."""
+    by_type: dict[Hashable, list[Column]] = defaultdict(list)
+    for column in columns:
+        by_type[value_type(column)].append(column)
+    for alike in by_type.values():
+        for start in range(0, len(alike), _COLUMNS_AT_ONCE):
+            yield alike[start : start + _COLUMNS_AT_ONCE]
 
 
 def by_position(rows: Iterable[Row]) -> dict[int, list[Row]]:

@@ -42,6 +42,13 @@ def as_number(value: Sql, kind: Kind) -> Sql:
     )
 
 
+def as_category(value: Sql, kind: Kind) -> Sql:
+    """A value to group by, in a type that every engine returns alike."""
+    if kind.is_temporal:
+        return as_number(value, kind)
+    return sql("CAST(:x AS TEXT)", x=value) if kind is Kind.TEXT else value
+
+
 def value_counts(
     population: Population, columns: Sequence[Column], *, numbers: bool, most_rows: int = 0
 ) -> Sql:
@@ -191,9 +198,7 @@ def _buckets(population: Population, position: int, grid: Grid) -> Sql:
 
 def _value(population: Population, feature: Column, numbers: bool) -> Sql:
     field = population.field(feature.name)
-    if numbers or feature.kind.is_temporal:
-        return as_number(field, feature.kind)
-    return sql("CAST(:x AS TEXT)", x=field) if feature.kind is Kind.TEXT else field
+    return (as_number if numbers else as_category)(field, feature.kind)
 
 
 def _weight(population: Population) -> Sql:
