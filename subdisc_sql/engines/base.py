@@ -106,6 +106,13 @@ class Engine(ABC):
                 raise explained from error
             raise
 
+    def can_run(self, test: Sql, source: Sql) -> bool:
+        """Whether a user's condition runs on all of a source. A failure undoes nothing."""
+        with suppress(InputError):
+            self.rows(sql("SELECT count(*) FROM :source WHERE :test", source=source, test=test))
+            return True
+        return False
+
     def materialise(self, query: Sql) -> exp.Table:
         """Keep a query's rows in a scratch table until the innermost `scratch_scope` ends."""
         scratch = self._scratch_name(unique_name())

@@ -6,7 +6,7 @@ import socket
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -197,6 +197,15 @@ class DuckDBEngine(Engine):
             self.execute("ROLLBACK")
             raise
         self.execute("COMMIT")
+
+    def can_run(self, test: Sql, source: Sql) -> bool:
+        if not self._is_in_transaction():
+            return super().can_run(test, source)
+        # Any failed statement would end the caller's transaction. Building a relation does not.
+        query = "SELECT 1 FROM :source WHERE TRY(COALESCE(:test, FALSE)) IS NULL LIMIT 1"
+        with suppress(InputError), self.statement(sql(query, source=source, test=test)) as text:
+            return not self.connection.sql(text).fetchall()
+        return False
 
     def qualified(self, schema: str, name: str) -> exp.Table:
         # The schema alone is ambiguous where the file has the same name.

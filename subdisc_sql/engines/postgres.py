@@ -94,6 +94,10 @@ class PostgresEngine(Engine):
     def transaction(self) -> AbstractContextManager[None]:
         return self._transaction.writing()
 
+    def can_run(self, test: Sql, source: Sql) -> bool:
+        with self._transaction.trying():
+            return super().can_run(test, source)
+
     def create(self, kind: Literal["TABLE", "VIEW"], name: exp.Table, query: Sql) -> None:
         # OR REPLACE is only for a view, and only one that keeps its columns.
         with self.transaction():

@@ -123,6 +123,15 @@ class Transaction:
         self._engine.execute(keep)
         self._has_written = True
 
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """A statement that fails in the block leaves the transaction usable."""
+        self._engine.execute("SAVEPOINT subdisc_trial")
+        try:
+            yield
+        finally:
+            self._roll_back(_savepoint_ends("subdisc_trial")[1])
+
     def _roll_back(self, statement: str) -> None:
         # On a lost connection the server has rolled back, and the first error must stand.
         with suppress(SubdiscError):

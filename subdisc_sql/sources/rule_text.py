@@ -1,9 +1,8 @@
 """Reading a condition that the user typed: as SQL, or else as the text that rules print.
 
-SQL comes first. It is passed over only where it cannot be meant: where it names a column that
-the table lacks (`carrier = EV`), chains comparisons (`30 < age <= 45`), or compares text or a
-date with something unquoted (`zip = 007`, `day <= 2024-01-05`). In a rule, `hour(at)` and
-`month(at)` are the derived columns, which mean the same on every engine.
+SQL comes first: text that the engine runs, and that selects a row, means what SQL says. Any other
+text is read part by part, each as printed if it can be. In a rule, `hour(at)` and `month(at)` are
+the derived columns, which mean the same on every engine.
 """
 
 import difflib
@@ -38,9 +37,9 @@ from subdisc_sql.rules.conditions import (
     predicate,
     simplified,
 )
-from subdisc_sql.sources.derived import with_named
+from subdisc_sql.sources.derived import CALENDAR, with_named
 from subdisc_sql.sources.relation import Relation
-from subdisc_sql.text import QUOTED, unquoted
+from subdisc_sql.text import QUOTED, counted, unquoted
 
 _VALUES_COMPARED = 10_000
 _MISSPELT = 0.8
@@ -48,7 +47,6 @@ _COMPARISONS: dict[str, type[exp.Binary]] = {
     **{"=": exp.EQ, "!=": exp.NEQ, "<>": exp.NEQ},
     **{">": exp.GT, ">=": exp.GTE, "<": exp.LT, "<=": exp.LTE},
 }
-_COMPARING = tuple(_COMPARISONS.values())
 _ORDERING = (exp.GT, exp.GTE, exp.LT, exp.LTE)
 _KINDS: dict[type[Sql], type[Condition]] = {
     exp.EQ: Equals,
@@ -66,6 +64,7 @@ _LISTED = re.compile(r"\s+(not\s+)?in\s*\((.+)\)", re.IGNORECASE | re.DOTALL)
 _LIST_ITEM = re.compile(rf"\s*({QUOTED}|[^,]+?)\s*(?:,|$)")
 _CALENDAR = re.compile(r"(hour|weekday|month)\(", re.IGNORECASE)
 _LOWER_END = re.compile(r"([^<]+?)\s*(<=?)\s*(.+)", re.DOTALL)
+_BARE_DATE = re.compile(r"[=<>(]\s*\d{4}-\d\d-\d\d")
 _ABRIDGED = re.compile(r", \.\.\. [\d,]+ more\)$")
 
 
@@ -85,7 +84,7 @@ class RuleReader:
 
     def rule(self, text: str) -> Conjunction:
         """The text as conditions, each of the plainest kind that says the same."""
-        found = self._read(text.strip())
+        found = self._read(text.strip(), is_rule=True)
         conditions = simplified(self._conditions(found) if isinstance(found, Sql) else found)
         for condition in conditions:
             self._check(condition)
@@ -94,11 +93,7 @@ class RuleReader:
     def filter(self, text: str) -> Sql:
         """The text as a test on the columns that the relation had. SQL stays as it was typed."""
         given = self.relation
-        # PostgreSQL has no hour() of its own, and no engine's knows of --time-zone.
-        found = self._read(
-            text.strip(),
-            keeps_calls=given.engine.dialect != "postgres" and given.time_zone == "UTC",
-        )
+        found = self._read(text.strip(), is_rule=False)
         derived = self.relation.derived[len(given.derived) :]
         if not isinstance(found, Sql):
             for condition in found:
@@ -115,19 +110,47 @@ class RuleReader:
             return [str(error)]
         return self.notes
 
-    def _read(self, text: str, *, keeps_calls: bool = False) -> Sql | Conjunction:
-        """Read the whole text one way or, failing that, each part between two ANDs."""
-        with suppress(InputError):
-            if not self._is_doubtful(tree := self._as_sql(text), keeps_calls=keeps_calls):
-                return tree
+    def _read(self, text: str, *, is_rule: bool) -> Sql | Conjunction:
+        """The whole text as SQL, or else the conditions between its ANDs."""
         try:
+            tree = self._as_sql(text)
+        except InputError:
             return tuple(self._by_parts(text))
-        except InputError as error:
-            if ";" in text:
-                return self._as_sql(text)
-            with suppress(InputError):
-                return self._as_sql(text)
-            raise error from None
+        try:
+            printed, typed = tuple(self._by_parts(text)), tuple(self._conditions(tree))
+        except InputError:
+            return tree
+        if printed == typed:
+            return tree
+        # No engine's own hour() knows of --time-zone.
+        uses_own_calendar = is_rule or self.relation.time_zone != "UTC"
+        if uses_own_calendar and any(each.kind in CALENDAR for each in printed):
+            return printed
+        # ClickHouse would subtract, and compare the date with the difference.
+        if _BARE_DATE.search(text) and any(each.kind.is_temporal for each in printed):
+            return printed
+        # A rule must test a column, as `2020 > 5` does only if 2020 is a name.
+        if is_rule and not all(each.columns for each in typed):
+            return printed
+        return tree if self._sql_wins(tree, predicate(printed), text) else printed
+
+    def _sql_wins(self, tree: Sql, printed: Sql, text: str) -> bool:
+        """Whether the SQL runs, and selects some rows but not those of the printed reading."""
+        relation = self.relation
+        if not relation.engine.can_run(tree, relation.source):
+            return False
+        query = "SELECT count(*), count(CASE WHEN :printed THEN 1 END) FROM :source WHERE :tree"
+        [(by_sql, by_both)] = relation.engine.rows(
+            sql(query, printed=printed, source=relation.source, tree=tree)
+        )
+        [as_printed] = relation.count_where([printed])
+        if not by_sql or by_sql == by_both == as_printed:
+            return False
+        self.notes.append(
+            f"{text!r} was read as SQL, and selects {counted(by_sql, 'row')}. Read as rules are "
+            f"printed, it selects {as_printed:,}: for those, write {relation.source_sql(printed)}"
+        )
+        return True
 
     def _by_parts(self, text: str) -> Iterator[Condition]:
         """A part that cannot be read takes in the next, as its AND may lie in quotes."""
@@ -153,11 +176,12 @@ class RuleReader:
             raise
         if isinstance(tree, exp.Or) and not is_alone:
             raise InputError(f"Put parentheses round {text!r} in {self.flag}.")
+        typed = tuple(self._conditions(tree))
         with suppress(InputError):
-            printed = self._as_printed(text) if self._is_doubtful(tree) else None
-            if printed and not any(map(self._absent, printed)):
+            printed = self._as_printed(text)
+            if printed and printed != typed and not any(map(self._names_no_value, printed)):
                 return printed
-        return tuple(self._conditions(tree))
+        return typed
 
     def _refuse_misspelt_start(self, text: str) -> None:
         """SQL would take a mistyped `hours-per-week` for three names, and suggest none."""
@@ -176,44 +200,16 @@ class RuleReader:
                 continue
             dotted = ".".join(part.name for part in reference.parts)
             if reference.table and self._own_column(dotted):
-                raise InputError(f'In SQL, the column {dotted!r} needs quotes: "{dotted}".')
-            if not reference.table and self._column_named(dotted).name == dotted:
-                is_exact = reference.this.quoted or syntax.case_sensitive(dotted)
-                reference.this.set("quoted", is_exact)
-        if any(isinstance(each.this.unnest(), _ORDERING) for each in tree.find_all(*_ORDERING)):
+                if not self._own_column(reference.table):
+                    raise InputError(f'In SQL, the column {dotted!r} needs quotes: "{dotted}".')
+            elif not reference.table and self._column_named(dotted).name == dotted:
+                # PostgreSQL would look for Age as age, which is right only if there is one.
+                folded = syntax.normalize_identifier(reference.this.copy()).name
+                if syntax.case_sensitive(dotted) and not self.relation.has_column(folded):
+                    reference.this.set("quoted", True)
+        if any(isinstance(each.this, _ORDERING) for each in tree.find_all(*_ORDERING)):
             raise InputError(f"{self.flag} cannot chain comparisons like this: {text!r}")
-        self._remark_on_namesakes(tree)
         return tree
-
-    def _remark_on_namesakes(self, tree: Sql) -> None:
-        """Say so where a word that is read as a column could also have been a value."""
-        for test in tree.find_all(exp.EQ, exp.NEQ, exp.In):
-            tested = self._column_of(test.this)
-            for other in test.expressions or [test.expression]:
-                if tested and tested.kind is Kind.TEXT and self._column_of(other):
-                    note = (
-                        f"{other.name} was read as a column. For that value of {tested.name!r}, "
-                        f"write '{other.name}' in quotes."
-                    )
-                    value = Equals(tested.name, tested.kind, other.name)
-                    if note not in self.notes and not self._absent(value):
-                        self.notes.append(note)
-
-    def _is_doubtful(self, tree: Sql, *, keeps_calls: bool = False) -> bool:
-        """Whether the SQL makes a comparison that is more likely printed text."""
-        for test in tree.find_all(*_COMPARING, exp.In):
-            tested, others = self._column_of(test.this), test.expressions or [test.expression]
-            if test.find_ancestor(exp.Select) or not others[0]:
-                continue
-            is_calendar = isinstance(test.this, exp.Func) and _CALENDAR.match(
-                test.this.sql("spark")
-            )
-            if not test.find(exp.Column) or (is_calendar and not keeps_calls):
-                return True
-            is_worded = tested and not (tested.kind.is_number or tested.kind is Kind.BOOLEAN)
-            if is_worded and any(map(_is_bare, others)):
-                return True
-        return False
 
     def _conditions(self, tree: Sql) -> Iterator[Condition]:
         tree = tree.unnest()
@@ -383,6 +379,11 @@ class RuleReader:
                 raise error
             self.notes.append(str(error))
 
+    def _names_no_value(self, condition: Condition) -> bool:
+        """Whether no row holds any of the texts that it names: then they are more likely SQL."""
+        absent = self._absent(condition)
+        return bool(absent) and condition.value in (absent[0], tuple(absent))
+
     def _absent(self, condition: Condition) -> list[str]:
         """The texts that the condition names, and that no row holds."""
         if not isinstance(condition, Equals | Differs | OneOf | NoneOf):
@@ -414,11 +415,6 @@ def _wrapped(lower: Condition, upper: Condition) -> Conjunction | None:
     if are_bounds and lower.column == upper.column and lower.value > upper.value:
         return (between(lower.column, lower.kind, lower.value, upper.value),)
     return None
-
-
-def _is_bare(tree: Sql) -> bool:
-    """Whether the tree holds no column and no quoted text, as a printed date or code does not."""
-    return not any(each.is_string or isinstance(each, exp.Column) for each in tree.walk())
 
 
 def _constant(tree: Sql, kind: Kind) -> Value | None:

@@ -1,5 +1,6 @@
 """The user's own rules, of every kind of condition, select the same rows on every engine."""
 
+import pyarrow as pa
 import pytest
 from support.orders import awkward_orders
 
@@ -31,3 +32,12 @@ def test_measure_rows_check_and_within(database, expected):
     assert len(sd.rows(table, 6, run=found, **on)) == sizes[5]
     inside = sd.mine(table, within=6, run=found, depth=1, top=1, **on)
     assert inside.run.rule_set.rows == sizes[5]
+
+
+def test_a_bare_number_beside_text_is_sql_only_where_the_engine_runs_it(database):
+    rows = pa.table({"zip": ["7", "007", "8", "7"], "age": ["18-25", "26-30"] * 2, "y": [1, 0] * 2})
+    table, on = database.load(rows), {"connection": database.connection}
+    found = sd.measure(table, ["zip = 7", "age = 18-25"], target="y", **on)
+    casts_text = database.dialect in ("duckdb", "spark")
+    assert [rule.size for rule in found.rules] == [3 if casts_text else 2, 2]
+    assert any("read as SQL" in note for note in found.run.notes) == casts_text

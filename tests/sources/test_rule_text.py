@@ -1,6 +1,7 @@
 """Conditions as the user types them: SQL, or the text that rules print."""
 
 import random
+from datetime import date
 
 import duckdb
 import pyarrow as pa
@@ -76,8 +77,10 @@ def ids(relation, test):
 def test_a_rule_and_a_filter_select_the_rows_that_the_text_means(relation, text, expected):
     reader = RuleReader(relation, "--rule")
     conditions = reader.rule(text)
-    assert ids(relation, predicate(conditions, nan_columns={"fee"})) == expected
-    assert ids(relation, on_source(reader.filter(text), relation)) == expected
+    assert ids(reader.relation, predicate(conditions, nan_columns={"fee"})) == expected
+    assert (
+        ids(relation, on_source(RuleReader(relation, "--where").filter(text), relation)) == expected
+    )
     assert reader.rule(describe(conditions)) == conditions
 
 
@@ -97,7 +100,7 @@ def test_a_rule_and_a_filter_select_the_rows_that_the_text_means(relation, text,
         ("1 = 1", "must test a column"),
         ("fee", "not a condition"),
         ("max(id) > 1", "aggregate"),
-        ("id > 1; DROP TABLE t", "holds integer values|only reads"),
+        ("id > 1; DROP TABLE t", "holds integer values"),
     ],
 )
 def test_a_slip_is_named(relation, text, message):
@@ -108,7 +111,7 @@ def test_a_slip_is_named(relation, text, message):
 ODD_WORDS = [
     *("null", "NULL", "unknown", "None", "current_date", "interval", "all", "user", "case"),
     *("?", "*", "$1", ":a", "@home", "-", "1,000", "5--7", "[1]", "{a}", "(1)", "f(1)", "1e5"),
-    *("10%", "5 years", "3rd", "0x1F", "12:30", ">50K", "<=50K", "a = b", "1 or 2", "R&D", "1;"),
+    *("10%", "5 years", "3rd", "0x1F", "12:30", ">50K", "<=50K", "a = b", "f or m", "R&D", "1;"),
     *("x is y", "in (1)", "/* a */ 1", "a has b", "1 and 2", "it's 'so'", "a) OR (b", "... 3 more"),
 ]
 
@@ -126,12 +129,76 @@ def test_values_and_names_that_look_like_sql_are_read_as_printed():
                     assert reader.rule(condition.text) == (condition,), condition.text
 
 
-def test_sql_wins_over_a_value_of_the_same_name_and_says_so(relation):
-    reader = RuleReader(relation, "--rule")
-    assert ids(relation, predicate(reader.rule("carrier = origin"))) == [0]
-    assert reader.notes == [
-        "origin was read as a column. For that value of 'carrier', write 'origin' in quotes."
-    ]
+CODES = pa.table(
+    {
+        "id": range(8),
+        "zip": ["7", "007", "7.0", "8", "8", "-7", "10", None],
+        "doors": ["2", "02", "5more", "18-25", "null", "true", "other", "f(1)"],
+        "other": ["2", "x", "x", "18-25", "x", "x", "x", "x"],
+        "flag": ["true", "t", "1", "false", "0", "true", None, "f"],
+        "day": [date(2024, 1, day) for day in range(1, 9)],
+        "2020": range(8),
+        "id-2020": range(8),
+    }
+)
+SQL_PARTS = [
+    *(f"zip {test}" for test in ("= 7", "= 007", "!= 7", "= 10-3", "= -7", "= 7.0", "= 8", "= 9")),
+    *("zip IN (7, 10)", "zip NOT IN (8, 007)", "zip = '7'", "zip = id", "flag = true", "flag != 0"),
+    *("doors = other", "doors = 2", "doors = '2'", "doors != null", "day > '2024-01-02'"),
+    *("day < current_date", "month(day) = 1", "weekday(day) = 5", "2020 > 5", "id-2020 < 3"),
+    *("id < 2", "id >= 1", "(id < 3) < true", "id = 0 OR zip = 8", "NOT zip = 7"),
+]
+
+
+def test_whatever_runs_as_sql_and_selects_a_row_means_what_duckdb_says():
+    rng, compared = random.Random(0), 0
+    texts = [*SQL_PARTS, *(" AND ".join(rng.sample(SQL_PARTS, 2)) for _ in range(25))]
+    with open_source(CODES, {}) as relation, duckdb.connect() as connection:
+        connection.register("given", CODES).execute("CREATE TABLE t AS FROM given")
+        for text in texts:
+            try:
+                found = connection.execute(f"SELECT id FROM t WHERE {text} ORDER BY 1").fetchall()
+            except duckdb.Error:
+                continue
+            if found:
+                test = RuleReader(relation, "--where").filter(text)
+                assert ids(relation, test) == [each for (each,) in found], text
+                compared += 1
+    assert compared > 35
+
+
+def test_a_printed_rule_selects_its_rows_or_a_note_gives_the_sql_that_does():
+    noted = []
+    with open_source(CODES, {}) as relation:
+        for name in ("zip", "doors", "flag"):
+            for value in sorted(set(CODES[name].drop_null().to_pylist())):
+                rows = [at for at, each in enumerate(CODES[name].to_pylist()) if each == value]
+                reader = RuleReader(relation, "--rule")
+                found = ids(relation, predicate(reader.rule(f"{name} = {value}")))
+                if reader.notes:
+                    noted.append(value)
+                    found = ids(
+                        relation, predicate(reader.rule(reader.notes[0].split("write ")[1]))
+                    )
+                assert found == rows, value
+        assert noted == ["007", "7", "other", "false", "true"]
+        # As a whole this is no SQL, so no part of it is read as such.
+        rule = RuleReader(relation, "--rule").rule("zip = 7 AND 0 <= id <= 5 AND 2020 <= 3")
+        assert ids(relation, predicate(rule)) == [0]
+
+
+def test_trying_the_sql_leaves_the_callers_transaction_alive():
+    with duckdb.connect() as connection:
+        connection.register("given", CODES).execute("BEGIN; CREATE TABLE t AS FROM given")
+        with open_source("t", {"connection": connection}) as relation:
+            for text, expected in [
+                ("doors = 2", [0]),
+                ("zip = 7", [0, 1, 2]),
+                ("doors = f(1)", [7]),
+                ("day <= 2024-01-02", [0, 1]),
+            ]:
+                assert ids(relation, RuleReader(relation, "--where").filter(text)) == expected
+        assert connection.execute("SELECT count(*) FROM t").fetchall() == [(8,)]
 
 
 def test_a_value_that_a_set_names_in_vain_is_only_remarked_on(relation):
