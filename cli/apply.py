@@ -9,6 +9,7 @@ import typer
 
 import subdisc_sql as sd
 from subdisc_sql.report.tables import Table
+from subdisc_sql.report.text import narrowed
 from subdisc_sql.report.view import Paragraph
 from subdisc_sql.sources.options import READING
 from subdisc_sql.text import counted
@@ -18,6 +19,7 @@ from .output import (
     Format,
     note,
     note_stored,
+    page_width,
     persisting,
     print_blocks,
     print_json,
@@ -55,6 +57,8 @@ def predict(
     Example: subdisc predict customers.csv --output scored.csv
 
     Example: subdisc predict shop.duckdb --table customers --into scored --threshold 0.3
+
+    Common: --output --into --run --threshold --table
     """
     if (output is None) == (into is None):
         raise sd.InputError("Say where the predictions go: either --output FILE or --into TABLE.")
@@ -96,6 +100,8 @@ def check(
     """Recount a stored run's rules on new data, and say which still hold.
 
     Example: subdisc check this_year.csv --by signup_date
+
+    Common: --run --by --where --fail-on-break --table --report --format
     """
     checked = sd.check(source, run=run, store=store, by=by, where=where, name=name, **options)
     with persisting(checked, None if no_store else store, report) as stored_name:
@@ -125,6 +131,8 @@ def sql(
     """Print a standalone query that scores a table with a stored run.
 
     Example: subdisc sql --dialect postgres --table customers > score.sql
+
+    Common: --dialect --table --run
     """
     result = sd.load(store, run)
     print_verbatim(result.to_sql(dialect, table, threshold=threshold, target_class=target_class))
@@ -156,6 +164,8 @@ def install(
     Example: subdisc install shop.duckdb --view churn_risk --table customers
 
     Example: subdisc install shop.duckdb --macro churn_risk
+
+    Common: --view --macro --table --run
     """
     name = view or macro
     if not name or (view and macro):
@@ -199,6 +209,8 @@ def rows(
     """Show or write the rows behind a stored rule.
 
     Example: subdisc rows churn.csv --rank 1 --output at_risk.csv
+
+    Common: --rank --run --output --limit --only --table --format
     """
     options |= {"run": run, "store": store, "where": where}
     if output is not None:
@@ -236,7 +248,13 @@ def _print_records(
     rule = written.rule
     heading = f"Rule {rule.rank}, {rule.brief}: {counted(written.size, 'row')}"
     cells = [{key: _cell(value) for key, value in record.items()} for record in records]
-    print_blocks([Paragraph([heading], "bold"), Table.of_records(cells)], output_format)
+    table = shown = Table.of_records(cells)
+    if output_format is Format.TABLE:
+        needed = [written.run.rule_set.target, *(each.column for each in rule.conditions)]
+        shown = narrowed(table, page_width(), needed)
+    print_blocks([Paragraph([heading], "bold"), shown], output_format)
+    if hidden := len(table.fields) - len(shown.fields):
+        note(f"There is no room for {counted(hidden, 'more column')}. Choose some with --only.")
     if written.size > written.rows:
         note(f"These are the first {written.rows:,}. For all, use --output FILE or --format csv.")
 

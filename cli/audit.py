@@ -81,6 +81,8 @@ def audit(
     Example: subdisc audit release.csv --sensitive diagnosis --original full.csv --key id
 
     Example: subdisc audit fake.csv --sensitive income --original real.csv --control rest.csv
+
+    Common: --sensitive --quasi --ignore --suggest --original --fail-unless-clear --report --format
     """
     result = sd.audit(
         source, sensitive, original=original, control=control, exposed=exposed, name=name, **options
@@ -123,6 +125,8 @@ def protect(
     Example: subdisc protect people.csv --sensitive income --output safe.csv
 
     Example: subdisc protect people.csv --sensitive income --output safe.csv --quasi age --min-k 10
+
+    Common: --sensitive --output --quasi --min-k --keep --ignore --report
     """
     result = sd.protect(source, sensitive, output, **options)
     with persisting(result, None, report):

@@ -8,9 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from subdisc_sql.buckets import destination, is_file
 from subdisc_sql.declarations import Declarations, Declared, Option, flag
-from subdisc_sql.report.html import require_report_extra
 from subdisc_sql.store import location
 
 from .output import Format, trace_sql
@@ -32,6 +30,9 @@ def report_path(output: str | None) -> str | None:
     """Checked before the work starts, and so that a slip cannot overwrite the data."""
     if not output:
         return output
+    from subdisc_sql.buckets import destination, is_file
+    from subdisc_sql.report.html import require_report_extra
+
     require_report_extra()
     path = destination(output)
     if isinstance(path, Path) and not path.parent.is_dir():
@@ -136,33 +137,42 @@ _SHOW_SQL = Declared(
     None,
 )
 Command = Callable[..., None]
+_DECLARATIONS: dict[Command, tuple[Declarations, ...]] = {}
 
 
 def with_flags(*declarations: Declarations) -> Callable[[Command], Command]:
-    """Give a command these options as flags, which arrive in its `**options`, and `--show-sql`.
+    """Give a command these options as flags, which arrive in its `**options`, and `--show-sql`."""
+
+    def decorate(command: Command) -> Command:
+        _DECLARATIONS[command] = declarations
+        return command
+
+    return decorate
+
+
+def for_typer(command: Command) -> Command:
+    """The command with all its flags in its signature. Only the one that runs pays for this.
 
     An option that takes a value but has no metavar, such as a connection, is for Python only.
     """
+    if command not in _DECLARATIONS:
+        return command
+    declared = inspect.signature(command, eval_str=True).parameters
+    own = [each for each in declared.values() if each.kind is not each.VAR_KEYWORD]
+    shared = [
+        _parameter(each)
+        for group in _DECLARATIONS[command]
+        for name, each in group.items()
+        if name not in declared and (each.option.metavar or each.kind is bool)
+    ]
+    parameters = [*own, *shared, _parameter(_SHOW_SQL)]
 
-    def decorate(command: Command) -> Command:
-        declared = inspect.signature(command, eval_str=True).parameters
-        own = [each for each in declared.values() if each.kind is not each.VAR_KEYWORD]
-        shared = [
-            _parameter(each)
-            for group in declarations
-            for name, each in group.items()
-            if name not in declared and (each.option.metavar or each.kind is bool)
-        ]
-        parameters = [*own, *shared, _parameter(_SHOW_SQL)]
+    @functools.wraps(command)
+    def with_options(*, show_sql: bool | None, **arguments: Any) -> None:
+        if show_sql:
+            trace_sql()
+        command(**arguments)
 
-        @functools.wraps(command)
-        def with_options(*, show_sql: bool | None, **arguments: Any) -> None:
-            if show_sql:
-                trace_sql()
-            command(**arguments)
-
-        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-        return with_options
-
-    return decorate
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options

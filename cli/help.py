@@ -5,7 +5,7 @@ import shutil
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from typer.core import TyperCommand, TyperGroup
 
@@ -14,9 +14,24 @@ from .output import note
 
 _WIDEST = 100
 _TERM_WIDTH = 24
-_EXAMPLE = "Example: "
-_GENERAL_PANEL = "Options"
-_LAST_PANELS = (OUTPUT_PANEL, STORE_PANEL, _GENERAL_PANEL)
+ARGUMENTS_PANEL, _COMMON_PANEL, GENERAL_PANEL = "Arguments", "Common options", "Help"
+# Any other panel stands in the middle.
+_PLACES = {
+    ARGUMENTS_PANEL: -2,
+    _COMMON_PANEL: -1,
+    OUTPUT_PANEL: 1,
+    STORE_PANEL: 2,
+    GENERAL_PANEL: 3,
+}
+
+
+class Entry(NamedTuple):
+    """A sub-command, argument or flag. `term` shows how it is typed."""
+
+    name: str
+    panel: str
+    term: str
+    text: str
 
 
 class Command(TyperCommand):
@@ -48,40 +63,55 @@ def _note_repeated_flags(values: Any, typed: Any) -> None:
 
 def _page(command: Any, context: Any) -> str:
     width = min(shutil.get_terminal_size().columns, _WIDEST)
-    paragraphs = inspect.cleandoc(command.help).split("\n\n")
-    examples = [each.removeprefix(_EXAMPLE) for each in paragraphs if each.startswith(_EXAMPLE)]
-    blocks = [f"Usage: {context.command_path} {_usage(command)}"]
-    blocks += [textwrap.fill(each, width) for each in paragraphs if not each.startswith(_EXAMPLE)]
+    prose, examples, common = described(command)
+    blocks = [f"Usage: {context.command_path} {usage(command)}"]
+    blocks += [textwrap.fill(each, width) for each in prose]
     # An example stays on one line, so that it can be copied.
-    blocks.append("\n  ".join(["Examples:", *(" ".join(each.split()) for each in examples)]))
+    blocks.append("\n  ".join(["Examples:", *examples]))
+    found = {each.name: each for each in entries(command, context)}
+    leading = [found.pop(name)._replace(panel=_COMMON_PANEL) for name in common]
     panels: dict[str, list[str]] = {}
-    for panel, term, text in _entries(command, context):
-        panels.setdefault(panel, []).append(_definition(term, text, width))
-    in_order = sorted(panels, key=lambda panel: [panel == last for last in _LAST_PANELS[::-1]])
-    blocks += ["\n".join([f"{panel}:", *panels[panel]]) for panel in in_order]
+    for each in (*leading, *found.values()):
+        panels.setdefault(each.panel, []).append(_definition(each, width))
+    for panel in sorted(panels, key=lambda panel: _PLACES.get(panel, 0)):
+        blocks.append("\n".join([panel if panel.endswith("?") else f"{panel}:", *panels[panel]]))
     return "\n\n".join(blocks)
 
 
-def _usage(command: Any) -> str:
+def described(command: Any) -> tuple[list[str], list[str], list[str]]:
+    """A command's docstring as its prose, its examples, and the flags that its help leads with."""
+    prose, examples, common = [], [], []
+    for paragraph in inspect.cleandoc(command.help).split("\n\n"):
+        label, *words = paragraph.split()
+        if label == "Example:":
+            examples.append(" ".join(words))
+        elif label == "Common:":
+            common += words
+        else:
+            prose.append(" ".join([label, *words]))
+    return prose, examples, common
+
+
+def usage(command: Any) -> str:
     if isinstance(command, TyperGroup):
         return "COMMAND [OPTIONS]"
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     return " ".join([*map(_placeholder, arguments), "[OPTIONS]"])
 
 
-def _entries(command: Any, context: Any) -> Iterator[tuple[str, str, str]]:
-    """The panel, term and text of each sub-command, argument and flag."""
+def entries(command: Any, context: Any) -> Iterator[Entry]:
     for name, each in getattr(command, "commands", {}).items():
-        yield each.rich_help_panel, name, each.help.partition("\n\n")[0]
+        yield Entry(name, each.rich_help_panel, name, described(each)[0][0])
     for each in command.get_params(context):
         if each.param_type_name == "argument":
-            yield "Arguments", _placeholder(each), each.help or ""
+            yield Entry(each.name, ARGUMENTS_PANEL, _placeholder(each), each.help or "")
             continue
         names = ", ".join(sorted(each.opts, key=len))
         if each.secondary_opts:
             names = f"--[no-]{names.removeprefix('--')}"
         term = names if each.is_flag else f"{names} {_placeholder(each)}"
-        yield each.rich_help_panel or _GENERAL_PANEL, term, (each.help or "") + _remark(each)
+        panel = each.rich_help_panel or GENERAL_PANEL
+        yield Entry(max(each.opts, key=len), panel, term, (each.help or "") + _remark(each))
 
 
 def _placeholder(parameter: Any) -> str:
@@ -95,10 +125,10 @@ def _remark(option: Any) -> str:
     return f" Default: {option.default}." if has_default else ""
 
 
-def _definition(term: str, text: str, width: int) -> str:
-    margin = " " * (_TERM_WIDTH + 2)
+def _definition(entry: Entry, width: int) -> str:
+    term, margin = entry.term, " " * (_TERM_WIDTH + 2)
     body = textwrap.fill(
-        " ".join(text.split()),
+        " ".join(entry.text.split()),
         max(width, 2 * len(margin)),
         initial_indent=margin,
         subsequent_indent=margin,

@@ -18,30 +18,29 @@ from subdisc_sql.errors import InputError, SubdiscError
 from subdisc_sql.text import without_passwords
 from subdisc_sql.version import __version__
 
+from .flags import for_typer
 from .help import Command, Group
 from .output import note, status_line
 
 # UsageError, which Typer does not export.
 _USAGE_ERROR = typer.BadParameter.__mro__[1]
 
-FINDING, READING_RUNS, APPLYING = "Find rules", "Read stored runs", "Apply a stored run"
-# Each command is a function of its name: its module, and its panel in `subdisc --help`.
-COMMANDS = {
-    "describe": ("mine", FINDING),
-    "mine": ("mine", FINDING),
-    "measure": ("mine", FINDING),
-    "compare": ("compare", FINDING),
-    "evaluate": ("mine", FINDING),
-    "audit": ("audit", FINDING),
-    "protect": ("audit", FINDING),
-    "runs": ("stored", READING_RUNS),
-    "show": ("stored", READING_RUNS),
-    "report": ("stored", READING_RUNS),
-    "rows": ("apply", APPLYING),
-    "predict": ("apply", APPLYING),
-    "check": ("apply", APPLYING),
-    "sql": ("apply", APPLYING),
-    "install": ("apply", APPLYING),
+# The user's questions, in the order of `subdisc --help`, and the commands that answer each.
+QUESTIONS = {
+    "Which segments stand out, and for whom did a change work?": "mine measure rows describe",
+    "Why did a number move?": "compare",
+    "Is this release safe, and how do I make it so?": "audit protect",
+    "Do the rules hold on other rows?": "check evaluate",
+    "How do I score rows with them?": "predict sql install",
+    "What did I find earlier?": "runs show report",
+}
+COMMANDS = {name: question for question, names in QUESTIONS.items() for name in names.split()}
+# Each command is a function of its name, in one of these modules.
+_MODULES = {
+    "mine": ("mine", "measure", "compare", "evaluate", "describe"),
+    "audit": ("audit", "protect"),
+    "stored": ("runs", "show", "report"),
+    "apply": ("rows", "check", "predict", "sql", "install"),
 }
 FAILED, BAD_INPUT = 1, 2
 _STOPS = (signal.SIGINT, signal.SIGTERM)
@@ -64,6 +63,12 @@ def subdisc(
 
     Example: subdisc mine churn.csv --target churned
 
+    Example: subdisc mine trial.csv --target converted --treatment "variant = 'B'"
+
+    Example: subdisc compare march.csv april.csv --metric "avg(value)"
+
+    Example: subdisc audit release.csv --sensitive income
+
     Example: subdisc mine --help
     """
 
@@ -77,9 +82,9 @@ def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name in names:
-        module, panel = COMMANDS[name]
+        [module] = (module for module, own in _MODULES.items() if name in own)
         function = getattr(importlib.import_module(f".{module}", __package__), name)
-        app.command(name, cls=Command, rich_help_panel=panel)(function)
+        app.command(name, cls=Command, rich_help_panel=COMMANDS[name])(for_typer(function))
     return app
 
 

@@ -1,4 +1,4 @@
-"""The commands that find and judge rules: `describe`, `mine`, `measure` and `evaluate`."""
+"""The commands that find and judge rules: `mine`, `measure`, `compare` and others."""
 
 import shlex
 from typing import Annotated, Any
@@ -6,19 +6,14 @@ from typing import Annotated, Any
 import typer
 
 import subdisc_sql as sd
-from subdisc_sql.options import DESCRIBING, EVALUATING, MEASURING, MINING
+from subdisc_sql.options import COMPARING, DESCRIBING, EVALUATING, MEASURING, MINING
 from subdisc_sql.sources.options import READING
 
 from . import flags
-from .output import (
-    Format,
-    note,
-    note_stored,
-    persisting,
-    print_result,
-)
+from .output import Format, note, note_stored, persisting, print_result
 
 _RULES_PANEL = "Rules"
+_AFTER_HELP = "A second file with the later rows, in place of --before and --after."
 
 
 @flags.with_flags(MINING, READING)
@@ -42,18 +37,23 @@ def mine(
     report: flags.Report = None,
     **options: Any,
 ) -> None:
-    """Find the segments in which an outcome is unusually common, or a number unusually high.
+    """Find the segments in which an outcome is common, a number high, or an effect different.
 
     Example: subdisc mine churn.csv --target churned --target-class yes
 
     Example: subdisc mine shop.duckdb --table orders --target amount --holdout 0.3
+
+    Example: subdisc mine trial.csv --target converted --treatment "variant = 'B'"
+
+    Common: --target --target-class --treatment --direction --where --ignore --only --top --depth
+    --holdout --table --report --format --name
     """
     result = sd.mine(source, name=name, within=within, run=run, store=store, **options)
     with persisting(result, None if no_store else store, report) as stored_name:
         print_result(result, output_format, details)
     if stored_name and output_format is Format.TABLE:
         note_stored(stored_name, store)
-        note_next_step(result, store)
+        _note_next_step(result, store)
 
 
 @flags.with_flags(MEASURING, READING)
@@ -80,8 +80,41 @@ def measure(
     """Give your own rules the figures that mined ones get, and store them as a run.
 
     Example: subdisc measure churn.csv --target churned --rule "plan = basic AND 30 < age <= 45"
+
+    Common: --rule --rules --target --target-class --where --table --report --format --name
     """
     result = sd.measure(source, rule, rules=rules, name=name, store=store, **options)
+    with persisting(result, None if no_store else store, report) as stored_name:
+        print_result(result, output_format, details)
+    if output_format is Format.TABLE:
+        note_stored(stored_name, store)
+
+
+@flags.with_flags(COMPARING, READING)
+def compare(
+    source: flags.Source,
+    after_source: Annotated[
+        str | None, typer.Argument(metavar="[AFTER]", help=_AFTER_HELP, show_default=False)
+    ] = None,
+    store: flags.Store = flags.DEFAULT_STORE,
+    output_format: flags.OutputFormat = Format.TABLE,
+    details: Annotated[
+        bool, flags.option("--details", None, "Show each segment's rows, shares and p-value.")
+    ] = False,
+    name: flags.Name = None,
+    no_store: flags.NoStore = False,
+    report: flags.Report = None,
+    **options: Any,
+) -> None:
+    """Say why a metric moved: which segments account for the change between two periods.
+
+    Example: subdisc compare shop.csv --metric "sum(sales)" --before "week = 1" --after "week = 2"
+
+    Example: subdisc compare march.csv april.csv --metric "avg(churned)"
+
+    Common: --metric --before --after --where --ignore --top --table --report --format
+    """
+    result = sd.compare(source, after_source, name=name, **options)
     with persisting(result, None if no_store else store, report) as stored_name:
         print_result(result, output_format, details)
     if output_format is Format.TABLE:
@@ -108,6 +141,8 @@ def evaluate(
     Example: subdisc evaluate churn.csv --target churned --method apriori-sd --method ripper
 
     Example: subdisc evaluate 2024.parquet --target churned --test 2025.parquet
+
+    Common: --target --method --folds --test --ignore --table --report --format
     """
     evaluation = sd.evaluate(sources, name=name, **options)
     with persisting(evaluation, None if no_store else store, report) as stored_name:
@@ -115,7 +150,7 @@ def evaluate(
         note_stored(stored_name, store)
 
 
-def note_next_step(result: "sd.Result", store: str) -> None:
+def _note_next_step(result: "sd.Result", store: str) -> None:
     if result.rules:
         # A URL may hold a password, so it is not repeated in a line that is meant to be copied.
         shown_store = "URL" if "://" in store else shlex.quote(store)
@@ -131,5 +166,7 @@ def describe(
     """Show how each column is read, and what it offers to rules.
 
     Example: subdisc describe orders.csv
+
+    Common: --table --sheet --null --date-format --format
     """
     print_result(sd.describe(source, **options), output_format)

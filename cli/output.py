@@ -14,7 +14,6 @@ import typer
 
 from subdisc_sql.errors import SubdiscError
 from subdisc_sql.progress import progress_log
-from subdisc_sql.report.html import write_report
 from subdisc_sql.report.tables import Record, Table
 from subdisc_sql.report.text import csv_text, markdown_text, printable, terminal_lines
 from subdisc_sql.report.view import Block
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
 
 _statement_log = logging.getLogger("subdisc_sql.statements")
 _COLUMNS_NAMED = 8
+_UNLIMITED_WIDTH = 100_000
 
 
 def note(text: str, style: str | None = None) -> None:
@@ -96,9 +96,6 @@ class StatusLine(logging.Handler):
 
 
 status_line = StatusLine()
-
-
-_UNLIMITED_WIDTH = 100_000
 
 
 class Format(StrEnum):
@@ -173,6 +170,8 @@ def persisting(result: Any, store: str | None, report: str | None = None) -> Ite
             name = saved if isinstance(saved, str) else saved.name
     has_report = False
     if report is not None:
+        from subdisc_sql.report.html import write_report
+
         with _postponed(failures):
             write_report(result, report)
             has_report = True

@@ -40,6 +40,8 @@ def runs(
     """List the runs in a store, newest first.
 
     Example: subdisc runs --store rules.duckdb
+
+    Common: --store --format
     """
     records = [asdict(each) for each in sd.runs(store)]
     if output_format is Format.JSON:
@@ -67,6 +69,8 @@ def show(
     """Print the rules of a stored run.
 
     Example: subdisc show --run churn --details
+
+    Common: --run --details --format
     """
     print_result(sd.load(store, run), output_format, details)
 
@@ -97,6 +101,8 @@ def report(
     """Write a stored run, check, evaluation or audit as one HTML file that works offline.
 
     Example: subdisc report --run churn --output churn.html
+
+    Common: --output --run
     """
     from subdisc_sql.api import load_view
     from subdisc_sql.report.html import write_report

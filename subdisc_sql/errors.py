@@ -1,6 +1,7 @@
 """The errors that users see. Each message is one line that names the cause."""
 
 import difflib
+import sys
 from collections.abc import Iterable
 
 from subdisc_sql.text import and_more
@@ -32,7 +33,9 @@ class MissingExtraError(InputError, ImportError):
     """A feature needs an optional dependency."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        command = f'pip install "subdisc-sql[{extra}]"'
+        # Only this Python's pip has subdisc installed, and so need not look for it in an index.
+        python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+        command = f'{python} -m pip install "subdisc-sql[{extra}]"'
         super().__init__(f"{feature} needs the '{extra}' extra: run {command}")
 
 

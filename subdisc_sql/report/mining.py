@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 from subdisc_sql.declarations import flag
 from subdisc_sql.learners.registry import resolve_options
 from subdisc_sql.options import METHODS
 from subdisc_sql.report.estimates import Estimates, outcome_text, prefixed
-from subdisc_sql.report.html import without_folder
 from subdisc_sql.report.mining_charts import SECTIONS, mining_figures
 from subdisc_sql.report.tables import (
     RANK,
@@ -380,5 +380,5 @@ class MiningView(View):
                 shown = ", ".join(map(str, value)) if isinstance(value, list) else value
                 shown = ("yes" if value else "no") if isinstance(value, bool) else shown
                 label = name.replace("_", " ").capitalize()
-                settings[label] = without_folder(shown) if name.endswith("_file") else shown
+                settings[label] = PurePath(shown).name if name.endswith("_file") else shown
         return settings

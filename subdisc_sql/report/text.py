@@ -5,10 +5,10 @@ import io
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from subdisc_sql.report.tables import Record, Table
+from subdisc_sql.report.tables import Field, Record, Table
 from subdisc_sql.report.view import Block, Paragraph
 from subdisc_sql.text import spreadsheet_text
 
@@ -79,6 +79,22 @@ def terminal_lines(blocks: Iterable[Block], width: int) -> Iterator[Line]:
             if block.title:
                 yield from terminal_lines([Paragraph([block.title], "bold")], width)
             yield from _aligned(block, width)
+
+
+def narrowed(table: Table, width: int, first: Collection[str]) -> Table:
+    """The table with only the fields that fit side by side. Those named `first` come first."""
+    from rich.cells import cell_len
+
+    def room(field: Field) -> int:
+        texts = [field.heading, *map(field.text, table.records)]
+        return max(cell_len(printable(each)) for each in texts) + len(_GAP)
+
+    kept, left = set(), width + len(_GAP)
+    for field in sorted(table.fields, key=lambda field: field.key not in first):
+        if room(field) <= left or not kept:
+            kept.add(field.key)
+            left -= room(field)
+    return table.only(*(field.key for field in table.fields if field.key in kept))
 
 
 def _aligned(table: Table, width: int) -> Iterator[Line]:

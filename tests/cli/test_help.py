@@ -53,6 +53,16 @@ def test_each_command_has_examples_that_parse(name):
         command.make_context(name, shlex.split(example))
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_leads_with_a_few_common_flags_and_lists_each_flag_once(name):
+    page = subdisc(name, "--help").out
+    first = next(each for each in page.split("\n\n") if re.search(r"\n  -", each))
+    assert first.startswith("Common options:")
+    assert 2 <= first.count("\n  -") <= 15
+    listed = re.findall(r"^  (-[\w\[\], -]*?[a-z])(?: |$)", page, re.MULTILINE)
+    assert len(listed) == len(set(listed))
+
+
 def test_the_generated_files_are_current():
     made = runpy.run_path(str(DOCS / "make_commands.py"))
     advice = "run python docs/make_commands.py"

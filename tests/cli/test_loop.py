@@ -106,6 +106,14 @@ def test_rows_are_those_that_were_counted(churn):
     assert "has 1 rule, so --rank cannot be 2" in subdisc("rows", churn, "--rank", 2).err
 
 
+def test_rows_too_wide_for_the_terminal_keep_the_rules_columns_whole(churn, monkeypatch):
+    sd.measure(churn, "fee > 60").save()
+    monkeypatch.setenv("COLUMNS", "30")
+    shown = subdisc("rows", churn, "--rank", 1)
+    assert shown.out.splitlines()[2].split() == ["id", "plan", "fee", "churned"]
+    assert "no room for 2 more columns" in shown.err
+
+
 def test_mining_within_a_rule_keeps_the_question_and_the_rule(churn):
     frame = pd.read_csv(churn)
     frame = frame[["churned", "plan", "region", "age"]]
