@@ -8,7 +8,6 @@ from sqlglot import exp
 
 from subdisc_sql.columns import Kind, needed, value_text
 from subdisc_sql.dialects.recipes import expressions, substituted
-from subdisc_sql.errors import InputError
 from subdisc_sql.features.offers import profile_with_offers
 from subdisc_sql.features.profile import Categories, Profile
 from subdisc_sql.learners.registry import learner_named, resolve_options, without_idle
@@ -24,7 +23,6 @@ from subdisc_sql.statistics.breakdown import with_breakdowns
 from subdisc_sql.statistics.leakage import leakage_notes
 from subdisc_sql.statistics.summary import summarise
 from subdisc_sql.targets.base import Finding
-from subdisc_sql.text import in_case_of
 
 _MOST_KNOWN_CATEGORIES = 200
 _SHARED_WITH_NUISANCES = ("keep", "categorical", "time_limit")
@@ -44,15 +42,9 @@ def mine_population(
     cross-validation has no use for. `learn` takes the place of the method's search.
     """
     learner = learner_named(options.method)
-    if population.score is not None and not learner.takes_numeric_target:
-        raise InputError(
-            f"{options.method} needs classes, but the target {population.target.name!r} is "
-            "numeric. Use apriori-sd, top-k or beam, or give --target a SQL condition."
-        )
-    options, idle_notes = without_idle(replace(options, **population.target.settings))
-    if options.target_class is not None:
-        label = in_case_of(population.target.labels, options.target_class)
-        options = replace(options, target_class=label)
+    if not learner.takes_numeric_target:
+        population.target.require_classes(options.method)
+    options, idle_notes = without_idle(replace(options, **population.target.settings(options)))
     if explain and not learn:
         warn_if_long(population, options)
     deadline = Deadline(options.time_limit)

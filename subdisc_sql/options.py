@@ -74,10 +74,6 @@ def _if_crisp(options: "Options") -> str | None:
     return "without --discretize fuzzy" if is_crisp else None
 
 
-def _if_numeric(options: "Options") -> str | None:
-    return "on a numeric target" if options.target_type == "numeric" else None
-
-
 def _if_bins_are_chosen(options: "Options") -> str | None:
     is_chosen = options.discretize in ("mdl", "fayyad", "fuzzy")
     return f"with --discretize {options.discretize}" if is_chosen else None
@@ -117,7 +113,7 @@ def _if_additive(options: "Options") -> str | None:
 def _if_no_vote(options: "Options") -> str | None:
     if options.method == "cn2" and options.ordered:
         return "with --ordered"
-    return _if_ranked_by_support(options) or _if_numeric(options)
+    return _if_ranked_by_support(options)
 
 
 def _if_cuts_are_fixed(options: "Options") -> str | None:
@@ -149,7 +145,8 @@ _comparing = partial(Option, "What to compare")
 class Options:
     """Resolved mining options. Each is a keyword argument of `mine`, and a flag of the same name.
 
-    `given` names those that the caller set.
+    `given` names those that the caller set. `unread` has those that the target does not read,
+    each with the reason.
     """
 
     target: Annotated[str | None, _target(
@@ -172,7 +169,6 @@ class Options:
     direction: Annotated[str, _target(
         "WAY", "For a number, ratio, effect or slope: high, low or both.", ("high", "low", "both"),
         shown="both for an effect or a slope, otherwise high",
-        idle=lambda options: "on a class target" if options.target_type == "class" else None,
     )] = "high"
     where: Annotated[str | None, _target(
         "CONDITION", "Use only the rows that meet this, in SQL or as rules are printed.",
@@ -310,7 +306,7 @@ class Options:
     prior: Annotated[str, _covering(
         "NAME", "The base rate during covering: weighted or unweighted.",
         ("weighted", "unweighted"),
-        idle=lambda options: _if_unweighted(options) or _if_numeric(options),
+        idle=_if_unweighted,
     )] = "weighted"
     ordered: Annotated[bool, _covering(
         None, "With cn2, learn a decision list: the first match decides.", negatable=True,
@@ -355,6 +351,7 @@ class Options:
     within_sql: str | None = None
 
     given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    unread: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def cover_weights(self) -> list[float]:
@@ -366,7 +363,7 @@ class Options:
         """What leaves an option without effect, as in "with --method ripper"."""
         if not method_reads(self.method, name):
             return f"with --method {self.method}"
-        return MINING[name].option.idle(self)
+        return MINING[name].option.idle(self) or self.unread.get(name)
 
     def to_dict(self) -> dict[str, Any]:
         names = (*MINING, *(WITHIN if self.within else ()))

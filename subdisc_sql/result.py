@@ -170,15 +170,9 @@ class Result(Viewable):
         rule_set = self.run.rule_set
         count = counted(len(self.rules), "rule")
         lines = [f"{count} for {rule_set.target!r} by {self.run.method}, {rule_set.rows:,} rows"]
-        lines += (_rule_line(rule, rule_set.wording.noun) for rule in self.rules[:_RULES_SHOWN])
+        for rule in self.rules[:_RULES_SHOWN]:
+            found = rule_set.outcome.summary(rule.figures, rule_set.wording.noun)
+            lines.append(f"{rule.rank:>3}. {rule.text} -> {found} of {rule.size:,} rows")
         if len(self.rules) > _RULES_SHOWN:
             lines.append(f"     and {len(self.rules) - _RULES_SHOWN:,} more")
         return "\n".join(lines)
-
-
-def _rule_line(rule: Rule, noun: str) -> str:
-    if rule.target_class is None:
-        outcome = f"{noun} {rule.mean:.6g}"
-    else:
-        outcome = f"{rule.target_class!r} in {rule.confidence or 0:.1%}"
-    return f"{rule.rank:>3}. {rule.text} -> {outcome} of {rule.size:,} rows"

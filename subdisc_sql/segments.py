@@ -48,7 +48,6 @@ from subdisc_sql.sources.targets import row_filters, select_population
 from subdisc_sql.statistics.summary import count_rules
 from subdisc_sql.store.location import DEFAULT_STORE, Store
 from subdisc_sql.store.runs import list_runs, load_run
-from subdisc_sql.targets.objective import DISTANCE, Aim
 from subdisc_sql.text import counted
 
 if TYPE_CHECKING:
@@ -147,18 +146,11 @@ def _as_given(rules: Sequence[Conjunction], task: Task) -> Draft:
     """Point each rule to the class that it leans to most, with its quality for that class."""
     population, target = task.population, task.population.target
     own = count_rules(population, rules, [0] * len(rules), None, False, explain=False).own
-    excess = np.zeros(len(rules))
-    if population.score is not None:
-        moments = Moments(population, rules)
-        excess = moments.sums(list(map(moments.test, rules)), [column("excess")])[:, 0]
+    moments, fields = Moments(population, rules), [*map(column, population.score_fields)]
+    scores = moments.sums([*map(moments.test, rules)], fields).sum(axis=1)
     choices = []
     for index in task.classes:
-        objective = population.objective(task.options, Aim.RANK, index)
-        weights = own.tally.against_rest(index).weight * population.weight_scale
-        positives, negatives = (objective.best_case(each) for each in weights.T)
-        positives[:, DISTANCE] = target.sign(index) * excess * population.weight_scale
-        negatives[:, DISTANCE] = 0
-        qualities = objective.value(positives, negatives) * target.unit
+        qualities = population.qualities(task.options, own, scores, index)
         log_p = np.fmin(target.log_p(own, population.everything, index), 0)
         choices.append(zip(log_p.round(9), -qualities, [index] * len(rules), strict=True))
     best = (min(each, key=lambda choice: choice[:2]) for each in zip(*choices, strict=True))

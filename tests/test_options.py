@@ -61,8 +61,9 @@ def mined(frame, options):
 
 @pytest.mark.parametrize("given", SETTINGS, ids=str)
 def test_options_that_are_called_idle_change_no_rule(frame, given):
-    kind = "numeric" if "target" in given else "class"
-    options = resolve_options({"depth": 2, "target_type": kind, **given})
+    options = resolve_options({"depth": 2, **given})
+    with open_source(frame, {}) as relation:
+        options = replace(options, **select_population(relation, options).target.settings(options))
     idle = {name: value for name, value in UNUSUAL.items() if options.why_idle(name)}
     assert len(idle) >= 8
     assert mined(frame, replace(options, **idle)) == mined(frame, options) != []

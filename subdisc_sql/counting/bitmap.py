@@ -11,9 +11,10 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting import bitmap_sql, kernel
 from subdisc_sql.counting.bitmap_encoding import Bands, encode, stores_list
 from subdisc_sql.counting.kernel import Selection
+from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.errors import InputError
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, all_of, column, literal, sql
+from subdisc_sql.queries.build import Sql, all_of, column, sql
 from subdisc_sql.rules.conditions import Conjunction, clauses
 from subdisc_sql.significance import Tally
 from subdisc_sql.sources.population import Population
@@ -66,6 +67,9 @@ def padded(itemsets: Sequence[Itemset]) -> Ints:
 class BitmapIndex:
     """Encodes `items` once, then counts any conjunction of them. -1 stands for no item."""
 
+    # Whether `sums` can decide the target's test, and not only screen for it.
+    has_exact_sums = True
+
     def __init__(
         self, population: Population, items: Sequence[Conjunction], bands: Bands | None = None
     ) -> None:
@@ -78,7 +82,6 @@ class BitmapIndex:
         progress_log.info("Encoding %d conditions on %s rows", len(items), f"{population.size:,}")
         self.population = population
         self.items = tuple(items)
-        self.bands = bands
         self.table = encode(population, items, bands)
         # Holds [1, classes, factors] for an itemset, as `Covers` counts it before any rule.
         self.cache = CountCache(len(items))
@@ -92,22 +95,11 @@ class BitmapIndex:
         """Count the rows of each itemset, as [itemsets, classes]."""
         return Tally.of(kernel.count(self.by_class, itemsets))
 
-    def sums(self, itemsets: Ints, selection: Selection | None = None) -> Sums:
-        """The rows by class, of `by_class` or a part of it.
-
-        With bands, the moments are the sums of the banded score and of its square.
-        """
-        selection = selection or self.by_class
-        if self.bands is None:
-            return Sums.of_counts(Tally.of(kernel.count(selection, itemsets)))
-        weight = column("w") if selection.factors else literal(1)
-        first = sql(":w * :d", w=weight, d=self.bands.middle)
-        second = sql(":first * :d", first=first, d=self.bands.middle)
-        factors = [*(selection.factors or [literal(1)]), first, second]
-        found = kernel.count(replace(selection, factors=factors), itemsets)
-        excess = self.population.target.sign(0) * (found[:, 0, -2] - found[:, 1, -2])
-        moments = np.column_stack([excess, found[..., -1].sum(axis=1)])
-        return Sums(Tally.of(found[..., :-2]), moments)
+    def sums(self, itemsets: Ints, outside: "Covers | None" = None) -> Sums:
+        """The sums to test, of all rows or of those `outside` some chosen rules."""
+        return Sums.of_counts(
+            outside.count_uncovered(itemsets) if outside else self.count(itemsets)
+        )
 
     def count_crossed(self, itemsets: Ints, others: Ints) -> Tally:
         """Count the rows that are in both of each pair, as [itemsets, others, classes]."""
@@ -210,23 +202,31 @@ class Covers:
         """
         if (everything := self.count_if_trifling(itemsets)) is not None:
             return everything[:, 0]
-        selection, tests = self.counter.by_class, []
+        selection = self.uncovered
         if but_class is not None:
-            tests.append(sql("cls <> :k", k=but_class))
+            where = all_of([sql("cls <> :k", k=but_class), selection.where])
             words = selection.words - self.counter.words_per_class[but_class]
-            selection = replace(selection, words=words)
-        if self.chosen:
-            tests.append(sql("covers = 0"))
-        selection = replace(selection, layers=self._current(), where=all_of(tests))
+            selection = replace(selection, where=where, words=words)
         return Tally.of(kernel.count(selection, itemsets))
 
-    def uncovered_sums(self, itemsets: Ints) -> Sums:
-        """`BitmapIndex.sums` of the rows that no chosen rule covers."""
-        if self.counter.bands is None:
-            return Sums.of_counts(self.count_uncovered(itemsets))
+    @property
+    def uncovered(self) -> Selection:
+        """The rows that no chosen rule covers, by class."""
         where = sql("covers = 0" if self.chosen else "TRUE")
-        uncovered = replace(self.counter.by_class, layers=self._current(), where=where)
-        return self.counter.sums(itemsets, uncovered)
+        return replace(self.counter.by_class, layers=self._current(), where=where)
+
+    def exact_sums(self, whole: Sequence[Itemset], new: Sequence[Itemset]) -> tuple[Sums, Sums]:
+        """In one scan, the target's sums over some itemsets and the uncovered rows of others."""
+        own, others, chosen = (
+            [*map(self.counter.conditions, x)] for x in (whole, new, self.chosen)
+        )
+        moments = Moments(self.counter.population, own + others + chosen)
+        tests = [*map(moments.test, own), *(moments.test(each, unless=chosen) for each in others)]
+        first, second = np.split(moments.of_target(tests), [len(own)])
+        return (
+            Sums(self.counter.count(padded(whole)), first),
+            Sums(self.count_uncovered(padded(new)), second),
+        )
 
     def count_by_level(self, itemsets: Ints) -> Tally:
         """Count the rows by how often they are covered, as [itemsets, levels, classes]."""

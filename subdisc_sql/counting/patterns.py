@@ -198,8 +198,8 @@ class Moments:
     def sums(self, tests: Sequence[Sql], amounts: Sequence[Sql]) -> Floats:
         """Sum each amount where each test holds, as [tests, amounts].
 
-        An amount is an expression on a group's `cls` and its weighted sums: `excess`, of the
-        score, and one under each name of `Population.amounts`.
+        An amount is an expression on a group's `cls` and its weighted sums, which go by the names
+        of the population's `score_fields` and `amounts`.
         """
         if not (tests and amounts):
             return np.zeros((len(tests), len(amounts)))
@@ -227,12 +227,12 @@ class Moments:
             bit_if = "CASE WHEN :test THEN CAST(:bit AS BIGINT) ELSE 0 END"
             bits.setdefault(f"key{key}", []).append(sql(bit_if, test=test, bit=1 << bit))
         names = list(columns_read(self._places))
-        summed = {"excess": "score"} | {name: name for name in population.amounts}
+        summed = [*population.score_fields, *population.amounts]
         query = sql(
             "SELECT cls, :keys, :sums FROM (SELECT *, :fields FROM :rows) AS keyed"
             " GROUP BY cls, :keys",
             keys=[column(key) for key in bits],
-            sums=[named(sql("sum(w * :x)", x=column(summed[name])), name) for name in summed],
+            sums=[named(sql("sum(w * :x)", x=column(name)), name) for name in summed],
             fields=[named(folded(exp.BitwiseOr, parts), key) for key, parts in bits.items()],
             rows=population.rows(names, extra=population.amounts),
         )

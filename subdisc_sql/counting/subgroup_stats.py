@@ -13,10 +13,14 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting import kernel
-from subdisc_sql.counting.bitmap import CountCache, Covers
+from subdisc_sql.counting.bitmap import BitmapIndex, CountCache, Covers
+from subdisc_sql.counting.bitmap_encoding import Bands
 from subdisc_sql.counting.kernel import Selection
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.queries.build import Sql, all_of, case, column, folded, literal, sql
+from subdisc_sql.rules.conditions import Conjunction
+from subdisc_sql.significance import Tally
+from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Sums
 from subdisc_sql.targets.objective import DISTANCE, FRESH, SUPPORT, WEIGHT, Objective
 
@@ -204,8 +208,32 @@ _PREFIX_STEPS = 64
 _FIRST_EXACT = 16
 
 
+class ScoreIndex(BitmapIndex):
+    """An index whose words also share a band of the score."""
+
+    has_exact_sums = False
+
+    def __init__(self, population: Population, items: Sequence[Conjunction], bands: Bands) -> None:
+        super().__init__(population, items, bands)
+        self.bands = bands
+
+    def sums(self, itemsets: Ints, outside: Covers | None = None) -> Sums:
+        """The moments are the sums of the banded score and of its square."""
+        selection = outside.uncovered if outside else self.by_class
+        weight = column("w") if selection.factors else literal(1)
+        first = sql(":w * :d", w=weight, d=self.bands.middle)
+        second = sql(":first * :d", first=first, d=self.bands.middle)
+        factors = [*(selection.factors or [literal(1)]), first, second]
+        found = kernel.count(replace(selection, factors=factors), itemsets)
+        excess = self.population.target.sign(0) * (found[:, 0, -2] - found[:, 1, -2])
+        moments = np.column_stack([excess, found[..., -1].sum(axis=1)])
+        return Sums(Tally.of(found[..., :-2]), moments)
+
+
 class ScoreStats(BitmapStats):
     """Sums the scores of rows. Their distances are those of their words, until `exact`."""
+
+    _counter: ScoreIndex
 
     @property
     def are_row_counts(self) -> bool:
@@ -226,8 +254,8 @@ class ScoreStats(BitmapStats):
         by_covers = [(literal(i), literal(weight)) for i, weight in enumerate(weights)]
         weight, own = case(by_covers, literal(0), times), self._class_index
         amounts = [
-            sql("CASE WHEN cls = :k THEN excess * :weight ELSE excess END", k=own, weight=weight),
-            sql("CASE WHEN cls = :k AND :times = 0 THEN excess ELSE 0 END", k=own, times=times),
+            sql("CASE WHEN cls = :k THEN score * :weight ELSE score END", k=own, weight=weight),
+            sql("CASE WHEN cls = :k AND :times = 0 THEN score ELSE 0 END", k=own, times=times),
         ]
         further = [] if population.target.is_linear else [*map(column, population.amounts)]
         sums = moments.sums([moments.test(each) for each in candidates], amounts + further)
@@ -262,8 +290,7 @@ class ScoreStats(BitmapStats):
 
     @cached_property
     def _steps(self) -> tuple[Selection, Floats]:
-        bands = self._counter.bands.count if self._counter.bands else 1
-        step = sql("band * :steps // :bands", steps=_PREFIX_STEPS, bands=bands)
+        step = sql("band * :steps // :bands", steps=_PREFIX_STEPS, bands=self._counter.bands.count)
         query = "SELECT :step, max(farthest) FROM :table WHERE cls = :k GROUP BY 1"
         found = self._population.engine.matrix(
             sql(query, step=step, k=self._class_index, table=self._counter.table)
@@ -279,3 +306,12 @@ class ScoreStats(BitmapStats):
         [weight] = super()._factors(is_for) or [literal(1)]
         distance = column("farthest" if is_for else "nearest")
         return [weight, sql(":w * :distance", w=weight, distance=distance)]
+
+
+def indexed(
+    population: Population, items: Sequence[Conjunction]
+) -> tuple[BitmapIndex, type[BitmapStats]]:
+    """Encode the items for a search, and say what counts its candidates there."""
+    if bands := Bands.of(population):
+        return ScoreIndex(population, items, bands), ScoreStats
+    return BitmapIndex(population, items), BitmapStats

@@ -1,6 +1,6 @@
 """The figures of one rule set on rows that it has not seen, and how easy it is to read."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
@@ -16,7 +16,7 @@ from subdisc_sql.rules.conditions import clauses
 from subdisc_sql.rules.rule_set import RuleSet, combine_votes, predicted_classes
 from subdisc_sql.significance import Tally
 from subdisc_sql.sources.population import Population
-from subdisc_sql.targets.base import Target, defined
+from subdisc_sql.targets.base import defined
 
 # Scores that agree to this many decimals tie, so that the order of summation decides nothing.
 _SCORE_DECIMALS = 9
@@ -116,7 +116,7 @@ def score(rule_set: RuleSet, population: Population, patterns: Patterns | None =
 def predictions(rule_set: RuleSet, patterns: Patterns) -> Floats:
     """What crisp rules predict for each entry: probabilities, or one column of values."""
     parts = [combine_votes(rule_set, fires.astype(np.float64)) for _, fires in patterns.firing()]
-    return np.vstack([np.empty((0, len(rule_set.classes) or 1)), *parts])
+    return np.vstack([np.empty((0, len(rule_set.outcome.default))), *parts])
 
 
 def _scored_in_sql(rule_set: RuleSet, population: Population) -> tuple[Ints, Ints, Floats, Tally]:
@@ -154,7 +154,7 @@ MEASURES = (
 Figures = dict[str, float | None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Measured:
     """A rule set's figures on some rows.
 
@@ -168,6 +168,14 @@ class Measured:
     curves: dict[str, Floats] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _Tested:
+    rule_set: RuleSet
+    population: Population
+    patterns: Patterns
+    target_class: str | None
+
+
 def measure(
     rule_set: RuleSet,
     population: Population,
@@ -175,23 +183,25 @@ def measure(
     patterns: Patterns | None = None,
 ) -> Measured:
     """Measure a rule set. With a `target_class`, the AUC is that class's against the rest."""
-    unset: Figures = dict.fromkeys(MEASURES)
-    if not rule_set.classes:
-        patterns = patterns or count_patterns(rule_set, population)
-        return Measured(
-            unset | _extent(rule_set, patterns) | _errors(rule_set, population.target, patterns)
-        )
-    scores = score(rule_set, population, patterns)
-    majority = int(np.argmax([each.share for each in rule_set.classes]))
-    figures = {
-        **unset,
-        **_extent(rule_set, scores.patterns),
-        **_unusualness(rule_set, scores.patterns),
+    population = with_classes_of(rule_set, population)
+    patterns = patterns or count_patterns(rule_set, population)
+    measured = Measured(dict.fromkeys(MEASURES) | _extent(rule_set, patterns))
+    for name in population.target.measures:
+        MEASURERS[name](_Tested(rule_set, population, patterns, target_class), measured)
+    return measured
+
+
+def _accuracy(tested: _Tested, measured: Measured) -> None:
+    """How well classes are predicted, beside always predicting the commonest."""
+    scores = score(tested.rule_set, tested.population, tested.patterns)
+    majority = int(np.argmax([each.share for each in tested.rule_set.classes]))
+    measured.labels, measured.curves = scores.labels, scores.curves
+    measured.confusion = scores.confusion
+    measured.figures |= {
         "accuracy": scores.accuracy,
         "baseline": float(scores.confusion[majority].sum() / scores.confusion.sum()),
-        "auc": scores.auc(target_class),
+        "auc": scores.auc(tested.target_class),
     }
-    return Measured(figures, scores.labels, scores.confusion, scores.curves)
 
 
 def _extent(rule_set: RuleSet, patterns: Patterns) -> Figures:
@@ -208,8 +218,9 @@ def _extent(rule_set: RuleSet, patterns: Patterns) -> Figures:
     }
 
 
-def _unusualness(rule_set: RuleSet, patterns: Patterns) -> Figures:
+def _unusualness(tested: _Tested, measured: Measured) -> None:
     """How far the classes under each rule differ from those of all the rows."""
+    rule_set, patterns = tested.rule_set, tested.patterns
     everything = patterns.everything.tally
     totals, covered = everything.weight, patterns.by_rule.tally.weight
     total, sizes = totals.sum(), covered.sum(axis=1)
@@ -230,7 +241,7 @@ def _unusualness(rule_set: RuleSet, patterns: Patterns) -> Figures:
             hull_areas.append(area_under(upper_hull(rates)))
     if not rule_set.rules and np.count_nonzero(totals) > 1:
         hull_areas.append(0.5)
-    return {
+    measured.figures |= {
         "support": float(supported / total),
         "significance": mean_of(likelihood_ratios) or 0.0,
         "wracc": mean_of((positives - sizes * totals[own] / total) / total) or 0.0,
@@ -238,18 +249,27 @@ def _unusualness(rule_set: RuleSet, patterns: Patterns) -> Figures:
     }
 
 
-def _errors(rule_set: RuleSet, target: Target, patterns: Patterns) -> Figures:
+def _errors(tested: _Tested, measured: Measured) -> None:
     """The errors of predicting a number, beside those of always predicting the overall one."""
+    rule_set, target, patterns = tested.rule_set, tested.population.target, tested.patterns
     predicted = predictions(rule_set, patterns)[:, 0]
     error = target.rms_error(patterns.entries, predicted)
     baseline = target.rms_error(patterns.entries, np.full_like(predicted, rule_set.mean))
     shifts = target.estimate(patterns.by_rule) - target.estimate(patterns.everything)
-    return {
+    measured.figures |= {
         "mean_shift": mean_of(map(defined, shifts)),
         "rmse": error,
         "baseline_rmse": baseline,
         "r2": 1 - (error / baseline) ** 2 if error is not None and baseline else None,
     }
+
+
+# Each adds its figures. A target's `measures` choose among them.
+MEASURERS: Mapping[str, Callable[[_Tested, Measured], None]] = {
+    "accuracy": _accuracy,
+    "unusualness": _unusualness,
+    "errors": _errors,
+}
 
 
 def mean_of(values: Iterable[float | None]) -> float | None:
@@ -292,7 +312,7 @@ def interpretability(rule_set: RuleSet) -> Interpretability:
     if not length:
         return Interpretability(len(rules), 0, 0.0)
     # With fewer conditions than classes the ratio would pass 1, the index's best value.
-    comp = min(1.0, max(len(rule_set.classes), 1) / length)
+    comp = min(1.0, len(rule_set.outcome.default) / length)
     used = {each.column for rule in rules for each in rule.conditions if each.term}
     if not used:
         return Interpretability(len(rules), length, length / len(rules), comp)

@@ -41,8 +41,7 @@ def resolve_options(given: Mapping[str, Any]) -> Options:
     derive = is_tuned and "discretize" not in explicit
     refine = derive and method_reads(method, "refine")
     tuned = {**learner.tuned, "derive": derive, "refine": refine} if is_tuned else {}
-    two_sided = {"direction": "both"} if explicit.keys() & {"treatment", "slope_on"} else {}
-    values = {**two_sided, **learner.defaults, **tuned, **preset, **listing, **explicit}
+    values = {**learner.defaults, **tuned, **preset, **listing, **explicit}
     if refine and "refine" not in explicit:
         # An option that only weighted covering reads asks for that search.
         fitted, covering = (replace(Options(**values), refine=each) for each in (True, False))

@@ -31,6 +31,7 @@ from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.readers.files import format_by_name
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.sources.targets import labelled_rows
+from subdisc_sql.targets.registry import target_named
 from subdisc_sql.text import counted, listed
 
 # How values are written, unlike the layout of one file, holds for the next export too.
@@ -228,8 +229,7 @@ def new_rows(
 ) -> Iterator[Population]:
     """Open a source, and give its `counted_rows`."""
     rule_set = run.rule_set
-    is_label = rule_set.classes or run.options["target_class"] is not None
-    target_kind = rule_set.target_kind if is_label else Kind.FLOAT
+    target_kind = target_named(rule_set.target_type).kind_to_read(rule_set.target_kind)
     kinds = {**expected_kinds(rule_set, whole=True), rule_set.target: target_kind}
     with open_for(run, source, given, kinds) as found:
         yield counted_rows(run, comparable(rule_set, found), where)
@@ -239,7 +239,9 @@ def counted_rows(run: Run, relation: Relation, where: str | None = None) -> Popu
     """The relation's rows, selected and labelled as the run's own were."""
     labelling = {name: run.options[name] for name in _LABELLING if name in run.options}
     ignored = tuple(filter(relation.has_column, run.options["ignore"]))
-    options = replace(filter_options(run, where), **labelling, ignore=ignored)
+    options = replace(
+        filter_options(run, where), **labelling, ignore=ignored, given=frozenset(labelling)
+    )
     try:
         return labelled_rows(relation, options)
     except InputError as error:

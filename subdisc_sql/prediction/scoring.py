@@ -18,7 +18,7 @@ from subdisc_sql.declarations import checked
 from subdisc_sql.dialects.recipes import expressions
 from subdisc_sql.dialects.registry import traits_of
 from subdisc_sql.dialects.rewriting import Traits
-from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.errors import InputError
 from subdisc_sql.options import MINING
 from subdisc_sql.queries.build import (
     Sql,
@@ -36,15 +36,13 @@ from subdisc_sql.queries.build import (
 )
 from subdisc_sql.rules.conditions import Conjunction, Field, predicate
 from subdisc_sql.rules.rule_set import (
-    TIE_TOLERANCE,
     Combine,
     Rule,
     RuleSet,
     Run,
     TNorm,
-    default_prediction,
 )
-from subdisc_sql.text import in_case_of
+from subdisc_sql.targets.outcomes import TIE_TOLERANCE
 
 _MOST_ARGUMENTS = 64
 # PostgreSQL raises an error where exp() would underflow.
@@ -88,7 +86,7 @@ def score(
     degrees = steps.add_each(
         "rule", [_degree(rule, rule_set.t_norm, field, nan_columns) for rule in rule_set.rules]
     )
-    defaults = default_prediction(rule_set)
+    defaults = rule_set.outcome.default
     votes = {f"vote_{at + 1}": _vote(rule_set, degrees, at) for at in range(len(defaults))}
     fired, *scores = steps.add({"fired": _fired(rule_set.rules, degrees), **votes})
     if rule_set.combine is Combine.ADD:
@@ -318,26 +316,13 @@ def firing_degrees(rules: Sequence[Conjunction], t_norm: TNorm, rows: Input) -> 
 
 def resolve_threshold(run: Run, probability: Any, target_class: Any) -> Threshold | None:
     """The class given, else the one that the run was mined for, else the rarer of two."""
-    rule_set = run.rule_set
     if probability is None:
         if target_class is not None:
             raise InputError("In predicting, --target-class goes with --threshold.")
         return None
     if not (isinstance(probability, Real) and 0 <= float(probability) <= 1):
         raise InputError(f"--threshold is a probability from 0 to 1, not {probability!r}.")
-    if not rule_set.classes:
-        raise InputError(f"--threshold needs classes, but {rule_set.target!r} is numeric.")
     label = checked(MINING, {"target_class": target_class}).get(
         "target_class", run.options.get("target_class")
     )
-    if label is None and len(rule_set.classes) > 2:
-        raise InputError(
-            f"{rule_set.target!r} has {len(rule_set.classes)} classes: "
-            "say with --target-class which one --threshold is for."
-        )
-    if label is None:
-        # Of two equal classes the second is usually the event: 1, true or yes.
-        label = min(reversed(rule_set.classes), key=lambda each: each.count).label
-    if (label := in_case_of(rule_set.labels, label)) not in rule_set.labels:
-        raise unknown(f"{rule_set.target!r} class", label, rule_set.labels)
-    return Threshold(rule_set.labels.index(label), float(probability))
+    return Threshold(run.rule_set.outcome.threshold_class(label), float(probability))

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from subdisc_sql.columns import value_text
-from subdisc_sql.rules.rule_set import Rule, RuleSet, Run, default_prediction
+from subdisc_sql.rules.rule_set import Rule, RuleSet, Run
 
 
 def plain(value: Any) -> Any:
@@ -33,11 +33,7 @@ def figure_names(rule_set: RuleSet) -> tuple[str, ...]:
 
 
 def run_dict(run: Run) -> dict[str, Any]:
-    rule_set = run.rule_set
-    classes = [
-        {"label": each.label, "count": each.count, "base_rate": each.share}
-        for each in rule_set.classes
-    ]
+    rule_set, outcome = run.rule_set, run.rule_set.outcome
     described: dict[str, Any] = plain(
         {
             "run": run.name or run.run_id,
@@ -55,10 +51,10 @@ def run_dict(run: Run) -> dict[str, Any]:
             "exact": run.exact,
             "timed_out": run.timed_out,
             "skipped": [asdict(each) for each in run.skipped],
-            **({"classes": classes} if classes else {rule_set.wording.key: rule_set.mean}),
+            **outcome.run_keys(),
             **rule_set.figures,
             "rules": [_rule_dict(rule, rule_set) for rule in rule_set.rules],
-            "default_rule": _default_rule(rule_set),
+            "default_rule": {"size": rule_set.uncovered_rows, **outcome.default_keys()},
             "combine": rule_set.combine.value,
             "terms": [
                 {"column": each.column, **asdict(each.term)} for each in rule_set.terms if each.term
@@ -78,21 +74,8 @@ def run_dict(run: Run) -> dict[str, Any]:
 def _rule_dict(rule: Rule, rule_set: RuleSet) -> dict[str, Any]:
     described = {name: getattr(rule, name) for name in figure_names(rule_set)}
     described["interval"] = rule.interval
-    if rule_set.labels:
-        described["class_counts"] = dict(zip(rule_set.labels, rule.class_counts, strict=False))
-        described["votes"] = dict(zip(rule_set.labels, rule.votes, strict=True))
+    described |= rule_set.outcome.rule_keys(rule.class_counts, rule.votes)
     described["conditions"] = [each.to_dict() for each in rule.conditions]
     described["contributions"] = [vars(each) for each in rule.contributions]
     described["spellings"] = [vars(each) for each in rule.spellings]
     return {**described, **rule.extras}
-
-
-def _default_rule(rule_set: RuleSet) -> dict[str, Any]:
-    shares = default_prediction(rule_set)
-    if not rule_set.classes:
-        return {"size": rule_set.uncovered_rows, rule_set.wording.key: shares[0]}
-    return {
-        "size": rule_set.uncovered_rows,
-        "target_class": rule_set.default_class.label,
-        "distribution": dict(zip(rule_set.labels, shares, strict=True)),
-    }

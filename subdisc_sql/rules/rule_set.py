@@ -14,6 +14,7 @@ from subdisc_sql.columns import DerivedColumn, Kind, Skipped
 from subdisc_sql.errors import InputError
 from subdisc_sql.rules.conditions import Condition, Conjunction, columns_read, describe
 from subdisc_sql.targets.base import Target, Wording
+from subdisc_sql.targets.outcomes import TIE_TOLERANCE, Outcome, TargetClass, default_class
 from subdisc_sql.targets.registry import target_named
 from subdisc_sql.version import __version__
 
@@ -117,10 +118,6 @@ class Rule:
         return any(condition.has_degrees for condition in self.conditions)
 
 
-# Probabilities this close are equal, so that the order of summation decides nothing.
-TIE_TOLERANCE = 1e-9
-
-
 class Combine(StrEnum):
     """How the `votes` of the rules that fire become a prediction.
 
@@ -139,21 +136,6 @@ class Combine(StrEnum):
 class TNorm(StrEnum):
     MINIMUM = "minimum"
     PRODUCT = "product"
-
-
-@dataclass(frozen=True)
-class TargetClass:
-    """One class of the target.
-
-    `share` is the base rate (survey-weighted, if the run was); `default_share` is the class's share
-    among the rows that no rule covers.
-    """
-
-    label: str
-    count: int
-    share: float
-    default_share: float
-    intercept: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -180,12 +162,8 @@ class RuleSet:
     t_norm: TNorm = TNorm.MINIMUM
     terms: tuple[Condition, ...] = ()
     derived: tuple[DerivedColumn, ...] = ()
-    target_type: str = ""
+    target_type: str = "class"
     figures: Mapping[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if not self.target_type:
-            object.__setattr__(self, "target_type", "class" if self.classes else "numeric")
 
     @property
     def is_numeric(self) -> bool:
@@ -195,6 +173,12 @@ class RuleSet:
     def wording(self) -> Wording:
         return target_named(self.target_type).wording
 
+    @property
+    def outcome(self) -> Outcome:
+        target = target_named(self.target_type)
+        figures = self.classes, self.mean, self.default_mean
+        return target.outcome(self.target, target.wording.key, *figures)
+
     def estimate(self, rule: Rule) -> float | None:
         """The figure that a rule is about, weighted if the run was."""
         key, figures = self.wording.key, rule.figures
@@ -203,8 +187,7 @@ class RuleSet:
 
     def base(self, rule: Rule) -> float:
         """The same figure over all rows."""
-        label = rule.target_class
-        return (self.mean or 0.0) if label is None else self.class_named(label).share
+        return self.outcome.base(rule.target_class)
 
     def classes_under(self, target: Target) -> list[int]:
         """Which of the target's classes each rule points to."""
@@ -224,9 +207,7 @@ class RuleSet:
 
     @property
     def default_class(self) -> TargetClass:
-        """The class that the default rule predicts. Tied classes go to the first."""
-        most = max(each.default_share for each in self.classes)
-        return next(each for each in self.classes if each.default_share >= most - TIE_TOLERANCE)
+        return default_class(self.classes)
 
     def class_named(self, label: str) -> TargetClass:
         return self.classes[self.labels.index(label)]
@@ -270,21 +251,13 @@ class Run:
             raise InputError(f"{named} cannot be used here: {reason}. Choose another with --run.")
 
 
-def default_prediction(rule_set: RuleSet) -> tuple[float, ...]:
-    """What the default rule predicts: a share for each class, or the one mean."""
-    if rule_set.classes:
-        return tuple(float(each.default_share) for each in rule_set.classes)
-    mean = rule_set.mean if rule_set.default_mean is None else rule_set.default_mean
-    return (float(mean or 0),)
-
-
 def combine_votes(rule_set: RuleSet, degrees: Floats) -> Floats:
     """Firing degrees [patterns, rules] become probabilities [patterns, classes].
 
     A numeric target gives one column, the predicted value. `prediction/scoring.py` does the same
     in SQL.
     """
-    default = np.array(default_prediction(rule_set))
+    default = np.array(rule_set.outcome.default)
     predictions = np.tile(default, (len(degrees), 1))
     if rule_set.rules:
         scores, totals = _scores(rule_set, np.asarray(degrees, dtype=np.float64))
@@ -306,7 +279,7 @@ def _scores(rule_set: RuleSet, degrees: Floats) -> tuple[Floats, Floats]:
         case Combine.AVERAGE:
             return degrees @ votes, degrees.sum(axis=1)
         case Combine.ADD:
-            return degrees @ votes + default_prediction(rule_set), np.ones(len(degrees))
+            return degrees @ votes + rule_set.outcome.default, np.ones(len(degrees))
         case Combine.SUM:
             scores = degrees @ votes
         case Combine.FIRST:

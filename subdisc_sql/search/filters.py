@@ -8,7 +8,6 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.bitmap import Covers, Itemset, padded
-from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.features.items import possible_items
 from subdisc_sql.rules.conditions import Conjunction, clauses
 from subdisc_sql.search.space import SearchSpace
@@ -105,24 +104,15 @@ class Filters:
 
     def hold_exactly(self, itemsets: Ints) -> Flags:
         """The tests of `stand_out` and `are_new` again, on the target's own sums."""
-        if not (self._is_testing and self._counter.bands and len(itemsets)):
+        if self._counter.has_exact_sums or not (self._is_testing and len(itemsets)):
             return np.ones(len(itemsets), dtype=bool)
-        counter, (shorter, places) = self._counter, _without_each_item(itemsets)
-        sets = [*map(tuple, itemsets.tolist()), *map(tuple, shorter.tolist())]
-        conjunctions = [counter.conditions(each) for each in sets]
-        chosen = [counter.conditions(each) for each in self._covers.chosen]
-        moments = Moments(self._population, conjunctions + chosen)
-        tests = [moments.test(each) for each in conjunctions]
-        new_sets = [(), *sets[: len(itemsets)]] if chosen else []
-        for each in new_sets:
-            tests.append(moments.test(counter.conditions(each), unless=chosen))
-        found = moments.of_target(tests)
-        whole = Sums(counter.count(padded(sets)), found[: len(sets)])
-        own, general = whole[: len(itemsets)], whole[len(itemsets) + places]
+        sets, (shorter, places) = [*map(tuple, itemsets.tolist())], _without_each_item(itemsets)
+        new_sets = [(), *sets] if self._covers.chosen else []
+        whole, new = self._covers.exact_sums([*sets, *map(tuple, shorter.tolist())], new_sets)
+        own, general = whole[: len(sets)], whole[len(sets) + places]
         everything = self._population.everything
         holds = self._stand_out(itemsets, own, general, everything, self._is_significant)
-        if chosen:
-            new = Sums(self._covers.count_uncovered(padded(new_sets)), found[len(sets) :])
+        if new_sets:
             holds &= self._is_significant(new[1:], new[0], self._new_rows_level)
         return holds
 
@@ -184,7 +174,7 @@ class Filters:
     def _new_sums(self, itemsets: Ints, fresh: Floats | None) -> Sums:
         """Of the rows that no accepted rule covers."""
         if fresh is None:
-            return self._covers.uncovered_sums(itemsets)
+            return self._counter.sums(itemsets, self._covers)
         counts = self._covers.count_uncovered(itemsets, but_class=self._class_index).rows.copy()
         counts[:, self._class_index] = fresh
         return Sums.of_counts(Tally.of(counts[..., None]))
@@ -192,7 +182,7 @@ class Filters:
     def _new_rows_stand_out(self, new: Sums) -> Flags:
         """Otherwise a rule only echoes earlier ones, and owes its figure to their rows."""
         if self._uncovered is None:
-            self._uncovered = self._covers.uncovered_sums(padded([()]))[0]
+            self._uncovered = self._counter.sums(padded([()]), self._covers)[0]
         target = self._population.target
         beats_overall = target.leans(new, self._population.everything, self._class_index)
         return beats_overall & self._may_be_significant(new, self._uncovered, self._new_rows_level)

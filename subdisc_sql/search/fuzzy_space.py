@@ -1,6 +1,8 @@
 """Subgroup discovery over fuzzy terms: qualities are sigma-counts, tests use the crisp cores."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -24,13 +26,25 @@ class FuzzySpace(SearchSpace):
     Of fuzzy classes, a row counts in its strongest.
     """
 
-    def __init__(self, task: Task, aim: Aim) -> None:
+    _rows: FuzzyRows
+
+    @classmethod
+    def of(
+        cls, task: Task, aim: Aim = Aim.LIST, least_qualities: Mapping[int, float] | None = None
+    ) -> Self:
         population = task.population
         cells = FuzzyGrid(fuzzy_partitions(population, task.profile, task.options))
-        items = [Item(cell, np.zeros(population.class_count)) for cell in cells.each]
-        super().__init__(task, aim, items)
+        space = cls(
+            task, aim, [Item(cell, np.zeros(population.class_count)) for cell in cells.each]
+        )
         t_norm = TNorm(task.options.t_norm)
-        self._rows = FuzzyRows.of(population, cells, t_norm, population.weight_scale)
+        space._rows = FuzzyRows.of(population, cells, t_norm, population.weight_scale)
+        return space
+
+    @staticmethod
+    def hoped_qualities(task: Task, aim: Aim) -> dict[int, float]:
+        """The profile has not counted the terms, so it gives nothing to guess from."""
+        return {}
 
     def stats(self, covers: Covers, class_index: int) -> SubgroupStats:
         return FuzzyStats(self._rows, covers, class_index, self.task.options)
@@ -41,14 +55,12 @@ class FuzzySpace(SearchSpace):
         counter = FuzzyCounter(self._rows, self.task.population, self.task.population.weight_scale)
         counts = counter.count([cells.premise_with(rule.conditions) for rule in draft.rules])
         rules: list[Candidate[Condition, None]] = []
+        wanted = {f"fuzzy_{name}" for name in self.task.population.target.wording.figure_names}
         for at, rule in enumerate(draft.rules):
-            extras = counter.figures(counts[at], rule.class_index)
-            if not self.task.population.target.labels:
-                rules.append(replace(rule, extras={"fuzzy_size": extras["fuzzy_size"]}))
-            else:
-                is_mean = self.task.options.vote == "mean"
-                votes = tuple(counts[at].truths.tolist()) if is_mean else None
-                rules.append(replace(rule, extras=extras, votes=votes))
+            figures = counter.figures(counts[at], rule.class_index)
+            extras = {key: value for key, value in figures.items() if key in wanted}
+            votes = tuple(counts[at].truths.tolist()) if self.task.options.vote == "mean" else None
+            rules.append(replace(rule, extras=extras, votes=votes))
         notes = omission_notes(self.task.profile)
         return replace(
             draft,

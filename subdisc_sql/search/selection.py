@@ -6,9 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from subdisc_sql.counting.bitmap import Itemset, padded
+from subdisc_sql.options import Options
 from subdisc_sql.rules.conditions import Condition, Conjunction
 from subdisc_sql.search.candidates import TIE_TOLERANCE, Candidate, cover
-from subdisc_sql.search.space import SMALLER_SEARCH, SearchSpace, hoped_qualities
+from subdisc_sql.search.space import SMALLER_SEARCH, SearchSpace
 from subdisc_sql.search.state import SearchState
 from subdisc_sql.search.task import Draft, Task
 from subdisc_sql.targets.objective import Aim
@@ -26,22 +27,23 @@ def select_rules(
 ) -> Draft:
     options = task.options
     aim = Aim.LIST if options.select == "all" else aim
-    hoped = hoped_qualities(task, aim) if is_exact else {}
-    space = _space(task, aim, hoped)
+    kind = _space_type(options)
+    hoped = kind.hoped_qualities(task, aim) if is_exact else {}
+    space = kind.of(task, aim, hoped)
     draft, reached = _selected(space, new_search, is_exact)
     if any(reached[index] < quality for index, quality in hoped.items()):
         # An item that was left out may matter after all.
         task.population.engine.drop(space.counter.table)
-        draft, _ = _selected(SearchSpace.of(task, aim, reached), new_search, is_exact)
+        draft, _ = _selected(kind.of(task, aim, reached), new_search, is_exact)
     return draft
 
 
-def _space(task: Task, aim: Aim, hoped: dict[int, float]) -> SearchSpace:
-    if task.options.discretize == "fuzzy":
-        from subdisc_sql.search.fuzzy_space import FuzzySpace
+def _space_type(options: Options) -> type[SearchSpace]:
+    if options.discretize != "fuzzy":
+        return SearchSpace
+    from subdisc_sql.search.fuzzy_space import FuzzySpace
 
-        return FuzzySpace(task, aim)
-    return SearchSpace.of(task, aim, hoped)
+    return FuzzySpace
 
 
 def _selected(

@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import compress
+from typing import Self
 
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Ints
 from subdisc_sql.columns import Kind
-from subdisc_sql.counting.bitmap import BitmapIndex, Covers
-from subdisc_sql.counting.bitmap_encoding import Bands
-from subdisc_sql.counting.subgroup_stats import BitmapStats, ScoreStats, SubgroupStats
+from subdisc_sql.counting.bitmap import Covers
+from subdisc_sql.counting.subgroup_stats import SubgroupStats, indexed
 from subdisc_sql.features.items import Item
 from subdisc_sql.features.profile import Categories
 from subdisc_sql.options import Options, method_reads
@@ -56,34 +56,49 @@ class SearchSpace:
         self.task = task
         self.aim = aim
         self.items = list(items)
-        self.counter = BitmapIndex(
-            task.population, [item.conditions for item in items], Bands.of(task.population)
-        )
+        self.counter, self._stats = indexed(task.population, [item.conditions for item in items])
         positions: dict[str, int] = {}
         self.columns = [positions.setdefault(item.column, len(positions)) for item in items]
         self._has_warned = False
 
-    @staticmethod
+    @classmethod
     def of(
-        task: Task, aim: Aim = Aim.LIST, least_qualities: Mapping[int, float] | None = None
-    ) -> "SearchSpace":
+        cls, task: Task, aim: Aim = Aim.LIST, least_qualities: Mapping[int, float] | None = None
+    ) -> Self:
         """Items that cannot be part of any rule in the result are never encoded."""
         population = task.population
         is_useful = useful_items(task, aim, least_qualities or {})
-        space = SearchSpace(task, aim, list(compress(task.items, is_useful)))
+        space = cls(task, aim, list(compress(task.items, is_useful)))
         kinds = {item.conditions[0].kind for item in space.items}
         if population.weight is None and kinds <= _PROFILED_EXACTLY:
             space.counter.seed_cache(task.item_counts[is_useful])
         return space
+
+    @staticmethod
+    def hoped_qualities(task: Task, aim: Aim) -> dict[int, float]:
+        """A guess at the quality of each class's last rule, where one would save much work.
+
+        The best conjunctions are mostly about as good as the best single item.
+        """
+        options, rows = task.options, task.population.size
+        is_dear = rows >= _HOPEFUL_ROWS and options.depth > 1 and not options.time_limit
+        if not (_ranks_alone(task, aim) and is_dear and options.top <= _HOPEFUL_TOP):
+            return {}
+        hoped = {
+            index: _HOPED_SHARE_OF_BEST * best
+            for index in task.classes
+            for best in _item_qualities(task, aim, index)[:1]
+        }
+        kept, of_all = (useful_items(task, aim, each).sum() for each in (hoped, {}))
+        return hoped if kept <= _MOST_ITEMS_KEPT * of_all else {}
 
     def objective(self, class_index: int) -> Objective:
         return self.task.population.objective(self.task.options, self.aim, class_index)
 
     def stats(self, covers: Covers, class_index: int) -> SubgroupStats:
         """They follow the rules that `covers` is given."""
-        kind = ScoreStats if self.counter.bands else BitmapStats
         weights, objective = self.task.options.cover_weights, self.objective(class_index)
-        return kind(covers, class_index, weights, objective.least_fresh)
+        return self._stats(covers, class_index, weights, objective.least_fresh)
 
     def finished(self, draft: Draft) -> Draft:
         """Where another kind of space adds what it alone knows."""
@@ -148,25 +163,6 @@ def useful_items(task: Task, aim: Aim, least_qualities: Mapping[int, float]) -> 
             is_good &= objective.bound(positives) >= least - 2 * TIE_TOLERANCE * abs(least)
         is_useful |= is_good
     return is_useful
-
-
-def hoped_qualities(task: Task, aim: Aim) -> dict[int, float]:
-    """A guess at the quality of each class's last rule, where one would save much work.
-
-    The best conjunctions are mostly about as good as the best single item.
-    """
-    options, population = task.options, task.population
-    is_dear = population.size >= _HOPEFUL_ROWS and options.depth > 1 and not options.time_limit
-    is_profiled = options.discretize != "fuzzy"
-    if not (_ranks_alone(task, aim) and is_profiled and is_dear and options.top <= _HOPEFUL_TOP):
-        return {}
-    hoped = {
-        index: _HOPED_SHARE_OF_BEST * best
-        for index in task.classes
-        for best in _item_qualities(task, aim, index)[:1]
-    }
-    kept, of_all = (useful_items(task, aim, each).sum() for each in (hoped, {}))
-    return hoped if kept <= _MOST_ITEMS_KEPT * of_all else {}
 
 
 def _ranks_alone(task: Task, aim: Aim) -> bool:

@@ -30,8 +30,7 @@ class SearchState:
 
     @property
     def title(self) -> str:
-        target = self.space.task.population.target
-        subject = repr(target.labels[self._class_index]) if target.labels else target.name
+        subject = self.space.task.population.target.subject(self._class_index)
         return f"Rule {len(self._accepted) + 1} for {subject}"
 
     @property

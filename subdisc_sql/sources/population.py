@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, DerivedColumn, Skipped
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.options import Options
@@ -28,7 +30,7 @@ from subdisc_sql.rules.conditions import (
 from subdisc_sql.significance import Tally
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.targets.base import Sums, Target
-from subdisc_sql.targets.objective import Aim, Objective, Spread
+from subdisc_sql.targets.objective import DISTANCE, WEIGHT, Aim, Objective, Spread
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Population:
 
     @property
     def class_count(self) -> int:
-        return len(self.target.labels) or 2
+        return self.target.class_count
 
     @property
     def size(self) -> int:
@@ -102,7 +104,7 @@ class Population:
 
         It has each of `columns` under the name that `field` gives, with NaN turned to NULL;
         `cls`, the class's index; `n`, how many rows this one stands for; `w`, their total
-        survey weight; the `score`, if the target has one; and the `extra` expressions.
+        survey weight; the target's `score_fields`; and the `extra` expressions.
         """
         if only_class is None:
             tests = self.class_tests
@@ -115,8 +117,7 @@ class Population:
             named(without_nan(column(name), self.relation.column(name).kind), self.field(name).name)
             for name in dict.fromkeys(columns)
         ]
-        score = {} if self.score is None else {"score": self.score}
-        own = {"cls": cls, **self._multiplicity, **score, **(extra or {})}
+        own = {"cls": cls, **self._multiplicity, **self.score_fields, **(extra or {})}
         return self._select(fields + [named(own[alias], alias) for alias in own], condition)
 
     def field(self, name: str) -> Sql:
@@ -166,17 +167,29 @@ class Population:
         return self.target.score(self.means)
 
     @cached_property
+    def score_fields(self) -> Mapping[str, Sql]:
+        return self.target.score_fields(self.means)
+
+    @cached_property
     def spread(self) -> Spread:
-        if self.score is None:
-            return Spread()
-        query = "SELECT sum(w * abs(score)) / sum(w), max(abs(score)) FROM :rows"
-        [found] = self.engine.rows(sql(query, rows=self.rows()))
-        return Spread(*(float(each or 1) for each in found))
+        def aggregates(*wanted: Sql) -> tuple[Any, ...]:
+            query = sql("SELECT :wanted FROM :rows", wanted=wanted, rows=self.rows())
+            return self.engine.rows(query)[0]
+
+        return self.target.spread(aggregates)
 
     def objective(self, options: Options, aim: Aim, class_index: int) -> Objective:
         """What a search for this class maximises."""
         sizes = self.totals.against_rest(class_index).weight * self.weight_scale
         return self.target.objective(options, aim, tuple(sizes.tolist()), self.spread)
+
+    def qualities(self, options: Options, own: Sums, scores: Floats, class_index: int) -> Floats:
+        """The `--quality` of finished rules for one class, given each one's sum of `scores`."""
+        sides = np.zeros((2, len(scores), 2))
+        sides[..., WEIGHT] = own.tally.against_rest(class_index).weight.T
+        sides[0, :, DISTANCE] = self.target.sign(class_index) * scores
+        objective = self.objective(options, Aim.RANK, class_index)
+        return objective.value(*sides * self.weight_scale) * self.target.unit
 
     @property
     def amounts(self) -> dict[str, Sql]:

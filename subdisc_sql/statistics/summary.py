@@ -24,7 +24,6 @@ from subdisc_sql.rules.rule_set import (
     Rule,
     RuleSet,
     Spelling,
-    TargetClass,
     TNorm,
 )
 from subdisc_sql.search.candidates import Candidate
@@ -34,6 +33,7 @@ from subdisc_sql.significance import Tally
 from subdisc_sql.sources.population import Population
 from subdisc_sql.statistics.voting import with_votes
 from subdisc_sql.targets.base import Sums, defined
+from subdisc_sql.targets.outcomes import TargetClass
 
 # Figures that relate rules to each other grow with the square of their number.
 RULES_COMPARED = 40

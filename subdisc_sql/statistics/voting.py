@@ -1,12 +1,13 @@
 """Each rule's vote: what it adds to the prediction when it fires."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.patterns import count_patterns
-from subdisc_sql.rules.rule_set import Combine, RuleSet, default_prediction
+from subdisc_sql.rules.rule_set import Combine, RuleSet
 from subdisc_sql.search.task import Draft, Task
 from subdisc_sql.sources.population import Population
 
@@ -16,16 +17,26 @@ def with_votes(rule_set: RuleSet, task: Task, draft: Draft, covered: Floats) -> 
 
     `covered` is the weight under each rule, as [rules, classes].
     """
-    if rule_set.mean is not None and task.options.refine and rule_set.rules:
-        terms = zip(rule_set.rules, fit_additive(task.population, rule_set).tolist(), strict=True)
-        rules = tuple(replace(rule, votes=(term,)) for rule, term in terms)
-        return replace(rule_set, rules=rules, combine=Combine.ADD)
-    if rule_set.mean is not None:
-        rules = tuple(
-            replace(rule, votes=(rule_set.mean if rule.mean is None else rule.mean,))
-            for rule in rule_set.rules
-        )
-        return replace(rule_set, rules=rules, combine=Combine.AVERAGE)
+    return VOTES[task.population.target.vote(task.options)](rule_set, task, draft, covered)
+
+
+def _with_estimates(rule_set: RuleSet, *_: object) -> RuleSet:
+    rules = tuple(
+        replace(rule, votes=(rule_set.base(rule) if rule.mean is None else rule.mean,))
+        for rule in rule_set.rules
+    )
+    return replace(rule_set, rules=rules, combine=Combine.AVERAGE)
+
+
+def _with_additive_terms(rule_set: RuleSet, task: Task, *_: object) -> RuleSet:
+    if not rule_set.rules:
+        return _with_estimates(rule_set)
+    terms = zip(rule_set.rules, fit_additive(task.population, rule_set).tolist(), strict=True)
+    rules = tuple(replace(rule, votes=(term,)) for rule, term in terms)
+    return replace(rule_set, rules=rules, combine=Combine.ADD)
+
+
+def _with_class_votes(rule_set: RuleSet, task: Task, draft: Draft, covered: Floats) -> RuleSet:
     classes, combine = rule_set.classes, rule_set.combine
     if draft.default_shares is not None:
         shares = zip(classes, draft.default_shares, strict=True)
@@ -45,6 +56,13 @@ def with_votes(rule_set: RuleSet, task: Task, draft: Draft, covered: Floats) -> 
     return replace(rule_set, rules=rules, classes=classes, combine=combine)
 
 
+VOTES: Mapping[str, Callable[[RuleSet, Task, Draft, Floats], RuleSet]] = {
+    **dict.fromkeys(("mean", "class-share", "counts", "logistic"), _with_class_votes),
+    "estimate": _with_estimates,
+    "additive": _with_additive_terms,
+}
+
+
 def _distributions(counts: Floats, totals: Floats, vote: str) -> Floats:
     counts = np.where(counts.any(axis=1, keepdims=True), counts, totals)
     if vote == "counts":
@@ -58,7 +76,7 @@ def fit_additive(population: Population, rule_set: RuleSet) -> Floats:
     """What each rule adds to the default rule's estimate, by weighted least squares."""
     target = population.target
     fired, sums = count_patterns(rule_set, population).by_pattern()
-    excess = (target.estimate(sums) - default_prediction(rule_set)[0]) / target.unit
+    excess = (target.estimate(sums) - rule_set.outcome.default[0]) / target.unit
     roots = np.sqrt(target.precision(sums))
     known = np.isfinite(excess * roots)
     terms = np.linalg.lstsq((fired * roots[:, None])[known], (excess * roots)[known])[0]

@@ -21,10 +21,10 @@ from subdisc_sql.rules.rule_set import (
     RuleSet,
     Run,
     Spelling,
-    TargetClass,
     TNorm,
 )
 from subdisc_sql.store.tables import Row, RuleTables
+from subdisc_sql.targets.outcomes import TargetClass
 from subdisc_sql.text import without_passwords
 
 # Attributes that are columns of `runs` or `rules` under the same name.
@@ -171,7 +171,7 @@ def _rule_row(rule: Rule, rule_set: RuleSet) -> Row:
         "text": rule.text,
         "interval_low": low,
         "interval_high": high,
-        "vote": None if rule_set.classes else next(iter(rule.votes), None),
+        "vote": rule_set.outcome.single_vote(rule.votes),
         "extras": json_text(rule.extras) if rule.extras else None,
     }
 

@@ -1,7 +1,7 @@
 """What every target must say: how it is read, which sums it needs, and what it makes of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -10,9 +10,10 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Column, Kind, Value
 from subdisc_sql.options import Options
-from subdisc_sql.queries.build import Sql, sql
+from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.significance import Tally
 from subdisc_sql.targets.objective import Aim, Objective, Spread
+from subdisc_sql.targets.outcomes import Outcome
 
 Figures = dict[str, Any]
 # One class for all sets of rows, or one for each.
@@ -142,6 +143,18 @@ class Finding(NamedTuple):
     base: float
 
 
+class Contrast(NamedTuple):
+    """One additive model, whose terms are rules. `classes` maps a term's sign to its rule's class.
+
+    The `stages` are fitted in turn, each with terms of its own signs, given the earlier ones.
+    `outcome` is the class whose log odds are modelled, or None for the score itself.
+    """
+
+    classes: Mapping[int, int]
+    stages: tuple[tuple[int, ...], ...]
+    outcome: int | None
+
+
 class Source(Protocol):
     """The table, as a target sees it while it is being read. `text` is the `--target`.
 
@@ -193,6 +206,9 @@ class Target(ABC):
 
     type_name: ClassVar[str]
     wording: ClassVar[Wording]
+    outcome: ClassVar[type[Outcome]]
+    # How its rules are judged on unseen rows: keys of `evaluation.measures.MEASURERS`.
+    measures: ClassVar[tuple[str, ...]]
     # Whether the mean score of any rows is exactly their estimate less the overall one.
     is_linear: ClassVar[bool] = False
     # Why its rules cannot be applied to other rows, if they cannot.
@@ -211,6 +227,15 @@ class Target(ABC):
     def read(cls, source: Source) -> "Target | None":
         """The target that the options ask for, or None if they ask for another type."""
 
+    @classmethod
+    def kind_to_read(cls, mined: Kind) -> Kind:
+        """The type that its column must have in new data, given the one that was mined."""
+        return mined
+
+    @property
+    @abstractmethod
+    def class_count(self) -> int: ...
+
     @property
     def values(self) -> Sequence[Sql]:
         """What a row holds of the target, beyond its class."""
@@ -226,10 +251,13 @@ class Target(ABC):
         """The expressions whose means `score` needs."""
         return self.amounts
 
-    @property
-    def settings(self) -> Mapping[str, Any]:
-        """The options that read the same target from other rows."""
-        return {"target_type": "class" if self.labels else "numeric"}
+    @abstractmethod
+    def settings(self, options: Options) -> Mapping[str, Any]:
+        """The fields of `Options` that it settles. With them, other rows give the same target."""
+
+    @abstractmethod
+    def require_classes(self, method: str) -> None:
+        """Raise an `InputError` unless it suits a method that can only tell classes apart."""
 
     @property
     def nuisances(self) -> Sequence["Target"]:
@@ -254,6 +282,19 @@ class Target(ABC):
         """Each row's pull on the estimate, given the overall means of the `score_amounts`."""
         return None
 
+    def score_fields(self, means: Mapping[str, float]) -> Mapping[str, Sql]:
+        """What each row carries beside its class and weight, by the name that `distance` uses."""
+        return {}
+
+    @property
+    def distance(self) -> Sql:
+        """How strongly a row pulls towards its class."""
+        return literal(1)
+
+    def spread(self, aggregates: Callable[..., Sequence[Any]]) -> Spread:
+        """How the `distance` varies. `aggregates` gives their values over rows of weight `w`."""
+        return Spread()
+
     def exposure(self, means: Mapping[str, float]) -> Sql | None:
         """How far each row's score follows a change in the estimate, unless all do alike.
 
@@ -268,6 +309,18 @@ class Target(ABC):
     @abstractmethod
     def classes_to_mine(self, sizes: Floats, options: Options) -> list[int]:
         """The classes to find rules for, in order. `sizes` holds the rows in each."""
+
+    @abstractmethod
+    def contrasts(self, classes: Sequence[int], sizes: Floats) -> list[Contrast]:
+        """The models to fit, for rules of these classes."""
+
+    @abstractmethod
+    def sample_shares(self, sizes: Floats, rows: float) -> Floats:
+        """The share of each class in a sample of so many rows that gives the same fit."""
+
+    @abstractmethod
+    def vote(self, options: Options) -> str:
+        """How its rules vote: a key of `statistics.voting.VOTES`."""
 
     @abstractmethod
     def class_of(self, label: str | None, estimate: float, base: float) -> int:
@@ -325,6 +378,10 @@ class Target(ABC):
     def run_figures(self, everything: Sums, weight_unit: float | None) -> Figures:
         """Further figures of all the rows, by JSON key."""
         return {}
+
+    def subject(self, class_index: int) -> str:
+        """What to call the search for one class."""
+        return self.name
 
     def sign(self, class_index: int) -> int:
         """1 if a rule for this class has a high estimate, or -1 for a low one."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sqlglot import exp
@@ -15,6 +15,7 @@ from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.significance import is_significant, log_p_value, wilson_interval
 from subdisc_sql.targets.base import (
     Classes,
+    Contrast,
     Figures,
     Operand,
     Shown,
@@ -36,6 +37,7 @@ from subdisc_sql.targets.objective import (
     klosgen_exponent,
     mean_shift,
 )
+from subdisc_sql.targets.outcomes import ClassOutcome, Outcome
 from subdisc_sql.text import in_case_of
 
 MAX_CLASSES = 200
@@ -83,6 +85,8 @@ class ClassTarget(Target):
         base_question="How common is {outcome} overall?",
         base_noun="base rate",
     )
+    outcome: ClassVar[type[Outcome]] = ClassOutcome
+    measures = ("unusualness", "accuracy")
 
     name: str
     labels: tuple[str, ...] = ()
@@ -113,6 +117,21 @@ class ClassTarget(Target):
             )
         return None
 
+    @property
+    def class_count(self) -> int:
+        return len(self.labels)
+
+    def settings(self, options: Options) -> Mapping[str, Any]:
+        wanted = options.target_class
+        return {
+            "target_type": "class",
+            "target_class": None if wanted is None else in_case_of(self.labels, wanted),
+            "unread": {"direction": "on a class target"},
+        }
+
+    def require_classes(self, method: str) -> None:
+        pass
+
     def class_tests(self, score: Sql | None) -> tuple[Sql, ...]:
         return self.tests
 
@@ -120,6 +139,24 @@ class ClassTarget(Target):
         if options.target_class is not None:
             return [self.labels.index(options.target_class)]
         return [int(index) for index in np.argsort(sizes, kind="stable")]
+
+    def contrasts(self, classes: Sequence[int], sizes: Floats) -> list[Contrast]:
+        """Two classes share a model, in which the commoner's rules must add to the rarer's."""
+        if len(classes) == 2 == np.count_nonzero(sizes):
+            return [Contrast({1: classes[0], -1: classes[1]}, ((1,), (-1,)), classes[0])]
+        return [Contrast({1: index}, ((1,),), index) for index in classes]
+
+    def sample_shares(self, sizes: Floats, rows: float) -> Floats:
+        """Rare classes are kept whole: thinning a class changes no odds ratio."""
+        smaller = np.cumsum([0, *np.sort(sizes)[:-1]])
+        quota = ((rows - smaller) / np.arange(len(sizes), 0, -1)).max()
+        return np.asarray(np.minimum(quota / np.maximum(sizes, 1), 1))
+
+    def vote(self, options: Options) -> str:
+        return options.vote
+
+    def subject(self, class_index: int) -> str:
+        return repr(self.labels[class_index])
 
     def class_of(self, label: str | None, estimate: float, base: float) -> int:
         return self.labels.index(label or "")

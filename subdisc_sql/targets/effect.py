@@ -98,7 +98,7 @@ class EffectTarget(RegressionTarget):
         event, y = _outcome(source, outcome)
         return (EffectTarget if event is None else RateEffectTarget)(
             name=source.text,
-            directions=directions_of(options),
+            directions=directions_of(options, "both"),
             kind=outcome.column.kind,
             unit=y.unit,
             x=x,
@@ -107,9 +107,8 @@ class EffectTarget(RegressionTarget):
             event=event,
         )
 
-    @property
-    def settings(self) -> Mapping[str, Any]:
-        return {**super().settings, "target_class": self.event}
+    def settings(self, options: Options) -> Mapping[str, Any]:
+        return {**super().settings(options), "target_class": self.event}
 
     @cached_property
     def amounts(self) -> Mapping[str, Sql]:
@@ -205,6 +204,10 @@ class RateEffectTarget(EffectTarget):
         format="points",
         columns=_arm_columns("percent"),
     )
+
+    @classmethod
+    def kind_to_read(cls, mined: Kind) -> Kind:
+        return mined
 
 
 def _treated(source: Source, arm: Operand) -> Sql:

@@ -6,9 +6,9 @@ says how far its estimate lies from the overall one, so one search serves them a
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.significance import Z_95
 from subdisc_sql.targets.base import (
     Classes,
+    Contrast,
     Figures,
     Operand,
     Source,
@@ -37,6 +38,7 @@ from subdisc_sql.targets.objective import (
     klosgen_exponent,
     mean_shift,
 )
+from subdisc_sql.targets.outcomes import NumberOutcome
 
 # The weighted mean of each of a target's amounts, in each of some sets of rows.
 Means = Mapping[str, Floats]
@@ -100,6 +102,8 @@ class ScoredTarget(Target):
     holds the rows whose score lies in the first of the `directions`, and class 1 the rest.
     """
 
+    outcome = NumberOutcome
+    measures = ("errors",)
     # The fewest `observations` of a rule.
     least_observations: ClassVar[int] = 0
 
@@ -140,6 +144,40 @@ class ScoredTarget(Target):
         weight = np.where(sums.rows > 0.5, sums.weight, np.nan)
         return {name: sums.moments[..., at] / weight for at, name in enumerate(self.amounts)}
 
+    @classmethod
+    def kind_to_read(cls, mined: Kind) -> Kind:
+        return Kind.FLOAT
+
+    @property
+    def class_count(self) -> int:
+        return 2
+
+    def settings(self, options: Options) -> Mapping[str, Any]:
+        return {
+            "target_type": "numeric",
+            "direction": next(way for way in _DIRECTIONS if _DIRECTIONS[way] == self.directions),
+            "unread": dict.fromkeys(("prior", "vote"), "on a numeric target"),
+        }
+
+    def require_classes(self, method: str) -> None:
+        raise InputError(
+            f"{method} needs classes, but the target {self.name!r} is numeric. "
+            "Use apriori-sd, top-k or beam, or give --target a SQL condition."
+        )
+
+    def score_fields(self, means: Mapping[str, float]) -> Mapping[str, Sql]:
+        return {"score": self.score(means)}
+
+    @property
+    def distance(self) -> Sql:
+        return sql("abs(score)")
+
+    def spread(self, aggregates: Callable[..., Sequence[Any]]) -> Spread:
+        found = aggregates(
+            *(sql(each, d=self.distance) for each in ("sum(w * :d) / sum(w)", "max(:d)"))
+        )
+        return Spread(*(float(each or 1) for each in found))
+
     def class_tests(self, score: Sql | None) -> tuple[Sql, ...]:
         sign = self.directions[0]
         operators = (">", "<=") if sign > 0 else ("<", ">=")
@@ -149,6 +187,17 @@ class ScoredTarget(Target):
 
     def classes_to_mine(self, sizes: Floats, options: Options) -> list[int]:
         return list(range(len(self.directions)))
+
+    def contrasts(self, classes: Sequence[int], sizes: Floats) -> list[Contrast]:
+        """High and low rules, if both are wanted, are terms of one model."""
+        signed = {self.sign(index): index for index in classes}
+        return [Contrast(signed, (tuple(signed),), None)]
+
+    def sample_shares(self, sizes: Floats, rows: float) -> Floats:
+        return np.full(len(sizes), rows / sizes.sum())
+
+    def vote(self, options: Options) -> str:
+        return "additive" if options.refine else "estimate"
 
     def class_of(self, label: str | None, estimate: float, base: float) -> int:
         return int(len(self.directions) > 1 and self.directions[0] * (estimate - base) < 0)
@@ -344,8 +393,9 @@ def product(*factors: Sql) -> Sql:
     )
 
 
-def directions_of(options: Options) -> tuple[int, ...]:
-    return _DIRECTIONS[options.direction]
+def directions_of(options: Options, usual: str | None = None) -> tuple[int, ...]:
+    """The signs of the rules that are wanted. A target may have its own `usual` direction."""
+    return _DIRECTIONS[usual if usual and "direction" not in options.given else options.direction]
 
 
 def refuse_classes(name: str, options: Options) -> None:

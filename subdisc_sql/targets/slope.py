@@ -109,7 +109,7 @@ class SlopeTarget(RegressionTarget):
         for each in operands:
             source.require(each.is_present)
         x, y = (Scaled.of(source, each) for each in operands)
-        directions = directions_of(source.options)
+        directions = directions_of(source.options, "both")
         return cls(name=source.text, directions=directions, unit=y.unit / x.unit, x=x, y=y)
 
     @cached_property

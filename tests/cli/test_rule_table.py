@@ -25,8 +25,8 @@ from subdisc_sql.rules.rule_set import (
     RuleSet,
     Run,
     Spelling,
-    TargetClass,
 )
+from subdisc_sql.targets.outcomes import TargetClass
 
 CLASSES = (TargetClass("no", 9000, 0.9, 0.95), TargetClass("yes", 1000, 0.1, 0.05))
 

@@ -16,8 +16,9 @@ from subdisc_sql.learners.fuzzy_induction import (
     mean_by_size,
 )
 from subdisc_sql.rules.conditions import describe
-from subdisc_sql.rules.rule_set import Combine, Rule, RuleSet, TargetClass
+from subdisc_sql.rules.rule_set import Combine, Rule, RuleSet
 from subdisc_sql.significance import wilson_interval
+from subdisc_sql.targets.outcomes import TargetClass
 
 
 @pytest.fixture

@@ -24,9 +24,9 @@ from subdisc_sql.rules.rule_set import (
     RuleSet,
     Run,
     Spelling,
-    TargetClass,
     TNorm,
 )
+from subdisc_sql.targets.outcomes import TargetClass
 
 LENGTH = "petal length (cm)"
 VALUES = {

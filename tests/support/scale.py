@@ -5,7 +5,7 @@ import math
 from subdisc_sql.counting import bitmap_encoding, kernel, subgroup_stats
 from subdisc_sql.counting.bitmap_sql import STORED_LIST
 from subdisc_sql.features import profile, profile_sql
-from subdisc_sql.search import bounds, filters, selection, space
+from subdisc_sql.search import bounds, filters, space
 
 _SETTINGS = [
     (profile, "_SMALL_TABLE", 0),
@@ -32,7 +32,7 @@ _SIGNS = {
     "no stored list": (kernel.Selection, "list_for", lambda items, *_: items[0] != STORED_LIST),
     "grid": (kernel, "_count_grid", lambda *_: True),
     "fresh rows first": (kernel, "count", lambda _, x, __: "covers > 0" in x.where.sql()),
-    "hoped quality": (selection, "hoped_qualities", lambda hoped, *_: hoped),
+    "hoped quality": (space.SearchSpace, "hoped_qualities", lambda hoped, *_: hoped),
     "new-coverage bound": (filters.Filters, "new_negatives", lambda *_: True),
     "union bound": (subgroup_stats.BitmapStats, "union_positives", lambda *_: True),
     "partial count": (subgroup_stats.BitmapStats, "negatives", lambda *call: len(call) == 4),

@@ -4,7 +4,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from subdisc_sql.rules.rule_set import Combine, Rule, RuleSet, TargetClass
+from subdisc_sql.rules.rule_set import Combine, Rule, RuleSet
+from subdisc_sql.targets.outcomes import TargetClass
 
 
 def customers(rows=1500, seed=0, rate=0.7):
