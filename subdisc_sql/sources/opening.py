@@ -59,16 +59,12 @@ _DELIMITED = _Format("delimited.read", _FILE_OPTIONS - {"sheet"}, joins_files=Tr
 _FORMATS = {
     "csv": _DELIMITED,
     "tsv": _DELIMITED,
-    "parquet": _Format(
-        "columnar.read_parquet", {"file_format"}, joins_files=True, is_read_in_place=True
-    ),
-    "feather": _Format("columnar.read_feather", {"file_format"}),
+    "parquet": _Format("parquet.read", {"file_format"}, joins_files=True, is_read_in_place=True),
+    "feather": _Format("frames.read_feather", {"file_format"}),
     "jsonl": _Format("json_lines.read", _TEXT_OPTIONS, joins_files=True),
     "xlsx": _Format("workbooks.read", {*_CELL_OPTIONS, *_LAYOUT_OPTIONS, "sheet"}),
-    "arff": _Format("stat_packages.read_arff", _TEXT_OPTIONS),
-    **dict.fromkeys(
-        ("spss", "stata", "sas"), _Format("stat_packages.read_labelled", _TEXT_OPTIONS)
-    ),
+    "arff": _Format("arff.read", _TEXT_OPTIONS),
+    **dict.fromkeys(("spss", "stata", "sas"), _Format("stat_packages.read", _TEXT_OPTIONS)),
 }
 
 
@@ -102,7 +98,7 @@ def open_source(
             request = Request([], "", engine, options, kinds, known or {})
             relation = resources.enter_context(_read_files(os.fspath(source), request))
         else:
-            from subdisc_sql.sources.readers.columnar import read_frame
+            from subdisc_sql.sources.readers.frames import read_frame
 
             relation = _noting_unused(read_frame(source, engine, kinds), options, set())
         yield with_chosen_columns(_queried(relation, query) if query else relation, options)
@@ -187,14 +183,17 @@ def _read_files(source: str, request: Request) -> Iterator[Relation]:
             originals = _files(source, request.engine)
             guards.enter_context(unchanged(originals))
             files = [unzipped(file, request.engine) for file in originals]
-            name = format_of(files, request.options.get("file_format"))
+            name = format_of(files, chosen := request.options.get("file_format"))
             found = _FORMATS[name]
             if len(files) > 1 and not found.joins_files:
                 raise InputError(f"{source!r} matches {len(files):,} {name} files. Name one.")
             module, function = found.reader.split(".")
             read = getattr(import_module(f"subdisc_sql.sources.readers.{module}"), function)
             title = files[0].title if source == STANDARD_INPUT else source
-            relation = read(request._replace(files=files, title=title))
+            relation = read(request._replace(files=files, title=title, format=name))
+            if chosen:
+                read_options = {"file_format": chosen, **relation.read_options}
+                relation = replace(relation, read_options=read_options)
         except OSError as error:
             raise InputError(f"Cannot read {source}: {error.strerror or error}") from error
         if not found.is_read_in_place:

@@ -1,6 +1,5 @@
 """A table that an engine can query."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,9 +13,19 @@ from subdisc_sql.columns import Column, DerivedColumn, Kind, needed
 from subdisc_sql.dialects.recipes import expressions, substituted
 from subdisc_sql.dialects.registry import render
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.errors import unknown
-from subdisc_sql.queries.build import Sql, aliased, column, named, sql, without_nan
-from subdisc_sql.text import listed
+from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.queries.build import (
+    TYPE_NAMES,
+    Sql,
+    aliased,
+    cast,
+    column,
+    literal,
+    named,
+    sql,
+    without_nan,
+)
+from subdisc_sql.text import listed, shown
 
 MAX_COLUMNS = 5_000
 
@@ -121,6 +130,11 @@ class Relation:
         query = sql("SELECT :fields FROM :source", fields=fields, source=self.source)
         return replace(self, source=aliased(query), row_id=None)
 
+    def with_types_of(self, changed: Mapping[str, Sql]) -> "Relation":
+        """`with_values`, for expressions that have other types than the columns had."""
+        relation = self.with_values(changed)
+        return replace(relation, columns=self.engine.columns(relation.source))
+
     def materialised(self) -> "Relation":
         """The same rows in a scratch table, so that derived columns are computed once."""
         fields = [column(each.name) for each in self.columns]
@@ -147,11 +161,50 @@ class Relation:
         return {column.name: position for position, column in enumerate(self.columns)}
 
 
-def may_be_renamed(columns: Sequence[Column]) -> bool:
-    """Whether a name is what DuckDB makes of a repeated one: age_1 beside Age."""
-    names = {each.name.lower() for each in columns}
-    stems = (re.fullmatch(r"(.*)_\d+", name, re.DOTALL) for name in names)
-    return any(stem[1] in names for stem in stems if stem)
+def as_expected(relation: Relation, kinds: Mapping[str, Kind]) -> Relation:
+    """Convert the columns that hold another sort of value than `kinds` says, or refuse."""
+    changed = {
+        each.name: _converted(relation, each, kinds[each.name])
+        for each in relation.columns
+        if each.name in kinds and not _are_comparable(each.kind, kinds[each.name])
+    }
+    if not changed:
+        return relation
+    note = f"Converted {listed(changed)} to the type that the rules were mined on."
+    return replace(relation.with_types_of(changed), notes=(*relation.notes, note))
+
+
+def _are_comparable(found: Kind, wanted: Kind) -> bool:
+    return (
+        wanted in (found, Kind.OTHER)
+        or (found.is_number and wanted.is_number)
+        or (found.is_temporal and wanted.is_temporal)
+    )
+
+
+def _converted(relation: Relation, found: Column, wanted: Kind) -> Sql:
+    text = cast(column(found.name), "VARCHAR")
+    if found.kind is Kind.FLOAT:
+        # A frame holds whole numbers as floats as soon as one is missing.
+        text = sql(r"NULLIF(regexp_replace(:text, '\.0$', ''), 'nan')", text=text)
+    if wanted is Kind.TEXT and found.kind is not Kind.OTHER:
+        return text
+    type_name = {Kind.INTEGER: "DOUBLE", Kind.DATE: "TIMESTAMP"}.get(wanted, TYPE_NAMES[wanted])
+    attempt = cast(text.copy(), type_name, or_null=True)
+    query = sql(
+        "SELECT min(:text) FROM :source WHERE :attempt IS NULL OR :is_nested",
+        text=text,
+        source=relation.source,
+        attempt=attempt,
+        is_nested=literal(found.kind is Kind.OTHER),
+    )
+    [(misfit,)] = relation.engine.rows(query)
+    if misfit is not None:
+        raise InputError(
+            f"Column {found.name!r} held {wanted} values when the rules were mined, "
+            f"but in {relation.description} it holds {shown(misfit)}."
+        )
+    return attempt
 
 
 def renaming_notes(given: Sequence[str], columns: Sequence[Column]) -> tuple[str, ...]:

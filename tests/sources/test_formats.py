@@ -1,15 +1,12 @@
 import json
-import sys
 import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import duckdb
 import openpyxl
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pyreadstat
 import pytest
 from support.reading import load, written
 
@@ -237,32 +234,6 @@ def test_a_sheet_as_an_office_lays_it_out(tmp_path):
     assert loaded.values("site") == ["Lyon"] * 9 + ["Nice"] * 5
     assert loaded.rows[1] == ("Lyon", "two\nlines", 1, time(1, 15), timedelta(minutes=1))
     assert len(loaded.notes.splitlines()) == 7
-
-
-@pytest.mark.parametrize("suffix", ["sav", "dta"])
-def test_value_labels_replace_codes_unless_most_codes_have_none(tmp_path, suffix):
-    frame = pd.DataFrame({"sex": [1, 2, 1, 2], "age": [31, 99, 45, 50], "pay": [1.234, None, 2, 3]})
-    frame = frame.assign(zip=["007", "8", "", "9"], day=[date(2024, 1, 2)] * 4)
-    labels = {"sex": {1: "man", 2: "woman"}, "age": {99: "refused"}}
-    path = tmp_path / f"survey.{suffix}"
-    getattr(pyreadstat, f"write_{suffix}")(frame, path, variable_value_labels=labels)
-    loaded = load(path, null="99")
-    assert loaded.rows[:2] == [
-        ("man", 31, 1.234, "007", date(2024, 1, 2)),
-        ("woman", None, None, "8", date(2024, 1, 2)),
-    ]
-    assert "Kept the codes of 'age'" in load(path).notes
-
-
-def test_sas_transport(tmp_path):
-    pyreadstat.write_xport(pd.DataFrame({"n": [1.0, None], "s": ["a", "b"]}), tmp_path / "a.xpt")
-    assert load(tmp_path / "a.xpt").rows == [(1, "a"), (None, "b")]
-
-
-def test_statistics_files_ask_for_their_extra(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(InputError, match=r"subdisc-sql\[stat\]"):
-        load(written(tmp_path, "", "a.sav"))
 
 
 @pytest.mark.parametrize("writer", [pa.ipc.new_file, pa.ipc.new_stream])

@@ -41,7 +41,7 @@ def test_csv_is_read_twice_and_parquet_is_only_described(folder, caplog, name, u
 @pytest.mark.parametrize(
     ("name", "unused_readers"),
     [
-        ("rows.csv", {"columnar"}),
+        ("rows.csv", {"parquet", "frames"}),
         ("rows.parquet", {"cells", "column_types", "delimited", "tidying"}),
     ],
 )

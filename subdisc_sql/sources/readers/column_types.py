@@ -83,6 +83,11 @@ class TextColumn:
         return self.type_name in ("BIGINT", "HUGEINT", "DOUBLE")
 
     @property
+    def keeps_markers(self) -> bool:
+        """Whether NA is a label here, although neither the user nor a run asked for labels."""
+        return self.type_name == "VARCHAR" and not self.wanted
+
+    @property
     def is_beyond_plain_text(self) -> bool:
         """Whether reading it as it stands would not give this type."""
         has_marks = self._marks() not in ([], [Shape.MARKER])

@@ -29,7 +29,7 @@ from subdisc_sql.text import listed, shown
 
 STANDARD_INPUT = "-"
 
-_SUFFIXES = {
+SUFFIXES = {
     "csv": (".csv",),
     "tsv": (".tsv", ".tab"),
     "parquet": (".parquet", ".pq", ".parq"),
@@ -41,7 +41,7 @@ _SUFFIXES = {
     "stata": (".dta",),
     "sas": (".sas7bdat", ".xpt"),
 }
-_FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes}
+_FORMATS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 # What an archive may hold beside its table.
 _DOCUMENTS = r"(?i)(.*/)?((readme|licen[sc]e|metadata_|codebook)[^/]*|.*(_metadata\.csv|\.names))"
 _TEXT_SUFFIXES = (".txt", ".data", ".dat", "")
@@ -184,8 +184,8 @@ def _lone_table(names: list[str], title: str) -> str:
 def format_of(files: list[File], chosen: str | None) -> str:
     if chosen is not None:
         name = chosen.lower().lstrip(".")
-        if (found := _FORMATS.get(f".{name}", name)) not in _SUFFIXES:
-            raise unknown("file format", chosen, _SUFFIXES)
+        if (found := _FORMATS.get(f".{name}", name)) not in SUFFIXES:
+            raise unknown("file format", chosen, SUFFIXES)
         return found
     examples = {_own_format(file.path): file.title for file in files}
     if len(examples) > 1:
@@ -268,22 +268,33 @@ _OPENERS: dict[str | None, Callable[[Path], Any]] = {
 
 
 @contextmanager
+def _opened(file: File) -> Iterator[Any]:
+    try:
+        with _OPENERS[file.compression](file.path) as raw:
+            yield raw
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {file.title}: {reason}") from error
+
+
+def decompressed(file: File, engine: DuckDBEngine) -> File:
+    if not file.compression:
+        return file
+    with _opened(file) as raw:
+        return _spooled(raw, file.title, engine, file.path.suffixes[-2:-1])
+
+
+@contextmanager
 def open_text(file: File, encoding: str | None = None) -> Iterator[TextIO]:
     """Every kind of line end is read as a newline."""
     try:
-        with (
-            _OPENERS[file.compression](file.path) as raw,
-            io.TextIOWrapper(raw, encoding or "utf-8-sig") as text,
-        ):
+        with _opened(file) as raw, io.TextIOWrapper(raw, encoding or "utf-8-sig") as text:
             yield text
     except UnicodeError as error:
         raise InputError(
             f"{file.title} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding "
             "(such as cp1252 or utf-16), or its format with --file-format."
         ) from error
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {file.title}: {reason}") from error
 
 
 def plain_text(file: File, encoding: str | None, engine: DuckDBEngine) -> File:
@@ -343,6 +354,7 @@ class Request(NamedTuple):
     options: SourceOptions
     kinds: Mapping[str, Kind]
     known: Mapping[str, Collection[str]]
+    format: str = ""
 
     @property
     def tidies(self) -> bool:

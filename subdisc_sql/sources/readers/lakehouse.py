@@ -41,7 +41,7 @@ def read_table(source: str, request: Request) -> Relation | None:
             rows, version = _FORMATS[found].open(place.rstrip("/"))
         except ImportError as error:
             raise MissingExtraError(f"Reading {found}", found.lower()) from error
-        from subdisc_sql.sources.readers.columnar import read_stream
+        from subdisc_sql.sources.readers.frames import read_stream
 
         relation = read_stream(rows, source, request)
     return replace(relation, version=None if version is None else str(version))

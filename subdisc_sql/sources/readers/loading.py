@@ -1,6 +1,7 @@
 """A table of text becomes a typed scratch table, with a note on every liberty taken."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -28,7 +29,7 @@ from subdisc_sql.sources.relation import Relation
 from subdisc_sql.text import counted, listed, shown
 
 _KEPT_OPTIONS = (
-    *("file_format", "encoding", "decimal", "date_format", "first_year"),
+    *("encoding", "decimal", "date_format", "first_year"),
     *("sheet", "skip_rows", "header_rows", "tidy"),
 )
 _MOST_DOUBTS = 10
@@ -167,6 +168,7 @@ def _doubts(draft: Draft) -> Iterator[str]:
     if others := list(doubts)[_MOST_DOUBTS:]:
         yield f"The like holds for {listed(others)}."
     yield from draft.doubts[:_MOST_DOUBTS]
+    yield from _markers_kept(columns)
     names = [each.name for each in columns if each.is_number]
     numbers = [name for name in names if is_number(name) and not is_year(name)]
     if 2 * len(numbers) > len(names) and draft.request.options.get("header_rows") is None:
@@ -188,3 +190,15 @@ def _doubts(draft: Draft) -> Iterator[str]:
             f"Column {columns[0].name!r} has each value once, and is otherwise read as missing. "
             "If the blanks were merged cells, read the workbook itself, or fill them in."
         )
+
+
+def _markers_kept(columns: list[TextColumn]) -> Iterator[str]:
+    """R writes NA in every column, but among words it may also be Namibia."""
+    markers = [(each, each.census[Shape.MARKER]) for each in columns if Shape.MARKER in each.census]
+    missing = {text for each, group in markers if each.is_number for text in group.sample}
+    for text in sorted(missing):
+        if names := [x.name for x, group in markers if x.keeps_markers and text in group.sample]:
+            yield (
+                f"{shown(text)} is missing among numbers, but a label in {listed(names)}. "
+                f"If it means missing there too, add --null {shlex.quote(text)}"
+            )

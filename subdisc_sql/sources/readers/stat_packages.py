@@ -1,63 +1,111 @@
-"""The files of statistics packages, which declare their variables: SPSS, Stata, SAS and WEKA."""
+"""The files of SPSS, Stata and SAS, with their value labels and dates."""
 
-import operator
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
-from functools import lru_cache
+from datetime import date, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
-from subdisc_sql.columns import Kind
+from subdisc_sql.columns import Kind, short_text
 from subdisc_sql.errors import InputError, MissingExtraError
-from subdisc_sql.queries.build import Sql
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
-from subdisc_sql.sources.readers.files import File, Request, check_width, open_text, plain_text
+from subdisc_sql.sources.readers.files import SUFFIXES, File, Request, check_width, decompressed
 from subdisc_sql.sources.readers.loading import load_text
 from subdisc_sql.sources.relation import Relation
-from subdisc_sql.text import QUOTED, listed, shown
+from subdisc_sql.text import listed
 
-# WEKA separates values by commas or white space. Other writers leave spaces in bare values.
-_WORD = re.compile(rf"{QUOTED}|%.*|[{{}}]|[^\s,{{}}%]+")
-_FIELD = re.compile(rf"""(?:^|,)\s*({QUOTED}|[^,]*?)\s*(?=,|$)""")
-_ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
-_WEIGHTED = re.compile(r"(.*[^\s,])[\s,]*\{\s*([\d.eE+-]+)\s*\}")
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-# These are the narrowest kinds: a fraction or a time of day widens them.
-_ARFF_KINDS = dict.fromkeys(("numeric", "real", "integer"), Kind.INTEGER)
-_ARFF_KINDS |= {"date": Kind.DATE, "string": Kind.TEXT}
-_JAVA_DATE_FIELDS = {
-    **{"yyyy": "%Y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d"},
-    **{"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f"},
-    **{"yy": "%y", "a": "%p", "EEE": "%a", "Z": "%z", "XXX": "%z"},
+try:
+    import pyreadstat
+except ImportError as error:
+    raise MissingExtraError("Reading SPSS, Stata and SAS files", "stat") from error
+
+_READERS: dict[str, Callable[..., Any]] = {
+    ".sav": pyreadstat.read_sav,
+    ".zsav": pyreadstat.read_sav,
+    ".por": pyreadstat.read_por,
+    ".dta": pyreadstat.read_dta,
+    ".sas7bdat": pyreadstat.read_sas7bdat,
+    ".xpt": pyreadstat.read_xport,
 }
-_MOST_REMEMBERED = 256
-_WEIGHT = "instance_weight"
+_FAULTS = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError)
+_1582, _1960 = datetime(1582, 10, 14), datetime(1960, 1, 1)
 
 
-def read_labelled(request: Request) -> Relation:
-    """An SPSS, Stata or SAS file, with value labels in place of their codes."""
-    data, about = _read_with_pyreadstat(request.files[0], request)
+def _period(count: float, per_year: int) -> date:
+    """The first day of Stata's numbered week, month, quarter or half-year."""
+    years, part = divmod(int(count), per_year)
+    if per_year == 52:
+        return date(1960 + years, 1, 1) + timedelta(weeks=part)
+    return date(1960 + years, 1 + part * 12 // per_year, 1)
+
+
+# Only its display format makes a number a date. pyreadstat knows few of these, and would cut
+# a duration of more than a day down to a time of day.
+_CALENDARS: dict[str, dict[str, Callable[[float], object]]] = {
+    "spss": {
+        r"[AEJS]?DATE|(Q|MO|WK)YR": lambda x: (_1582 + timedelta(seconds=x)).date(),
+        r"DATETIME|YMDHMS": lambda x: _1582 + timedelta(seconds=x),
+        r"[DM]?TIME": lambda x: timedelta(seconds=x),
+    },
+    "stata": {
+        r"%-?t[cC][Hh][HhMmSsAa:._]*": lambda x: timedelta(milliseconds=x % 86_400_000),
+        r"%-?t[cC].*": lambda x: _1960 + timedelta(milliseconds=x),
+        r"%-?t?d.*": lambda x: _1960.date() + timedelta(days=x),
+        r"%-?tw.*": lambda x: _period(x, 52),
+        r"%-?tm.*": lambda x: _period(x, 12),
+        r"%-?tq.*": lambda x: _period(x, 4),
+        r"%-?th.*": lambda x: _period(x, 2),
+    },
+    "sas": {
+        r"(NL)?DATE|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|MONYY|YYMON|(WEEK|WORD)DAT[EX]"
+        r"|(WEEK|JUL)?DAY|(DOW|MON)NAME|MONTH|QTRR?|YEAR|JULIAN|MINGUO|NENGO|EURDF(D[DE]|MY|W[DK]X)"
+        r"|(B|E|IS)8601DA": lambda x: _1960.date() + timedelta(days=x),
+        r"DATETIME|NLDATM|EURDFDT|(DATE|MDY)AMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)"
+        r"|(B|E|IS)8601D[NTXZ]": lambda x: _1960 + timedelta(seconds=x),
+        r"TIME(AMPM)?|TOD|HHMM|MMSS|(B|E|IS)8601TM": lambda x: timedelta(seconds=x),
+    },
+}
+# The usual ones of SAS's own formats for numbers and text. The user's are defined in a catalog.
+_BUILT_IN = r"\$(CHAR|UPCASE|F)?|[DEFZ]?|BESTD?|(COMMA|DOLLAR|EURO|NUM)X?|PERCENTN?|NL.*|PVALUE|SSN"
+
+
+def read(request: Request) -> Relation:
+    """Value labels take the place of their codes."""
+    package = request.format
+    data, about = _read_file(request.files[0], request)
     check_width(len(data), request.title)
+    # Without their widths: DATE9. is DATE.
+    formats = {
+        name: (text or "").rstrip("0123456789.") if package != "stata" else text or ""
+        for name, text in about.original_variable_types.items()
+    }
+    calendars = {name: _calendar(package, text) for name, text in formats.items()}
+    labels, notes = about.variable_value_labels, list[str]()
+    if package == "sas":
+        undated = {name: text.upper() for name, text in formats.items() if not calendars[name]}
+        labels, notes = _catalog_labels(undated, request)
     nulls, columns, labelled, partial = set(request.nulls), [], [], []
     declared, numbers = {}, set()
     for at, (name, values) in enumerate(data.items()):
-        labels = about.variable_value_labels.get(name, {})
-        codes = {x for x in values if _is_present(x) and cell_text(x) not in nulls}
-        unlabelled = codes - labels.keys()
+        own, expected = labels.get(name, {}), request.kinds.get(name)
+        codes = {x for x in values if x is not None and x == x and cell_text(x) not in nulls} - {""}
         # Labels for a few values, such as the ends of a scale, do not make a number a category.
-        if 2 * len(unlabelled) < len(codes):
+        is_labelled = 2 * len(codes - own.keys()) < len(codes)
+        if own and (expected is Kind.TEXT if expected else is_labelled):
             labelled.append(name)
-            values = [labels.get(x, x) if x in codes else None for x in values]
-        elif unlabelled != codes:
-            partial.append(name)
-        if name in labelled[-1:] or (codes and all(isinstance(x, str) for x in codes)):
+            texts = {x: own.get(x) or cell_text(x) for x in codes}
+        else:
+            partial += [name] if codes & own.keys() and not expected else []
+            is_single = about.readstat_variable_types[name] == "float"
+            texts = {x: _text(x, calendars[name], is_single=is_single) for x in codes}
+        if name in labelled[-1:] or any(isinstance(x, str) for x in codes):
             declared[at] = Kind.TEXT
         else:
             numbers.add(at)
-        columns.append([cell_text(x) if _is_present(x) else "" for x in values])
-    notes = [f"Read the value labels of {listed(labelled)}."] if labelled else []
+        columns.append([texts.get(x, "") for x in values])
+    if labelled:
+        notes.append(f"Read the value labels of {listed(labelled)}.")
     if partial:
         notes.append(
             f"Kept the codes of {listed(partial)}, as most have no label. "
@@ -68,171 +116,56 @@ def read_labelled(request: Request) -> Relation:
     return load_text(table, request)
 
 
-def _is_present(value: object) -> bool:
-    return value is not None and value == value and value != ""
-
-
-def _read_with_pyreadstat(file: File, request: Request) -> tuple[dict[str, Sequence[Any]], Any]:
+def _read_file(file: File, request: Request) -> tuple[dict[str, Sequence[Any]], Any]:
+    path = decompressed(file, request.engine).path
+    named = ("." + (request.options.get("file_format") or "").lstrip("."), path.suffix)
+    own = SUFFIXES[request.format]
+    suffix = next((each.lower() for each in named if each.lower() in own), own[0])
+    # A portable file has no encoding but its own.
+    options = {} if suffix == ".por" else {"encoding": request.options.get("encoding")}
     try:
-        import pyreadstat
-    except ImportError as error:
-        raise MissingExtraError("Reading SPSS, Stata and SAS files", "stat") from error
-
-    name = (request.options.get("file_format") or file.path.suffix).lower().lstrip(".")
-    name = {"zsav": "sav", "spss": "sav", "stata": "dta", "sas": "sas7bdat"}.get(name, name)
-    read = getattr(pyreadstat, "read_xport" if name == "xpt" else f"read_{name}")
-    options: dict[str, Any] = {} if name == "por" else {"encoding": request.options.get("encoding")}
-    try:
-        data, about = read(str(file.path), output_format="dict", **options)
-        # SAS keeps value labels in a catalog beside the data.
-        catalogs = (file.path.with_suffix(".sas7bcat"), file.path.with_name("formats.sas7bcat"))
-        if name == "sas7bdat" and (catalog := next((x for x in catalogs if x.is_file()), None)):
-            formats = pyreadstat.read_sas7bcat(str(catalog), **options)[1].value_labels
-            used = about.variable_to_label.items()
-            about.variable_value_labels = {column: formats.get(key, {}) for column, key in used}
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError) as error:
+        data, about = _READERS[suffix](
+            str(path), output_format="dict", disable_datetime_conversion=True, **options
+        )
+    except _FAULTS as error:
         advice = " Name its encoding with --encoding." if "encod" in str(error).lower() else ""
-        raise InputError(f"{file.title} cannot be read as .{name}: {error}.{advice}") from error
+        raise InputError(f"{file.title} cannot be read as {suffix}: {error}.{advice}") from error
     return data, about
 
 
-@dataclass(frozen=True)
-class _Attribute:
-    """An ARFF column. `omitted` is its value where a sparse row has none."""
-
-    name: str
-    kind: Kind
-    omitted: str = "0"
-    labels: frozenset[str] | None = None
-    date_pattern: str | None = None
-
-    def is_label(self, text: str) -> bool:
-        return self.kind is Kind.TEXT and (self.labels is None or text in self.labels)
-
-    def cell(self, token: str) -> str | None:
-        if token in ("?", ""):
-            return None
-        text = _unquoted(token)
-        if self.kind is Kind.TEXT and not self.is_label(text):
-            raise ValueError(f"{shown(text)} is not among the values of {self.name!r}")
-        if self.date_pattern:
-            # Writers often declare one pattern and use another, which typing may still read.
-            with suppress(ValueError):
-                moment = datetime.strptime(text, self.date_pattern)
-                has_time = re.search("%[HI]", self.date_pattern)
-                return cell_text(moment if has_time else moment.date())
-        return text
+def _calendar(package: str, display_format: str) -> Callable[[float], object] | None:
+    text = display_format if package == "stata" else display_format.upper()
+    return next((x for form, x in _CALENDARS[package].items() if re.fullmatch(form, text)), None)
 
 
-def read_arff(request: Request) -> Relation:
-    """WEKA's ARFF, dense or sparse."""
-    title, engine = request.title, request.engine
-    file = plain_text(request.files[0], request.options.get("encoding"), engine)
-    attributes, rows, weights = _parse_arff(file)
-    check_width(len(attributes), title)
-    notes = []
-    if weights:
-        # It comes first, as the last column is the default target.
-        attributes.insert(0, _Attribute(_WEIGHT, Kind.INTEGER))
-        rows = [[weights.get(at, "1"), *row] for at, row in enumerate(rows)]
-        notes.append(f"The rows' weights are in a column. To use them, give --weight {_WEIGHT}.")
-
-    def cells(commas: Collection[int] = ()) -> Sql:
-        marked = ([_with_comma(x) if at in commas else x for at, x in enumerate(r)] for r in rows)
-        return written_cells(marked if commas else rows, len(attributes), engine)
-
-    declared = {at: each.kind for at, each in enumerate(attributes)}
-    numbers = {at for at, kind in declared.items() if kind.is_number}
-    names = [each.name for each in attributes]
-    table = TextTable(cells(), names, title, declared, (), numbers, numbers, cells, notes=notes)
-    return load_text(table, request)
+def _text(value: Any, calendar: Callable[[float], object] | None, *, is_single: bool) -> str:
+    if calendar and not isinstance(value, str):
+        # A number beyond the calendar stays one, and typing warns of it.
+        with suppress(OverflowError, ValueError):
+            return cell_text(calendar(value))
+    return short_text(value) if is_single else cell_text(value)
 
 
-def _with_comma(text: str | None) -> str | None:
-    return text.replace(".", ",") if text and "," not in text else text
-
-
-def _parse_arff(file: File) -> tuple[list[_Attribute], list[list[str | None]], Mapping[int, str]]:
-    """The attributes, the rows, and the weights of those rows that have one."""
-    attributes: list[_Attribute] = []
-    rows: list[list[str | None]] = []
-    weights: dict[int, str] = {}
-    readers: list[Callable[[str], str | None]] = []
-    for number, line in _lines(file):
+def _catalog_labels(
+    formats: Mapping[str, str], request: Request
+) -> tuple[dict[str, Mapping[Any, str]], list[str]]:
+    """The labels of each SAS variable, from the catalogs beside the file, and notes on any gap."""
+    wanted = {name: text for name, text in formats.items() if not re.fullmatch(_BUILT_IN, text)}
+    path = request.files[0].path
+    stem = (Path(path.stem) if request.files[0].compression else path).stem
+    beside = {each.name.lower(): each for each in path.parent.glob("*.[sS]*") if wanted}
+    defined, notes = dict[str, Mapping[Any, str]](), []
+    for catalog in filter(None, map(beside.get, ("formats.sas7bcat", f"{stem.lower()}.sas7bcat"))):
         try:
-            if readers:
-                if line[-1] == "}" and (weighted := _WEIGHTED.fullmatch(line)):
-                    line, weights[len(rows)] = weighted.groups()
-                rows.append(list(map(operator.call, readers, _tokens(line, attributes))))
-            elif declaration := _ATTRIBUTE.fullmatch(line):
-                attributes.append(_attribute(*declaration.groups()))
-            elif line.lower() == "@data" and attributes:
-                readers = [lru_cache(_MOST_REMEMBERED)(each.cell) for each in attributes]
-            elif not re.match("@(relation|inputs?|outputs?)", line, re.IGNORECASE):
-                raise ValueError(f"expected @relation, @attribute or @data, not {shown(line)}")
-        except ValueError as error:
-            raise InputError(
-                f"{file.title} is not valid ARFF: {error}, on line {number:,}."
-            ) from error
-    if attributes and not readers:
-        raise InputError(f"{file.title} is not valid ARFF: it has no @data line.")
-    return attributes, rows, weights
-
-
-def _lines(file: File) -> Iterator[tuple[int, str]]:
-    """The lines that say something, without their comments, and their numbers."""
-    comment = re.compile(rf"({QUOTED})|(?:^|(?<=[\s,}}'\"]))%.*")
-    with open_text(file) as text:
-        for number, line in enumerate(text, 1):
-            if line := (comment.sub(r"\1", line) if "%" in line else line).strip():
-                yield number, line
-
-
-def _attribute(name: str, declaration: str) -> _Attribute:
-    name = _unquoted(name)
-    if declaration.startswith("{") and declaration.endswith("}"):
-        inner = declaration[1:-1]
-        words, fields = _WORD.findall(inner), _FIELD.findall(inner)
-        first = (fields if len(fields) > 1 else words or [""])[0]
-        return _Attribute(name, Kind.TEXT, first, frozenset(map(_unquoted, words + fields)))
-    type_name, *rest = re.split(r"\s+|(?=[\[(])", declaration, maxsplit=1)
-    if (kind := _ARFF_KINDS.get(type_name.lower())) is None:
-        raise ValueError(f"{name!r} has the type {shown(type_name)}, which no column can hold")
-    if kind is not Kind.DATE or not rest:
-        return _Attribute(name, kind)
-    fields = re.findall(r"'([^']*)'|(([a-zA-Z])\3*|.)", _unquoted(rest[0]))
-    pattern = "".join(text or _JAVA_DATE_FIELDS.get(code, code) for text, code, _ in fields)
-    return _Attribute(name, kind, date_pattern=pattern)
-
-
-def _tokens(line: str, attributes: list[_Attribute]) -> list[str]:
-    if line[0] == "{" and line[-1] == "}":
-        tokens, words = [each.omitted for each in attributes], _WORD.findall(line[1:-1])
-        if len(words) % 2 or not all(x.isdecimal() and int(x) < len(tokens) for x in words[::2]):
-            raise ValueError("a sparse row must pair positions of attributes with values")
-        for at, token in zip(words[::2], words[1::2], strict=True):
-            tokens[int(at)] = token
-    else:
-        is_plain = not re.search(r"""['"\s]""", line)
-        tokens = line.split(",") if is_plain else _FIELD.findall(line)
-        last = attributes[-1]
-        # A percent sign that is no part of a label starts a comment.
-        has_comment = "%" in tokens[-1] and not last.is_label(_unquoted(tokens[-1]))
-        if len(tokens) != len(attributes) or has_comment:
-            tokens = [x for x in _WORD.findall(line) if x[0] != "%"]
-        if len(tokens) != len(attributes):
-            raise ValueError(f"{len(tokens):,} values for {len(attributes):,} attributes")
-    return tokens
-
-
-def _unquoted(token: str) -> str:
-    if len(token) < 2 or token[0] not in "'\"" or token[-1] != token[0]:
-        return token
-    return re.sub(r"\\(u[0-9a-fA-F]{4}|[0-7]{3}|.)", _unescaped, token[1:-1])
-
-
-def _unescaped(escape: re.Match[str]) -> str:
-    code = escape[1]
-    if len(code) > 1:
-        return chr(int(code[1:], 16) if code[0] == "u" else int(code, 8))
-    return _ESCAPES.get(code, code)
+            _, about = pyreadstat.read_sas7bcat(
+                str(catalog), encoding=request.options.get("encoding"), output_format="dict"
+            )
+            defined |= {text.upper().rstrip("."): x for text, x in about.value_labels.items()}
+        except _FAULTS as error:
+            notes.append(f"The catalog {catalog.name} cannot be read: {error}.")
+    if lacking := [name for name, text in wanted.items() if text not in defined]:
+        notes.append(
+            f"Found no value labels for {listed(lacking)}. If there are any, put their catalog "
+            "beside the file, as formats.sas7bcat, outside any archive."
+        )
+    return {name: defined.get(text, {}) for name, text in wanted.items()}, notes

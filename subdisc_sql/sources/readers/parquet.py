@@ -1,0 +1,205 @@
+"""Parquet files and folders, which are read where they lie."""
+
+import base64
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote
+
+from sqlglot import exp
+
+from subdisc_sql.columns import Column
+from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.errors import EngineError, InputError
+from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
+from subdisc_sql.sources.readers.files import File, Request
+from subdisc_sql.sources.relation import Relation, as_expected, renaming_notes
+from subdisc_sql.text import listed
+
+_MISSING_PARTITION = {"NULL", "__HIVE_DEFAULT_PARTITION__"}
+_PARTITION_TYPES = {"BIGINT": r"0|-?[1-9][0-9]{0,17}", "DATE": r"[0-9]{4}-[01][0-9]-[0-3][0-9]"}
+_SCHEMAS = """SELECT min(file_name), min(untyped) FROM (
+        SELECT file_name, list(CASE WHEN logical_type = 'NullType()' THEN name END) AS untyped,
+            list_sort(list(concat_ws(' ', name, type, converted_type, logical_type))) AS fields
+        FROM parquet_schema([:files]) GROUP BY file_name
+    ) AS files GROUP BY fields ORDER BY 1"""
+# Writers give this type to a column that is empty in one file. It joins any other.
+_UNTYPED = "null"
+_ARROW_DURATION = 18
+# By Arrow's number for the unit: seconds, milliseconds, microseconds, nanoseconds.
+_MICROSECONDS = (":x * 1000000", ":x * 1000", ":x", ":x // 1000")
+
+
+def read(request: Request) -> Relation:
+    files, title, engine = request[:3]
+    try:
+        schemas = _schemas(files, engine)
+    except (InputError, EngineError) as error:
+        reason = str(error).partition("Error: ")[2] or error
+        raise InputError(f"{title} cannot be read as Parquet: {reason}") from error
+    is_named_alone = len(files) == 1 and files[0].title == title
+    partitions = {} if is_named_alone else _partition_types(files, title)
+    if len(files) == 1 and not partitions:
+        source, [columns] = _scan(files[0].pattern), schemas.values()
+        is_shadowed = any(each.name.lower() == "file_row_number" for each in columns)
+        row_id = None if is_shadowed else sql("file_row_number")
+    else:
+        source, row_id = _scan_all(files, partitions, is_uniform=len(schemas) == 1), None
+        columns = engine.columns(source)
+        own = {each.name for schema in schemas.values() for each in schema}
+        if outer := _outer_keys(title) - own:
+            columns = tuple(each for each in columns if each.name not in outer)
+            fields = [column(each.name) for each in columns]
+            source = aliased(sql("SELECT :fields FROM :source", fields=fields, source=source))
+    notes = _compare(schemas)
+    if _may_be_renamed(columns):
+        query = sql("SELECT name FROM parquet_schema([:all])", all=[x.pattern for x in files])
+        notes += renaming_notes([name for (name,) in engine.rows(query)], columns)
+    relation = Relation(engine, source, columns, title, row_id, notes=notes)
+    return as_expected(_with_durations(relation, request), request.kinds)
+
+
+def _may_be_renamed(columns: tuple[Column, ...]) -> bool:
+    """Whether a name is what DuckDB makes of a repeated one: age_1 beside Age."""
+    names = {each.name.lower() for each in columns}
+    stems = (re.fullmatch(r"(.*)_\d+", name, re.DOTALL) for name in names)
+    return any(stem[1] in names for stem in stems if stem)
+
+
+def _with_durations(relation: Relation, request: Request) -> Relation:
+    """Parquet has no durations: Arrow writes integers, and their unit in a schema of its own."""
+    names = {each.name for each in relation.columns if each.type_name == "BIGINT"}
+    names -= {name for name, kind in request.kinds.items() if kind.is_number}
+    units = [_duration_units(file.path) for file in request.files if names and request.tidies]
+    durations = {}
+    for name in sorted(names & {name for each in units for name in each}):
+        unit, *others = {each[name] for each in units if name in each}
+        if others:
+            raise InputError(f"The files give the durations in {name!r} in different units.")
+        scaled = f"to_microseconds({_MICROSECONDS[unit]})"
+        durations[name] = sql(scaled, x=column(name))
+    if not durations:
+        return relation
+    read_options = {**relation.read_options, "tidy": True}
+    return replace(relation.with_types_of(durations), read_options=read_options)
+
+
+def _duration_units(path: Path) -> dict[str, int]:
+    """The unit of each duration in the Arrow schema that a Parquet file's footer may hold.
+
+    The schema is a FlatBuffer. PyArrow could read it, but takes longer to import than a run.
+    """
+    with path.open("rb") as file:
+        file.seek(-8, os.SEEK_END)
+        file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
+        found = re.search(rb"(?s)ARROW:schema.{2,6}?(/////[A-Za-z0-9+/]+=*)", file.read())
+    if not found:
+        return {}
+    data = base64.b64decode(found[1][: len(found[1]) // 4 * 4])
+
+    def number(at: int, size: int = 4) -> int:
+        return int.from_bytes(data[at : at + size], "little", signed=True)
+
+    def place(table: int, field: int) -> int | None:
+        fields, entry = table - number(table), 4 + 2 * field
+        offset = number(fields + entry, 2) if entry < number(fields, 2) else 0
+        return table + offset if offset else None
+
+    def child(table: int, field: int) -> int:
+        at = place(table, field) or len(data)
+        return at + number(at)
+
+    units, fields = {}, child(child(8 + number(8), 2), 1)
+    for at in range(fields + 4, min(fields + 4 + 4 * number(fields), len(data)), 4):
+        field = at + number(at)
+        if number(place(field, 2) or len(data), 1) == _ARROW_DURATION:
+            name, unit = child(field, 0), place(child(field, 3), 0)
+            text = data[name + 4 : name + 4 + number(name)].decode(errors="replace")
+            units[text] = number(unit, 2) % 4 if unit else 1
+    return units
+
+
+def _scan(pattern: Sql) -> Sql:
+    return sql("read_parquet(:path, hive_partitioning=false)", path=pattern)
+
+
+def _scan_all(files: list[File], partitions: Mapping[str, str], *, is_uniform: bool) -> Sql:
+    types = [
+        exp.PropertyEQ(this=literal(key), expression=literal(type_name))
+        for key, type_name in partitions.items()
+    ]
+    hive = "hive_partitioning=true, hive_types=:types" if types else "hive_partitioning=false"
+    return sql(
+        f"read_parquet([:files], union_by_name=:by_name, {hive})",
+        files=[file.pattern for file in files],
+        by_name=literal(not is_uniform),
+        types=exp.Struct(expressions=types),
+    )
+
+
+def _schemas(files: list[File], engine: DuckDBEngine) -> dict[str, tuple[Column, ...]]:
+    """The columns of one file for each distinct schema."""
+    if len(files) == 1:
+        return {files[0].title: engine.columns(_scan(files[0].pattern))}
+    titles = {file.path.absolute(): file.title for file in files}
+    schemas = {}
+    for path, untyped in engine.rows(sql(_SCHEMAS, files=[file.pattern for file in files])):
+        file = File(Path(path), titles[Path(path)])
+        schemas[file.title] = tuple(
+            replace(each, type_name=_UNTYPED) if each.name in untyped else each
+            for each in engine.columns(_scan(file.pattern))
+        )
+    return schemas
+
+
+def _compare(schemas: Mapping[str, tuple[Column, ...]]) -> tuple[str, ...]:
+    """Refuse files that disagree on a column's kind, and note the columns that some lack."""
+    holders: dict[str, list[tuple[str, Column]]] = {}
+    for title, columns in schemas.items():
+        for each in columns:
+            holders.setdefault(each.name.lower(), []).append((title, each))
+    for found in holders.values():
+        typed = [(title, each) for title, each in found if each.type_name != _UNTYPED]
+        for title, each in typed[1:]:
+            first_title, first = typed[0]
+            if each.kind is not first.kind and not (each.kind.is_number and first.kind.is_number):
+                raise InputError(
+                    f"Column {first.name!r} is {first.type_name} in {first_title} but "
+                    f"{each.type_name} in {title}. Give it one type in every file."
+                )
+    partial = [found[0][1].name for found in holders.values() if len(found) < len(schemas)]
+    return (f"Some files lack {listed(partial)}, read as missing there.",) if partial else ()
+
+
+def _partition_types(files: list[File], title: str) -> dict[str, str]:
+    """The type of each key in folder names such as year=2024. Labels stay as typed."""
+    outer = _outer_keys(title)
+    partitions = [_partition(file.path.absolute().parent) for file in files]
+    for file, partition in zip(files, partitions, strict=True):
+        if partition.keys() != partitions[0].keys():
+            raise InputError(f"{files[0].title} and {file.title} are partitioned differently.")
+    if partitions[0].keys() <= outer:
+        return {}
+    return {key: _type_of({each[key] for each in partitions}) for key in partitions[0]}
+
+
+def _outer_keys(title: str) -> set[str]:
+    """The keys of folders above the source, which are no part of its table."""
+    fixed, *wildcards = re.split(r"[*?[]", title)
+    root = Path(fixed).expanduser().absolute()
+    return set(_partition(root if wildcards and fixed.endswith("/") else root.parent))
+
+
+def _partition(folder: Path) -> dict[str, str]:
+    pairs = (part.split("=") for part in folder.parts if part.count("=") == 1)
+    return {unquote(key): unquote(value) for key, value in pairs if key}
+
+
+def _type_of(values: set[str]) -> str:
+    present = values - _MISSING_PARTITION
+    for type_name, pattern in _PARTITION_TYPES.items():
+        if present and all(re.fullmatch(pattern, value) for value in present):
+            return type_name
+    return "VARCHAR"
