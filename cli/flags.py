@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
+from subdisc_sql import store
 from subdisc_sql.declarations import Declarations, Declared, Option, flag
-from subdisc_sql.store import location
 
 from .output import Format, trace_sql
 
-DEFAULT_STORE = location.DEFAULT_STORE
+DEFAULT_STORE = store.DEFAULT_STORE
 # The exit code of every --fail-... flag.
 CONDITION_MET = 3
 OUTPUT_PANEL = "Output"

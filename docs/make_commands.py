@@ -19,14 +19,14 @@ from subdisc_sql.sources.options import READING
 
 PAGE = Path(__file__).with_name("commands.md")
 KEYWORDS = Path(__file__).parents[1] / "subdisc_sql" / "keywords.py"
-# Each class of keywords: its base, and the options that it adds.
+# Each class of keywords: its base, and its options, of which it lists those that the base lacks.
 KEYWORD_CLASSES = {
     "SourceKeywords": ("TypedDict", READING),
-    "SearchKeywords": ("SourceKeywords", {n: MINING[n] for n in EVALUATING if n not in TESTING}),
-    "MineKeywords": ("SearchKeywords", {name: MINING[name] for name in ("method", "holdout")}),
-    "MeasureKeywords": ("SourceKeywords", MEASURING),
     "DescribeKeywords": ("SourceKeywords", DESCRIBING),
-    "CompareKeywords": ("SourceKeywords", COMPARING),
+    "MeasureKeywords": ("DescribeKeywords", MEASURING),
+    "SearchKeywords": ("MeasureKeywords", {n: MINING[n] for n in EVALUATING if n not in TESTING}),
+    "MineKeywords": ("SearchKeywords", MINING),
+    "CompareKeywords": ("DescribeKeywords", COMPARING),
     "EvaluateKeywords": ("SearchKeywords", TESTING),
     "AuditKeywords": ("SourceKeywords", AUDITING),
     "ProtectKeywords": ("SourceKeywords", PROTECTING),
@@ -126,10 +126,11 @@ def type_text(declared) -> str:
 
 
 def keywords() -> str:
-    lines = [KEYWORDS_HEAD]
+    lines, known = [KEYWORDS_HEAD], {"TypedDict": set()}
     for name, (base, declarations) in KEYWORD_CLASSES.items():
         lines.append(f"\nclass {name}({base}, total=False):")
-        for each in declarations.values():
+        known[name] = known[base] | declarations.keys()
+        for each in (each for each in declarations.values() if each.name not in known[base]):
             lines += [f"    {each.name}: {type_text(each)}", f'    """{each.help}"""']
         lines.append("")
     return "\n".join(lines)

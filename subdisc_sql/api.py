@@ -17,7 +17,7 @@ from subdisc_sql.result import Result
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, split_options
 from subdisc_sql.sources.targets import select_population
-from subdisc_sql.store.location import DEFAULT_STORE, Store
+from subdisc_sql.store import DEFAULT_STORE, Store
 
 if TYPE_CHECKING:
     from subdisc_sql.store.runs import StoredRun
@@ -59,7 +59,7 @@ def mine(
     with open_source(source, source_options) as relation:
         population = select_population(relation.with_derived(added), resolved)
         if resolved.holdout:
-            from subdisc_sql.evaluation.verdicts import mine_with_holdout
+            from subdisc_sql.evaluation.check import mine_with_holdout
 
             mined = mine_with_holdout(population, resolved)
         else:

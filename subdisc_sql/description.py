@@ -16,7 +16,7 @@ from subdisc_sql.keywords import DescribeKeywords
 from subdisc_sql.options import DESCRIBING, Options
 from subdisc_sql.queries.build import sql
 from subdisc_sql.report.viewable import Viewable
-from subdisc_sql.rules.plain import plain
+from subdisc_sql.rules.rule_set import plain
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, split_options
 from subdisc_sql.sources.population import Population, one_spelling_each

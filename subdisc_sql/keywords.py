@@ -53,7 +53,18 @@ class SourceKeywords(TypedDict, total=False):
     """A workbook's sheet, by name or from 1. Default: the only one with cells."""
 
 
-class SearchKeywords(SourceKeywords, total=False):
+class DescribeKeywords(SourceKeywords, total=False):
+    where: str | None
+    """Use only the rows that meet this, in SQL or as rules are printed."""
+    ignore: str | Sequence[str] | None
+    """Leave this column out of the rules. Repeatable."""
+    keep: str | Sequence[str] | None
+    """Use this column though it would be skipped. Repeatable."""
+    categorical: str | Sequence[str] | None
+    """Treat this column's numbers as labels. Repeatable."""
+
+
+class MeasureKeywords(DescribeKeywords, total=False):
     target: str | None
     """What to explain: a column, a SQL condition or expression, or 'sum(a) / sum(b)'. Default: the last column."""
     target_class: Any
@@ -66,28 +77,25 @@ class SearchKeywords(SourceKeywords, total=False):
     """Find where the target depends on this number unusually."""
     direction: Literal["high", "low", "both"] | None
     """For a number, ratio, effect or slope: high, low or both. Default: both for an effect or a slope, otherwise high."""
-    where: str | None
-    """Use only the rows that meet this, in SQL or as rules are printed."""
     count: str | None
     """A column that says how many times each row occurs."""
     weight: str | None
     """A column of survey weights."""
-    ignore: str | Sequence[str] | None
-    """Leave this column out of the rules. Repeatable."""
-    keep: str | Sequence[str] | None
-    """Use this column though it would be skipped. Repeatable."""
-    categorical: str | Sequence[str] | None
-    """Treat this column's numbers as labels. Repeatable."""
+    quality: Literal["wracc", "binomial", "klosgen", "lift", "chi-square", "likelihood-ratio"] | None
+    """How rules are ranked. From large segments to small, pure ones: wracc, binomial, lift. Also klosgen, chi-square and likelihood-ratio. Default: binomial for apriori-sd, otherwise wracc."""
+    exponent: float | None
+    """How much size counts in klosgen: 1 is wracc, 0.5 binomial. Default: 0.5."""
+    vote: Literal["mean", "class-share", "counts", "logistic"] | None
+    """How matching rules make a prediction: mean, class-share, counts or logistic. Default: logistic for apriori-sd, counts for cn2, otherwise mean."""
+
+
+class SearchKeywords(MeasureKeywords, total=False):
     preset: Literal["paper"] | None
     """paper: use the settings of the method's publication."""
     top: int | None
     """The most rules for each class; 0 sets no limit. Default: 10."""
     depth: int | None
     """The most conditions in a rule. Default: 3."""
-    quality: Literal["wracc", "binomial", "klosgen", "lift", "chi-square", "likelihood-ratio"] | None
-    """How rules are ranked. From large segments to small, pure ones: wracc, binomial, lift. Also klosgen, chi-square and likelihood-ratio. Default: binomial for apriori-sd, otherwise wracc."""
-    exponent: float | None
-    """How much size counts in klosgen: 1 is wracc, 0.5 binomial. Default: 0.5."""
     min_support: float | None
     """The least fraction of all rows that a rule covers and that are of its class. Default: a small share of the class."""
     min_confidence: float | None
@@ -138,8 +146,6 @@ class SearchKeywords(SourceKeywords, total=False):
     """With cn2, learn a decision list: the first match decides."""
     optimisations: int | None
     """How many times ripper revises its rules. Default: 2."""
-    vote: Literal["mean", "class-share", "counts", "logistic"] | None
-    """How matching rules make a prediction: mean, class-share, counts or logistic. Default: logistic for apriori-sd, counts for cn2, otherwise mean."""
     terms: int | None
     """How many terms, such as low and high, a numeric column gets. Default: 5."""
     partition: Literal["uniform", "quantile"] | None
@@ -163,51 +169,7 @@ class MineKeywords(SearchKeywords, total=False):
     """Keep this fraction of the rows aside, and test the rules on it."""
 
 
-class MeasureKeywords(SourceKeywords, total=False):
-    target: str | None
-    """What to explain: a column, a SQL condition or expression, or 'sum(a) / sum(b)'. Default: the last column."""
-    target_class: Any
-    """Find rules for this class only. Default: every class."""
-    target_type: Literal["class", "numeric"] | None
-    """class or numeric. Default: class for text, booleans and integers with at most 20 values."""
-    treatment: str | None
-    """The condition that treated rows meet. Finds where the effect differs."""
-    slope_on: str | None
-    """Find where the target depends on this number unusually."""
-    direction: Literal["high", "low", "both"] | None
-    """For a number, ratio, effect or slope: high, low or both. Default: both for an effect or a slope, otherwise high."""
-    where: str | None
-    """Use only the rows that meet this, in SQL or as rules are printed."""
-    count: str | None
-    """A column that says how many times each row occurs."""
-    weight: str | None
-    """A column of survey weights."""
-    ignore: str | Sequence[str] | None
-    """Leave this column out of the rules. Repeatable."""
-    keep: str | Sequence[str] | None
-    """Use this column though it would be skipped. Repeatable."""
-    categorical: str | Sequence[str] | None
-    """Treat this column's numbers as labels. Repeatable."""
-    quality: Literal["wracc", "binomial", "klosgen", "lift", "chi-square", "likelihood-ratio"] | None
-    """How rules are ranked. From large segments to small, pure ones: wracc, binomial, lift. Also klosgen, chi-square and likelihood-ratio. Default: binomial for apriori-sd, otherwise wracc."""
-    exponent: float | None
-    """How much size counts in klosgen: 1 is wracc, 0.5 binomial. Default: 0.5."""
-    vote: Literal["mean", "class-share", "counts", "logistic"] | None
-    """How matching rules make a prediction: mean, class-share, counts or logistic. Default: logistic for apriori-sd, counts for cn2, otherwise mean."""
-
-
-class DescribeKeywords(SourceKeywords, total=False):
-    where: str | None
-    """Use only the rows that meet this, in SQL or as rules are printed."""
-    ignore: str | Sequence[str] | None
-    """Leave this column out of the rules. Repeatable."""
-    keep: str | Sequence[str] | None
-    """Use this column though it would be skipped. Repeatable."""
-    categorical: str | Sequence[str] | None
-    """Treat this column's numbers as labels. Repeatable."""
-
-
-class CompareKeywords(SourceKeywords, total=False):
+class CompareKeywords(DescribeKeywords, total=False):
     metric: str | None
     """count(*), sum(a), avg(a) or sum(a) / sum(b), where a and b are SQL expressions."""
     before: str | None
@@ -216,16 +178,8 @@ class CompareKeywords(SourceKeywords, total=False):
     """The condition for the later rows."""
     top: int | None
     """The most segments. Default: 5."""
-    where: str | None
-    """Use only the rows that meet this, in SQL or as rules are printed."""
     count: str | None
     """A column that says how many times each row occurs."""
-    ignore: str | Sequence[str] | None
-    """Leave this column out of the rules. Repeatable."""
-    keep: str | Sequence[str] | None
-    """Use this column though it would be skipped. Repeatable."""
-    categorical: str | Sequence[str] | None
-    """Treat this column's numbers as labels. Repeatable."""
     depth: int | None
     """The most conditions in a rule. Default: 3."""
     time_limit: float | None

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 from subdisc_sql.errors import InputError
 from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable, view_for
-from subdisc_sql.rules.plain import figure_names, run_dict
-from subdisc_sql.rules.rule_set import Rule, Run
+from subdisc_sql.rules.rule_set import Rule, Run, figure_names, run_dict
 from subdisc_sql.sources.options import SourceOptions, refuse_unknown_options
-from subdisc_sql.store.location import DEFAULT_STORE, Store
+from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.text import counted
 
 if TYPE_CHECKING:
@@ -136,7 +135,7 @@ class Result(Viewable):
         target_class: Any = None,
     ) -> str:
         """A standalone query that scores `table`, by default the one that was mined."""
-        from subdisc_sql.prediction.export import scoring_sql
+        from subdisc_sql.prediction.predict import scoring_sql
 
         return scoring_sql(self.run, dialect, table, self._threshold(threshold, target_class))
 
@@ -152,7 +151,7 @@ class Result(Viewable):
         target_class: Any = None,
     ) -> None:
         """Create a view `name` that scores `table`, or a DuckDB macro that scores any table."""
-        from subdisc_sql.prediction.export import install_macro, install_view
+        from subdisc_sql.prediction.predict import install_macro, install_view
 
         cut = self._threshold(threshold, target_class)
         if macro:

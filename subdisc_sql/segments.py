@@ -46,7 +46,7 @@ from subdisc_sql.sources.relation import Relation
 from subdisc_sql.sources.rule_text import RuleReader
 from subdisc_sql.sources.targets import row_filters, select_population
 from subdisc_sql.statistics.summary import count_rules
-from subdisc_sql.store.location import DEFAULT_STORE, Store
+from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.store.runs import list_runs, load_run
 from subdisc_sql.text import counted
 

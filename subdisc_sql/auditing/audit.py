@@ -29,10 +29,10 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.keywords import AuditKeywords
 from subdisc_sql.prediction.outputs import check_output
 from subdisc_sql.report.viewable import Viewable
-from subdisc_sql.rules.plain import plain
+from subdisc_sql.rules.rule_set import plain
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, split_options
-from subdisc_sql.store.location import DEFAULT_STORE, Store
+from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.store.runs import Metric, save_metrics
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting import bitmap_sql, kernel
+from subdisc_sql.counting import kernel
 from subdisc_sql.counting.bitmap_encoding import Bands, encode, stores_list
 from subdisc_sql.counting.kernel import Selection
 from subdisc_sql.counting.patterns import Moments
@@ -60,7 +60,7 @@ Itemset = tuple[int, ...]
 def padded(itemsets: Sequence[Itemset]) -> Ints:
     """Itemsets of any lengths as one array."""
     length = max(map(len, itemsets), default=0)
-    rows = [(bitmap_sql.LIVE,) * (length - len(itemset)) + itemset for itemset in itemsets]
+    rows = [(kernel.LIVE,) * (length - len(itemset)) + itemset for itemset in itemsets]
     return np.array(rows, dtype=np.int64).reshape(len(itemsets), length)
 
 
@@ -89,7 +89,7 @@ class BitmapIndex:
     def seed_cache(self, rows: Floats) -> None:
         """Take each item's rows in each class as counted, in a population without weights."""
         every = np.vstack([self.population.totals.rows, rows])
-        self.cache.write(np.arange(bitmap_sql.LIVE, len(rows))[:, None], every[:, None, :, None])
+        self.cache.write(np.arange(kernel.LIVE, len(rows))[:, None], every[:, None, :, None])
 
     def count(self, itemsets: Ints) -> Tally:
         """Count the rows of each itemset, as [itemsets, classes]."""
@@ -107,20 +107,11 @@ class BitmapIndex:
 
     def count_unions(self, itemsets: Sequence[Itemset], unions: Sequence[Sequence[int]]) -> Tally:
         """Count the rows in any itemset at each list of positions, as [unions, classes]."""
-        source = self.by_class.source(sorted({item for each in itemsets for item in each}))
-        query = bitmap_sql.union_counts(source, itemsets, unions, len(self.by_class.factors))
-        return Tally.of(self._by_class(self.population.engine.matrix(query), len(unions)))
+        return Tally.of(kernel.count_unions(self.by_class, itemsets, unions))
 
     def count_covered(self, itemsets: Ints) -> Tally:
         """Count by class the rows in any of the itemsets, however many there are."""
-        engine, items = self.population.engine, self.by_class.list_for(itemsets)
-        query = bitmap_sql.covered_counts(
-            self.by_class.source(listed=items.tolist()),
-            kernel.candidate_table(engine, itemsets, items),
-            itemsets.shape[1],
-            len(self.by_class.factors),
-        )
-        return Tally.of(self._by_class(engine.matrix(query), 1)[0])
+        return Tally.of(kernel.count_covered(self.by_class, itemsets))
 
     def conditions(self, itemset: Sequence[int]) -> Conjunction:
         return tuple(condition for item in sorted(itemset) for condition in self.items[item])
@@ -166,11 +157,6 @@ class BitmapIndex:
     @cached_property
     def _index(self) -> dict[Conjunction, int]:
         return {item: index for index, item in enumerate(self.items)}
-
-    def _by_class(self, rows: Floats, sets: int) -> Floats:
-        found = np.zeros((self.population.class_count, sets, self.by_class.width))
-        found[rows[:, 0].astype(int)] = rows[:, 1:].reshape(len(rows), sets, self.by_class.width)
-        return found.transpose(1, 0, 2)
 
 
 class Covers:
@@ -241,7 +227,7 @@ class Covers:
             return Tally.of(known)
         if not kernel.is_trifling(self._everything(), itemsets):
             return None
-        with_root = np.vstack([np.full(itemsets.shape[1], bitmap_sql.LIVE), itemsets])
+        with_root = np.vstack([np.full(itemsets.shape[1], kernel.LIVE), itemsets])
         found = self._count_everything(with_root)
         self._cache.write(with_root, found)
         return Tally.of(found[1:])
@@ -274,7 +260,7 @@ class Covers:
         engine = self.counter.population.engine
         for itemset in self.chosen[self._applied :]:
             earlier = self._layers
-            query = bitmap_sql.next_layers(self.counter.table, earlier, itemset, self._top_level)
+            query = kernel.next_layers(self.counter.table, earlier, itemset, self._top_level)
             self._layers = engine.materialise(query)
             self._applied += 1
             if earlier is not None:

@@ -14,8 +14,20 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Kind
-from subdisc_sql.counting import bitmap_sql
-from subdisc_sql.queries.build import Sql, column, folded, literal, sql, union_all, word_column
+from subdisc_sql.counting import kernel
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    as_word,
+    call,
+    column,
+    folded,
+    literal,
+    named,
+    sql,
+    union_all,
+    word_column,
+)
 from subdisc_sql.rules.conditions import AtMost, Conjunction, Operator, columns_read
 from subdisc_sql.sources.population import Population
 
@@ -146,6 +158,9 @@ _LARGE_TABLE = 200_000
 _CELLS_AT_ONCE = 6_000_000
 # Up to here, planning a list for each statement costs more than reading a whole stored one.
 _LISTED_BITS = 20_000_000
+# Words are signed, as DuckDB widens an unsigned one to 128 bits to count it. It refuses to
+# shift a bit into the sign.
+_TOP_BIT = "-9223372036854775807 - 1"
 
 
 @dataclass(frozen=True)
@@ -167,7 +182,7 @@ def encode(population: Population, items: Sequence[Conjunction], bands: Bands | 
         for batch in batched(pieces, population.engine.parallel_branches)
     )
     if stores_list(population, len(items)):
-        statements = (bitmap_sql.with_stored_list(each, len(items)) for each in statements)
+        statements = (_with_stored_list(each, len(items)) for each in statements)
     table = population.engine.materialise(next(statements))
     for statement in statements:
         population.engine.append(table, statement)
@@ -244,18 +259,34 @@ def _statement(
     else:
         groups = [] if piece.only_class is not None else [column(name) for name in strata]
         row_id = _from(piece.first_id, engine.row_ordinal(list(groups)))
-    return bitmap_sql.encode(
-        population.rows(recipe.columns, only_class=piece.only_class, extra=extra),
-        fields,
+    word_id = column("slot") if len(strata) == 1 else _from(piece.first_id, engine.row_ordinal([]))
+    bits = [as_word(call("bit_or", _bit_if(test)), "t", at) for at, test in enumerate(recipe.tests)]
+    words = [as_word(word, "i", at) for at, word in enumerate(recipe.words)]
+    return sql(
+        "SELECT word, live, :columns FROM ("
+        "SELECT :word_id AS word, :strata, bit_or(flag) AS live, :aggregates FROM ("
+        " SELECT :carried, id >> 6 AS slot, CASE WHEN (id & 63) = 63 THEN :top_bit"
+        " ELSE CAST(1 AS BIGINT) << (id & 63) END AS flag"
+        " FROM (SELECT :carried, :row_id AS id FROM :rows) AS numbered"
+        ") AS placed GROUP BY :strata, slot) AS tested",
+        columns=[column(name) for name in (*strata, *summaries)] + words,
+        word_id=word_id,
+        top_bit=sql(_TOP_BIT),
+        strata=[column(name) for name in strata],
+        aggregates=[named(value, name) for name, value in summaries.items()] + bits,
+        carried=[column(name) for name in (*strata, *fields)],
         row_id=row_id,
-        word_id=column("slot")
-        if len(strata) == 1
-        else _from(piece.first_id, engine.row_ordinal([])),
-        strata=strata,
-        tests=recipe.tests,
-        items=recipe.words,
-        summaries=summaries,
+        rows=population.rows(recipe.columns, only_class=piece.only_class, extra=extra),
     )
+
+
+def _with_stored_list(words: Sql, items: int) -> Sql:
+    every = [kernel.stored(item) for item in range(kernel.LIVE, items)]
+    return sql("SELECT *, [:every] AS items FROM :words", every=every, words=aliased(words))
+
+
+def _bit_if(test: Sql) -> Sql:
+    return exp.Case(ifs=[exp.If(this=test, true=column("flag"))], default=literal(0))
 
 
 def _from(first: int, ordinal: Sql) -> Sql:

@@ -1,15 +1,36 @@
-"""Counting many itemsets on the bitmap index, by whichever shape of statement is cheaper."""
+"""Counting many itemsets on the bitmap index, by whichever shape of statement is cheaper.
+
+The index packs 64 source rows into each of its own. It has one 64-bit column per item (`i0`, `i1`,
+...) and `live`, the bits in use. The rows in a word share their class and weights. A conjunction's
+count is `sum(bit_count(i3 & i17))`.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from sqlglot import exp
 
 from subdisc_sql.arrays import Flags, Floats, Ints, batched
-from subdisc_sql.counting import bitmap_sql
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.queries.build import Sql, union_all
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    call,
+    column,
+    folded,
+    named,
+    sql,
+    union_all,
+    word_column,
+)
+
+LIVE = -1
+# In a list of items, this stands for the stored list of them all, which starts with `live`.
+STORED_LIST = -2
+_LAYERED = ":table JOIN :layers ON cls = layer_cls AND word = layer_word"
 
 
 @dataclass(frozen=True)
@@ -39,25 +60,48 @@ class Selection:
     def list_for(self, itemsets: Ints) -> Ints:
         """The items, in order, of the list from which these itemsets pick theirs."""
         if self.has_stored_list and not self.unions:
-            return np.array([bitmap_sql.STORED_LIST])
-        return distinct_items(np.append(itemsets, bitmap_sql.LIVE))
+            return np.array([STORED_LIST])
+        return distinct_items(np.append(itemsets, LIVE))
 
     def source(self, items: Sequence[int] = (), listed: Sequence[int] = ()) -> Sql:
-        return bitmap_sql.selected_words(
-            self.table,
-            items=items,
-            listed=listed,
-            unions=self.unions,
-            where=self.where,
-            stratum=self.stratum,
-            factors=self.factors,
-            layers=self.layers,
-        )
+        """The words to count: (word, s, live, f0, f1, ...), `items`, and `listed` as one list.
+
+        With `layers`, each word appears once per layer, and only that layer's bits are live.
+        """
+        unions = self.unions
+
+        def word(item: int) -> Sql:
+            return folded(exp.BitwiseOr, [stored(each) for each in unions.get(item, [item])])
+
+        fields = [named(factor, f"f{index}") for index, factor in enumerate(self.factors)]
+        fields += [stored(item) for item in items if item != LIVE and item not in unions]
+        fields += [named(word(item), _item(item).name) for item in items if item in unions]
+        if STORED_LIST in listed:
+            fields.append(column("items"))
+        elif listed:
+            fields.append(named(exp.Array(expressions=[word(item) for item in listed]), "items"))
+        parts: dict[str, Any] = {"s": self.stratum, "table": self.table, "where": self.where}
+        query = "SELECT word, :s AS s, live, :fields FROM :table WHERE :where"
+        if self.layers is not None:
+            parts["layers"] = self.layers
+            query = f"SELECT word, :s AS s, bits AS live, :fields FROM {_LAYERED} WHERE :where"
+        return aliased(sql(query, fields=fields, **parts), "words")
+
+    @property
+    def factor_columns(self) -> list[Sql]:
+        return [column(f"f{index}") for index in range(len(self.factors))]
+
+    def sums(self, bits: Sql) -> list[Sql]:
+        """Aggregates over `source` of the set bits, or of the set bits times each factor."""
+        return [
+            exp.Sum(this=exp.Mul(this=factor, expression=call("bit_count", bits)))
+            for factor in self.factor_columns
+        ] or [exp.Sum(this=call("bit_count", bits))]
 
 
 def distinct_items(items: Ints) -> Ints:
     """As `np.unique`, without a sort."""
-    return np.flatnonzero(np.bincount(items - bitmap_sql.LIVE)) + bitmap_sql.LIVE
+    return np.flatnonzero(np.bincount(items - LIVE)) + LIVE
 
 
 _MOST_LISTED = 50_000
@@ -84,21 +128,14 @@ def count(selection: Selection, itemsets: Ints) -> Floats:
 
 def count_crossed(selection: Selection, parents: Ints, children: Ints) -> Floats:
     """Count each parent with each child, as [parents, children, strata, factors]."""
-    engine, items = selection.engine, selection.list_for(parents)
+    engine = selection.engine
     grid = np.zeros((len(parents), len(children), selection.strata, selection.width))
     step = max(engine.batch_width // selection.width, 1)
     for places in batched(np.arange(len(children)), step):
         branches = grid_branches(selection, parents, len(places))
         parts = np.resize(places, (branches, -(-len(places) // branches)))
         statements = [
-            bitmap_sql.grid_counts(
-                selection.source(sorted(set(part.flat)), items.tolist()),
-                candidate_table(engine, parents, items),
-                parents.shape[1],
-                len(selection.factors),
-                [[item for item in child if item != bitmap_sql.LIVE] for child in part.tolist()],
-                branch,
-            )
+            _grid_counts(selection, parents, part, branch)
             for branch, part in enumerate(children[parts])
         ]
         rows = engine.matrix(union_all(statements))
@@ -108,12 +145,58 @@ def count_crossed(selection: Selection, parents: Ints, children: Ints) -> Floats
     return grid
 
 
-def candidate_table(engine: Engine, itemsets: Ints, items: Ints, first: int = 0) -> Sql:
-    """Itemsets as positions in the sorted `items`, counted from 1."""
-    is_stored = items[0] == bitmap_sql.STORED_LIST
-    positions = 1 + (itemsets - bitmap_sql.LIVE if is_stored else np.searchsorted(items, itemsets))
+def count_unions(
+    selection: Selection, itemsets: Sequence[Sequence[int]], unions: Sequence[Sequence[int]]
+) -> Floats:
+    """Count the rows in any itemset at each list of positions, as [unions, strata, factors]."""
+    masks = [named(_all_of(each or [LIVE]), f"m{at}") for at, each in enumerate(itemsets)]
+    in_any = (folded(exp.BitwiseOr, [column(f"m{at}") for at in union]) for union in unions)
+    query = sql(
+        "SELECT s, :sums FROM (SELECT s, :fields FROM :words) AS masks GROUP BY s",
+        sums=[total for bits in in_any for total in selection.sums(bits)],
+        fields=selection.factor_columns + masks,
+        words=selection.source(sorted({item for each in itemsets for item in each})),
+    )
+    return _by_stratum(selection, query, len(unions))
+
+
+def count_covered(selection: Selection, itemsets: Ints) -> Floats:
+    """Count the rows in any of very many itemsets, as [strata, factors]."""
+    query = sql(
+        "SELECT s, :sums FROM (SELECT s, :keys, bit_or(m) AS m FROM :masks GROUP BY s, :keys) AS u"
+        " GROUP BY s",
+        sums=selection.sums(column("m")),
+        keys=[column("word"), *selection.factor_columns],
+        masks=_masks(selection, itemsets),
+    )
+    return np.asarray(_by_stratum(selection, query, 1)[0])
+
+
+def _by_stratum(selection: Selection, query: Sql, sets: int) -> Floats:
+    rows = selection.engine.matrix(query)
+    found = np.zeros((selection.strata, sets, selection.width))
+    found[rows[:, 0].astype(int)] = rows[:, 1:].reshape(len(rows), sets, selection.width)
+    return found.transpose(1, 0, 2)
+
+
+def _grid_counts(selection: Selection, parents: Ints, children: Ints, branch: int) -> Sql:
+    """(parent, stratum, branch, sums...). Each parent's mask is computed once."""
+    tested = ([item for item in child if item != LIVE] for child in children.tolist())
+    both = [folded(exp.BitwiseAnd, [column("m"), *map(_item, child)]) for child in tested]
+    return sql(
+        "SELECT k, s, :branch AS branch, :sums FROM :masks GROUP BY k, s",
+        branch=branch,
+        sums=[total for bits in both for total in selection.sums(bits)],
+        masks=_masks(selection, parents, sorted(set(children.flat))),
+    )
+
+
+def _candidate_table(engine: Engine, itemsets: Ints, items: Ints, first: int = 0) -> Sql:
+    """Itemsets as a table (k, k0, k1, ...) of positions in the sorted `items`, counted from 1."""
+    is_stored = items[0] == STORED_LIST
+    positions = 1 + (itemsets - LIVE if is_stored else np.searchsorted(items, itemsets))
     columns = {f"k{at}": positions[:, at] for at in range(itemsets.shape[1])}
-    return engine.inline_table({"k": first + np.arange(len(itemsets)), **columns})
+    return aliased(engine.inline_table({"k": first + np.arange(len(itemsets)), **columns}), "c")
 
 
 def _count_grid(selection: Selection, itemsets: Ints) -> Floats:
@@ -130,15 +213,16 @@ def _count_scattered(selection: Selection, itemsets: Ints) -> Floats:
 
 
 def _count_listed(selection: Selection, itemsets: Ints) -> Floats:
+    """Scattered candidates pick their words from a list, which leaves almost nothing to plan."""
     engine, items, length = selection.engine, selection.list_for(itemsets), itemsets.shape[1]
     seconds = len(itemsets) * listed_cost(selection, length)
     branches = _branches(selection, seconds, len(itemsets))
     statements = [
-        bitmap_sql.listed_counts(
-            selection.source(listed=items.tolist()),
-            candidate_table(engine, itemsets[part], items, part[0]),
-            length,
-            len(selection.factors),
+        sql(
+            "SELECT k, s, :sums FROM :words CROSS JOIN :candidates GROUP BY k, s",
+            sums=selection.sums(_picked(length)),
+            words=selection.source(listed=items.tolist()),
+            candidates=_candidate_table(engine, itemsets[part], items, part[0]),
         )
         for part in np.array_split(np.arange(len(itemsets)), branches)
     ]
@@ -146,6 +230,57 @@ def _count_listed(selection: Selection, itemsets: Ints) -> Floats:
     found = np.zeros((len(itemsets), selection.strata, selection.width))
     found[rows[:, 0].astype(np.int64), rows[:, 1].astype(np.int64)] = rows[:, 2:]
     return found
+
+
+def next_layers(table: Sql, layers: Sql | None, itemset: Sequence[int], top_level: int) -> Sql:
+    """(layer_cls, layer_word, covers, bits): the rows by how often they have been covered.
+
+    The rows of `itemset` move up one layer, as far as `top_level`.
+    """
+    query = "SELECT cls, word, 0 AS covers, live AS bits, :mask AS hit FROM :table"
+    if layers is not None:
+        query = f"SELECT cls, word, covers, bits, :mask AS hit FROM {_LAYERED}"
+    hit = folded(exp.BitwiseAnd, [stored(item) for item in itemset or [LIVE]])
+    return sql(
+        "SELECT cls AS layer_cls, word AS layer_word, covers, bit_or(bits) AS bits FROM ("
+        " SELECT cls, word, LEAST(covers + step, :top) AS covers,"
+        " CASE WHEN step = 1 THEN bits & hit ELSE bits & ~hit END AS bits"
+        " FROM :before CROSS JOIN (SELECT 0 AS step UNION ALL SELECT 1) AS steps"
+        ") AS moved WHERE bits <> 0 GROUP BY cls, word, covers",
+        before=aliased(sql(query, mask=hit, table=table, layers=layers or []), "held"),
+        top=top_level,
+    )
+
+
+def _all_of(itemset: Sequence[int]) -> Sql:
+    return folded(exp.BitwiseAnd, [_item(item) for item in itemset])
+
+
+def _masks(selection: Selection, itemsets: Ints, further: Sequence[int] = ()) -> Sql:
+    """Each word with each itemset `k` and its mask `m`, and with some `further` items."""
+    items = selection.list_for(itemsets)
+    query = sql(
+        "SELECT *, :mask AS m FROM :words CROSS JOIN :candidates",
+        mask=_picked(itemsets.shape[1]),
+        words=selection.source(further, items.tolist()),
+        candidates=_candidate_table(selection.engine, itemsets, items),
+    )
+    return aliased(query, "masks")
+
+
+def _picked(length: int) -> Sql:
+    picks = [call("list_extract", column("items"), column(f"k{at}")) for at in range(length)]
+    return folded(exp.BitwiseAnd, [column("live"), *picks])
+
+
+def stored(item: int) -> Sql:
+    """An item's column in the index."""
+    return column("live") if item == LIVE else word_column("i", item)
+
+
+def _item(item: int) -> Sql:
+    """An item's column in `Selection.source`."""
+    return column("live" if item == LIVE else f"i{item}")
 
 
 # Measured on DuckDB, in seconds. Only their ratios matter.

@@ -19,9 +19,9 @@ from subdisc_sql.keywords import EvaluateKeywords
 from subdisc_sql.learners.registry import resolve_options
 from subdisc_sql.options import EVALUATING, TESTING, Testing
 from subdisc_sql.report.viewable import Viewable
-from subdisc_sql.rules.plain import plain
+from subdisc_sql.rules.rule_set import plain
 from subdisc_sql.sources.options import READING, SourceOptions, split_options
-from subdisc_sql.store.location import DEFAULT_STORE, Store
+from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.store.runs import Metric, save_metrics
 
 if TYPE_CHECKING:

@@ -28,9 +28,9 @@ from subdisc_sql.rules.conditions import (
     Term,
     between,
 )
-from subdisc_sql.sources.memberships import membership_terms
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.targets import membership_terms
 
 # An extreme value that this many rows share, such as 0, tells nothing about any one of them.
 _CROWD = 10

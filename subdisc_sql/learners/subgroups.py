@@ -14,9 +14,8 @@ from subdisc_sql.learners.fitted import fitted_rules
 from subdisc_sql.options import Options
 from subdisc_sql.rules.conditions import Condition
 from subdisc_sql.rules.rule_set import Combine
-from subdisc_sql.search.beam import Beam
 from subdisc_sql.search.candidates import TOLERANCE, Candidate, best_first, cover
-from subdisc_sql.search.lattice import Lattice, list_rules
+from subdisc_sql.search.lattice import Beam, Lattice, list_rules
 from subdisc_sql.search.selection import select_rules
 from subdisc_sql.search.space import SearchSpace
 from subdisc_sql.search.task import Draft, Learner, Task

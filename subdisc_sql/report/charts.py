@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any
 
 from subdisc_sql.report.tables import Record, percent
-from subdisc_sql.rules.plain import plain
+from subdisc_sql.rules.rule_set import plain
 
 Spec = dict[str, Any]
 

@@ -19,8 +19,7 @@ from subdisc_sql.report.tables import (
 )
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
 from subdisc_sql.rules.conditions import joined
-from subdisc_sql.rules.plain import figure_names
-from subdisc_sql.rules.rule_set import Rule, Run
+from subdisc_sql.rules.rule_set import Rule, Run, figure_names
 from subdisc_sql.text import counted
 
 _REST = "All other rows"

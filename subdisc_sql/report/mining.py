@@ -24,8 +24,7 @@ from subdisc_sql.report.tables import (
 )
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View, spans
 from subdisc_sql.rules.conditions import joined
-from subdisc_sql.rules.plain import figure_names
-from subdisc_sql.rules.rule_set import Combine, Rule, Run
+from subdisc_sql.rules.rule_set import Combine, Rule, Run, figure_names
 from subdisc_sql.text import counted
 
 # The thresholds that can empty a result, in the order in which to loosen them.

@@ -8,7 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from subdisc_sql.columns import Column, Kind, Skipped, Value, value_text, with_inputs
-from subdisc_sql.dialects.registry import parse_condition
+from subdisc_sql.dialects.registry import parse_condition, render
 from subdisc_sql.dialects.rewriting import as_typed
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.options import Options
@@ -17,14 +17,17 @@ from subdisc_sql.queries.build import (
     Sql,
     aliased,
     all_of,
+    any_of,
     as_exact,
     column,
     exact_value,
+    folded,
     literal,
     sql,
+    without_nan,
 )
+from subdisc_sql.rules.conditions import Term
 from subdisc_sql.sources.derived import check_names, with_field
-from subdisc_sql.sources.memberships import membership_population
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import (
     MAX_COLUMNS,
@@ -35,16 +38,13 @@ from subdisc_sql.sources.relation import (
 )
 from subdisc_sql.sources.rule_text import RuleReader
 from subdisc_sql.targets.base import Operand, Source, Target
+from subdisc_sql.targets.classes import ClassTarget
 from subdisc_sql.targets.registry import read_target
 
 # pandas saves a frame's index to Parquet as a last column with this name.
 _SAVED_INDEX = "__index_level_"
 _TESTS = (exp.Predicate, exp.Connector, exp.Not)
-
-
 _SMALLEST_UNSCALED = 1e-6
-
-
 _LEAST_WEIGHT = 1e-100
 
 
@@ -70,7 +70,7 @@ def labelled_rows(
 ) -> Population:
     """The rows that have a target, whatever classes they hold."""
     if options.memberships:
-        return membership_population(relation, options, labelled_rows)
+        return _membership_population(relation, options)
     if len(relation.columns) > MAX_COLUMNS:
         raise InputError(
             f"The table has {len(relation.columns):,} columns; the limit is {MAX_COLUMNS:,}."
@@ -328,3 +328,81 @@ def _check_amounts(relation: Relation, amounts: Column, option: str, scope: list
     for (bad,) in relation.engine.rows(query):
         held = "a missing value" if bad is None else value_text(bad)
         raise InputError(f"--{option} needs {wanted}, but {amounts.name!r} holds {held}.")
+
+
+def membership_terms(columns: Iterable[Column]) -> dict[str, list[Term]]:
+    """The terms of each attribute, from columns of memberships that are named Attribute_Term."""
+    attributes: dict[str, list[Term]] = {}
+    for each in columns:
+        attribute, _, label = each.name.partition("_")
+        if attribute and label and each.kind.is_number:
+            attributes.setdefault(attribute, []).append(Term(label, degree_column=each.name))
+    return attributes
+
+
+def _membership_population(relation: Relation, options: Options) -> Population:
+    """The target is an attribute, whose terms are fuzzy classes, or any ordinary target."""
+    left_out = {*options.ignore, options.count, options.weight}
+    columns = [each for each in relation.columns if each.name not in left_out]
+    attributes = membership_terms(columns)
+    if not attributes:
+        raise InputError(
+            "--memberships needs numeric columns named Attribute_Term, such as Outlook_Sunny."
+        )
+    last = columns[-1].name.partition("_")[0]
+    name = last if options.target is None else options.target
+    ordinary = replace(options, memberships=False)
+    if name in attributes and not relation.has_column(name):
+        population = _with_fuzzy_classes(relation, name, attributes[name], ordinary)
+    elif name.isidentifier() and options.target and not relation.has_column(name):
+        raise unknown("attribute or column", name, [*attributes, *(c.name for c in columns)])
+    else:
+        population = labelled_rows(relation, ordinary)
+    _check_degrees(population, [term for terms in attributes.values() for term in terms])
+    return population
+
+
+def _with_fuzzy_classes(
+    relation: Relation, name: str, terms: list[Term], options: Options
+) -> Population:
+    """A row's crisp class is its strongest, the first of equals. With none, it has no target."""
+    degrees = tuple(sql("COALESCE(:x, 0)", x=_degree(relation, term)) for term in terms)
+    has_class = sql("NULLIF(:total, 0) <> 0", total=folded(exp.Add, degrees))
+    as_target = replace(options, target=render(has_class, relation.engine.dialect))
+    population = labelled_rows(relation, replace(as_target, target_type=None))
+    tests = tuple(
+        all_of(
+            [sql(":own > :other", own=own, other=other) for other in degrees[:at]]
+            + [sql(":own >= :other", own=own, other=other) for other in degrees[at + 1 :]]
+        )
+        for at, own in enumerate(degrees)
+    )
+    notes = population.notes
+    if options.target is None:
+        notes = (f"The target is the last attribute, {name!r}. Choose with --target.", *notes)
+    target = ClassTarget(name, tuple(term.label for term in terms), tests, degrees=degrees)
+    return replace(population, target=target, notes=notes)
+
+
+def _degree(relation: Relation, term: Term) -> Sql:
+    held = relation.column(term.degree_column or "")
+    return sql("CAST(:x AS DOUBLE)", x=without_nan(column(held.name), held.kind))
+
+
+def _check_degrees(population: Population, terms: list[Term]) -> None:
+    relation = population.relation
+    degrees = [_degree(relation, term) for term in terms]
+    query = sql(
+        "SELECT :degrees FROM :source WHERE :condition AND :out_of_range LIMIT 1",
+        out_of_range=any_of([sql(":x < 0 OR :x > 1", x=degree) for degree in degrees]),
+        degrees=degrees,
+        source=relation.source,
+        condition=population.condition,
+    )
+    for row in relation.engine.rows(query):
+        for term, degree in zip(terms, row, strict=True):
+            if degree is not None and not 0 <= degree <= 1:
+                raise InputError(
+                    f"Memberships run from 0 to 1, but {term.degree_column!r} holds {degree:g}. "
+                    "Rename the column without an underscore, or --ignore it."
+                )

@@ -27,7 +27,7 @@ from subdisc_sql.rules.rule_set import (
     TNorm,
 )
 from subdisc_sql.search.candidates import Candidate
-from subdisc_sql.search.filters import Multiplicity
+from subdisc_sql.search.state import Multiplicity
 from subdisc_sql.search.task import Draft, Task
 from subdisc_sql.significance import Tally
 from subdisc_sql.sources.population import Population

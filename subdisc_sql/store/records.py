@@ -12,7 +12,6 @@ from typing import Any
 
 from subdisc_sql.columns import DerivedColumn, Kind, Moment, Skipped, Value, parse_value, value_text
 from subdisc_sql.rules.conditions import Condition, Operator, Term, condition_from
-from subdisc_sql.rules.plain import plain
 from subdisc_sql.rules.rule_set import (
     Bin,
     Combine,
@@ -22,6 +21,7 @@ from subdisc_sql.rules.rule_set import (
     Run,
     Spelling,
     TNorm,
+    plain,
 )
 from subdisc_sql.store.tables import Row, RuleTables
 from subdisc_sql.targets.outcomes import TargetClass

@@ -25,7 +25,7 @@ from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import EngineError, InputError, StoreError
 from subdisc_sql.queries.build import Sql, all_of, column, literal, name, sql
 from subdisc_sql.sources.databases import is_duckdb_file, open_engine
-from subdisc_sql.store.location import Store, store_file
+from subdisc_sql.store import Store, store_file
 
 Row = dict[str, Any]
 

@@ -9,9 +9,9 @@ from support.segments import rule_set_of
 
 from subdisc_sql.arrays import upper_hull
 from subdisc_sql.columns import Kind
+from subdisc_sql.evaluation.check import holm
 from subdisc_sql.evaluation.evaluate import paired_p_value
 from subdisc_sql.evaluation.measures import area_under, measure, score
-from subdisc_sql.evaluation.verdicts import holm
 from subdisc_sql.options import Options
 from subdisc_sql.rules.conditions import (
     Equals,

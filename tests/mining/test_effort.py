@@ -11,7 +11,7 @@ import pytest
 import subdisc_sql as sd
 from subdisc_sql.counting import kernel
 from subdisc_sql.engines.base import statement_log
-from subdisc_sql.search import bounds, lattice, space
+from subdisc_sql.search import lattice, nodes, space
 
 COLUMNS, VALUES = 12, 4
 TOP_K = {"method": "top-k", "target_class": "yes", "raw": True}
@@ -117,7 +117,7 @@ def weak_signal(rows=250_000, columns=16):
 
 def test_pools_save_counts_where_bounds_prune_little(effort_of, monkeypatch):
     pooled = effort_of(weak_signal(), depth=3, top=3, **TOP_K)
-    monkeypatch.setattr(bounds, "_UNION_WORTH_SECONDS", math.inf)
+    monkeypatch.setattr(nodes, "_UNION_WORTH_SECONDS", math.inf)
     plain = effort_of(weak_signal(), depth=3, top=3, **TOP_K)
     assert pooled.rules == plain.rules
     assert pooled.candidates < 0.7 * plain.candidates
@@ -125,9 +125,9 @@ def test_pools_save_counts_where_bounds_prune_little(effort_of, monkeypatch):
 
 def test_a_part_of_the_negatives_is_enough_to_lose_by(effort_of, monkeypatch):
     monkeypatch.setattr(lattice, "_FIRST_BATCH_SECONDS", 0)
-    monkeypatch.setattr(bounds, "_PARTIAL_WORTH_SECONDS", 0)
+    monkeypatch.setattr(nodes, "_PARTIAL_WORTH_SECONDS", 0)
     glimpsed = effort_of(weak_signal(), depth=2, top=3, **TOP_K)
-    monkeypatch.setattr(bounds, "_PARTIAL_WORTH_SECONDS", math.inf)
+    monkeypatch.setattr(nodes, "_PARTIAL_WORTH_SECONDS", math.inf)
     plain = effort_of(weak_signal(), depth=2, top=3, **TOP_K)
     assert glimpsed.rules == plain.rules
     assert glimpsed.words < 0.8 * plain.words

@@ -8,7 +8,7 @@ from support import oracle
 from support.scale import COVERING, pretend_large
 
 import subdisc_sql as sd
-from subdisc_sql.search import bounds
+from subdisc_sql.search import nodes
 from subdisc_sql.significance import Tally, log_p_value, wilson_interval
 
 METHODS = ["apriori-sd", "top-k", "beam"]
@@ -165,7 +165,7 @@ def test_a_column_that_gives_the_target_away_draws_a_warning(twin):
 def test_the_shortcuts_of_late_rounds_change_no_rule(seed, monkeypatch):
     frame = oracle.random_table(seed, rows=6000)
     frame.insert(0, "z", (frame["y"] == "k1") + np.random.default_rng(seed).normal(size=len(frame)))
-    monkeypatch.setattr(bounds, "_NEW_COVERAGE_WORTH_SECONDS", math.inf)
+    monkeypatch.setattr(nodes, "_NEW_COVERAGE_WORTH_SECONDS", math.inf)
     results = [sd.mine(frame, target_class="k1", refine=False).rules]
     taken = pretend_large(monkeypatch)
     results.append(sd.mine(frame, target_class="k1", refine=False).rules)

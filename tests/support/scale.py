@@ -3,9 +3,9 @@
 import math
 
 from subdisc_sql.counting import bitmap_encoding, kernel, subgroup_stats
-from subdisc_sql.counting.bitmap_sql import STORED_LIST
+from subdisc_sql.counting.kernel import STORED_LIST
 from subdisc_sql.features import profile, profile_sql
-from subdisc_sql.search import bounds, filters, space
+from subdisc_sql.search import nodes, space, state
 
 _SETTINGS = [
     (profile, "_SMALL_TABLE", 0),
@@ -17,11 +17,11 @@ _SETTINGS = [
     (subgroup_stats, "_WORTH_TWO_STATEMENTS", 0),
     (space, "_HOPEFUL_ROWS", 0),
     (space, "_MOST_ITEMS_KEPT", 1),
-    (bounds, "_NEW_COVERAGE_WORTH_SECONDS", 0),
-    (bounds, "_UNION_WORTH_SECONDS", 0),
-    (bounds, "_UNION_WORTH_SHARE", math.inf),
-    (bounds, "_PARTIAL_WORTH_SECONDS", 0),
-    (bounds, "_PARTIAL_WORTH_SHARE", math.inf),
+    (nodes, "_NEW_COVERAGE_WORTH_SECONDS", 0),
+    (nodes, "_UNION_WORTH_SECONDS", 0),
+    (nodes, "_UNION_WORTH_SHARE", math.inf),
+    (nodes, "_PARTIAL_WORTH_SECONDS", 0),
+    (nodes, "_PARTIAL_WORTH_SHARE", math.inf),
 ]
 
 # For each shortcut, a function that it calls, and how its result and arguments show it.
@@ -33,7 +33,7 @@ _SIGNS = {
     "grid": (kernel, "_count_grid", lambda *_: True),
     "fresh rows first": (kernel, "count", lambda _, x, __: "covers > 0" in x.where.sql()),
     "hoped quality": (space.SearchSpace, "hoped_qualities", lambda hoped, *_: hoped),
-    "new-coverage bound": (filters.Filters, "new_negatives", lambda *_: True),
+    "new-coverage bound": (state.Filters, "new_negatives", lambda *_: True),
     "union bound": (subgroup_stats.BitmapStats, "union_positives", lambda *_: True),
     "partial count": (subgroup_stats.BitmapStats, "negatives", lambda *call: len(call) == 4),
 }
