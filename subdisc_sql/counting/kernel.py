@@ -187,7 +187,7 @@ def _grid_counts(selection: Selection, parents: Ints, children: Ints, branch: in
         "SELECT k, s, :branch AS branch, :sums FROM :masks GROUP BY k, s",
         branch=branch,
         sums=[total for bits in both for total in selection.sums(bits)],
-        masks=_masks(selection, parents, sorted(set(children.flat))),
+        masks=_masks(selection, parents, np.unique(children).tolist()),
     )
 
 
