@@ -1,4 +1,4 @@
-"""Plant three segments in a made-up table of customers, and let subdisc find them again."""
+"""Write the README's made-up tables, and let subdisc find what is planted in the first."""
 
 import subprocess
 import sys
@@ -54,10 +54,67 @@ def customers(rows: int = ROWS, seed: int = 0) -> pd.DataFrame:
     return table.assign(churned=np.where(random.random(rows) < rate, "yes", "no"))
 
 
-def main(folder: Path = FOLDER) -> int:
+def orders(rows: int = ROWS) -> pd.DataFrame:
+    """In week 12, phone orders in the north lose half their value, and the dearer plan grows."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "week": random.choice([11, 12], rows),
+            "region": random.choice(["east", "north", "south", "west"], rows),
+            "device": random.choice(["phone", "web"], rows),
+        }
+    )
+    is_pro = random.random(rows) < np.where(table.week == 12, 0.24, 0.2)
+    value = np.where(is_pro, 60, 40) * random.lognormal(0, 0.4, rows)
+    value[table.eval("week == 12 and region == 'north' and device == 'phone'")] /= 2
+    return table.assign(plan=np.where(is_pro, "pro", "free"), value=value.round(2))
+
+
+def trial(rows: int = ROWS) -> pd.DataFrame:
+    """Variant B helps the young on phones and harms France. US visits earn more each."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "device": random.choice(["phone", "desktop", "tablet"], rows, p=[0.55, 0.35, 0.1]),
+            "country": random.choice(["DE", "ES", "FR", "UK", "US"], rows),
+            "age": random.integers(18, 75, rows),
+            "visits": random.poisson(4, rows),
+            "variant": random.choice(["A", "B"], rows),
+        }
+    )
+    is_young_on_phone = (frame.device == "phone") & (frame.age <= 30)
+    effect = 0.02 + 0.15 * is_young_on_phone - 0.09 * (frame.country == "FR")
+    chance = 0.1 + 0.1 * (frame.visits > 5) + (frame.variant == "B") * effect
+    spend = 20 + frame.visits * np.where(frame.country == "US", 5, 2) + random.normal(0, 5, rows)
+    return frame.assign(spend=spend.round(2), converted=random.random(rows) < chance)
+
+
+def staff(rows: int = 2000) -> pd.DataFrame:
+    """A staff survey. Those over 50 on the night shift mostly have a long illness."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "age": random.integers(20, 65, rows),
+            "site": random.choice(["Leeds", "Hull", "York"], rows),
+            "shift": random.choice(["early", "late", "night"], rows, p=[0.45, 0.35, 0.2]),
+        }
+    )
+    chance = np.where(table.eval("age > 50 and shift == 'night'"), 0.8, 0.1)
+    return table.assign(illness=np.where(random.random(rows) < chance, "yes", "no"))
+
+
+def write_tables(folder: Path) -> list[str]:
+    """Write each table as a CSV file, and return their names."""
     folder.mkdir(exist_ok=True)
-    customers().to_csv(folder / "customers.csv", index=False)
-    print(f"Made {folder.name}/customers.csv: {ROWS:,} customers, of whom")
+    makers = {f"{make.__name__}.csv": make for make in (customers, orders, trial, staff)}
+    for name, make in makers.items():
+        make().to_csv(folder / name, index=False)
+    return list(makers)
+
+
+def main(folder: Path = FOLDER) -> int:
+    print(f"Made {', '.join(write_tables(folder))} in {folder.name}/.")
+    print(f"Of the {ROWS:,} customers,")
     for text, _, rate in PLANTED:
         print(f"  {rate:3.0%} churn where {text}")
     print(f"  {BACKGROUND_RATE:3.0%} churn everywhere else")

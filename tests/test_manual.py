@@ -8,12 +8,15 @@ from itertools import takewhile
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pytest
 from support.cli import subdisc
 
+import subdisc_sql as sd
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-customers = runpy.run_path(ROOT / "examples/demo.py")["customers"]
+DEMO = runpy.run_path(ROOT / "examples/demo.py")
 
 # These need a server, a peer, or a file that only the reader has. Other tests cover them.
 NOT_RUN = re.compile(r"://|spark_dataframe|sales\.orders|pysubgroup|release\.|3fa91c20|\{iris")
@@ -51,8 +54,11 @@ def run_commands(code, shows_output):
     lines = [line.removeprefix("$ ") for line in code.splitlines()]
     commands = [line for line in lines if line.startswith("subdisc ") and not NOT_RUN.search(line)]
     for command in commands:
-        words = shlex.split(command, comments=True)[1:]
-        outcome = subdisc(*takewhile(lambda word: word != ">", words))
+        words = list(takewhile(lambda word: word != ">", shlex.split(command, comments=True)[1:]))
+        if words[0] == "evaluate" and not shows_output and "--test" not in command:
+            # Folds only repeat the work. Of a flag given twice, the last counts.
+            words += ["--folds", "2", "--repeats", "1", "--jobs", "1"]
+        outcome = subdisc(*words)
         assert outcome.code == 0, (command, outcome.err)
         shown = [line for line in lines[1:] if shows_output and line.strip("─. ")]
         printed = " ".join(outcome.out.split())
@@ -60,21 +66,16 @@ def run_commands(code, shows_output):
     return len(commands)
 
 
-def test_the_examples_on_the_demo_table():
-    customers().to_csv("customers.csv", index=False)
-    assert run_examples("README.md", {}) >= 3
+@pytest.mark.parametrize(("page", "examples"), [("README.md", 6), ("docs/targets.md", 1)])
+def test_the_examples_on_the_demos_tables(page, examples):
+    DEMO["write_tables"](Path())
+    assert run_examples(page, {}) == examples
 
 
-@pytest.mark.parametrize(
-    ("page", "written"),
-    [
-        ("reports.md", {"churn.html", "regions.html", "rules.png", "drift-1.svg"}),
-        ("notebooks.md", {"roc.svg"}),
-    ],
-)
-def test_the_examples_that_draw(page, written):
-    customers(2000).to_csv("customers.csv", index=False)
-    run_examples(f"docs/{page}", {})
+def test_the_examples_that_draw():
+    DEMO["customers"](2000).to_csv("customers.csv", index=False)
+    run_examples("docs/reports.md", {})
+    written = {"churn.html", "regions.html", "rules.png", "drift-1.svg", "roc.svg"}
     assert written <= {path.name for path in Path().rglob("*")}
 
 
@@ -82,14 +83,13 @@ def test_the_examples_that_draw(page, written):
     "page", ["python.md", "evaluating.md", "rule-tables.md", "rule-learners.md", "databases.md"]
 )
 def test_the_examples_on_tables_of_the_readers_own(page):
-    import subdisc_sql as sd
-
-    frame = customers(400)[["region", "internet", "support_calls", "last_login", "churned"]]
-    frame = frame.rename(columns={"last_login": "signup_date"})
-    frame["churned"] = frame["churned"].mask(frame["support_calls"] > 3, "yes")
-    for name in ("churn", "north", "south", "new", "this_year"):
+    frame = DEMO["customers"](300)[["region", "support_calls"]]
+    frame["last_login"] = frame["signup_date"] = np.datetime64("2024-01-01")
+    frame["churned"] = np.where(frame["support_calls"] > 2, "yes", "no")
+    frame.assign(customer_id=1).to_csv("customers.csv", index=False)
+    for name in ("churn", "north", "south", "this_year"):
         frame.to_csv(f"{name}.csv", index=False)
-    for name in ("churn", "2024", "2025"):
+    for name in ("2024", "2025"):
         frame.to_parquet(f"{name}.parquet")
     with duckdb.connect("shop.duckdb") as shop, duckdb.connect() as own:
         orders = frame.rename(columns={"churned": "late"})
@@ -99,8 +99,7 @@ def test_the_examples_on_tables_of_the_readers_own(page):
         shop.close()
         own.from_df(orders).create("orders")
         result = sd.mine(frame).save("rules.duckdb", name="spring")
-        names = {"sd": sd, "con": own, "result": result}
-        names |= dict.fromkeys(["frame", "new_frame", "new_customers"], frame)
+        names = {"sd": sd, "con": own, "result": result, "frame": frame, "new_frame": frame}
         assert run_examples(f"docs/{page}", names)
 
 
@@ -111,27 +110,24 @@ def test_the_examples_on_public_data(page, data_folder):
     assert run_examples(f"docs/{page}", {})
 
 
-@pytest.mark.parametrize("page", ["effects.md", "slopes.md"])
-def test_the_examples_on_the_trial(page):
-    runpy.run_path(ROOT / "examples/trial.py", run_name="__main__")
-    assert run_examples(f"docs/{page}", {}) == 1
-
-
 def test_the_examples_on_columns():
-    customers(400).to_csv("customers.csv", index=False)
+    DEMO["customers"](400).to_csv("customers.csv", index=False)
     assert run_examples("docs/columns.md", {}) == 3
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_to_a_file(page):
-    links = re.findall(r"\]\((?!https?://|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    text = page.read_text(encoding="utf-8")
+    for name, anchor in re.findall(r"\]\((?!https?://)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / (name or page.name)
+        assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
 
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
-
-
-def test_the_example_of_a_move():
-    assert run_examples("docs/compare.md", {}) == 2
