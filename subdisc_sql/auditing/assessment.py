@@ -3,19 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
 from subdisc_sql.auditing.attacks import (
+    Deal,
     Lookup,
     Training,
     Trial,
     grid_cells,
     probe_groups,
+    run_trials,
     score_lookup,
 )
 from subdisc_sql.auditing.contingency import (
     MOST_CELLS,
+    Coding,
     Survey,
     shares_class_with_cell,
     survey_columns,
@@ -25,14 +28,13 @@ from subdisc_sql.auditing.contingency import (
 )
 from subdisc_sql.auditing.findings import ColumnRisk, Inference, Status, Suggestion
 from subdisc_sql.auditing.formulas import FormulaAttack, find_formulas
-from subdisc_sql.auditing.judging import GUESSING, MARGIN, Attempt, Judge
+from subdisc_sql.auditing.judging import GUESSING, MARGIN, Attempt, Clue, Judge
 from subdisc_sql.auditing.options import AuditOptions
 from subdisc_sql.auditing.release import Release
 from subdisc_sql.auditing.sensitive import Secret, find_secrets, presence_secret
 from subdisc_sql.progress import progress_log
 from subdisc_sql.rules.conditions import columns_read
 from subdisc_sql.sources.population import Population, one_spelling_each
-from subdisc_sql.sources.splits import folds
 
 MOST_PAIRED_COLUMNS = 64
 _FEWEST_OTHERS = 20
@@ -40,14 +42,26 @@ _FEWEST_OTHERS = 20
 
 @dataclass(frozen=True)
 class Assessment:
-    """`attempts` are those of the `trials`, in their order, then all the others."""
+    """Every attack on one secret. Their bounds are corrected for `tries` kinds of attack."""
 
     secret: Secret
     judge: Judge
-    trials: tuple[Trial, ...]
+    tries: int
     lookups: tuple[Lookup, ...]
-    formulas: tuple[FormulaAttack, ...]
-    attempts: tuple[Attempt, ...]
+    formulas: tuple[FormulaAttack, ...] = ()
+    trials: tuple[Trial, ...] = ()
+    probes: tuple[Attempt, ...] = ()
+
+    @cached_property
+    def attempts(self) -> tuple[Attempt, ...]:
+        """Those of the `trials`, in their order, then all the others."""
+        return (
+            *(trial.attempt(self.tries) for trial in self.trials),
+            self.judge.commonest_class(self.tries),
+            *(each.attempt for each in self.lookups),
+            *(each.attempt for each in self.formulas),
+            *self.probes,
+        )
 
     @cached_property
     def strongest(self) -> Attempt:
@@ -80,9 +94,7 @@ class Assessment:
     @cached_property
     def by_rules(self) -> "Assessment":
         """What is left without the formulas, which have no rules to show."""
-        computed = {id(each.attempt) for each in self.formulas}
-        others = tuple(each for each in self.attempts if id(each) not in computed)
-        return replace(self, formulas=(), attempts=others)
+        return replace(self, formulas=())
 
     @cached_property
     def doubts(self) -> list[str]:
@@ -185,36 +197,24 @@ def _assess(
     # The error rate is shared equally by each model, the tables together, and the probe.
     tries = splits * (len(cells) + 2)
     lookups = _lookups(secret, population, survey, judge, 2 * tries, focus)
-    # A formula is tested on rows that had no part in it, and corrected like the tables.
-    formulas = find_formulas(secret, survey.numbers, judge, 2 * tries)
     secret = replace(secret, population=replace(secret.population, features=survey.features))
-    trials = []
-    for method, terms in cells if focus is None else ():
-        progress_log.info("Learning %s from all rows", method)
-        own = everyone.options(method=method, terms=terms)
-        trials.append(Trial(own, everyone.learn(own)))
-
-    def assessment(*probes: Attempt) -> Assessment:
-        attempts = (
-            *(trial.attempt(tries) for trial in trials),
-            judge.commonest_class(tries),
-            *(lookup.attempt for lookup in lookups),
-            *(each.attempt for each in formulas),
-            *probes,
-        )
-        return Assessment(secret, judge, tuple(trials), tuple(lookups), tuple(formulas), attempts)
-
-    probes: tuple[Attempt, ...] = ()
-    for repeat in range(options.repeats if trials else 0):
-        with population.engine.scratch_scope():
-            dealt = folds(population, options.folds, options.seed + repeat)
-            parts = [(Training(train, options), test) for train, test in dealt]
-            for trial in trials:
-                trial.run_folds(parts)
-            is_last = repeat == options.repeats - 1
-            if is_last and (left := set(range(len(judge.sizes))) - assessment().singled_out.keys()):
-                probes = (probe_groups(everyone, parts, judge, sorted(left), tries),)
-    return assessment(*probes)
+    has_formulas = secret.number is not None and bool(survey.numbers)
+    has_learners = bool(cells) and focus is None
+    found = Assessment(secret, judge, tries, tuple(lookups))
+    if not (has_formulas or has_learners):
+        return found
+    with population.engine.scratch_scope():
+        deal = Deal.of(population, options, options.seed)
+        if has_formulas:
+            # A formula is tested on rows that had no part in it, and corrected like the tables.
+            formulas = find_formulas(secret, survey.numbers, *deal.for_formulas(), judge, 2 * tries)
+            found = replace(found, formulas=tuple(formulas))
+        if has_learners:
+            found = replace(found, trials=tuple(run_trials(everyone, deal)))
+            if left := [at for at in range(len(judge.sizes)) if at not in found.singled_out]:
+                probe = probe_groups(everyone, deal, judge, left, tries)
+                found = replace(found, probes=(probe,))
+    return found
 
 
 def _lookups(
@@ -227,15 +227,24 @@ def _lookups(
 ) -> list[Lookup]:
     """A table for each coding of each column, and for each pair of the most telling columns."""
     progress_log.info("Tabulating %d columns", len(survey.features))
+    each_tries = tries * (len(survey.codings) + survey.screened)
+    # Values that may be very many stay in the database, unless their table has rules to show.
+    unnamed = [
+        replace(each, least_rows=population.size + 1) if each.least_rows > 1 else each
+        for each in survey.codings
+    ]
+
+    def clues(coding: Coding, class_index: int | None) -> Sequence[Clue]:
+        [table] = tabulate_each(population, [coding])
+        return score_lookup(table, judge, each_tries).attempt.clues(class_index)
+
     lookups = []
-    for table in tabulate_each(population, survey.codings):
-        lookup, [coding] = (
-            score_lookup(table, judge, tries * (len(survey.codings) + survey.screened)),
-            table.codings,
-        )
+    for coding, table in zip(survey.codings, tabulate_each(population, unnamed), strict=True):
+        lookup = score_lookup(table, judge, each_tries)
         if coding.least_rows > 1:
             exposes = shares_class_with_cell(secret.population, coding)
-            lookup = replace(lookup, attempt=replace(lookup.attempt, exposes=exposes))
+            attempt = replace(lookup.attempt, clues=partial(clues, coding), exposes=exposes)
+            lookup = replace(lookup, attempt=attempt)
         lookups.append(lookup)
     telling = sorted(lookups, key=lambda each: -each.information)
     paired = {coding.released for coding in survey.coarse}

@@ -26,10 +26,12 @@ from subdisc_sql.features.profile import Profile, profile_columns
 from subdisc_sql.learners.registry import learner_named, resolve_options
 from subdisc_sql.options import Options
 from subdisc_sql.progress import Deadline, progress_log
+from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.rules.rule_set import Rule, RuleSet
 from subdisc_sql.search.task import Task
 from subdisc_sql.sources.population import Population
-from subdisc_sql.statistics.summary import summarise
+from subdisc_sql.sources.splits import numbered_folds
+from subdisc_sql.statistics.summary import recount, summarise
 
 # How many imagined rows at the base rates each cell gets. The best on held-out rows is used.
 _SMOOTHINGS = (0.01, 0.25, 1.0, 4.0, 16.0, 64.0, 256.0, 4096.0)
@@ -38,6 +40,10 @@ _DECISIVE = math.log(100)
 _SMALL_CELL = 30
 _MANY_CELLS = 50
 _SMALLEST_GROUP = 5
+MOST_LEARNED_ROWS = 30_000
+_MOST_FITTED_ROWS = 2000
+# Far fewer than the rows that are shuffled together, so that the parts come out even.
+_MOST_PARTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -167,12 +173,67 @@ class Training:
         return profile_columns(self.population, self.options())
 
 
+@dataclass(frozen=True)
+class Deal:
+    """The rows, dealt in turn into `slices` for each fold. One shuffle serves every attack.
+
+    A rule learner keeps no rule that gains under 0.2% of the rows, so a sample shows it all that
+    it can use. Small groups are left to the tables and the probe, which see every row.
+    """
+
+    rows: Population
+    part: Sql
+    slices: int
+    audit: AuditOptions
+
+    @classmethod
+    def of(cls, population: Population, audit: AuditOptions, seed: int) -> "Deal":
+        size, folds = population.size, audit.folds
+        slices = min(max(math.ceil(size / _MOST_FITTED_ROWS), 2), min(size, _MOST_PARTS) // folds)
+        slices = max(slices, 1)
+        return cls(*numbered_folds(population, folds * slices, seed), slices, audit)
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.rows.size > MOST_LEARNED_ROWS
+
+    def for_formulas(self) -> tuple[Population, Population]:
+        """A few rows to fit, at most half, and the others to test on."""
+        share = min(0.5, _MOST_FITTED_ROWS / self.rows.size)
+        end = max(round(share * self.slices * self.audit.folds), 1)
+        return self._parted(self.rows, sql(":part >= :end", part=self.part, end=end))
+
+    def sample(self) -> Population:
+        """The rows for the rule learners, from every fold and class alike."""
+        if not self.is_sampled:
+            return self.rows
+        folds, step = self.audit.folds, math.ceil(self.rows.size / MOST_LEARNED_ROWS)
+        query = "SELECT * FROM :rows WHERE :part % :period < :folds"
+        relation, engine = self.rows.relation, self.rows.engine
+        drawn = sql(query, rows=relation.source, part=self.part, period=folds * step, folds=folds)
+        return replace(self.rows, relation=replace(relation, source=engine.materialise(drawn)))
+
+    def folds(self, taught: Population) -> "Folds":
+        """For each fold, the `taught` rows of the other folds, and all its own rows."""
+        count = self.audit.folds
+        tests = [sql(":part % :n = :at", part=self.part, n=count, at=at) for at in range(count)]
+        return [
+            (Training(self._parted(taught, test)[0], self.audit), self._parted(self.rows, test)[1])
+            for test in tests
+        ]
+
+    @staticmethod
+    def _parted(rows: Population, is_held: Sql) -> tuple[Population, Population]:
+        is_taught = sql("NOT :held", held=is_held)
+        return replace(rows, condition=is_taught), replace(rows, condition=is_held)
+
+
 Folds = Sequence[tuple[Training, Population]]
 
 
 @dataclass
 class Trial:
-    """One learner: its rules from all rows, and a confusion matrix for each held-out fold."""
+    """One learner: its rules, counted on all rows, and a confusion matrix for each fold."""
 
     options: Options
     rule_set: RuleSet
@@ -206,6 +267,26 @@ class Trial:
         )
 
 
+def run_trials(everyone: Training, deal: Deal) -> list[Trial]:
+    """Learn each model of the grid, and cross-validate it, on the `deal` and on its repeats."""
+    audit, population, sample = everyone.audit, everyone.population, deal.sample()
+    taught, trials = Training(sample, audit) if deal.is_sampled else everyone, []
+    for method, terms in grid_cells(audit):
+        progress_log.info("Learning %s", method)
+        options = taught.options(method=method, terms=terms)
+        rule_set = taught.learn(options)
+        trials.append(
+            Trial(options, recount(population, rule_set) if deal.is_sampled else rule_set)
+        )
+    for repeat in range(audit.repeats):
+        with population.engine.scratch_scope():
+            own = Deal.of(population, audit, audit.seed + repeat) if repeat else deal
+            folds = own.folds(own.sample() if repeat else sample)
+            for trial in trials:
+                trial.run_folds(folds)
+    return trials
+
+
 def grid_cells(options: AuditOptions) -> list[tuple[str, int]]:
     """Each method with each number of terms, which crisp methods have no use for."""
     return [
@@ -216,11 +297,18 @@ def grid_cells(options: AuditOptions) -> list[tuple[str, int]]:
 
 
 def probe_groups(
-    everyone: Training, folds: Folds, judge: Judge, classes: Sequence[int], tries: int
+    everyone: Training, deal: Deal, judge: Judge, classes: Sequence[int], tries: int
 ) -> Attempt:
+    """Search for a group that gives each class away, and count it on the held-out fold.
+
+    A large table is first searched whole. If chance explains even the best groups there, they
+    would not be found again in fewer rows, and the folds are spared.
+    """
     labels = everyone.population.target.labels
+    final = cache(lambda: _best_groups(everyone, judge, classes))
+    is_barren = deal.is_sampled and all(rule.p_adjusted == 1 for rule in final().rules)
     pointed, hits = np.zeros((2, len(labels)))
-    for fold, (train, test) in enumerate(folds, 1):
+    for fold, (train, test) in enumerate([] if is_barren else deal.folds(deal.rows), 1):
         progress_log.info("Looking for groups that give a class away, fold %d", fold)
         rule_set = _best_groups(train, judge, classes)
         covered = count_patterns(rule_set, test).by_rule.tally.rows
@@ -228,7 +316,6 @@ def probe_groups(
             index = labels.index(str(rule.target_class))
             pointed[index] += rows.sum()
             hits[index] += rows[index]
-    final = cache(lambda: _best_groups(everyone, judge, classes))
     return Attempt(
         "a subgroup search",
         right=None,

@@ -19,7 +19,7 @@ from subdisc_sql.features.profile_sql import as_category, as_number
 from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.options import Options
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, aliased, case, column, literal, named, sql
+from subdisc_sql.queries.build import Sql, aliased, case, column, first_passed, literal, named, sql
 from subdisc_sql.rules.conditions import Conjunction, Operator, condition_from
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
@@ -88,11 +88,11 @@ class Coding:
             )
         if self.cuts is None:
             return as_category(column(name), self.column.kind)
-        ranges = [
-            (exp.LTE(this=column(name), expression=literal(cut)), literal(index))
-            for index, cut in enumerate(self.cuts)
-        ]
-        return case([*ranges, (sql(":x IS NOT NULL", x=column(name)), literal(len(self.cuts)))])
+        cuts = self.cuts
+        place = first_passed(
+            lambda at: exp.LTE(this=column(name), expression=literal(cuts[at])), 0, len(cuts)
+        )
+        return case([(sql(":x IS NOT NULL", x=column(name)), place)])
 
     def conditions(self, code: Any) -> Conjunction:
         """The rows with this code. Empty if no condition describes them."""
@@ -180,7 +180,7 @@ def _batches(
     by_types = defaultdict(list)
     for places in tables:
         by_types[tuple(codings[at].code_type for at in places)].append(places)
-    step = _MOST_STACKED if population.size <= _STACKED_ROWS else 1
+    step = _MOST_STACKED if len(tables) > 1 and population.size <= _STACKED_ROWS else 1
     for alike in by_types.values():
         for start in range(0, len(alike), step):
             yield alike[start : start + step]

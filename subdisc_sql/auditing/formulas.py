@@ -35,10 +35,8 @@ from subdisc_sql.queries.build import (
 )
 from subdisc_sql.rules.conditions import predicate
 from subdisc_sql.sources.population import Population
-from subdisc_sql.sources.splits import holdout
 
 MOST_NUMBERS = 200
-_MOST_FITTED_ROWS = 2000
 _FEWEST_ROWS = 8
 _FEWEST_COMPLETE_ROWS = 30
 _BEAM_WIDTH = 100
@@ -47,6 +45,7 @@ _TRIMMINGS = 3
 _MOST_NUMBERS_TRIMMED = 50
 # The share of the variance below which what a fit leaves is floating-point error.
 _NOISE = 1e-9
+# Columns may be sums of each other, which makes their correlations singular.
 _RIDGE = 1e-13
 # A formula is right about a row if it misses by at most this part of the value, or of the spread.
 _TOLERANCE = 0.01
@@ -93,20 +92,24 @@ class _Fit:
 
 
 def find_formulas(
-    secret: Secret, numbers: Mapping[str, Sql], judge: Judge, tries: int
+    secret: Secret,
+    numbers: Mapping[str, Sql],
+    train: Population,
+    test: Population,
+    judge: Judge,
+    tries: int,
 ) -> list[FormulaAttack]:
     """Fit each form to some rows and test it on the rest. The exact and short come first."""
-    population, engine = secret.population, secret.population.engine
-    if secret.number is None or not numbers or population.size < 2 * _FEWEST_ROWS:
+    assert secret.number is not None
+    engine = train.engine
+    if secret.population.size < 2 * _FEWEST_ROWS:
         return []
     numbers = {name: _moderate(numbers[name]) for name in list(numbers)[:MOST_NUMBERS]}
     fields = {name: column(f"x{at}") for at, name in enumerate(numbers)}
     extra = {fields[name].name: value for name, value in numbers.items()}
     extra["secret"] = _moderate(secret.number)
-    held = max(0.5, 1 - _MOST_FITTED_ROWS / population.size)
     attacks: dict[str, FormulaAttack] = {}
     with engine.scratch_scope():
-        train, test = holdout(population, held, judge.options.seed)
         rows = engine.materialise(sql("SELECT * FROM :rows", rows=train.rows(extra=extra)))
         fits = [
             found
@@ -266,7 +269,7 @@ def _grown_subsets(correlation: Floats) -> Iterator[list[int]]:
         found: dict[tuple[int, ...], float] = {}
         for chosen in beam:
             across = correlation[chosen]
-            solved = np.linalg.solve(across[:, chosen], across)
+            solved = np.linalg.solve(across[:, chosen] + _RIDGE * np.eye(len(chosen)), across)
             left = 1 - (across * solved).sum(axis=0)
             towards = correlation[0] - across[:, 0] @ solved
             for at in np.flatnonzero(left[1:] > _NOISE**1.3).tolist():
