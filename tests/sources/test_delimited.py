@@ -175,7 +175,9 @@ def test_skip_rows_zero_keeps_a_sparse_header(tmp_path):
 def test_a_glob_joins_files_with_one_header(tmp_path):
     written(tmp_path, "a,b\n1,x\n", "1.csv")
     written(tmp_path, "a;b\n2.5;y\n", "2.csv")
-    assert load(tmp_path / "*.csv").rows == [(1, "x"), (2.5, "y")]
+    written(tmp_path, 'a;b\r\n3;"z"\r\n\r\n4;w\r\n', "2b.csv")
+    written(tmp_path, "a;b\n5;v\n", "2c.csv")
+    assert load(tmp_path / "*.csv").rows == [(1, "x"), (2.5, "y"), (3, "z"), (4, "w"), (5, "v")]
     written(tmp_path, "b,a\nz,3\n", "3.csv")
     with pytest.raises(InputError, match="different headers"):
         load(tmp_path / "*.csv")
@@ -231,7 +233,10 @@ def test_line_ends_inside_quotes_are_one_newline_whatever_ends_the_rows(tmp_path
     assert load(written(tmp_path, text)).table == expected
 
 
-@pytest.mark.parametrize("above", ["", "A title\n\n"])
-def test_spaces_round_quotes_are_padding_on_any_line(tmp_path, above):
+@pytest.mark.parametrize(("above", "end"), [("", "\n"), ("A title\n\n", "\r\n")])
+def test_spaces_round_quotes_are_padding_on_any_line(tmp_path, above, end):
     text = above + "a,b\n" + "1,x\n" * 300 + '2,   "y, z"  \n  "3" ,"w,  ""v"""\n'
-    assert load(written(tmp_path, text)).rows[-2:] == [(2, "y, z"), (3, 'w,  "v"')]
+    assert load(written(tmp_path, text.replace("\n", end))).rows[-2:] == [
+        (2, "y, z"),
+        (3, 'w,  "v"'),
+    ]

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from subdisc_sql.columns import Kind, value_text
 from subdisc_sql.engines.duckdb import DuckDBEngine
-from subdisc_sql.queries.build import Sql, aliased, call, case, column, literal, name, named, sql
+from subdisc_sql.queries.build import Sql, aliased, case, literal, name, named, sql
 from subdisc_sql.sources.readers.files import File, Request, plain_text, scratch_file
 
 LONGEST_LINE = 2_000_000
@@ -199,9 +199,16 @@ _PLAIN_WORD = r"[A-Za-z]\D*[^\d-]"
 # Quick tests that spare most numbers a pattern.
 _HINTS = {
     Shape.INTEGER: "NOT contains(tidy, '.')",
-    Shape.EITHER_POINT: "right(tidy, 4) LIKE '.%'",
+    Shape.EITHER_POINT: "tidy LIKE '%.___'",
     Shape.WHOLE: "tidy LIKE '%0'",
 }
+_TIDIED = "nfc_normalize(trim(replace({}, chr(160), ' ')))"
+# Most cells are ASCII without a space, and have nothing to tidy.
+_COUNTED = f"""place, raw, count(*) AS n, CASE WHEN strlen(raw) = length(raw)
+    AND NOT contains(raw, ' ') THEN raw ELSE {_TIDIED.format("raw")} END AS tidy"""
+_FIGURES = f"""sum(n), COALESCE(min(tidy), ''), COALESCE(max(tidy), ''),
+    sum(CASE WHEN raw <> tidy THEN n ELSE 0 END), count(*),
+    COALESCE(arg_min(tidy, lower(tidy), {SAMPLE_SIZE}), [])"""
 _READ_CSV = """SELECT * FROM read_csv(
     [:paths], auto_detect=false, header=:header, delim=:delimiter, quote='"', escape='"',
     strict_mode=:is_even, parallel=:is_even, null_padding=:is_ragged, hive_partitioning=false,
@@ -214,7 +221,7 @@ def cell(position: int) -> Sql:
 
 def tidied(text: Sql) -> Sql:
     """Trimmed, with plain spaces and composed accents: labels that look equal then are equal."""
-    return sql("nfc_normalize(trim(replace(:text, chr(160), ' ')))", text=text)
+    return sql(_TIDIED.format(":text"), text=text)
 
 
 def matches(text: Sql, shape: Shape) -> Sql:
@@ -269,15 +276,13 @@ def stacked(table: TextTable, positions: Collection[int]) -> Sql:
 
     One expression then serves every column, and a value is examined once however often it occurs.
     """
-    query = """SELECT place, raw, :tidy AS tidy, count(*) AS n
-        FROM (SELECT unnest([:places]) AS place, unnest([:cells]) AS raw FROM :source) AS cells
-        GROUP BY place, raw"""
+    places = ", ".join(map(str, positions))
+    cells = ", ".join(f"t.c{position}" for position in positions)
     return aliased(
         sql(
-            query,
-            tidy=tidied(column("raw")),
-            places=exp.Var(this=", ".join(map(str, positions))),
-            cells=exp.Var(this=", ".join(f"t.c{position}" for position in positions)),
+            "SELECT :counted FROM (SELECT :cells FROM :source) AS cells GROUP BY place, raw",
+            counted=exp.Var(this=_COUNTED),
+            cells=exp.Var(this=f"unnest([{places}]) AS place, unnest([{cells}]) AS raw"),
             source=table.source,
         )
     )
@@ -290,15 +295,13 @@ def take_census(
     if not positions:
         return {}
     query = sql(
-        """SELECT place, :shape AS shape, sum(n), COALESCE(min(tidy), ''), COALESCE(max(tidy), ''),
-            sum(CASE WHEN raw <> tidy THEN n ELSE 0 END), count(*), COALESCE(:sample, [])
-        FROM :cells GROUP BY 1, 2 ORDER BY 1, 2""",
+        "SELECT place, :shape AS shape, :figures FROM :cells GROUP BY 1, 2",
         shape=_shape(request.nulls),
-        sample=call("arg_min", column("tidy"), sql("lower(tidy)"), literal(SAMPLE_SIZE)),
+        figures=exp.Var(this=_FIGURES),
         cells=stacked(table, positions),
     )
     found: dict[int, Census] = {position: {} for position in positions}
-    for position, shape, *figures in request.engine.rows(query):
+    for position, shape, *figures in sorted(request.engine.rows(query)):
         found[position][Shape(shape)] = Group(*figures)
     return found
 

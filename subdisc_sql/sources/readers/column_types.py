@@ -105,7 +105,7 @@ class TextColumn:
         """The column's value from its text, by no more steps than its cells need."""
         if any(group.untidy for group in self.census.values()):
             text = tidied(text)
-        if Shape.BLANK in self.census:
+        if Shape.BLANK in self.census and "" in self.census[Shape.BLANK].sample:
             text = sql("NULLIF(:text, '')", text=text)
         if Shape.NULL in self.census:
             kept = "CASE WHEN :text NOT IN (:nulls) THEN :text END"

@@ -196,7 +196,7 @@ def _is_spaced(lines: Sequence[str]) -> bool:
 
 def _pads_quotes(file: File, delimiter: str) -> bool:
     """Whether it may have spaces after a quoted field, or more than one before it."""
-    padding = re.compile(rb' (?: "|(?<=" ) *(?:%s|\n|\Z))' % re.escape(delimiter.encode()))
+    padding = re.compile(rb' (?: "|(?<=" ) *(?:%s|[\r\n]|\Z))' % re.escape(delimiter.encode()))
     return any(b'"' in chunk and padding.search(chunk) for chunk in chunks(file))
 
 

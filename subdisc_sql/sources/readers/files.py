@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+import numpy as np
+
 from subdisc_sql import buckets
 from subdisc_sql.columns import Kind
 from subdisc_sql.engines.duckdb import DuckDBEngine
@@ -298,13 +300,13 @@ def open_text(file: File, encoding: str | None = None) -> Iterator[TextIO]:
 
 
 def plain_text(file: File, encoding: str | None, engine: DuckDBEngine) -> File:
-    """The file as uncompressed UTF-8 in which only a newline ends a line: a copy, if need be.
+    """The file as uncompressed UTF-8 whose rows all end alike: a copy, if need be.
 
     DuckDB takes the first line break that it meets, even in quotes, for the one that ends rows.
     """
     if encoding or file.compression:
         return utf8_copy(file, encoding, engine)
-    if not any(b"\r" in chunk for chunk in chunks(file)):
+    if not any(b"\r" in x for x in chunks(file)) or all(map(_has_crlf_rows, chunks(file))):
         return file
     copy = scratch_file(file.title, engine)
     with copy.path.open("wb") as target:
@@ -312,6 +314,16 @@ def plain_text(file: File, encoding: str | None, engine: DuckDBEngine) -> File:
             chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for chunk in chunks(file)
         )
     return copy
+
+
+def _has_crlf_rows(chunk: bytes) -> bool:
+    """Whether every line break is CRLF, and outside quotes."""
+    data = np.frombuffer(chunk, np.uint8)
+    returns, feeds = data == ord("\r"), data == ord("\n")
+    if feeds[0] or returns[-1] or not np.array_equal(returns[:-1], feeds[1:]):
+        return False
+    quotes = np.flatnonzero(data == ord('"')) if b'"' in chunk else None
+    return quotes is None or not (quotes.searchsorted(np.flatnonzero(feeds)) % 2).any()
 
 
 def chunks(file: File) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import islice, pairwise, zip_longest
 from typing import Any
 
@@ -69,9 +69,13 @@ class Sample:
         """The upper half. In a short file, the rest may reach down to the footnotes."""
         return self.rows[: (len(self.rows) + 1) // 2]
 
+    @cached_property
+    def _columns(self) -> list[tuple[str, ...]]:
+        return list(zip_longest(*(row.fields for row in self.rows), fillvalue=""))
+
     def values(self, at: int) -> Counter[str]:
         if at not in self._values:
-            found = Counter(row.fields[at].strip() for row in self.rows if at < len(row.fields))
+            found = Counter(map(str.strip, self._columns[at] if at < len(self._columns) else ()))
             self._values[at] = Counter({x: n for x, n in found.items() if not _is_missing(x)})
         return self._values[at]
 
@@ -195,10 +199,12 @@ def is_year(text: str) -> bool:
     return bool(re.fullmatch(_YEAR, text))
 
 
+@lru_cache(1024)
 def _is_figure(text: str) -> bool:
     return bool(re.fullmatch(_FIGURE, text))
 
 
+@lru_cache(1024)
 def _is_missing(text: str) -> bool:
     return not text or (
         not text[-1].isdigit()
