@@ -245,7 +245,7 @@ def rate_contrast(cells: Cells, strata: Sequence[Box]) -> Contrast:
         f" {a0} / NULLIF({b0}, 0) AS r0, {a1} / NULLIF({b1}, 0) AS r1"
         " FROM (SELECT *, :stratum AS stratum FROM :cells) AS marked) AS compared"
         " WHERE p > 0 AND p < 1",
-        stratum=marks(cells.grid, strata),
+        stratum=marks(cells.engine, cells.grid, strata),
         cells=cells.table,
     )
     unit = "1"

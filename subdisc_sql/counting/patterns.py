@@ -94,6 +94,14 @@ class Patterns:
             sums += self._by_class(entries, fires)
         return self._sums(sums)
 
+    def overlaps(self) -> Floats:
+        """[rules, rules]: the Jaccard index of their rows, by weight."""
+        shared = np.zeros((self.rule_count, self.rule_count))
+        for entries, fires in self.firing():
+            shared += (fires.T * self.tally.weight[entries]) @ fires
+        sizes = np.diag(shared)
+        return np.asarray(shared / np.maximum(sizes + sizes[:, None] - shared, 1e-300)).round(9)
+
     def by_pattern(self) -> tuple[Flags, Sums]:
         """Each distinct set of firing rules, as [patterns, rules], and the sums over its rows."""
         fired = np.vstack([fires for _, fires in self.firing()])

@@ -13,13 +13,14 @@ from typing import Self
 import numpy as np
 from sqlglot import exp
 
-from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.arrays import Flags, Floats, Ints, batched
 from subdisc_sql.counting import histogram_sql as queries
 from subdisc_sql.counting.histogram_sql import HASH_MODULUS, flag
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.features.codebook import CodedColumn
-from subdisc_sql.features.grid import Box, Grid, Span
-from subdisc_sql.queries.build import Sql, aliased, column, named, sql, union_all
+from subdisc_sql.features.grid import Box, Grid
+from subdisc_sql.features.sample import Sample
+from subdisc_sql.queries.build import Sql, aliased, call, column, folded, named, sql, union_all
 from subdisc_sql.sources.population import Population
 
 # So many steps make a standard deviation of a score, or a unit of log odds.
@@ -29,10 +30,10 @@ _PROBABILITY_STEPS = 2**16
 _LEFT_OUT = 2**26
 # All the weights add up to about this, which leaves their products room in a double.
 _TOTAL_WEIGHT = 2**30
-# More rows would bear out no readable rule that these do not, and would swamp the ridge.
-_MOST_EFFECTIVE_ROWS = 1e7
 # So many bits survive the trip through a double.
 _BITS = 50
+# A model's terms are added up by looking up so many of their bits at a time. It divides `_BITS`.
+_TERMS_AT_ONCE = 5
 # Beyond this kurtosis (a normal distribution's is 3), a mean is fitted on normal scores.
 _HEAVY_TAILS = 6
 # A row with no denominator still has a score, which must stay finite.
@@ -40,20 +41,18 @@ _LEAST_EXPOSURE = 0.1
 _RANK_STEPS = 2**14
 # A value halfway between two steps must not change sides with the last digit of a mean.
 _ROUNDED = "CAST(floor(:x + 0.4999) AS BIGINT)"
+# Doubles hold these sums exactly, and are quicker to add than long integers.
+_WHOLE = "CAST(floor(:x + 0.4999) AS DOUBLE)"
 # Tukey's approximation of the normal quantile.
 _NORMAL_SCORE = "4.91e0 * (power(u, 0.14e0) - power(1 - u, 0.14e0))"
-
-
-def effective_rows(population: Population) -> float:
-    """How many rows the fit takes the population for."""
-    return min(float(population.totals.effective().sum()), _MOST_EFFECTIVE_ROWS)
 
 
 @dataclass(frozen=True)
 class CodedRows:
     """A counter for `fitting`. Its outcome is the class `outcome`, or else the score.
 
-    `weight_unit` turns `w` into effective rows. `shares` is the part of each class that it holds.
+    `weight_unit` turns `w` into effective rows. `shares` is the part of each class of the whole
+    population that it holds.
     """
 
     engine: Engine
@@ -65,22 +64,22 @@ class CodedRows:
     outcome: int | None = None
 
     @classmethod
-    def of(cls, population: Population, grid: Grid) -> Self:
-        engine = population.engine
+    def of(cls, sample: Sample, grid: Grid) -> Self:
+        population, engine = sample.population, sample.population.engine
         factor = max(2 ** math.floor(math.log2(_TOTAL_WEIGHT / population.size)), 1)
         keys = [column(f"k{at}") for at in range(len(grid.axes))]
         query = sql(
             "SELECT y, CAST(sum(n) AS BIGINT) AS n, :weight AS w, :hash AS h, :keys"
             " FROM :coded GROUP BY y, :keys",
-            weight=sql(_ROUNDED, x=sql("sum(w) * :f", f=factor * population.weight_scale)),
+            weight=sql(_WHOLE, x=sql("sum(w) * :f", f=factor * population.weight_scale)),
             hash=queries.cells_hash([sql("y + :shift", shift=2**29), *keys]),
             keys=keys,
             coded=aliased(_coded(population, grid)),
         )
         table = engine.materialise(query)
         [(length,)] = engine.rows(sql("SELECT count(*) FROM :table", table=table))
-        unit = effective_rows(population) / population.size / factor
-        return cls(engine, grid, table, length, unit, np.ones(population.class_count))
+        unit = sample.effective_rows / population.size / factor
+        return cls(engine, grid, table, length, unit, sample.shares)
 
     @classmethod
     def of_scores(cls, engine: Engine, grid: Grid, table: Sql, score: Sql, share: Sql) -> Self:
@@ -93,7 +92,7 @@ class CodedRows:
             "SELECT :y AS y, CAST(n AS BIGINT) AS n, :w AS w, :hash AS h, :keys FROM :table"
             " WHERE :w > 0",
             y=sql(_ROUNDED, x=sql(":score * :steps", score=score, steps=_STEPS)),
-            w=sql(_ROUNDED, x=sql(":share * :total", share=share, total=_TOTAL_WEIGHT)),
+            w=sql(_WHOLE, x=sql(":share * :total", share=share, total=_TOTAL_WEIGHT)),
             hash=queries.cells_hash(keys),
             keys=keys,
             table=table,
@@ -112,7 +111,7 @@ class CodedRows:
             "SELECT y, kept AS n, :weight AS w, h, :keys FROM"
             " (SELECT *, floor(n * (:share / :whole) + h * h % :p / :modulus) AS kept FROM :table)"
             " AS drawn WHERE kept > 0",
-            weight=sql(_ROUNDED, x=sql("w * (kept / n)")),
+            weight=sql(_WHOLE, x=sql("w * (kept / n)")),
             keys=[column(each) for each in self._keys],
             share=_text(f"(CASE y {kept} ELSE {round(shares[0] * 2**30)} END)"),
             whole=2.0**30,
@@ -120,15 +119,20 @@ class CodedRows:
             modulus=float(HASH_MODULUS),
             table=self.table,
         )
-        return replace(self, table=self.engine.materialise(query), shares=shares)
+        return replace(self, table=self.engine.materialise(query), shares=self.shares * shares)
 
     def histograms(
         self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats
     ) -> Floats:
         found = np.zeros((4, len(requests), self.grid.cell_count))
+        expected, spread = "level", "y * y"
+        if self.outcome is not None:
+            expected, spread = (
+                f"FLOOR({each} * {_PROBABILITY_STEPS} + 0.4999)" for each in ("p", "p * (1 - p)")
+            )
+        amounts = ["w", self._observed, f"w * {expected}", f"w * {spread}"]
         for start in range(0, len(requests), _BITS):
             rows = self._requested(requests[start : start + _BITS], boxes, models)
-            amounts = ["w", self._observed, "w * expected", "w * spread"]
             query = queries.sums_by_unnesting(rows, "TRUE", "q", amounts, self._keys)
             places, sums = np.split(self.engine.matrix(query).T, [2])
             found[:, start + places[0].astype(int), places[1].astype(int)] = sums
@@ -154,51 +158,40 @@ class CodedRows:
         found = self.engine.matrix(union_all(tables))
         sums = found[:, 1:] * self._units[[0, 1, 3]]
         if self.outcome is not None:
-            sums[:, 2] = sums[:, 1]
+            # The two classes may have been thinned unequally.
+            positives, negatives = sums[:, 1], sums[:, 0] - sums[:, 1]
+            negatives *= self.shares[self.outcome] / self.shares[1 - self.outcome]
+            sums = np.column_stack([positives + negatives, positives, positives])
         return [sums[found[:, 0] == at].T for at in range(len(pairs))]
 
     def _requested(
         self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats
     ) -> Sql:
-        """Each row once for each request `q` that it is in, with what its model expects."""
-        terms = np.rint(np.minimum(models * _STEPS, _LEFT_OUT)).astype(np.int64)
-        tests = [_test(self.grid, box) for box in boxes]
-
-        def level(terms: Sequence[int]) -> str:
-            added = zip(tests, terms[1:], strict=True)
-            return " + ".join([str(terms[0]), *(flag(test, term) for test, term in added if term)])
-
-        # The models mostly agree with the first, so only their differences are spelled out.
-        changes = [
-            f"WHEN q IN ({', '.join(map(str, users))}) THEN {level(terms[model] - terms[0])}"
-            for model in range(1, len(models))
-            if (users := [q for q, (_, used) in enumerate(requests) if used == model])
-        ]
-        change = f"CASE {' '.join(changes)} ELSE 0 END" if changes else "0"
+        """Each row once for each request `q` that it is in, with its model's `level` and `p`."""
+        engine, step = self.engine, _TERMS_AT_ONCE
+        used, numbers = np.unique([model for _, model in requests], return_inverse=True)
+        terms = np.rint(np.minimum(models[used] * _STEPS, _LEFT_OUT)).astype(np.int64)
+        # The requests' bits come first, and the model's start at a whole step.
+        marked = [*(box for box, _ in requests), *[()] * (-len(requests) % step)]
+        fires = np.arange(2**step) >> np.arange(step)[:, None] & 1
+        parts = []
+        for at in range(0, len(boxes) or 1, step):
+            own = terms[:, 1 + at : 1 + at + step]
+            levels = own @ fires[: own.shape[1]] + terms[:, :1] * (at == 0)
+            word, bit = divmod(len(marked) + at, _BITS)
+            place = _text(f"levels_from + ((m{word} >> {bit}) & {2**step - 1})")
+            parts.append(call("list_extract", engine.inline_list(levels.ravel()), place))
+        asked = {"q": np.arange(len(requests)), "levels_from": 1 + numbers * 2**step}
         rows = sql(
-            "SELECT *, base + :change AS level FROM (SELECT *, :base AS base, :word AS inside"
-            " FROM :table) AS marked CROSS JOIN :requests WHERE (inside >> q) & 1 = 1",
-            change=_text(change),
-            base=_text(level(terms[0])),
-            word=marks(self.grid, [box for box, _ in requests]),
+            "SELECT *, :level AS level FROM (SELECT *, :words FROM :table) AS marked"
+            " CROSS JOIN :requests WHERE (m0 >> q) & 1 = 1",
+            level=folded(exp.Add, parts),
+            words=_words(engine, self.grid, [*marked, *boxes]),
             table=self.table,
-            requests=aliased(self.engine.inline_table({"q": np.arange(len(requests))}), "asked"),
+            requests=aliased(engine.inline_table(asked), "asked"),
         )
-        rows = sql(
-            "SELECT * FROM :rows WHERE level < :most", rows=aliased(rows), most=_LEFT_OUT // 2
-        )
-        if self.outcome is None:
-            linear = "SELECT *, level AS expected, y * y AS spread FROM :rows"
-            return aliased(sql(linear, rows=aliased(rows)))
-        query = sql(
-            "SELECT *, :expected AS expected, :spread AS spread FROM"
-            " (SELECT *, 1 / (1 + exp(level / :steps)) AS p FROM :rows) AS t",
-            expected=sql(_ROUNDED, x=sql("p * :steps", steps=_PROBABILITY_STEPS)),
-            spread=sql(_ROUNDED, x=sql("p * (1 - p) * :steps", steps=_PROBABILITY_STEPS)),
-            steps=-float(_STEPS),
-            rows=aliased(rows),
-        )
-        return aliased(query)
+        query = "SELECT *, 1 / (1 + exp(level / :steps)) AS p FROM :rows WHERE level < :most"
+        return aliased(sql(query, steps=-float(_STEPS), rows=aliased(rows), most=_LEFT_OUT // 2))
 
     @property
     def _keys(self) -> list[str]:
@@ -220,12 +213,12 @@ def sums_by_pattern(
     engine: Engine, grid: Grid, table: Sql, boxes: Sequence[Box], amounts: Sequence[str]
 ) -> tuple[Flags, Floats]:
     """Each combination of boxes that some coded rows are in, and [patterns, amounts] of sums."""
-    words = [marks(grid, boxes[at : at + _BITS]) for at in range(0, len(boxes) or 1, _BITS)]
+    words = _words(engine, grid, boxes)
     query = sql(
         "SELECT :keys, :sums FROM (SELECT *, :words FROM :table) AS marked GROUP BY :keys",
         keys=[column(f"m{at}") for at in range(len(words))],
         sums=[_text(f"SUM({amount})") for amount in amounts],
-        words=[named(word, f"m{at}") for at, word in enumerate(words)],
+        words=words,
         table=table,
     )
     found = engine.matrix(query)
@@ -234,19 +227,29 @@ def sums_by_pattern(
     return bits.astype(np.int64)[:, word] >> bit & 1 == 1, sums
 
 
-def marks(grid: Grid, boxes: Sequence[Box]) -> Sql:
-    """A number with a bit for each of at most 50 boxes, set if a coded row is in it."""
-    return _text(" + ".join(["CAST(0 AS BIGINT)", *queries.bits([_test(grid, x) for x in boxes])]))
+def marks(engine: Engine, grid: Grid, boxes: Sequence[Box]) -> Sql:
+    """A number with a bit for each of at most 50 boxes, set if a coded row is in it.
+
+    Each axis has a list of the boxes that its cells allow, so the work grows with the axes alone.
+    """
+    every = (1 << len(boxes)) - 1
+    allowed: dict[int, Ints] = {}
+    for bit, box in enumerate(boxes):
+        for span in box:
+            cells = allowed.setdefault(span.axis, np.full(len(grid.axes[span.axis].sizes), every))
+            cells ^= 1 << bit
+            cells[span.places] ^= 1 << bit
+    picks = [
+        call("list_extract", engine.inline_list(cells), _text(f"k{at} + {1 - grid.firsts[at]}"))
+        for at, cells in sorted(allowed.items())
+    ]
+    return folded(exp.BitwiseAnd, picks or [sql("CAST(:every AS BIGINT)", every=every)])
 
 
-def _test(grid: Grid, box: Box) -> str:
-    def holds(span: Span) -> str:
-        cells = (grid.firsts[span.axis] + span.places).tolist()
-        if cells[-1] - cells[0] < len(cells):
-            return f"k{span.axis} BETWEEN {cells[0]} AND {cells[-1]}"
-        return f"k{span.axis} IN ({', '.join(map(str, cells))})"
-
-    return queries.conjunction(map(holds, box))
+def _words(engine: Engine, grid: Grid, boxes: Sequence[Box]) -> list[Sql]:
+    """The `marks` of any number of boxes, as the fields `m0`, `m1` and so on."""
+    parts = batched(boxes, _BITS) or [boxes]
+    return [named(marks(engine, grid, part), f"m{at}") for at, part in enumerate(parts)]
 
 
 def coded_fields(population: Population, grid: Grid) -> list[Sql]:

@@ -183,6 +183,10 @@ class Engine(ABC):
             return sql("row_number() OVER () - 1")
         return sql("row_number() OVER (PARTITION BY :strata) - 1", strata=strata)
 
+    def inline_list(self, values: Ints) -> Sql:
+        """A constant list of 64-bit integers, to pick from with `list_extract`."""
+        return sql("CAST([:values] AS BIGINT[])", values=[literal(x) for x in values.tolist()])
+
     def position_among(self, source: Column, texts: Sequence[str]) -> Sql:
         """Which of the texts a column equals, counted from 1. It is NULL for none."""
         branches = [(literal(text), literal(at)) for at, text in enumerate(texts, 1)]

@@ -268,6 +268,9 @@ class DuckDBEngine(Engine):
         with self.statement(query) as text:
             return self.connection.execute(text).to_arrow_reader()
 
+    def inline_list(self, values: Ints) -> Sql:
+        return exp.Var(this=f"CAST('{values.tolist()}' AS BIGINT[])")
+
     def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
         if max(map(len, columns.values())) <= _SHORT_LIST:
             unnested = "unnest(CAST(:text AS INTEGER[]))"

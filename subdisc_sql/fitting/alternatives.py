@@ -1,6 +1,6 @@
 """Other ways to say what a fitted rule says, with one condition moved to another column."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,11 +14,15 @@ _MOST_EXTRA_VALUES = 4
 
 
 def alternatives(
-    grid: Grid, boxes: Sequence[Box], sample: Counter, rows: Counter, least_overlap: float
+    grid: Grid,
+    boxes: Sequence[Box],
+    sample: Counter,
+    measure: Callable[[list[Box]], Floats],
+    least_overlap: float,
 ) -> list[list[tuple[Box, float]]]:
     """For each box, those on nearly the same rows, with the Jaccard index, closest first.
 
-    They are sought in the `sample`, and measured on all the `rows`.
+    They are sought in the `sample`. `measure` gives that index between boxes, on all the rows.
     """
     wider = {box: [box[:at] + box[at + 1 :] for at in range(len(box))] for box in boxes}
     wanted = [*dict.fromkeys(each for box in boxes for each in (box, *wider[box]))]
@@ -34,9 +38,9 @@ def alternatives(
     ]
     found: dict[Box, list[tuple[Box, float]]] = {box: [] for box in boxes}
     if pairs:
-        fires, sums = rows.patterns([each for pair in pairs for each in pair])
-        own, other = fires[:, ::2], fires[:, 1::2]
-        overlaps = (sums[WEIGHT] @ (own & other) / (sums[WEIGHT] @ (own | other))).round(9)
+        measured = [*dict.fromkeys(each for pair in pairs for each in pair)]
+        places = np.array([[measured.index(each) for each in pair] for pair in pairs])
+        overlaps = measure(measured)[*places.T]
         for at in np.argsort(-overlaps, kind="stable").tolist():
             if overlaps[at] >= least_overlap:
                 found[pairs[at][0]].append((pairs[at][1], float(overlaps[at])))

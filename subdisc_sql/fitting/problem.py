@@ -113,6 +113,11 @@ class Problem:
         positives, size = self._rows(sums, signs)
         return (size >= self.least_size) & (positives >= self.least_support)
 
+    def keeps_limits(self, positives: Floats, sizes: Floats) -> Flags:
+        """Whether rules with so many rows of the population, in their class and in all, do."""
+        is_large = (sizes >= self.least_size) & (positives >= self.least_support)
+        return is_large & (positives >= self.least_confidence * sizes)
+
     def merit(self, sums: Floats, totals: Floats, signs: Floats, cost: Floats) -> Floats:
         """1 where the rows can stand as a rule, and less the further they are from it."""
         excess = signs * (sums[OBSERVED] - sums[WEIGHT] * totals[OBSERVED] / totals[WEIGHT])

@@ -8,6 +8,8 @@ that adds least to the others, which puts a small strong segment above the varia
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Self
 
 import numpy as np
 
@@ -18,11 +20,14 @@ from subdisc_sql.fitting.model import Bernoulli
 from subdisc_sql.options import Options
 from subdisc_sql.rules.conditions import Conjunction
 from subdisc_sql.search.task import Task
+from subdisc_sql.sources.population import Population
 
 _CANDIDATES = 200_000
-# On a large table, or with many classes, the default budget is this over the rows or the classes.
+# On many rows, or with many classes, the default budget is this over the rows or the classes.
 _CANDIDATE_ROWS = 1e10
 _CANDIDATE_CLASSES = 2e6
+# A sample may take as long as this many candidates would on all the rows.
+_CANDIDATES_ON_ALL_ROWS = 2000
 _FEWEST_CANDIDATES = 5_000
 _PROPOSED = 12
 # A rarer value is left to the fit, as it can hardly be narrowed down.
@@ -30,91 +35,121 @@ _FEWEST_ROWS = 8
 
 
 @dataclass(frozen=True)
-class Proposals:
-    """`by_class` has the best conjunctions of each class, and `columns` the columns by promise.
+class Screening:
+    """The coarse `items`, with the log-likelihood ratio of each one by itself as its `promise`."""
 
-    `depth` is the length up to which every candidate was counted. `evidence` is the
-    log-likelihood ratio of the best single condition.
-    """
+    items: Sequence[Item]
+    promise: Floats
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        population, bins = task.population, min(task.options.bins, Options.bins)
+        coarse = replace(task.options, bins=bins, intervals=False, negations=False)
+        items = [x for x in make_items(task.profile, coarse) if x.counts.sum() >= _FEWEST_ROWS]
+        totals = population.totals.weight * population.weight_scale
+        counts = np.array([item.counts for item in items]).reshape(-1, len(totals))
+        return cls(items, _evidence(counts, totals)[:, task.classes].max(axis=1, initial=0))
+
+    @property
+    def evidence(self) -> float:
+        return float(self.promise.max(initial=0))
+
+    @property
+    def columns(self) -> list[str]:
+        """The items' columns, from the most promising."""
+        ranked = np.argsort(-self.promise, kind="stable")
+        return list(dict.fromkeys(self.items[at].column for at in ranked))
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """The best conjunctions of each class. Up to the length `depth`, every one was counted."""
 
     by_class: dict[int, list[Conjunction]]
-    columns: list[str]
     budget: int
     depth: int
-    evidence: float
 
 
-def propose(task: Task) -> Proposals:
-    options, population = task.options, task.population
-    bins = min(options.bins, Options.bins)
-    items = make_items(task.profile, replace(options, bins=bins, intervals=False, negations=False))
-    totals = population.totals.weight * population.weight_scale
-    items = [item for item in items if item.counts.sum() >= _FEWEST_ROWS]
-    counts = np.array([item.counts for item in items]).reshape(-1, len(totals))
-    promise = _evidence(counts, totals)[:, task.classes].max(axis=1, initial=0)
-    evidence = float(promise.max(initial=0))
-    ranked = np.argsort(-promise, kind="stable")
-    names = [items[at].column for at in ranked] + [
-        each.column.name for each in task.profile.columns
-    ]
-    columns = list(dict.fromkeys(names))
-    budget = options.budget or _default_budget(population.size, len(totals))
-    most = min((1 + math.isqrt(1 + 8 * budget)) // 2, population.engine.max_items)
-    kept = np.sort(ranked[:most])
-    if min(options.depth, len({items[at].column for at in kept})) < 2 or task.deadline.passed():
-        return Proposals({}, columns, budget, options.depth, evidence)
-    by_class, depth = _search(task, [items[at] for at in kept], counts[kept], budget)
-    return Proposals(by_class, columns, budget, depth if len(items) <= most else 1, evidence)
+def propose(task: Task, screening: Screening, sample: Population) -> Proposals:
+    """Search the sample, with the most promising of the items on its columns."""
+    options, items = task.options, screening.items
+    budget = options.budget or _default_budget(task.population, sample)
+    most = min((1 + math.isqrt(1 + 8 * budget)) // 2, sample.engine.max_items)
+    ranked = np.argsort(-screening.promise, kind="stable").tolist()
+    usable = [at for at in ranked if sample.relation.has_column(items[at].column)]
+    kept = [items[at] for at in sorted(usable[:most])]
+    if min(options.depth, len({item.column for item in kept})) < 2 or task.deadline.passed():
+        return Proposals({}, budget, options.depth)
+    by_class, depth = _search(task, sample, kept, budget)
+    return Proposals(by_class, budget, depth if len(kept) == len(items) else 1)
 
 
-def _default_budget(rows: int, classes: int) -> int:
-    budget = min(_CANDIDATES, _CANDIDATE_ROWS / rows, _CANDIDATE_CLASSES / classes)
+def _default_budget(population: Population, sample: Population) -> int:
+    work = max(_CANDIDATE_ROWS, _CANDIDATES_ON_ALL_ROWS * population.size)
+    budget = min(_CANDIDATES, work / sample.size, _CANDIDATE_CLASSES / population.class_count)
     return max(int(round(budget, -3)), _FEWEST_CANDIDATES)
 
 
 def _search(
-    task: Task, items: Sequence[Item], singles: Floats, budget: int
+    task: Task, sample: Population, items: Sequence[Item], budget: int
 ) -> tuple[dict[int, list[Conjunction]], int]:
-    population, classes = task.population, task.classes
-    scale, totals = population.weight_scale, population.totals.weight * population.weight_scale
+    classes, scale = task.classes, sample.weight_scale
+    totals = sample.totals.weight * scale
     columns = np.unique([item.column for item in items], return_inverse=True)[1]
-    pairs = np.argwhere(np.triu(columns[:, None] != columns))
-    with population.engine.scratch_scope():
-        index = BitmapIndex(population, [item.conditions for item in items])
-        counts = index.count(pairs).weight * scale
-        ratings = np.minimum(*(_evidence(counts, singles[each]) for each in pairs.T))
-        found = [(pairs, ratings)]
+    # An item paired with itself gives its own count.
+    is_counted = (columns[:, None] != columns) | np.eye(len(items), dtype=bool)
+    counted = np.argwhere(np.triu(is_counted))
+    pairs = counted[counted[:, 0] != counted[:, 1]]
+    square = np.zeros((len(items), len(items), len(totals)))
+    with sample.engine.scratch_scope():
+        index = BitmapIndex(sample, [item.conditions for item in items])
+        square[*counted.T] = square[*counted.T[::-1]] = index.count(counted).weight * scale
+        counts = square[*pairs.T]
+        ratings = np.minimum(*(_evidence(counts, square[each, each]) for each in pairs.T))
+        found = [(pairs, ratings, len(pairs))]
         room = (budget - len(pairs)) // len(items)
         if task.options.depth > 2 and room > 0 and not task.deadline.passed():
             promise = (ratings + _evidence(counts, totals))[:, classes].max(axis=1)
-            parents = np.sort(np.argsort(-promise, kind="stable")[:room])
-            grid = index.count_crossed(pairs[parents], np.arange(len(items))[:, None])
-            square = np.zeros((len(items), len(items), len(totals)))
-            square[*pairs.T] = square[*pairs.T[::-1]] = counts
-            found.append(_triples(pairs[parents], grid.weight * scale, square))
+            parents = pairs[np.sort(np.argsort(-promise, kind="stable")[:room])]
+            grid = index.count_crossed(parents, np.arange(len(items))[:, None])
+            found.append(_triples(parents, grid.weight * scale, square))
     by_class = {
         each: [
             index.conditions(itemset)
-            for itemsets, ratings in found
-            for itemset in _distinct_best(itemsets, ratings[:, each], columns)
+            for itemsets, ratings, tried in found
+            for itemset in _distinct_best(itemsets, ratings[:, each], _chance(tried), columns)
         ]
         for each in classes
     }
     return by_class, 3 if room >= len(pairs) else 2
 
 
-def _triples(parents: Ints, counts: Floats, square: Floats) -> tuple[Ints, Floats]:
-    """Each parent with each item, and its rating. `square` holds the counts of the pairs."""
-    parent, item = np.nonzero(square[parents[:, 0]].any(axis=-1) & square[parents[:, 1]].any(-1))
-    first, second = parents[parent].T
-    wider = square[first, second], square[first, item], square[second, item]
-    ratings = np.minimum.reduce([_evidence(counts[parent, item], each) for each in wider])
-    return np.column_stack([first, second, item]), ratings
+def _triples(parents: Ints, counts: Floats, square: Floats) -> tuple[Ints, Floats, int]:
+    """The parents with each item that may beat chance, their ratings, and how many were tried.
+
+    `square` holds the counts of the pairs.
+    """
+    overlaps = square.any(axis=-1) & ~np.eye(len(square), dtype=bool)
+    parent, item = np.nonzero(overlaps[parents[:, 0]] & overlaps[parents[:, 1]])
+    triples, counts = np.column_stack([parents[parent], item]), counts[parent, item]
+    tried, ratings = len(triples), np.full(counts.shape, np.inf)
+    # Few survive their first comparison, so the other two are cheap.
+    for first, second in combinations(range(3), 2):
+        wider = square[triples[:, first], triples[:, second]]
+        ratings = np.minimum(ratings, _evidence(counts, wider))
+        kept = np.flatnonzero(ratings.max(axis=1) > _chance(tried))
+        triples, counts, ratings = triples[kept], counts[kept], ratings[kept]
+    return triples, ratings, tried
 
 
-def _distinct_best(itemsets: Ints, ratings: Floats, columns: Ints) -> list[list[int]]:
+def _chance(tried: int) -> float:
+    return math.log(max(tried, 1)) / 2
+
+
+def _distinct_best(
+    itemsets: Ints, ratings: Floats, chance: float, columns: Ints
+) -> list[list[int]]:
     """The best itemsets that beat chance, at most two on the same columns."""
-    chance = math.log(max(len(itemsets), 1)) / 2
     good = np.flatnonzero(ratings > chance)
     chosen: dict[frozenset[int], set[tuple[int, ...]]] = {}
     best = []
@@ -130,9 +165,12 @@ def _distinct_best(itemsets: Ints, ratings: Floats, columns: Ints) -> list[list[
 
 def _evidence(counts: Floats, among: Floats) -> Floats:
     """[sets, classes]: how much commoner each class is in these rows than `among` some more."""
+    by_class, wider = (np.ascontiguousarray(each.T) for each in np.broadcast_arrays(counts, among))
     own, whole = (
-        np.array(np.broadcast_arrays(each.sum(axis=-1, keepdims=True) + 1e-9, each))
-        for each in np.broadcast_arrays(counts, among)
+        np.array(np.broadcast_arrays(each.sum(axis=0) + 1e-9, each)) for each in (by_class, wider)
     )
     is_commoner = own[1] * whole[0] > whole[1] * own[0]
-    return np.where(is_commoner, Bernoulli().evidence(own, whole), 0).round(6)
+    # Two classes have the same evidence, one for and one against.
+    distinct = 1 if len(by_class) == 2 else len(by_class)
+    evidence = Bernoulli().evidence(own[:, :distinct], whole[:, :distinct])
+    return np.asarray((evidence.round(6) * is_commoner).T)

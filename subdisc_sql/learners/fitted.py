@@ -7,15 +7,16 @@ from itertools import compress
 
 import numpy as np
 
-from subdisc_sql.arrays import Ints
+from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.patterns import count_firings
-from subdisc_sql.counting.residuals import CodedRows, effective_rows
-from subdisc_sql.features.grid import Grid
+from subdisc_sql.counting.residuals import CodedRows
+from subdisc_sql.features.grid import Box, Grid
 from subdisc_sql.features.profile import Histogram, histograms
+from subdisc_sql.features.sample import AMPLE_EVIDENCE, Sample, class_shares, draw_sample
 from subdisc_sql.fitting.alternatives import alternatives
 from subdisc_sql.fitting.model import Bernoulli, Gaussian
 from subdisc_sql.fitting.problem import Problem, Term
-from subdisc_sql.fitting.proposals import Proposals, propose
+from subdisc_sql.fitting.proposals import Proposals, Screening, propose
 from subdisc_sql.fitting.rounds import best_alone, fit_rules, settle
 from subdisc_sql.fitting.selection import Model
 from subdisc_sql.progress import progress_log
@@ -26,11 +27,12 @@ from subdisc_sql.targets.base import Sums
 from subdisc_sql.targets.objective import DISTANCE, SLACK, WEIGHT, Aim
 
 _MOST_COLUMNS = 48
-# A larger table is climbed on a sample of about so many cells, or at least so many rows.
-_SAMPLE_CELLS = 600_000
-_SAMPLE_ROWS = 25_000
-# Half as many do where one condition alone would still gain this many nats.
-_AMPLE_EVIDENCE = 1200
+# Of a table that is both long and wide, the sample has the most promising columns.
+_MOST_SAMPLED_COLUMNS = 200
+# Rules climb on a part of the sample: about so many cells, or at least so many rows. Half as
+# many do where the evidence is ample.
+_CLIMBED_CELLS = 600_000
+_CLIMBED_ROWS = 25_000
 _MOST_RULES = 100
 
 
@@ -39,13 +41,17 @@ def fitted_rules(task: Task) -> Draft:
     population = task.population
     # This refuses a quality measure that the target does not take.
     population.objective(task.options, Aim.RANK, 0)
-    proposals = propose(task)
-    grid = _grid(task, proposals)
-    if not grid.axes:
+    screening = Screening.of(task)
+    profiled = (each.column.name for each in task.profile.columns)
+    if not (names := [*dict.fromkeys([*screening.columns, *profiled])]):
         return Draft([])
     with population.engine.scratch_scope():
-        rows = CodedRows.of(population, grid)
-        fitter = _Fitter(task, rows, _sample(task, rows, proposals.evidence), proposals)
+        sampled = names[:_MOST_SAMPLED_COLUMNS]
+        sample = draw_sample(population, task.profile, sampled, screening.evidence)
+        proposals = propose(task, screening, sample.population)
+        rows = CodedRows.of(sample, _grid(task, names, proposals))
+        climbed = _climbed(task, sample, rows, screening.evidence)
+        fitter = _Fitter(task, sample, rows, climbed, proposals)
         if population.score is not None:
             rules = fitter.for_a_score()
         elif len(task.classes) == 2 == np.count_nonzero(population.totals.rows):
@@ -60,11 +66,11 @@ def _tied(quality: float) -> float:
     return float(f"{quality:.9g}")
 
 
-def _grid(task: Task, proposals: Proposals) -> Grid:
+def _grid(task: Task, by_promise: Sequence[str], proposals: Proposals) -> Grid:
     """Of a wide table, keep the columns of the proposals and those that say most by themselves."""
     proposed = [each for rules in proposals.by_class.values() for rule in rules for each in rule]
-    best = proposals.columns[: _MOST_COLUMNS // 2]
-    names = [*dict.fromkeys([*best, *columns_read(proposed), *proposals.columns])][:_MOST_COLUMNS]
+    best = by_promise[: _MOST_COLUMNS // 2]
+    names = [*dict.fromkeys([*best, *columns_read(proposed), *by_promise])][:_MOST_COLUMNS]
     profiles = [each for each in task.profile.columns if each.column.name in names]
     if task.profile.is_rough:
         ordered = [each.column for each in profiles if isinstance(each, Histogram)]
@@ -73,19 +79,13 @@ def _grid(task: Task, proposals: Proposals) -> Grid:
     return Grid.of(profiles, task.options.bins, len(task.profile.columns), task.profile.screened)
 
 
-def _sample(task: Task, rows: CodedRows, evidence: float) -> CodedRows:
-    """Rare classes are kept whole: thinning a class changes no odds ratio."""
-    wanted = max(_SAMPLE_CELLS / len(rows.grid.axes), _SAMPLE_ROWS)
-    enough = task.population.size * _AMPLE_EVIDENCE / max(evidence, 1)
-    wanted = min(wanted, max(enough, _SAMPLE_ROWS / 2))
+def _climbed(task: Task, sample: Sample, rows: CodedRows, evidence: float) -> CodedRows:
+    wanted = max(_CLIMBED_CELLS / len(rows.grid.axes), _CLIMBED_ROWS)
+    enough = task.population.size * AMPLE_EVIDENCE / max(evidence, 1)
+    wanted = min(wanted, max(enough, _CLIMBED_ROWS / 2))
     if rows.length <= 1.25 * wanted:
         return rows
-    sizes = task.population.totals.rows
-    if task.population.score is not None:
-        return rows.thinned(np.full(len(sizes), wanted / sizes.sum()))
-    smaller = np.cumsum([0, *np.sort(sizes)[:-1]])
-    quota = ((wanted - smaller) / np.arange(len(sizes), 0, -1)).max()
-    return rows.thinned(np.minimum(quota / np.maximum(sizes, 1), 1))
+    return rows.thinned(class_shares(sample.population, wanted))
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,9 @@ class _Fitter:
     """Sets up the problems that a target poses. `classes` maps each sign to its rules' class."""
 
     task: Task
+    sample: Sample
     rows: CodedRows
-    sample: CodedRows
+    climbed: CodedRows
     proposals: Proposals
 
     def for_a_score(self) -> list[Candidate[Condition, None]]:
@@ -133,20 +134,20 @@ class _Fitter:
         progress_log.info("Fitting rules")
         proposed = self._proposed(classes, signs)
         first = next(iter(classes.values()))
-        model = fit_rules(_problem(self.task, self.sample, first, signs), proposed, given)
-        if self.sample is self.rows:
+        model = fit_rules(self._problem(self.climbed, first, signs), proposed, given)
+        if self.climbed is self.rows:
             return model
-        problem = _problem(self.task, self.rows, first, signs)
-        return settle(problem, [*given, *model.terms], proposed)
+        return settle(self._problem(self.rows, first, signs), [*given, *model.terms], proposed)
 
     def _verified(self, model: Model, classes: dict[int, int]) -> list[Candidate[Condition, None]]:
-        """Put the rules to the target's own test, and choose again until all pass."""
+        """Put the rules to the target's own test on all rows, and choose again until all pass."""
         task, population, pool = self.task, self.task.population, model.pool
         problem = pool.problem
         while terms := [term for term in model.terms if term.sign in problem.signs]:
             conjunctions = [problem.grid.conditions(term.box) for term in terms]
             indices = np.array([classes[term.sign] for term in terms])
-            own = count_firings(conjunctions, population).by_rule
+            patterns = count_firings(conjunctions, population)
+            own = patterns.by_rule
             log_p = np.fmin(population.target.log_p(own, population.everything, indices), 0)
             rules: list[Candidate[Condition, None]] = [
                 Candidate(conditions, index, quality, correction=problem.correction(term.box))
@@ -161,6 +162,11 @@ class _Fitter:
             adjusted = np.exp(np.minimum(log_p + [rule.correction for rule in rules], 0))
             fails = (adjusted > task.options.significance) | (log_p >= 0)
             fails |= ~population.target.can_be_rule(own)
+            # A sample only estimates what the limits are on.
+            weights = own.tally.weight * population.weight_scale
+            fails |= ~problem.keeps_limits(weights[range(len(terms)), indices], weights.sum(axis=1))
+            is_twin = (patterns.overlaps() >= problem.max_overlap) & (indices == indices[:, None])
+            fails |= np.tril(is_twin, -1)[:, ~fails].any(axis=1)
             if not fails.any():
                 return self._with_alternatives(rules, terms) if task.explain else rules
             pool.is_allowed[[pool.terms.index(term) for term in compress(terms, fails)]] = False
@@ -171,7 +177,11 @@ class _Fitter:
         self, rules: Sequence[Candidate[Condition, None]], terms: Sequence[Term]
     ) -> list[Candidate[Condition, None]]:
         grid, boxes = self.rows.grid, [term.box for term in terms]
-        found = alternatives(grid, boxes, self.sample, self.rows, self.task.options.max_overlap)
+
+        def measure(some: list[Box]) -> Floats:
+            return count_firings([*map(grid.conditions, some)], self.task.population).overlaps()
+
+        found = alternatives(grid, boxes, self.climbed, measure, self.task.options.max_overlap)
         return [
             replace(
                 rule, alternatives=tuple((grid.conditions(box), share) for box, share in others)
@@ -179,32 +189,32 @@ class _Fitter:
             for rule, others in zip(rules, found, strict=True)
         ]
 
-
-def _problem(task: Task, rows: CodedRows, first: int, signs: tuple[int, ...]) -> Problem:
-    """The problem of finding rules for the class `first`, or with the sign -1 against it."""
-    options, population = task.options, task.population
-    is_scored, totals = population.score is not None, population.totals
-    sides = totals.against_rest(first).weight
-    kept = totals.map(lambda each: each * rows.shares).against_rest(first).weight
-    thinning = np.divide(sides, kept, out=np.ones(2), where=kept > 0)
-    positives, negatives = (population.size / effective_rows(population) * thinning).tolist()
-    least_support = (options.min_support or 0) * population.size * SLACK
-    return Problem(
-        rows.grid,
-        replace(rows, outcome=None if is_scored else first),
-        Gaussian() if is_scored else Bernoulli(),
-        task.deadline,
-        signs,
-        top=options.top or _MOST_RULES,
-        depth=options.depth,
-        lists=len(task.classes),
-        significance=options.significance,
-        max_overlap=options.max_overlap,
-        rows_each=(positives, negatives),
-        least_size=max((options.min_size or 0) * SLACK, least_support),
-        least_support=-math.inf if is_scored else least_support,
-        least_confidence=options.min_confidence * SLACK,
-    )
+    def _problem(self, rows: CodedRows, first: int, signs: tuple[int, ...]) -> Problem:
+        """The problem of finding rules for the class `first`, or with the sign -1 against it."""
+        options, population = self.task.options, self.task.population
+        is_scored, totals = population.score is not None, population.totals
+        sides = totals.against_rest(first).weight
+        kept = totals.map(lambda each: each * rows.shares).against_rest(first).weight
+        thinning = np.divide(sides, kept, out=np.ones(2), where=kept > 0)
+        drawn = (totals.weight * self.sample.shares).sum() * population.weight_scale
+        positives, negatives = (drawn / self.sample.effective_rows * thinning).tolist()
+        least_support = (options.min_support or 0) * population.size * SLACK
+        return Problem(
+            rows.grid,
+            replace(rows, outcome=None if is_scored else first),
+            Gaussian() if is_scored else Bernoulli(),
+            self.task.deadline,
+            signs,
+            top=options.top or _MOST_RULES,
+            depth=options.depth,
+            lists=len(self.task.classes),
+            significance=options.significance,
+            max_overlap=options.max_overlap,
+            rows_each=(positives, negatives),
+            least_size=max((options.min_size or 0) * SLACK, least_support),
+            least_support=-math.inf if is_scored else least_support,
+            least_confidence=options.min_confidence * SLACK,
+        )
 
 
 def _qualities(task: Task, own: Sums, classes: Ints) -> list[float]:

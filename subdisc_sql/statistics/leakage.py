@@ -11,6 +11,7 @@ from subdisc_sql.columns import Kind
 from subdisc_sql.counting.residuals import CodedRows
 from subdisc_sql.features.grid import Grid
 from subdisc_sql.features.profile import KEY_NAME, Categories, Histogram, distinct_numbers
+from subdisc_sql.features.sample import Sample, draw_sample
 from subdisc_sql.rules.conditions import Above, AtMost, columns_read
 from subdisc_sql.rules.rule_set import Rule, RuleSet
 from subdisc_sql.search.task import Task
@@ -23,6 +24,8 @@ _FEWEST_ERRORS = 10
 _ROWS_PER_VALUE = 5
 _COLUMNS_PAIRED = 5
 _MOST_BINS = 40
+# Where the columns could make more combinations, a large table is sampled.
+_MOST_CELLS = 100_000
 # A running number fills at least this share of the range from its lowest to its highest value.
 _DENSE = 0.3
 _FEWEST_KEYS = 50
@@ -81,7 +84,10 @@ def _restating(task: Task, rule_set: RuleSet) -> list[tuple[str, str]]:
     pairs = list(combinations_with_replacement(range(len(profiles)), 2))
     label = strong[0].target_class
     with population.engine.scratch_scope():
-        rows = CodedRows.of(population, Grid.of(profiles, bins, len(profiles)))
+        grid, sample = Grid.of(profiles, bins, len(profiles)), Sample.whole(population)
+        if math.prod(len(axis.sizes) for axis in grid.axes) > _MOST_CELLS:
+            sample = draw_sample(population, task.profile, used)
+        rows = CodedRows.of(sample, grid)
         rows = replace(rows, outcome=None if label is None else rule_set.labels.index(label))
         shares = [round(_explained(table), 6) for table in rows.cross_tables(pairs)]
     return [

@@ -176,8 +176,8 @@ def test_a_pure_interaction_is_found_among_thirty_columns():
 
 
 def test_a_small_strong_segment_survives_a_broad_one_and_a_sample(monkeypatch):
-    monkeypatch.setattr(fitted, "_SAMPLE_ROWS", 1500)
-    monkeypatch.setattr(fitted, "_SAMPLE_CELLS", 0)
+    monkeypatch.setattr(fitted, "_CLIMBED_ROWS", 1500)
+    monkeypatch.setattr(fitted, "_CLIMBED_CELLS", 0)
     frame, rng = people(3, 30_000)
     frame["flag"] = np.where(rng.random(len(frame)) < 0.02, "on", "off")
     is_small = (frame.flag == "on") & (frame.city == "d")
