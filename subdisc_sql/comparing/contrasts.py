@@ -55,15 +55,14 @@ class PooledGaussian(Gaussian):
     variance_known: float
     units: float
 
-    def log_likelihood(self, sums: Floats, levels: Floats) -> float:
-        return (
-            -(float(sums[WEIGHT].sum()) + self.units) / 2 * math.log(self.dispersion(sums, levels))
-        )
+    def log_likelihood(self, sums: Floats, levels: Floats) -> Floats:
+        units = sums[WEIGHT].sum(axis=-1) + self.units
+        return np.asarray(-units / 2 * np.log(self.dispersion(sums, levels)))
 
-    def dispersion(self, sums: Floats, levels: Floats) -> float:
-        cells, scatter = float(sums[WEIGHT].sum()), super().dispersion(sums, levels)
+    def dispersion(self, sums: Floats, levels: Floats) -> Floats:
+        cells, scatter = sums[WEIGHT].sum(axis=-1), super().dispersion(sums, levels)
         pooled = (cells * scatter + self.units * self.variance_known) / (cells + self.units)
-        return max(pooled, _ROUNDING)
+        return np.asarray(np.maximum(pooled, _ROUNDING))
 
     def evidence(self, sums: Floats, totals: Floats) -> Floats:
         """By the known variance alone, since a cell is not a row. The test proper comes later."""

@@ -55,6 +55,14 @@ class Patterns:
             sums=self.sums[kept],
         )
 
+    def of_rules(self, rules: Sequence[int]) -> "Patterns":
+        """The same entries, with the bits of these rules in this order."""
+        words = np.zeros((len(self.words), -(-len(rules) // _RULES_PER_WORD)), dtype=np.int64)
+        for place, rule in enumerate(rules):
+            fires = self.fires_any([rule]).astype(np.int64)
+            words[:, place // _RULES_PER_WORD] |= fires << place % _RULES_PER_WORD
+        return replace(self, rule_count=len(rules), words=words)
+
     def firing(self) -> Iterator[tuple[slice, Flags]]:
         """Which rules fire, as [entries, rules], a few entries at a time."""
         rules = np.arange(self.rule_count)

@@ -64,7 +64,7 @@ class CodedRows:
     outcome: int | None = None
 
     @classmethod
-    def of(cls, sample: Sample, grid: Grid) -> Self:
+    def of(cls, sample: Sample, grid: Grid, outcome: int | None) -> Self:
         population, engine = sample.population, sample.population.engine
         factor = max(2 ** math.floor(math.log2(_TOTAL_WEIGHT / population.size)), 1)
         keys = [column(f"k{at}") for at in range(len(grid.axes))]
@@ -74,12 +74,12 @@ class CodedRows:
             weight=sql(_WHOLE, x=sql("sum(w) * :f", f=factor * population.weight_scale)),
             hash=queries.cells_hash([sql("y + :shift", shift=2**29), *keys]),
             keys=keys,
-            coded=aliased(_coded(population, grid)),
+            coded=aliased((_with_scores if outcome is None else _with_classes)(population, grid)),
         )
         table = engine.materialise(query)
         [(length,)] = engine.rows(sql("SELECT count(*) FROM :table", table=table))
         unit = sample.effective_rows / population.size / factor
-        return cls(engine, grid, table, length, unit, sample.shares)
+        return cls(engine, grid, table, length, unit, sample.shares, outcome)
 
     @classmethod
     def of_scores(cls, engine: Engine, grid: Grid, table: Sql, score: Sql, share: Sql) -> Self:
@@ -278,13 +278,18 @@ def _by_exposure(population: Population, names: Sequence[str] = ()) -> Sql:
     return aliased(query)
 
 
-def _coded(population: Population, grid: Grid) -> Sql:
-    """The rows with their cells, and as `y` their class or their standardised score."""
+def _with_classes(population: Population, grid: Grid) -> Sql:
+    """The rows with their cells, and their class as `y`."""
+    rows = population.rows(axis.column.name for axis in grid.axes)
+    cells = coded_fields(population, grid)
+    return sql("SELECT cls AS y, n, w, :cells FROM :rows", cells=cells, rows=rows)
+
+
+def _with_scores(population: Population, grid: Grid) -> Sql:
+    """The rows with their cells, and their standardised score as `y`."""
     cells = coded_fields(population, grid)
     rows = _by_exposure(population, [axis.column.name for axis in grid.axes])
     query = "SELECT :y AS y, n, w, :cells FROM :rows"
-    if population.score is None:
-        return sql(query, y=column("cls"), cells=cells, rows=rows)
     typical = population.spread.typical
     moments = "SELECT sum(w * power(:z, 2)) / sum(w), sum(w * power(:z, 4)) / sum(w) FROM :rows"
     z = sql("score / :typical", typical=typical)

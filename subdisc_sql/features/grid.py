@@ -40,7 +40,7 @@ class Span(NamedTuple):
 
     @property
     def places(self) -> list[int]:
-        return [at for at in range(self.cells.bit_length()) if self.cells >> at & 1]
+        return [at for at, bit in enumerate(reversed(f"{self.cells:b}")) if bit == "1"]
 
 
 # A conjunction with at most one span on each axis, in the order of the axes.

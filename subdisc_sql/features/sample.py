@@ -80,24 +80,17 @@ def draw_sample(
     needed = min(_rows_for(population, evidence / design_effect, wanted), _MOST_CELLS / len(names))
     if (wanted := max(wanted, needed, design_effect * _FEWEST_INDEPENDENT)) > most:
         return Sample.whole(population)
-    shares = class_shares(population, wanted)
+    shares = _shares(population, wanted)
     limits = [literal(round(share * _MODULUS)) for share in shares.tolist()]
     limit = case([*zip(population.class_tests[:-1], limits, strict=False)], limits[-1])
     drawn = population.restricted(sql(":h < :limit", h=content, limit=limit), same_mean=True)
     return Sample(_copied(drawn, names), shares, design_effect)
 
 
-def class_shares(population: Population, rows: float) -> Floats:
-    """The share of each class that makes so many rows.
-
-    Rare classes are kept whole, as thinning a class changes no odds ratio. It would change a mean.
-    """
-    sizes = population.totals.rows
-    if not population.target.labels:
-        return np.full(len(sizes), min(rows / sizes.sum(), 1))
-    smaller = np.cumsum([0, *np.sort(sizes)[:-1]])
-    quota = ((rows - smaller) / np.arange(len(sizes), 0, -1)).max()
-    return np.asarray(np.minimum(quota / np.maximum(sizes, 1), 1))
+def _shares(population: Population, rows: float) -> Floats:
+    """One share for all classes, but more of any that would have few rows."""
+    favoured = population.target.sample_shares(population.totals.rows, rows / 2)
+    return np.maximum(favoured, rows / population.size)
 
 
 def _rows_for(population: Population, evidence: float, rows: float) -> float:
@@ -105,7 +98,7 @@ def _rows_for(population: Population, evidence: float, rows: float) -> float:
     largest = np.argsort(population.totals.rows, kind="stable")[-2:]
     sizes = np.maximum(population.totals.rows[largest], 1)
     while rows < population.size:
-        kept = sizes * class_shares(population, rows)[largest]
+        kept = sizes * _shares(population, rows)[largest]
         information = (1 / sizes).sum() / (1 / kept).sum()
         if information * evidence >= AMPLE_EVIDENCE or information >= _MOST_INFORMATION:
             break

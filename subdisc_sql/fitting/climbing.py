@@ -8,8 +8,8 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.features.grid import Box, Span
 from subdisc_sql.fitting.model import EXPECTED, OBSERVED
+from subdisc_sql.fitting.pool import Baseline, Model
 from subdisc_sql.fitting.problem import LEAST_RETURN, Problem, Term
-from subdisc_sql.fitting.selection import Baseline, Model
 from subdisc_sql.fitting.spans import best_spans
 
 
@@ -42,7 +42,7 @@ class Climb:
     ) -> None:
         self._problem = problem or model.pool.problem
         self._boxes = [term.box for term in model.terms]
-        self._baselines = [model.pool.baseline(model, each) for each in omissions]
+        self._baselines = [model.baseline(each) for each in omissions]
         self._histograms: dict[Climber, Floats] = {}
         self._moves: dict[Climber, list[Scored]] = {}
 
@@ -54,6 +54,7 @@ class Climb:
         roots = [Climber((), sign) for sign in self._problem.signs]
         self._count(roots)
         rated = [self._rate(roots, kept=most, as_starts=each) for each in (False, True)]
+        self._moves |= {root: moves[:2] for root, moves in rated[0].items()}
         found = (
             root._replace(box=box)
             for moves in rated
@@ -69,7 +70,10 @@ class Climb:
         for _ in range(steps):
             if not moving or self._problem.deadline.passed():
                 break
-            self._count([each for climber in moving for each in self._contexts(climber)])
+            contexts = dict.fromkeys(each for x in moving for each in self._contexts(x))
+            if new := [each for each in contexts if each not in self._moves]:
+                self._count(new)
+                self._moves |= self._rate(new)
             moves, moving = {climber: self._best_move(climber) for climber in moving}, {}
             for climber, (score, box) in moves.items():
                 if box != climber.box:
@@ -114,15 +118,11 @@ class Climb:
         return not self._problem.narrows(inside, cells.sum(axis=1), np.array(climber.sign), cost)
 
     def _count(self, contexts: Sequence[Climber]) -> None:
-        contexts = [each for each in dict.fromkeys(contexts) if each not in self._moves]
-        if not contexts:
-            return
         requests = list(dict.fromkeys((each.box, each.baseline) for each in contexts))
         models = np.array([each.levels for each in self._baselines])
         histograms = self._problem.counter.histograms(requests, self._boxes, models)
         for each in contexts:
             self._histograms[each] = histograms[:, requests.index((each.box, each.baseline))]
-        self._moves |= self._rate(contexts)
 
     def _rate(
         self, contexts: Sequence[Climber], kept: int = 1, *, as_starts: bool = False

@@ -5,6 +5,7 @@ total that a model expects, and a spread, which each family defines.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -14,7 +15,7 @@ from subdisc_sql.arrays import Floats
 
 WEIGHT, OBSERVED, EXPECTED, SPREAD = range(4)
 _TINY = 1e-9
-_MOST_STEPS = 30
+_MOST_STEPS = 50
 
 
 class Family(ABC):
@@ -38,11 +39,11 @@ class Family(ABC):
         """The variance of one row's outcome, in units of the `dispersion`."""
 
     @abstractmethod
-    def log_likelihood(self, sums: Floats, levels: Floats) -> float:
-        """The log-likelihood of groups of rows, each at one level, up to a constant."""
+    def log_likelihood(self, sums: Floats, levels: Floats) -> Floats:
+        """The log-likelihood of groups of rows along the last axis, up to a constant."""
 
     @abstractmethod
-    def dispersion(self, sums: Floats, levels: Floats) -> float:
+    def dispersion(self, sums: Floats, levels: Floats) -> Floats:
         """What the variance is a multiple of."""
 
     def totals(self, sums: Floats, levels: Floats) -> Floats:
@@ -79,11 +80,13 @@ class Bernoulli(Family):
     def variance(self, expected: Floats) -> Floats:
         return expected * (1 - expected)
 
-    def log_likelihood(self, sums: Floats, levels: Floats) -> float:
-        return float(sums[OBSERVED] @ levels - sums[WEIGHT] @ np.logaddexp(0, levels))
+    def log_likelihood(self, sums: Floats, levels: Floats) -> Floats:
+        # Much quicker than `logaddexp`.
+        softplus = np.maximum(levels, 0) + np.log1p(np.exp(-np.abs(levels)))
+        return np.asarray((sums[OBSERVED] * levels - sums[WEIGHT] * softplus).sum(axis=-1))
 
-    def dispersion(self, sums: Floats, levels: Floats) -> float:
-        return 1.0
+    def dispersion(self, sums: Floats, levels: Floats) -> Floats:
+        return np.ones(())
 
     def totals(self, sums: Floats, levels: Floats) -> Floats:
         spread = sums[WEIGHT] @ self.variance(self.expected(levels))
@@ -124,14 +127,15 @@ class Gaussian(Family):
     def variance(self, expected: Floats) -> Floats:
         return np.ones_like(expected)
 
-    def log_likelihood(self, sums: Floats, levels: Floats) -> float:
-        return float(-sums[WEIGHT].sum() / 2 * np.log(self.dispersion(sums, levels)))
+    def log_likelihood(self, sums: Floats, levels: Floats) -> Floats:
+        return np.asarray(-sums[WEIGHT].sum(axis=-1) / 2 * np.log(self.dispersion(sums, levels)))
 
-    def dispersion(self, sums: Floats, levels: Floats) -> float:
-        squares = sums[SPREAD].sum()
-        residual = squares - levels @ (2 * sums[OBSERVED] - sums[WEIGHT] * levels)
+    def dispersion(self, sums: Floats, levels: Floats) -> Floats:
+        squares = sums[SPREAD].sum(axis=-1)
+        residual = squares - (levels * (2 * sums[OBSERVED] - sums[WEIGHT] * levels)).sum(axis=-1)
         # Once a model is all but perfect, what is left is rounding, and no finding.
-        return float(max(residual, 1e-4 * squares, _TINY) / sums[WEIGHT].sum())
+        least = np.maximum(1e-4 * squares, _TINY)
+        return np.asarray(np.maximum(residual, least) / sums[WEIGHT].sum(axis=-1))
 
     def information(self, sums: Floats) -> Floats:
         return np.asarray(sums[WEIGHT])
@@ -167,28 +171,44 @@ class Fit:
 def fit_terms(
     family: Family, design: Floats, sums: Floats, ridge: float, start: Floats, base: Floats | float
 ) -> Fit:
-    """Maximise the likelihood by Newton's method, halving any step that overshoots.
+    """Maximise the likelihood.
 
     `design` is [groups, terms], and `base` is each group's level before those terms.
     """
     precision = np.append(1e-6, np.full(len(start) - 1, ridge))
 
-    def at(terms: Floats) -> Fit:
-        levels = base + design @ terms
-        return Fit(terms, levels, family.log_likelihood(sums, levels) - precision @ terms**2 / 2)
+    def value(terms: Floats) -> float:
+        return float(family.log_likelihood(sums, base + design @ terms) - precision @ terms**2 / 2)
 
-    fit = at(start)
+    def slopes(terms: Floats) -> tuple[Floats, Floats]:
+        gradient, information = derivatives(family, design, sums, base + design @ terms)
+        return gradient - precision * terms, information + np.diag(precision)
+
+    terms, log_likelihood = newton(value, slopes, start, tolerance=1e-3)
+    return Fit(terms, base + design @ terms, log_likelihood)
+
+
+def newton(
+    value: Callable[[Floats], float],
+    slopes: Callable[[Floats], tuple[Floats, Floats]],
+    start: Floats,
+    tolerance: float,
+) -> tuple[Floats, float]:
+    """The top of a concave function and its value, halving any step that overshoots.
+
+    `slopes` gives the gradient and minus the Hessian.
+    """
+    point, best = start, value(start)
     for _ in range(_MOST_STEPS):
-        gradient, information = derivatives(family, design, sums, fit.levels)
-        gradient -= precision * fit.terms
-        step = np.linalg.solve(information + np.diag(precision), gradient)
-        if gradient @ step < 1e-3:
+        gradient, information = slopes(point)
+        step = np.linalg.solve(information, gradient)
+        if gradient @ step < tolerance:
             break
         step *= min(1, 5 / np.abs(step).max())
-        while (trial := at(fit.terms + step)).log_likelihood < fit.log_likelihood - 1e-6:
+        while (trial := value(point + step)) < best - 1e-6:
             step /= 2
-        fit = trial
-    return fit
+        point, best = point + step, trial
+    return point, best
 
 
 def derivatives(

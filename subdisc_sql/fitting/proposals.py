@@ -26,9 +26,7 @@ _CANDIDATES = 200_000
 # On many rows, or with many classes, the default budget is this over the rows or the classes.
 _CANDIDATE_ROWS = 1e10
 _CANDIDATE_CLASSES = 2e6
-# A sample may take as long as this many candidates would on all the rows.
-_CANDIDATES_ON_ALL_ROWS = 2000
-_FEWEST_CANDIDATES = 5_000
+_FEWEST_CANDIDATES, _FEWEST_ON_A_SAMPLE = 5_000, 20_000
 _PROPOSED = 12
 # A rarer value is left to the fit, as it can hardly be narrowed down.
 _FEWEST_ROWS = 8
@@ -68,6 +66,7 @@ class Proposals:
     by_class: dict[int, list[Conjunction]]
     budget: int
     depth: int
+    leaves_out_columns: bool = False
 
 
 def propose(task: Task, screening: Screening, sample: Population) -> Proposals:
@@ -81,13 +80,15 @@ def propose(task: Task, screening: Screening, sample: Population) -> Proposals:
     if min(options.depth, len({item.column for item in kept})) < 2 or task.deadline.passed():
         return Proposals({}, budget, options.depth)
     by_class, depth = _search(task, sample, kept, budget)
-    return Proposals(by_class, budget, depth if len(kept) == len(items) else 1)
+    is_partial = len({item.column for item in kept}) < len(screening.columns)
+    return Proposals(by_class, budget, depth if len(kept) == len(items) else 1, is_partial)
 
 
 def _default_budget(population: Population, sample: Population) -> int:
-    work = max(_CANDIDATE_ROWS, _CANDIDATES_ON_ALL_ROWS * population.size)
-    budget = min(_CANDIDATES, work / sample.size, _CANDIDATE_CLASSES / population.class_count)
-    return max(int(round(budget, -3)), _FEWEST_CANDIDATES)
+    rows, classes = population.size, population.class_count
+    budget = min(_CANDIDATES, _CANDIDATE_ROWS / rows, _CANDIDATE_CLASSES / classes)
+    fewest = _FEWEST_CANDIDATES if sample is population else _FEWEST_ON_A_SAMPLE
+    return max(int(round(budget, -3)), fewest)
 
 
 def _search(
@@ -129,17 +130,30 @@ def _triples(parents: Ints, counts: Floats, square: Floats) -> tuple[Ints, Float
 
     `square` holds the counts of the pairs.
     """
-    overlaps = square.any(axis=-1) & ~np.eye(len(square), dtype=bool)
-    parent, item = np.nonzero(overlaps[parents[:, 0]] & overlaps[parents[:, 1]])
+    overlaps = (square.sum(axis=-1) > 0) & ~np.eye(len(square), dtype=bool)
+    is_tried = overlaps[parents[:, 0]] & overlaps[parents[:, 1]]
+    tried = int(is_tried.sum())
+    bound = _chi_square(counts, square[*parents.T][:, None])
+    parent, item = np.nonzero(is_tried & (bound > _chance(tried)))
     triples, counts = np.column_stack([parents[parent], item]), counts[parent, item]
-    tried, ratings = len(triples), np.full(counts.shape, np.inf)
-    # Few survive their first comparison, so the other two are cheap.
+    ratings = np.full(counts.shape, np.inf)
     for first, second in combinations(range(3), 2):
         wider = square[triples[:, first], triples[:, second]]
         ratings = np.minimum(ratings, _evidence(counts, wider))
         kept = np.flatnonzero(ratings.max(axis=1) > _chance(tried))
         triples, counts, ratings = triples[kept], counts[kept], ratings[kept]
     return triples, ratings, tried
+
+
+def _chi_square(counts: Floats, among: Floats) -> Floats:
+    """The largest of any class. It is never below the `_evidence`, and takes no logarithms."""
+    inside, whole = (np.einsum("...c->...", each) + 1e-9 for each in (counts, among))
+    spread = inside * np.maximum(whole - inside, 1e-9) / whole
+    largest = np.zeros(inside.shape)
+    for own, every in zip(np.moveaxis(counts, -1, 0), np.moveaxis(among, -1, 0), strict=True):
+        rate = every / whole
+        largest = np.maximum(largest, (own - inside * rate) ** 2 / (rate * (1 - rate) + 1e-12))
+    return np.asarray(largest / spread)
 
 
 def _chance(tried: int) -> float:

@@ -7,8 +7,9 @@ import numpy as np
 
 from subdisc_sql.features.grid import Box, Grid, Span, cells_at
 from subdisc_sql.fitting.climbing import Climb, Climber
+from subdisc_sql.fitting.pool import Model, Pool
 from subdisc_sql.fitting.problem import Problem, Term
-from subdisc_sql.fitting.selection import FEW_RULES, Model, Pool
+from subdisc_sql.fitting.selection import FEW_RULES, best_model, by_promise, runners_up
 
 # There are so many rounds, and one more for every five rules wanted.
 _ROUNDS = 3
@@ -32,13 +33,13 @@ def fit_rules(
     rounds: int = _ROUNDS,
 ) -> Model:
     """Fit rules of the problem's signs, beside any that are `given`."""
-    model = Pool(problem, [*given, *proposals]).best_model(given)
+    model = best_model(Pool(problem, [*given, *proposals]), given)
     tried: set[object] = set()
     for _ in range(_FURTHER_ROUNDS if given else rounds + problem.top // 5):
         reached = _reached(model, tried)
-        terms = [*dict.fromkeys([*model.terms, *reached, *model.pool.by_promise(model)])]
+        terms = [*dict.fromkeys([*model.terms, *reached, *by_promise(model)])]
         pool = Pool(_priced(model), terms[: len(model.terms) + _POOL])
-        before, model = pool.model_of(model.terms), pool.best_model(model.terms)
+        before, model = pool.model_of(model.terms), best_model(pool, model.terms)
         is_settled = pool.is_allowed[list(before.members)].all()
         is_settled &= model.value - before.value <= _LEAST_PROGRESS * model.explained
         if is_settled or problem.deadline.passed():
@@ -53,18 +54,18 @@ def settle(problem: Problem, terms: Sequence[Term], proposals: Sequence[Term]) -
     """
     pool = Pool(problem, [*terms, *proposals])
     pool.reprice(_priced(pool.model_of(terms)))
-    model = pool.best_model(terms)
+    model = best_model(pool, terms)
     if not (new := [term for term in model.terms if term not in terms]):
         return model
     climb = Climb(model, [[term] for term in new])
     ended = climb.climb([Climber(*term, at) for at, term in enumerate(new)], steps=2)
-    return Pool(pool.problem, [*model.terms, *terms, *ended]).best_model(model.terms)
+    return best_model(Pool(pool.problem, [*model.terms, *terms, *ended]), model.terms)
 
 
 def best_alone(model: Model, proposals: Sequence[Term]) -> Model:
     """The one best rule without the model's, though held to the model's standard."""
     singles = [each.term for each in Climb(model, [model.terms]).singles(_SINGLES)]
-    return Pool(replace(_priced(model), top=1), [*singles, *proposals]).best_model([])
+    return best_model(Pool(replace(_priced(model), top=1), [*singles, *proposals]), [])
 
 
 def _priced(model: Model) -> Problem:
@@ -80,7 +81,7 @@ def _reached(model: Model, tried: set[object]) -> list[Term]:
     climbers = [
         climber._replace(baseline=omissions.index(omitted)) for climber, omitted, _ in starts
     ]
-    for term in model.pool.unlike(model, _RETRIED, skipped=tried):
+    for term in runners_up(model, _RETRIED, skipped=tried):
         tried.add(term)
         climbers.append(Climber(*term))
     singles = climb.singles(_SINGLES)
@@ -94,7 +95,7 @@ def _starts(model: Model) -> Iterator[tuple[Climber, tuple[Term, ...], tuple[Ter
     two segments on a shared column holds no hint of either until a part of it is tried alone.
     """
     problem = model.pool.problem
-    for term in model.terms:
+    for term, share in zip(model.terms, model.pool.shares[list(model.members)], strict=True):
         if term.sign not in problem.signs:
             continue
         axes = {span.axis for span in term.box}
@@ -104,7 +105,7 @@ def _starts(model: Model) -> Iterator[tuple[Climber, tuple[Term, ...], tuple[Ter
             if other != term and any(span.axis in axes for span in other.box)
         )
         yield Climber(*term), (term,), neighbours
-        if len(model.terms) <= FEW_RULES and model.pool.share_of(term) <= _WIDEST_SPLIT:
+        if len(model.terms) <= FEW_RULES and share <= _WIDEST_SPLIT:
             for other in neighbours:
                 yield Climber(*term), (term, other), ()
             for box, axis in _halves(problem.grid, term.box):

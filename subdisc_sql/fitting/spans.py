@@ -12,6 +12,8 @@ from subdisc_sql.fitting.model import EXPECTED, OBSERVED, WEIGHT, Family
 
 # A value's mean residual is shrunk as if it had this much more information, with none to show.
 _SHRINKAGE = 5
+# Padding so many cells costs less than a search of their own would.
+_FEW_CELLS = 1500
 
 # Rates conditions, given their sums [sums, rules, axes, conditions] and their costs.
 Score = Callable[[Floats, Floats], Floats]
@@ -34,9 +36,10 @@ def best_spans(
 ) -> Iterator[Choices]:
     """Search axes of one kind and of about one size together, padded with empty cells."""
     alike = defaultdict(list)
+    narrow = _FEW_CELLS * 4 // (histograms.shape[1] * len(grid.axes))
     for at, axis in enumerate(grid.axes):
         if axis.values:
-            alike[axis.is_ordered, axis.rest.bit_length() // 2].append(at)
+            alike[axis.is_ordered, max(axis.rest, narrow).bit_length() // 2].append(at)
     padded = np.pad(histograms, ((0, 0), (0, 0), (0, 1)))
     for (is_ordered, _), members in alike.items():
         axes = [grid.axes[at] for at in members]
@@ -65,7 +68,12 @@ def _best_ranges(
     is_cyclic = np.array([[axis.column.kind.is_cyclic] for axis in axes])
     rule, axis = np.ogrid[: cells.shape[1], : len(axes), :1][:2]
 
-    def best(starts: Ints, stops: Ints) -> tuple[Floats, Ints, Ints]:
+    ends = np.arange(below.shape[-1])
+
+    def best(start: Ints, stop: Ints) -> tuple[Floats, Ints, Ints]:
+        """The best range that stops here, and the best that starts here, along the last axis."""
+        start, stop, free = np.broadcast_arrays(start, stop, ends)
+        starts, stops = np.concatenate([free, start], -1), np.concatenate([stop, free], -1)
         sums = below[:, rule, axis, stops] - below[:, rule, axis, starts]
         if is_cyclic.any():
             sums += (starts > stops) * below[..., -1:]
@@ -73,16 +81,13 @@ def _best_ranges(
         wraps = is_cyclic & (stops > 0) & (stops < starts) & (starts < lasts)
         is_range = (starts < stops) & (stops - starts < lasts) | wraps
         scores = score(sums, np.where(is_range, costs, np.inf))
-        at = scores.argmax(axis=-1, keepdims=True)
-        found = [
-            np.take_along_axis(each, at, -1) for each in np.broadcast_arrays(scores, starts, stops)
-        ]
+        at = scores.reshape(*scores.shape[:2], 2, -1).argmax(axis=-1) + np.array([0, len(ends)])
+        found = [each[rule, axis, at] for each in np.broadcast_arrays(scores, starts, stops)]
         return found[0], found[1], found[2]
 
-    ends = np.arange(below.shape[-1])[None, None]
-    above, at_most = best(ends, lasts[None]), best(ends[..., :1], ends)
-    found = [above, at_most, best(above[1], ends), best(ends, at_most[2])]
-    scores, starts, stops = (np.concatenate(each, axis=-1) for each in zip(*found, strict=True))
+    bounds = best(np.zeros_like(lasts)[None], lasts[None])
+    ranges = (each[..., ::-1] for each in best(bounds[1][..., :1], bounds[2][..., 1:]))
+    scores, starts, stops = (np.concatenate(x, axis=-1) for x in zip(bounds, ranges, strict=True))
 
     def cells_of(rule: int, axis: int) -> int:
         at = rule, axis, scores[rule, axis].argmax()
@@ -102,34 +107,35 @@ def _best_sets(
     """The best set lists the values that add most, and a negated one those that add least."""
     present = cells.sum(axis=-1, keepdims=True)
     is_value = _stacked([np.arange(axis.missing) < axis.rest for axis in axes], False)
-    costs = [_stacked([axis.set_costs[way] for axis in axes], np.inf) for way in (0, 1)]
-    excess = signs * (cells[OBSERVED] - cells[EXPECTED])
-    information = family.information(cells)
+    # The search for plain sets and that for negated ones lie side by side on a further axis.
+    is_negated = np.array([[False], [True]])
+    costs = np.stack([_stacked([x.set_costs[way] for x in axes], np.inf) for way in (0, 1)], 1)
+    excess = (signs * (cells[OBSERVED] - cells[EXPECTED]))[..., None, :]
+    information = family.information(cells)[..., None, :]
+    rule, axis, way = np.ogrid[: cells.shape[1], : len(axes), :2]
 
-    def best(worth: Floats, is_negated: bool) -> tuple[Floats, Ints, Ints, Floats]:
-        keys = np.where(is_value, worth if is_negated else -worth, np.inf).round(6)
+    def best(worth: Floats) -> tuple[Floats, Ints, Ints, Floats]:
+        keys = np.where(is_value[:, None], np.where(is_negated, worth, -worth), np.inf).round(6)
         order = np.argsort(keys, axis=-1, kind="stable")
-        listed = _running(np.take_along_axis(cells, order[None], -1))[..., :-1]
-        sums = present - listed if is_negated else listed
+        listed = _running(cells[:, rule[..., None], axis[..., None], order])[..., :-1]
+        sums = np.where(is_negated, present[..., None] - listed, listed)
+        scores = score(sums.reshape(*sums.shape[:3], -1), costs.reshape(len(axes), -1))
         # A negation that mostly leaves out missing values would say "is present" in disguise.
-        is_plain = listed[WEIGHT] >= missing * is_negated
-        scores = np.where(is_plain, score(sums, costs[is_negated]), -np.inf)
-        count = scores.argmax(axis=-1, keepdims=True)
-        return scores.max(axis=-1), order, count, np.take_along_axis(sums, count[None], -1)
+        is_plain = listed[WEIGHT] >= missing[..., None] * is_negated
+        scores = np.where(is_plain, scores.reshape(order.shape), -np.inf)
+        count = scores.argmax(axis=-1)
+        return scores.max(axis=-1), order, count, sums[:, rule, axis, way, count, None]
 
-    found = []
-    for is_negated in (False, True):
-        *_, sums = best(excess / (information + _SHRINKAGE), is_negated)
-        shift = np.abs(sums[OBSERVED] - sums[EXPECTED]) / (family.information(sums) + 1e-9)
-        found.append(best(excess - shift / 2 * information, is_negated))
+    *_, sums = best(excess / (information + _SHRINKAGE))
+    shift = np.abs(sums[OBSERVED] - sums[EXPECTED]) / (family.information(sums) + 1e-9)
+    scores, order, count, _ = best(excess - shift / 2 * information)
 
     def cells_of(rule: int, axis: int) -> int:
-        is_negated = int(found[1][0][rule, axis] > found[0][0][rule, axis])
-        _, order, count, _ = found[is_negated]
-        listed = cells_at(order[rule, axis, : count[rule, axis, 0]])
-        return listed ^ axes[axis].cells_between(0, axes[axis].missing) if is_negated else listed
+        at = rule, axis, scores[rule, axis].argmax()
+        listed = cells_at(order[at][: count[at]])
+        return listed ^ axes[axis].cells_between(0, axes[axis].missing) if at[2] else listed
 
-    return np.maximum(found[0][0], found[1][0]), cells_of
+    return scores.max(axis=-1), cells_of
 
 
 def _running(cells: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.bitmap import BitmapIndex
+from subdisc_sql.counting.patterns import Patterns
 from subdisc_sql.features.items import Item, make_items
 from subdisc_sql.features.profile import Profile
 from subdisc_sql.options import Options
@@ -52,7 +53,8 @@ class Draft:
     """The rules in rank order. `exact` says that no heuristic cut the search.
 
     Left out, `combine` follows `--vote` and `default_shares` is the class distribution of the
-    uncovered rows. A `counter` that holds all the rules' conditions saves encoding them again.
+    uncovered rows. A `counter` that holds all the rules' conditions saves encoding them again,
+    and the rules' firing `patterns` save a scan.
     """
 
     rules: Sequence[Candidate[Condition, None]]
@@ -62,6 +64,7 @@ class Draft:
     terms: tuple[Condition, ...] = ()
     notes: tuple[str, ...] = ()
     counter: BitmapIndex | None = None
+    patterns: Patterns | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Findings that are true but useless: columns that restate the target, and keys as thresholds."""
 
 import math
-from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -87,8 +86,8 @@ def _restating(task: Task, rule_set: RuleSet) -> list[tuple[str, str]]:
         grid, sample = Grid.of(profiles, bins, len(profiles)), Sample.whole(population)
         if math.prod(len(axis.sizes) for axis in grid.axes) > _MOST_CELLS:
             sample = draw_sample(population, task.profile, used)
-        rows = CodedRows.of(sample, grid)
-        rows = replace(rows, outcome=None if label is None else rule_set.labels.index(label))
+        outcome = None if label is None else rule_set.labels.index(label)
+        rows = CodedRows.of(sample, grid, outcome)
         shares = [round(_explained(table), 6) for table in rows.cross_tables(pairs)]
     return [
         (profiles[first].column.name, profiles[second].column.name)

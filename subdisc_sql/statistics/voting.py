@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.counting.patterns import count_patterns
+from subdisc_sql.counting.patterns import Patterns, count_patterns
+from subdisc_sql.fitting.model import newton
 from subdisc_sql.rules.rule_set import Combine, RuleSet
 from subdisc_sql.search.task import Draft, Task
 from subdisc_sql.sources.population import Population
@@ -28,10 +29,11 @@ def _with_estimates(rule_set: RuleSet, *_: object) -> RuleSet:
     return replace(rule_set, rules=rules, combine=Combine.AVERAGE)
 
 
-def _with_additive_terms(rule_set: RuleSet, task: Task, *_: object) -> RuleSet:
+def _with_additive_terms(rule_set: RuleSet, task: Task, draft: Draft, _: Floats) -> RuleSet:
     if not rule_set.rules:
         return _with_estimates(rule_set)
-    terms = zip(rule_set.rules, fit_additive(task.population, rule_set).tolist(), strict=True)
+    fitted = fit_additive(task.population, rule_set, _patterns(rule_set, task, draft))
+    terms = zip(rule_set.rules, fitted.tolist(), strict=True)
     rules = tuple(replace(rule, votes=(term,)) for rule, term in terms)
     return replace(rule_set, rules=rules, combine=Combine.ADD)
 
@@ -43,7 +45,9 @@ def _with_class_votes(rule_set: RuleSet, task: Task, draft: Draft, covered: Floa
         classes = tuple(replace(each, default_share=float(share)) for each, share in shares)
     is_open = draft.combine is None and not any(rule.votes for rule in rule_set.rules)
     if task.options.vote == "logistic" and is_open and 0 < len(rule_set.rules) <= MOST_RULES:
-        votes, intercepts = fit_logistic(task.population, rule_set)
+        votes, intercepts = fit_logistic(
+            task.population, rule_set, _patterns(rule_set, task, draft)
+        )
         fitted = zip(classes, intercepts.tolist(), strict=True)
         classes = tuple(replace(each, intercept=intercept) for each, intercept in fitted)
         combine = Combine.SOFTMAX
@@ -63,6 +67,10 @@ VOTES: Mapping[str, Callable[[RuleSet, Task, Draft, Floats], RuleSet]] = {
 }
 
 
+def _patterns(rule_set: RuleSet, task: Task, draft: Draft) -> Patterns:
+    return draft.patterns or count_patterns(rule_set, task.population)
+
+
 def _distributions(counts: Floats, totals: Floats, vote: str) -> Floats:
     counts = np.where(counts.any(axis=1, keepdims=True), counts, totals)
     if vote == "counts":
@@ -72,10 +80,10 @@ def _distributions(counts: Floats, totals: Floats, vote: str) -> Floats:
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
 
-def fit_additive(population: Population, rule_set: RuleSet) -> Floats:
+def fit_additive(population: Population, rule_set: RuleSet, patterns: Patterns) -> Floats:
     """What each rule adds to the default rule's estimate, by weighted least squares."""
     target = population.target
-    fired, sums = count_patterns(rule_set, population).by_pattern()
+    fired, sums = patterns.by_pattern()
     excess = (target.estimate(sums) - rule_set.outcome.default[0]) / target.unit
     roots = np.sqrt(target.precision(sums))
     known = np.isfinite(excess * roots)
@@ -88,14 +96,14 @@ MOST_RULES = 500
 # The prior precision of a weight. It keeps a rule that was never wrong from voting without limit.
 _RIDGE = 1.0
 _INTERCEPT_RIDGE = 1e-3
-_MOST_STEPS = 50
 # Beside more rows than this, a double would lose the ridge.
 _MOST_ROWS = 1e11
 
 
-def fit_logistic(population: Population, rule_set: RuleSet) -> tuple[Floats, Floats]:
+def fit_logistic(
+    population: Population, rule_set: RuleSet, patterns: Patterns
+) -> tuple[Floats, Floats]:
     """The votes [rules, classes], each for the rule's own class, and the intercepts [classes]."""
-    patterns = count_patterns(rule_set, population)
     rules, classes = len(rule_set.rules), population.class_count
     fired = np.vstack([fires for _, fires in patterns.firing()])
     sizes = patterns.tally.weight * population.weight_scale
@@ -114,26 +122,20 @@ def fit_logistic(population: Population, rule_set: RuleSet) -> tuple[Floats, Flo
 def _maximise_likelihood(
     inputs: Floats, voted_for: Floats, counts: Floats, ridge: Floats
 ) -> Floats:
-    """Newton's method, halving any step that overshoots."""
     sizes = counts.sum(axis=1, keepdims=True)
 
-    def loss(weights: Floats) -> tuple[float, Floats]:
+    def log_shares(weights: Floats) -> Floats:
         scores = (inputs * weights) @ voted_for
-        log_shares = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
-        return ridge @ weights**2 / 2 - (counts * log_shares).sum(), np.exp(log_shares)
+        return np.asarray(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
 
-    weights = np.zeros(inputs.shape[1])
-    current, shares = loss(weights)
-    for _ in range(_MOST_STEPS):
-        expected = inputs * (shares @ voted_for.T)
-        residuals = sizes * expected - inputs * (counts @ voted_for.T)
-        gradient = residuals.sum(axis=0) + ridge * weights
-        hessian = (sizes * expected).T @ inputs * (voted_for @ voted_for.T)
-        hessian += np.diag(ridge) - (sizes * expected).T @ expected
-        step = np.linalg.solve(hessian, gradient)
-        while (trial := loss(weights - step))[0] > current and np.abs(step).max() > 1e-9:
-            step /= 2
-        weights, (current, shares) = weights - step, trial
-        if np.abs(step).max() < 1e-8:
-            break
-    return weights
+    def value(weights: Floats) -> float:
+        return float((counts * log_shares(weights)).sum() - ridge @ weights**2 / 2)
+
+    def derivatives(weights: Floats) -> tuple[Floats, Floats]:
+        expected = inputs * (np.exp(log_shares(weights)) @ voted_for.T)
+        gradient = (inputs * (counts @ voted_for.T) - sizes * expected).sum(axis=0)
+        information = (sizes * expected).T @ inputs * (voted_for @ voted_for.T)
+        information -= (sizes * expected).T @ expected
+        return gradient - ridge * weights, information + np.diag(ridge)
+
+    return newton(value, derivatives, np.zeros(inputs.shape[1]), tolerance=1e-14)[0]

@@ -13,7 +13,7 @@ from support.segments import rows_of
 import subdisc_sql as sd
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.counting.residuals import CodedRows
-from subdisc_sql.features import profile
+from subdisc_sql.features import profile, sample
 from subdisc_sql.features.grid import Span, axis_of
 from subdisc_sql.learners import fitted
 
@@ -184,6 +184,70 @@ def test_a_small_strong_segment_survives_a_broad_one_and_a_sample(monkeypatch):
     rates = np.where(is_small, 0.98, np.where(frame.plan == "gold", 0.4, 0.1))
     frame["y"] = rng.random(len(frame)) < rates
     assert texts(frame, target_class=True) == ["plan = gold", "city = d AND flag = on"]
+
+
+@pytest.fixture
+def samples(monkeypatch):
+    """Small tables are sampled as large ones are. The list collects each sample's rows."""
+    for name, value in ("_ROWS_PER_ROOT", 30), ("_FEWEST_INDEPENDENT", 1500), ("AMPLE_EVIDENCE", 0):
+        monkeypatch.setattr(sample, name, value)
+    drawn = []
+
+    def recording(*given):
+        found = sample.draw_sample(*given)
+        drawn.append(found.population.size)
+        return found
+
+    monkeypatch.setattr(fitted, "draw_sample", recording)
+    return drawn
+
+
+def long_table():
+    frame, rng = people(6, 40_000)
+    frame["spend"] = np.where(rng.random(len(frame)) < 0.1, np.nan, rng.lognormal(size=len(frame)))
+    frame["cohort"] = frame.age - (rng.random(len(frame)) < 0.1)
+    inside = (frame.age > 50) & (frame.plan == "gold")
+    return frame.assign(y=rng.random(len(frame)) < np.where(inside, 0.7, 0.1)), inside
+
+
+@pytest.mark.parametrize("options", [{"target_class": True}, {"target": "y::int + hours / 100"}])
+def test_rules_from_a_sample_are_counted_on_all_rows_in_any_order(samples, options):
+    frame, inside = long_table()
+    [rule], [other] = (sd.mine(each, **options).rules for each in (frame, frame[::-1]))
+    assert 5000 < samples[0] == samples[1] < 8000
+    assert (rule.text, rule.size) == ("age > 50 AND plan = gold", inside.sum())
+    assert (other.text, other.size) == (rule.text, rule.size)
+    assert rule.spellings
+    for spelling in rule.spellings:
+        rows = rows_of(frame, spelling.predicate)
+        assert spelling.overlap == pytest.approx((rows & inside).sum() / (rows | inside).sum())
+
+
+def test_a_limit_holds_on_all_rows_whatever_the_sample_shows(samples):
+    frame, inside = long_table()
+    least = float(frame.y[inside].mean()) + 1e-6
+    rules = sd.mine(frame, target_class=True, min_confidence=least).rules
+    assert samples[0] < len(frame)
+    assert all(rule.confidence >= least for rule in rules)
+    rules = sd.mine(frame, target_class=True, min_size=int(inside.sum()) + 1).rules
+    assert min(rule.size for rule in rules) > inside.sum()
+
+
+def test_a_block_of_equal_rows_is_never_sampled_away(samples):
+    frame, _ = long_table()
+    block = frame[(frame.age < 30) & (frame.plan != "gold")].head(1).assign(y=True)
+    frame = pd.concat([frame, *[block] * 1500])
+    rules = sd.mine(frame, target_class=True).rules
+    assert samples == [len(frame)]
+    assert any(rows_of(frame, rule.predicate)[-1] for rule in rules)
+
+
+def test_a_weak_signal_keeps_all_the_rows(samples, monkeypatch):
+    monkeypatch.setattr(sample, "AMPLE_EVIDENCE", 1200)
+    frame, rng = people(7, 40_000)
+    frame["y"] = rng.random(len(frame)) < np.where(frame.plan == "gold", 0.53, 0.5)
+    assert texts(frame, target_class=True) == ["plan = gold"]
+    assert samples == [len(frame)]
 
 
 def test_a_wide_table_is_cut_finely_where_it_matters(monkeypatch):
