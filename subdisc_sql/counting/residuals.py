@@ -20,7 +20,17 @@ from subdisc_sql.engines.base import Engine
 from subdisc_sql.features.codebook import CodedColumn
 from subdisc_sql.features.grid import Box, Grid
 from subdisc_sql.features.sample import Sample
-from subdisc_sql.queries.build import Sql, aliased, call, column, folded, named, sql, union_all
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    all_of,
+    call,
+    column,
+    folded,
+    named,
+    sql,
+    union_all,
+)
 from subdisc_sql.sources.population import Population
 
 # So many steps make a standard deviation of a score, or a unit of log odds.
@@ -121,6 +131,13 @@ class CodedRows:
         )
         return replace(self, table=self.engine.materialise(query), shares=self.shares * shares)
 
+    def outside(self, boxes: Sequence[Box]) -> Self:
+        """Keep the rows that are in none of the boxes."""
+        words = [marks(self.engine, self.grid, part) for part in batched(boxes, _BITS)]
+        tests = all_of([sql(":word = 0", word=word) for word in words])
+        query = sql("SELECT * FROM :table WHERE :tests", table=self.table, tests=tests)
+        return replace(self, table=self.engine.materialise(query))
+
     def histograms(
         self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats
     ) -> Floats:
@@ -179,7 +196,12 @@ class CodedRows:
             own = terms[:, 1 + at : 1 + at + step]
             levels = own @ fires[: own.shape[1]] + terms[:, :1] * (at == 0)
             word, bit = divmod(len(marked) + at, _BITS)
-            place = _text(f"levels_from + ((m{word} >> {bit}) & {2**step - 1})")
+            place = sql(
+                "levels_from + ((:word >> :bit) & :mask)",
+                word=column(f"m{word}"),
+                bit=bit,
+                mask=2**step - 1,
+            )
             parts.append(call("list_extract", engine.inline_list(levels.ravel()), place))
         asked = {"q": np.arange(len(requests)), "levels_from": 1 + numbers * 2**step}
         rows = sql(

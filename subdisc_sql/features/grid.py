@@ -7,8 +7,9 @@ correction for having made it.
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,15 +58,15 @@ class Axis:
 
     On an ordered axis the values are cut points, and a cell holds what lies above the last one
     and up to its own. `sizes` counts each cell's rows. `cut_costs` has an entry for each value.
-    `extremes` are the lowest and highest of a few whole numbers. `word_cost` is that of choosing
-    a derived word or item out of all that were screened.
+    `points` are the cells that read better as their one value than as a range. `word_cost` is that
+    of choosing a derived word or item out of all that were screened.
     """
 
     column: Column
     values: Sequence[Value]
     sizes: Floats
     cut_costs: Floats | None = None
-    extremes: tuple[int, int] | None = None
+    points: Mapping[int, Value] = field(default_factory=dict)
     word_cost: float = 0.0
 
     @property
@@ -133,11 +134,11 @@ class Axis:
                 return one_of(name, kind, [not is_negated])
             listed = [each for at, each in enumerate(self.values) if cells >> at & 1 != is_negated]
             return one_of(name, kind, listed, negated=bool(is_negated))
+        if cells in self.points:
+            return one_of(name, kind, [self.points[cells]])
         low, high = ([None, *self.values, None][end] for end in self._ends(cells))
-        lowest, highest = self.extremes or (None, None)
-        first = lowest if low is None else low + 1 if isinstance(low, int) else None
-        if kind.is_whole and first is not None and first == (highest if high is None else high):
-            return one_of(name, kind, [first])
+        if kind.is_whole and isinstance(low, int) and high == low + 1:
+            return one_of(name, kind, [high])
         return between(name, kind, low, high)
 
     def cells_near(self, condition: Condition) -> int:
@@ -241,14 +242,29 @@ def axis_of(profile: Categories | Histogram, bins: int, screened: int = 0) -> Ax
     costs = _cut_costs(profile, bins)
     cuts = sorted(costs)
     places = [bisect_left(cuts, low) for low in profile.lows]
-    is_scale = column.kind is Kind.INTEGER and 2 < len(sizes) <= _MOST_GRADES
     return Axis(
         column,
         [typed_value(cut, column.kind) for cut in cuts],
         np.append(np.bincount(places, sizes, len(cuts) + 1), missing),
         np.array([costs[cut] for cut in cuts]),
-        (int(profile.lows[0]), int(profile.highs[-1])) if is_scale else None,
+        _points(profile, places),
     )
+
+
+def _points(histogram: Histogram, places: Sequence[int]) -> dict[int, Value]:
+    """The cells whose one value is a grade, a month or the like, or the zero of an amount.
+
+    `places` has each bucket's cell.
+    """
+    kind, lows, buckets = histogram.column.kind, histogram.lows, Counter(places)
+    is_scale = kind is Kind.INTEGER and 2 < len(lows) <= _MOST_GRADES
+    has_names = is_scale or kind in (Kind.MONTH, Kind.WEEKDAY)
+    return {
+        1 << place: typed_value(low, kind)
+        for place, low, high in zip(places, lows, histogram.highs, strict=True)
+        if low == high and buckets[place] == 1
+        if has_names or (kind.is_number and low == 0 == place)
+    }
 
 
 def _cut_costs(histogram: Histogram, bins: int) -> dict[float, float]:

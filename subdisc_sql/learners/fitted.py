@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
@@ -56,7 +56,11 @@ def fitted_rules(task: Task) -> Draft:
         proposals = propose(task, screening, sample.population)
         rows = CodedRows.of(sample, _grid(task, names, proposals), contrasts[0].outcome)
         fitter = _Fitter(task, sample, rows, _climbed(task, sample, rows, screening), proposals)
-        found, patterns = _verified(task, [*fitter.fits(contrasts)])
+        fits = [*fitter.fits(contrasts)]
+        found, patterns = _verified(task, fits)
+        # Rows without an estimate, as where a ratio has no denominator, can swamp all the others.
+        if blanks := [box for fit in fits for box in fit.blanks]:
+            found, patterns = _verified(task, [*fitter.outside(blanks).fits(contrasts)])
         rules = fitter.with_alternatives(found) if task.explain else [*found.values()]
     keys = [(task.classes.index(rule.class_index), -float(f"{rule.quality:.9g}")) for rule in rules]
     order = sorted(range(len(rules)), key=keys.__getitem__)
@@ -91,10 +95,14 @@ def _climbed(task: Task, sample: Sample, rows: CodedRows, screening: Screening) 
 
 @dataclass
 class _Fit:
-    """The model of one stage of a contrast. `classes` maps the stage's signs to their classes."""
+    """The model of one stage of a contrast. `classes` maps the stage's signs to their classes.
+
+    `blanks` collects the rules that turned out to have no estimate to test.
+    """
 
     model: Model
     classes: Mapping[int, int]
+    blanks: list[Box] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -117,6 +125,11 @@ class _Fitter:
                 given = model.terms
             if given and self.task.deadline.passed():
                 return
+
+    def outside(self, boxes: Sequence[Box]) -> "_Fitter":
+        rows = self.rows.outside(boxes)
+        climbed = rows if self.climbed is self.rows else self.climbed.outside(boxes)
+        return replace(self, rows=rows, climbed=climbed)
 
     def _fitted(self, contrast: Contrast, signs: tuple[int, ...], given: Sequence[Term]) -> Model:
         proposed = [
@@ -191,7 +204,8 @@ def _verified(
         corrections = [problem.correction(term.box) for _, term in chosen]
         patterns = count_firings(conjunctions, population)
         own = patterns.by_rule
-        log_p = np.fmin(target.log_p(own, population.everything, classes), 0)
+        log_p_or_none = target.log_p(own, population.everything, classes)
+        log_p = np.fmin(log_p_or_none, 0)
         fails = (np.exp(np.minimum(log_p + corrections, 0)) > problem.significance) | (log_p >= 0)
         fails |= ~target.can_be_rule(own)
         # A sample only estimates what the limits are on.
@@ -208,6 +222,8 @@ def _verified(
                     zip(chosen, classes.tolist(), corrections, strict=True)
                 )
             }, patterns
+        for fit, term in compress(chosen, np.isnan(log_p_or_none)):
+            fit.blanks.append(term.box)
         for fit in fits:
             if failed := [term for owner, term in compress(chosen, fails) if owner is fit]:
                 fit.model.pool.forbid(failed)

@@ -193,11 +193,10 @@ def _columns(
     """Each column's cells, and the panels whose conditions those cells can tell apart."""
     every = [each for each in _panels(rule_set, rows) if len(each.values) <= _MOST_VALUES]
     for counts in profile.columns:
-        as_ranges = isinstance(counts, Histogram) and counts.column.kind.is_whole
         allowed = (_Values if isinstance(counts, Categories) else _Ranges).operators
         panels = [
             panel
-            for panel in (map(_with_ranges, every) if as_ranges else every)
+            for panel in (_with_ranges(each, counts) for each in every)
             if all(x.column == counts.column.name and x.operator in allowed for x in panel.own)
         ]
         if panels and isinstance(counts, Categories):
@@ -208,17 +207,19 @@ def _columns(
                 yield ranges, panels
 
 
-def _with_ranges(panel: _Panel) -> _Panel:
-    """`x = 3` as `2 < x <= 3`, which is the same for whole numbers."""
-    own: list[Condition] = []
-    for each in panel.own:
-        is_point = each.operator is Operator.EQUALS and each.kind.is_whole
-        own += (
-            between(each.column, each.kind, each.value - 1, each.value).parts
-            if is_point
-            else [each]
-        )
-    return replace(panel, own=tuple(own))
+def _with_ranges(panel: _Panel, counts: Categories | Histogram) -> _Panel:
+    """`x = 3` as `2 < x <= 3` for a whole number, and `x = 0` as `x <= 0` if none is lower."""
+    if isinstance(counts, Categories) or [x.operator for x in panel.own] != [Operator.EQUALS]:
+        return panel
+    [point] = panel.own
+    if point.column != counts.column.name:
+        return panel
+    if counts.lows[:1] == [point.value]:
+        return replace(panel, own=between(point.column, point.kind, None, point.value).parts)
+    if point.kind.is_whole:
+        own = between(point.column, point.kind, point.value - 1, point.value).parts
+        return replace(panel, own=own)
+    return panel
 
 
 def _panels(rule_set: RuleSet, rows: int) -> Iterator[_Panel]:

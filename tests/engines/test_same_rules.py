@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from support.databases import fresh_name
 from support.orders import awkward_orders, plain_orders
-from support.scale import ENCODING, pretend_large
+from support.scale import ENCODING, pretend_large, sample_small_tables
 
 import subdisc_sql as sd
 from subdisc_sql.features import profile
@@ -157,9 +157,10 @@ def test_mistakes_get_one_line_and_leave_the_connection_usable(database):
 
 @pytest.mark.parametrize("target", ["hit", "amount"])
 def test_fitted_sets_and_ranges_on_a_sample(database, monkeypatch, target):
-    monkeypatch.setattr(fitted, "_SAMPLE_CELLS", 0)
-    monkeypatch.setattr(fitted, "_SAMPLE_ROWS", 700)
+    monkeypatch.setattr(fitted, "_CLIMBED_CELLS", 0)
+    monkeypatch.setattr(fitted, "_CLIMBED_ROWS", 700)
     monkeypatch.setattr(profile, "_MOST_FINE_BUCKETS", 0)
+    drawn = sample_small_tables(monkeypatch, rows_per_root=24)
     rng = np.random.default_rng(0)
     age, city = rng.integers(18, 70, 2500), rng.choice(list("abcdefghijkl"), 2500)
     inside = (age > 30) & (age <= 50) & np.isin(city, list("chk"))
@@ -170,3 +171,4 @@ def test_fitted_sets_and_ranges_on_a_sample(database, monkeypatch, target):
     rows = pa.table({"age": age, "city": city, "x": rng.random(2500), target: outcomes[target]})
     _, found = mined_on_both(database, rows, target=target, top=2)
     assert found.rules[0].text == "30 < age <= 50 AND city IN (c, h, k)"
+    assert 1000 < drawn[0] == drawn[1] < 1400

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from support.scale import sample_small_tables
 from support.segments import rows_of
 
 import subdisc_sql as sd
@@ -188,18 +189,7 @@ def test_a_small_strong_segment_survives_a_broad_one_and_a_sample(monkeypatch):
 
 @pytest.fixture
 def samples(monkeypatch):
-    """Small tables are sampled as large ones are. The list collects each sample's rows."""
-    for name, value in ("_ROWS_PER_ROOT", 30), ("_FEWEST_INDEPENDENT", 1500), ("AMPLE_EVIDENCE", 0):
-        monkeypatch.setattr(sample, name, value)
-    drawn = []
-
-    def recording(*given):
-        found = sample.draw_sample(*given)
-        drawn.append(found.population.size)
-        return found
-
-    monkeypatch.setattr(fitted, "draw_sample", recording)
-    return drawn
+    return sample_small_tables(monkeypatch, rows_per_root=30)
 
 
 def long_table():
@@ -248,6 +238,23 @@ def test_a_weak_signal_keeps_all_the_rows(samples, monkeypatch):
     frame["y"] = rng.random(len(frame)) < np.where(frame.plan == "gold", 0.53, 0.5)
     assert texts(frame, target_class=True) == ["plan = gold"]
     assert samples == [len(frame)]
+
+
+def test_rows_that_have_no_ratio_do_not_hide_a_segment():
+    frame, rng = people(8)
+    is_lost = rng.random(len(frame)) < 0.02
+    minutes = rng.uniform(50, 150, len(frame))
+    frame["miles"] = minutes * rng.normal(6 + (frame.plan == "gold"), 0.3)
+    frame = frame.assign(minutes=np.where(is_lost, np.nan, minutes), is_lost=is_lost)
+    assert texts(frame, target="sum(miles) / sum(minutes)") == ["plan = gold"]
+
+
+@pytest.mark.parametrize("amounts", [[0, 1, 2, 3, 5, 8, 13], [0, 0.5, 1.25, 2, 4.5, 9, 30]])
+def test_a_range_that_holds_only_zero_says_so(amounts):
+    frame = pd.DataFrame({"rain": np.tile(amounts, 40)})
+    [rule] = sd.mine(frame.assign(y=frame.rain == 0), target_class=True).rules
+    assert (rule.text, rule.size) == ("rain = 0", 40)
+    assert [each.size for each in rule.breakdown if each.inside] == [40]
 
 
 def test_a_wide_table_is_cut_finely_where_it_matters(monkeypatch):

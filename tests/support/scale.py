@@ -4,7 +4,8 @@ import math
 
 from subdisc_sql.counting import bitmap_encoding, kernel, subgroup_stats
 from subdisc_sql.counting.kernel import STORED_LIST
-from subdisc_sql.features import profile, profile_sql
+from subdisc_sql.features import profile, profile_sql, sample
+from subdisc_sql.learners import fitted
 from subdisc_sql.search import nodes, space, state
 
 _SETTINGS = [
@@ -40,6 +41,22 @@ _SIGNS = {
 ENCODING = {"bundled profile", "class by class", "coded text", "no stored list"}
 RANKING = {"grid", "hoped quality", "union bound", "partial count"}
 COVERING = {"fresh rows first", "new-coverage bound"}
+
+
+def sample_small_tables(monkeypatch, rows_per_root):
+    """Fit on a sample, as on a large table. The list that is returned collects their sizes."""
+    monkeypatch.setattr(sample, "_ROWS_PER_ROOT", rows_per_root)
+    monkeypatch.setattr(sample, "_FEWEST_INDEPENDENT", 20 * rows_per_root)
+    monkeypatch.setattr(sample, "AMPLE_EVIDENCE", 0)
+    drawn = []
+
+    def recording(*given):
+        found = sample.draw_sample(*given)
+        drawn.append(found.population.size)
+        return found
+
+    monkeypatch.setattr(fitted, "draw_sample", recording)
+    return drawn
 
 
 def pretend_large(monkeypatch):
