@@ -132,10 +132,21 @@ class CodedRows:
         return replace(self, table=self.engine.materialise(query), shares=self.shares * shares)
 
     def outside(self, boxes: Sequence[Box]) -> Self:
-        """Keep the rows that are in none of the boxes."""
+        """Keep the rows that are in none of the boxes, with their scores standardised anew."""
+        y = column("y")
+        if self.outcome is None:
+            fires, sums = self.patterns(boxes)
+            weight, total, _, squares = sums[:, ~fires.any(axis=1)].sum(axis=1) + 1e-12
+            deviation = math.sqrt(max(squares / weight - (total / weight) ** 2, _STEPS**-2))
+            y = sql(_ROUNDED, x=sql("y * :factor", factor=round(1 / deviation, 3)))
         words = [marks(self.engine, self.grid, part) for part in batched(boxes, _BITS)]
-        tests = all_of([sql(":word = 0", word=word) for word in words])
-        query = sql("SELECT * FROM :table WHERE :tests", table=self.table, tests=tests)
+        query = sql(
+            "SELECT :y AS y, n, w, h, :keys FROM :table WHERE :tests",
+            y=y,
+            keys=[column(each) for each in self._keys],
+            table=self.table,
+            tests=all_of([sql(":word = 0", word=word) for word in words]),
+        )
         return replace(self, table=self.engine.materialise(query))
 
     def histograms(

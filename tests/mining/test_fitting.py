@@ -244,7 +244,7 @@ def test_rows_that_have_no_ratio_do_not_hide_a_segment():
     frame, rng = people(8)
     is_lost = rng.random(len(frame)) < 0.02
     minutes = rng.uniform(50, 150, len(frame))
-    frame["miles"] = minutes * rng.normal(6 + (frame.plan == "gold"), 0.3)
+    frame["miles"] = minutes * rng.normal(6 + 0.3 * (frame.plan == "gold"), 0.1)
     frame = frame.assign(minutes=np.where(is_lost, np.nan, minutes), is_lost=is_lost)
     assert texts(frame, target="sum(miles) / sum(minutes)") == ["plan = gold"]
 
