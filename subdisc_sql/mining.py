@@ -15,7 +15,7 @@ from subdisc_sql.options import Options
 from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.queries.build import Sql, case, folded, literal
 from subdisc_sql.rules.conditions import predicate
-from subdisc_sql.rules.rule_set import RuleSet, Run, combine_votes
+from subdisc_sql.rules.rule_set import RuleSet, Run
 from subdisc_sql.search.space import warn_if_long
 from subdisc_sql.search.task import Draft, Task
 from subdisc_sql.sources.population import Population, one_spelling_each
@@ -107,13 +107,13 @@ def _adjusted(population: Population, options: Options) -> tuple[Population, lis
 
 def _prediction(rule_set: RuleSet, population: Population) -> Sql:
     """The sum of the rules' terms, on the source's columns."""
-    alone = np.eye(len(rule_set.rules) + 1, len(rule_set.rules), k=-1)
     # Rounded, so that no score hangs on the order of summation.
-    base, *levels = combine_votes(rule_set, alone)[:, 0].round(6).tolist()
+    base = round(float(rule_set.outcome.default[0]), 6)
     floats = {name for name, kind in rule_set.columns.items() if kind is Kind.FLOAT}
     terms = (
-        case([(predicate(rule.conditions, nan_columns=floats), literal(level - base))], literal(0))
-        for rule, level in zip(rule_set.rules, levels, strict=True)
+        case([(test, literal(round(rule.votes[0], 6)))], literal(0))
+        for rule in rule_set.rules
+        for test in [predicate(rule.conditions, nan_columns=floats)]
     )
     derived = expressions(rule_set.derived, population.engine.dialect)
     return substituted(folded(exp.Add, [literal(base), *terms]), derived)
