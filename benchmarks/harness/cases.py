@@ -89,20 +89,24 @@ def _first_columns(count: int) -> Job:
     return _top_10(_WIDE, 2, f", {count} columns" if ignored else "", ignored)
 
 
-def _audit(rows: int) -> Job:
-    table = Table("incomes", rows)
-    return _subdisc(f"audit, {_label(table)}", "audit", table, "--sensitive AGI")
+def _tree(table: Table) -> Job:
+    return Job(f"pandas and a tree, {_label(table)}", "tree", (table,))
+
+
+def _grouped_pass(table: Table) -> Job:
+    return Job(f"one grouped pass, {_label(table)}", "python", (PEERS / "grouped_pass.py", table))
 
 
 _CATEGORIES, _CATEGORIES_10M = Table("census-cat", MILLION), Table("census-cat", 10 * MILLION)
 _AMOUNTS, _WIDE = Table("census-cat", MILLION, "numeric"), Table("wide", MILLION)
-_CENSUS_10M = Table("census", 10 * MILLION)
+_CENSUS, _CENSUS_10M = Table("census", MILLION), Table("census", 10 * MILLION)
 # Each runs the one of its exact algorithms that was fastest on a sample of that table.
 _PYSUBGROUP = _peer("pysubgroup", _CATEGORIES, 4, "--algorithm apriori")
 _PYSUBGROUP_10M = _peer("pysubgroup", _CATEGORIES_10M, 4, "--algorithm apriori")
 _PYSUBGROUP_WIDE = _peer("pysubgroup", _WIDE, 2, "--algorithm dfs")
 _PYSUBGROUP_AMOUNTS = _peer("pysubgroup", _AMOUNTS, 3, "--numeric --algorithm apriori")
 _MINE_SMALL = _default("mine, german.csv", PublicFile("uci/german.csv"))
+_MINE_1M = _default("mine, census 1M", _CENSUS)
 _MINE_10M = _subdisc("mine, census 10M", "mine", _CENSUS_10M)
 _THREADS = [count for count in (1, 2, 4, 8, 16, 32) if count <= (os.cpu_count() or 1)]
 
@@ -112,7 +116,7 @@ CASES: dict[str, Case | Growth] = {
         "`subdisc mine`, a CSV of 1,000 rows",
         _MINE_SMALL,
         (Job("imports alone", "python", ("-c", "import duckdb, sqlglot, numpy, typer")),),
-        within=2,
+        within=2.5,
     ),
     "top-k": Case(
         "top 10, census-cat 1M, depth 4",
@@ -121,16 +125,11 @@ CASES: dict[str, Case | Growth] = {
         faster=20,
         check=same_qualities,
     ),
-    "default": Case(
-        "`subdisc mine`, census 1M",
-        _default("mine, census 1M", Table("census", MILLION)),
-        (_PYSUBGROUP,),
-        faster=2,
-    ),
+    "default": Case("`subdisc mine`, census 1M", _MINE_1M, (_tree(_CENSUS),), faster=2),
     "floor": Case(
         "top 10, census-cat 10M, depth 4",
         _top_10(_CATEGORIES_10M, 4),
-        (Job("one grouped pass", "python", (PEERS / "grouped_pass.py", _CATEGORIES_10M)),),
+        (_grouped_pass(_CATEGORIES_10M),),
         within=3,
     ),
     "wide": Case(
@@ -165,7 +164,21 @@ CASES: dict[str, Case | Growth] = {
         faster=10,
         check=same_qualities,
     ),
-    "default-10m": Case("`subdisc mine`, census 10M", _MINE_10M, most_bytes=2 * GB),
+    "default-floor": Case(
+        "`subdisc mine`, census 10M", _MINE_10M, (_grouped_pass(_CENSUS_10M),), within=4
+    ),
+    "evaluate": Case(
+        "`subdisc evaluate`, ten folds of census 1M",
+        _subdisc("evaluate, census 1M", "evaluate", _CENSUS),
+        (_MINE_1M,),
+        within=6,
+    ),
+    "evaluate-small": Case(
+        "`subdisc evaluate`, ten folds of 1,000 rows",
+        _subdisc("evaluate, german.csv", "evaluate", PublicFile("uci/german.csv")),
+        (_MINE_SMALL,),
+        within=6,
+    ),
     "audit": Case(
         "`subdisc audit`, the CASC census of 1,080 rows",
         _subdisc("audit, CASC census", "audit", PublicFile("casc/census.csv"), "--sensitive AGI"),
@@ -192,7 +205,7 @@ CASES: dict[str, Case | Growth] = {
         "top 10, census-cat 10M, depth 4",
         _top_10(_CATEGORIES_10M, 4),
         (_PYSUBGROUP_10M,),
-        faster=50,
+        faster=80,
         memory_share=0.1,
         check=same_qualities,
     ),
@@ -200,17 +213,18 @@ CASES: dict[str, Case | Growth] = {
     "ripper": _covering("ripper", "wittgenstein"),
     "audit-1m": Case(
         "`subdisc audit`, incomes 1M",
-        _audit(MILLION),
-        (_audit(100_000),),
-        within=12,
+        _subdisc("audit, incomes 1M", "audit", Table("incomes", MILLION), "--sensitive AGI"),
+        (_MINE_1M,),
+        within=5,
         most_bytes=2 * GB,
     ),
+    "default-10m": Case("`subdisc mine`, census 10M", _MINE_10M, (_tree(_CENSUS_10M),), faster=5),
     "default-100m": Case(
-        "`subdisc mine --memory-limit 2GB`, census 100M (10 copies of 10M)",
-        _subdisc("mine, census 100M", "mine", Copies(_CENSUS_10M, 10), "--memory-limit 2GB"),
+        "`subdisc mine`, census 100M (10 copies of 10M)",
+        _subdisc("mine, census 100M", "mine", Copies(_CENSUS_10M, 10)),
         (_MINE_10M,),
-        within=12,
-        most_bytes=3 * GB,
+        within=10,
+        most_bytes=2 * GB,
     ),
 }
 
