@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 # Every statement is logged here at DEBUG level; `--show-sql` listens.
 statement_log = logging.getLogger("subdisc_sql.statements")
 
+_T = TypeVar("_T")
+_Job = TypeVar("_Job")
+
 # The schema of the rule tables.
 STORE_SCHEMA = "subdisc"
 # The `location` of a session that the caller started.
@@ -119,6 +122,14 @@ class Engine(ABC):
         self._scratch_tables.append(scratch)
         self._create(scratch.copy(), query)
         return scratch.copy()
+
+    def materialise_shared(self, query: Sql) -> exp.Table:
+        """The same for a table that the sessions of `map` will read."""
+        return self.materialise(query)
+
+    def map(self, work: Callable[["Engine", _Job], _T], jobs: Sequence[_Job]) -> list[_T]:
+        """Do each job on a session that can see the shared tables, if possible several at once."""
+        return [work(self, job) for job in jobs]
 
     def append(self, scratch: exp.Table, query: Sql) -> None:
         self.execute(exp.Insert(this=scratch.copy(), expression=query))
@@ -268,7 +279,6 @@ class Engine(ABC):
                 self.drop(scratch)
 
 
-_T = TypeVar("_T")
 _SECONDS_BETWEEN_CANCELS = 0.5
 
 

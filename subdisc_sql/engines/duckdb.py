@@ -5,11 +5,13 @@ import signal
 import socket
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import duckdb
 import numpy as np
@@ -17,13 +19,23 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line, kind_named
+from subdisc_sql.engines.base import (
+    STORE_SCHEMA,
+    Access,
+    Engine,
+    first_line,
+    kind_named,
+    unique_name,
+)
 from subdisc_sql.errors import EngineError, InputError
 from subdisc_sql.queries.build import Sql, call, column, literal, named, sql, table
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+
+_T = TypeVar("_T")
+_Job = TypeVar("_Job")
 
 _folders: dict[object, tuple[str, int]] = {}
 _lock = threading.Lock()
@@ -114,6 +126,9 @@ _FAULTS_OF_INPUT = (
     duckdb.ParserException,
 )
 _MOST_BRANCHES = 8
+# Further threads would only wait for Python's lock.
+_MOST_SESSIONS = 4
+_SESSION_SETTINGS = "SET enable_progress_bar = false; SET TimeZone = 'UTC'"
 _SHORT_LIST = 500
 _CATALOG = """SELECT database_name, schema_name, name,
   in_search_path(database_name, schema_name) AS is_on_path, is_table AND type = 'duckdb'
@@ -134,6 +149,9 @@ class DuckDBEngine(Engine):
     has_table_macros = True
     inserts_from_json = True
     views_see_own_schema = True
+    # How many jobs `map` does at once.
+    _sessions = 1
+    _is_cancelled = False
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Work on the caller's connection, which stays open and keeps its settings."""
@@ -171,7 +189,11 @@ class DuckDBEngine(Engine):
             except duckdb.Error as error:
                 raise InputError(f"DuckDB cannot open {path}: {first_line(error)}") from error
             engine = cls(resources.enter_context(connection)).owning(resources)
-        engine.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        engine.execute(_SESSION_SETTINGS)
+        # Sessions share no temporary table, and only a database of our own may hold others.
+        # They would also have to share a limit that was meant for one.
+        if path == ":memory:" and memory_limit is None:
+            engine._sessions = min(engine.parallel_branches, _MOST_SESSIONS)
         return engine
 
     def close(self) -> None:
@@ -182,8 +204,60 @@ class DuckDBEngine(Engine):
 
     @contextmanager
     def statement(self, statement: Sql | str) -> Iterator[str]:
+        if self._is_cancelled:
+            raise KeyboardInterrupt
         with super().statement(statement) as text, self._watcher.watching():
             yield text
+
+    def materialise_shared(self, query: Sql) -> exp.Table:
+        if self._sessions == 1:
+            return self.materialise(query)
+        scratch = self.qualified("main", unique_name())
+        self._scratch_tables.append(scratch)
+        self.create("TABLE", scratch, query)
+        return scratch.copy()
+
+    def map(self, work: Callable[[Engine, _Job], _T], jobs: Sequence[_Job]) -> list[_T]:
+        """Python works on one job while DuckDB works on another."""
+        if self._sessions == 1:
+            return super().map(work, jobs)
+        idle: list[DuckDBEngine] = []
+
+        def on_a_session(job: _Job) -> _T:
+            session = idle.pop()
+            try:
+                return work(session, job)
+            finally:
+                idle.append(session)
+
+        with ExitStack() as opened, ThreadPoolExecutor(self._sessions) as pool:
+            sessions = [opened.enter_context(self._session()) for _ in range(self._sessions)]
+            idle += sessions
+            try:
+                futures = [pool.submit(on_a_session, job) for job in jobs]
+                for future in as_completed(futures):
+                    future.result()
+            finally:
+                # After an error or Ctrl-C, no further job starts and the running ones fail.
+                pool.shutdown(wait=False, cancel_futures=True)
+                for session in sessions:
+                    session._is_cancelled = True
+                while len(idle) < len(sessions):
+                    for session in sessions:
+                        session.connection.interrupt()
+                    time.sleep(0.01)
+        return [future.result() for future in futures]
+
+    @contextmanager
+    def _session(self) -> Iterator["DuckDBEngine"]:
+        """Another connection to the same database. Its temporary tables end with it."""
+        with self.connection.cursor() as cursor:
+            session = DuckDBEngine(cursor)
+            try:
+                session.execute(_SESSION_SETTINGS)
+                yield session
+            finally:
+                session._watcher.stop()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

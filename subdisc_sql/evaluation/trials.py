@@ -4,12 +4,14 @@ import logging
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from subdisc_sql.columns import Skipped
+from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
 from subdisc_sql.evaluation.measures import Measured, mean_of, measure
 from subdisc_sql.mining import mine_population
@@ -66,12 +68,16 @@ class Trial:
     def mean(self, name: str) -> float | None:
         return mean_of(self.values(name))
 
-    def add(self, place: tuple[int, int], run: Run, test: Population) -> None:
+    def add(self, place: tuple[int, int], run: Run, measured: Measured) -> None:
         if not self.folds:
             self.options, self.skipped, self.notes = dict(run.options), run.skipped, run.notes
-        self.folds[place] = measure(run.rule_set, test, run.options["target_class"])
+        self.folds[place] = measured
         self.skipped = tuple(each for each in self.skipped if each in run.skipped)
         self.timed_out |= run.timed_out
+
+
+def _measured(run: Run, test: Population) -> Measured:
+    return measure(run.rule_set, test, run.options["target_class"])
 
 
 def run_trials(dataset: Dataset, methods: Sequence[Options], plan: Plan) -> list[Trial]:
@@ -97,7 +103,7 @@ class _FoldStatus(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self.place = ""
+        self.own = threading.local()
         self._advised: set[object] = set()
 
     def __enter__(self) -> Self:
@@ -109,7 +115,7 @@ class _FoldStatus(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING:
-            record.msg, record.args = f"{self.place}: {record.getMessage()}", None
+            record.msg, record.args = getattr(self.own, "place", "") + record.getMessage(), None
             return True
         is_new = record.msg not in self._advised
         self._advised.add(record.msg)
@@ -119,17 +125,28 @@ class _FoldStatus(logging.Filter):
 def _cross_validate(
     population: Population, pairs: Sequence[tuple[Trial, Options]], plan: Plan
 ) -> None:
-    status = _FoldStatus()
+    engine, status = population.engine, _FoldStatus()
+
+    def tried(session: Engine, job: tuple[int, int, Trial, Options]) -> tuple[Run, Measured]:
+        repeat, fold, trial, options = job
+        count = f"fold {repeat * plan.folds + fold + 1} of {plan.repeats * plan.folds}"
+        status.own.place = f"{trial.dataset}, {count}, {trial.method}: "
+        train, test = (each.on(session) for each in parts[fold])
+        run = mine_population(train, options, explain=False)
+        return run, _measured(run, test)
+
     for repeat in range(plan.repeats):
-        seed = pairs[0][1].seed + repeat * _SEED_STEP
-        progress_log.info("Splitting %s into folds", pairs[0][0].dataset)
-        with population.engine.scratch_scope(), status:
-            for fold, (train, test) in enumerate(folds(population, plan.folds, seed), start=1):
-                count = f"fold {repeat * plan.folds + fold} of {plan.repeats * plan.folds}"
-                for trial, options in pairs:
-                    status.place = f"{trial.dataset}, {count}, {trial.method}"
-                    run = mine_population(train, options, explain=False)
-                    trial.add((repeat + 1, fold), run, test)
+        first, options = pairs[0]
+        progress_log.info("Splitting %s into folds", first.dataset)
+        with engine.scratch_scope(), status:
+            parts = folds(population, plan.folds, options.seed + repeat * _SEED_STEP)
+            jobs = [(repeat, fold, *pair) for fold in range(plan.folds) for pair in pairs]
+            # Folds that shared the cores would each get less of their time limit.
+            found = (
+                [tried(engine, x) for x in jobs] if options.time_limit else engine.map(tried, jobs)
+            )
+        for (_, fold, trial, _), (run, measured) in zip(jobs, found, strict=True):
+            trial.add((repeat + 1, fold + 1), run, measured)
 
 
 def _test(trials: Sequence[Trial], runs: Sequence[Run], test: Any, reading: SourceOptions) -> None:
@@ -143,7 +160,7 @@ def _test(trials: Sequence[Trial], runs: Sequence[Run], test: Any, reading: Sour
             raise InputError(f"The test table lacks {listed}, which the rules use.")
         notes = [f"Test table: {note}" for note in (*unseen.relation.notes, *unseen.notes)]
         for trial, run in zip(trials, runs, strict=True):
-            trial.add((1, 1), replace(run, notes=(*run.notes, *notes)), unseen)
+            trial.add((1, 1), replace(run, notes=(*run.notes, *notes)), _measured(run, unseen))
 
 
 Job = tuple[Dataset, Options]

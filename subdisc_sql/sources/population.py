@@ -1,6 +1,7 @@
 """The rows that a run counts, and how much each counts for."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -83,6 +84,10 @@ class Population:
         """
         centre = self.means if same_mean else self.centre
         return replace(self, condition=all_of([self.condition, condition]), centre=centre)
+
+    def on(self, session: Engine) -> "Population":
+        """The same rows of a shared table on a session of `Engine.map`, for its thread alone."""
+        return deepcopy(self, {id(self.engine): session})
 
     def with_derived(self, derived: Sequence[DerivedColumn]) -> "Population":
         """The same rows, on which rules that use these columns can be counted."""

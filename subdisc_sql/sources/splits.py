@@ -224,7 +224,7 @@ def _split(population: Population, assignment: _Assignment) -> tuple[Population,
     query = sql(
         "SELECT :fields FROM :rows", fields=fields, rows=_assigned_rows(population, assignment)
     )
-    scratch = population.engine.materialise(query)
+    scratch = population.engine.materialise_shared(query)
     columns = population.engine.columns(scratch)
     copy = replace(
         relation,

@@ -1,3 +1,6 @@
+import signal
+import threading
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -7,6 +10,7 @@ from support.cli import subdisc
 from support.segments import churn, spend
 
 import subdisc_sql as sd
+from subdisc_sql.evaluation import trials
 
 QUICK = {"folds": 3, "depth": 1}
 
@@ -55,6 +59,39 @@ def test_row_order_and_counts_change_nothing():
     assert sd.evaluate(frame.iloc[::-1], **QUICK).to_records() == expected
     counted = frame.value_counts().reset_index()
     assert sd.evaluate(counted, count="count", **QUICK).to_records() == [pytest.approx(expected[0])]
+
+
+@pytest.mark.parametrize("frame", [churn(rows=300), spend()], ids=["class", "mean"])
+def test_folds_side_by_side_give_the_figures_of_folds_in_turn(frame, monkeypatch):
+    in_turn = sd.evaluate(frame, threads=1, folds=2, depth=1).to_records()
+    both_running, mine = threading.Barrier(2, timeout=60), trials.mine_population
+
+    def together(*arguments, **keywords):
+        both_running.wait()
+        return mine(*arguments, **keywords)
+
+    monkeypatch.setattr(trials, "mine_population", together)
+    assert sd.evaluate(frame, threads=2, folds=2, depth=1).to_records() == [
+        pytest.approx(in_turn[0])
+    ]
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, sd.InputError])
+def test_an_error_or_ctrl_c_stops_every_fold(stop, monkeypatch):
+    both_running, started = threading.Barrier(2, timeout=60), []
+
+    def endless(population, *_, **__):
+        started.append(population)
+        if len(started) <= 2 and both_running.wait():
+            if stop is sd.InputError:
+                raise stop
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        population.engine.rows("SELECT sum(hash(range)) FROM range(1000000000000000)")
+
+    monkeypatch.setattr(trials, "mine_population", endless)
+    with pytest.raises(stop):
+        sd.evaluate(churn(rows=100), threads=2)
+    assert len(started) < 10
 
 
 @pytest.mark.parametrize("method", ["apriori-sd", "ripper", "fprism"])
