@@ -2,11 +2,10 @@
 
 from sqlglot import exp
 
-from subdisc_sql.dialects.rewriting import Dialect, Rewrites, is_compared, rewritten, typed_text
+from subdisc_sql.dialects.rewriting import TIMESTAMPS, Dialect, Rewrites, is_compared, typed_text
 from subdisc_sql.queries.build import Sql, call, literal, named, sql
 
 _MICROSECONDS = 6
-_TIMES = (exp.DType.TIMESTAMP, exp.DType.TIMESTAMPNTZ, exp.DType.TIMESTAMPTZ)
 # Unlike CAST, these give a Nullable, which is slower, only for a Nullable.
 _CONVERSIONS = {
     exp.DType.DOUBLE: "toFloat64",
@@ -21,10 +20,6 @@ _CONVERSIONS = {
 STORED = "ENGINE = MergeTree ORDER BY tuple()"
 
 
-def _rewrite(tree: Sql) -> Sql:
-    return rewritten(tree, _REWRITES)
-
-
 def _in_utc(time: Sql) -> Sql:
     """Every time is an instant. Without a zone, its text would be read in the server's."""
     return call("toDateTime64", time, literal(_MICROSECONDS), literal("UTC"))
@@ -33,8 +28,8 @@ def _in_utc(time: Sql) -> Sql:
 def _conversion(cast: exp.Cast) -> Sql | None:
     if isinstance(cast.this, exp.Null):
         return None
-    if cast.to.this in _TIMES:
-        text = typed_text(cast, *_TIMES)
+    if cast.to.this in TIMESTAMPS:
+        text = typed_text(cast, *TIMESTAMPS)
         return _in_utc(literal(text.removesuffix("+00:00")) if text else cast.this)
     function = _CONVERSIONS.get(cast.to.this)
     return call(function, cast.this) if function else None
@@ -116,7 +111,7 @@ def _series(series: exp.ExplodingGenerateSeries) -> Sql:
 def _column_definition(definition: exp.ColumnDef) -> None:
     """A column takes NULL only if it says so."""
     data_type = definition.args["kind"]
-    text = "DateTime64(6, 'UTC')" if data_type.this in _TIMES else data_type.sql("clickhouse")
+    text = "DateTime64(6, 'UTC')" if data_type.this in TIMESTAMPS else data_type.sql("clickhouse")
     text = text.removeprefix("Nullable(").removesuffix(")") if "Nullable" in text else text
     definition.set("kind", exp.Var(this=text if definition.constraints else f"Nullable({text})"))
     definition.set("constraints", None)
@@ -175,4 +170,4 @@ _REWRITES: Rewrites = {
 }
 
 
-DIALECTS = {"clickhouse": Dialect(_rewrite)}
+DIALECTS = {"clickhouse": Dialect(_REWRITES)}

@@ -7,12 +7,12 @@ from sqlglot import exp
 
 from subdisc_sql.dialects.rewriting import (
     QUOTED,
+    TIMESTAMPS,
     Dialect,
     Rewrites,
     Traits,
     cast_double,
     equals_nan,
-    rewritten,
     typed_text,
 )
 from subdisc_sql.queries.build import Sql, call, literal, sql
@@ -22,10 +22,6 @@ _BIGQUERY_TRAITS = Traits(
 )
 
 
-def _for_bigquery(tree: Sql) -> Sql:
-    return rewritten(tree, {exp.Identifier: _allowed_name})
-
-
 def _allowed_name(name: exp.Identifier) -> None:
     """A load with a character map puts underscores in the same places."""
     if isinstance(name.parent, exp.Column | exp.Alias):
@@ -33,11 +29,6 @@ def _allowed_name(name: exp.Identifier) -> None:
 
 
 _INFINITIES = {"Infinity": "inf", "-Infinity": "-inf"}
-
-
-def _for_snowflake(tree: Sql) -> Sql:
-    _fold_names(tree)
-    return rewritten(tree, _SNOWFLAKE_REWRITES)
 
 
 def _fold_names(tree: Sql) -> None:
@@ -70,13 +61,7 @@ _SNOWFLAKE_REWRITES: Rewrites = {
 
 
 _NOT_FINITE = {"Infinity": "9e999", "-Infinity": "-9e999", "NaN": "NULL"}
-_TIMESTAMPS = (exp.DType.TIMESTAMP, exp.DType.TIMESTAMPNTZ, exp.DType.TIMESTAMPTZ)
-_TIMES = (exp.DType.DATE, *_TIMESTAMPS)
-
-
-def _for_sqlite(tree: Sql) -> Sql:
-    """SQLite keeps dates and times as ISO 8601 text, and stores NaN as NULL."""
-    return rewritten(tree, _SQLITE_REWRITES)
+_TIMES = (exp.DType.DATE, *TIMESTAMPS)
 
 
 def _backticks(name: exp.Identifier) -> Sql | None:
@@ -103,6 +88,7 @@ def _limit(select: exp.Select) -> None:
         select.set("limit", exp.Limit(expression=literal(-1)))
 
 
+# SQLite keeps dates and times as ISO 8601 text, and stores NaN as NULL.
 _SQLITE_REWRITES: Rewrites = {
     exp.Select: _limit,
     exp.Identifier: _backticks,
@@ -114,20 +100,18 @@ _SQLITE_REWRITES: Rewrites = {
 }
 
 
-def _for_trino(tree: Sql) -> Sql:
-    return rewritten(tree, {exp.Cast: _timestamp})
-
-
 def _timestamp(cast: exp.Cast) -> Sql | None:
     """A cast rounds to milliseconds, where a literal keeps every digit."""
-    if typed_text(cast, *_TIMESTAMPS) is None:
+    if typed_text(cast, *TIMESTAMPS) is None:
         return None
     return exp.Var(this=f"TIMESTAMP {cast.this.sql('trino')}")
 
 
 DIALECTS = {
-    "bigquery": Dialect(_for_bigquery, _BIGQUERY_TRAITS),
-    "snowflake": Dialect(_for_snowflake),
-    "sqlite": Dialect(_for_sqlite, Traits(excludes_columns=False, inlines_subqueries=True)),
-    "trino": Dialect(_for_trino, Traits(excludes_columns=False, hides_in_lateral_joins=True)),
+    "bigquery": Dialect({exp.Identifier: _allowed_name}, _BIGQUERY_TRAITS),
+    "snowflake": Dialect(_SNOWFLAKE_REWRITES, fit_names=_fold_names),
+    "sqlite": Dialect(_SQLITE_REWRITES, Traits(excludes_columns=False, inlines_subqueries=True)),
+    "trino": Dialect(
+        {exp.Cast: _timestamp}, Traits(excludes_columns=False, hides_in_lateral_joins=True)
+    ),
 }

@@ -12,7 +12,6 @@ from subdisc_sql.dialects.rewriting import (
     bytewise_as,
     cast_double,
     equals_nan,
-    rewritten,
 )
 from subdisc_sql.queries.build import WORD, Sql, aliased, call, column, literal, named, sql
 
@@ -26,11 +25,6 @@ _TRAITS = Traits(
     inlines_subqueries=True,
     longest_name=LONGEST_NAME,
 )
-
-
-def _rewrite(tree: Sql) -> Sql:
-    _keep_long_names_apart(tree)
-    return rewritten(tree, _REWRITES)
 
 
 def _keep_long_names_apart(tree: Sql) -> None:
@@ -133,4 +127,4 @@ _REWRITES: Rewrites = {
 }
 
 
-DIALECTS = {"postgres": Dialect(_rewrite, _TRAITS)}
+DIALECTS = {"postgres": Dialect(_REWRITES, _TRAITS, _keep_long_names_apart)}

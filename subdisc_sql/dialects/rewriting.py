@@ -33,23 +33,13 @@ class Traits:
         return stem.encode()[:room].decode(errors="ignore") + ending
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """A SQL dialect other than DuckDB's.
-
-    `rewrite` changes, in place, what sqlglot does not translate from DuckDB's dialect.
-    """
-
-    rewrite: Callable[[Sql], Sql]
-    traits: Traits = Traits()
-
-
 # Keyed by a node's class, or by the lower-case name of a function that sqlglot does not know.
 # A rewrite returns what takes the node's place, or None to keep it.
 Rewrites = Mapping[type[Sql] | str, Callable[[Any], Sql | None]]
 
 # Marks a table whose name the user put in quotes.
 QUOTED = "quoted"
+TIMESTAMPS = (exp.DType.TIMESTAMP, exp.DType.TIMESTAMPNTZ, exp.DType.TIMESTAMPTZ)
 _AS_TYPED = "as_typed"
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.In, exp.Between)
 
@@ -60,22 +50,34 @@ def as_typed(tree: Sql) -> Sql:
     return tree
 
 
-def rewritten(tree: Sql, rewrites: Rewrites) -> Sql:
-    """Rewrite a tree in place, from the leaves up."""
-    for node in reversed(list(tree.dfs(prune=_is_as_typed))):
-        key = node.name.lower() if isinstance(node, exp.Anonymous) else type(node)
-        if key not in rewrites or _is_as_typed(node):
-            continue
-        # The replacement may adopt the node, so its place is noted first.
-        parent, slot, index = node.parent, node.arg_key, node.index
-        if (replacement := rewrites[key](node)) is None:
-            continue
-        if parent is None or slot is None:
-            return replacement
-        if isinstance(replacement, exp.Binary) and isinstance(parent, exp.Binary | exp.Unary):
-            replacement = exp.Paren(this=replacement)
-        parent.set(slot, replacement, index)
-    return tree
+@dataclass(frozen=True)
+class Dialect:
+    """A SQL dialect, by what sqlglot does not translate into it from DuckDB's.
+
+    `fit_names` sees a whole tree first, as whether a name must change depends on the others.
+    """
+
+    rewrites: Rewrites
+    traits: Traits = Traits()
+    fit_names: Callable[[Sql], None] = lambda _: None
+
+    def rewrite(self, tree: Sql) -> Sql:
+        """Rewrite a tree in place, from the leaves up."""
+        self.fit_names(tree)
+        for node in reversed(list(tree.dfs(prune=_is_as_typed))):
+            key = node.name.lower() if isinstance(node, exp.Anonymous) else type(node)
+            if key not in self.rewrites or _is_as_typed(node):
+                continue
+            # The replacement may adopt the node, so its place is noted first.
+            parent, slot, index = node.parent, node.arg_key, node.index
+            if (replacement := self.rewrites[key](node)) is None:
+                continue
+            if parent is None or slot is None:
+                return replacement
+            if isinstance(replacement, exp.Binary) and isinstance(parent, exp.Binary | exp.Unary):
+                replacement = exp.Paren(this=replacement)
+            parent.set(slot, replacement, index)
+        return tree
 
 
 def is_compared(node: Sql) -> bool:

@@ -2,12 +2,8 @@
 
 from sqlglot import exp
 
-from subdisc_sql.dialects.rewriting import Dialect, Rewrites, bytewise_as, rewritten
+from subdisc_sql.dialects.rewriting import Dialect, Rewrites, bytewise_as
 from subdisc_sql.queries.build import Sql, call, sql
-
-
-def _rewrite(tree: Sql) -> Sql:
-    return rewritten(tree, _REWRITES)
 
 
 def _without_variables(text: exp.Literal) -> Sql | None:
@@ -89,4 +85,4 @@ _REWRITES: Rewrites = {
 }
 
 
-DIALECTS = {"spark": Dialect(_rewrite)}
+DIALECTS = {"spark": Dialect(_REWRITES)}

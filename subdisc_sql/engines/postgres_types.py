@@ -87,7 +87,7 @@ def describe(engine: Engine, source: Sql, fields: Sequence[psycopg.Column]) -> t
     decimals = [field.name for field in fields if types[field.type_code][0] is Kind.DECIMAL]
     # A NUMERIC can be NaN or infinite, and must then be guarded as a float is.
     not_finite = "bool_or(CAST(:x AS TEXT) IN ('NaN', 'Infinity', '-Infinity'))"
-    is_float = per_column(engine, source, decimals, not_finite)
+    is_float = _per_column(engine, source, decimals, not_finite)
     return tuple(
         Column(field.name, Kind.FLOAT if is_float.get(field.name) else kind, type_name)
         for field in fields
@@ -95,7 +95,9 @@ def describe(engine: Engine, source: Sql, fields: Sequence[psycopg.Column]) -> t
     )
 
 
-def per_column(engine: Engine, source: Sql, names: Sequence[str], aggregate: str) -> dict[str, Any]:
+def _per_column(
+    engine: Engine, source: Sql, names: Sequence[str], aggregate: str
+) -> dict[str, Any]:
     if not names:
         return {}
     aggregates = [sql(aggregate, x=column(each)) for each in names]
@@ -155,12 +157,12 @@ def _arrow_types(
         for each in columns
     }
     temporal = [each.name for each in columns if each.kind.is_temporal]
-    is_far = per_column(engine, source, temporal, _BEYOND_ARROW)
+    is_far = _per_column(engine, source, temporal, _BEYOND_ARROW)
     types |= {each: pa.string() for each in temporal if is_far[each]}
     # A NUMERIC need not declare its digits, so its values must tell.
     decimals = [each.name for each in columns if each.kind is Kind.DECIMAL]
-    scales = per_column(engine, source, decimals, "COALESCE(max(scale(:x)), 0)")
-    largest = per_column(engine, source, decimals, "COALESCE(max(abs(:x)), 0)")
+    scales = _per_column(engine, source, decimals, "COALESCE(max(scale(:x)), 0)")
+    largest = _per_column(engine, source, decimals, "COALESCE(max(abs(:x)), 0)")
     for each in decimals:
         if largest[each] < 10 ** (_MOST_DIGITS - scales[each]) and scales[each] <= _MOST_DIGITS:
             types[each] = pa.decimal128(_MOST_DIGITS, scales[each])

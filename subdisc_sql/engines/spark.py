@@ -44,22 +44,7 @@ _NUMBERS_ROWS = "numbers_rows"
 _PARTITION_BITS = 33
 
 
-def row_ordinal(strata: list[Sql]) -> Sql:
-    """Each partition numbers its own rows, in a range of its own."""
-    ordinal = call("MONOTONICALLY_INCREASING_ID")
-    if strata:
-        window = "OVER (PARTITION BY spark_partition_id(), :strata ORDER BY 0)"
-        ordinal = sql(
-            f"(CAST(min(spark_partition_id()) {window} AS BIGINT) << :bits)"
-            f" + row_number() {window} - 1",
-            strata=strata,
-            bits=_PARTITION_BITS,
-        )
-    ordinal.meta[_NUMBERS_ROWS] = True
-    return ordinal
-
-
-def numbered_subqueries(query: Sql) -> list[exp.Select]:
+def _numbered_subqueries(query: Sql) -> list[exp.Select]:
     """The subqueries that use `row_ordinal`, innermost first. They must be saved before use.
 
     A partition that is computed again may hold its rows in another order. Had a later stage
@@ -158,7 +143,18 @@ class SparkEngine(Engine):
         super()._drop(old)
 
     def row_ordinal(self, strata: list[Sql]) -> Sql:
-        return row_ordinal(strata)
+        """Each partition numbers its own rows, in a range of its own."""
+        ordinal = call("MONOTONICALLY_INCREASING_ID")
+        if strata:
+            window = "OVER (PARTITION BY spark_partition_id(), :strata ORDER BY 0)"
+            ordinal = sql(
+                f"(CAST(min(spark_partition_id()) {window} AS BIGINT) << :bits)"
+                f" + row_number() {window} - 1",
+                strata=strata,
+                bits=_PARTITION_BITS,
+            )
+        ordinal.meta[_NUMBERS_ROWS] = True
+        return ordinal
 
     def find_table(self, parts: Sequence[str]) -> exp.Table | None:
         # Resolving the name also finds files, such as parquet.`/data/orders`.
@@ -227,7 +223,7 @@ class SparkEngine(Engine):
         """The query, reading its numbered subqueries from scratch tables."""
         query, fixed = query.copy(), []
         try:
-            for select in numbered_subqueries(query):
+            for select in _numbered_subqueries(query):
                 fixed.append(super().materialise(select.copy()))
                 select.replace(sql("SELECT * FROM :rows", rows=fixed[-1].copy()))
             yield query
@@ -277,9 +273,8 @@ class SparkEngine(Engine):
             piece = self._checkpoint(text)
             pieces = self._checkpoints.setdefault(scratch.name, [])
             pieces.append(piece)
-            reduce(lambda left, right: left.union(right), pieces).createOrReplaceTempView(
-                scratch.name
-            )
+            whole = reduce(lambda left, right: left.union(right), pieces)
+            whole.createOrReplaceTempView(scratch.name)
 
     def _drop(self, scratch: exp.Table) -> None:
         if not self._uses_checkpoints:

@@ -176,7 +176,10 @@ class RuleReader:
             raise
         if isinstance(tree, exp.Or) and not is_alone:
             raise InputError(f"Put parentheses round {text!r} in {self.flag}.")
-        typed = tuple(self._conditions(tree))
+        typed, tested = tuple(self._conditions(tree)), self._column_of(tree.this)
+        if tested and tested.kind.is_ordered and isinstance(tree.expression, exp.Literal):
+            # Both readings agree, and comparing them would cost scans.
+            return typed
         with suppress(InputError):
             printed = self._as_printed(text)
             if printed and printed != typed and not any(map(self._names_no_value, printed)):

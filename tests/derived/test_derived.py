@@ -6,6 +6,8 @@ import random
 import sqlite3
 from contextlib import closing
 from datetime import date, datetime, timedelta
+from functools import cache
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -13,6 +15,7 @@ import pytest
 import sqlglot
 from support.cli import subdisc
 from support.deliveries import PLANTED, deliveries, planted_options
+from support.reading import load
 
 import subdisc_sql as sd
 from subdisc_sql.columns import Kind, from_words, in_words
@@ -23,11 +26,16 @@ from subdisc_sql.sklearn import RuleTransformer
 
 @pytest.fixture(scope="module")
 def shop():
-    with duckdb.connect() as connection:
+    with duckdb.connect(config={"threads": 1}) as connection:
         connection.execute("SET TimeZone = 'America/St_Johns'")
         connection.from_arrow(deliveries()).create("old")
         connection.from_arrow(deliveries(seed=1, rows=120)).create("new")
         yield connection
+
+
+@cache
+def mined(shop, text):
+    return sd.mine("old", connection=shop, **planted_options(text))
 
 
 def fired_in_sqlite(result, rows):
@@ -51,7 +59,7 @@ def fired_in_sqlite(result, rows):
 @pytest.mark.parametrize("text", PLANTED)
 def test_a_planted_rule_is_found_stored_and_applied(shop, text):
     options = planted_options(text)
-    sd.mine("old", connection=shop, **options).save(shop)
+    mined(shop, text).save(shop)
     result = sd.load(shop)
     [rule] = result.rules
     assert (rule.text, rule.confidence) == (text, 1)
@@ -170,7 +178,7 @@ def test_every_word_that_was_looked_at_is_paid_for():
 def test_an_empty_column_meets_no_rule_and_a_changed_one_is_refused(shop):
     for text in ("wait > 6 h", "items has milk"):
         options = planted_options(text)
-        result, [name] = sd.mine("old", connection=shop, **options), options["only"]
+        result, [name] = mined(shop, text), options["only"]
         empty = pa.table({name: pa.nulls(4, pa.string()), options["target"]: [True, False] * 2})
         assert set(result.predict(empty).fired_rules) == {""}
         assert sd.check(empty, run=result).to_dict()["rules"][0]["size"] == 0
@@ -262,14 +270,14 @@ def test_nothing_that_restates_an_added_target_is_a_feature(sales):
 )
 def test_a_bad_definition_is_explained(sales, definition, message):
     with pytest.raises(sd.InputError, match=message):
-        sd.mine("sales.csv", add=definition)
+        load(Path("sales.csv"), add=definition)
 
 
-@pytest.mark.parametrize("name", ["sales", "data AS d", "'sales.csv'"])
-def test_a_query_reads_a_file_by_any_name(sales, name):
-    query = f"WITH dear AS (FROM {name} WHERE price > 20) SELECT price - cost AS m, lost FROM dear"
+def test_a_query_reads_a_file_by_any_name(sales):
+    for name in ("sales", "data AS d", "'sales.csv'"):
+        query = f"WITH up AS (FROM {name} WHERE price > 20) SELECT price - cost AS m, lost FROM up"
+        assert len(load(Path("sales.csv"), query=query).rows) == len(sales.filter("price > 20"))
     result = sd.mine("sales.csv", query=query, target_class="yes")
-    assert result.to_dict()["rows"] == len(sales.filter("price > 20"))
     assert [rule.text for rule in result.rules] == ["m <= 0"]
     assert list(result.predict("sales.csv").columns[:2]) == ["m", "lost"]
 

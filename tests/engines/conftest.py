@@ -9,14 +9,10 @@ from importlib.util import find_spec
 
 import duckdb
 import pytest
-from support.databases import ClickHouse, DuckDB, Postgres, Spark, require
+from support.databases import SERVERS, ClickHouse, DuckDB, Postgres, Spark, require
 from support.servers import free_port, postgres_programs, postgres_server, spark_session
 
 from subdisc_sql.engines.base import statement_log
-
-SERVERS = [
-    pytest.param(name, marks=pytest.mark.engines) for name in ("postgres", "clickhouse", "spark")
-]
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from support.databases import on_servers
 
 import subdisc_sql as sd
 from subdisc_sql.auditing.anonymity import measure_reidentification
@@ -14,6 +15,7 @@ from subdisc_sql.counting import fuzzy_rows
 from subdisc_sql.sources.opening import open_source
 
 
+@on_servers
 def test_an_audit_against_the_original_agrees_with_duckdb(database, tmp_path):
     rng = np.random.default_rng(0)
     tax = rng.normal(50, 10, 240).round(2)
@@ -53,6 +55,7 @@ def households(seed, rows=240):
     )
 
 
+@on_servers
 def test_formulas_joins_and_weights_agree_with_duckdb(database, tmp_path):
     frame = households(0).assign(id=range(240))
     tables = [frame[["id", "a", "home", "secret"]], frame[["id", "b", "town", "owns"]]]

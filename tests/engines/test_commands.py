@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 import pytest
-from support.databases import fresh_name
+from support.databases import fresh_name, on_servers
 from support.orders import awkward_orders, plain_orders
 
 import subdisc_sql as sd
@@ -48,6 +48,7 @@ def test_holdout(database):
     assert {each.column for each in found.rules[0].conditions} == {"region", "size"}
 
 
+@on_servers
 def test_audit(database):
     rows = plain_orders().select(["region", "size", "late"])
     options = {"sensitive": "late", "folds": 2, "method": "apriori-sd", "quasi": ["region", "size"]}
@@ -57,6 +58,7 @@ def test_audit(database):
 
 
 @pytest.mark.parametrize("by", ["n", "instant"])
+@on_servers
 def test_check(database, awkward_result, by):
     rows = awkward_orders(seed=3)
     found = sd.check(database.load(rows), connection=database.connection, run=awkward_result, by=by)

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 import pytest
+from support.databases import on_servers
 from support.moves import WEEKS, orders, scaled, thinned, totals
 
 import subdisc_sql as sd
@@ -10,6 +11,7 @@ RAW = thinned(scaled(orders(2000), "region == 'north'", 2), "plan == 'pro'", 0.4
 
 
 @pytest.mark.parametrize("frame", [RAW, totals(RAW)], ids=["raw", "totals"])
+@on_servers
 def test_a_move(database, frame):
     rows = pa.Table.from_pandas(frame, preserve_index=False)
     options = {"metric": "sum(revenue) / sum(visits)", "depth": 1, **WEEKS}

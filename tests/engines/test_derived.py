@@ -1,7 +1,7 @@
 """Every engine gives a derived column the same values."""
 
 import pytest
-from support.databases import fresh_name
+from support.databases import fresh_name, on_servers
 from support.deliveries import PLANTED, deliveries
 
 import subdisc_sql as sd
@@ -54,6 +54,7 @@ def test_predicates_count_the_right_rows(database):
     assert database.run(f"SELECT {', '.join(counts)} FROM {table}") == [tuple(expected)]
 
 
+@on_servers
 def test_the_same_words_and_items_are_found(database):
     table, options = loaded(database), {"target": "y7", "depth": 1, "method": "top-k", "top": 4}
     options["only"] = ["remark", "items", "codes", "sent", "wait"]

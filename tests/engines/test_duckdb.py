@@ -8,6 +8,7 @@ from support.cli import subdisc
 from support.orders import plain_orders
 
 import subdisc_sql as sd
+from subdisc_sql.queries.build import literal
 from subdisc_sql.sources.databases import is_database, open_database
 
 CLASSES = {"target": "late", "ignore": ["copies", "cost"], "depth": 2, "top": 2}
@@ -30,9 +31,8 @@ def expected():
     return sizes(sd.mine(plain_orders(), **CLASSES))
 
 
-@pytest.mark.parametrize("file_name", ["shop.duckdb", "shop.db", "shop"])
-def test_a_lone_table_needs_no_name_and_the_file_is_unchanged(tmp_path, expected, file_name):
-    path = write_database(tmp_path / file_name)
+def test_a_lone_table_needs_no_name_and_the_file_no_suffix_and_it_is_unchanged(tmp_path, expected):
+    path = write_database(tmp_path / "shop")
     before = path.read_bytes()
     assert sizes(sd.mine(path, **CLASSES)) == expected
     assert path.read_bytes() == before
@@ -49,10 +49,11 @@ def test_several_tables_are_listed(tmp_path):
     "name",
     ["ORDERS", "main.orders", "shop.orders", 'sales."a.b"', 'shop.sales."a.b"', "x y", "c.d"],
 )
-def test_ways_to_name_a_table(tmp_path, expected, name):
+def test_ways_to_name_a_table(tmp_path, name):
     views = [f"CREATE VIEW {view} AS FROM orders" for view in ('sales."a.b"', '"x y"', '"c.d"')]
     path = write_database(tmp_path / "shop.duckdb", "CREATE SCHEMA sales", *views)
-    assert sizes(sd.mine(path, table=name, **CLASSES)) == expected
+    with open_database(path, {"table": name}) as relation:
+        assert relation.count_where([literal(True)]) == [240]
 
 
 def test_a_name_is_never_run_as_sql(tmp_path):

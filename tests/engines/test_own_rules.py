@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 import pytest
+from support.databases import on_servers
 from support.orders import awkward_orders
 
 import subdisc_sql as sd
@@ -22,6 +23,7 @@ def expected():
     return sd.measure(awkward_orders(), RULES, where="Ratio > 0 OR Ratio IS NULL")
 
 
+@on_servers
 def test_measure_rows_check_and_within(database, expected):
     table, on = database.load(awkward_orders()), {"connection": database.connection}
     found = sd.measure(table, RULES, where="Ratio > 0 OR Ratio IS NULL", **on)

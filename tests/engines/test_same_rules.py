@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.databases import fresh_name
+from support.databases import fresh_name, on_servers
 from support.orders import awkward_orders, plain_orders
 from support.scale import ENCODING, pretend_large, sample_small_tables
 
@@ -57,6 +57,7 @@ def mined_on_both(database, rows, **options):
         "fprism",
     ],
 )
+@on_servers
 def test_every_method(database, method):
     mined_on_both(database, plain_orders(), method=method, top=3, terms=2, **CLASSES)
 
@@ -79,6 +80,7 @@ def test_every_kind_of_column_as_categories(database):
 
 
 @pytest.mark.parametrize("target", ["single", "price", "instant"])
+@on_servers
 def test_classes_of_other_types(database, target):
     rows = awkward_orders().select(["late", target])
     mined_on_both(database, rows, target_type="class", method="top-k", depth=1, top=1, raw=True)
@@ -94,11 +96,13 @@ def test_classes_of_other_types(database, target):
     ],
     ids=["numeric", "count", "weight", "conditions"],
 )
+@on_servers
 def test_targets_and_weights(database, options):
     mined_on_both(database, plain_orders(), top=2, depth=2, **options)
 
 
 @pytest.mark.parametrize("target", ["late", "cost"])
+@on_servers
 def test_the_statements_of_a_large_table(database, monkeypatch, target):
     rows = plain_orders().select(["region", "size", "copies", target])
     expected = sd.mine(rows, top=2, refine=False)
@@ -108,6 +112,7 @@ def test_the_statements_of_a_large_table(database, monkeypatch, target):
     assert_same_rules(found, expected)
 
 
+@on_servers
 def test_a_table_large_enough_for_buckets(database):
     rows = pa.concat_tables([awkward_orders().select(["Ratio", "price", "local", "late"])] * 40)
     mined_on_both(database, rows, method="top-k", depth=2, top=5, raw=True)

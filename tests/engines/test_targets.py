@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from support.databases import on_servers
 
 import subdisc_sql as sd
 
@@ -31,6 +32,7 @@ def stays():
 
 
 @pytest.mark.parametrize("question", QUESTIONS)
+@on_servers
 def test_a_question(database, question):
     rows, options = stays(), {**QUESTIONS[question], "top": 1, "depth": 1}
     table, connection = database.load(rows), database.connection

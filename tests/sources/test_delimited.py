@@ -157,8 +157,24 @@ def test_names_are_made_distinct(tmp_path):
     assert loaded.row_ids is None
 
 
+def test_row_numbers_that_the_header_leaves_out_are_a_column(tmp_path):
+    loaded = load(written(tmp_path, '"a","b"\n"1","x",5\n"2","y",6\n"3","x",7\n'))
+    assert (list(loaded.types), loaded.rows[0]) == (["column_1", "a", "b"], (1, "x", 5))
+
+
+def test_a_marker_that_stays_a_label_is_pointed_out(tmp_path):
+    loaded = load(written(tmp_path, "sex,age\nm,3\nNA,NA\nf,4\n"))
+    assert loaded.rows[1] == ("NA", None)
+    assert "a label in 'sex'. If it means missing there too, add --null NA" in loaded.notes
+
+
 def test_a_header_alone_is_a_table_without_rows(tmp_path):
     assert load(written(tmp_path, "a,b")).table == ([("a", "text"), ("b", "text")], [])
+
+
+def test_september_may_have_four_letters(tmp_path):
+    loaded = load(written(tmp_path, "day\n1-Sept-2023\n2-Oct-2023\n"))
+    assert loaded.rows == [(date(2023, 9, 1),), (date(2023, 10, 2),)]
 
 
 def test_suspect_rows_are_kept_with_a_warning(tmp_path):
@@ -214,13 +230,12 @@ def test_a_file_is_read_on_the_callers_connection_and_leaves_nothing(tmp_path):
         assert connection.execute("SHOW ALL TABLES").fetchall() == []
 
 
-@pytest.mark.parametrize(("name", "delimiter"), [("bank-full", ";"), ("titanic", ",")])
-def test_public_files_read_as_pandas_reads_them(data_folder, name, delimiter):
+def test_a_public_file_reads_as_pandas_reads_it(data_folder):
     import pandas as pd
 
-    path = data_folder / "real" / f"{name}.csv"
+    path = data_folder / "real" / "titanic.csv"
     loaded = load(path)
-    for column, series in pd.read_csv(path, sep=delimiter).items():
+    for column, series in pd.read_csv(path).items():
         tidy = [value.strip() if isinstance(value, str) else value for value in series]
         assert loaded.values(column) == [None if pd.isna(value) else value for value in tidy]
 

@@ -205,6 +205,7 @@ def test_public_arff_equals_its_csv(data_folder):
         ("a.feather", "a,b\n", "cannot be read as Feather"),
         ("a.jsonl", '{"a": 1}\n{"a": \n', r"a\.jsonl is not valid JSON"),
         ("a.jsonl", '{"a": 1}\n5\n', "one JSON object for each row"),
+        ("a.json", '{"a": {"0": 1, "1": 2}}', "not one for the whole table"),
         ("a.jsonl", "", "is empty"),
         ("a.arff", "@relation r\n@attribute x {a}\n@data\n5%\n", "not valid ARFF.*line 4"),
     ],

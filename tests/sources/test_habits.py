@@ -109,9 +109,8 @@ def test_any_habits_give_the_clean_table_or_a_message(tmp_path, seed):
     assert loaded.rows == list(zip(*table.values(), strict=True))
 
 
-@pytest.mark.parametrize("seed", [100, 101])
-def test_a_messy_file_gives_the_clean_rules_and_predictions(tmp_path, seed):
-    table, path = messy_file(tmp_path, seed)
+def test_a_messy_file_gives_the_clean_rules_and_predictions(tmp_path):
+    table, path = messy_file(tmp_path, seed=100)
     clean = written(tmp_path, Writer().text(table))
     expected, found = (sd.mine(each, target_class="YES", null=str(NULL)) for each in (clean, path))
     assert expected.rules

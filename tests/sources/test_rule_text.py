@@ -187,6 +187,13 @@ def test_a_printed_rule_selects_its_rows_or_a_note_gives_the_sql_that_does():
         assert ids(relation, predicate(rule)) == [0]
 
 
+def test_plain_sql_costs_no_statement(caplog):
+    text = "id >= 1.50 AND day >= '2024-01-02' AND zip IN ('7', '8') AND lower(doors) <> 'x'"
+    with open_source(CODES, {}) as relation, caplog.at_level("DEBUG", "subdisc_sql.statements"):
+        RuleReader(relation, "--where").filter(text)
+        assert not caplog.messages
+
+
 def test_trying_the_sql_leaves_the_callers_transaction_alive():
     with duckdb.connect() as connection:
         connection.register("given", CODES).execute("BEGIN; CREATE TABLE t AS FROM given")

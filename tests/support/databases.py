@@ -11,6 +11,12 @@ from pyarrow import csv
 # West of UTC by a fraction of an hour, with summer time: a mistake about zones changes counts.
 TIME_ZONE = "America/St_Johns"
 
+SERVERS = [
+    pytest.param(name, marks=pytest.mark.engines) for name in ("postgres", "clickhouse", "spark")
+]
+# For tests whose expected answer is DuckDB's own.
+on_servers = pytest.mark.parametrize("database", SERVERS, indirect=True)
+
 
 def require(is_present, what):
     if not is_present:

@@ -1,6 +1,10 @@
 """What a source looks like once it is read."""
 
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import duckdb
 
 from subdisc_sql.queries.build import sql
 from subdisc_sql.sources.opening import open_source
@@ -23,7 +27,15 @@ class Loaded:
         return [row[position] for row in self.rows]
 
 
+@cache
+def _connection():
+    """Starting DuckDB takes as long as reading a small file, so the tests share one."""
+    return duckdb.connect(config={"threads": 1}).execute("SET TimeZone = 'UTC'")
+
+
 def load(source, kinds=None, known=None, **options):
+    if isinstance(source, Path):
+        options.setdefault("connection", _connection())
     with open_source(source, options, kinds, known) as relation:
 
         def select(fields):

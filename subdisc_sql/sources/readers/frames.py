@@ -14,7 +14,7 @@ from subdisc_sql.engines.base import unique_name
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import sql, table
-from subdisc_sql.sources.readers.files import Request, check_width, distinct_names
+from subdisc_sql.sources.readers.files import Request, check_width, decompressed, distinct_names
 from subdisc_sql.sources.relation import Relation, as_expected, renaming_notes
 from subdisc_sql.text import listed
 
@@ -43,7 +43,7 @@ def read_feather(request: Request) -> Relation:
     """Feather, which is Arrow's file format, or an Arrow stream."""
     from pyarrow import feather
 
-    with request.files[0].path.open("rb") as stream:
+    with decompressed(request.files[0], request.engine).path.open("rb") as stream:
         is_stream = stream.read(4) == b"\xff" * 4
         stream.seek(0)
         try:

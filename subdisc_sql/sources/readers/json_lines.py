@@ -5,7 +5,6 @@ from collections.abc import Collection
 from functools import partial
 
 from subdisc_sql.columns import Kind
-from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql
 from subdisc_sql.sources.readers.cells import TextTable, cell
@@ -33,7 +32,7 @@ def read(request: Request) -> Relation:
     files, title, engine, options = request[:4]
     copies = [utf8_copy(file, options.get("encoding"), engine) for file in files]
     objects = aliased(sql(_OBJECTS, files=[copy.pattern for copy in copies]))
-    _check_objects(objects, copies, title, engine)
+    _check_objects(objects, copies, request)
     keys = {key: set(types) - {"NULL"} for key, types in engine.rows(sql(_KEYS, objects=objects))}
     check_width(len(keys), title)
     types = dict(enumerate(keys.values()))
@@ -47,16 +46,26 @@ def read(request: Request) -> Relation:
     return load_text(table, request)
 
 
-def _check_objects(objects: Sql, copies: list[File], title: str, engine: DuckDBEngine) -> None:
-    query = "SELECT min(json_type(item)) FROM :objects WHERE json_type(item) <> 'OBJECT'"
+def _check_objects(objects: Sql, copies: list[File], request: Request) -> None:
+    title, engine = request.title, request.engine
+    query = """SELECT bool_or(json_type(item) <> 'OBJECT'),
+        count(*) = 1 AND bool_and(list_has_all(['OBJECT', 'ARRAY'], json_type(item, '$.*'))
+            AND len(json_keys(item)) > 0)
+        FROM :objects"""
     try:
-        [(other,)] = engine.rows(sql(query, objects=objects))
+        [(has_bare_values, is_one_wrapper)] = engine.rows(sql(query, objects=objects))
     except InputError as error:
         at_fault = next((copy.title for copy in copies if str(copy.path) in str(error)), title)
         reason = re.sub(r'^.*?file ".*?",? *', "", str(error)).strip()
         raise InputError(f"{at_fault} is not valid JSON: {reason}") from error
-    if other:
+    if has_bare_values:
         raise InputError(f"{title} must hold one JSON object for each row, not bare values.")
+    # A stored run may score one row, and a query may take the wrapper apart.
+    if is_one_wrapper and not (request.kinds or request.options.get("query")):
+        raise InputError(
+            f"{title} must hold one JSON object for each row, not one for the whole table. "
+            'In pandas, save it with orient="records".'
+        )
 
 
 def _cells(objects: Sql, keys: list[str], commas: Collection[int] = ()) -> Sql:

@@ -140,6 +140,9 @@ def find_layout(head: Iterable[Record], title: str, request: Request) -> Layout:
     else:
         names = [f"column_{n + 1}" for n in range(max(len(row.fields) for row in data))]
     found = Layout(names, header[-1].end if header else data[0].start, Sample(data), bool(header))
+    if size == 1 and request.tidies and _lacks_row_numbers(names, data):
+        found.names = ["", *names]
+        found.note(f"The header of {title} has no name for the row numbers in its first column.")
     if rows[at].start:
         found.read_options["skip_rows"] = rows[at].start
     if at:
@@ -388,6 +391,18 @@ def _joined(upper_row: list[str], lower_row: list[str]) -> list[str]:
         else:
             names.append(lower if not group or (spans and is_name(lower)) else group)
     return names
+
+
+def _lacks_row_numbers(names: list[str], data: list[Record]) -> bool:
+    """Whether each row starts with its number, which R's write.table leaves out of the header."""
+    return (
+        len(data) > 1
+        and all(
+            len(row.fields) == len(names) + 1 and row.fields[0] == str(number)
+            for number, row in enumerate(data, 1)
+        )
+        and any(row.fields[-1].strip() for row in data)
+    )
 
 
 def _header_note(header: list[Record], names: list[str], title: str) -> str:

@@ -38,7 +38,7 @@ _SHORT = (
     *(pattern.replace("%Y", "%y") for pattern in _LONG if pattern != "%m.%d.%Y"),
     *("%d%b%Y", "%d%b%y", "%d/%b/%Y", "%d/%b/%y", "%d-%B-%Y", "%b-%y", "%b-%Y", "%b %Y", "%B %Y"),
 )
-_FIELDS = {"d": r"\d\d?", "m": r"\d\d?", "y": r"\d\d", "Y": r"\d{4}", "b": r"\w{3}", "B": r"\w+"}
+_FIELDS = {"d": r"\d\d?", "m": r"\d\d?", "y": r"\d\d", "Y": r"\d{4}", "b": r"\w{3}t?", "B": r"\w+"}
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M:%S")
 _TIME_CODES = ("%H", "%-H", "%I", "%-I", "%X", "%c", "%T")
 # %Y also takes two digits, which would put 01/02/24 in the first century.
@@ -152,6 +152,9 @@ class DateFormat:
     def parsed(self, text: Sql) -> Sql:
         is_complete = not self.has_time or any(code in self.pattern for code in _TIME_CODES)
         patterns = [literal(self.pattern + time) for time in (("",) if is_complete else _TIMES)]
+        if "%b" in self.pattern:
+            # British spreadsheets write Sept.
+            text = sql(r"regexp_replace(:text, '(?i)(sep)t\b', '\1')", text=text)
         moment = sql("try_strptime(:text, [:patterns])", text=text, patterns=patterns)
         if not self.years:
             return moment

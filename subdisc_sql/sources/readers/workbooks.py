@@ -98,7 +98,10 @@ def _read_sheet(file: File, wanted: str | None) -> tuple[str, list[list[Any]], S
             sheet = book.get_sheet_by_name(name)
             return name, sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or ()
     except CalamineError as error:
-        raise InputError(f"{file.title} is not a workbook that can be read: {error}") from error
+        raise InputError(
+            f"{file.title} is not a workbook that can be read: {error}. "
+            "If it is text under that name, give --file-format csv."
+        ) from error
 
 
 def _sheet_named(book: CalamineWorkbook, wanted: str) -> str:
