@@ -4,8 +4,9 @@
     python benchmarks/compare.py planted          moves of known size, planted in real tables
     python benchmarks/compare.py halves           random halves of real tables
     python benchmarks/compare.py speed            beside wise-pizza, as whole processes
+    python benchmarks/compare.py growth           with mine --treatment, at 10 times the size
 
-All but the last read the public data sets from the folder in SUBDISC_DATA.
+The first three read the public data sets from the folder in SUBDISC_DATA.
 """
 
 import argparse
@@ -31,6 +32,9 @@ TABLES = {
     "california-housing.csv": "sum(population) / sum(households)",
 }
 SAME_ROWS = 0.8
+MOVE = ("--metric", "sum(revenue) / sum(visits)", "--before", "week = 11", "--after", "week = 12")
+EFFECT = ("--target", "revenue", "--treatment", "week = 12")
+AS_JSON = ("--no-store", "--format", "json")
 
 
 def data(*parts):
@@ -132,56 +136,67 @@ def halves(given):
         print(f"{metric} in {name}: a segment in {alarms} of {given.runs} runs")
 
 
-def orders(rows):
-    """Six dimensions. In week 12 revenue falls by 20% where country is c3 and device is d1."""
-    path = WORK / f"orders-{rows}.parquet"
+def orders(rows, labels=6, numbers=0):
+    """In week 12 revenue falls by 20% where country is c3 and device is d1.
+
+    Of the describing columns, all but those two are noise.
+    """
+    path = WORK / f"orders-{rows}-{labels}-{numbers}.parquet"
     sizes = {"country": 20, "device": 4, "channel": 8, "plan": 3, "product": 12, "browser": 5}
-    draws = [
-        f"'{name[0]}' || hash(8 * i + {at}) % {size} AS {name}"
-        for at, (name, size) in enumerate(sizes.items())
-    ]
+    sizes |= {f"label{at}": 3 + at % 10 for at in range(labels - len(sizes))}
+    step = labels + numbers + 2
+    draws = (f"hash({step} * i + {at})" for at in range(step))
+    fields = [f"'{name[0]}' || {next(draws)} % {size} AS {name}" for name, size in sizes.items()]
+    fields += [f"round({next(draws)} / 2 ^ 54, 2) AS number{at}" for at in range(numbers)]
     query = f"""
         SELECT * EXCLUDE (u), round(visits * exp(2 * u) * CASE WHEN week = 12 AND country = 'c3'
             AND device = 'd1' THEN 0.8 ELSE 1 END, 2) AS revenue
-        FROM (SELECT {", ".join(draws)}, (11 + 2 * i // {rows})::INT AS week,
-            (1 + hash(8 * i + 6) % 5)::INT AS visits, hash(8 * i + 7) / 2 ^ 64 AS u
+        FROM (SELECT {", ".join(fields)}, (11 + 2 * i // {rows})::INT AS week,
+            (1 + {next(draws)} % 5)::INT AS visits, {next(draws)} / 2 ^ 64 AS u
             FROM range({rows}) AS t(i))"""
     if not path.exists():
         WORK.mkdir(exist_ok=True)
         duckdb.sql(query).write_parquet(str(path))
-    return str(path)
+    return path
+
+
+def timed(title, command):
+    """Run a whole process, print what it took and found, and return its seconds."""
+    done = run_process(list(map(str, command)), WORK, timeout=1800)
+    if done.exit_code:
+        sys.exit(f"{title} failed with {done.exit_code}: {done.messages[-3:]}")
+    found = [rule["text"] for rule in json.loads(done.output[done.output.index("{") :])["rules"]]
+    print(f"{title}: {done.seconds:.1f} s, {done.peak_bytes / 1e6:,.0f} MB; found {found}")
+    return done.seconds
 
 
 def speed(given):
-    table = orders(given.rows)
-    question = ["--metric", "sum(revenue) / sum(visits)", "--before", "week = 11"]
-    question += ["--after", "week = 12", "--depth", "2", "--no-store", "--format", "json"]
-    commands = {
-        "subdisc": [SUBDISC, "compare", table, *question],
-        "wise-pizza": [peer_python("wise_pizza"), PEERS / "run_wise_pizza.py", table, "2"],
-    }
+    table = orders(given.rows or 10_000_000)
     warm_up_subdisc()
-    seconds = {}
-    for tool, command in commands.items():
-        done = run_process(list(map(str, command)), WORK, timeout=1800)
-        if done.exit_code:
-            sys.exit(f"{tool} failed with {done.exit_code}: {done.messages[-3:]}")
-        seconds[tool] = done.seconds
-        found = [
-            rule["text"] for rule in json.loads(done.output[done.output.index("{") :])["rules"]
-        ]
-        print(f"{tool}: {done.seconds:.1f} s, {done.peak_bytes / 1e6:,.0f} MB; found {found}")
-    print(f"subdisc is {seconds['wise-pizza'] / seconds['subdisc']:.1f} times as fast")
+    ours = timed("subdisc", [SUBDISC, "compare", table, *MOVE, "--depth", "2", *AS_JSON])
+    peer = timed("wise-pizza", [peer_python("wise_pizza"), PEERS / "run_wise_pizza.py", table, "2"])
+    print(f"subdisc is {peer / ours:.1f} times as fast")
+
+
+def growth(given):
+    """The continuous columns make nearly every row different, which is the dearest case."""
+    rows = given.rows or 500_000
+    warm_up_subdisc()
+    for longer, wider in ((1, 1), (10, 1), (1, 10)):
+        table = orders(rows * longer, 6 * wider, 3 * wider)
+        size = f"{rows * longer:,} rows by {9 * wider} columns"
+        timed(f"compare, {size}", [SUBDISC, "compare", table, *MOVE, *AS_JSON])
+        timed(f"mine --treatment, {size}", [SUBDISC, "mine", table, *EFFECT, *AS_JSON])
 
 
 if __name__ == "__main__":
-    measures = {each.__name__: each for each in (incidents, planted, halves, speed)}
+    measures = {each.__name__: each for each in (incidents, planted, halves, speed, growth)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--runs", type=int, default=10, help="for each table and question")
     parser.add_argument("--seed", type=int, default=100, help="of the first run")
-    parser.add_argument("--rows", type=int, default=10_000_000, help="for speed")
+    parser.add_argument("--rows", type=int, help="for speed and growth")
     arguments = parser.parse_args()
     measures[arguments.measure](arguments)
