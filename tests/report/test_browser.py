@@ -18,6 +18,8 @@ PHONE, DESKTOP = {"width": 375, "height": 740}, {"width": 1280, "height": 800}
 CHARTS = {
     "class": {"roc", "overlap", "rules"},
     "numeric": {"means", "overlap", "rules"},
+    "effect": {"forest"},
+    "move": {"waterfall"},
     "fuzzy": {"roc", "overlap", "terms"},
     "check": {"drift"},
     "evaluation": {"methods", "roc"},
@@ -44,8 +46,12 @@ def visit(browser, tmp_path):
     requests = set()
     page.on("request", lambda request: requests.add(request.url))
 
-    def opened(kind, size=None):
-        write_report(sample(kind) if isinstance(kind, str) else kind, path)
+    def opened(kind, size=None, charts=()):
+        """Drawing is dear, so the page has only the `charts` of these names, or with ... all."""
+        view = (sample(kind) if isinstance(kind, str) else kind).view()
+        figures = [each for each in view.figures() if charts is ... or each.name in charts]
+        view.figures = lambda: figures
+        write_report(view, path)
         if size:
             page.set_viewport_size(size)
         page.goto(path.as_uri())
@@ -93,7 +99,7 @@ def column(page, heading):
 
 @pytest.mark.parametrize("kind", [*CHARTS, "list", "nothing"])
 def test_every_report_draws_fits_both_widths_and_keeps_text_as_text(visit, kind):
-    page = visit(kind, PHONE)
+    page = visit(kind, PHONE, charts=...)
     marks = page.eval_on_selector_all(
         "figure",
         "all => all.map(f => [f.dataset.name, f.querySelectorAll('.role-mark > *').length])",
@@ -108,16 +114,16 @@ def test_every_report_draws_fits_both_widths_and_keeps_text_as_text(visit, kind)
 
 
 def test_hostile_text_is_drawn_as_it_is(visit):
-    page = visit("check")
+    page = visit("check", charts=["drift-1"])
     axis = page.locator('[data-name="drift-1"] .role-axis-label text').all_text_contents()
     assert {text.strip() for text in axis} >= {*MONTHS[:2], "<i>\\x1b\\u2028"}
-    page = visit("audit")
+    page = visit("audit", charts=["columns"])
     labels = page.locator('[data-name="columns"] svg').text_content()
     assert all(name.replace(" ", "") in labels.replace(" ", "") for name in (FEE, PLAN))
 
 
 def test_a_tooltip_shows_text(visit):
-    page = visit("holdout")
+    page = visit("holdout", charts=["roc-1"])
     page.locator('[data-name="roc-1"] .mark-symbol path').first.hover(force=True)
     expect(page.locator("#vg-tooltip-element")).to_contain_text(FEE)
     assert page.locator("#vg-tooltip-element img").count() == 0
@@ -170,7 +176,8 @@ def test_the_filter_matches_a_condition_as_a_phrase_also_after_back(visit):
 
 
 def test_the_numbers_of_crowded_rules_do_not_cover_each_other(visit):
-    page = visit(with_rules(*((Equals("a", Kind.INTEGER, at),) for at in range(15))), PHONE)
+    crowded = with_rules(*((Equals("a", Kind.INTEGER, at),) for at in range(15)))
+    page = visit(crowded, PHONE, charts=["roc-1"])
     assert page.locator('[data-name="roc-1"] .role-mark text').count() >= 6
     assert faults_at_both_widths(page) == []
 
@@ -215,7 +222,7 @@ def test_a_rules_sql_is_copied_exactly(visit):
 
 
 def test_a_chart_saves_as_png_and_svg(visit):
-    page = visit("holdout")
+    page = visit("holdout", charts=["rules"])
     saved = {}
     for suffix in ("png", "svg"):
         with page.expect_download() as download:
@@ -226,7 +233,7 @@ def test_a_chart_saves_as_png_and_svg(visit):
 
 
 def test_print_drops_the_controls_and_fits_the_page(visit):
-    page = visit("holdout", {"width": 690, "height": 1000})
+    page = visit("holdout", {"width": 690, "height": 1000}, charts=["rules"])
     page.emulate_media(media="print")
     assert page.locator("input:visible, [data-save]:visible, [data-copy]:visible").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 690

@@ -35,8 +35,11 @@ def customers(seed=0, rows=400):
     return table, np.where((table.plan == "basic") & ~(age <= 50), "leaves", "stays")
 
 
-# Short rules only keep the checks quick.
-@parametrize_with_checks([RuleClassifier(depth=2, top=3), RuleTransformer(depth=1, top=3)])
+# The checks are about the wrappers, so the quickest search serves. Each method is tried below.
+QUICK = {"method": "top-k", "depth": 1, "top": 2, "raw": True}
+
+
+@parametrize_with_checks([RuleClassifier(**QUICK), RuleTransformer(**QUICK)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

@@ -26,6 +26,12 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("SUBDISC_STORE", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def without_the_chart_library(monkeypatch):
+    """Bundling it takes seconds, and only a browser runs it."""
+    monkeypatch.setattr("subdisc_sql.report.html._vega", lambda: "")
+
+
 def words(page):
     """What a reader sees."""
     prose = re.sub(r"(?s)<(script|style).*?</\1>", "", page)
@@ -48,6 +54,8 @@ def test_the_finding_is_one_sentence():
         ("holdout", "On rows that mining never saw, the figure is"),
         ("holdout", "the rule still stands out, by more than chance explains"),
         ("weighted", "Rates and means are weighted by w."),
+        ("move", "From before to after"),
+        ("effect", "forest plot"),
         ("nothing", "No segment stands out from chance."),
         ("check", f"Rule 1 fails within at least one group of {MONTH}."),
         ("check-numeric", "it uses a column that the data lacks"),

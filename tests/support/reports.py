@@ -37,6 +37,12 @@ def _incomes():
     return table.assign(**{TARGET: table[FEE] * 10.5 - 400 * (table[PLAN] == BASIC)})
 
 
+def _trial():
+    table = customers().assign(arm=np.arange(600) % 2)
+    gain = 50 * table["arm"] * (table[PLAN] == BASIC)
+    return table.assign(**{TARGET: np.arange(600) % 21 + gain})
+
+
 def _thousands():
     run = sample("class").run
     first = replace(run.rule_set.rules[0], shared_rows=(), contributions=(), breakdown=())
@@ -50,6 +56,8 @@ _MAKERS = {
     "ratio": lambda: sd.mine(
         _incomes().rename(columns={TARGET: "a"}).assign(b=2), target="sum(a) / sum(b)", top=1
     ),
+    "effect": lambda: sd.mine(_trial(), target=TARGET, treatment="arm = 1", depth=1),
+    "move": lambda: sd.compare(_trial(), metric=f'avg("{TARGET}")', before="arm=0", after="arm=1"),
     "fuzzy": lambda: sd.mine(customers(), method="fid3", terms=3, ignore=MONTH),
     "list": lambda: sd.mine(customers(), method="ripper", optimisations=0),
     "holdout": lambda: sd.mine(customers(), depth=2, target_class=YES, holdout=0.4),
