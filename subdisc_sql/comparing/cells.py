@@ -14,14 +14,24 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.counting.histogram_sql import cells_hash, sums_by_grouping_sets
 from subdisc_sql.counting.residuals import coded_fields, sums_by_pattern
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.features.grid import Box, Grid
-from subdisc_sql.queries.build import Sql, aliased, column, named, sql
+from subdisc_sql.features.grid import Axis, Box, Grid
+from subdisc_sql.queries.build import Sql, aliased, column, literal, named, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.move import MoveTarget
 
 _SUMS = {"n": "n"} | {name: " * ".join(["n", *name]) for name in ("a", "b", "aa", "ab", "bb")}
+_MAIN_SUMS = [f"{name}{at}" for name in "nab" for at in (0, 1)]
+# A larger table of cells is fitted on a sample of about so many codes.
+SAMPLE_CODES = 600_000
+# The table keeps about so many codes and sums, which bounds the memory that it and its copies take.
+_MOST_VALUES = 8_000_000
+# A sample keeps at least so many rows of the smaller period.
+_FEWEST_ROWS = 200
+# Cells are sampled in buckets of their hash. A bucket with this share of the rows is always kept.
+_BUCKETS, _HEAVY = 2**16, 1 / 2048
 # Cells are paired if their rows in the two periods differ under half as much as chance makes them.
 _PAIRED_IMBALANCE = 0.5
 # The evidence, in nats, that it takes to believe so.
@@ -65,50 +75,54 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class Cells:
+    """`table` holds about a `share` of the cells. `rows` is every source row, with its codes."""
+
     engine: Engine
     grid: Grid
     table: Sql
+    share: float
+    rows: Sql
 
     @classmethod
     def of(cls, population: Population, target: MoveTarget, grid: Grid) -> Self:
-        keys, codes = _keys(range(len(grid.axes))), coded_fields(population, grid)
-        names = (axis.column.name for axis in grid.axes)
-        rows = population.rows(names, extra={"a": target.a, "b": target.b})
+        keys, rows = _keys(range(len(grid.axes))), _coded(population, target, grid)
+        share, kept = _sample(population, grid, rows)
         # Putting the periods side by side is dear, so the rows are merged first.
         merged = sql(
-            "SELECT cls, :keys, :sums FROM (SELECT cls, n, a, b, :codes FROM :rows) AS coded"
-            " GROUP BY cls, :keys",
+            "SELECT cls, :keys, :sums FROM :rows WHERE :kept GROUP BY cls, :keys",
             keys=keys,
             sums=[named(sql(f"CAST(sum({x}) AS DOUBLE)"), f"s{name}") for name, x in _SUMS.items()],
-            codes=codes,
             rows=rows,
+            kept=kept,
         )
         query = sql(
             "SELECT :keys, :sums FROM :merged" + " GROUP BY :keys" * bool(keys),
             keys=keys,
             sums=[
-                named(sql(f"sum(CASE WHEN cls = {at} THEN s{name} ELSE 0 END)"), f"{name}{at}")
+                named(sql(f"sum({_in_period(at, f's{name}')})"), f"{name}{at}")
                 for name in _SUMS
                 for at in (0, 1)
             ],
             merged=aliased(merged),
         )
-        return cls(population.engine, grid, population.engine.materialise(query))
+        return cls(population.engine, grid, population.engine.materialise(query), share, rows)
 
     @property
     def keys(self) -> list[Sql]:
         return _keys(range(len(self.grid.axes)))
 
     def by_pattern(self, boxes: Sequence[Box]) -> tuple[Flags, Floats]:
-        """Each combination of boxes that holds rows, and its sums: [patterns, n a b, periods]."""
-        names = [f"{name}{at}" for name in "nab" for at in (0, 1)]
-        fires, sums = sums_by_pattern(self.engine, self.grid, self.table, boxes, names)
+        """Each combination of boxes, and the sums of all its rows: [patterns, n a b, periods]."""
+        table, amounts = self.table, _MAIN_SUMS
+        if self.share < 1:
+            table, amounts = self.rows, [_in_period(at, _SUMS[x]) for x in "nab" for at in (0, 1)]
+        fires, sums = sums_by_pattern(self.engine, self.grid, table, boxes, amounts)
         return fires, sums.reshape(-1, 3, 2)
 
     @cached_property
     def totals(self) -> Floats:
-        """[n a b, periods]."""
-        return np.asarray(self.by_pattern([])[1][0])
+        """[n a b, periods] of the table."""
+        return sums_by_pattern(self.engine, self.grid, self.table, [], _MAIN_SUMS)[1].reshape(3, 2)
 
     @cached_property
     def is_signed(self) -> bool:
@@ -120,8 +134,8 @@ class Cells:
     def layout(self) -> Layout:
         return self._layout(self.table)
 
-    def measures(self) -> list[int]:
-        """The axes that are further measures of pre-aggregated rows, and not their dimensions.
+    def measures(self) -> list[str]:
+        """The columns that are further measures of pre-aggregated rows, and not their dimensions.
 
         A measure differs between the periods, so it parts rows that the categories pair.
         """
@@ -130,7 +144,7 @@ class Cells:
         if len(categories) in (0, len(axes)) or not (plain := self._over(categories)).is_cube:
             return []
         return [
-            at
+            axis.column.name
             for at, axis in enumerate(axes)
             if axis.is_ordered and self._over([*categories, at]).imbalance > plain.imbalance + 0.2
         ]
@@ -152,6 +166,63 @@ class Cells:
             table=table,
         )
         return Layout(*self.engine.matrix(query)[0].round(9).tolist())
+
+
+def most_cells(axes: Sequence[Axis]) -> int:
+    return math.prod(int(np.count_nonzero(axis.sizes)) for axis in axes)
+
+
+def margins(population: Population, target: MoveTarget, grid: Grid) -> dict[str, Floats]:
+    """Each sum but `n` over all rows, by each axis alone: [the grid's cells, periods]."""
+    amounts, rows = {x: _SUMS[x] for x in _SUMS if x != "n"}, _coded(population, target, grid)
+    keys = [f"k{at}" for at in range(len(grid.axes))]
+    query = sums_by_grouping_sets(rows, "TRUE", "cls", [*amounts.values()], keys)
+    periods, cells, *sums = population.engine.matrix(query).T
+    found = np.zeros((len(amounts), grid.cell_count, 2))
+    found[:, cells.astype(int), periods.astype(int)] = sums
+    return dict(zip(amounts, found, strict=True))
+
+
+def _coded(population: Population, target: MoveTarget, grid: Grid) -> Sql:
+    names = (axis.column.name for axis in grid.axes)
+    rows = population.rows(names, extra={"a": target.a, "b": target.b})
+    query = "SELECT cls, n, a, b, :codes FROM :rows"
+    return aliased(sql(query, codes=coded_fields(population, grid), rows=rows))
+
+
+def _sample(population: Population, grid: Grid, rows: Sql) -> tuple[float, Sql]:
+    """The share of the cells that there is room for, and a test for their rows.
+
+    Whole cells are drawn, so that pairs stay together. A crowded one may be the finding, and stays.
+    """
+    room = _MOST_VALUES // (len(grid.axes) + 2 * len(_SUMS))
+    if min(population.size, most_cells(grid.axes)) <= room:
+        return 1, sql("TRUE")
+    digest = cells_hash(_keys(range(len(grid.axes))))
+    # Every 64th bucket tells how many cells there are.
+    query = sql(
+        "SELECT h % :buckets, sum(n), count(DISTINCT CASE WHEN h % 64 = 0 THEN h END)"
+        " FROM (SELECT n, :digest AS h FROM :rows) AS hashed GROUP BY h % :buckets",
+        buckets=_BUCKETS,
+        digest=digest,
+        rows=rows,
+    )
+    buckets, sizes, cells = population.engine.matrix(query).T
+    share = max(room / max(64 * cells.sum(), 1), _FEWEST_ROWS / population.totals.rows.min())
+    if share >= 1:
+        return 1, sql("TRUE")
+    heavy = np.sort(buckets[sizes > _HEAVY * sizes.sum()]).astype(int).tolist()
+    test = sql(
+        ":bucket < :end OR :bucket IN (-1, :heavy)",
+        bucket=sql(":digest % :buckets", digest=digest, buckets=_BUCKETS),
+        end=math.ceil(share * _BUCKETS),
+        heavy=[literal(each) for each in heavy],
+    )
+    return float(share), test
+
+
+def _in_period(period: int, amount: str) -> str:
+    return f"CASE WHEN cls = {period} THEN {amount} ELSE 0 END"
 
 
 def _keys(axes: Sequence[int]) -> list[Sql]:

@@ -10,16 +10,15 @@ from typing import Any, Unpack
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.columns import Skipped, needed
+from subdisc_sql.columns import needed
 from subdisc_sql.comparing.accounts import DENOMINATOR, ROWS, Account
+from subdisc_sql.comparing.axes import describing_cells
 from subdisc_sql.comparing.cells import Cells
-from subdisc_sql.comparing.periods import open_periods, without_restatements
+from subdisc_sql.comparing.periods import open_periods
 from subdisc_sql.comparing.segments import Segment, find_segments
 from subdisc_sql.declarations import checked, takes
 from subdisc_sql.errors import InputError
-from subdisc_sql.features.grid import Grid
 from subdisc_sql.features.offers import profile_with_offers
-from subdisc_sql.features.profile import Profile
 from subdisc_sql.keywords import CompareKeywords
 from subdisc_sql.options import COMPARING, MINING, Comparing, Options
 from subdisc_sql.progress import Deadline, progress_log
@@ -35,8 +34,6 @@ from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.base import Figures, defined
 from subdisc_sql.targets.move import PERIODS, MoveTarget, Period
 
-MOST_COLUMNS = 200
-_BINS = 64
 # A move is one of mix alone if the rate effects come to less than this part of it.
 _ONLY_MIX = 0.15
 # A sum this small beside another is what rounding leaves of zero.
@@ -107,12 +104,10 @@ def _explained(population: Population, options: Options) -> Run:
     progress_log.info("Profiling %d columns", len(population.features))
     counted, profile = profile_with_offers(one_spelling_each(population), options)
     relation = counted.relation
-    cells, profile = _cells(
-        counted, target, without_restatements(profile, relation, options), options
-    )
+    cells, skipped, notes = describing_cells(counted, target, profile, options.keep)
     _check_sums(target, cells.totals)
     found = find_segments(cells, target.is_ratio, options, deadline) if cells.grid.axes else []
-    segments, account = _listed(cells, found, target.is_ratio, options.top)
+    segments, account = _listed(cells, found, target, options.top)
     rules = []
     for at, segment in enumerate(segments):
         conditions = simplified(cells.grid.conditions(segment.box))
@@ -131,7 +126,7 @@ def _explained(population: Population, options: Options) -> Run:
         figures=figures,
     )
     wanted = [*rule_set.columns, *(each.name for each in population.relation.derived)]
-    notes = [*relation.notes, *counted.notes]
+    notes = [*relation.notes, *counted.notes, *notes]
     if deadline.was_hit:
         notes.append("The time limit cut the search short: these are the best segments so far.")
     return Run(
@@ -144,38 +139,11 @@ def _explained(population: Population, options: Options) -> Run:
         source_version=relation.version,
         exact=False,
         timed_out=deadline.was_hit,
-        skipped=(*counted.skipped, *profile.skipped),
+        skipped=(*counted.skipped, *skipped),
         rows_without_target=population.rows_without_target,
         notes=tuple(notes),
         kind="compare",
     )
-
-
-def _cells(
-    population: Population, target: MoveTarget, profile: Profile, options: Options
-) -> tuple[Cells, Profile]:
-    """The cells of the columns that describe rows, and the profile of those columns."""
-
-    def cells_of(profile: Profile) -> Cells:
-        grid = Grid.of(profile.columns, _BINS, len(profile.columns) + profile.screened)
-        return Cells.of(population, target, grid)
-
-    if len(profile.columns) > MOST_COLUMNS:
-        raise InputError(
-            f"compare takes at most {MOST_COLUMNS} columns to describe segments, and this table "
-            f"has {len(profile.columns):,}. Choose among them with --only or --ignore."
-        )
-    cells = cells_of(profile)
-    names = (cells.grid.axes[at].column.name for at in cells.measures())
-    if not (measures := [name for name in names if name not in options.keep]):
-        return cells, profile
-    reason = "another measure of pre-aggregated rows; use it with --keep"
-    profile = replace(
-        profile,
-        columns=tuple(each for each in profile.columns if each.column.name not in measures),
-        skipped=(*profile.skipped, *(Skipped(name, reason) for name in measures)),
-    )
-    return cells_of(profile), profile
 
 
 def _check_sums(target: MoveTarget, totals: Floats) -> None:
@@ -189,11 +157,13 @@ def _check_sums(target: MoveTarget, totals: Floats) -> None:
 
 
 def _listed(
-    cells: Cells, found: Sequence[Segment], is_ratio: bool, top: int
+    cells: Cells, found: Sequence[Segment], target: MoveTarget, top: int
 ) -> tuple[list[Segment], Account]:
     """The segments that are worth listing, in rank order, and their account."""
-    is_mix = np.array([each.is_volume and is_ratio for each in found], dtype=bool)
-    account = Account(*cells.by_pattern([each.box for each in found]), is_ratio, is_mix)
+    is_mix = np.array([each.is_volume and target.is_ratio for each in found], dtype=bool)
+    account = Account(*cells.by_pattern([each.box for each in found]), target.is_ratio, is_mix)
+    # The cells may be a sample, whose sums do not cancel as those of all rows do.
+    _check_sums(target, account.total)
     strongest = sorted(range(len(found)), key=lambda at: round(found[at].log_p, 6))
     listed = account.worth_listing(strongest, top)
     return [found[at] for at in listed], account.of(listed)

@@ -1,17 +1,13 @@
-"""Two sources as the periods of one relation, and the columns that only tell the periods apart."""
+"""Two sources as the periods of one relation."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from subdisc_sql.columns import Column, Kind, Skipped, with_inputs
+from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
-from subdisc_sql.features.profile import Categories, Histogram, Profile
-from subdisc_sql.options import Options
 from subdisc_sql.queries.build import Sql, aliased, cast, column, literal, named, sql, union_all
 from subdisc_sql.sources.databases import is_database
 from subdisc_sql.sources.opening import open_source
@@ -19,12 +15,6 @@ from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.targets.move import Period
 from subdisc_sql.text import listed
-
-# A column restates the period if the periods have so little of its distribution in common.
-_LEAST_OVERLAP = 0.02
-# Dates that trail the period, such as that of shipping, overlap more and say no more.
-_LEAST_OVERLAP_OF_DATES = 0.5
-_ONE_SOURCE_HAS = "which only"
 
 
 @contextmanager
@@ -42,17 +32,19 @@ def open_periods(
         if isinstance(first.engine, DuckDBEngine):
             options = options | {"connection": connection or first.engine.connection}
         with open_source(after, options) as second:
-            relation, periods = _stacked(first, second)
+            relation, periods, differences = _stacked(first, second)
             try:
                 yield relation, periods
             except InputError as error:
                 # A column that the question needs may be missing for being in only one source.
-                causes = (x for x in relation.notes if _ONE_SOURCE_HAS in x or "as text" in x)
-                raise InputError(" ".join([str(error), *causes])) from error
+                raise InputError(" ".join([str(error), *differences])) from error
 
 
-def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period]]:
-    """The columns that both have, under the first's names, and a last one for the period."""
+def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period], list[str]]:
+    """The columns that both have, under the first's names, and a last one for the period.
+
+    Also returns a condition for each period, and the notes on how the two sources differ.
+    """
     names = {_plain(each.name): each for each in reversed(second.columns)}
     pairs = [
         (each, second.column(each.name) if second.has_column(each.name) else names[plain])
@@ -62,7 +54,7 @@ def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period]]
     if not pairs:
         raise InputError(f"{first.description} and {second.description} share no column.")
     period, engine = first.unused_name("subdisc_period"), first.engine
-    selects, notes = [], [*first.notes, *second.notes]
+    selects, notes = [], []
     for at, relation in enumerate((first, second)):
         if not engine.rows(sql("SELECT 1 FROM :source LIMIT 1", source=relation.source)):
             raise InputError(f"{relation.description} has no rows, so that period is empty.")
@@ -71,7 +63,7 @@ def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period]]
         selects.append(sql("SELECT :fields FROM :source", fields=fields, source=relation.source))
         shared = {pair[at].name for pair in pairs}
         if own := [each.name for each in relation.columns if each.name not in shared]:
-            notes.append(f"Left out {listed(own)}, {_ONE_SOURCE_HAS} {relation.description} has.")
+            notes.append(f"Left out {listed(own)}, which only {relation.description} has.")
     notes += [
         f"{one.name!r} holds {one.kind} in {first.description} and {other.kind} in "
         f"{second.description}, so it was compared as text."
@@ -92,13 +84,14 @@ def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period]]
         columns=(*columns, typed[-1]),
         description=f"{first.description} and {second.description}",
         row_id=None,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(dict.fromkeys([*first.notes, *second.notes, *notes])),
         version=" and ".join(each or "none" for each in versions) if any(versions) else None,
     )
-    return stacked, [
+    periods = [
         Period(sql(":period = :at", period=column(period), at=at), each.description)
         for at, each in enumerate((first, second))
     ]
+    return stacked, periods, notes
 
 
 def _plain(name: str) -> str:
@@ -106,11 +99,8 @@ def _plain(name: str) -> str:
 
 
 def _are_alike(one: Column, other: Column) -> bool:
-    both = one.kind, other.kind
-    return one.kind is other.kind or any(
-        all(kind.is_number if numbers else kind.is_temporal for kind in both)
-        for numbers in (True, False)
-    )
+    a, b = one.kind, other.kind
+    return a is b or (a.is_number and b.is_number) or (a.is_temporal and b.is_temporal)
 
 
 def _comparable(own: Column, other: Column) -> Sql:
@@ -120,43 +110,3 @@ def _comparable(own: Column, other: Column) -> Sql:
     text = cast(value, "VARCHAR")
     # A whole number that was read as a double has the same label as in the other source.
     return sql("regexp_replace(:x, '[.]0$', '')", x=text) if own.kind is Kind.FLOAT else text
-
-
-def without_restatements(profile: Profile, relation: Relation, options: Options) -> Profile:
-    """Skip the columns that tell the periods apart by themselves, and what derives from them.
-
-    Any of their values would seem a segment that appeared or vanished.
-    """
-    # A word or an item may be new, as any value may.
-    reasons = {
-        each.column.name: reason
-        for each in profile.columns
-        if each.column.name not in options.keep
-        and each.column.kind is not Kind.HAS
-        and (reason := _restates(each))
-    }
-    kept = tuple(
-        each
-        for each in profile.columns
-        if each.column.name in options.keep
-        or not with_inputs(relation.derived, [each.column.name]) & reasons.keys()
-    )
-    skipped = (
-        Skipped(name, f"{reason}; use it with --keep")
-        for name, reason in reasons.items()
-        if with_inputs(relation.derived, [name]) & reasons.keys() == {name}
-    )
-    return replace(profile, columns=kept, skipped=(*profile.skipped, *skipped))
-
-
-def _restates(profile: Categories | Histogram) -> str | None:
-    present = profile.counts.sum(axis=0)
-    if not present.all():
-        return "empty in one period" if present.any() else None
-    shares = profile.counts / present
-    if isinstance(profile, Histogram):
-        overlap = 1 - np.abs(np.cumsum(shares[:, 0] - shares[:, 1])).max()
-    else:
-        overlap = shares.min(axis=1).sum()
-    least = _LEAST_OVERLAP_OF_DATES if profile.column.kind.is_temporal else _LEAST_OVERLAP
-    return "its values restate the period" if overlap < least else None

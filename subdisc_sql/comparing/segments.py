@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.comparing.cells import Cells
+from subdisc_sql.comparing.cells import SAMPLE_CODES, Cells
 from subdisc_sql.comparing.contrasts import (
     Contrast,
     Groups,
@@ -34,8 +34,6 @@ _FEWEST_FITTED = 5
 _LEVEL_RULES = 3
 # With no proposals to start from, the fit needs more rounds to settle.
 _ROUNDS = 6
-# A larger table of cells is fitted on a sample of about so many codes.
-_SAMPLE_CODES = 600_000
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ def _problem(contrast: Contrast, options: Options, deadline: Deadline) -> Proble
     if (fitting := contrast.for_fitting()) is None:
         return None
     rows, family = fitting
-    if (share := _SAMPLE_CODES / (rows.length * len(rows.grid.axes))) < 1:
+    if (share := SAMPLE_CODES / (rows.length * len(rows.grid.axes))) < 1:
         rows = rows.thinned(np.array([share]))
     grid = rows.grid
     if contrast.cells.layout.is_paired:

@@ -221,13 +221,12 @@ class CompareView(View):
             )
         elif totals["verdict"] == "mix":
             yield "The move is only mix: segments changed in size, but hardly in themselves."
-        accounts = "accounts" if len(rules) == 1 else "account"
         explained = self._contributing(totals["change"] - totals["unexplained"])
-        amount = signed(explained["contribution"] or 0)
+        s = "s" * (len(rules) == 1)
+        amount = f"contribute{s} {signed(explained['contribution'] or 0)}"
         if (part := explained["part"]) and part > 0:
-            amount = f"{part:.0%} of the change"
-        segments = counted(len(rules), "segment")
-        yield f"{segments} moved unlike the rest, and {accounts} for {amount}."
+            amount = f"account{s} for {part:.0%} of the change"
+        yield f"{counted(len(rules), 'segment')} moved unlike the rest, and {amount}."
 
     def _sharing(self) -> str:
         overlap = " Rows in several segments are shared among them."

@@ -89,7 +89,8 @@ def narrowed(table: Table, width: int, first: Collection[str]) -> Table:
         texts = [field.heading, *map(field.text, table.records)]
         return max(cell_len(printable(each)) for each in texts) + len(_GAP)
 
-    kept, left = set(), width + len(_GAP)
+    kept: set[str] = set()
+    left = width + len(_GAP)
     for field in sorted(table.fields, key=lambda field: field.key not in first):
         if room(field) <= left or not kept:
             kept.add(field.key)

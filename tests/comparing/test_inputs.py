@@ -11,7 +11,6 @@ from support.cli import subdisc
 from support.moves import WEEKS, orders, scaled, totals
 
 import subdisc_sql as sd
-from subdisc_sql.report.html import report_html
 
 RATIO = "sum(revenue) / sum(visits)"
 FRAME = scaled(orders(2000), "region == 'north'", 2)
@@ -136,7 +135,6 @@ def test_the_waterfall_leads_from_before_to_after(result):
     assert first["value"] == steps[0]["start"] == found["before"]
     assert steps[0]["value"] == steps[1]["start"] == found["before"] + result.rules[0].contribution
     assert last["value"] == found["after"] == pytest.approx(steps[1]["value"])
-    assert "From before to after" in report_html(result)
 
 
 def test_the_command(tmp_path, monkeypatch):

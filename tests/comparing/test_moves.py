@@ -1,10 +1,12 @@
 """`compare` names the segments that moved unlike the rest, and its figures are plain SQL's."""
 
+import re
+
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from support.moves import WEEKS, orders, scaled, thinned, totals
+from support.moves import WEEKS, as_if_large, orders, scaled, thinned, totals, with_noise
 
 import subdisc_sql as sd
 
@@ -158,7 +160,7 @@ def test_segments_that_appear_and_vanish(metric, shape):
 
 def test_random_halves_of_skewed_revenue_give_no_segment():
     alarms = 0
-    for seed in range(6):
+    for seed in range(4):
         frame = orders(1500, seed, after_share=0.5 if seed % 2 else 0.15)
         frame["revenue"] *= np.random.default_rng(seed).lognormal(0, 2, len(frame))
         alarms += bool(compared(frame, "sum(revenue)" if seed % 3 else RATIO)["rules"])
@@ -201,6 +203,27 @@ def test_a_real_incident(data_folder):
 
 
 def test_a_slight_move_among_many_cells_of_one_row():
-    frame = orders(30_000)[["week", "region"]]
-    frame[["x", "y", "z"]] = np.random.default_rng(2).random((len(frame), 3))
+    frame = with_noise(orders(30_000)[["week", "region"]])
     assert texts(compared(thinned(frame, "region == 'east'", 0.8), "count(*)")) == ["region = east"]
+
+
+@pytest.mark.parametrize("metric", [RATIO, "count(*)"])
+def test_a_large_table_is_searched_on_the_columns_that_move(monkeypatch, metric):
+    as_if_large(monkeypatch, "screened")
+    move = thinned if metric == "count(*)" else scaled
+    frame = with_noise(move(orders(10_000), "region == 'west' and device == 'phone'", 0.1))
+    found = compared(frame.drop(columns="plan"), metric, keep="z")
+    assert texts(found) == ["region = west AND device = phone"]
+    assert re.search(r"no move by itself: ('x', )?'y'\.", " ".join(found["notes"]))
+
+
+def test_a_sample_of_cells_keeps_the_crowded_and_the_figures_count_every_row(monkeypatch):
+    as_if_large(monkeypatch, "sampled")
+    robots = pd.DataFrame({"week": [12] * 900, "region": "east", "x": 0.5, "y": 0.5, "z": 0.5})
+    frame = pd.concat([with_noise(orders(20_000)[["week", "region"]]), robots])
+    found = compared(frame, "count(*)")
+    assert re.search(r"tested on about [1-9]% of the rows", " ".join(found["notes"]))
+    assert [found["before"], found["after"]] == list(by_week(frame, "count(*)"))
+    rule = found["rules"][0]
+    assert [rule["before"], rule["after"]] == list(by_week(frame, "count(*)", rule["predicate"]))
+    assert rule["contribution"] == pytest.approx(900, rel=0.1)

@@ -38,3 +38,18 @@ def thinned(frame, segment, kept):
 def totals(frame):
     """One row for each week and combination of labels."""
     return frame.groupby(["week", "region", "device", "plan"], as_index=False).sum()
+
+
+def with_noise(frame):
+    """With three continuous columns, which make nearly every row a cell of its own."""
+    x, y, z = np.random.default_rng(2).random((3, len(frame)))
+    return frame.assign(x=x, y=y, z=z)
+
+
+def as_if_large(monkeypatch, *ways):
+    """Lower the limits above which columns are "screened", or cells "sampled"."""
+    if "screened" in ways:
+        monkeypatch.setattr("subdisc_sql.comparing.axes._SCREENED_CODES", 0)
+        monkeypatch.setattr("subdisc_sql.comparing.axes.SAMPLE_CODES", 100)
+    if "sampled" in ways:
+        monkeypatch.setattr("subdisc_sql.comparing.cells._MOST_VALUES", 24_000)
