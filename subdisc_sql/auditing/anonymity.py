@@ -12,19 +12,15 @@ from subdisc_sql.auditing.findings import Anonymity, Reidentification
 from subdisc_sql.auditing.options import AuditOptions
 from subdisc_sql.auditing.release import secret_value
 from subdisc_sql.auditing.sensitive import is_ordered
-from subdisc_sql.columns import Column, Kind, Value
+from subdisc_sql.columns import Kind
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
-from subdisc_sql.features.cuts import find_cuts
-from subdisc_sql.features.profile import histograms
-from subdisc_sql.features.short_numbers import typed_value
-from subdisc_sql.queries.build import Sql, aliased, case, literal, named, sql
+from subdisc_sql.queries.build import Sql, aliased, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.text import counted
 
 # Two equally frequent values have an entropy l of 2, which floating point puts just below it.
 _ROUNDING = 1e-9
-_BLOCKS = 32
 
 
 def measure_anonymity(released: Population, options: AuditOptions) -> Anonymity:
@@ -46,7 +42,7 @@ def measure_anonymity(released: Population, options: AuditOptions) -> Anonymity:
             _diversity(cells, keys, options.min_cell)
         )
         if is_ordered(sensitive, options):
-            t = _ordered_distance(engine, rows, cells, keys, _block_cuts(released, sensitive))
+            t = _ordered_distance(engine, rows, cells, keys)
         else:
             [(known,)] = engine.rows(sql("SELECT sum(n) FROM :x WHERE y IS NOT NULL", x=cells))
             [(t,)] = engine.rows(_categorical_distance(cells, keys, int(known)))
@@ -119,19 +115,14 @@ def measure_reidentification(released: Population, options: AuditOptions) -> Rei
     return Reidentification(quasi, population, expected, expected / int(rows), highest)
 
 
-def _block_cuts(released: Population, sensitive: Column) -> list[Value]:
-    [histogram] = histograms(released, [sensitive])
-    cuts = find_cuts(histogram, "quantile", _BLOCKS).values()
-    return [typed_value(cut, sensitive.kind) for cut in cuts]
-
-
-def _ordered_distance(
-    engine: Engine, rows: Sql, cells: Sql, keys: Sequence[Sql], block_cuts: Sequence[Value]
-) -> float:
-    sized = engine.materialise(_value_counts(cells, list(map(literal, block_cuts))))
+def _ordered_distance(engine: Engine, rows: Sql, cells: Sql, keys: Sequence[Sql]) -> float:
     # `i` is a value's rank from 1, `c` the rows up to and with it, and `s` the running sum of `c`.
-    ranked = engine.materialise(_with_running_totals(sized, i=literal(1.0), c=sql("n")))
-    values = engine.materialise(_with_running_totals(ranked, s=sql("c")))
+    ranked = """SELECT *, sum(c) OVER (ORDER BY y) AS s FROM (
+        SELECT y, n, sum(1e0) OVER (ORDER BY y) AS i, sum(n) OVER (ORDER BY y) AS c FROM (
+            SELECT y, CAST(sum(n) AS DOUBLE) AS n FROM :cells WHERE y IS NOT NULL GROUP BY y
+        ) AS sized
+    ) AS ranked"""
+    values = engine.materialise(sql(ranked, cells=cells))
     [ends] = engine.rows(sql("SELECT max(i), max(c), max(s) FROM :values", values=values))
     distinct, known, last_sum = map(float, ends)
     if distinct == 1:
@@ -174,43 +165,6 @@ def _categorical_distance(cells: Sql, keys: Sequence[Sql], known: int) -> Sql:
     )
     groups = "SELECT sum(GREATEST(excess, 0)) AS distance FROM :shares GROUP BY :keys"
     return _largest(sql(groups, shares=aliased(shares), keys=keys))
-
-
-def _value_counts(cells: Sql, cuts: Sequence[Sql]) -> Sql:
-    """Each distinct value, in one of the ordered blocks that `cuts` part."""
-    blocks = [(sql("y <= :cut", cut=cut), literal(block)) for block, cut in enumerate(cuts)]
-    return sql(
-        """SELECT y, :block AS block, CAST(sum(n) AS DOUBLE) AS n
-           FROM :cells WHERE y IS NOT NULL GROUP BY y""",
-        block=case(blocks, literal(len(cuts))),
-        cells=cells,
-    )
-
-
-def _with_running_totals(values: Sql, **amounts: Sql) -> Sql:
-    """Add running totals in the order of `y`. Working by block avoids one global sort."""
-    blocks = sql(
-        "SELECT block, :totals FROM :values GROUP BY block",
-        totals=[named(sql("sum(:x)", x=amount), f"t_{name}") for name, amount in amounts.items()],
-        values=values,
-    )
-    earlier = "sum(CASE WHEN b.block < a.block THEN :total ELSE 0 END)"
-    offsets = sql(
-        "SELECT a.block AS of_block, :sums FROM :a CROSS JOIN :b GROUP BY a.block",
-        sums=[named(sql(earlier, total=sql(f"b.t_{name}")), f"before_{name}") for name in amounts],
-        a=aliased(blocks, "a"),
-        b=aliased(blocks, "b"),
-    )
-    running = ":before + sum(:x) OVER (PARTITION BY block ORDER BY y)"
-    return sql(
-        "SELECT v.*, :totals FROM :values JOIN :offsets ON block = of_block",
-        totals=[
-            named(sql(running, before=sql(f"before_{name}"), x=amount), name)
-            for name, amount in amounts.items()
-        ],
-        values=aliased(sql("SELECT * FROM :values", values=values), "v"),
-        offsets=aliased(offsets, "o"),
-    )
 
 
 def _earth_movers_distance(

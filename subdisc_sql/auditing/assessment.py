@@ -1,9 +1,9 @@
 """Every attack on one sensitive column, the columns to blame, and those to withhold."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations
 
 from subdisc_sql.auditing.attacks import (
@@ -12,23 +12,19 @@ from subdisc_sql.auditing.attacks import (
     Training,
     Trial,
     grid_cells,
+    look_up,
     probe_groups,
     run_trials,
-    score_lookup,
 )
 from subdisc_sql.auditing.contingency import (
     MOST_CELLS,
-    Coding,
     Survey,
-    shares_class_with_cell,
     survey_columns,
-    tabulate_each,
-    tabulate_pairs,
     with_parts,
 )
 from subdisc_sql.auditing.findings import ColumnRisk, Inference, Status, Suggestion
 from subdisc_sql.auditing.formulas import FormulaAttack, find_formulas
-from subdisc_sql.auditing.judging import GUESSING, MARGIN, Attempt, Clue, Judge
+from subdisc_sql.auditing.judging import GUESSING, MARGIN, Attempt, Judge
 from subdisc_sql.auditing.options import AuditOptions
 from subdisc_sql.auditing.release import Release
 from subdisc_sql.auditing.sensitive import Secret, find_secrets, presence_secret
@@ -38,6 +34,9 @@ from subdisc_sql.sources.population import Population, one_spelling_each
 
 MOST_PAIRED_COLUMNS = 64
 _FEWEST_OTHERS = 20
+
+# The survey of each column, by the sensitive column and whether its presence is the secret.
+Surveyed = defaultdict[tuple[str, bool], dict[str, Survey]]
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ class Assessment:
 
     @property
     def status(self) -> Status:
-        return Status.LEAK if self.leak else Status.UNDECIDED if self.doubts else Status.CLEAR
+        return Status.of(self.leak, self.doubts)
 
     def dangers(self, is_unsafe: Callable[[Judge, Attempt], bool]) -> list[tuple[str, ...]]:
         """The columns of each attempt that leaks or `is_unsafe`. All of a set are needed for it."""
@@ -158,14 +157,16 @@ class Plan:
     options: AuditOptions
 
     @classmethod
-    def of(cls, release: Release) -> "Plan":
+    def of(cls, release: Release, surveyed: Surveyed | None = None) -> "Plan":
         options = release.options
         rows, categorical = release.rows_with_truth, options.mining.get("categorical", ())
         presence = presence_secret(rows, options)
         secrets = []
         for alike in filter(None, (find_secrets(rows, options), [presence] if presence else [])):
             population = alike[0].population
-            relation, survey = with_parts(population, survey_columns(population, categorical))
+            known = {} if surveyed is None else surveyed[options.sensitive, alike[0].is_presence]
+            survey = survey_columns(population, categorical, known)
+            relation, survey = with_parts(population, survey)
             for each in alike:
                 own = replace(each.population, relation=relation)
                 secrets.append((replace(each, population=own), survey))
@@ -196,7 +197,7 @@ def _assess(
     cells = grid_cells(options) if survey.features else []
     # The error rate is shared equally by each model, the tables together, and the probe.
     tries = splits * (len(cells) + 2)
-    lookups = _lookups(secret, population, survey, judge, 2 * tries, focus)
+    lookups = _lookups(population, survey, judge, 2 * tries, focus)
     secret = replace(secret, population=replace(secret.population, features=survey.features))
     has_formulas = secret.number is not None and bool(survey.numbers)
     has_learners = bool(cells) and focus is None
@@ -207,7 +208,8 @@ def _assess(
         deal = Deal.of(population, options, options.seed)
         if has_formulas:
             # A formula is tested on rows that had no part in it, and corrected like the tables.
-            formulas = find_formulas(secret, survey.numbers, *deal.for_formulas(), judge, 2 * tries)
+            rows = deal.for_formulas()
+            formulas = find_formulas(secret, survey.numbers, rows, judge, 2 * tries, focus is None)
             found = replace(found, formulas=tuple(formulas))
         if has_learners:
             found = replace(found, trials=tuple(run_trials(everyone, deal)))
@@ -218,7 +220,6 @@ def _assess(
 
 
 def _lookups(
-    secret: Secret,
     population: Population,
     survey: Survey,
     judge: Judge,
@@ -227,25 +228,9 @@ def _lookups(
 ) -> list[Lookup]:
     """A table for each coding of each column, and for each pair of the most telling columns."""
     progress_log.info("Tabulating %d columns", len(survey.features))
-    each_tries = tries * (len(survey.codings) + survey.screened)
-    # Values that may be very many stay in the database, unless their table has rules to show.
-    unnamed = [
-        replace(each, least_rows=population.size + 1) if each.least_rows > 1 else each
-        for each in survey.codings
-    ]
-
-    def clues(coding: Coding, class_index: int | None) -> Sequence[Clue]:
-        [table] = tabulate_each(population, [coding])
-        return score_lookup(table, judge, each_tries).attempt.clues(class_index)
-
-    lookups = []
-    for coding, table in zip(survey.codings, tabulate_each(population, unnamed), strict=True):
-        lookup = score_lookup(table, judge, each_tries)
-        if coding.least_rows > 1:
-            exposes = shares_class_with_cell(secret.population, coding)
-            attempt = replace(lookup.attempt, clues=partial(clues, coding), exposes=exposes)
-            lookup = replace(lookup, attempt=attempt)
-        lookups.append(lookup)
+    alone = [(at,) for at in range(len(survey.codings))]
+    screened = len(alone) + survey.screened
+    lookups = list(look_up(population, survey.codings, alone, judge, tries * screened))
     telling = sorted(lookups, key=lambda each: -each.information)
     paired = {coding.released for coding in survey.coarse}
     ranked = dict.fromkeys(name for each in telling if (name := each.attempt.columns[0]) in paired)
@@ -262,8 +247,7 @@ def _lookups(
         if focus is None or any(each in focus for each in names)
     ]
     progress_log.info("Tabulating %d pairs of columns", len(wanted))
-    tables = tabulate_pairs(population, codings, wanted)
-    return lookups + [score_lookup(table, judge, tries * len(pairs)) for table in tables]
+    return [*lookups, *look_up(population, codings, wanted, judge, tries * len(pairs))]
 
 
 # A pair is tried in many ways, so a gain this small over the column alone is taken for luck.

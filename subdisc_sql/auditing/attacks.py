@@ -9,7 +9,7 @@ Subgroup discovery looks for just that, and each group is judged on rows it was 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 
@@ -17,7 +17,14 @@ import numpy as np
 from scipy.special import gammaln, rel_entr
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.auditing.contingency import Contingency
+from subdisc_sql.auditing.contingency import (
+    Coding,
+    Contingency,
+    Places,
+    named_cells,
+    shares_class_with_cell,
+    tabulate,
+)
 from subdisc_sql.auditing.judging import Attempt, Clue, Judge, clues_of
 from subdisc_sql.auditing.options import FUZZY_METHODS, AuditOptions
 from subdisc_sql.counting.patterns import count_patterns
@@ -34,7 +41,7 @@ from subdisc_sql.sources.splits import numbered_folds
 from subdisc_sql.statistics.summary import recount, summarise
 
 # How many imagined rows at the base rates each cell gets. The best on held-out rows is used.
-_SMOOTHINGS = (0.01, 0.25, 1.0, 4.0, 16.0, 64.0, 256.0, 4096.0)
+_SMOOTHINGS = np.array([0.01, 0.25, 1, 4, 16, 64, 256, 4096])[:, None]
 _LEAST_EVIDENCE = 4.0
 _DECISIVE = math.log(100)
 _SMALL_CELL = 30
@@ -54,11 +61,33 @@ class Lookup:
     attempt: Attempt
 
 
+def look_up(
+    population: Population,
+    codings: Sequence[Coding],
+    tables: Sequence[Places],
+    judge: Judge,
+    tries: int,
+) -> Iterator[Lookup]:
+    """Guess each row's class from the others in its cell, for each of these tables."""
+    for places, table in zip(tables, tabulate(population, codings, tables), strict=True):
+        own = [codings[at] for at in places]
+        lookup = score_lookup(table, judge, tries)
+        attempt = replace(
+            lookup.attempt,
+            method=f"a lookup by {' and '.join(each.title for each in own)}",
+            columns=tuple(each.released for each in own),
+            clues=cache(partial(_clues, population, own, table, judge)),
+            exposes=shares_class_with_cell(population, own[0]) if own[0].least_rows > 1 else None,
+        )
+        yield replace(lookup, attempt=attempt)
+
+
 def score_lookup(table: Contingency, judge: Judge, tries: int) -> Lookup:
+    """Leave each row out in turn, which takes nothing but the counts."""
     counts, shares = table.counts, judge.shares
     rows = counts * table.repeats[:, None]
-    loss, smoothing = min((_loss(table, shares, each), each) for each in _SMOOTHINGS)
-    scores = counts + smoothing * shares - 1e-9 * np.arange(len(shares))
+    loss, smoothing = _least_loss(table, shares)
+    scores = _scores(counts, shares, smoothing)
     others = counts.sum(axis=1, keepdims=True) - 1
     evidence = _log_bayes_factor(table, shares)
 
@@ -80,15 +109,13 @@ def score_lookup(table: Contingency, judge: Judge, tries: int) -> Lookup:
     runner_up, leader = np.sort(scores, axis=1)[:, -2:].T
     leading_rows = rows[np.arange(len(rows)), scores.argmax(axis=1)]
     attempt = Attempt(
-        f"a lookup by {' and '.join(coding.title for coding in table.codings)}",
+        "a lookup",
         right=float(leading_rows[leader - 1 > runner_up].sum()),
         pointed=hits + misses,
         hits=hits,
         tries=tries,
         # Leaving one row out does not undo the luck of being the most extreme of many cells.
         class_tries=tries * table.cells * len(shares),
-        clues=partial(_clues, table, scores, judge),
-        columns=tuple(coding.released for coding in table.codings),
         rows=float(rows.sum()),
         evidence=evidence,
     )
@@ -96,12 +123,18 @@ def score_lookup(table: Contingency, judge: Judge, tries: int) -> Lookup:
     return Lookup(max(0.0, 1 - loss / entropy), attempt)
 
 
-def _loss(table: Contingency, shares: Floats, smoothing: float) -> float:
-    """The log loss over all rows, each judged by the others in its cell."""
+def _scores(counts: Floats, shares: Floats, smoothing: float) -> Floats:
+    """How likely each class is in each cell, up to a factor. Of equals, the first leads."""
+    return counts + smoothing * shares - 1e-9 * np.arange(len(shares))
+
+
+def _least_loss(table: Contingency, shares: Floats) -> tuple[float, float]:
+    """The lowest log loss, each row judged by the others in its cell, and its smoothing."""
     cells, classes = np.nonzero(table.counts)
     own, sizes = table.counts[cells, classes], table.counts.sum(axis=1)[cells]
-    likelihood = (own - 1 + smoothing * shares[classes]) / (sizes - 1 + smoothing)
-    return -float((own * table.repeats[cells]) @ np.log(likelihood))
+    likelihood = (own - 1 + _SMOOTHINGS * shares[classes]) / (sizes - 1 + _SMOOTHINGS)
+    losses = -np.log(likelihood) @ (own * table.repeats[cells])
+    return float(losses.min()), float(_SMOOTHINGS[losses.argmin(), 0])
 
 
 def _log_bayes_factor(table: Contingency, shares: Floats) -> float:
@@ -110,10 +143,9 @@ def _log_bayes_factor(table: Contingency, shares: Floats) -> float:
     By Markov's inequality, chance gives a factor of x at most once in x times.
     """
     cells, classes = np.nonzero(table.counts)
-    own, smoothing = table.counts[cells, classes], np.array(_SMOOTHINGS)[:, None]
-    prior = smoothing * shares[classes]
+    own, prior = table.counts[cells, classes], _SMOOTHINGS * shares[classes]
     gains = gammaln(own + prior) - gammaln(prior) - own * np.log(shares[classes])
-    costs = gammaln(table.counts.sum(axis=1) + smoothing) - gammaln(smoothing)
+    costs = gammaln(table.counts.sum(axis=1) + _SMOOTHINGS) - gammaln(_SMOOTHINGS)
     factors = gains @ table.repeats[cells] - costs @ table.repeats
     return float(np.logaddexp.reduce(factors)) - math.log(len(factors))
 
@@ -127,22 +159,26 @@ def stands_out(positives: Floats, sizes: Floats, cells: int, judge: Judge) -> Fl
     return np.asarray((rate >= judge.needed_confidence) & (evidence >= needed))
 
 
-def _clues(table: Contingency, scores: Floats, judge: Judge, class_index: int | None) -> list[Clue]:
+def _clues(
+    population: Population,
+    codings: Sequence[Coding],
+    table: Contingency,
+    judge: Judge,
+    class_index: int | None,
+) -> list[Clue]:
     """The cells where one class stands out or, for no class, each cell with its likeliest."""
-    counts = table.counts
+    codes, counts = named_cells(population, *codings)
     sizes = counts.sum(axis=1)
     if class_index is None:
-        classes = scores.argmax(axis=1)
+        _, smoothing = _least_loss(table, judge.shares)
+        classes = _scores(counts, judge.shares, smoothing).argmax(axis=1)
         chosen = counts[np.arange(len(counts)), classes] > sizes * judge.shares[classes]
     else:
         classes = np.full(len(counts), class_index)
         chosen = stands_out(counts, sizes[:, None], table.cells, judge)[:, class_index]
     clues = []
     for cell in np.flatnonzero(chosen):
-        parts = [
-            coding.conditions(code)
-            for coding, code in zip(table.codings, table.codes[cell], strict=True)
-        ]
+        parts = [coding.conditions(code) for coding, code in zip(codings, codes[cell], strict=True)]
         if all(parts):
             index = int(classes[cell])
             clues.append(Clue(sum(parts, ()), index, int(sizes[cell]), int(counts[cell, index])))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -14,9 +15,10 @@ from subdisc_sql.auditing.assessment import (
     rank_columns,
     suggest,
 )
+from subdisc_sql.auditing.attacks import MOST_LEARNED_ROWS
 from subdisc_sql.auditing.contingency import Survey
 from subdisc_sql.auditing.evidence import Evidence, write_exposed
-from subdisc_sql.auditing.findings import Findings, Model, Presence, Status, worst_status
+from subdisc_sql.auditing.findings import Findings, Model, Status, worst_status
 from subdisc_sql.auditing.formulas import MOST_NUMBERS
 from subdisc_sql.auditing.options import AUDITING, AuditOptions, for_each_sensitive
 from subdisc_sql.auditing.release import Release, open_beside, releases_to_audit
@@ -177,7 +179,7 @@ def audit(
                         )
                     else:
                         found = _attack(release, path)
-                    audits.append(_with_anonymity(found, release))
+                    audits.append(_concluded(found, release))
     return replace(worst_of(audits), name=name)
 
 
@@ -210,69 +212,54 @@ def _check_call(
 def _attack(release: Release, exposed: Destination | None) -> Findings:
     options, plan = release.options, Plan.of(release)
     assessments = plan.assess()
-    with_nan = release.rows.relation.nan_columns(release.rows.features)
-    evidence = [Evidence(each, with_nan) for each in assessments]
-    of_blanks = [each for each in evidence if each.assessment.secret.is_presence]
-    of_values = [each for each in evidence if each not in of_blanks] or of_blanks
-    main = max(of_values, key=lambda each: _concern(each.assessment))
-    shown = [main, *(each for each in of_blanks if each is not main)]
-    clues = [each.leaking_clues() for each in shown]
-    rules = [rule for each, own in zip(shown, clues, strict=True) for rule in each.show(own)]
-    status = worst_status(each.status for each in assessments)
-    surveys = [survey for _, survey in plan.secrets]
-    known = of_values[0].assessment.secret.population.size
-    ranked = [each.assessment for each in evidence if each in of_values or each.assessment.leak]
+    evidence = partial(Evidence, nan_columns=release.relation.nan_columns(release.rows.features))
+    blanks = next((evidence(each) for each in assessments if each.secret.is_presence), None)
+    # A column of one value has no secret but its presence.
+    of_values = [each for each in assessments if not each.secret.is_presence] or assessments
+    main, splits = evidence(max(of_values, key=_concern)), list(map(evidence, of_values))
+    shown = [main, blanks] if blanks and of_values is not assessments else [main]
+    rules = [rule for each in shown for rule in each.show(each.leaking_clues)]
+    survey, known = plan.secrets[0][1], of_values[0].secret.population.size
+    leakiest = max(shown, key=lambda each: each.assessment.leak)
     return Findings(
-        leak=status is Status.LEAK,
-        status=status,
+        leak=any(each.leak for each in assessments),
         source=release.relation.description,
         sensitive=options.sensitive,
         rows=known,
         strongest=main.assessment.inference,
-        classes=tuple(risk for each in of_values for risk in each.class_risks()),
+        classes=tuple(risk for each in splits for risk in each.class_risks()),
         rules=tuple(rules),
-        withheld_rules=sum(map(len, clues)) - len(rules),
-        columns=rank_columns(ranked),
-        models=tuple(model for each in of_values for model in each.models()),
+        withheld_rules=sum(len(each.leaking_clues) for each in shown) - len(rules),
+        columns=rank_columns([*of_values, *(each for each in assessments if each.leak)]),
+        models=tuple(model for each in splits for model in each.models()),
         memberships=main.memberships(),
-        skipped=_skipped(release, surveys[0]),
-        identifiers=surveys[0].identifiers,
+        skipped=_skipped(release, survey),
+        identifiers=survey.identifiers,
         suggestion=suggest(assessments, plan) if options.suggest else None,
-        exposed_rows=write_exposed(max(shown, key=lambda each: each.assessment.leak), exposed)
-        if exposed
-        else None,
+        exposed_rows=write_exposed(leakiest, exposed) if exposed else None,
         rows_without_value=release.rows.size - known,
-        notes=tuple(dict.fromkeys(_notes(release, plan, [each.assessment for each in of_values]))),
-        doubts=()
-        if status is Status.LEAK
-        else tuple(dict.fromkeys(doubt for each in assessments for doubt in each.doubts)),
+        notes=tuple(dict.fromkeys(_notes(release, plan, of_values))),
+        doubts=tuple(doubt for each in assessments for doubt in each.doubts),
         formulas=tuple(formula for each in shown for formula in each.formulas()),
-        presence=next(
-            (
-                Presence(
-                    each.assessment.status, each.assessment.inference, tuple(each.class_risks())
-                )
-                for each in of_blanks
-            ),
-            None,
-        ),
+        presence=blanks.presence() if blanks else None,
     )
 
 
-def _with_anonymity(found: Findings, release: Release) -> Audit:
-    """Add the figures of the groups of `--quasi`. A gate that fails is a leak."""
-    options = release.options
-    anonymity = measure_anonymity(release.rows, options) if options.quasi else None
+def _concluded(found: Findings, release: Release) -> Audit:
+    """Add the figures of the groups of `--quasi`, and settle the verdict. A failed gate leaks."""
+    options, rows = release.options, release.rows
+    anonymity = measure_anonymity(rows, options) if options.quasi else None
     failed = failed_gates(anonymity, options) if anonymity else ()
+    leak = found.leak or bool(failed)
+    doubts = () if leak else tuple(dict.fromkeys((*release.doubts, *found.doubts)))
     return replace(
         Audit(**vars(found)),
-        leak=found.leak or bool(failed),
-        status=Status.LEAK if failed else found.status,
+        leak=leak,
+        status=Status.of(leak, doubts),
+        doubts=doubts,
         anonymity=anonymity,
         failed_gates=failed,
-        reidentification=measure_reidentification(release.rows, options)
-        if options.weight
-        else None,
+        reidentification=measure_reidentification(rows, options) if options.weight else None,
         options=options.to_dict(),
     )
 
@@ -305,6 +292,11 @@ def _notes(release: Release, plan: Plan, assessments: Sequence[Assessment]) -> I
         yield from each.secret.notes
         if small := int((each.judge.sizes < least).sum()):
             yield f"Classes audited but not listed, for having fewer than {least} rows: {small}."
+        if each.trials and each.secret.population.size > MOST_LEARNED_ROWS:
+            yield (
+                f"The models learned from a sample of up to {MOST_LEARNED_ROWS:,} rows. They were "
+                "tested on every row, as were the other attacks."
+            )
     for _, survey in plan.secrets:
         if len({each.column for each in survey.coarse}) > MOST_PAIRED_COLUMNS:
             yield f"Only the {MOST_PAIRED_COLUMNS} most telling columns were tabulated in pairs."

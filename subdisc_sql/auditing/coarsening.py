@@ -1,11 +1,13 @@
 """The search for the least coarse release that an audit passes."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 
 from subdisc_sql.auditing.anonymity import measure_anonymity
-from subdisc_sql.auditing.assessment import Plan
+from subdisc_sql.auditing.assessment import Plan, Surveyed
 from subdisc_sql.auditing.judging import Judge
 from subdisc_sql.auditing.options import AuditOptions
 from subdisc_sql.auditing.recoding import Recoding, information, ladder, with_small_groups_blanked
@@ -46,7 +48,7 @@ class Change:
     information_kept: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Search:
     """Moves columns down their ladders until no attack is near a limit, then back up if it can.
 
@@ -56,6 +58,9 @@ class Search:
     releases: Sequence[Release]
     keep: Collection[str]
     _ladders: dict[str, list[Recoding]] = field(default_factory=dict)
+    # What the latest audit, of these rungs, found out about each column.
+    _audited: Rungs = field(default_factory=dict)
+    _surveyed: Surveyed = field(default_factory=lambda: defaultdict(dict))
 
     @property
     def relation(self) -> Relation:
@@ -207,7 +212,7 @@ class Search:
 
     @cached_property
     def _plans(self) -> list[Plan]:
-        return [Plan.of(each) for each in self.releases]
+        return [Plan.of(each, self._surveyed) for each in self.releases]
 
     @cached_property
     def _by_entropy(self) -> list[str]:
@@ -285,9 +290,12 @@ class Search:
         engine = self.relation.engine
         own = {name: each.as_numbers() for name, each in self.recodings(rungs).items()}
         progress_log.info("Auditing with %d columns changed", sum(map(bool, rungs.values())))
-        if changed is not None:
-            # Which cells are blanked depends on all the quasi-identifiers.
-            changed = {*changed, *self._by_entropy}
+        # Which cells are blanked depends on all the quasi-identifiers.
+        changed = None if changed is None else {*changed, *self._by_entropy}
+        stale = {name for name, _ in rungs.items() ^ self._audited.items()} | {*self._by_entropy}
+        for known, name in product(self._surveyed.values(), stale):
+            known.pop(name, None)
+        self._audited = rungs
         # The file holds the ranges as labels, which an audit pairs one by one.
         labels = {name: len(each.middles) + 1 for name, each in own.items() if each.middles}
         dangers = []
@@ -303,7 +311,8 @@ class Search:
                 only=(),
             )
             for release in self.releases:
-                plan = Plan.of(Release(relation, self.options_for(rungs, release.options)))
+                options = self.options_for(rungs, release.options)
+                plan = Plan.of(Release(relation, options), self._surveyed)
                 secrets = [
                     (secret, survey.also_by_value(labels)) for secret, survey in plan.secrets
                 ]

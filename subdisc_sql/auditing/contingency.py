@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from sqlglot import exp
 
-from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.arrays import Floats, Ints, batched
 from subdisc_sql.auditing.findings import Identifier
 from subdisc_sql.columns import Column, Kind, Skipped, Value, with_inputs
 from subdisc_sql.features.cuts import find_cuts
 from subdisc_sql.features.offers import profile_with_offers
-from subdisc_sql.features.profile import Histogram, Row, by_position, histograms
+from subdisc_sql.features.profile import Histogram, histograms
 from subdisc_sql.features.profile_sql import as_category, as_number
 from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.options import Options
@@ -45,7 +45,8 @@ DAY = 86_400
 
 # The positions of the one or two codings of a table.
 Places = tuple[int, ...]
-_UNNAMED = object()
+# A cell's code under each of them.
+Codes = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,7 @@ class Coding:
         """The rows with this code. Empty if no condition describes them."""
         kind = self.column.kind
         tests: list[tuple[Operator, Value | None]]
-        if code is _UNNAMED:
-            tests = []
-        elif code is None:
+        if code is None:
             tests = [(Operator.MISSING, None)]
         elif self.cuts is not None:
             tests = [(Operator.ABOVE, cut) for cut in self.cuts[max(code - 1, 0) : code]]
@@ -114,13 +113,11 @@ class Coding:
 
 @dataclass(frozen=True)
 class Contingency:
-    """`counts` is [cells, classes]; `codes` holds each cell's code for each of the `codings`.
+    """`counts` is [cells, classes]. Cells with the same counts share a row, `repeats` times.
 
-    Unnamed cells with the same counts share a row, and `repeats` says how many they are.
+    That is all it takes to judge a table, so a column's values stay in the database.
     """
 
-    codings: tuple[Coding, ...]
-    codes: list[tuple[Any, ...]]
     counts: Floats
     repeats: Floats
 
@@ -133,8 +130,7 @@ def count_values(population: Population, names: Sequence[str]) -> list[tuple[int
     """For each column, how many different values it has, and in how many rows it has one."""
     found: list[int] = []
     step = _COLUMNS_AT_ONCE if population.size <= _STACKED_ROWS else 1
-    for start in range(0, len(names), step):
-        batch = names[start : start + step]
+    for batch in batched(names, step):
         counts = [
             sql(count, x=population.field(name))
             for name in batch
@@ -145,106 +141,42 @@ def count_values(population: Population, names: Sequence[str]) -> list[tuple[int
     return list(zip(found[::2], found[1::2], strict=True))
 
 
-def tabulate_each(population: Population, codings: Sequence[Coding]) -> list[Contingency]:
-    """The table of each coding."""
-    tables = {
-        at: _many_values(population, coding)
-        for at, coding in enumerate(codings)
-        if coding.least_rows > 1
-    }
-    others = [(at,) for at in range(len(codings)) if at not in tables]
-    for batch in _batches(population, codings, others):
-        own = {at: codings[at] for (at,) in batch}
-        found = _tables(population, aliased(_coded(population, own)), codings, batch)
-        tables.update(zip(own, found, strict=True))
-    return [tables[at] for at in range(len(codings))]
-
-
-def tabulate_pairs(
-    population: Population, codings: Sequence[Coding], pairs: Sequence[tuple[int, int]]
-) -> list[Contingency]:
-    """The table of each pair of `codings`, which are worked out once for all pairs."""
-    if not pairs:
-        return []
-    tables: dict[Places, Contingency] = {}
-    with population.engine.scratch_scope():
-        coded = population.engine.materialise(_coded(population, dict(enumerate(codings))))
-        for batch in _batches(population, codings, pairs):
-            tables.update(zip(batch, _tables(population, coded, codings, batch), strict=True))
-    return [tables[pair] for pair in pairs]
-
-
-def _batches(
+def tabulate(
     population: Population, codings: Sequence[Coding], tables: Sequence[Places]
-) -> Iterator[list[Places]]:
+) -> list[Contingency]:
+    """The table of the one or two `codings` at each of these places."""
     by_types = defaultdict(list)
     for places in tables:
         by_types[tuple(codings[at].code_type for at in places)].append(places)
     step = _MOST_STACKED if len(tables) > 1 and population.size <= _STACKED_ROWS else 1
-    for alike in by_types.values():
-        for start in range(0, len(alike), step):
-            yield alike[start : start + step]
+    found: dict[Places, Contingency] = {}
+    with population.engine.scratch_scope():
+        # Pairs use each code many times, so those are worked out once.
+        is_reused = any(len(places) > 1 for places in tables)
+        shared = is_reused and population.engine.materialise(_coded(population, codings, tables))
+        for batch in (each for alike in by_types.values() for each in batched(alike, step)):
+            coded = shared or aliased(_coded(population, codings, batch))
+            found.update(zip(batch, _counted(population, coded, batch), strict=True))
+    return [found[places] for places in tables]
 
 
-def _coded(population: Population, codings: Mapping[int, Coding]) -> Sql:
-    codes = [
-        named(coding.code(population.field(coding.column.name).name), f"k{place}")
-        for place, coding in codings.items()
-    ]
-    rows = population.rows(coding.column.name for coding in codings.values())
-    return sql("SELECT cls, :codes FROM :rows", codes=codes, rows=rows)
-
-
-def _tables(
-    population: Population, coded: Sql, codings: Sequence[Coding], batch: Sequence[Places]
-) -> list[Contingency]:
-    """In one statement, for which each row is repeated once for each table."""
-    sides = dict(zip(("a", "b"), np.array(batch).T, strict=False))
-    keys = [named(_code_at(side, places), f"{side}_code") for side, places in sides.items()]
-    stacked = sql("SELECT 0 AS item, cls, :keys FROM :coded", keys=keys, coded=coded)
-    if len(batch) > 1:
-        stacked = sql(
-            "SELECT item, cls, :keys FROM :coded CROSS JOIN :tables",
-            keys=keys,
-            coded=coded,
-            tables=aliased(
-                population.engine.inline_table({"item": np.arange(len(batch)), **sides}), "wanted"
-            ),
+def named_cells(population: Population, *codings: Coding) -> tuple[list[Codes], Floats]:
+    """The cells of one table that may be named: their codes, and counts as [cells, classes]."""
+    places = tuple(range(len(codings)))
+    keys = [column(f"k{at}") for at in places]
+    cells = _by_class(population, aliased(_coded(population, codings, [places])), keys)
+    rows = population.engine.rows(
+        sql(
+            "SELECT :fields FROM :cells WHERE size >= :least",
+            fields=[*keys, *_class_counts(population)],
+            cells=cells,
+            least=max(each.least_rows for each in codings),
         )
-    query = sql(
-        "SELECT item, cls, count(*), :keys FROM :stacked GROUP BY item, cls, :keys",
-        keys=[column(key.alias) for key in keys],
-        stacked=aliased(stacked),
     )
-    found = by_position(population.engine.rows(query))
-    return [
-        _contingency(population, tuple(codings[at] for at in places), found[item])
-        for item, places in enumerate(batch)
-    ]
-
-
-def _code_at(side: str, places: Ints) -> Sql:
-    codes = [(literal(at), column(f"k{at}")) for at in np.unique(places).tolist()]
-    return case(codes[:-1], codes[-1][1], subject=column(side))
-
-
-def _many_values(population: Population, coding: Coding) -> Contingency:
-    """The table of a column with any number of values, in as few rows as its counts differ."""
-    fields = [column(f"n{at}") for at in range(population.class_count)]
-    count = "count(CASE WHEN cls = :at THEN 1 END)"
-    cells = sql(
-        "SELECT count(*) >= :least AS is_named, CASE WHEN count(*) >= :least THEN k0 END AS code,"
-        " :counts FROM :coded GROUP BY k0",
-        least=coding.least_rows,
-        counts=[named(sql(count, at=at), each.name) for at, each in enumerate(fields)],
-        coded=aliased(_coded(population, {0: coding})),
-    )
-    query = "SELECT is_named, code, count(*), :fields FROM :cells GROUP BY is_named, code, :fields"
-    rows = population.engine.rows(sql(query, fields=fields, cells=aliased(cells)))
-    rows.sort(key=lambda row: (row[1] is None, row[1], row[2:]))
-    numbers = np.array([row[2:] for row in rows], dtype=np.float64)
-    codes = [(code if is_named else _UNNAMED,) for is_named, code, *_ in rows]
-    return Contingency((coding,), codes, numbers[:, 1:], numbers[:, 0])
+    # Sorted, so that ties do not depend on the order in which the engine answers.
+    rows.sort(key=lambda row: [(code is None, code) for code in row[: len(keys)]])
+    counts = np.array([row[len(keys) :] for row in rows], dtype=np.float64)
+    return [row[: len(keys)] for row in rows], counts.reshape(-1, population.class_count)
 
 
 def shares_class_with_cell(population: Population, coding: Coding) -> Sql:
@@ -252,21 +184,63 @@ def shares_class_with_cell(population: Population, coding: Coding) -> Sql:
     query = (
         ":code IN (SELECT k0 FROM :coded GROUP BY k0 HAVING count(*) > 1 AND min(cls) = max(cls))"
     )
-    coded = aliased(_coded(population, {0: coding}))
+    coded = aliased(_coded(population, [coding], [(0,)]))
     return sql(query, code=coding.code(coding.column.name), coded=coded)
 
 
-def _contingency(
-    population: Population, codings: tuple[Coding, ...], rows: Sequence[Row]
-) -> Contingency:
-    """From rows of (class, count, codes...)."""
-    cells = [row[2:] for row in rows]
-    # Sorted, so that sums and ties do not depend on the order in which the engine answers.
-    codes = sorted(set(cells), key=lambda cell: [(code is None, code) for code in cell])
-    index = {cell: at for at, cell in enumerate(codes)}
-    counts = np.zeros((len(codes), population.class_count))
-    counts[[index[cell] for cell in cells], [row[0] for row in rows]] = [row[1] for row in rows]
-    return Contingency(codings, codes, counts, np.ones(len(codes)))
+def _coded(population: Population, codings: Sequence[Coding], tables: Sequence[Places]) -> Sql:
+    """Each row's class, and as `k0`, `k1`... its code under each coding that the tables use."""
+    used = {at: codings[at] for places in tables for at in places}
+    codes = [
+        named(each.code(population.field(each.column.name).name), f"k{at}")
+        for at, each in used.items()
+    ]
+    rows = population.rows(each.column.name for each in used.values())
+    return sql("SELECT cls, :codes FROM :rows", codes=codes, rows=rows)
+
+
+def _counted(population: Population, coded: Sql, batch: Sequence[Places]) -> list[Contingency]:
+    """Count some tables in one statement, for which each row is repeated once for each."""
+    sides = dict(zip(("a", "b"), np.array(batch).T, strict=False))
+    keys = [named(_code_at(side, places), f"{side}_code") for side, places in sides.items()]
+    stacked = sql("SELECT 0 AS item, cls, :keys FROM :coded", keys=keys, coded=coded)
+    if len(batch) > 1:
+        wanted = population.engine.inline_table({"item": np.arange(len(batch)), **sides})
+        query = "SELECT item, cls, :keys FROM :coded CROSS JOIN :wanted"
+        stacked = sql(query, keys=keys, coded=coded, wanted=aliased(wanted, "wanted"))
+    names = ["item", *(key.alias for key in keys)]
+    found = population.engine.matrix(
+        sql(
+            "SELECT item, count(*), :counts FROM :cells GROUP BY item, :counts",
+            counts=_class_counts(population),
+            cells=_by_class(population, aliased(stacked), list(map(column, names))),
+        )
+    )
+    # Sorted, so that sums do not depend on the order in which the engine answers.
+    found = found[np.lexsort(found.T[::-1])]
+    parts = np.split(found, np.searchsorted(found[:, 0], range(1, len(batch))))
+    return [Contingency(part[:, 2:], part[:, 1]) for part in parts]
+
+
+def _code_at(side: str, places: Ints) -> Sql:
+    codes = [(literal(at), column(f"k{at}")) for at in np.unique(places).tolist()]
+    return case(codes[:-1], codes[-1][1], subject=column(side))
+
+
+def _by_class(population: Population, rows: Sql, keys: Sequence[Sql]) -> Sql:
+    """One row for each value of the `keys`, with its `size` and its `_class_counts`."""
+    counts = [
+        named(sql("sum(CASE WHEN cls = :at THEN n ELSE 0 END)", at=at), each.name)
+        for at, each in enumerate(_class_counts(population))
+    ]
+    query = """SELECT :keys, sum(n) AS size, :counts
+               FROM (SELECT :keys, cls, count(*) AS n FROM :rows GROUP BY :keys, cls) AS t
+               GROUP BY :keys"""
+    return aliased(sql(query, keys=keys, counts=counts, rows=rows))
+
+
+def _class_counts(population: Population) -> list[Sql]:
+    return [column(f"n{at}") for at in range(population.class_count)]
 
 
 @dataclass(frozen=True)
@@ -303,20 +277,22 @@ class Survey:
         )
 
 
-def survey_columns(population: Population, categorical: Collection[str]) -> Survey:
-    progress_log.info("Surveying %d columns", len(population.features))
-    counts = count_values(population, [each.name for each in population.features])
+def survey_columns(
+    population: Population, categorical: Collection[str], known: dict[str, Survey]
+) -> Survey:
+    """Choose the ways to tabulate each column. `known` keeps them, for a later survey to reuse."""
+    new = [each for each in population.features if each.name not in known]
+    progress_log.info("Surveying %d columns", len(new))
     ordered = [
         each
-        for each in population.features
+        for each in new
         if each.kind.is_temporal
         or (each.kind.is_ordered and each.kind not in _FEW_VALUED and each.name not in categorical)
     ]
     found = {each.column.name: each for each in histograms(population, ordered)}
-    parts = [
-        _survey(each, distinct, present, population.size, found.get(each.name))
-        for each, (distinct, present) in zip(population.features, counts, strict=True)
-    ]
+    for each, counts in zip(new, count_values(population, [x.name for x in new]), strict=True):
+        known[each.name] = _survey(each, *counts, population.size, found.get(each.name))
+    parts = [known[each.name] for each in population.features]
     return Survey(
         features=tuple(each for part in parts for each in part.features),
         codings=tuple(each for part in parts for each in part.codings),
@@ -330,14 +306,15 @@ def survey_columns(population: Population, categorical: Collection[str]) -> Surv
 def with_parts(population: Population, survey: Survey) -> tuple[Relation, Survey]:
     """Also tabulate what `mine` would derive: calendar parts, fields, items of lists, and words."""
     before = population.relation
-    is_plain = (each.kind.is_number or each.kind is Kind.BOOLEAN for each in population.features)
-    if all(is_plain) and not population.skipped:
+    rich = [x for x in population.features if not (x.kind.is_number or x.kind is Kind.BOOLEAN)]
+    if not (rich or population.skipped):
         return before, survey
+    population = replace(population, features=tuple(rich))
     offered, profile = profile_with_offers(population, Options(derive=True))
     parts = tuple(each for each in offered.features if not before.has_column(each.name))
     if not parts:
         return before, survey
-    found = survey_columns(replace(offered, features=parts), ())
+    found = survey_columns(replace(offered, features=parts), (), {})
 
     def of_wholes(codings: Iterable[Coding]) -> Iterator[Coding]:
         for each in codings:

@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from subdisc_sql.auditing.assessment import Assessment
 from subdisc_sql.auditing.attacks import Trial
-from subdisc_sql.auditing.contingency import Coding, tabulate_each
+from subdisc_sql.auditing.contingency import Coding, named_cells
 from subdisc_sql.auditing.findings import (
     Bar,
     ClassRisk,
     Formula,
     Memberships,
     Model,
+    Presence,
     ShownRule,
     TermShape,
 )
@@ -65,6 +67,7 @@ class Evidence:
             default=None,
         )
 
+    @cached_property
     def leaking_clues(self) -> list[tuple[Attempt, Clue]]:
         """The rules behind the accuracy, if that leaks, then those of each class that they miss."""
         assessment, judge = self.assessment.by_rules, self.assessment.judge
@@ -121,6 +124,10 @@ class Evidence:
             for index, rows in enumerate(judge.sizes)
             if rows >= judge.options.min_cell
         ]
+
+    def presence(self) -> Presence:
+        found = self.assessment
+        return Presence(found.status, found.inference, tuple(self.class_risks()))
 
     @property
     def _tried(self) -> list[tuple[Trial, Attempt]]:
@@ -216,8 +223,8 @@ def _histogram(
     """Equal bars from the first peak to the last, joined until each holds `min_cell` rows."""
     edges = [float(f"{edge:.12g}") for edge in np.linspace(low, high, _BARS + 1)]
     coding = Coding(population.relation.column(name), tuple(edges[1:-1]), _BARS)
-    [table] = tabulate_each(population, [coding])
-    sizes = {code: int(row.sum()) for (code,), row in zip(table.codes, table.counts, strict=True)}
+    codes, counts = named_cells(population, coding)
+    sizes = {code: int(row.sum()) for (code,), row in zip(codes, counts, strict=True)}
     bars: list[Bar] = []
     for index in range(_BARS):
         bars.append(Bar(edges[index], edges[index + 1], sizes.get(index, 0)))
@@ -245,7 +252,7 @@ def write_exposed(evidence: Evidence, path: Destination) -> int:
     own = {rule.conditions for rule in trial.rule_set.rules} if trial else set()
     others = [
         (clue.conditions, clue.class_index)
-        for _, clue in evidence.leaking_clues()
+        for _, clue in evidence.leaking_clues
         if clue.conditions not in own
     ]
     is_right = _rules_are_right(population, others, evidence.nan_columns)

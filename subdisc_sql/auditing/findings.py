@@ -1,6 +1,6 @@
 """What an audit finds. Every field is an aggregate that may be shown, under its JSON key."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -14,6 +14,10 @@ class Status(StrEnum):
     CLEAR = "clear"
     UNDECIDED = "undecided"
     LEAK = "leak"
+
+    @classmethod
+    def of(cls, leak: bool, doubts: Sequence[str]) -> "Status":
+        return cls.LEAK if leak else cls.UNDECIDED if doubts else cls.CLEAR
 
 
 def worst_status(statuses: Iterable[Status]) -> Status:

@@ -14,8 +14,8 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.auditing.attacks import score_lookup
-from subdisc_sql.auditing.contingency import Coding, tabulate_each
+from subdisc_sql.auditing.attacks import look_up
+from subdisc_sql.auditing.contingency import Coding
 from subdisc_sql.auditing.findings import Formula
 from subdisc_sql.auditing.judging import Attempt, Judge, lower_bound
 from subdisc_sql.auditing.sensitive import Secret
@@ -94,27 +94,28 @@ class _Fit:
 def find_formulas(
     secret: Secret,
     numbers: Mapping[str, Sql],
-    train: Population,
-    test: Population,
+    parted: tuple[Population, Population],
     judge: Judge,
     tries: int,
+    with_exceptions: bool,
 ) -> list[FormulaAttack]:
     """Fit each form to some rows and test it on the rest. The exact and short come first."""
     assert secret.number is not None
-    engine = train.engine
+    (train, test), engine = parted, secret.population.engine
     if secret.population.size < 2 * _FEWEST_ROWS:
         return []
     numbers = {name: _moderate(numbers[name]) for name in list(numbers)[:MOST_NUMBERS]}
     fields = {name: column(f"x{at}") for at, name in enumerate(numbers)}
     extra = {fields[name].name: value for name, value in numbers.items()}
     extra["secret"] = _moderate(secret.number)
+    trims = with_exceptions and secret.is_quantity and len(numbers) <= _MOST_NUMBERS_TRIMMED
     attacks: dict[str, FormulaAttack] = {}
     with engine.scratch_scope():
         rows = engine.materialise(sql("SELECT * FROM :rows", rows=train.rows(extra=extra)))
         fits = [
             found
             for is_product in ((False, True) if secret.is_quantity else (False,))
-            for found in _fits(engine, rows, fields, is_product, secret.is_quantity)
+            for found in _fits(engine, rows, fields, is_product, trims)
         ]
         for form, fit in fits:
             text = _text(form, fit)
@@ -133,7 +134,7 @@ def _moderate(value: Sql) -> Sql:
 
 
 def _fits(
-    engine: Engine, rows: Sql, fields: Mapping[str, Sql], is_product: bool, may_be_exact: bool
+    engine: Engine, rows: Sql, fields: Mapping[str, Sql], is_product: bool, trims: bool
 ) -> Iterator[tuple[_Form, _Fit]]:
     """One fit to the rows that have every term and, if some do not, one that skips blanks."""
     form = _Form(is_product, skips_blanks=False)
@@ -158,7 +159,7 @@ def _fits(
             *(c for name, c in zip(terms, centres[1:], strict=True) if name in chosen),
         ]
         sample = _Sample(engine, rows, target, chosen, shifts, is_product)
-        fit = sample.robust_fit() if may_be_exact else sample.fit([])
+        fit = sample.robust_fit() if trims else sample.fit([])
         # A lookup already finds what one column tells, short of the value itself.
         if fit and len(fit.weights) > (fit.unexplained > 1 - _NEARLY_ALL):
             yield own, fit
@@ -179,7 +180,7 @@ class _Sample:
         """The fit to all rows, unless it becomes exact once the rows that fit worst are dropped."""
         first = fit = self.fit([])
         kept: list[Sql] = []
-        for _ in range(_TRIMMINGS if len(self.terms) <= _MOST_NUMBERS_TRIMMED else 0):
+        for _ in range(_TRIMMINGS):
             if fit is None or fit.unexplained <= _NOISE:
                 break
             limit = fit.spread * math.sqrt(fit.unexplained) / 2
@@ -264,22 +265,25 @@ def _shortest_subset(correlation: Floats, size: float) -> list[int]:
 
 def _grown_subsets(correlation: Floats) -> Iterator[list[int]]:
     """The best subset of each small size, by a beam search."""
-    beam: list[list[int]] = [[]]
-    for _ in range(_BEAM_DEPTH):
-        found: dict[tuple[int, ...], float] = {}
-        for chosen in beam:
-            across = correlation[chosen]
-            solved = np.linalg.solve(across[:, chosen] + _RIDGE * np.eye(len(chosen)), across)
-            left = 1 - (across * solved).sum(axis=0)
-            towards = correlation[0] - across[:, 0] @ solved
-            for at in np.flatnonzero(left[1:] > _NOISE**1.3).tolist():
-                remaining = left[0] - towards[at + 1] ** 2 / left[at + 1]
-                found[tuple(sorted([*chosen, at + 1]))] = max(remaining, _NOISE)
-        beam = [
-            list(each) for each in sorted(found, key=lambda each: (found[each], each))[:_BEAM_WIDTH]
-        ]
-        yield from beam[:1]
-        if min(found.values(), default=0) <= _NOISE:
+    beam = np.zeros((1, 0), dtype=np.int64)
+    for size in range(_BEAM_DEPTH):
+        across = correlation[beam]
+        within = correlation[beam[:, :, None], beam[:, None, :]] + _RIDGE * np.eye(size)
+        solved = np.linalg.solve(within, across)
+        # For each subset and column: the variance that the subset leaves, and shares with column 0.
+        left = 1 - (across * solved).sum(axis=1)
+        towards = correlation[0] - (across[:, :, :1] * solved).sum(axis=1)
+        parents, added = np.nonzero((left > _NOISE**1.3) & (np.arange(len(correlation)) > 0))
+        if not len(parents):
+            return
+        remaining = left[parents, 0] - towards[parents, added] ** 2 / left[parents, added]
+        grown = np.sort(np.column_stack([beam[parents], added]))
+        # A subset is reached once from each of its parents, so the best few are among these.
+        best = np.lexsort((*grown.T[::-1], np.maximum(remaining, _NOISE)))
+        grown = grown[best[: _BEAM_WIDTH * (size + 1)]]
+        beam = grown[np.sort(np.unique(grown, axis=0, return_index=True)[1])[:_BEAM_WIDTH]]
+        yield beam[0].tolist()
+        if remaining.min() <= _NOISE:
             return
 
 
@@ -405,10 +409,9 @@ def _guess_by_value(
     relation = replace(
         test.relation, source=aliased(rows), columns=(*test.relation.columns, derived)
     )
-    [table] = tabulate_each(
-        replace(test, relation=relation), [Coding(derived, tuple(cuts), len(cuts) + 2)]
-    )
-    attempt = score_lookup(table, judge, tries).attempt
+    coding = Coding(derived, tuple(cuts), len(cuts) + 2)
+    [lookup] = look_up(replace(test, relation=relation), [coding], [(0,)], judge, tries)
+    attempt = lookup.attempt
     classes = judge.singles_out(attempt)
     clues = (
         attempt.clues(None)

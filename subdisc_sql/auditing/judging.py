@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import betaincinv
@@ -56,7 +57,7 @@ class Attempt:
     hits: Floats
     tries: int
     class_tries: int
-    clues: Callable[[int | None], Sequence[Clue]]
+    clues: Callable[[int | None], Sequence[Clue]] = lambda _: ()
     columns: tuple[str, ...] = ()
     rows: float | None = None
     evidence: float | None = None
@@ -70,15 +71,15 @@ class Judge:
     sizes: Floats
     options: AuditOptions
 
-    @property
+    @cached_property
     def shares(self) -> Floats:
         return np.asarray(self.sizes / self.sizes.sum())
 
-    @property
+    @cached_property
     def baseline(self) -> float:
         return float(self.shares.max())
 
-    @property
+    @cached_property
     def needed_confidence(self) -> Floats:
         """For each class, the confidence from which a group gives it away."""
         return np.minimum(self.options.max_lift * self.shares, self._certainty)
@@ -87,7 +88,7 @@ class Judge:
         """The guess that needs no released column."""
         nothing = np.zeros_like(self.sizes)
         right = float(self.sizes.max())
-        return Attempt(GUESSING, right, nothing, nothing, tries, tries, lambda _: ())
+        return Attempt(GUESSING, right, nothing, nothing, tries, tries)
 
     def is_telling(self, clue: Clue) -> bool:
         return bool(clue.positives >= self.needed_confidence[clue.class_index] * clue.size)
@@ -167,7 +168,7 @@ class Judge:
     def leaks(self, attempt: Attempt) -> bool:
         return self.inference(attempt).leak or bool(self.singles_out(attempt))
 
-    @property
+    @cached_property
     def _certainty(self) -> Floats:
         doubt = np.minimum((1 - self.shares) / (1 - _COMMON), 1)
         return np.asarray(1 - (1 - _NEAR_CERTAIN) * doubt**2)

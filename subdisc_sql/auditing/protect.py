@@ -150,15 +150,11 @@ def _write_passing(
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
         for attempt in range(1, _FRESH_AUDITS + 1):
             write_file(search.relation.engine, search.in_source_order(rungs), draft)
-            own = search.options_for(rungs, search.options)
+            own, released = search.options_for(rungs, search.options), {*search.recodings(rungs)}
             settings: dict[str, Any] = {
-                **given,
-                "where": None,
-                "ignore": None,
+                **{name: value for name, value in given.items() if name not in ("where", "ignore")},
                 "quasi": own.quasi,
                 "min_k": own.min_k,
-            }
-            settings |= {
                 "categorical": own.mining["categorical"],
                 "seed": (own.seed + 1009 * attempt) % 2**31,
             }
@@ -167,9 +163,9 @@ def _write_passing(
             if found.status is Status.CLEAR:
                 parts = tuple(replace(each, source=str(path)) for each in found.audits)
                 return rungs, replace(found, source=str(path), audits=parts)
-            blamed = [rule.columns for rule in found.rules] or [
-                tuple(each.column for each in found.columns)
-            ]
+            # A rule may be on a part of a column, and a formula has no rule.
+            blamed = [rule.columns for rule in found.rules if {*rule.columns} <= released]
+            blamed = blamed or [tuple(each.column for each in found.columns)]
             rungs = search.coarsened_until_safe(search.step(rungs, blamed))
         raise InputError(
             f"No release passed a fresh audit, so nothing was written. {found.verdict[0]}"

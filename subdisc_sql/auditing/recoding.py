@@ -22,7 +22,7 @@ from subdisc_sql.auditing.contingency import (
     Coding,
     Contingency,
     count_values,
-    tabulate_each,
+    named_cells,
 )
 from subdisc_sql.auditing.judging import Judge
 from subdisc_sql.columns import Column, Kind, Value, value_text
@@ -120,10 +120,10 @@ class _Cells:
     means: Sequence[float] = ()
 
     def counts(self, population: Population) -> Floats:
-        [table] = tabulate_each(population, [self.coding])
+        codes, found = named_cells(population, self.coding)
         rare = len(self.values) + 1
         counts = np.zeros((max(rare + 1, len(self.means) + 1), population.class_count))
-        np.add.at(counts, [self.place.get(code, rare) for (code,) in table.codes], table.counts)
+        np.add.at(counts, [self.place.get(code, rare) for (code,) in codes], found)
         return counts
 
 
@@ -165,7 +165,7 @@ def ladder(
         if not (is_next and 1e-9 < share < 1 - 1e-9):
             continue
         if not any(
-            _may_fail(cells.coding, table, judge, tries, is_suspect=_told([finest]) > 0)
+            _may_fail(table, judge, tries, is_suspect=_told([finest]) > 0)
             for table, finest, judge in zip(merged, tables, judges, strict=True)
         ):
             recoding = (_widened if is_ordered else _pooled)(cells, partition, sizes)
@@ -193,8 +193,8 @@ def _ranges(source: Column, rows: Population) -> _Cells:
 def _categories(source: Column, rows: Population, least: int) -> _Cells:
     """A rare value is never named, neither in the release nor in its SQL."""
     coding = Coding(source, None, _MOST_CATEGORIES)
-    [table] = tabulate_each(rows, [coding])
-    sizes = {code: size for (code,), size in zip(table.codes, table.counts[:, 0], strict=True)}
+    codes, counts = named_cells(rows, coding)
+    sizes = {code: size for (code,), size in zip(codes, counts[:, 0], strict=True)}
     common = [code for code, size in sizes.items() if code is not None and size >= least]
     values = sorted(common, key=lambda code: -sizes[code])[:_MOST_CATEGORIES]
     return _Cells(coding, {code: at for at, code in enumerate([None, *values])}, values)
@@ -273,12 +273,12 @@ def _told(tables: Sequence[Floats]) -> float:
     return total
 
 
-def _may_fail(coding: Coding, counts: Floats, judge: Judge, tries: int, is_suspect: bool) -> bool:
+def _may_fail(counts: Floats, judge: Judge, tries: int, is_suspect: bool) -> bool:
     """Of a column that is known to tell, a small group gets no benefit of the doubt."""
     counts = counts[counts.any(axis=1)]
     if is_suspect and stands_out(counts, counts.sum(axis=1, keepdims=True), 1, judge).any():
         return True
-    table = Contingency((coding,), [], counts, np.ones(len(counts)))
+    table = Contingency(counts, np.ones(len(counts)))
     return judge.may_fail(score_lookup(table, judge, tries).attempt)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, cast
 
 from subdisc_sql.auditing.options import AuditOptions
@@ -21,15 +21,20 @@ from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.classes import ClassTarget
 
 _OF_THE_RELEASE_ALONE = ("table", "query", "file_format", "only", "add")
+_MOST = 0.8
 
 
 @dataclass(frozen=True)
 class Release:
-    """A table to audit. `matched` holds those of its rows that have a true value, if not all do."""
+    """A table to audit. `matched` holds those of its rows that have a true value, if not all do.
+
+    `doubts` say why no audit of it can be clear.
+    """
 
     relation: Relation
     options: AuditOptions
     matched: Relation | None = None
+    doubts: tuple[str, ...] = ()
 
     @cached_property
     def rows(self) -> Population:
@@ -46,8 +51,9 @@ def released_rows(relation: Relation, options: AuditOptions) -> Population:
     mining, sensitive = options.mining, options.sensitive
     scope = {name: mining[name] for name in mining.keys() & {"where", "ignore", "categorical"}}
     every_row = labelled_rows(relation, Options(target="1 = 1", **scope))
+    chosen = {*(relation.only or (each.name for each in relation.columns)), *options.also_sensitive}
     left_out = dict.fromkeys(mining.get("ignore", ()), "left out by --ignore")
-    left_out |= dict.fromkeys(options.key, "the --key, an identifier")
+    left_out |= {x.name: "not in --only" for x in relation.columns if x.name not in chosen}
     left_out.pop(sensitive, None)
     private = (sensitive, *options.also_sensitive)
     return replace(
@@ -100,9 +106,12 @@ def releases_to_audit(
     base = next((each for each in relations if each.has_column(name)), relations[0])
     private = () if original else (name, *options.also_sensitive)
     others = [each for each in relations if each is not base]
-    whole = reduce(lambda left, right: _joined(left, right, options.key, private), others, base)
-    for relation in (*relations, whole) if others else relations:
-        own = options if relation is whole else _for_columns_of(relation, options)
+    whole, doubts = base, []
+    for other in others:
+        whole, doubt = _joined(whole, other, options.key, private)
+        doubts += doubt
+
+    def alone(relation: Relation, own: AuditOptions) -> Iterator[Release]:
         if original:
             for side in (relation, original):
                 _check_unique(side, options.key)
@@ -114,6 +123,10 @@ def releases_to_audit(
             truth = _told_apart(base, links)
             if truth.engine.rows(sql("SELECT 1 FROM :rows LIMIT 1", rows=truth.source)):
                 yield _with_true_values(relation, truth, links, own)
+
+    for relation in relations if others else ():
+        yield from alone(relation, _for_columns_of(relation, options))
+    yield from (replace(each, doubts=tuple(doubts)) for each in alone(whole, options))
 
 
 def _for_columns_of(relation: Relation, options: AuditOptions) -> AuditOptions:
@@ -213,8 +226,11 @@ def _told_apart(relation: Relation, links: Sequence[str]) -> Relation:
 
 def _joined(
     left: Relation, right: Relation, key: Sequence[str], private: Sequence[str]
-) -> Relation:
-    """Each row of `left`, with every value on which all its matches in `right` agree."""
+) -> tuple[Relation, list[str]]:
+    """Each row of `left`, with every value on which all its matches in `right` agree.
+
+    A shared column that changed between the two keeps rows from matching, and so raises a doubt.
+    """
     engine, links = left.engine, _links(left, right, key, private)
     added = {
         at: replace(
@@ -267,7 +283,7 @@ def _joined(
         f"Joined on {on}: {single:,} of the {rows:,} rows of {left.description} match one row of "
         f"{right.description}, and {matched - single:,} match several."
     )
-    return replace(
+    joined = replace(
         left,
         source=engine.materialise(sql(f"SELECT :fields {joining}", fields=fields, **parts)),
         columns=(*left.columns, *added.values()),
@@ -276,6 +292,12 @@ def _joined(
         row_id=None,
         notes=(*left.notes, *right.notes, note),
     )
+    [most] = right.count_where([sql("TRUE")])
+    doubt = (
+        f"Only {matched:,} rows of {left.description} and {right.description} agree on {on}. A "
+        "reader may join them on fewer columns: name those with --key."
+    )
+    return joined, [doubt] * (not key and len(links) > 1 and matched < _MOST * min(rows, most))
 
 
 def _agreed(value: Sql, kind: Kind) -> Sql:

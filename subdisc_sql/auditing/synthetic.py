@@ -12,7 +12,7 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.auditing.contingency import quantity
-from subdisc_sql.auditing.findings import ExcessRisk, Findings, Inference, Status, worst_status
+from subdisc_sql.auditing.findings import ExcessRisk, Findings, Inference, Status
 from subdisc_sql.auditing.judging import lower_bound
 from subdisc_sql.auditing.options import AuditOptions
 from subdisc_sql.auditing.release import released_rows
@@ -104,26 +104,21 @@ def audit_against_control(
             )
         copies = _copies(engine, stacked, fields, options)
         membership, inference = _attack(engine, stacked, sizes, known, secret, options)
-    risks = {"membership": membership, options.sensitive: inference}
+    risks = {"membership": membership, options.sensitive: inference, "exact copies": copies}
     doubts += [
-        f"The risk to {subject} could be as high as {risk.interval[1]:.2f}."
+        f"The risk for {subject} could be as high as {risk.interval[1]:.2f}."
         for subject, risk in risks.items()
         if risk and risk.status is Status.UNDECIDED
     ]
-    status = worst_status(
-        [each.status for each in (membership, inference, copies) if each]
-        + [Status.UNDECIDED] * bool(doubts)
-    )
     return Findings(
-        leak=status is Status.LEAK,
-        status=status,
+        leak=any(each and each.status is Status.LEAK for each in (membership, inference, copies)),
         source=release.description,
         sensitive=options.sensitive,
         rows=sizes[_RELEASE],
         strongest=_as_inference(inference or membership),
         skipped=(*skipped, *(Skipped(name, "it only labels the rows") for name in row_labels)),
         notes=tuple(note for each in tables for note in each.notes),
-        doubts=tuple(doubts) if status is Status.UNDECIDED else (),
+        doubts=tuple(doubts),
         inference=inference,
         membership=membership,
         copies=copies,

@@ -189,11 +189,11 @@ def _against_control(audit: Findings) -> Iterator[str]:
 def _advice(audit: Findings) -> Iterator[str]:
     if audit.status is Status.UNDECIDED:
         yield from audit.doubts
-        remedy = (
-            "compare more rows, in columns of like types"
-            if audit.membership
-            else "these rows are too few to tell, so audit more of them"
-        )
+        remedy = "these rows are too few to tell, so audit more of them"
+        if audit.membership:
+            remedy = "compare more rows, in columns of like types"
+        elif any("--key" in each for each in audit.doubts):
+            remedy = "audit again with --key"
         yield f"What to do: {remedy}. Until then, treat it as a leak."
     elif audit.leak and (after := audit.suggestion) and after.withhold:
         yield (

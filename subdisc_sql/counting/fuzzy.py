@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints, batched
 from subdisc_sql.counting import fuzzy_sql
@@ -13,7 +14,7 @@ from subdisc_sql.counting.bitmap import BitmapIndex, Covers, padded
 from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, FuzzyRows, Premise, Selector, premise_of
 from subdisc_sql.counting.subgroup_stats import SubgroupStats
 from subdisc_sql.options import Options
-from subdisc_sql.queries.build import Sql, column, literal, named, sql
+from subdisc_sql.queries.build import Sql, column, folded, literal, named, sql
 from subdisc_sql.rules.rule_set import TNorm
 from subdisc_sql.sources.population import Population
 
@@ -92,10 +93,14 @@ class FuzzyCounter:
         return self.population.size / float(self.everything.size)
 
     @property
+    def is_crisp(self) -> bool:
+        """Whether every degree, of a cell or of a class, is 0 or 1."""
+        return not self.has_fuzzy_classes and bool(self.rows.cells.is_crisp.all())
+
+    @property
     def counts_whole_rows(self) -> bool:
         """Whether every sum is an integer, so that differences of them are exact."""
-        is_plain = not (self.has_fuzzy_classes or self.population.weight)
-        return is_plain and bool(self.rows.cells.is_crisp.all())
+        return self.is_crisp and not self.population.weight
 
     def count(self, premises: Sequence[Premise]) -> SigmaCounts:
         """The counts of the premises, in one statement at most."""
@@ -351,18 +356,16 @@ class FuzzyStats(SubgroupStats):
                 if self._options.weighting == "additive"
                 else sql("power(:gamma, times)", gamma=float(self._options.gamma)),
             )
-        far = factor
-        if self._population.score is not None:
-            far, fresh = (sql(":x * :d", x=each, d=self._distance) for each in (factor, fresh))
+        far, fresh = self._far(factor), self._far(fresh)
         is_positive = sql("cls = :k", k=self._class_index)
         return _FamilySums(self._rows, source, is_positive, [factor, far, literal(1), fresh])
 
     @cached_property
     def _against(self) -> _FamilySums:
         is_negative = sql("cls <> :k", k=self._class_index)
-        return _FamilySums(self._rows, self._rows.source, is_negative, [literal(1), self._distance])
+        return _FamilySums(self._rows, self._rows.source, is_negative, [literal(1), self._far()])
 
-    @property
-    def _distance(self) -> Sql:
-        """Without a score nothing reads it, and 1 costs no further sum."""
-        return literal(1) if self._population.score is None else sql("abs(score)")
+    def _far(self, factor: Sql | None = None) -> Sql:
+        """A factor times the target's distance. Equal products are summed only once."""
+        factors = [x for x in (factor, self._population.target.distance) if x and x != literal(1)]
+        return folded(exp.Mul, factors) if factors else literal(1)

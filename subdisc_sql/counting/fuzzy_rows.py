@@ -191,7 +191,7 @@ class FuzzyRows:
 
     `table` has at most `size` rows, with an `id`, `cls`, the weight `w`, a position `p0`,
     `p1`, ... on each axis, and the `amounts`: the degrees `d0`, `d1`, ... of fuzzy classes, or a
-    numeric target's `y`.
+    target's `score`.
     """
 
     engine: Engine
@@ -208,7 +208,7 @@ class FuzzyRows:
         engine, target, own_id = population.engine, population.target, population.relation.row_id
         degrees = {f"d{at}": degree for at, degree in enumerate(target.degrees)}
         placed = [named(each, f"p{axis}") for axis, each in enumerate(cells.positions(population))]
-        amounts = (*degrees, *([] if population.score is None else ["score"]))
+        amounts = (*degrees, *population.score_fields)
         query = sql(
             "SELECT :id AS id, cls, :scale * CAST(w AS DOUBLE) AS w, :fields FROM :rows",
             # A window would keep the scan on one thread.

@@ -199,8 +199,8 @@ class Induction:
 
     def _drafted(self, rule: FuzzyCandidate, quality: float) -> Candidate[Condition, None]:
         conditions = self.cells.conditions(tuple(sorted(rule.conditions)))
-        is_fuzzy = self.task.population.target.degrees or self.cells.terms
-        extras = self.counter.figures(rule.covered, rule.class_index) if is_fuzzy else {}
+        counter = self.counter
+        extras = {} if counter.is_crisp else counter.figures(rule.covered, rule.class_index)
         votes = tuple(self.votes(rule).tolist())
         return Candidate(conditions, rule.class_index, quality, votes, extras=extras)
 

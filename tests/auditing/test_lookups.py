@@ -3,16 +3,13 @@ import pytest
 from scipy.stats import binomtest
 
 from subdisc_sql.auditing.attacks import score_lookup
-from subdisc_sql.auditing.contingency import Coding, Contingency
+from subdisc_sql.auditing.contingency import Contingency
 from subdisc_sql.auditing.judging import Judge, lower_bound
 from subdisc_sql.auditing.options import audit_options
-from subdisc_sql.columns import Column, Kind
 
 
 def scored(counts, tries=1):
-    coding = Coding(Column("x", Kind.INTEGER), None, len(counts))
-    codes = [(code,) for code in range(len(counts))]
-    table = Contingency((coding,), codes, counts.astype(float), np.ones(len(counts)))
+    table = Contingency(counts.astype(float), np.ones(len(counts)))
     judge = Judge(table.counts.sum(axis=0), audit_options("y", {}))
     return score_lookup(table, judge, tries), judge
 

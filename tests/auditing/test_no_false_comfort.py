@@ -66,7 +66,7 @@ def test_each_kind_of_formula_is_found_in_its_shortest_form(text, value):
 def test_a_formula_with_exceptions_is_found():
     frame, _ = accounts()
     frame.loc[:19, "secret"] = 999_999
-    formula = formula_of(frame)
+    formula = quick_audit(frame[["pay", "rent", "net", "secret"]], depth=1).formulas[0]
     assert formula.text == "secret ≈ rent + net - pay"
     assert formula.exact == pytest.approx(0.95, abs=0.03)
 
