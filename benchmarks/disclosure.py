@@ -1,8 +1,12 @@
-"""Measure `audit` and `protect`: python benchmarks/disclosure.py verdicts|protect|synthetic
+"""Measure `audit` and `protect`: python benchmarks/disclosure.py PART
 
-`verdicts` counts them on noise and on planted leaks. `protect` sets the information kept beside
-`--suggest` and anjana, and `synthetic` the risks and CPU time beside anonymeter. The last two
-read the public files under SUBDISC_DATA.
+verdicts   counts the verdicts on noise and on planted leaks
+rare       the same for leaks of a few dozen people in a large table
+scale      protect's time and memory, also at ten times the rows and ten times the columns
+protect    the information kept, beside `--suggest` and anjana
+synthetic  the risks and CPU time, beside anonymeter
+
+The last two read the public files under SUBDISC_DATA.
 """
 
 import argparse
@@ -18,7 +22,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness.environments import PEERS, SUBDISC, VARIABLES, peer_python
+from harness.environments import PEERS, SUBDISC, VARIABLES, peer_python, warm_up_subdisc
+from harness.processes import run_process
 from scipy.stats import entropy
 
 import subdisc_sql as sd
@@ -102,6 +107,39 @@ LEAKS: dict[str, Plant] = {
 }
 
 
+def few(rng: np.random.Generator, group: pd.Series, people: int) -> pd.Series:
+    """So many of the rows in a group."""
+    return pd.Series(group.index.isin(rng.permutation(group.index[group])[:people]))
+
+
+def small_clinic(frame: pd.DataFrame, rng: np.random.Generator) -> object:
+    frame.loc[few(rng, frame["age"] > 0, 40), "clinic"] = "small"
+    return chance(rng, frame["clinic"] == "small", 0.9, 0.1)
+
+
+def stock_amount(frame: pd.DataFrame, rng: np.random.Generator) -> object:
+    frame.loc[few(rng, frame["age"] > 0, 40), "pay"] = 45_678
+    return chance(rng, frame["pay"] == 45_678, 0.9, 0.1)
+
+
+def three_columns(frame: pd.DataFrame, rng: np.random.Generator) -> object:
+    """A rare class, half of which is in one group."""
+    group = frame.eval("clinic == 'k0' and region == 'n' and age > 75")
+    return few(rng, group, 60) | few(rng, ~group, 60)
+
+
+RARE: dict[str, Plant] = {
+    "noise, yes in 10%": lambda frame, rng: rng.random(len(frame)) < 0.1,
+    "noise, 120 say yes": lambda frame, rng: few(rng, frame["age"] > 0, 120),
+    "a clinic of 40, at 90% against 10%": small_clinic,
+    "40 with the same pay, at 90% against 10%": stock_amount,
+    "60 of a class of 120 share three columns": three_columns,
+    "three columns, 25% against 10%": lambda f, rng: chance(
+        rng, f.eval("clinic == 'k0' and region == 'n' and age > 75"), 0.25, 0.1
+    ),
+}
+
+
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
@@ -112,18 +150,52 @@ def header(*cells: str) -> None:
 
 
 def verdicts(arguments: argparse.Namespace) -> None:
+    count_verdicts(arguments.rows or 3000, (NOISE, arguments.noise_runs), (LEAKS, arguments.runs))
+
+
+def rare(arguments: argparse.Namespace) -> None:
+    count_verdicts(arguments.rows or 300_000, (RARE, arguments.runs))
+
+
+def count_verdicts(rows: int, *cases: tuple[dict[str, Plant], int]) -> None:
     header("Private column", "Runs", "leak", "undecided", "clear", "Interval above guessing")
-    for plants, runs in ((NOISE, arguments.noise_runs), (LEAKS, arguments.leak_runs)):
+    for plants, runs in cases:
         for name, plant in plants.items() if runs else ():
             found = []
             for seed in range(runs):
                 rng = np.random.default_rng(seed)
-                frame = people(arguments.rows, rng)
+                frame = people(rows, rng)
                 frame["secret"] = plant(frame, rng)
                 found.append(sd.audit(frame, "secret", threads=1))
             counts = Counter(each.status for each in found)
             above = sum(each.strongest.interval[0] > each.strongest.baseline for each in found)
             row(name, runs, counts["leak"], counts["undecided"], counts["clear"], above)
+
+
+def households(rows: int, columns: int) -> pd.DataFrame:
+    """Numbers and categories in turn. Of every five, one tells much and one a little."""
+    rng = np.random.default_rng(0)
+    wealth, grades, table = rng.normal(size=rows), np.array(list("abcdefghijkl")), {}
+    for at in range(columns):
+        value = rng.normal(size=rows) + wealth * (1, 0.4, 0, 0, 0)[at % 5]
+        grade = grades[np.clip(2 * value + 6, 0, 11).astype(int)]
+        table[f"x{at}"] = grade if at % 2 else np.exp(value / 2 + 8).round()
+    return pd.DataFrame(table).assign(secret=np.exp(wealth / 2 + 10).round())
+
+
+def scale(arguments: argparse.Namespace) -> None:
+    header("Rows", "Columns", "Seconds", "Peak GB", "Information kept")
+    warm_up_subdisc()
+    usual = arguments.rows or 3000
+    command = [str(SUBDISC), "protect", "in.parquet", "--sensitive=secret", "--output=out.parquet"]
+    for rows, columns in ((usual, 6), (10 * usual, 6), (usual, 60)):
+        with tempfile.TemporaryDirectory() as folder:
+            households(rows, columns).to_parquet(Path(folder, "in.parquet"))
+            done = run_process([*command, "--format=json"], Path(folder), timeout=900)
+        if done.exit_code:
+            raise SystemExit("\n".join(text for _, text in done.messages) or "It took too long.")
+        kept = f"{json.loads(done.output)['information_kept']:.0%}"
+        row(f"{rows:,}", columns, f"{done.seconds:.1f}", f"{done.peak_bytes / 1e9:.2f}", kept)
 
 
 def information_kept(source: pd.DataFrame, release: pd.DataFrame, columns: Sequence[str]) -> str:
@@ -271,12 +343,14 @@ def synthetic(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (verdicts, protect, synthetic)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parts = {each.__name__: each for each in (verdicts, rare, scale, protect, synthetic)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--rows", type=int, default=3000)
+    parser.add_argument("--rows", type=int)
     parser.add_argument("--noise-runs", type=int, default=12)
-    parser.add_argument("--leak-runs", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=2, help="of each planted leak")
     parser.add_argument("--files", nargs="+", choices=FILES, default=list(FILES))
     parser.add_argument("--seeds", type=int, default=1, help="further audits of a protected file")
     chosen = parser.parse_args()

@@ -1,6 +1,6 @@
 """Sigma-counts for the fuzzy learners and searches: premises in, sums of memberships out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,8 +10,8 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints, batched
 from subdisc_sql.counting import fuzzy_sql
-from subdisc_sql.counting.bitmap import BitmapIndex, Covers, padded
-from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, FuzzyRows, Premise, Selector, premise_of
+from subdisc_sql.counting.bitmap import Covers
+from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, FuzzyRows, Premise, premise_of
 from subdisc_sql.counting.subgroup_stats import SubgroupStats
 from subdisc_sql.options import Options
 from subdisc_sql.queries.build import Sql, column, folded, literal, named, sql
@@ -20,8 +20,6 @@ from subdisc_sql.sources.population import Population
 
 # Sums of doubles vary in their last digits with the order of the rows. Decisions must not.
 _SHARE_DIGITS = 10
-# Planning a column of a bitmap index takes as long as looking up so many degrees row by row.
-_PICKS_PER_ITEM = 50_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,6 @@ class FuzzyCounter:
     """Takes sigma-counts over `rows`: the `population`'s, with weights multiplied by `scale`.
 
     `extended` keeps what `extend` found for each sorted premise, to spare `count` the work.
-    A bitmap `index`, if there is one, counts premises of the selectors in `items`.
     """
 
     rows: FuzzyRows
@@ -74,8 +71,6 @@ class FuzzyCounter:
     scale: float
     has_fuzzy_classes: bool = False
     extended: dict[Premise, SigmaCounts] = field(default_factory=dict)
-    index: BitmapIndex | None = None
-    items: Mapping[Selector, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, population: Population, cells: FuzzyGrid, t_norm: TNorm) -> Self:
@@ -106,7 +101,7 @@ class FuzzyCounter:
         """The counts of the premises, in one statement at most."""
         known = {premise: self._recalled(premise) for premise in premises}
         unknown = [premise for premise, counts in known.items() if counts is None]
-        found = self._counted(unknown)
+        found = self._counts(self.rows.by_premise(unknown, self._sums))
         counted = {premise: found[at] for at, premise in enumerate(unknown)}
         return SigmaCounts.stacked([known[p] or counted[p] for p in premises], self.rows.classes)
 
@@ -147,18 +142,11 @@ class FuzzyCounter:
 
     def confined_to(self, premises: Sequence[Premise]) -> Self:
         """A counter for parts of these premises alone, which is quicker if they are crisp."""
-        cells, population = self.rows.cells, self.population
         selectors = sorted({each for premise in premises for each in premise})
-        is_crisp = bool(selectors) and all(cells.is_crisp[each.first] for each in selectors)
-        if not is_crisp or self.has_fuzzy_classes:
+        are_crisp = [self.rows.cells.is_crisp[each.first] for each in selectors]
+        if self.has_fuzzy_classes or not (are_crisp and all(are_crisp)):
             return self
-        confined = replace(self, rows=self.rows.merged_for(selectors))
-        picks = confined.rows.size * sum(len(premise) ** 2 for premise in premises)
-        is_worth_encoding = picks > len(selectors) * (_PICKS_PER_ITEM + population.size / 4)
-        if not is_worth_encoding or len(selectors) > population.engine.max_items:
-            return confined
-        index = BitmapIndex(population, [cells.conditions((each,)) for each in selectors])
-        return replace(confined, index=index, items={each: at for at, each in enumerate(selectors)})
+        return replace(self, rows=self.rows.merged_for(selectors))
 
     def without(self, premise: Premise, alpha: float) -> Self:
         """A counter of the rows that meet the premise to less than `alpha`, or not at all."""
@@ -174,12 +162,6 @@ class FuzzyCounter:
             "fuzzy_support": round(positives / float(self.everything.size), _SHARE_DIGITS),
             "fuzzy_confidence": float(rule.truths[class_index]),
         }
-
-    def _counted(self, premises: Sequence[Premise]) -> SigmaCounts:
-        if self.index is None or not premises:
-            return self._counts(self.rows.by_premise(premises, self._sums))
-        itemsets = [tuple(self.items[each] for each in premise) for premise in premises]
-        return self._counts(self.scale * self.index.count(padded(itemsets)).weight[..., None])
 
     def _recalled(self, premise: Premise) -> SigmaCounts | None:
         for at, (first, last) in enumerate(premise):

@@ -19,9 +19,6 @@ from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
 from subdisc_sql.rules.rule_set import TNorm
 from subdisc_sql.sources.population import Population
 
-# Up to here, planning a comparison with each cut takes longer than making them all.
-_FEW_ROWS = 10_000
-
 
 class Selector(NamedTuple):
     """One cell or, of a partition into ranges, a run of them."""
@@ -98,7 +95,7 @@ class FuzzyGrid:
         return [
             sql(
                 "CAST(:p AS SMALLINT)" if partition.is_crisp else "CAST(:p AS DOUBLE)",
-                p=_position(partition, population.field(name), population.size),
+                p=_position(partition, population.field(name)),
             )
             for partition in self.partitions
             for name in _source_columns(partition)
@@ -156,7 +153,7 @@ def _source_columns(partition: Partition) -> list[str]:
     return [partition.column.name]
 
 
-def _position(partition: Partition, value: Sql, rows: int) -> Sql:
+def _position(partition: Partition, value: Sql) -> Sql:
     if_missing = len(partition.values) if partition.has_missing else fuzzy_sql.NOWHERE
     if not partition.values:
         return fuzzy_sql.among_categories(value, [], if_missing)
@@ -168,8 +165,7 @@ def _position(partition: Partition, value: Sql, rows: int) -> Sql:
             return fuzzy_sql.among_triangles(value.name, peaks, if_missing)
         case Shape.RANGES:
             cuts = [cell[-1].value for cell in partition.values[:-1]]
-            among = fuzzy_sql.cuts_below if rows <= _FEW_ROWS else fuzzy_sql.among_ranges
-            return among(value.name, cuts, if_missing)
+            return fuzzy_sql.among_ranges(value.name, cuts, if_missing)
         case Shape.CATEGORIES:
             categories = [literal(cell[0].value) for cell in partition.values]
             return fuzzy_sql.among_categories(value, categories, if_missing)

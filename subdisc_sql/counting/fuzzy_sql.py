@@ -60,17 +60,6 @@ def among_ranges(name: str, cuts: Sequence[Value | None], if_missing: int) -> Sq
     return case([missing], first_passed(at_most, 0, len(cuts)))
 
 
-def cuts_below(name: str, cuts: Sequence[Value | None], if_missing: int) -> Sql:
-    """The same as `among_ranges`, far quicker to plan but slower to run."""
-    return sql(
-        "CASE WHEN :x IS NULL THEN :if_missing"
-        " ELSE COALESCE(array_length(list_filter(:cuts, lambda cut: cut < :x)), 0) END",
-        x=column(name),
-        if_missing=if_missing,
-        cuts=exp.Array(expressions=[literal(cut) for cut in cuts]),
-    )
-
-
 def among_categories(value: Sql, categories: Sequence[Sql], if_missing: int) -> Sql:
     found = [(category, literal(at)) for at, category in enumerate(categories)]
     present = case(found, literal(NOWHERE), subject=value.copy())

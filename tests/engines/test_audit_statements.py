@@ -121,7 +121,6 @@ def test_the_statements_for_large_tables_give_the_same_rules(database, method, m
     rows = pa.table({"x": x, "z": z, "y": np.where((x > 0) & (z < 0.5), "in", "out")})
     options = {"method": method, "terms": 3, "depth": 2}
     expected = [(rule.text, rule.size) for rule in sd.mine(rows, **options).rules]
-    monkeypatch.setattr(fuzzy_rows, "_FEW_ROWS", 0)
     monkeypatch.setattr(fuzzy_rows, "_FEWEST_ROWS_TO_SCAN", 0)
     monkeypatch.setattr(fuzzy_rows, "_FEWEST_ROWS_TO_MERGE", 0)
     found = sd.mine(database.load(rows), connection=database.connection, **options)
