@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from sqlglot import Dialect, exp
@@ -42,6 +43,7 @@ from subdisc_sql.sources.relation import Relation
 from subdisc_sql.text import QUOTED, counted, unquoted
 
 _VALUES_COMPARED = 10_000
+_MOST_SIGNS_IN_A_NAME = 5
 _MISSPELT = 0.8
 _COMPARISONS: dict[str, type[exp.Binary]] = {
     **{"=": exp.EQ, "!=": exp.NEQ, "<>": exp.NEQ},
@@ -303,7 +305,8 @@ class RuleReader:
 
     def _leading_columns(self, text: str) -> Iterator[tuple[Column, str]]:
         """Each column whose name starts the text, the longest first, with the rest of the text."""
-        for end in reversed([*re.finditer(rf"\s*(?:{_SIGN})|(?i:{_WORDS})", text)]):
+        ends = re.finditer(rf"\s*(?:{_SIGN})|(?i:{_WORDS})", text)
+        for end in reversed([*islice(ends, _MOST_SIGNS_IN_A_NAME + 1)]):
             name = unquoted(text[: end.start()])
             found = self._own_column(name) or self._derived_column(name)
             if found and found.kind is Kind.OTHER:
