@@ -12,10 +12,15 @@ from sqlglot import exp
 from subdisc_sql.arrays import Ints
 from subdisc_sql.columns import Column
 from subdisc_sql.dialects.registry import render
-from subdisc_sql.engines import postgres_connection
 from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line
-from subdisc_sql.engines.postgres_connection import Transaction
-from subdisc_sql.engines.postgres_types import arrow_reader, describe, open_cursor
+from subdisc_sql.engines.postgres_session import (
+    Transaction,
+    arrow_reader,
+    describe,
+    location,
+    open_cursor,
+    open_url,
+)
 from subdisc_sql.errors import EngineError, InputError
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, call, literal, named, sql, table
@@ -78,7 +83,7 @@ class PostgresEngine(Engine):
         if (version := connection.info.server_version // 10_000) < _OLDEST_VERSION:
             raise InputError(f"subdisc needs PostgreSQL {_OLDEST_VERSION} or later, not {version}.")
         self.connection = connection
-        self.location = postgres_connection.location(connection)
+        self.location = location(connection)
         self._cursor = open_cursor(connection)
         self._scratch_schema = access.scratch_schema
         self._recomputed = Recomputed()
@@ -251,6 +256,6 @@ def connect(target: Any, access: Access) -> PostgresEngine:
             raise InputError("The PostgreSQL connection is closed.")
         return PostgresEngine(target, access)
     with ExitStack() as resources:
-        connection = postgres_connection.open_url(target)
+        connection = open_url(target)
         resources.callback(connection.close)
         return PostgresEngine(connection, access).owning(resources)
