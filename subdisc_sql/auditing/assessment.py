@@ -114,7 +114,7 @@ class Assessment:
                 "be chance."
             )
         others = judge.sizes.sum() - judge.sizes.max()
-        if others < _FEWEST_OTHERS and not self.secret.is_presence:
+        if others < _FEWEST_OTHERS and not (self.secret.is_presence or self.secret.is_extremes):
             found.append(f"Fewer than {_FEWEST_OTHERS} rows differ from the commonest {subject}.")
         return [] if self.leak else found
 
@@ -175,13 +175,17 @@ class Plan:
     def assess(
         self, without: Collection[str] = (), *, only_tables_of: Collection[str] | None = None
     ) -> list[Assessment]:
-        """Run every attack or, far quicker, only formulas and the tables that use some columns."""
-        return [
-            _assess(
-                secret, survey.without(without), self.options, len(self.secrets), only_tables_of
-            )
-            for secret, survey in self.secrets
-        ]
+        """Run every attack or, far quicker, only formulas and the tables that use some columns.
+
+        The extremes are only tabulated, and only if nothing has leaked before them.
+        """
+        found: list[Assessment] = []
+        splits = sum(not secret.is_extremes for secret, _ in self.secrets)
+        for secret, survey in self.secrets:
+            if not (secret.is_extremes and any(each.leak for each in found)):
+                own = survey.without(without)
+                found.append(_assess(secret, own, self.options, splits, only_tables_of))
+        return found
 
 
 def _assess(
@@ -193,14 +197,14 @@ def _assess(
 ) -> Assessment:
     population = one_spelling_each(replace(secret.population, features=survey.features))
     everyone = Training(population, options)
-    judge = Judge(secret.population.totals.rows, options)
+    judge = secret.judge(options)
     cells = grid_cells(options) if survey.features else []
     # The error rate is shared equally by each model, the tables together, and the probe.
     tries = splits * (len(cells) + 2)
     lookups = _lookups(population, survey, judge, 2 * tries, focus)
     secret = replace(secret, population=replace(secret.population, features=survey.features))
     has_formulas = secret.number is not None and bool(survey.numbers)
-    has_learners = bool(cells) and focus is None
+    has_learners = bool(cells) and focus is None and not secret.is_extremes
     found = Assessment(secret, judge, tries, tuple(lookups))
     if not (has_formulas or has_learners):
         return found
@@ -316,7 +320,8 @@ def suggest(first: Sequence[Assessment], plan: Plan) -> Suggestion:
                 trial := plan.assess(others)
             ):
                 withheld, latest = others, trial
-    strongest = max((each.inference for each in latest), key=lambda each: each.advantage)
+    inferences = (each.inference for each in latest if not each.secret.is_extremes)
+    strongest = max(inferences, key=lambda each: each.advantage)
     return Suggestion(
         withhold=tuple(name for name in order if name in withheld),
         leak=any(each.leak for each in latest),

@@ -243,10 +243,16 @@ class Deal:
         """The rows for the rule learners, from every fold and class alike."""
         if not self.is_sampled:
             return self.rows
-        folds, step = self.audit.folds, math.ceil(self.rows.size / MOST_LEARNED_ROWS)
-        query = "SELECT * FROM :rows WHERE :part % :period < :folds"
-        relation, engine = self.rows.relation, self.rows.engine
-        drawn = sql(query, rows=relation.source, part=self.part, period=folds * step, folds=folds)
+        relation, engine, folds = self.rows.relation, self.rows.engine, self.audit.folds
+        # So many of the slices, evenly spread: a rare class fills only a few neighbouring ones.
+        drawn = sql(
+            "SELECT * FROM :rows WHERE (:part - :part % :folds) * :kept % :parts < :kept * :folds",
+            rows=relation.source,
+            part=self.part,
+            folds=folds,
+            parts=self.slices * folds,
+            kept=max(self.slices * MOST_LEARNED_ROWS // self.rows.size, 1),
+        )
         return replace(self.rows, relation=replace(relation, source=engine.materialise(drawn)))
 
     def folds(self, taught: Population) -> "Folds":

@@ -211,7 +211,7 @@ def _check_call(
 
 def _attack(release: Release, exposed: Destination | None) -> Findings:
     options, plan = release.options, Plan.of(release)
-    assessments = plan.assess()
+    assessments = [x for x in plan.assess() if x.leak or x.doubts or not x.secret.is_extremes]
     evidence = partial(Evidence, nan_columns=release.relation.nan_columns(release.rows.features))
     blanks = next((evidence(each) for each in assessments if each.secret.is_presence), None)
     # A column of one value has no secret but its presence.
@@ -294,7 +294,7 @@ def _notes(release: Release, plan: Plan, assessments: Sequence[Assessment]) -> I
             yield f"Classes audited but not listed, for having fewer than {least} rows: {small}."
         if each.trials and each.secret.population.size > MOST_LEARNED_ROWS:
             yield (
-                f"The models learned from a sample of up to {MOST_LEARNED_ROWS:,} rows. They were "
+                f"The models learned from a sample of about {MOST_LEARNED_ROWS:,} rows. They were "
                 "tested on every row, as were the other attacks."
             )
     for _, survey in plan.secrets:

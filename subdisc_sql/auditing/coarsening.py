@@ -17,7 +17,7 @@ from subdisc_sql.columns import Column, Kind
 from subdisc_sql.errors import InputError
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, column, named, sql, without_nan
-from subdisc_sql.sources.population import one_spelling_each
+from subdisc_sql.sources.population import Population, one_spelling_each
 from subdisc_sql.sources.relation import Relation
 
 # Each audit costs more the wider the table is, so their number must not grow with it too.
@@ -263,16 +263,14 @@ class Search:
         if name not in self._ladders:
             progress_log.info("Finding ways to coarsen %s", name)
             source = self.relation.column(name)
-            rows, *secrets = (
-                one_spelling_each(replace(each, features=(source,)))
-                for each in (
-                    self.releases[0].rows,
-                    *(secret.population for plan in self._plans for secret, _ in plan.secrets),
-                )
-            )
-            judged = [(each, Judge(each.totals.rows, self.options)) for each in secrets]
+
+            def own(rows: Population) -> Population:
+                return one_spelling_each(replace(rows, features=(source,)))
+
+            secrets = [secret for plan in self._plans for secret, _ in plan.secrets]
+            judged = [(own(each.population), each.judge(self.options)) for each in secrets]
             is_label = name in self.options.mining.get("categorical", ())
-            self._ladders[name] = ladder(source, rows, judged, is_label)
+            self._ladders[name] = ladder(source, own(self.releases[0].rows), judged, is_label)
         return self._ladders[name]
 
     def _recoding(self, name: str, rungs: Rungs) -> Recoding:

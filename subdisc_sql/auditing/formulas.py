@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from sqlglot import exp
@@ -113,9 +114,11 @@ def find_formulas(
     with engine.scratch_scope():
         rows = engine.materialise(sql("SELECT * FROM :rows", rows=train.rows(extra=extra)))
         fits = [
-            found
+            (form, fit)
             for is_product in ((False, True) if secret.is_quantity else (False,))
-            for found in _fits(engine, rows, fields, is_product, trims)
+            for form, fit in _fits(engine, rows, fields, is_product, trims)
+            # A lookup already finds what one column tells, short of the value itself.
+            if len(fit.weights) > (not secret.is_quantity or fit.unexplained > 1 - _NEARLY_ALL)
         ]
         for form, fit in fits:
             text = _text(form, fit)
@@ -160,8 +163,7 @@ def _fits(
         ]
         sample = _Sample(engine, rows, target, chosen, shifts, is_product)
         fit = sample.robust_fit() if trims else sample.fit([])
-        # A lookup already finds what one column tells, short of the value itself.
-        if fit and len(fit.weights) > (fit.unexplained > 1 - _NEARLY_ALL):
+        if fit:
             yield own, fit
 
 
@@ -306,7 +308,9 @@ def _rounded(
         return float(residual @ covariance @ residual)
 
     short = [np.round(weights), *(np.array([_digits(w, n) for w in weights]) for n in range(1, 12))]
-    weights = next((each for each in short if error(each) <= allowed), weights)
+    # One more digit is shorter than a constant that only makes up for the rounding.
+    plain = (each for each in short if error(each) + (means[0] - each @ means[1:]) ** 2 <= allowed)
+    weights = next(chain(plain, (each for each in short if error(each) <= allowed)), weights)
     exact = float(means[0] - weights @ means[1:])
     if is_product:
         factor = math.exp(min(max(exact, -200), 200))

@@ -25,6 +25,7 @@ _ALPHA = 0.05
 # A group is near certain from this confidence. Above the share of `_COMMON` it must be purer.
 _NEAR_CERTAIN = 0.95
 _COMMON = 0.75
+_LIFT_OF_EXTREMES = 5
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,15 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Judge:
-    """Holds attempts against the limits. `sizes` are the rows of each class."""
+    """Holds attempts against the limits. `sizes` are the rows of each class.
+
+    Whatever goes with a number at all goes with its extremes several times over, and rules them
+    out for many. So a judge `of_extremes` asks for a far larger lift, and not for certainty.
+    """
 
     sizes: Floats
     options: AuditOptions
+    of_extremes: bool = False
 
     @cached_property
     def shares(self) -> Floats:
@@ -82,7 +88,7 @@ class Judge:
     @cached_property
     def needed_confidence(self) -> Floats:
         """For each class, the confidence from which a group gives it away."""
-        return np.minimum(self.options.max_lift * self.shares, self._certainty)
+        return np.minimum(self._max_lift * self.shares, self._certainty)
 
     def commonest_class(self, tries: int) -> Attempt:
         """The guess that needs no released column."""
@@ -136,7 +142,7 @@ class Judge:
 
     def singles_out(self, attempt: Attempt) -> list[int]:
         """The classes that are surely far commoner, or near certain, in the rows pointed at."""
-        shares, lift, bounds = self.shares, self.options.max_lift, self.lift_bounds(attempt)
+        shares, lift, bounds = self.shares, self._max_lift, self.lift_bounds(attempt)
         confidence = attempt.hits / np.maximum(attempt.pointed, 1e-9) + 1e-12
         # Held-out folds share their training rows, so a bound just above 1 would raise alarms.
         is_lifted = (confidence >= lift * shares) & (bounds > (1 + lift) / 2)
@@ -168,8 +174,14 @@ class Judge:
     def leaks(self, attempt: Attempt) -> bool:
         return self.inference(attempt).leak or bool(self.singles_out(attempt))
 
+    @property
+    def _max_lift(self) -> float:
+        return self.options.max_lift * (_LIFT_OF_EXTREMES if self.of_extremes else 1)
+
     @cached_property
     def _certainty(self) -> Floats:
+        if self.of_extremes:
+            return np.full_like(self.shares, np.inf)
         doubt = np.minimum((1 - self.shares) / (1 - _COMMON), 1)
         return np.asarray(1 - (1 - _NEAR_CERTAIN) * doubt**2)
 

@@ -145,7 +145,13 @@ def ladder(
         else _categories(source, rows, secrets[0][1].options.min_cell)
     )
     sizes = cells.counts(rows)[:, 0]
-    tables = [cells.counts(population) for population, _ in secrets]
+    tries = _TRIES_PER_COLUMN * len(rows.relation.columns)
+    counted = [(cells.counts(population), judge) for population, judge in secrets]
+    # The extremes guide the merges only of a column that gives them away.
+    tables, judges = zip(
+        *(each for each in counted if not each[1].of_extremes or _may_fail(*each, tries)),
+        strict=True,
+    )
     [(whole, _, _)] = information(
         rows.engine, rows.rows([source.name]), [(rows.field(source.name),) * 2]
     )
@@ -155,7 +161,6 @@ def ladder(
         for each in _funnel(sizes, tables, is_ordered, may_blank)
     ]
     rungs = [Recoding(source, told=_told(tables))]
-    judges, tries = [judge for _, judge in secrets], _TRIES_PER_COLUMN * len(rows.relation.columns)
     for entropy, partition in sorted(set(candidates), reverse=True):
         merged = [_merged(table, partition) for table in tables]
         told, share, last = _told(merged), entropy / (whole or 1), rungs[-1]
@@ -273,7 +278,7 @@ def _told(tables: Sequence[Floats]) -> float:
     return total
 
 
-def _may_fail(counts: Floats, judge: Judge, tries: int, is_suspect: bool) -> bool:
+def _may_fail(counts: Floats, judge: Judge, tries: int, is_suspect: bool = False) -> bool:
     """Of a column that is known to tell, a small group gets no benefit of the doubt."""
     counts = counts[counts.any(axis=1)]
     if is_suspect and stands_out(counts, counts.sum(axis=1, keepdims=True), 1, judge).any():

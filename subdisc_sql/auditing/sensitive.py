@@ -10,6 +10,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.auditing.contingency import DAY, Coding, count_values, quantity
+from subdisc_sql.auditing.judging import Judge
 from subdisc_sql.auditing.options import DEFAULT_CLASSES, AuditOptions
 from subdisc_sql.auditing.release import known_rows, secret_value
 from subdisc_sql.columns import Column, Kind, Moment, Value, seconds_of
@@ -25,6 +26,10 @@ from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.classes import MAX_CLASSES, MOST_INTEGER_CLASSES, ClassTarget
 
 _FEWEST_BLANKS = 3
+# The extremes are this share of the rows at either end, but so many rows in a smaller table.
+_EXTREME_SHARE = 0.01
+_EXTREME_ROWS = 20
+_FEWEST_ROWS_FOR_EXTREMES = 400
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ class Secret:
     cuts: tuple[float, ...] = ()
     is_quantity: bool = False
     is_presence: bool = False
+    is_extremes: bool = False
+
+    def judge(self, options: AuditOptions) -> Judge:
+        return Judge(self.population.totals.rows, options, self.is_extremes)
 
     @property
     def number_name(self) -> str:
@@ -98,7 +107,27 @@ def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
         else _split(known, histogram, count, options.split)
         for count in counts
     ]
-    return list({each.population.class_count: each for each in reversed(secrets)}.values())[::-1]
+    by_count = {each.population.class_count: each for each in reversed(secrets)}
+    extremes = [] if options.classes else _extremes(known, histogram)
+    return [*reversed(by_count.values()), *extremes]
+
+
+def _extremes(known: Population, histogram: Histogram) -> list[Secret]:
+    """The very lowest and highest values, which a few broad classes would hide among the rest."""
+    size, column = known.size, histogram.column
+    most = max(_EXTREME_SHARE * size, _EXTREME_ROWS)
+    below = np.cumsum(histogram.sizes)[:-1]
+    # The buckets after which a cut leaves nearly so many rows outside. A big tie leaves none.
+    lows = np.flatnonzero((below <= most) & (below >= _EXTREME_ROWS / 2))[-1:]
+    highs = np.flatnonzero((size - below <= most) & (size - below >= _EXTREME_ROWS / 2))[:1]
+    cuts = tuple(
+        cut_between(histogram.highs[at], histogram.lows[at + 1], column.kind)
+        for at in (*lows, *highs)
+    )
+    if not cuts or size < _FEWEST_ROWS_FOR_EXTREMES:
+        return []
+    labels = (*["among the lowest"] * len(lows), "usual", *["among the highest"] * len(highs))
+    return [replace(_at_cuts(known, column, cuts, labels), number=None, is_extremes=True)]
 
 
 def is_ordered(sensitive: Column, options: AuditOptions) -> bool:
@@ -150,11 +179,13 @@ def _at_given_cuts(known: Population, sensitive: Column, cuts: tuple[float, ...]
     return secret
 
 
-def _at_cuts(known: Population, sensitive: Column, cuts: tuple[Value, ...]) -> Secret:
+def _at_cuts(
+    known: Population, sensitive: Column, cuts: tuple[Value, ...], labels: tuple[str, ...] = ()
+) -> Secret:
     coding = Coding(sensitive, cuts, len(cuts) + 1)
     ranges = [coding.conditions(index) for index in range(coding.codes)]
     tests = tuple(predicate(conditions) for conditions in ranges)
-    target = ClassTarget(sensitive.name, term_labels(len(ranges)), tests)
+    target = ClassTarget(sensitive.name, labels or term_labels(len(ranges)), tests)
     return Secret(
         replace(known, target=target),
         tuple(map(describe, ranges)),

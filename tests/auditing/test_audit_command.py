@@ -7,7 +7,7 @@ import pytest
 from support.cli import subdisc
 from support.releases import unrelated_table
 
-QUICK = ("--sensitive", "income", "--method", "farni", "--folds", "2", "--depth", "2")
+QUICK = ("--sensitive", "income", "--method", "fid3", "--folds", "2", "--depth", "1")
 
 
 @pytest.fixture

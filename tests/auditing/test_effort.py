@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
+from support.releases import quick_audit
 
 import subdisc_sql as sd
 from subdisc_sql.engines.base import statement_log
@@ -23,9 +24,9 @@ def statements(caplog):
 
 
 def test_a_wide_audit_takes_few_statements(statements):
-    # A statement for each column or pair would add 30 or 435.
-    assert sd.audit(leaking_table(30), "secret", folds=2).leak
-    assert len(statements()) <= 220
+    # A statement for each column or pair would add 20 or 190.
+    assert quick_audit(leaking_table(20, rows=100)).leak
+    assert len(statements()) <= 90
 
 
 @pytest.mark.parametrize(("method", "most"), [("farni", 11), ("arni", 13), ("fid3", 3)])

@@ -1,5 +1,7 @@
 """Leaks that are easy to miss, and harmless tables that are easy to blame."""
 
+import re
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -20,7 +22,7 @@ def test_a_formula_is_printed_and_its_rows_are_exposed(tmp_path):
     frame = frame.drop(columns=["score", "region", "clinic"]).assign(
         gross=frame["net"] + frame["age"]
     )
-    found = quick_audit(frame, depth=1, suggest=True, exposed=tmp_path / "exposed.csv")
+    found = quick_audit(frame, suggest=True, exposed=tmp_path / "exposed.csv")
     formula = found.formulas[0]
     assert (found.status, formula.text, formula.exact) == ("leak", "secret = rent + net - pay", 1)
     assert formula.text in found.verdict[1]
@@ -30,7 +32,7 @@ def test_a_formula_is_printed_and_its_rows_are_exposed(tmp_path):
 
 
 def formula_of(frame):
-    [assessment] = verdict_of_tables(frame)
+    assessment = verdict_of_tables(frame)
     assert assessment.leak
     return assessment.formulas[0].formula
 
@@ -40,6 +42,7 @@ def formula_of(frame):
     [
         ("a * b / c", lambda f: f.a * f.b / f.c),
         ("10000 * a / b^2", lambda f: (10_000 * f.a / f.b**2).round(3)),
+        ("16.6667 * a", lambda f: f.a / 0.06),
         ("a * signed", lambda f: f.a * f.signed),
         ("0.2 * a - 1.5 * b + 300", lambda f: (0.2 * f.a - 1.5 * f.b + 300).round(2)),
         ("a + gappy - b", lambda f: f.a + f.gappy.fillna(0) - f.b),
@@ -60,15 +63,23 @@ def test_each_kind_of_formula_is_found_in_its_shortest_form(text, value):
     frame["gappy"] = np.where(rng.random(300) < 0.3, np.nan, rng.uniform(50, 900, 300))
     frame["came"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 999, 300), "D")
     frame["left"] = frame["came"] + pd.to_timedelta(rng.integers(1, 30, 300), "D")
-    assert formula_of(frame.assign(secret=value(frame))).text == f"secret = {text}"
+    used = sorted({*"abcd", *re.findall("[a-z]+", text)}, key=list(frame).index)
+    found = formula_of(frame[used].assign(secret=value(frame)))
+    assert found.text == f"secret = {text}"
 
 
 def test_a_formula_with_exceptions_is_found():
     frame, _ = accounts()
     frame.loc[:19, "secret"] = 999_999
-    formula = quick_audit(frame[["pay", "rent", "net", "secret"]], depth=1).formulas[0]
+    formula = quick_audit(frame[["pay", "rent", "net", "secret"]]).formulas[0]
     assert formula.text == "secret ≈ rent + net - pay"
     assert formula.exact == pytest.approx(0.95, abs=0.03)
+
+
+def test_columns_that_are_sums_of_each_other_do_no_harm():
+    frame, _ = accounts()
+    frame = frame[["pay", "rent", "net", "secret"]].assign(cost=frame.pay + frame.rent)
+    assert formula_of(frame.assign(twice=2 * frame.pay)).exact == 1
 
 
 def test_a_label_that_follows_a_formula_leaks():
@@ -86,7 +97,7 @@ def test_the_census_total_is_the_sum_of_its_parts(data_folder):
 def test_certainty_leaks_whatever_the_base_rate(rate):
     frame, rng = unrelated_table(1, rows=5000)
     frame["secret"] = np.where((frame["clinic"] == "k3") | (rng.random(5000) < rate), "yes", "no")
-    [assessment] = verdict_of_tables(frame)
+    assessment = verdict_of_tables(frame)
     [(index, attempt)] = assessment.singled_out.items()
     assert assessment.secret.population.target.labels[index] == "yes"
     assert "clinic" in attempt.columns
@@ -100,7 +111,7 @@ def test_households_leak_through_a_numeric_key(rate, households, size, singles):
     rng = np.random.default_rng(0)
     members = np.r_[np.repeat(np.arange(households), size), households + np.arange(singles)]
     keys, is_ill = rng.permutation(10**6)[members], (rng.random(len(members)) < rate)[members]
-    [assessment] = verdict_of_tables(pd.DataFrame({"household": keys, "secret": is_ill}))
+    assessment = verdict_of_tables(pd.DataFrame({"household": keys, "secret": is_ill}))
     assert assessment.leak
 
 
@@ -114,11 +125,41 @@ def test_household_members_are_exposed_without_naming_a_key(tmp_path):
     assert (found.leak, found.rules, found.exposed_rows) == (True, (), 300)
 
 
+def test_a_group_that_holds_the_extremes_leaks_though_no_broad_class_does(tmp_path):
+    frame, rng = unrelated_table(0, rows=2000)
+    is_rich = (frame["clinic"] == "k3") & (rng.random(2000) < 0.2)
+    frame = frame[["clinic"]].assign(secret=rng.lognormal(10, 0.3, 2000) * np.where(is_rich, 20, 1))
+    found = quick_audit(frame, exposed=tmp_path / "exposed.csv")
+    assert [each.label for each in found.classes if each.leak] == ["among the highest"]
+    assert [rule.text for rule in found.rules] == ["clinic = k3 -> secret is among the highest"]
+    assert found.exposed_rows == found.rules[0].positives == min(is_rich.sum(), 20)
+    assert quick_audit(frame, classes=3).status == "clear"
+
+
+def test_a_weak_correlation_is_no_leak_of_the_extremes():
+    frame, rng = unrelated_table(0, rows=5000)
+    frame = frame[["score"]].assign(secret=0.2 * frame["score"] + rng.normal(size=5000))
+    assert quick_audit(frame).status == "clear"
+
+
+def test_a_key_that_tells_is_audited_like_any_released_column():
+    ids = pd.DataFrame({"id": range(300)})
+    original = ids.assign(secret=np.where(ids["id"] < 100, "ill", "well"))
+    found = quick_audit(ids.assign(town=list("ab") * 150), original=original, key="id")
+    assert (found.status, found.columns[0].column) == ("leak", "id")
+
+
+def test_columns_outside_only_are_named_as_not_audited():
+    frame, rng = unrelated_table(0, rows=60)
+    found = quick_audit(frame.assign(secret=rng.random(60) < 0.5), only=["age", "score", "region"])
+    assert "Not audited: clinic (not in --only)." in found.verdict
+
+
 def test_the_start_of_a_unique_postcode_leaks():
     rng = np.random.default_rng(0)
     districts = rng.integers(10, 40, 600)
     codes = [f"N{district} {at:03}" for at, district in enumerate(districts)]
-    [assessment] = verdict_of_tables(pd.DataFrame({"postcode": codes, "secret": districts % 2}))
+    assessment = verdict_of_tables(pd.DataFrame({"postcode": codes, "secret": districts % 2}))
     assert assessment.inference.method == "a lookup by the first 3 characters of postcode"
     assert assessment.leak
 
@@ -139,7 +180,7 @@ def test_a_part_of_a_column_leaks(value):
         f"CREATE TABLE t AS SELECT {value} AS x, ill AS secret"
         " FROM (SELECT i, hash(i) % 2 = 0 AS ill FROM range(300) AS r(i))"
     )
-    found = quick_audit("t", connection=connection, depth=1)
+    found = quick_audit("t", connection=connection)
     assert (found.leak, found.columns[0].column) == (True, "x")
     for rule in found.rules[:2]:
         assert connection.table("t").filter(rule.predicate).shape[0] == rule.size

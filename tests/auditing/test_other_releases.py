@@ -88,10 +88,19 @@ def test_releases_that_are_harmless_alone_leak_joined(links):
     frame["town"] = (frame["id"] % 10).astype(str).where(frame["id"] % 10 > 0)
     frame["born"] = frame["id"] // 10
     frame["secret"] = (frame["a"] == "p") ^ frame["b"]
-    found = quick_audit([frame[[*links, "b"]][::-1], frame[[*links, "a", "secret"]]], depth=1)
+    found = quick_audit([frame[[*links, "b"]][::-1], frame[[*links, "a", "secret"]]])
     assert [each.leak for each in found.audits] == [False, False, True]
     assert found.strongest.accuracy == 1
     assert "300 of the 300 rows" in found.notes[-1]
+
+
+def test_releases_that_mostly_fail_to_join_are_never_clear():
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame({"id": rng.permutation(1000), "years": rng.integers(0, 3, 1000)})
+    later = left.assign(years=left["years"] + (left["id"] % 2), b=rng.random(1000) < 0.5)
+    found = quick_audit([left.assign(secret=rng.random(1000) < 0.2), later])
+    assert [each.status for each in found.audits] == ["clear", "clear", "undecided"]
+    assert "Only 500 rows" in found.doubts[0]
 
 
 def test_each_gate_fails_just_past_its_figure():

@@ -7,7 +7,7 @@ from support.releases import quick_audit
 
 import subdisc_sql as sd
 
-QUICK = {"method": "arni", "folds": 2, "depth": 1}
+QUICK = {"method": "fid3", "folds": 2, "depth": 1, "threads": 1}
 
 
 def patients(rows=1200):

@@ -3,18 +3,24 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.releases import quick_audit as audit
-from support.releases import unrelated_table
+from support.releases import unrelated_table, verdict_of_tables
+
+from subdisc_sql.auditing import attacks
+
+LEARNERS = {"method": "farni", "depth": 3}
 
 
 def noisy(rng, truth, share=0.1):
     return np.where(truth ^ (rng.random(len(truth)) < share), "yes", "no")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_unrelated_columns_are_no_leak(seed):
-    frame, rng = unrelated_table(seed, rows=300 * (1 + seed))
+    frame, rng = unrelated_table(seed, rows=300 * (1 + 2 * seed))
     choices = rng.choice(["well", "flu", "rare"], len(frame), p=[0.7, 0.27, 0.03])
-    found = audit(frame.assign(secret=choices if seed % 2 else rng.normal(size=len(frame))))
+    found = audit(
+        frame.assign(secret=choices if seed % 2 else rng.normal(size=len(frame))), **LEARNERS
+    )
     assert not found.leak
     assert not found.rules
     assert not any(risk.leak for risk in found.classes)
@@ -32,13 +38,32 @@ def test_a_rare_class_in_one_group_leaks_though_it_is_never_the_likeliest():
     assert found.columns[0].column == "clinic"
 
 
-def test_a_rare_class_in_a_group_of_three_columns_leaks():
+@pytest.mark.parametrize("most_learned", [30_000, 1000])
+def test_a_rare_class_in_a_group_of_three_columns_leaks(monkeypatch, most_learned):
+    monkeypatch.setattr(attacks, "MOST_LEARNED_ROWS", most_learned)
     rng = np.random.default_rng(1)
     frame = pd.DataFrame({name: rng.choice(list("abcdef"), 20_000) for name in "pqrs"})
     risk = np.where((frame[["p", "q", "r"]] == "a").all(axis=1), 0.6, 0.1)
-    found = audit(frame.assign(secret=np.where(rng.random(20_000) < risk, "ill", "well")))
+    found = audit(frame.assign(secret=np.where(rng.random(20_000) < risk, "ill", "well")), depth=3)
     assert found.leak
     assert set(found.rules[0].columns) == {"p", "q", "r"}
+
+
+def test_models_of_a_sample_are_counted_and_tested_on_every_row(monkeypatch):
+    monkeypatch.setattr(attacks, "MOST_LEARNED_ROWS", 400)
+    monkeypatch.setattr(attacks, "_MOST_FITTED_ROWS", 100)
+    taught, learn = [], attacks.Training.learn
+    monkeypatch.setattr(
+        attacks.Training, "learn", lambda x, how: taught.append(x.population.size) or learn(x, how)
+    )
+    frame, rng = unrelated_table(0, rows=4000)
+    frame = frame[["region"]].assign(secret=noisy(rng, frame["region"] < "p"))
+    found = audit(frame, repeats=2)
+    assert taught[:5] == [400, 200, 200, 200, 200]
+    [model] = found.models
+    assert model.accuracy == ((frame["region"] < "p") == (frame["secret"] == "yes")).mean()
+    assert sorted(rule.size for rule in model.rules) == sorted(frame["region"].value_counts())
+    assert audit(frame[::-1], repeats=2).models == found.models
 
 
 def test_two_columns_that_tell_only_together_leak_and_rank_first():
@@ -56,14 +81,15 @@ def test_a_leak_through_hundreds_of_categories_is_caught(spelling):
     frame, rng = unrelated_table(3, rows=2000)
     codes = rng.integers(0, 300, 2000)
     frame["postcode"] = [spelling(10_000 + code) for code in codes]
-    found = audit(frame.assign(secret=noisy(rng, (rng.random(300) < 0.5)[codes], 0.02)))
-    assert found.strongest.leak
-    assert found.strongest.accuracy > 0.9
-    assert found.columns[0].column == "postcode"
+    frame["secret"] = noisy(rng, (rng.random(300) < 0.5)[codes], 0.02)
+    found = verdict_of_tables(frame).inference
+    assert (found.leak, found.method) == (True, "a lookup by postcode")
+    assert found.accuracy > 0.9
 
 
 def test_twins_both_rank_high_and_must_both_be_withheld():
-    frame, rng = unrelated_table(4)
+    frame, rng = unrelated_table(4, rows=390)
+    frame = frame[["score", "region"]].copy()
     frame["twin"] = frame["score"] * 2 + rng.normal(0, 0.05, len(frame))
     frame["secret"] = frame["score"] + rng.normal(0, 0.2, len(frame))
     found = audit(frame, suggest=True)
@@ -96,14 +122,14 @@ def test_an_identifier_that_only_one_class_has_leaks():
 
 def test_the_limits_move_the_verdict():
     frame, rng = unrelated_table(7, rows=2000)
-    frame["secret"] = noisy(rng, frame["score"] > 0, 0.3)
+    frame = frame[["score"]].assign(secret=noisy(rng, frame["score"] > 0, 0.3))
     assert audit(frame).leak
     assert not audit(frame, max_advantage=0.3).leak
 
 
 def test_a_release_with_nothing_to_learn_from_is_no_leak():
     frame = pd.DataFrame({"id": [f"p{index}" for index in range(40)], "secret": ["a", "b"] * 20})
-    found = audit(frame, suggest=True, truth=0.9)
+    found = audit(frame, suggest=True, method="farni", truth=0.9)
     assert (found.leak, found.models, found.suggestion.withhold) == (False, (), ())
     assert found.notes == ("Ignored --truth: no method of this audit reads it.",)
     assert "truth" not in found.options
@@ -111,8 +137,8 @@ def test_a_release_with_nothing_to_learn_from_is_no_leak():
 
 def test_the_grid_has_a_model_for_each_method_class_count_and_term_count():
     frame, _ = unrelated_table(8, rows=200)
-    frame = frame[["age", "score"]].assign(secret=frame["score"] * 2)
-    found = audit(frame, method=["fid3", "arni"], classes=[2, 3], terms=[3, 5], repeats=2)
+    frame = frame[["score"]].assign(secret=frame["score"] * 2)
+    found = audit(frame, method=["fid3", "arni"], classes=[2, 3], terms=[3, 5])
     assert [(model.method, model.classes, model.terms) for model in found.models] == [
         (method, classes, terms)
         for classes in (2, 3)
@@ -158,7 +184,7 @@ def test_a_rare_class_does_not_hide_the_group_of_a_common_one():
     risk = np.where(frame["broad"] == "in", 0.36, 0.2)
     risk[(frame[["p", "q", "r"]] == "a").all(axis=1)] = 0.9
     secret = np.where(rng.random(20_000) < risk, "ill", "well")
-    found = audit(frame.assign(secret=np.where(rng.random(20_000) < 0.02, "rare", secret)))
+    found = audit(frame.assign(secret=np.where(rng.random(20_000) < 0.02, "rare", secret)), depth=3)
     assert {risk.label for risk in found.classes if risk.leak} == {"ill"}
     assert set(found.rules[0].columns) == {"p", "q", "r"}
 

@@ -67,7 +67,7 @@ def test_formulas_joins_and_weights_agree_with_duckdb(database, tmp_path):
             open_beside(sources[1], first, reading, "") as second,
         ):
             *_, joined = releases_to_audit([first, second], None, options)
-            [found] = Plan.of(joined).assess(only_tables_of=())
+            found, *_ = Plan.of(joined).assess(only_tables_of=())
             risk = measure_reidentification(joined.rows, options)
             information = [each.information for each in found.lookups]
             return found.formulas[0].formula.text, pytest.approx([risk.expected, *information])

@@ -78,7 +78,7 @@ def test_a_table_with_no_usable_column_gives_no_rules(method):
 
 def test_equal_survey_weights_change_no_rule(method):
     # Weighted sums are all counted, where plain ones may be differences.
-    frame = mixed_table(5, rows=300)
-    plain = spelled(mine(frame, method))
+    frame = mixed_table(5, rows=150)
+    plain = spelled(mine(frame, method, depth=3))
     assert plain
-    assert plain == spelled(mine(frame.assign(w=2.0), method, weight="w"))
+    assert plain == spelled(mine(frame.assign(w=2.0), method, weight="w", depth=3))

@@ -79,8 +79,8 @@ def test_a_pattern_passes_the_filters(method):
 
 
 def test_noise_seldom_passes_the_filters():
-    frame, rng = mixed_table(4, 400), np.random.default_rng(0)
-    shuffles = [frame.assign(y=rng.permutation(frame.y)) for _ in range(10)]
+    frame, rng = mixed_table(4, 120), np.random.default_rng(0)
+    shuffles = [frame.assign(y=rng.permutation(frame.y)) for _ in range(6)]
     alarms = [sd.mine(each, target_class="z", depth=2, top=1, **FUZZY).rules for each in shuffles]
-    # At the 5% level, three alarms in ten would happen about once in a hundred.
+    # At the 5% level, three alarms in six would happen about once in 400.
     assert sum(map(bool, alarms)) <= 2

@@ -40,12 +40,13 @@ def unrelated_table(seed, rows=600):
 
 
 def quick_audit(source, sensitive="secret", **options):
-    """One learner and two folds keep the suite quick; the tables need neither."""
-    return sd.audit(source, sensitive, **{"method": "farni", "folds": 2, **options})
+    """One cheap learner and two folds keep the suite quick; the tables need neither."""
+    quick = {"method": "fid3", "folds": 2, "depth": 1, "threads": 1}
+    return sd.audit(source, sensitive, **quick | options)
 
 
-def verdict_of_tables(frame):
-    """The assessments of `secret` by single columns and formulas, which cost little."""
-    with open_source(frame, {}) as relation:
+def verdict_of_tables(frame, pairs=False):
+    """The first assessment of `secret` by tables and formulas, which cost little."""
+    with open_source(frame, {"threads": 1}) as relation:
         plan = Plan.of(Release(relation, audit_options("secret", {})))
-        return plan.assess(only_tables_of=())
+        return plan.assess(only_tables_of=list(frame) if pairs else ())[0]
