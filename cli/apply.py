@@ -17,13 +17,11 @@ from subdisc_sql.text import counted
 from . import flags
 from .output import (
     Format,
+    deliver,
     note,
-    note_stored,
     page_width,
-    persisting,
     print_blocks,
     print_json,
-    print_result,
     print_verbatim,
 )
 
@@ -104,9 +102,7 @@ def check(
     Common: --run --by --where --fail-on-break --table --report --format
     """
     checked = sd.check(source, run=run, store=store, by=by, where=where, name=name, **options)
-    with persisting(checked, None if no_store else store, report) as stored_name:
-        print_result(checked, output_format)
-        note_stored(stored_name, store)
+    deliver(checked, output_format, False, None if no_store else store, report)
     if fail_on_break and checked.broken:
         note(str(sd.BrokenRulesError(checked)), style="yellow")
         raise typer.Exit(flags.CONDITION_MET)

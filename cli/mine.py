@@ -10,7 +10,7 @@ from subdisc_sql.options import COMPARING, DESCRIBING, EVALUATING, MEASURING, MI
 from subdisc_sql.sources.options import READING
 
 from . import flags
-from .output import Format, note, note_stored, persisting, print_result
+from .output import Format, deliver, note, note_stored, persisting, print_result
 
 _RULES_PANEL = "Rules"
 _AFTER_HELP = "A second file with the later rows, in place of --before and --after."
@@ -84,10 +84,7 @@ def measure(
     Common: --rule --rules --target --target-class --where --table --report --format --name
     """
     result = sd.measure(source, rule, rules=rules, name=name, store=store, **options)
-    with persisting(result, None if no_store else store, report) as stored_name:
-        print_result(result, output_format, details)
-    if output_format is Format.TABLE:
-        note_stored(stored_name, store)
+    deliver(result, output_format, details, None if no_store else store, report)
 
 
 @flags.with_flags(COMPARING, READING)
@@ -115,10 +112,7 @@ def compare(
     Common: --metric --before --after --where --ignore --top --table --report --format
     """
     result = sd.compare(source, after_source, name=name, **options)
-    with persisting(result, None if no_store else store, report) as stored_name:
-        print_result(result, output_format, details)
-    if output_format is Format.TABLE:
-        note_stored(stored_name, store)
+    deliver(result, output_format, details, None if no_store else store, report)
 
 
 @flags.with_flags(EVALUATING, READING)
@@ -145,9 +139,7 @@ def evaluate(
     Common: --target --method --folds --test --ignore --table --report --format
     """
     evaluation = sd.evaluate(sources, name=name, **options)
-    with persisting(evaluation, None if no_store else store, report) as stored_name:
-        print_result(evaluation, output_format, details)
-        note_stored(stored_name, store)
+    deliver(evaluation, output_format, details, None if no_store else store, report)
 
 
 def _note_next_step(result: "sd.Result", store: str) -> None:

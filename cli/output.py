@@ -182,7 +182,16 @@ def persisting(result: Any, store: str | None, report: str | None = None) -> Ite
         raise failures[0]
 
 
-def note_stored(name: str | None, store: str) -> None:
+def deliver(
+    result: Any, output_format: Format, details: bool, store: str | None, report: str | None
+) -> None:
+    """Store a result, write its report, print it, and say where it went."""
+    with persisting(result, store, report) as name:
+        print_result(result, output_format, details)
+        note_stored(name, store)
+
+
+def note_stored(name: str | None, store: str | None) -> None:
     if name is not None:
         note(f"Stored as run {name!r} in {store}.")
 

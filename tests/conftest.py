@@ -14,3 +14,9 @@ def data_folder():
     if not folder:
         pytest.skip("set SUBDISC_DATA to the folder of public data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def without_the_chart_library(monkeypatch):
+    """Bundling it takes seconds, and only a browser runs it."""
+    monkeypatch.setattr("subdisc_sql.report.html._vega", lambda: "")

@@ -72,6 +72,7 @@ def test_the_examples_on_the_demos_tables(page, examples):
     assert run_examples(page, {}) == examples
 
 
+@pytest.mark.usefixtures("without_the_chart_library")
 def test_the_examples_that_draw():
     DEMO["customers"](2000).to_csv("customers.csv", index=False)
     run_examples("docs/reports.md", {})
@@ -103,6 +104,7 @@ def test_the_examples_on_tables_of_the_readers_own(page):
         assert run_examples(f"docs/{page}", names)
 
 
+@pytest.mark.usefixtures("without_the_chart_library")
 @pytest.mark.parametrize("page", ["analysis.md", "auditing.md", "fuzzy.md", "from-pysubgroup.md"])
 def test_the_examples_on_public_data(page, data_folder):
     for name, source in PUBLIC_FILES.items():

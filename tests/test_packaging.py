@@ -1,9 +1,13 @@
 import re
+import sys
 import tomllib
 from pathlib import Path
 
+from subdisc_sql import MissingExtraError
+
 ROOT = Path(__file__).parents[1]
-SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+SETTINGS = PROJECT["tool"]["setuptools"]
 
 
 def test_the_wheel_holds_every_package():
@@ -13,6 +17,18 @@ def test_the_wheel_holds_every_package():
         for path in (ROOT / folder).rglob("*.py")
     }
     assert found == set(SETTINGS["packages"])
+
+
+def test_the_readme_names_every_extra():
+    extras = PROJECT["project"]["optional-dependencies"].keys() - {"test", "test-engines", "lint"}
+    assert extras <= set(re.findall(r"`(\w+)`", (ROOT / "README.md").read_text(encoding="utf-8")))
+
+
+def test_an_extra_is_to_be_installed_by_this_pythons_pip(monkeypatch):
+    """Any other pip would look for the project in an index, where it is not."""
+    monkeypatch.setattr(sys, "executable", "/my tools/python")
+    command = '"/my tools/python" -m pip install "subdisc-sql[stat]"'
+    assert str(MissingExtraError("SPSS", "stat")).endswith(f"run {command}")
 
 
 def test_the_lowest_versions_that_are_tested_are_those_declared():

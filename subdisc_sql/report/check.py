@@ -17,12 +17,12 @@ from subdisc_sql.report.tables import (
     Field,
     Record,
     Table,
-    p_value,
+    by_luck,
     whole,
 )
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
 from subdisc_sql.targets.registry import target_named
-from subdisc_sql.text import counted
+from subdisc_sql.text import and_more, counted
 
 _LISTED = 10
 # So many names fit under a chart on a phone. Of more, some are left out.
@@ -169,7 +169,6 @@ class CheckView(View):
         }
 
     def _figure_fields(self) -> list[Field]:
-        luck = "how often luck would make it stand out so far (the adjusted p-value)"
         was = "the figure when the rule was mined"
         return [
             Field("size", "Rows", whole, "the new rows that meet every condition of the rule"),
@@ -178,7 +177,7 @@ class CheckView(View):
                 replace(each, plain=f"{each.heading} now") if each.key == "estimate" else each
                 for each in self.estimates.fields()
             ),
-            Field("p_adjusted", "Adj. p", p_value, luck, plain="Chance by luck"),
+            by_luck("make it stand out so far"),
             VERDICT,
         ]
 
@@ -282,4 +281,4 @@ def in_calendar_order(labels: list[str | None]) -> list[str | None]:
 
 
 def _listed(items: Sequence[object]) -> str:
-    return ", ".join([*map(str, items[:_LISTED]), *["…"] * (len(items) > _LISTED)])
+    return and_more([*map(str, items)], _LISTED)

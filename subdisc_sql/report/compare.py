@@ -1,28 +1,29 @@
 """A metric's move and the segments that account for it, in sentences, a table and a waterfall."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import cached_property
 from itertools import accumulate
 
 from subdisc_sql.report import charts
+from subdisc_sql.report.estimates import RunView, rule_text
 from subdisc_sql.report.tables import (
     RANK,
     Field,
     Record,
     Table,
+    by_luck,
     number,
-    p_value,
     percent,
     signed,
     whole,
 )
-from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
-from subdisc_sql.rules.conditions import joined
-from subdisc_sql.rules.rule_set import Rule, Run, figure_names
+from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile
+from subdisc_sql.rules.rule_set import Rule, Run
 from subdisc_sql.text import counted
 
 _REST = "All other rows"
+_TWO_FILES = re.compile(r"(?s)(.*?\.\w+) and (.*)")
 _NOISE = {
     "rows": "Each row was taken as one independent observation.",
     "cells": "Both periods hold the same combinations of values, as pre-aggregated rows do, so "
@@ -40,13 +41,11 @@ _CAUTION = (
 _LARGEST_PART = 10
 
 
-class CompareView(View):
+class CompareView(RunView):
     def __init__(self, run: Run) -> None:
-        self.run, self.totals = run, run.rule_set.figures
+        super().__init__(run)
+        self.totals = run.rule_set.figures
         self.is_ratio = self.totals["rate_effect"] is not None
-        self.csv_keys, self.notes = figure_names(run.rule_set), run.notes
-        self.is_empty = not run.rule_set.rules
-        self.skipped = [asdict(each) for each in run.skipped]
 
     @cached_property
     def records(self) -> list[Record]:
@@ -79,10 +78,9 @@ class CompareView(View):
             Field("part", "Of change", "{:.0%}".format, "the contribution over the whole change"),
             Field("rate_effect", "Rate", signed, "from its own figure's change", plain="By rate"),
             Field("mix_effect", "Mix", signed, "from the change of its share", plain="By mix"),
-            Field("p_adjusted", "Adj. p", p_value, "how often luck would single out a segment so "
-                  "clearly, among all those tried", plain="Chance of a fluke"),
+            by_luck("single out a segment so clearly, among all those tried"),
             Field("remark", "Note"),
-        ]  # fmt: skip
+        ]
         return Table(fields, self.records).filled()
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
@@ -156,10 +154,11 @@ class CompareView(View):
             "Compared": f"{run.created_at:%Y-%m-%d %H:%M %Z}",
         }
         title = f"Why {totals['metric']} moved in {{source}}"
-        return Page(title, headline, sections, [run.source], facts, lead, tiles)
+        files = None if run.options["before"] else _TWO_FILES.fullmatch(run.source)
+        sources = files.groups() if files else [run.source]
+        return Page(title, headline, sections, sources, facts, lead, tiles)
 
     def _record(self, rule: Rule) -> Record:
-        first, *others = conditions = [each.brief for each in joined(rule.conditions)]
         shares = f"{percent(rule.extras['share_before'])} to {percent(rule.extras['share_after'])}"
         reason = rule.extras["reason"]
         remarks = [reason] if reason in ("appeared", "vanished") else []
@@ -170,9 +169,7 @@ class CompareView(View):
             **rule.figures,
             **effects,
             **self._contributing(rule.extras["contribution"]),
-            "text": rule.brief,
-            "conditions": conditions,
-            "parts": [first, *(f"AND {each}" for each in others)],
+            **rule_text(rule),
             "shares": shares,
             "remark": "; ".join(remarks) or None,
         }

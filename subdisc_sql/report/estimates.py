@@ -1,7 +1,10 @@
-"""A target's figures as fields, formats and bars. All that differs is in its `Wording`."""
+"""What the views of rules share: their text, and a target's figures as fields and bars.
+
+All that differs between targets is in their `Wording`.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from subdisc_sql.columns import Kind
@@ -17,10 +20,39 @@ from subdisc_sql.report.tables import (
     whole,
     with_gauges,
 )
-from subdisc_sql.rules.conditions import Equals
+from subdisc_sql.report.view import View
+from subdisc_sql.rules.conditions import Equals, joined
+from subdisc_sql.rules.rule_set import Rule, Run, figure_names
 from subdisc_sql.targets.base import Wording
 
 _FORMATS = {each.__name__: each for each in (number, signed, whole, times, percent, points)}
+
+
+class RunView(View):
+    """The view of a result that has rules."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.notes, self.is_empty = run, run.notes, not run.rule_set.rules
+        self.csv_keys = figure_names(run.rule_set)
+        self.skipped = [asdict(each) for each in run.skipped]
+
+
+def rule_text(rule: Rule) -> dict[str, Any]:
+    """A rule's `text`, its `conditions`, and the `parts` between which a line may break."""
+    first, *others = conditions = [each.brief for each in joined(rule.conditions)] or [rule.brief]
+    parts = [first, *(f"AND {each}" for each in others)]
+    return {"text": rule.brief, "conditions": conditions, "parts": parts}
+
+
+def without_each(record: Record) -> list[dict[str, Any]]:
+    """The figure of a whole rule, and then without each condition, if it has several."""
+    if len(record["contributions"]) < 2:
+        return []
+    whole_rule = {"label": "The whole rule", "size": record["size"], "estimate": record["estimate"]}
+    return [whole_rule | {"is_rule": True}] + [
+        {"label": f"Without {each.text}", "size": each.size_without, "estimate": each.rate_without}
+        for each in record["contributions"]
+    ]
 
 
 def outcome_text(target: str, label: str | None) -> str:

@@ -40,17 +40,13 @@ def view_of(result: HasView | View) -> View:
         return result
     if not callable(getattr(type(result), "view", None)):
         raise InputError(
-            f"Cannot report on a {type(result).__name__}: "
-            "give the result of mine, compare, evaluate, check or audit."
+            f"Cannot report on a {type(result).__name__}: give the result of a subdisc function."
         )
     return result.view()
 
 
 def write_report(result: HasView | View, path: str | PathLike[str]) -> None:
-    """Write the report of what `mine`, `evaluate`, `check` or `audit` returned.
-
-    The file appears only once it is whole.
-    """
+    """Write a result's report. The file appears only once it is whole."""
     page, target = report_html(result), destination(path)
     try:
         with whole_file(target) as draft:

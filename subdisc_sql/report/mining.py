@@ -9,7 +9,14 @@ from typing import Any
 from subdisc_sql.declarations import flag
 from subdisc_sql.learners.registry import resolve_options
 from subdisc_sql.options import METHODS
-from subdisc_sql.report.estimates import Estimates, outcome_text, prefixed
+from subdisc_sql.report.estimates import (
+    Estimates,
+    RunView,
+    outcome_text,
+    prefixed,
+    rule_text,
+    without_each,
+)
 from subdisc_sql.report.mining_charts import SECTIONS, mining_figures
 from subdisc_sql.report.tables import (
     RANK,
@@ -17,14 +24,13 @@ from subdisc_sql.report.tables import (
     Field,
     Record,
     Table,
+    by_luck,
     number,
-    p_value,
     percent,
     whole,
 )
-from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View, spans
-from subdisc_sql.rules.conditions import joined
-from subdisc_sql.rules.rule_set import Combine, Rule, Run, figure_names
+from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, spans
+from subdisc_sql.rules.rule_set import Combine, Rule, Run
 from subdisc_sql.text import counted
 
 # The thresholds that can empty a result, in the order in which to loosen them.
@@ -38,20 +44,8 @@ _OF_A_LIST = (
     Field("chance", "Chance", percent, "how sure the list is of the outcome for those rows"),
 )
 _OF_A_SET = (
-    Field(
-        "new_rows",
-        "New",
-        whole,
-        "the rows that no rule of an earlier rank covers",
-        plain="New rows",
-    ),
-    Field(
-        "p_adjusted",
-        "Adj. p",
-        p_value,
-        "how often luck would give so strong a rule, among all those tried (the adjusted p-value)",
-        plain="Chance by luck",
-    ),
+    Field("new_rows", "New", whole, "the rows that no earlier rule covers", plain="New rows"),
+    by_luck("give so strong a rule, among all those tried"),
 )
 _LIST_LEGEND = (
     "Read from the top: the first rule that matches a row decides its class.",
@@ -65,14 +59,12 @@ _CAUTION = (
 )
 
 
-class MiningView(View):
+class MiningView(RunView):
     def __init__(self, run: Run) -> None:
-        self.run, self.rule_set, self.wording = run, run.rule_set, run.rule_set.wording
+        super().__init__(run)
+        self.rule_set, self.wording = run.rule_set, run.rule_set.wording
         self.estimates = Estimates(self.wording)
         self.is_list = run.rule_set.combine is Combine.FIRST
-        self.csv_keys, self.notes = figure_names(run.rule_set), run.notes
-        self.is_empty = not run.rule_set.rules
-        self.skipped = [asdict(each) for each in run.skipped]
 
     @cached_property
     def records(self) -> list[Record]:
@@ -185,8 +177,7 @@ class MiningView(View):
         record = self.estimates.record(rule.figures, rule_set.base(rule))
         record |= {
             "rule": rule,
-            "text": rule.brief,
-            "conditions": [each.brief for each in joined(rule.conditions)] or [rule.brief],
+            **rule_text(rule),
             "outcome": self._outcome(rule.target_class),
             "held_out": record.get(f"holdout_{key}"),
             "by_degree": record.get(f"fuzzy_{key}") if rule.has_degrees else None,
@@ -243,10 +234,9 @@ class MiningView(View):
 
     def _lines(self, record: Record, details: bool) -> Iterator[Record]:
         """A rule and the remarks on it. In a decision list, the default rule follows the last."""
-        first, *others = record["conditions"]
-        parts = [first, *(f"AND {each}" for each in others)]
+        parts = list(record["parts"])
         if self.is_list:
-            parts[0] = f"{'IF' if record is self.records[0] else 'ELSE IF'} {first}"
+            parts[0] = f"{'IF' if record is self.records[0] else 'ELSE IF'} {parts[0]}"
             parts.append(f"THEN {record['outcome']}")
         yield {**record, "parts": parts}
         for parts, figures in self._remarks(record["rule"], details):
@@ -348,12 +338,7 @@ class MiningView(View):
         for part in rule.breakdown:
             title = f"The {noun} by {part.column}{others}"
             panels.setdefault(title, []).append(asdict(part))
-        if len(rule.contributions) > 1:
-            own = {"label": "The whole rule", "size": rule.size, "estimate": record["estimate"]}
-            panels[f"The {noun} without each condition"] = [own | {"is_rule": True}] + [
-                {"label": f"Without {x.text}", "size": x.size_without, "estimate": x.rate_without}
-                for x in rule.contributions
-            ]
+        panels[f"The {noun} without each condition"] = without_each(record)
         # One scale for all of a rule's bars, so that they can be compared.
         bars = [{**bar, "base": record["base"], "panel": t} for t in panels for bar in panels[t]]
         estimate, gauge, *_ = self.estimates.fields()

@@ -8,7 +8,7 @@ import numpy as np
 from subdisc_sql.arrays import upper_hull
 from subdisc_sql.report import charts
 from subdisc_sql.report.charts import ACCENT, GREY, INK, MOST_BARS, WARM, amount, layer, name
-from subdisc_sql.report.estimates import Estimates
+from subdisc_sql.report.estimates import Estimates, without_each
 from subdisc_sql.report.tables import Record, Table, percent, whole
 from subdisc_sql.report.view import Figure, Section
 from subdisc_sql.rules.rule_set import Rule, RuleSet
@@ -176,15 +176,12 @@ def _overlap(rule_set: RuleSet, records: Sequence[Record], _: Estimates) -> Iter
 
 
 def _conditions(_: RuleSet, records: Sequence[Record], estimates: Estimates) -> Iterator[Figure]:
-    for rule in [each for each in records if len(each["contributions"]) > 1][:_RULES_TAKEN_APART]:
-        bars = [("The whole rule", rule["size"], rule["estimate"])]
-        bars += [
-            (f"Without {x.text}", x.size_without, x.rate_without) for x in rule["contributions"]
-        ]
+    for rule in list(filter(without_each, records))[:_RULES_TAKEN_APART]:
         rows = [
-            {"label": f"{text} ({whole(size)} rows)", "estimate": estimate, "is_muted": at}
-            | {"base": rule["base"]}
-            for at, (text, size, estimate) in enumerate(bars)
+            bar
+            | {"label": f"{bar['label']} ({whole(bar['size'])} rows)", "base": rule["base"]}
+            | {"is_muted": "is_rule" not in bar}
+            for bar in without_each(rule)
         ]
         title = f"What each condition adds to rule {rule['rank']}: {rule['text']}"
         yield Figure(f"conditions-{rule['rank']}", title, estimates.bars(rows, "base", "all rows"))

@@ -100,6 +100,12 @@ RULE = Field("text", "Rule", style="rule")
 VERDICT = Field("verdict", "Verdict", style="verdict")
 
 
+def by_luck(event: str) -> Field:
+    """The adjusted p-value, explained as how often luck would bring about this event."""
+    meaning = f"how often luck would {event} (the adjusted p-value)"
+    return Field("p_adjusted", "Adj. p", p_value, meaning, plain="Chance by luck")
+
+
 @dataclass(frozen=True)
 class Table:
     """Records under some fields, which each output lays out in its own way.

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 import pytest
-from support.cli import subdisc
+from support.cli import QUICK, subdisc
 
 from subdisc_cli.output import status_line
 from subdisc_sql.progress import progress_log
@@ -22,7 +22,7 @@ def shop(churn):
     with duckdb.connect("shop.duckdb") as connection:
         connection.register("frame", pd.read_csv(churn))
         connection.execute("CREATE TABLE customers AS FROM frame")
-    assert subdisc("mine", "shop.duckdb", "--table", "customers").code == 0
+    assert subdisc("mine", "shop.duckdb", "--table", "customers", *QUICK).code == 0
     return "shop.duckdb"
 
 
@@ -44,7 +44,7 @@ def test_mine_prints_rules_to_stdout_and_notes_to_stderr(churn):
 
 @pytest.mark.parametrize("output_format", ["table", "json", "csv", "markdown"])
 def test_show_prints_what_mine_printed(churn, output_format):
-    mined = subdisc("mine", churn, "--details", "--format", output_format)
+    mined = subdisc("mine", churn, *QUICK, "--details", "--format", output_format)
     assert PLANTED in mined.out
     assert subdisc("show", "--details", "--format", output_format).out == mined.out
 
@@ -63,22 +63,22 @@ def test_show_prints_what_mine_printed(churn, output_format):
 )
 def test_every_kind_of_result_fits_80_columns(churn, monkeypatch, arguments, expected):
     monkeypatch.setenv("COLUMNS", "80")
-    mined = subdisc("mine", churn, "--no-store", "--details", *arguments)
+    mined = subdisc("mine", churn, "--no-store", "--depth", 2, "--details", *arguments)
     assert mined.code == 0, mined.err
     assert expected in mined.out
     assert max(map(len, mined.out.splitlines())) <= 80
 
 
 def test_no_store_writes_nothing(churn):
-    assert subdisc("mine", churn, "--no-store").code == 0
+    assert subdisc("mine", churn, *QUICK, "--no-store").code == 0
     assert list(Path().iterdir()) == [Path(churn.name)]
 
 
 def test_show_sql_traces_to_stderr_for_one_run_only(churn):
-    traced = subdisc("mine", churn, "--no-store", "--show-sql", "--format", "json")
+    traced = subdisc("mine", churn, *QUICK, "--no-store", "--show-sql", "--format", "json")
     assert "SELECT" in traced.err
     assert traced.json()["rows"] == 1000
-    assert "SELECT" not in subdisc("mine", churn, "--no-store").err
+    assert "SELECT" not in subdisc("mine", churn, *QUICK, "--no-store").err
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
@@ -95,8 +95,8 @@ def test_progress_shows_on_a_terminal_only_and_warnings_always(capsys, monkeypat
 
 
 def test_runs_are_listed_newest_first_and_chosen_by_name(churn):
-    subdisc("mine", churn, "--name", "first")
-    subdisc("mine", churn, "--name", "second", "--target", "fee")
+    subdisc("mine", churn, *QUICK, "--name", "first")
+    subdisc("mine", churn, *QUICK, "--name", "second", "--target", "fee")
     listed = subdisc("runs", "--format", "json").json()["runs"]
     assert [run["name"] for run in listed] == ["second", "first"]
     as_csv = csv.DictReader(io.StringIO(subdisc("runs", "--format", "csv").out))
@@ -107,7 +107,7 @@ def test_runs_are_listed_newest_first_and_chosen_by_name(churn):
 
 
 def test_predict_adds_columns_and_follows_the_threshold(churn):
-    subdisc("mine", churn)
+    subdisc("mine", churn, *QUICK)
     done = subdisc("predict", churn, "--output", "scored.csv", "--threshold", 0.1)
     assert "1,000 rows" in done.err
     source, scored = pd.read_csv(churn), pd.read_csv("scored.csv")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from support.cli import subdisc
+from support.cli import QUICK, subdisc
 
 from subdisc_sql.text import without_passwords
 
@@ -58,7 +58,7 @@ def test_a_bug_exits_1_with_a_traceback_on_request_only(monkeypatch):
 
 def test_a_locked_store_does_not_lose_the_result(churn):
     with duckdb.connect("rules.duckdb"):
-        done = subprocess.run([*COMMAND, "mine", churn], capture_output=True, text=True)
+        done = subprocess.run([*COMMAND, "mine", churn, *QUICK], capture_output=True, text=True)
     assert done.returncode == 1
     assert "plan = basic AND region = north" in done.stdout
     assert "lock" in done.stderr.splitlines()[-1]
@@ -69,7 +69,7 @@ def test_a_locked_store_does_not_lose_the_result(churn):
 def test_a_closed_pipe_is_quiet_and_the_run_is_stored(churn, output_format):
     reader, writer = os.pipe()
     os.close(reader)
-    command = [*COMMAND, "mine", churn, "--target", "churned", "--format", output_format]
+    command = [*COMMAND, "mine", churn, *QUICK, "--target", "churned", "--format", output_format]
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert done.stderr == b""

@@ -30,6 +30,7 @@ def test_a_mined_rule_is_measured_as_it_was_mined(question):
     orders, options = plain_orders().to_pandas(), {**question, "quality": "wracc"}
     if question["target"] == "gain":
         orders["gain"] = orders.pop("cost") * (orders.region == "north")
+    options["only"] = ["region", "size"]
     mined = sd.mine(orders, method="top-k", depth=2, top=2, **options)
     measured = sd.measure(orders, [rule.text for rule in mined.rules], **options)
     assert len(sd.rows(orders, 1, run=measured)) <= mined.rules[0].size
@@ -40,6 +41,7 @@ def test_a_mined_rule_is_measured_as_it_was_mined(question):
         assert found == {key: pytest.approx(value) for key, value in expected.items()}
 
 
+@pytest.mark.usefixtures("without_the_chart_library")
 def test_a_measured_run_is_counted_stored_and_applied(churn):
     frame = pd.read_csv(churn)
     meets = [
@@ -63,6 +65,7 @@ def test_a_measured_run_is_counted_stored_and_applied(churn):
     assert subdisc("report", "--output", "own.html").code == 0
 
 
+@pytest.mark.usefixtures("without_the_chart_library")
 def test_rules_come_from_a_file_and_one_without_rows_is_kept(churn, tmp_path):
     (tmp_path / "mine.txt").write_bytes(b"\xef\xbb\xbf# Ours\r\nplan = gold\r\n\r\nage > 200\r\n")
     for target in ("churned", "fee"):

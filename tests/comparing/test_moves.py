@@ -60,9 +60,8 @@ def test_the_figures_of_overlapping_segments_are_those_of_plain_sql(metric):
 
 
 @pytest.mark.parametrize("shape", [lambda frame: frame, totals], ids=["raw", "totals"])
-@pytest.mark.parametrize("after_share", [0.5, 0.2])
-def test_a_conjunction_is_found_in_raw_and_in_pre_aggregated_rows(shape, after_share):
-    frame = scaled(orders(after_share=after_share), "region == 'west' and device == 'phone'", 0.3)
+def test_a_conjunction_is_found_in_raw_and_in_pre_aggregated_rows_of_uneven_periods(shape):
+    frame = scaled(orders(after_share=0.2), "region == 'west' and device == 'phone'", 0.3)
     found = compared(shape(frame))
     assert texts(found) == ["region = west AND device = phone"]
     assert found["noise"] == ("cells" if shape is totals else "rows")

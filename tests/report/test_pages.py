@@ -17,6 +17,7 @@ from subdisc_sql.report.check import in_calendar_order
 from subdisc_sql.report.evaluation import EvaluationView
 from subdisc_sql.report.html import for_readers, report_html, without_folder, write_report
 
+pytestmark = pytest.mark.usefixtures("without_the_chart_library")
 TABLE_TAGS = {"table", "thead", "tbody", "tr", "th", "td"}
 
 
@@ -24,12 +25,6 @@ TABLE_TAGS = {"table", "thead", "tbody", "tr", "th", "td"}
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SUBDISC_STORE", raising=False)
-
-
-@pytest.fixture(autouse=True)
-def without_the_chart_library(monkeypatch):
-    """Bundling it takes seconds, and only a browser runs it."""
-    monkeypatch.setattr("subdisc_sql.report.html._vega", lambda: "")
 
 
 def words(page):
@@ -118,6 +113,16 @@ def test_a_report_that_is_passed_on_has_no_folder_and_no_flag(tmp_path):
         page = report_html(each)
         assert "data.csv" in page and "in secret" not in page and str(tmp_path) not in page
         assert not re.search(r"--[a-z]", words(page))
+
+
+def test_a_move_between_two_files_names_both_without_their_folders(tmp_path):
+    paths = [tmp_path / "sales and secrets" / "may.csv", tmp_path / "hidden" / "june.csv"]
+    for path in paths:
+        path.parent.mkdir()
+        path.write_text(f"region,value,only_{path.stem}\nnorth,1,x\nsouth,2,y\n")
+    page = words(report_html(sd.compare(*paths, metric="avg(value)")))
+    assert "moved in may.csv, june.csv" in page and "which only may.csv has" in page
+    assert not re.search("sales|secrets|hidden", page)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from subdisc_cli.main import main
 
+# The quickest search, for tests in which the rules are beside the point.
+QUICK = ("--method", "top-k", "--depth", "2", "--top", "2")
+
 
 @dataclass(frozen=True)
 class Outcome:
