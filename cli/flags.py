@@ -10,6 +10,7 @@ import typer
 
 from subdisc_sql import store
 from subdisc_sql.declarations import Declarations, Declared, Option, flag
+from subdisc_sql.report.view import require_report_extra
 
 from .output import Format, trace_sql
 
@@ -31,7 +32,6 @@ def report_path(output: str | None) -> str | None:
     if not output:
         return output
     from subdisc_sql.buckets import destination, is_file
-    from subdisc_sql.report.html import require_report_extra
 
     require_report_extra()
     path = destination(output)

@@ -39,8 +39,7 @@ COMMANDS = {name: question for question, names in QUESTIONS.items() for name in 
 _MODULES = {
     "mine": ("mine", "measure", "compare", "evaluate", "describe"),
     "audit": ("audit", "protect"),
-    "stored": ("runs", "show", "report"),
-    "apply": ("rows", "check", "predict", "sql", "install"),
+    "stored": ("runs", "show", "report", "rows", "check", "predict", "sql", "install"),
 }
 FAILED, BAD_INPUT = 1, 2
 _STOPS = (signal.SIGINT, signal.SIGTERM)

@@ -1,8 +1,7 @@
 """`compare`: from a metric and two periods to the segments that account for its move."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
@@ -25,14 +24,11 @@ from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.result import Result
 from subdisc_sql.rules.conditions import Conjunction, predicate, simplified
 from subdisc_sql.rules.rule_set import Combine, Rule, RuleSet, Run
-from subdisc_sql.sources.opening import open_source
-from subdisc_sql.sources.options import READING, SourceOptions, split_options
+from subdisc_sql.sources.options import READING, split_options
 from subdisc_sql.sources.population import Population, one_spelling_each
-from subdisc_sql.sources.relation import Relation
-from subdisc_sql.sources.rule_text import RuleReader
 from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.base import Figures, defined
-from subdisc_sql.targets.move import PERIODS, MoveTarget, Period
+from subdisc_sql.targets.move import PERIODS, MoveTarget
 
 # A move is one of mix alone if the rate effects come to less than this part of it.
 _ONLY_MIX = 0.15
@@ -61,7 +57,7 @@ def compare(
         raise InputError('Say what moved with --metric, such as "sum(revenue)" or "avg(churned)".')
     shared = {key: given[key] for key in given.keys() & MINING.keys()}
     resolved = replace(Options(derive=True, target=asked.metric, top=asked.top), **shared)
-    with _opened(source, after_source, asked, reading) as (relation, periods):
+    with open_periods(source, after_source, asked, reading) as (relation, periods):
         population = labelled_rows(relation, resolved, partial(MoveTarget.between, periods))
         with population.engine.scratch_scope():
             run = _explained(population, resolved)
@@ -69,30 +65,6 @@ def compare(
     # By these two, `rows` finds the rows that were counted.
     stored |= {"target": asked.metric, "within_sql": run.population}
     return Result(replace(run, name=name, options=stored | vars(asked)))
-
-
-@contextmanager
-def _opened(
-    source: Any, after_source: Any, asked: Comparing, reading: SourceOptions
-) -> Iterator[tuple[Relation, Sequence[Period]]]:
-    """The rows, and a condition for each period."""
-    periods = [each for each in (asked.before, asked.after) if each is not None]
-    if len(periods) != (2 if after_source is None else 0):
-        raise InputError(
-            "Give one source with both --before and --after, or two sources with neither."
-        )
-    if after_source is not None:
-        with open_periods(source, after_source, reading) as opened:
-            yield opened
-        return
-    with open_source(source, reading) as relation:
-        readers = [RuleReader(relation, f"--{period}") for period in PERIODS]
-        tests = [
-            Period(reader.filter(text), f"{reader.flag} {text!r}")
-            for reader, text in zip(readers, periods, strict=True)
-        ]
-        notes = (note for reader in readers for note in reader.notes)
-        yield replace(relation, notes=(*relation.notes, *notes)), tests
 
 
 def _explained(population: Population, options: Options) -> Run:

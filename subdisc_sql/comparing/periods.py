@@ -1,4 +1,4 @@
-"""Two sources as the periods of one relation."""
+"""The two periods as one relation: two conditions on one source, or two sources stacked."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,20 +8,45 @@ from typing import Any
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
+from subdisc_sql.options import Comparing
 from subdisc_sql.queries.build import Sql, aliased, cast, column, literal, named, sql, union_all
 from subdisc_sql.sources.databases import is_database
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.relation import Relation
-from subdisc_sql.targets.move import Period
+from subdisc_sql.sources.rule_text import RuleReader
+from subdisc_sql.targets.move import PERIODS, Period
 from subdisc_sql.text import listed
 
 
 @contextmanager
 def open_periods(
+    source: Any, after_source: Any, asked: Comparing, reading: SourceOptions
+) -> Iterator[tuple[Relation, list[Period]]]:
+    """The rows, and a condition for each period."""
+    periods = [each for each in (asked.before, asked.after) if each is not None]
+    if len(periods) != (2 if after_source is None else 0):
+        raise InputError(
+            "Give one source with both --before and --after, or two sources with neither."
+        )
+    if after_source is not None:
+        with _open_both(source, after_source, reading) as opened:
+            yield opened
+        return
+    with open_source(source, reading) as relation:
+        readers = [RuleReader(relation, f"--{period}") for period in PERIODS]
+        tests = [
+            Period(reader.filter(text), f"{reader.flag} {text!r}")
+            for reader, text in zip(readers, periods, strict=True)
+        ]
+        notes = (note for reader in readers for note in reader.notes)
+        yield replace(relation, notes=(*relation.notes, *notes)), tests
+
+
+@contextmanager
+def _open_both(
     before: Any, after: Any, options: SourceOptions
 ) -> Iterator[tuple[Relation, list[Period]]]:
-    """The rows of two sources in one relation, and a condition for each one's rows."""
     connection = options.get("connection")
     if connection is None and any(is_database(each, options) for each in (before, after)):
         raise InputError(

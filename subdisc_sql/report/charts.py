@@ -1,4 +1,4 @@
-"""The kinds of chart, as Vega-Lite specifications that stay legible on a phone.
+"""Charts: their kinds, as Vega-Lite that stays legible on a phone, and each as an image.
 
 Users' text reaches a chart only as a value in its data, or as its title. Vega-Lite pastes field
 names and axis titles into expressions, so those are always our own words.
@@ -8,10 +8,18 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from subdisc_sql.buckets import destination, whole_file
+from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.report.tables import Record, percent
+from subdisc_sql.report.view import Figure, HasView, View, require_report_extra, view_of
 from subdisc_sql.rules.rule_set import plain
+
+if TYPE_CHECKING:
+    import altair as alt
 
 Spec = dict[str, Any]
 
@@ -21,6 +29,8 @@ MOST_BARS = 12
 DASHED = {"color": GREY, "strokeDash": [4, 4], "strokeWidth": 1}
 
 _WIDTH = 560
+_PNG_SCALE = 2
+_TITLE_WIDTH = 80
 _PALETTE = [ACCENT, WARM, "#1a8a6a", "#8a4fbf", "#c23d6b", "#8a7a12", "#1596b3", GREY]
 _TEXT = {"labelColor": GREY, "titleColor": GREY, "labelFontSize": 12, "titleFontSize": 12}
 _CONFIG: Spec = {
@@ -232,3 +242,43 @@ def term_chart(terms: Sequence[Record], histogram: Sequence[Record] = ()) -> Spe
     colour = name("term", sort=None, title=None)
     lines = layer(points, "line", {"strokeWidth": 2}, **axes, color=colour)
     return chart(*([behind] if bars else []), lines, height=220)
+
+
+def plot(result: HasView | View, name: str | None = None) -> "alt.LayerChart":
+    """The result's main chart, or the one of that name."""
+    require_report_extra("A chart")
+    names = []
+    for figure in view_of(result).figures():
+        if name in (None, figure.name):
+            return _titled(figure)
+        names.append(figure.name)
+    if name is None or not names:
+        raise InputError("There is nothing to plot: the result has no rules or figures.")
+    raise unknown("chart", name, names)
+
+
+def save_charts(result: HasView | View, folder: str | PathLike[str]) -> list[str]:
+    """Write every chart into the folder as NAME.png and NAME.svg, and return the names."""
+    require_report_extra("A chart")
+    figures, place = list(view_of(result).figures()), destination(folder)
+    try:
+        if isinstance(place, Path):
+            place.mkdir(parents=True, exist_ok=True)
+        for figure in figures:
+            chart = _titled(figure)
+            for suffix, scale in (("png", _PNG_SCALE), ("svg", 1)):
+                file = destination(f"{str(place).rstrip('/')}/{figure.name}.{suffix}")
+                with whole_file(file) as draft:
+                    chart.save(draft, scale_factor=scale)
+    except OSError as error:
+        raise InputError(f"Cannot write charts to {place}: {error.strerror}.") from error
+    return [figure.name for figure in figures]
+
+
+def _titled(figure: Figure) -> "alt.LayerChart":
+    """The chart with its title, to stand alone. A chart's title is never an expression."""
+    import altair as alt
+
+    lines = textwrap.wrap(label(figure.title), _TITLE_WIDTH)
+    title = {"text": lines, "anchor": "start", "color": INK}
+    return alt.LayerChart.from_dict({**figure.spec, "title": title}, validate=False)

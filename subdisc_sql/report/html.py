@@ -7,14 +7,13 @@ import re
 from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
-from importlib.util import find_spec
 from os import PathLike
 from typing import TYPE_CHECKING
 
 from subdisc_sql.buckets import destination, whole_file
-from subdisc_sql.errors import InputError, MissingExtraError
+from subdisc_sql.errors import InputError
 from subdisc_sql.report.tables import VERDICTS, Field, Table, whole
-from subdisc_sql.report.view import HasView, View
+from subdisc_sql.report.view import HasView, View, require_report_extra, view_of
 from subdisc_sql.version import __version__
 
 if TYPE_CHECKING:
@@ -27,22 +26,6 @@ _LONGEST_LEAD_IN = 3
 _FLAG = re.compile(r"(?<![\w'\"-])--[a-z][a-z-]+")
 # The folder of a path or URL that stands alone, or after a table's name.
 _FOLDER = re.compile(r"(?s)^(?:[^/\\]*? in )?(.*[/\\])(?=.)")
-
-
-def require_report_extra(feature: str = "An HTML report") -> None:
-    """Imports nothing, so that a command can ask before its long work starts."""
-    if not all(map(find_spec, ("altair", "jinja2", "vl_convert"))):
-        raise MissingExtraError(feature, "report")
-
-
-def view_of(result: HasView | View) -> View:
-    if isinstance(result, View):
-        return result
-    if not callable(getattr(type(result), "view", None)):
-        raise InputError(
-            f"Cannot report on a {type(result).__name__}: give the result of a subdisc function."
-        )
-    return result.view()
 
 
 def write_report(result: HasView | View, path: str | PathLike[str]) -> None:

@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from string import Formatter
 from typing import Any, Literal, NamedTuple, Protocol
 
+from subdisc_sql.errors import InputError, MissingExtraError
 from subdisc_sql.report.tables import Record, Table
 
 
@@ -112,6 +114,22 @@ class View(ABC):
 
 class HasView(Protocol):
     def view(self) -> View: ...
+
+
+def require_report_extra(feature: str = "An HTML report") -> None:
+    """Imports nothing, so that a command can ask before its long work starts."""
+    if not all(map(find_spec, ("altair", "jinja2", "vl_convert"))):
+        raise MissingExtraError(feature, "report")
+
+
+def view_of(result: HasView | View) -> View:
+    if isinstance(result, View):
+        return result
+    if not callable(getattr(type(result), "view", None)):
+        raise InputError(
+            f"Cannot report on a {type(result).__name__}: give the result of a subdisc function."
+        )
+    return result.view()
 
 
 def spans(template: str, **values: str) -> list[tuple[str, str]]:

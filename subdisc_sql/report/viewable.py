@@ -43,7 +43,7 @@ class Viewable:
 
     def plot(self, name: str | None = None) -> Any:
         """The result's main chart, or the one of that name, as an Altair chart."""
-        from subdisc_sql.report.plots import plot
+        from subdisc_sql.report.charts import plot
 
         return plot(self, name)
 

@@ -26,9 +26,8 @@ def test_every_option_of_the_library_is_a_flag():
     names = {field.name for field in fields(Options)} | set(SourceOptions.__annotations__)
     page = subdisc("mine", "--help").out.replace("[no-]", "")
     listed = set(re.findall(r"^  (--[\w-]+)", page, re.MULTILINE))
-    assert {
-        flag(name) for name in names - {"connection", "given", "within_text", "within_sql"}
-    } <= listed
+    internal = {"connection", "given", "unread", "within_text", "within_sql"}
+    assert set(map(flag, names - internal)) <= listed
 
 
 def test_a_flag_left_out_passes_none(monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from support.reports import FEE, KINDS, MONTHS, TARGET, YES, customers, sample
 
 import subdisc_sql as sd
-from subdisc_sql.report.plots import plot, save_charts
+from subdisc_sql.report.charts import plot, save_charts
 
 
 def plotted(kind, name, field):
