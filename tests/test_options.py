@@ -55,13 +55,15 @@ def mined(frame, options):
     """Without the step that drops idle options."""
     with open_source(frame, {}) as relation:
         population = select_population(relation, replace(options, direction="high"))
-        rules = mine_population(population, replace(options, given=frozenset())).rule_set.rules
+        rules = mine_population(
+            population, replace(options, given=frozenset()), explain=False
+        ).rule_set.rules
     return [(rule.text, rule.quality, rule.votes) for rule in rules]
 
 
 @pytest.mark.parametrize("given", SETTINGS, ids=str)
 def test_options_that_are_called_idle_change_no_rule(frame, given):
-    options = resolve_options({"depth": 2, **given})
+    options = resolve_options({"depth": 2, "top": 2, **given})
     with open_source(frame, {}) as relation:
         options = replace(options, **select_population(relation, options).target.settings(options))
     idle = {name: value for name, value in UNUSUAL.items() if options.why_idle(name)}
@@ -81,7 +83,7 @@ def test_a_method_reads_the_options_that_its_line_names(frame, method, monkeypat
             settings.append({"select": "all", "depth": 1})
     elif "gamma" in METHOD_OPTIONS[method]:
         settings = [{"weighting": "multiplicative"}]
-    runs = [resolve_options({"method": method, "depth": 2, **each}) for each in settings]
+    runs = [resolve_options({"method": method, "depth": 1, "top": 2, **each}) for each in settings]
     read = set()
 
     def spy(options, name):
@@ -101,8 +103,9 @@ def test_a_method_reads_the_options_that_its_line_names(frame, method, monkeypat
 
 
 def test_an_idle_option_gets_a_note_and_is_not_stored(frame):
-    plain = sd.mine(frame, target="y", method="ripper", seed=3)
-    idle = sd.mine(frame, target="y", method="ripper", seed=3, beam_width=7, select="all", terms=3)
+    read = {"target": "y", "method": "ripper", "seed": 3, "optimisations": 0}
+    plain = sd.mine(frame, **read)
+    idle = sd.mine(frame, **read, beam_width=7, select="all", terms=3)
     assert idle.notes == ("--select, --beam-width, --terms have no effect with --method ripper.",)
     assert (idle.run.options, idle.rules) == (plain.run.options, plain.rules)
     assert plain.run.options["seed"] == 3
@@ -121,8 +124,8 @@ def test_the_target_or_another_option_can_make_one_idle(frame):
 
 
 def test_an_evaluation_names_the_method_that_ignores_an_option(frame):
-    methods = ["top-k", "beam"]
-    notes = sd.evaluate(frame, target="y", method=methods, folds=2, beam_width=3, seed=1).notes
+    quick = {"method": ["top-k", "beam"], "folds": 2, "depth": 1, "top": 1}
+    notes = sd.evaluate(frame, target="y", **quick, beam_width=3, seed=1).notes
     assert [note for note in notes if "effect" in note] == [
         "--beam-width has no effect with --method top-k."
     ]
@@ -147,7 +150,7 @@ def test_when_rules_are_refined(given, refines):
 
 
 def test_stored_options_can_be_given_again(frame):
-    first = sd.mine(frame, target="y")
+    first = sd.mine(frame, target="y", depth=1)
     assert sd.mine(frame, **first.run.options).run.options == first.run.options
 
 

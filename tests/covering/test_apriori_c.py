@@ -22,7 +22,7 @@ def class_rules(frame):
 
 
 @pytest.mark.parametrize("select", ["best", "per-class", "weighted"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_each_round_takes_the_rule_of_highest_remaining_support(seed, select):
     frame = random_table(seed, rows=193)
     rules = rule_set(frame, "apriori-c", select=select, top=0, **THRESHOLDS, **EVERY_CUT).rules

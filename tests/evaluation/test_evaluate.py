@@ -43,7 +43,7 @@ def test_a_shuffled_target_scores_at_chance(values):
         )
         for _ in range(5)
     ]
-    [summary] = sd.evaluate(frames, method="top-k", raw=True, folds=3).summary()
+    [summary] = sd.evaluate(frames, method="top-k", raw=True, depth=2, folds=3).summary()
     assert summary["n_rules"] > 10
     # Three standard errors of a cross-validated mean over 1,500 rows.
     assert summary["auc"] == pytest.approx(0.5, abs=0.06)
@@ -141,7 +141,7 @@ def test_methods_are_compared_over_sources_in_worker_processes(tmp_path):
     paths = [tmp_path / f"{name}.csv" for name in ("north", "south", "west")]
     for seed, path in enumerate(paths):
         churn(rows=200, seed=seed).to_csv(path, index=False)
-    options = {"method": ["apriori-sd", "top-k"], "raw": True, "folds": 2, "depth": 1}
+    options = {"method": ["apriori-sd", "top-k"], "raw": True, "folds": 2, "depth": 1, "top": 3}
     evaluation = sd.evaluate(paths, jobs=2, **options)
     assert evaluation.to_dict() == sd.evaluate(paths, **options).to_dict()
     sizes = evaluation.to_pandas().pivot(index="dataset", columns="method", values="n_rules")
@@ -172,7 +172,7 @@ def test_the_command_prints_and_stores_its_figures(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     churn(rows=300).to_csv("churn.csv", index=False)
     call = ["evaluate", "churn.csv", "--folds", 2, "--depth", 1]
-    call += ["--method", "apriori-sd", "--method", "top-k"]
+    call += ["--method", "apriori-sd", "--method", "top-k", "--top", 1]
     printed = subdisc(*call, "--format", "json").json()["results"]
     with duckdb.connect("rules.duckdb") as store:
         query = "SELECT method, value FROM subdisc.metrics WHERE metric = 'auc' AND fold IS NULL"

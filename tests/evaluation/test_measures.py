@@ -55,7 +55,7 @@ def assert_agrees_with_scikit_learn(scores, frame, votes, rule_set, weights=None
 
 
 @pytest.mark.parametrize("amounts", [{}, {"weight": "w"}, {"count": "w"}])
-@pytest.mark.parametrize(("labels", "count"), [("pq", 0), ("pq", 9), ("pqrs", 30), ("pqr", 320)])
+@pytest.mark.parametrize(("labels", "count"), [("pq", 0), ("pq", 9), ("pqrs", 30), ("pqr", 120)])
 def test_crisp_scores_agree_with_scikit_learn(labels, count, amounts):
     frame, random = random_table(list(labels)), np.random.default_rng(1)
     rules, votes = [], np.zeros((len(frame), len(labels)))

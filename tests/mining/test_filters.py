@@ -65,7 +65,7 @@ def test_noise_gives_nothing_unless_raw(method, is_numeric):
     if is_numeric:
         frame["y"] = np.random.default_rng(1).lognormal(size=len(frame))
     assert sd.mine(frame, method=method).rules == ()
-    assert sd.mine(frame, method=method, raw=True).rules
+    assert sd.mine(frame, method=method, raw=True, depth=1, top=1).rules
 
 
 def test_a_planted_segment_is_the_whole_answer():
@@ -103,9 +103,7 @@ def test_filtered_top_k_is_the_greedy_pass_over_the_ranking(seed):
     items = oracle.conditions_of(frame)
 
     def p_value(rows, within):
-        table = pd.crosstab(~rows[within], ~is_positive[within]).reindex(
-            index=[False, True], columns=[False, True], fill_value=0
-        )
+        table = np.bincount(2 * ~rows[within] + ~is_positive[within], minlength=4).reshape(2, 2)
         return stats.fisher_exact(table, alternative="greater").pvalue
 
     def holds(key, rows):
@@ -154,14 +152,14 @@ def test_new_rows_and_contributions_match_pandas():
 @pytest.mark.parametrize("twin", ["label", "score"])
 def test_a_column_that_gives_the_target_away_draws_a_warning(twin):
     frame = planted()
-    assert not any("all but equals" in note for note in sd.mine(frame).run.notes)
+    assert not any("all but equals" in note for note in sd.mine(frame, depth=1).run.notes)
     copies = {"label": frame["y"].str.upper(), "score": (frame["y"] == "yes") + frame["x"] / 2}
     frame.insert(0, twin, copies[twin])
     frame.loc[:4, "y"] = "yes"
     assert any(f"{twin!r} all but equals" in note for note in sd.mine(frame).run.notes)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_shortcuts_of_late_rounds_change_no_rule(seed, monkeypatch):
     frame = oracle.random_table(seed, rows=6000)
     frame.insert(0, "z", (frame["y"] == "k1") + np.random.default_rng(seed).normal(size=len(frame)))

@@ -21,9 +21,9 @@ def test_a_count_column_gives_the_rules_of_repeated_rows(method, is_numeric):
     grouped = frame.groupby(list(frame), dropna=False).size().reset_index(name="n")
     grouped.loc[len(grouped)] = [*grouped.iloc[0, :-2], 99.0 if is_numeric else "unseen", 0]
     grouped = grouped.astype(frame.dtypes.to_dict())
-    expected = sd.mine(frame, method=method)
+    expected = sd.mine(frame, method=method, depth=2, top=3)
     assert expected.rules
-    assert figures(sd.mine(grouped, method=method, count="n")) == figures(expected)
+    assert figures(sd.mine(grouped, method=method, depth=2, top=3, count="n")) == figures(expected)
 
 
 def test_survey_weights_rank_like_counts_but_do_not_add_evidence():
@@ -68,9 +68,10 @@ def test_a_target_condition_hides_the_columns_it_reads():
 @pytest.mark.parametrize(("values", "is_numeric"), [(20, False), (21, True)])
 def test_an_integer_target_with_many_values_is_numeric(values, is_numeric):
     frame = pd.DataFrame({"x": np.arange(210) % 2, "y": np.arange(210) % values})
-    assert sd.mine(frame, depth=1).run.rule_set.is_numeric == is_numeric
+    quick = {"method": "top-k", "depth": 1}
+    assert sd.mine(frame, **quick).run.rule_set.is_numeric == is_numeric
     override = "class" if is_numeric else "numeric"
-    assert sd.mine(frame, depth=1, target_type=override).run.rule_set.is_numeric != is_numeric
+    assert sd.mine(frame, **quick, target_type=override).run.rule_set.is_numeric != is_numeric
 
 
 def test_one_nan_in_a_numeric_target_is_left_out_and_reported():
@@ -141,7 +142,10 @@ def test_nan_in_a_users_condition_acts_as_null(options):
             f"SELECT [{missing}::DOUBLE, 1, 5][range % 3 + 1] AS x, (range % 2 * 5)::DOUBLE AS z,"
             " range % 7 AS other, range % 5 = 0 AS y FROM range(150)"
         )
-        return [each.count for each in sd.mine(rows, depth=1, **options).run.rule_set.classes]
+        return [
+            each.count
+            for each in sd.mine(rows, method="top-k", depth=1, **options).run.rule_set.classes
+        ]
 
     assert classes("'nan'") == classes("NULL")
 

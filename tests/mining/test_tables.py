@@ -54,7 +54,7 @@ def test_every_predicate_returns_its_counts(kind, rows, tmp_path):
                 WHEN (r > 700) = (range % 11 > 0) THEN 'a' ELSE 'b' END AS y
         FROM (SELECT range, range % 1000 AS r FROM range({rows}))"""
     ).write_parquet(str(path))
-    result = sd.mine(path, method="top-k", raw=True)
+    result = sd.mine(path, method="top-k", raw=True, depth=2, top=4)
     assert result.rules[0].confidence > 0.85
     assert recount(path, result.run) == [(rule.size, rule.positives) for rule in result.rules]
     assert [rule.quality for rule in result.rules] == pytest.approx(
@@ -68,7 +68,7 @@ def test_every_predicate_returns_its_counts(kind, rows, tmp_path):
 def test_predicates_on_random_tables_return_their_counts(seed, method, tmp_path):
     path = tmp_path / "t.parquet"
     oracle.random_table(seed).to_parquet(path)
-    result = sd.mine(path, method=method, raw=True, negations=True, intervals=seed == 2)
+    result = sd.mine(path, method=method, raw=True, top=4, negations=True, intervals=seed == 2)
     assert result.rules
     assert recount(path, result.run) == [(rule.size, rule.positives) for rule in result.rules]
 
@@ -135,7 +135,7 @@ def test_1000_columns_work():
 def test_a_search_past_its_budget_says_so(monkeypatch):
     monkeypatch.setattr(lattice, "MOST_NODES", 100)
     monkeypatch.setattr(lattice, "_LARGEST_BATCH", 300)
-    run = sd.mine(wide_noise(30), target="c3", refine=False).run
+    run = sd.mine(wide_noise(30), target="c3", method="top-k", raw=True, top=1).run
     assert not run.exact
     assert any("--depth" in note for note in run.notes)
 
@@ -143,7 +143,7 @@ def test_a_search_past_its_budget_says_so(monkeypatch):
 def test_a_search_that_would_explode_warns_early(monkeypatch, caplog):
     monkeypatch.setattr(lattice, "_SLOW_SECONDS", 0)
     monkeypatch.setattr(lattice, "_LARGEST_BATCH", 300)
-    sd.mine(wide_noise(30), target="c3", refine=False)
+    sd.mine(wide_noise(30), target="c3", method="top-k", raw=True, top=1)
     assert caplog.text.count("--time-limit") == 1
 
 

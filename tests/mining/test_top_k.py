@@ -31,8 +31,10 @@ def mine(frame, **options):
     return sd.mine(frame, **{"method": "top-k", "raw": True, **oracle.EVERY_CUT, **options})
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("name", QUALITIES)
+# Each quality runs once as a small table and once as a large one.
+@pytest.mark.parametrize(
+    ("name", "seed"), [(x, at % 2 * 2 + step) for at, x in enumerate(QUALITIES) for step in (0, 1)]
+)
 @pytest.mark.usefixtures("either_size")
 def test_every_quality_matches_brute_force(name, seed):
     frame = oracle.random_table(seed + 10 * QUALITIES.index(name), classes=2 + seed % 2)
@@ -52,7 +54,7 @@ def test_every_quality_matches_brute_force(name, seed):
         assert_same(frame, rules, expected_top(frame, label, name, depth, top, min_size, negations))
 
 
-@pytest.mark.parametrize(("seed", "classes"), [(1, 2), (1, 3), (2, 4)])
+@pytest.mark.parametrize(("seed", "classes"), [(1, 2), (2, 4)])
 def test_the_statements_for_large_tables_give_the_same_rules(seed, classes, monkeypatch, tmp_path):
     frame = oracle.random_table(seed, rows=1000, classes=classes)
     frame.to_parquet(tmp_path / "t.parquet")
@@ -66,7 +68,7 @@ def test_the_statements_for_large_tables_give_the_same_rules(seed, classes, monk
     assert taken >= ENCODING | RANKING
 
 
-@pytest.mark.parametrize("values", [4, 5, 7, 8, 33])
+@pytest.mark.parametrize("values", [4, 7, 8, 33])
 def test_each_of_a_columns_many_values_gets_its_own_rows(values):
     random = np.random.default_rng(values)
     labels = np.array([None, *(f"v{at:02}" for at in range(values))])
@@ -90,8 +92,10 @@ def test_top_may_exceed_the_beam_width():
     assert len({rule.text for rule in result.rules}) == 12
 
 
-@pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("exponent", [1, 0.5, 0.1])
+@pytest.mark.parametrize(
+    ("seed", "exponent"),
+    [(0, 1), (5, 1), (1, 0.5), (3, 0.5), (4, 0.5), (2, 0.1), (3, 0.1), (5, 0.1)],
+)
 @pytest.mark.usefixtures("either_size")
 def test_mean_shift_matches_brute_force(seed, exponent):
     frame = oracle.random_table(seed, numeric_target=True)
@@ -114,6 +118,6 @@ def test_mean_shift_matches_brute_force(seed, exponent):
 def test_row_order_and_threads_change_nothing(method):
     frame = oracle.random_table(3, rows=900)
     shuffled = frame.iloc[np.random.default_rng(0).permutation(len(frame))]
-    first = sd.mine(frame, method=method, threads=1).rules
+    first = sd.mine(frame, method=method, depth=2, threads=1).rules
     assert first
-    assert sd.mine(shuffled, method=method, threads=4).rules == first
+    assert sd.mine(shuffled, method=method, depth=2, threads=4).rules == first

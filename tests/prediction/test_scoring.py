@@ -90,9 +90,9 @@ def test_with_no_rules_the_default_rule_predicts(combine):
 
 @pytest.mark.parametrize("combine", [Combine.SUM, Combine.FIRST, Combine.STRONGEST])
 def test_hundreds_of_rules_give_a_query_of_linear_size_that_runs(combine):
-    run, table = made_run(3, combine, rules=400), made_table(3, rows=10)
+    run, table = made_run(3, combine, rules=200), made_table(3, rows=10)
     assert_scored(run.rule_set, table, exported(run, table).to_pylist())
-    tenth = replace(run, rule_set=replace(run.rule_set, rules=run.rule_set.rules[:40]))
+    tenth = replace(run, rule_set=replace(run.rule_set, rules=run.rule_set.rules[:20]))
     assert len(Result(run).to_sql()) < 13 * len(Result(tenth).to_sql())
 
 

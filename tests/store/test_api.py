@@ -43,7 +43,7 @@ def test_every_public_name_resolves_to_a_thing_of_that_name(name):
     ids=str,
 )
 def test_a_mined_run_predicts_the_same_from_the_rule_tables_alone(frame, options):
-    result = sd.mine(frame, name="mine", **options)
+    result = sd.mine(frame, name="mine", depth=2, **options)
     assert result.rules
     with duckdb.connect() as store:
         result.save(store)

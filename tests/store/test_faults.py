@@ -156,8 +156,10 @@ def test_a_kill_during_an_upgrade_leaves_format_1_whole(store):
             resume(process)
 
 
-@pytest.mark.parametrize(("is_new", "limit"), [(True, 5_000), (False, 5_000), (False, 700_000)])
-def test_a_full_disk_leaves_earlier_runs_whole(store, is_new, limit):
+@pytest.mark.parametrize(
+    ("is_new", "limit", "rules"), [(True, 5_000, 6), (False, 5_000, 6), (False, 700_000, 1500)]
+)
+def test_a_full_disk_leaves_earlier_runs_whole(store, is_new, limit, rules):
     earlier = [] if is_new else [sd.Result(made_run(1)).save(store).run]
     script = f"""
 resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
@@ -166,7 +168,7 @@ try:
 except sd.StoreError as error:
     print(error)
 """
-    [line] = writer(store, made_run(2, rules=1500), script).communicate()[0].splitlines()
+    [line] = writer(store, made_run(2, rules=rules), script).communicate()[0].splitlines()
     assert "File too large" in line
     later = sd.Result(made_run(3)).save(store).run
     assert run_ids_in_any_table(store) == {each.run_id for each in (*earlier, later)}

@@ -41,6 +41,7 @@ def result(frame):
 def test_larger_and_smaller_effects_are_found_but_not_a_high_level(frame, result):
     assert {rule.text for rule in result.rules} == {"device = phone", "region = north"}
     assert "region = north" in sd.mine(frame, **TRIAL, direction="low").rules[0].text
+    assert result.run.options["direction"] == "both"
     assert any("overstates" in note for note in result.notes)
     assert not any("predict the arm" in note for note in result.notes)
 
@@ -93,7 +94,7 @@ def test_a_holdout_gives_the_unseen_arms(frame):
 
 def test_weights_change_the_means_and_not_the_arms_rows(frame):
     weighted = frame.assign(w=1.0 + np.arange(len(frame)) % 4)
-    document = sd.mine(weighted, **TRIAL, weight="w", method="top-k", depth=1).to_dict()
+    document = sd.mine(weighted, **TRIAL, weight="w", method="top-k", depth=1, top=1).to_dict()
     treated = weighted[weighted.variant == "B"]
     assert document["treated_size"] == len(treated)
     assert document["treated"] == pytest.approx(np.average(treated.y, weights=treated.w))

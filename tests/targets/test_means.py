@@ -86,13 +86,18 @@ def test_a_segment_that_only_lies_further_beyond_the_mean_is_found(frame, method
     assert texts(sd.mine(table, method=method)) == ["shop = c"]
 
 
-@pytest.mark.parametrize("method", ["apriori-sd", "top-k"])
+@pytest.fixture(scope="module", params=["apriori-sd", "top-k"])
+def plain(request, frame):
+    return sd.mine(frame, method=request.param, depth=2, top=2)
+
+
 @pytest.mark.parametrize(
     ("shift", "scale"), [(1e13, 1), (-1e14, 1), (0, 1e160), (0, 1e-200), (0, 3e307), (5, 1e-6)]
 )
-def test_a_shifted_or_rescaled_target_gives_the_same_segments(frame, method, shift, scale):
-    plain = sd.mine(frame, method=method, depth=2)
-    moved = sd.mine(frame.assign(y=frame.y * scale + shift), method=method, depth=2)
+def test_a_shifted_or_rescaled_target_gives_the_same_segments(frame, plain, shift, scale):
+    moved = sd.mine(
+        frame.assign(y=frame.y * scale + shift), method=plain.run.method, depth=2, top=2
+    )
     assert texts(moved) == texts(plain) != []
     slack = np.spacing(abs(shift)) / scale + 1e-9
     for ours, theirs in zip(moved.rules, plain.rules, strict=True):
@@ -104,11 +109,11 @@ def test_a_shifted_or_rescaled_target_gives_the_same_segments(frame, method, shi
 
 
 @pytest.mark.parametrize("kind", [pa.int64(), pa.decimal128(30, 0)])
-def test_whole_numbers_beyond_a_doubles_digits_keep_their_segments(frame, kind):
+def test_whole_numbers_beyond_a_doubles_digits_keep_their_segments(frame, plain, kind):
     values = [2**62 + int(each * 16) for each in frame.y]
     column = pa.array(values if kind == pa.int64() else map(Decimal, values), kind)
     table = pa.table({"shop": frame.shop, "plan": frame.plan, "y": column})
-    assert texts(sd.mine(table, **EXACT)) == texts(sd.mine(frame, **EXACT))
+    assert texts(sd.mine(table, method=plain.run.method, depth=2, top=2)) == texts(plain)
 
 
 def test_the_lowest_double_is_a_value_like_any_other(frame):
