@@ -33,8 +33,7 @@ from subdisc_sql.queries.build import Sql, aliased, all_of, column, sql
 from subdisc_sql.result import Result
 from subdisc_sql.rules.conditions import Condition, Conjunction, columns_read, predicate
 from subdisc_sql.rules.rule_set import Rule, Run
-from subdisc_sql.search.candidates import Candidate
-from subdisc_sql.search.task import Draft, Task
+from subdisc_sql.search.task import Candidate, Draft, Task
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import (
     READING,

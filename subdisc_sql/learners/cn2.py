@@ -20,8 +20,7 @@ from subdisc_sql.learners.refinement import (
     Refinements,
     draft_from,
 )
-from subdisc_sql.search.candidates import TOLERANCE, Candidate, best_first, cover
-from subdisc_sql.search.task import Draft, Learner, Task
+from subdisc_sql.search.task import TOLERANCE, Candidate, Draft, Learner, Task, best_first, cover
 
 # So little that coverage only decides between rules of all but equal entropy.
 _COVERAGE_BONUS = 1e-6

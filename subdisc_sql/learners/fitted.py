@@ -22,8 +22,7 @@ from subdisc_sql.fitting.rounds import best_alone, fit_rules, settle
 from subdisc_sql.fitting.selection import best_model
 from subdisc_sql.progress import progress_log
 from subdisc_sql.rules.conditions import Condition, columns_read
-from subdisc_sql.search.candidates import Candidate
-from subdisc_sql.search.task import Draft, Task
+from subdisc_sql.search.task import Candidate, Draft, Task
 from subdisc_sql.targets.base import Contrast, Sums
 from subdisc_sql.targets.objective import SLACK, Aim
 

@@ -24,8 +24,7 @@ from subdisc_sql.learners.fuzzy_induction import (
     shortened,
 )
 from subdisc_sql.progress import progress_log
-from subdisc_sql.search.candidates import cover
-from subdisc_sql.search.task import Draft, Learner, Task
+from subdisc_sql.search.task import Draft, Learner, Task, cover
 
 # Only the largest nodes of a level are split.
 _MOST_SPLITS_PER_LEVEL = 48

@@ -14,8 +14,7 @@ from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, Premise, Selector
 from subdisc_sql.features.partitions import Partition, fuzzy_partitions, omission_notes
 from subdisc_sql.rules.conditions import Condition
 from subdisc_sql.rules.rule_set import Combine, TNorm
-from subdisc_sql.search.candidates import Candidate, cover
-from subdisc_sql.search.task import Draft, Task
+from subdisc_sql.search.task import Candidate, Draft, Task, cover
 from subdisc_sql.significance import wilson_interval
 
 _Z_95 = 1.96

@@ -12,8 +12,7 @@ from subdisc_sql.features.codebook import NO_HOLE, Codebook, CodedRule
 from subdisc_sql.progress import progress_log
 from subdisc_sql.rules.conditions import Condition
 from subdisc_sql.rules.rule_set import Combine
-from subdisc_sql.search.candidates import Candidate
-from subdisc_sql.search.task import Draft, Task
+from subdisc_sql.search.task import Candidate, Draft, Task
 from subdisc_sql.targets.classes import DEFAULT_CLASS_SHARE
 from subdisc_sql.targets.objective import SLACK
 

@@ -29,8 +29,7 @@ from subdisc_sql.learners.refinement import (
 )
 from subdisc_sql.options import MAX_DEPTH
 from subdisc_sql.progress import Deadline
-from subdisc_sql.search.candidates import TOLERANCE, Candidate, best_first, cover
-from subdisc_sql.search.task import Draft, Learner, Task
+from subdisc_sql.search.task import TOLERANCE, Candidate, Draft, Learner, Task, best_first, cover
 
 _EDGE = 1e-12
 

@@ -14,11 +14,10 @@ from subdisc_sql.learners.fitted import fitted_rules
 from subdisc_sql.options import Options
 from subdisc_sql.rules.conditions import Condition
 from subdisc_sql.rules.rule_set import Combine
-from subdisc_sql.search.candidates import TOLERANCE, Candidate, best_first, cover
 from subdisc_sql.search.lattice import Beam, Lattice, list_rules
 from subdisc_sql.search.selection import select_rules
 from subdisc_sql.search.space import SearchSpace
-from subdisc_sql.search.task import Draft, Learner, Task
+from subdisc_sql.search.task import TOLERANCE, Candidate, Draft, Learner, Task, best_first, cover
 from subdisc_sql.targets.objective import Aim
 
 _PAPER = {

@@ -14,9 +14,8 @@ from subdisc_sql.features.items import Item
 from subdisc_sql.features.partitions import fuzzy_partitions, omission_notes
 from subdisc_sql.rules.conditions import Condition
 from subdisc_sql.rules.rule_set import TNorm
-from subdisc_sql.search.candidates import Candidate
 from subdisc_sql.search.space import SearchSpace
-from subdisc_sql.search.task import Draft, Task
+from subdisc_sql.search.task import Candidate, Draft, Task
 from subdisc_sql.targets.objective import Aim
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from subdisc_sql.arrays import Floats, Ints, batched
 from subdisc_sql.counting.bitmap import padded
 from subdisc_sql.progress import progress_log
-from subdisc_sql.search.candidates import Candidate, TopK
 from subdisc_sql.search.nodes import (
     UNKNOWN,
     Families,
@@ -27,6 +26,7 @@ from subdisc_sql.search.nodes import (
 )
 from subdisc_sql.search.space import SearchSpace
 from subdisc_sql.search.state import SearchState
+from subdisc_sql.search.task import Candidate, TopK
 from subdisc_sql.targets.objective import SUPPORT, WEIGHT
 
 # The most candidates of one length that are kept: about 200 MB.

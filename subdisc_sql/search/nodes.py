@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from subdisc_sql.arrays import Flags, Floats, Ints, batched
 from subdisc_sql.counting.subgroup_stats import BitmapStats
-from subdisc_sql.search.candidates import TopK
 from subdisc_sql.search.state import Filters, SearchState
+from subdisc_sql.search.task import TopK
 from subdisc_sql.targets.objective import FRESH, WEIGHT
 
 UNKNOWN = -1

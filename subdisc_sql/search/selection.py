@@ -8,10 +8,9 @@ import numpy as np
 from subdisc_sql.counting.bitmap import Itemset, padded
 from subdisc_sql.options import Options
 from subdisc_sql.rules.conditions import Condition, Conjunction
-from subdisc_sql.search.candidates import TIE_TOLERANCE, Candidate, cover
 from subdisc_sql.search.space import SMALLER_SEARCH, SearchSpace
 from subdisc_sql.search.state import SearchState
-from subdisc_sql.search.task import Draft, Task
+from subdisc_sql.search.task import TIE_TOLERANCE, Candidate, Draft, Task, cover
 from subdisc_sql.targets.objective import Aim
 
 

@@ -17,8 +17,7 @@ from subdisc_sql.features.profile import Categories
 from subdisc_sql.options import Options, method_reads
 from subdisc_sql.progress import progress_log
 from subdisc_sql.rules.conditions import Operator
-from subdisc_sql.search.candidates import TIE_TOLERANCE
-from subdisc_sql.search.task import Draft, Task
+from subdisc_sql.search.task import TIE_TOLERANCE, Draft, Task
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.objective import Aim, Objective
 

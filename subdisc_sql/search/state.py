@@ -10,9 +10,8 @@ from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.bitmap import Covers, Itemset, padded
 from subdisc_sql.features.items import possible_items
 from subdisc_sql.rules.conditions import Conjunction, clauses
-from subdisc_sql.search.candidates import TopK
 from subdisc_sql.search.space import SearchSpace
-from subdisc_sql.search.task import Task
+from subdisc_sql.search.task import Task, TopK
 from subdisc_sql.significance import Tally
 from subdisc_sql.targets.base import Sums
 from subdisc_sql.targets.objective import FRESH, SUPPORT, WEIGHT, Aim

@@ -26,9 +26,8 @@ from subdisc_sql.rules.rule_set import (
     Spelling,
     TNorm,
 )
-from subdisc_sql.search.candidates import Candidate
 from subdisc_sql.search.state import Multiplicity
-from subdisc_sql.search.task import Draft, Task
+from subdisc_sql.search.task import Candidate, Draft, Task
 from subdisc_sql.significance import Tally
 from subdisc_sql.sources.population import Population
 from subdisc_sql.statistics.voting import with_votes

@@ -18,7 +18,7 @@ from subdisc_sql.learners.ripper import (
     most_accurate_prefix,
     most_precise_prefix,
 )
-from subdisc_sql.search.candidates import Candidate, best_first
+from subdisc_sql.search.task import Candidate, best_first
 
 EVEN = LikelihoodRatioTest.at_level(0.01, np.array([50.0, 50.0]))
 CRITERIA = ClassCriteria(1, Limits(np.zeros(2), 1, 0), EVEN)
