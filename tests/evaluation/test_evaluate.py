@@ -77,21 +77,25 @@ def test_folds_side_by_side_give_the_figures_of_folds_in_turn(frame, monkeypatch
 
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, sd.InputError])
-def test_an_error_or_ctrl_c_stops_every_fold(stop, monkeypatch):
-    both_running, started = threading.Barrier(2, timeout=60), []
+def test_an_error_or_ctrl_c_stops_every_fold(stop, monkeypatch, request):
+    # A process that was started in the background ignores Ctrl-C.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+    both_running, started, finished = threading.Barrier(2, timeout=60), [], []
 
-    def endless(population, *_, **__):
+    def slow(population, *_, **__):
         started.append(population)
         if len(started) <= 2 and both_running.wait():
             if stop is sd.InputError:
                 raise stop
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        population.engine.rows("SELECT sum(hash(range)) FROM range(1000000000000000)")
+        finished.append(population.engine.rows("SELECT sum(hash(range)) FROM range(5000000000)"))
 
-    monkeypatch.setattr(trials, "mine_population", endless)
+    monkeypatch.setattr(trials, "mine_population", slow)
     with pytest.raises(stop):
         sd.evaluate(churn(rows=100), threads=2)
     assert len(started) < 10
+    assert not finished
 
 
 @pytest.mark.parametrize("method", ["apriori-sd", "ripper", "fprism"])
