@@ -46,13 +46,13 @@ class Bands:
 
     @classmethod
     def of(cls, population: Population) -> Self | None:
-        if population.score is None:
+        if (score := population.score_fields.get("score")) is None:
             return None
         typical, largest = population.spread
         # The slack of the bounds must shrink as chance effects do, with the root of the rows.
         fineness = max(math.sqrt(population.size) / 2, 8.0)
         count = int(fineness * math.log1p(4 * largest / typical)) + 2
-        return cls(population.score, fineness, typical / 4, count)
+        return cls(score, fineness, typical / 4, count)
 
     @property
     def distance(self) -> Sql:

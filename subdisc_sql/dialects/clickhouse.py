@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from subdisc_sql.dialects.rewriting import TIMESTAMPS, Dialect, Rewrites, is_compared, typed_text
+from subdisc_sql.dialects.registry import TIMESTAMPS, Dialect, Rewrites, is_compared, typed_text
 from subdisc_sql.queries.build import Sql, call, literal, named, sql
 
 _MICROSECONDS = 6

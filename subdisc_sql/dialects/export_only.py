@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from sqlglot import exp
 
-from subdisc_sql.dialects.rewriting import (
+from subdisc_sql.dialects.registry import (
     QUOTED,
     TIMESTAMPS,
     Dialect,

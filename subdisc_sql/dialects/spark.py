@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from subdisc_sql.dialects.rewriting import Dialect, Rewrites, bytewise_as
+from subdisc_sql.dialects.registry import Dialect, Rewrites, bytewise_as
 from subdisc_sql.queries.build import Sql, call, sql
 
 

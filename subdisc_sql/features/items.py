@@ -79,8 +79,7 @@ def _range_items(profile: Histogram, options: Options, widest_share: float) -> I
     if end == 1 and profile.lows == profile.highs:
         value = typed_value(profile.lows[0], kind)
         yield Item((_condition(profile, Operator.EQUALS, value),), profile.counts[0])
-    method = "auto" if options.discretize == "fuzzy" else options.discretize
-    cuts = find_cuts(profile, method, options.bins, widest_share)
+    cuts = find_cuts(profile, options.discretize, options.bins, widest_share)
     if options.intervals:
         spans = list(pairwise([0, *cuts, end])) if cuts else []
     else:

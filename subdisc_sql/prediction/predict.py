@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from subdisc_sql.columns import Kind
-from subdisc_sql.dialects.registry import dialect_named, parse_query, render
-from subdisc_sql.dialects.rewriting import QUOTED
+from subdisc_sql.dialects.registry import QUOTED, dialect_named, parse_query, render
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.prediction.new_rows import (

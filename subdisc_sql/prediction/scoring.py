@@ -16,8 +16,7 @@ from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Kind, needed, parse_value
 from subdisc_sql.declarations import checked
 from subdisc_sql.dialects.recipes import expressions
-from subdisc_sql.dialects.registry import traits_of
-from subdisc_sql.dialects.rewriting import Traits
+from subdisc_sql.dialects.registry import Traits, traits_of
 from subdisc_sql.errors import InputError
 from subdisc_sql.options import MINING
 from subdisc_sql.queries.build import (

@@ -1,9 +1,11 @@
-"""A table, view or query in a database becomes a relation."""
+"""Which engine serves an address or connection, and how its tables and queries become relations."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +14,109 @@ from sqlglot import exp
 
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.dialects.registry import parse_query
-from subdisc_sql.engines import registry
-from subdisc_sql.engines.base import Access, Engine
-from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.engines.base import SPARK_SESSION, Access, Engine
+from subdisc_sql.errors import InputError, MissingExtraError, unknown
 from subdisc_sql.queries.build import Sql, aliased
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.relation import Relation, renaming_notes
+
+
+@dataclass(frozen=True)
+class _Entry:
+    title: str
+    # The engine's module, which has a `connect` function. Its extra and dialect have its name.
+    module: str
+    # A pattern for the engine's addresses, and one for the full class names of its connections.
+    address: str
+    connection: str
+
+
+_DUCKDB = _Entry("DuckDB", "duckdb", r"(?i).*\.(duckdb|ddb)", r"_?duckdb\..*DuckDBPyConnection")
+_ENTRIES = (
+    _Entry("PostgreSQL", "postgres", r"postgres(ql)?(\+\w+)?://.*", r"psycopg\.Connection"),
+    _Entry(
+        "Spark",
+        "spark",
+        r"(sc|spark|k8s)://.*|local(-cluster)?\[[\d*, ]+\]|yarn",
+        r"pyspark\.sql\..*\.(SparkSession|DataFrame)",
+    ),
+    _Entry(
+        "ClickHouse",
+        "clickhouse",
+        r"(chdb|clickhouse(s|db|\+\w+)?)://.*",
+        r"clickhouse_connect\.driver\.client\.Client",
+    ),
+    _DUCKDB,
+)
+
+
+def is_known(target: Any) -> bool:
+    """Whether this is the address of a database, or a connection to one."""
+    return _entry_for(target) is not None
+
+
+def unwrapped(connection: Any) -> Any:
+    """The DuckDB connection inside the `session` that dbt gives a Python model."""
+    is_dbts = type(connection).__module__.startswith("dbt.adapters.duckdb")
+    return getattr(connection, "_cursor", connection) if is_dbts else connection
+
+
+def dialect_at(location: str) -> str:
+    """The dialect of the engine that has this `location`."""
+    if location == SPARK_SESSION:
+        return "spark"
+    return (_entry_for(location) or _DUCKDB).module
+
+
+def connect(target: Any, access: Access) -> Engine:
+    """An engine on an address, a caller's connection, or else the path of a DuckDB file."""
+    target = unwrapped(target)
+    entry = _entry_for(target) or _entry_for_path(target)
+    try:
+        module = import_module(f"subdisc_sql.engines.{entry.module}")
+    except ImportError as error:
+        raise MissingExtraError(entry.title, entry.module) from error
+    engine: Engine = module.connect(target, access)
+    return engine
+
+
+def _entry_for(target: Any) -> _Entry | None:
+    if isinstance(target, str | os.PathLike):
+        matches = (entry for entry in _ENTRIES if re.fullmatch(entry.address, str(target), re.S))
+    else:
+        names = [f"{kind.__module__}.{kind.__name__}" for kind in type(target).__mro__]
+        matches = (
+            entry for entry in _ENTRIES for name in names if re.fullmatch(entry.connection, name)
+        )
+    return next(matches, None)
+
+
+def _entry_for_path(target: Any) -> _Entry:
+    if not isinstance(target, str | os.PathLike):
+        raise InputError(
+            "A connection must be of DuckDB, psycopg 3 or clickhouse-connect, or a SparkSession, "
+            f"not a {type(target).__module__}.{type(target).__name__}."
+        )
+    # The rest of the URL may hold a password.
+    if url := re.match(r"[\w+]+://", str(target)):
+        raise InputError(
+            f"No engine for {url[0]} addresses. Use a DuckDB file, postgresql://, clickhouse://, "
+            "chdb://, sc:// or spark://."
+        )
+    return _DUCKDB
+
 
 _TABLES_LISTED = 12
 
 
 def is_database(source: Any, options: SourceOptions) -> bool:
     """Whether `open_database` is the one to open this source."""
-    return (
-        options.get("connection") is not None or registry.is_known(source) or is_duckdb_file(source)
-    )
+    return options.get("connection") is not None or is_known(source) or is_duckdb_file(source)
 
 
 def open_engine(target: Any, *, write: bool) -> Engine:
     """An engine on a path, a URL or the caller's connection, to be used in a `with` block."""
-    return registry.connect(target, Access(write))
+    return connect(target, Access(write))
 
 
 @contextmanager
@@ -47,7 +132,7 @@ def open_database(
         memory_limit=options.get("memory_limit"),
         scratch_schema=options.get("scratch_schema"),
     )
-    with registry.connect(target, access) as engine:
+    with connect(target, access) as engine:
         read_options: dict[str, str] = {}
         if (rows := engine.given_rows()) is not None:
             if table_name or query:
@@ -70,7 +155,7 @@ def open_database(
 def source_dialect(description: str, read_options: Mapping[str, Any]) -> str:
     """The dialect in which a relation's table or query was typed."""
     title = read_options.get("table", "a query")
-    return registry.dialect_at(description.removeprefix(f"{title} in "))
+    return dialect_at(description.removeprefix(f"{title} in "))
 
 
 def table_parts(text: str, dialect: str) -> list[str]:

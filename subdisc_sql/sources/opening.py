@@ -17,10 +17,9 @@ from subdisc_sql.columns import Kind
 from subdisc_sql.declarations import Whole, flag
 from subdisc_sql.dialects.registry import parse_query
 from subdisc_sql.engines.duckdb import DuckDBEngine
-from subdisc_sql.engines.registry import unwrapped
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import aliased, column, sql
-from subdisc_sql.sources.databases import is_database, open_database
+from subdisc_sql.sources.databases import is_database, open_database, unwrapped
 from subdisc_sql.sources.derived import with_chosen_columns
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers import lakehouse

@@ -167,12 +167,8 @@ class Population:
         return {name: self._sums[each] / (self._sums[literal(1)] or 1) for name, each in amounts}
 
     @cached_property
-    def score(self) -> Sql | None:
-        """Each row's pull on the estimate, in the target's `unit`. Its mean is zero."""
-        return self.target.score(self.means)
-
-    @cached_property
     def score_fields(self) -> Mapping[str, Sql]:
+        """Each row's `score`, if it has one, in the target's `unit`. Its mean is zero."""
         return self.target.score_fields(self.means)
 
     @cached_property
@@ -215,10 +211,10 @@ class Population:
         [sums] = self.engine.rows(query)
         return {each: float(total or 0) for each, total in zip(amounts.values(), sums, strict=True)}
 
-    @property
+    @cached_property
     def class_tests(self) -> tuple[Sql, ...]:
         """A condition on the source's columns for each class."""
-        return self.target.class_tests(self.score)
+        return self.target.class_tests(self.means)
 
     @property
     def _multiplicity(self) -> dict[str, Sql]:

@@ -8,8 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from subdisc_sql.columns import Column, Kind, Skipped, Value, value_text, with_inputs
-from subdisc_sql.dialects.registry import parse_condition, render
-from subdisc_sql.dialects.rewriting import as_typed
+from subdisc_sql.dialects.registry import as_typed, parse_condition, render
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.options import Options
 from subdisc_sql.progress import progress_log

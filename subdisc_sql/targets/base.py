@@ -222,6 +222,8 @@ class Target(ABC):
     # What one unit of the score is in the estimate's own unit.
     unit: float = 1.0
 
+    # Reading it
+
     @classmethod
     @abstractmethod
     def read(cls, source: Source) -> "Target | None":
@@ -232,9 +234,32 @@ class Target(ABC):
         """The type that its column must have in new data, given the one that was mined."""
         return mined
 
+    def with_labels(self, labels: Sequence[str]) -> "Target":
+        """The same target with these classes first, whether or not any row has them."""
+        return self
+
+    @abstractmethod
+    def settings(self, options: Options) -> Mapping[str, Any]:
+        """The fields of `Options` that it settles. With them, other rows give the same target."""
+
+    @abstractmethod
+    def require_classes(self, method: str) -> None:
+        """Raise an `InputError` unless it suits a method that can only tell classes apart."""
+
+    @abstractmethod
+    def check_minable(self, everything: Sums, options: Options) -> None:
+        """Raise an `InputError` unless these rows leave something to explain."""
+
+    # What is counted
+
     @property
     @abstractmethod
-    def class_count(self) -> int: ...
+    def class_count(self) -> int:
+        """Into how many classes it sorts the rows."""
+
+    @abstractmethod
+    def class_tests(self, means: Mapping[str, float]) -> tuple[Sql, ...]:
+        """A condition on the source's columns for each class."""
 
     @property
     def values(self) -> Sequence[Sql]:
@@ -248,42 +273,11 @@ class Target(ABC):
 
     @property
     def score_amounts(self) -> Mapping[str, Sql]:
-        """The expressions whose means `score` needs."""
+        """The expressions whose means `score_fields` needs."""
         return self.amounts
 
-    @abstractmethod
-    def settings(self, options: Options) -> Mapping[str, Any]:
-        """The fields of `Options` that it settles. With them, other rows give the same target."""
-
-    @abstractmethod
-    def require_classes(self, method: str) -> None:
-        """Raise an `InputError` unless it suits a method that can only tell classes apart."""
-
-    @property
-    def nuisances(self) -> Sequence["Target"]:
-        """Numbers that rules should explain first, so that the score can leave that part out."""
-        return ()
-
-    def adjusted(self, predictions: Sequence[Sql]) -> "Target":
-        """The same target, given what rules predict for each of its `nuisances`."""
-        return self
-
-    def remarks(
-        self, options: Options, has_rules: bool, nuisances: Sequence[Finding | None]
-    ) -> Iterable[str]:
-        """What a reader of its rules should know, given the first rule for each nuisance."""
-        return ()
-
-    def can_be_rule(self, sums: Sums) -> Flags:
-        """Whether each set of rows has an estimate that may be reported."""
-        return ~np.isnan(self.estimate(sums))
-
-    def score(self, means: Mapping[str, float]) -> Sql | None:
-        """Each row's pull on the estimate, given the overall means of the `score_amounts`."""
-        return None
-
     def score_fields(self, means: Mapping[str, float]) -> Mapping[str, Sql]:
-        """What each row carries beside its class and weight, by the name that `distance` uses."""
+        """Each row's `score`, if it has one, given the overall means of the `score_amounts`."""
         return {}
 
     @property
@@ -302,13 +296,34 @@ class Target(ABC):
         """
         return None
 
-    @abstractmethod
-    def class_tests(self, score: Sql | None) -> tuple[Sql, ...]:
-        """A condition on the source's columns for each class."""
+    @property
+    def nuisances(self) -> Sequence["Target"]:
+        """Numbers that rules should explain first, so that the score can leave that part out."""
+        return ()
+
+    def adjusted(self, predictions: Sequence[Sql]) -> "Target":
+        """The same target, given what rules predict for each of its `nuisances`."""
+        return self
+
+    # What is searched for
 
     @abstractmethod
     def classes_to_mine(self, sizes: Floats, options: Options) -> list[int]:
         """The classes to find rules for, in order. `sizes` holds the rows in each."""
+
+    @abstractmethod
+    def class_of(self, label: str | None, estimate: float, base: float) -> int:
+        """The class that a stored rule points to."""
+
+    def sign(self, class_index: int) -> int:
+        """1 if a rule for this class has a high estimate, or -1 for a low one."""
+        return 1
+
+    @abstractmethod
+    def objective(
+        self, options: Options, aim: Aim, sizes: tuple[float, float], spread: Spread
+    ) -> Objective:
+        """The quality and its bound, for a class and the rest that have these `sizes`."""
 
     @abstractmethod
     def contrasts(self, classes: Sequence[int], sizes: Floats) -> list[Contrast]:
@@ -322,23 +337,23 @@ class Target(ABC):
     def vote(self, options: Options) -> str:
         """How its rules vote: a key of `statistics.voting.VOTES`."""
 
-    @abstractmethod
-    def class_of(self, label: str | None, estimate: float, base: float) -> int:
-        """The class that a stored rule points to."""
+    def precision(self, sums: Sums) -> Floats:
+        """How much each set's estimate counts in a least-squares fit."""
+        return sums.weight
 
-    @abstractmethod
-    def check_minable(self, everything: Sums, options: Options) -> None:
-        """Raise an `InputError` unless these rows leave something to explain."""
-
-    @abstractmethod
-    def objective(
-        self, options: Options, aim: Aim, sizes: tuple[float, float], spread: Spread
-    ) -> Objective:
-        """The quality and its bound, for a class and the rest that have these `sizes`."""
+    # Estimates and tests
 
     @abstractmethod
     def estimate(self, sums: Sums, classes: Classes = 0) -> Floats:
         """The figure that a rule is about. It is NaN for rows that have none."""
+
+    def overall(self, sums: Sums) -> float | None:
+        """The one number that describes some rows, where no class need be named."""
+        return None
+
+    def can_be_rule(self, sums: Sums) -> Flags:
+        """Whether each set of rows has an estimate that may be reported."""
+        return ~np.isnan(self.estimate(sums))
 
     @abstractmethod
     def interval(self, sums: Sums, classes: Classes = 0, *, is_retest: bool = False) -> Floats:
@@ -361,32 +376,6 @@ class Target(ABC):
     def leans(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
         """Whether each set leans to the class more than all rows do, by a bitmap index's sums."""
 
-    @abstractmethod
-    def rule_figures(
-        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None
-    ) -> list[Figures]:
-        """Each rule's figures, by JSON key. `weight_unit` is None without survey weights."""
-
-    def precision(self, sums: Sums) -> Floats:
-        """How much each set's estimate counts in a least-squares fit."""
-        return sums.weight
-
-    def overall(self, sums: Sums) -> float | None:
-        """The one number that describes some rows, where no class need be named."""
-        return None
-
-    def run_figures(self, everything: Sums, weight_unit: float | None) -> Figures:
-        """Further figures of all the rows, by JSON key."""
-        return {}
-
-    def subject(self, class_index: int) -> str:
-        """What to call the search for one class."""
-        return self.name
-
-    def sign(self, class_index: int) -> int:
-        """1 if a rule for this class has a high estimate, or -1 for a low one."""
-        return 1
-
     def expected(self, mined: float, mined_base: float, base: float) -> float:
         """What a rule would show over a new base, if it were as strong as when it was mined."""
         return base + mined - mined_base
@@ -394,6 +383,26 @@ class Target(ABC):
     def obstacle(self, everything: Sums, class_index: int) -> str | None:
         """The verdict on a rule that these rows cannot test, however many they are."""
         return None
+
+    def rms_error(self, sums: Sums, predicted: Floats) -> float | None:
+        """The root mean squared error of predicting one number for each set of rows."""
+        return None
+
+    # What is reported
+
+    def subject(self, class_index: int) -> str:
+        """What to call the search for one class."""
+        return self.name
+
+    @abstractmethod
+    def rule_figures(
+        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None
+    ) -> list[Figures]:
+        """Each rule's figures, by JSON key. `weight_unit` is None without survey weights."""
+
+    def run_figures(self, everything: Sums, weight_unit: float | None) -> Figures:
+        """Further figures of all the rows, by JSON key."""
+        return {}
 
     def check_figures(
         self, mined: Figures, own: Sums | None, everything: Sums, class_index: int
@@ -413,13 +422,11 @@ class Target(ABC):
         """A rule's figures on held-out rows."""
         return {self.wording.key: defined(self.estimate(own))}
 
-    def rms_error(self, sums: Sums, predicted: Floats) -> float | None:
-        """The root mean squared error of predicting one number for each set of rows."""
-        return None
-
-    def with_labels(self, labels: Sequence[str]) -> "Target":
-        """The same target with these classes first, whether or not any row has them."""
-        return self
+    def remarks(
+        self, options: Options, has_rules: bool, nuisances: Sequence[Finding | None]
+    ) -> Iterable[str]:
+        """What a reader of its rules should know, given the first rule for each nuisance."""
+        return ()
 
 
 def defined(figure: Floats | float) -> float | None:

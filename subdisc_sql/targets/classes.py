@@ -132,7 +132,7 @@ class ClassTarget(Target):
     def require_classes(self, method: str) -> None:
         pass
 
-    def class_tests(self, score: Sql | None) -> tuple[Sql, ...]:
+    def class_tests(self, means: Mapping[str, float]) -> tuple[Sql, ...]:
         return self.tests
 
     def classes_to_mine(self, sizes: Floats, options: Options) -> list[int]:

@@ -122,7 +122,8 @@ class ScoredTarget(Target):
         """The squared standard error of the shift, over so many effective rows."""
 
     @abstractmethod
-    def score(self, means: Mapping[str, float]) -> Sql: ...
+    def score(self, means: Mapping[str, float]) -> Sql:
+        """Each row's pull on the estimate, given the overall means of the `score_amounts`."""
 
     def test_variance(self, means: Means, rows: Floats) -> Floats:
         """The variance that the test uses, which may be a more cautious one."""
@@ -178,11 +179,11 @@ class ScoredTarget(Target):
         )
         return Spread(*(float(each or 1) for each in found))
 
-    def class_tests(self, score: Sql | None) -> tuple[Sql, ...]:
+    def class_tests(self, means: Mapping[str, float]) -> tuple[Sql, ...]:
         sign = self.directions[0]
         operators = (">", "<=") if sign > 0 else ("<", ">=")
         return tuple(
-            sql(f":s {each} :edge", s=score or [], edge=sign * _EDGE) for each in operators
+            sql(f":s {each} :edge", s=self.score(means), edge=sign * _EDGE) for each in operators
         )
 
     def classes_to_mine(self, sizes: Floats, options: Options) -> list[int]:

@@ -14,8 +14,8 @@ from support.orders import plain_orders
 from support.servers import PASSWORD, free_port
 
 import subdisc_sql as sd
-from subdisc_sql.engines import registry
 from subdisc_sql.engines.base import Access
+from subdisc_sql.sources import databases
 
 pytestmark = pytest.mark.engines
 
@@ -118,7 +118,7 @@ def test_a_read_only_connection_takes_a_query_unless_it_is_random(connection, ta
     ("limit", "kilobytes"), [("1GB", 976_562), ("1.5 GiB", 1_572_864), ("512mb", 500_000)]
 )
 def test_the_memory_limit_is_read_as_duckdb_reads_it(postgres_url, limit, kilobytes):
-    with registry.connect(postgres_url, Access(memory_limit=limit)) as engine:
+    with databases.connect(postgres_url, Access(memory_limit=limit)) as engine:
         found = engine.rows("SELECT setting::int FROM pg_settings WHERE name = 'work_mem'")
     assert found == [(kilobytes,)]
 
