@@ -93,6 +93,12 @@ NOISE: dict[str, Plant] = {
 LEAKS: dict[str, Plant] = {
     "net - pay + rent": cancelling_sum,
     "net * rent / pay": cancelling_product,
+    "three bands of net - pay + rent": lambda f, rng: pd.cut(
+        cancelling_sum(f, rng), [0, 120, 380, 500], labels=["low", "middle", "high"]
+    ).astype(str),
+    "the top 1%, all in one clinic": lambda f, rng: (
+        np.where(chance(rng, f["clinic"] == "k0", 0.15, 0), 20, 1) * rng.lognormal(0, 0.3, len(f))
+    ),
     "100% in one clinic, 72% elsewhere": lambda f, rng: chance(rng, f["clinic"] == "k0", 1, 0.72),
     "25% in one clinic, 1% elsewhere": lambda f, rng: chance(rng, f["clinic"] == "k0", 0.25, 0.01),
     "two columns, only together": lambda f, rng: chance(

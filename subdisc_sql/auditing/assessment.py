@@ -196,30 +196,25 @@ def _assess(
     focus: Collection[str] | None,
 ) -> Assessment:
     population = one_spelling_each(replace(secret.population, features=survey.features))
-    everyone = Training(population, options)
     judge = secret.judge(options)
-    cells = grid_cells(options) if survey.features else []
     # The error rate is shared equally by each model, the tables together, and the probe.
-    tries = splits * (len(cells) + 2)
+    tries = splits * (len(grid_cells(options)) * bool(survey.features) + 2)
     lookups = _lookups(population, survey, judge, 2 * tries, focus)
     secret = replace(secret, population=replace(secret.population, features=survey.features))
-    has_formulas = secret.number is not None and bool(survey.numbers)
-    has_learners = bool(cells) and focus is None and not secret.is_extremes
     found = Assessment(secret, judge, tries, tuple(lookups))
-    if not (has_formulas or has_learners):
+    is_full = focus is None and bool(survey.features)
+    if secret.is_extremes or not (survey.numbers or is_full):
         return found
     with population.engine.scratch_scope():
         deal = Deal.of(population, options, options.seed)
-        if has_formulas:
-            # A formula is tested on rows that had no part in it, and corrected like the tables.
-            rows = deal.for_formulas()
-            formulas = find_formulas(secret, survey.numbers, rows, judge, 2 * tries, focus is None)
-            found = replace(found, formulas=tuple(formulas))
-        if has_learners:
+        # A formula is tested on rows that had no part in it, and corrected like the tables.
+        formulas = find_formulas(secret, survey.numbers, deal, judge, 2 * tries, is_full)
+        found = replace(found, formulas=tuple(formulas))
+        if is_full:
+            everyone = Training(population, options)
             found = replace(found, trials=tuple(run_trials(everyone, deal)))
             if left := [at for at in range(len(judge.sizes)) if at not in found.singled_out]:
-                probe = probe_groups(everyone, deal, judge, left, tries)
-                found = replace(found, probes=(probe,))
+                found = replace(found, probes=(probe_groups(everyone, deal, judge, left, tries),))
     return found
 
 

@@ -8,14 +8,14 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.auditing.attacks import look_up
+from subdisc_sql.auditing.attacks import Deal, look_up
 from subdisc_sql.auditing.contingency import Coding
 from subdisc_sql.auditing.findings import Formula
 from subdisc_sql.auditing.judging import Attempt, Judge, lower_bound
@@ -95,38 +95,35 @@ class _Fit:
 def find_formulas(
     secret: Secret,
     numbers: Mapping[str, Sql],
-    parted: tuple[Population, Population],
+    deal: Deal,
     judge: Judge,
     tries: int,
     with_exceptions: bool,
 ) -> list[FormulaAttack]:
     """Fit each form to some rows and test it on the rest. The exact and short come first."""
-    assert secret.number is not None
-    (train, test), engine = parted, secret.population.engine
-    if secret.population.size < 2 * _FEWEST_ROWS:
+    if not numbers or secret.population.size < 2 * _FEWEST_ROWS:
         return []
     numbers = {name: _moderate(numbers[name]) for name in list(numbers)[:MOST_NUMBERS]}
     fields = {name: column(f"x{at}") for at, name in enumerate(numbers)}
     extra = {fields[name].name: value for name, value in numbers.items()}
-    extra["secret"] = _moderate(secret.number)
     trims = with_exceptions and secret.is_quantity and len(numbers) <= _MOST_NUMBERS_TRIMMED
-    attacks: dict[str, FormulaAttack] = {}
-    with engine.scratch_scope():
-        rows = engine.materialise(sql("SELECT * FROM :rows", rows=train.rows(extra=extra)))
-        fits = [
-            (form, fit)
-            for is_product in ((False, True) if secret.is_quantity else (False,))
-            for form, fit in _fits(engine, rows, fields, is_product, trims)
-            # A lookup already finds what one column tells, short of the value itself.
-            if len(fit.weights) > (not secret.is_quantity or fit.unexplained > 1 - _NEARLY_ALL)
-        ]
-        for form, fit in fits:
-            text = _text(form, fit)
-            if text not in attacks:
-                value = _expression(form, fit, numbers)
-                attacks[text] = _test(secret, test, form, fit, value, judge, tries * len(fits))
+    (train, test), engine = deal.for_formulas(), secret.population.engine
+    fits: dict[tuple[str, str], tuple[_Form, _Fit]] = {}
+    for name, number in secret.numbers.items():
+        own = train.rows(extra=extra | {"secret": _moderate(number)})
+        rows = engine.materialise(sql("SELECT * FROM :rows", rows=own))
+        for is_product in (False, True) if secret.is_quantity else (False,):
+            for form, fit in _fits(engine, rows, fields, is_product, trims):
+                # A lookup already finds what one column tells, short of the value itself.
+                is_exact = secret.is_quantity and fit.unexplained <= 1 - _NEARLY_ALL
+                if len(fit.weights) > (not is_exact):
+                    fits.setdefault((name, _text(form, fit)), (form, fit))
+    attacks = [
+        _Test(secret, test, form, fit, numbers, judge, tries * len(fits)).attack(*names)
+        for names, (form, fit) in fits.items()
+    ]
     return sorted(
-        attacks.values(),
+        attacks,
         key=lambda each: (-round(each.formula.exact, 2), len(each.formula.columns)),
     )
 
@@ -362,72 +359,77 @@ def _expression(form: _Form, fit: _Fit, numbers: Mapping[str, Sql]) -> Sql:
     return folded(exp.Mul, [*signs, size])
 
 
-def _test(
-    secret: Secret, test: Population, form: _Form, fit: _Fit, value: Sql, judge: Judge, tries: int
-) -> FormulaAttack:
-    """Count the unseen rows whose value the formula gives, and guess their class from it."""
-    assert secret.number is not None
-    spread = fit.spread * (math.exp(fit.mean) if form.is_product else 1)
-    is_right = sql(
-        "abs(:y - :x) <= :tolerance * LEAST(abs(:y), :spread) + :slack",
-        y=_moderate(secret.number),
-        x=value,
-        tolerance=_TOLERANCE,
-        spread=spread,
-        slack=1e-6 * spread,
-    )
-    by_value = sql(
-        "SELECT count(*) AS size, count(CASE WHEN is_right THEN 1 END) AS hits FROM :rows"
-        " WHERE is_right IS NOT NULL GROUP BY secret",
-        rows=test.rows(extra={"secret": secret.number, "is_right": is_right}),
-    )
-    query = sql("SELECT sum(size), sum(hits), max(size) FROM :values", values=aliased(by_value))
-    rows, right, commonest = (int(each or 0) for each in test.engine.rows(query)[0])
-    # Any constant gets the commonest value right.
-    beyond_chance = lower_bound(max(right - commonest, 0), rows - commonest, tries)
-    is_exact = secret.is_quantity and right >= _NEARLY_ALL * rows > 0
-    formula = Formula(
-        text=f"{secret.number_name} {'=' if is_exact else '≈'} {_text(form, fit)}",
-        sql=secret.population.relation.source_sql(value),
-        columns=tuple(fit.weights),
-        rows=rows,
-        exact=right / rows if rows and secret.is_quantity else 0.0,
-        explained=1 - fit.unexplained,
-        leak=secret.is_quantity and bool(beyond_chance > judge.options.max_advantage),
-    )
-    attempt = _guess_by_value(secret, test, form, fit, value, judge, tries)
-    exposes = is_right if formula.leak else attempt.exposes
-    return FormulaAttack(formula, replace(attempt, exposes=exposes))
+@dataclass(frozen=True)
+class _Test:
+    """A fit, and the `unseen` rows to judge it on."""
 
+    secret: Secret
+    unseen: Population
+    form: _Form
+    fit: _Fit
+    numbers: Mapping[str, Sql]
+    judge: Judge
+    tries: int
 
-def _guess_by_value(
-    secret: Secret, test: Population, form: _Form, fit: _Fit, value: Sql, judge: Judge, tries: int
-) -> Attempt:
-    """A lookup by ranges of the formula's value."""
-    marks = fit.mean + fit.spread * math.sqrt(1 - fit.unexplained) * np.array(_SCORES)
-    cuts = sorted({*secret.cuts, *(np.exp(marks) if form.is_product else marks).tolist()})
-    derived = Column(test.relation.unused_name("formula"), Kind.FLOAT)
-    rows = sql(
-        "SELECT *, :x FROM :source", x=named(value, derived.name), source=test.relation.source
-    )
-    relation = replace(
-        test.relation, source=aliased(rows), columns=(*test.relation.columns, derived)
-    )
-    coding = Coding(derived, tuple(cuts), len(cuts) + 2)
-    [lookup] = look_up(replace(test, relation=relation), [coding], [(0,)], judge, tries)
-    attempt = lookup.attempt
-    classes = judge.singles_out(attempt)
-    clues = (
-        attempt.clues(None)
-        if judge.inference(attempt).leak
-        else [c for at in classes for c in attempt.clues(at)]
-    )
-    holds = partial(predicate, field=lambda _: value.copy())
-    tests = secret.population.class_tests
-    return replace(
-        attempt,
-        method=f"a formula in {', '.join(fit.weights)}",
-        columns=tuple(fit.weights),
-        clues=lambda _: (),
-        exposes=any_of([all_of([holds(c.conditions), tests[c.class_index]]) for c in clues]),
-    )
+    @cached_property
+    def value(self) -> Sql:
+        return _expression(self.form, self.fit, self.numbers)
+
+    def attack(self, name: str, text: str) -> FormulaAttack:
+        """Count the rows whose value the formula gives, and guess their class from it."""
+        fit, is_quantity, number = self.fit, self.secret.is_quantity, self.secret.numbers[name]
+        spread = fit.spread * (math.exp(fit.mean) if self.form.is_product else 1)
+        is_right = sql(
+            "abs(:y - :x) <= :tolerance * LEAST(abs(:y), :spread) + :slack",
+            y=_moderate(number),
+            x=self.value,
+            tolerance=_TOLERANCE,
+            spread=spread,
+            slack=1e-6 * spread,
+        )
+        query = sql(
+            """SELECT sum(size), sum(hits), max(size) FROM (
+                 SELECT count(*) AS size, count(CASE WHEN is_right THEN 1 END) AS hits
+                 FROM :rows WHERE is_right IS NOT NULL GROUP BY secret) AS by_value""",
+            rows=self.unseen.rows(extra={"secret": number, "is_right": is_right}),
+        )
+        rows, right, commonest = (int(each or 0) for each in self.unseen.engine.rows(query)[0])
+        # Any constant gets the commonest value right.
+        beyond_chance = lower_bound(max(right - commonest, 0), rows - commonest, self.tries)
+        formula = Formula(
+            text=f"{name} {'=' if is_quantity and right >= _NEARLY_ALL * rows > 0 else '≈'} {text}",
+            sql=self.secret.population.relation.source_sql(self.value),
+            columns=tuple(fit.weights),
+            rows=rows,
+            exact=right / rows if rows and is_quantity else 0.0,
+            explained=1 - fit.unexplained,
+            leak=is_quantity and bool(beyond_chance > self.judge.options.max_advantage),
+        )
+        attempt = self._guess_by_value()
+        return FormulaAttack(
+            formula, replace(attempt, exposes=is_right) if formula.leak else attempt
+        )
+
+    def _guess_by_value(self) -> Attempt:
+        """A lookup by ranges of the formula's value."""
+        fit, judge, relation = self.fit, self.judge, self.unseen.relation
+        marks = fit.mean + fit.spread * math.sqrt(1 - fit.unexplained) * np.array(_SCORES)
+        marks = np.exp(marks) if self.form.is_product else marks
+        cuts = sorted({*(self.secret.cuts or [0.5]), *marks.tolist()})
+        derived = Column(relation.unused_name("formula"), Kind.FLOAT)
+        rows = sql("SELECT *, :x FROM :t", x=named(self.value, derived.name), t=relation.source)
+        relation = replace(relation, source=aliased(rows), columns=(*relation.columns, derived))
+        coding = Coding(derived, tuple(cuts), len(cuts) + 2)
+        unseen = replace(self.unseen, relation=relation)
+        [attempt] = (each.attempt for each in look_up(unseen, [coding], [(0,)], judge, self.tries))
+        classes = [None] if judge.inference(attempt).leak else judge.singles_out(attempt)
+        holds = partial(predicate, field=lambda _: self.value.copy())
+        tests = self.secret.population.class_tests
+        clues = (clue for each in classes for clue in attempt.clues(each))
+        return replace(
+            attempt,
+            method=f"a formula in {', '.join(fit.weights)}",
+            columns=tuple(fit.weights),
+            clues=lambda _: (),
+            exposes=any_of([all_of([holds(c.conditions), tests[c.class_index]]) for c in clues]),
+        )

@@ -36,16 +36,13 @@ _FEWEST_ROWS_FOR_EXTREMES = 400
 class Secret:
     """Rows in classes of their sensitive value. `ranges` describe those of a number.
 
-    `number` is what a formula must give, and `cuts` part the classes on its scale. It is the value
-    itself if that `is_quantity`, and otherwise 1 or 0 for two classes.
+    `cuts` part the classes of a quantity, on its own scale. Labels have none.
     """
 
     population: Population
     ranges: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
-    number: Sql | None = None
     cuts: tuple[float, ...] = ()
-    is_quantity: bool = False
     is_presence: bool = False
     is_extremes: bool = False
 
@@ -53,9 +50,26 @@ class Secret:
         return Judge(self.population.totals.rows, options, self.is_extremes)
 
     @property
-    def number_name(self) -> str:
-        target = self.population.target
-        return target.name if self.is_quantity else f"chance({target.name} is {target.labels[1]})"
+    def is_quantity(self) -> bool:
+        return bool(self.cuts)
+
+    @property
+    def numbers(self) -> dict[str, Sql]:
+        """What a formula may give, by name: the quantity, or else 1 or 0 for a class.
+
+        If the classes are bands of a hidden number, a middle one may follow no formula, so the
+        two commonest are tried.
+        """
+        population, target = self.population, self.population.target
+        if self.is_quantity:
+            return {target.name: quantity(population.relation.column(target.name))}
+        commonest = np.argsort(-population.totals.rows, kind="stable")[:2]
+        return {
+            f"chance({target.name} is {target.labels[at]})": sql(
+                "CASE WHEN :test THEN 1e0 ELSE 0e0 END", test=population.class_tests[at]
+            )
+            for at in (commonest if population.class_count > 2 else [1])
+        }
 
 
 def presence_secret(released: Population, options: AuditOptions) -> Secret | None:
@@ -66,16 +80,7 @@ def presence_secret(released: Population, options: AuditOptions) -> Secret | Non
         released, target=ClassTarget(options.sensitive, ("missing", "present"), tests)
     )
     missing, present = population.totals.rows
-    if not present or missing < _FEWEST_BLANKS:
-        return None
-    return replace(_of_categories(population), is_presence=True)
-
-
-def _of_categories(population: Population) -> Secret:
-    if population.class_count != 2:
-        return Secret(population)
-    number = sql("CASE WHEN :test THEN 1e0 ELSE 0e0 END", test=population.class_tests[1])
-    return Secret(population, number=number, cuts=(0.5,))
+    return Secret(population, is_presence=True) if present and missing >= _FEWEST_BLANKS else None
 
 
 def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
@@ -127,7 +132,7 @@ def _extremes(known: Population, histogram: Histogram) -> list[Secret]:
     if not cuts or size < _FEWEST_ROWS_FOR_EXTREMES:
         return []
     labels = (*["among the lowest"] * len(lows), "usual", *["among the highest"] * len(highs))
-    return [replace(_at_cuts(known, column, cuts, labels), number=None, is_extremes=True)]
+    return [replace(_at_cuts(known, column, cuts, labels), is_extremes=True)]
 
 
 def is_ordered(sensitive: Column, options: AuditOptions) -> bool:
@@ -149,10 +154,10 @@ def _by_value(known: Population, distinct: int, options: AuditOptions) -> Secret
     population = replace(known, target=labelled.target, condition=labelled.condition)
     sensitive = known.relation.column(name)
     if distinct == 2 or not (sensitive.kind.is_number and is_ordered(sensitive, options)):
-        return replace(_of_categories(population), notes=tuple(notes))
+        return Secret(population, notes=tuple(notes))
     values = sorted(map(float, population.target.labels))
     cuts = tuple((low + high) / 2 for low, high in pairwise(values))
-    return Secret(population, None, tuple(notes), quantity(sensitive), cuts, is_quantity=True)
+    return Secret(population, notes=tuple(notes), cuts=cuts)
 
 
 def _split(known: Population, histogram: Histogram, count: int, split: str) -> Secret:
@@ -186,13 +191,8 @@ def _at_cuts(
     ranges = [coding.conditions(index) for index in range(coding.codes)]
     tests = tuple(predicate(conditions) for conditions in ranges)
     target = ClassTarget(sensitive.name, labels or term_labels(len(ranges)), tests)
-    return Secret(
-        replace(known, target=target),
-        tuple(map(describe, ranges)),
-        number=quantity(sensitive),
-        cuts=tuple(map(_as_quantity, cuts)),
-        is_quantity=True,
-    )
+    texts = tuple(map(describe, ranges))
+    return Secret(replace(known, target=target), texts, cuts=tuple(map(_as_quantity, cuts)))
 
 
 def _as_quantity(cut: Value) -> float:

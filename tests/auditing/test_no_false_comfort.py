@@ -82,9 +82,11 @@ def test_columns_that_are_sums_of_each_other_do_no_harm():
     assert formula_of(frame.assign(twice=2 * frame.pay)).exact == 1
 
 
-def test_a_label_that_follows_a_formula_leaks():
-    frame, _ = accounts()
-    formula = formula_of(frame.assign(secret=np.where(frame["secret"] > 250, "yes", "no")))
+@pytest.mark.parametrize("edges", [[250], [120, 380], [100, 200, 300, 400]])
+def test_a_label_that_follows_a_formula_leaks(edges):
+    frame, _ = accounts(rows=800)
+    bands = np.array(list("qwert"))[np.searchsorted(edges, frame["secret"])]
+    formula = formula_of(frame[["age", "pay", "rent", "net"]].assign(secret=bands))
     assert set(formula.columns) == {"pay", "rent", "net"}
 
 

@@ -7,6 +7,7 @@ import pytest
 from support.databases import on_servers
 
 import subdisc_sql as sd
+from subdisc_sql.auditing import attacks
 from subdisc_sql.auditing.anonymity import measure_reidentification
 from subdisc_sql.auditing.assessment import Plan
 from subdisc_sql.auditing.options import audit_options
@@ -38,6 +39,14 @@ def test_an_audit_against_the_original_agrees_with_duckdb(database, tmp_path):
     assert found.columns == expected.columns
     assert found.memberships == expected.memberships
     assert len(pd.read_csv(tmp_path / "exposed.csv")) == pytest.approx(220, abs=15)
+
+
+def test_a_sample_teaches_and_every_row_is_counted(database, monkeypatch):
+    monkeypatch.setattr(attacks, "MOST_LEARNED_ROWS", 120)
+    rows = pa.table({"x": list("abc") * 80, "secret": list("yyn") * 80})
+    options = {"method": "fid3", "folds": 2, "depth": 1, "connection": database.connection}
+    [model] = sd.audit(database.load(rows), "secret", **options).models
+    assert (model.accuracy, [rule.size for rule in model.rules]) == (1, [80, 80, 80])
 
 
 def households(seed, rows=240):
