@@ -12,6 +12,7 @@ The first three read the public data sets from the folder in SUBDISC_DATA.
 import argparse
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 from statistics import median
@@ -156,7 +157,9 @@ def orders(rows, labels=6, numbers=0):
             FROM range({rows}) AS t(i))"""
     if not path.exists():
         WORK.mkdir(exist_ok=True)
-        duckdb.sql(query).write_parquet(str(path))
+        # A child's peak memory starts from its parent's, so this process must stay small.
+        write = "import duckdb, sys; duckdb.sql(sys.argv[1]).write_parquet(sys.argv[2])"
+        subprocess.run([sys.executable, "-c", write, query, path], check=True, capture_output=True)
     return path
 
 
