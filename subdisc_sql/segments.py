@@ -18,7 +18,7 @@ from subdisc_sql.errors import InputError, StoreError
 from subdisc_sql.keywords import MeasureKeywords, SourceKeywords
 from subdisc_sql.learners.registry import resolve_options
 from subdisc_sql.mining import mine_population
-from subdisc_sql.options import MEASURING, MINING, QUESTION
+from subdisc_sql.options import MEASURING, MINING, QUESTION, Options
 from subdisc_sql.prediction.new_rows import (
     counted_rows,
     expected_kinds,
@@ -47,6 +47,7 @@ from subdisc_sql.sources.targets import row_filters, select_population
 from subdisc_sql.statistics.summary import count_rules
 from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.store.runs import list_runs, load_run
+from subdisc_sql.targets.registry import target_named
 from subdisc_sql.text import counted
 
 if TYPE_CHECKING:
@@ -269,10 +270,11 @@ def within_rule(
     run.check_applicable()
     rule, stored = _ranked(run, rank, "--within"), run.options
     explicit = {name: value for name, value in given.items() if value is not None}
+    usual = Options(direction=target_named(run.rule_set.target_type).usual_direction)
     inherited = {
         name: stored[name]
         for name in (_OF_THE_ROWS if "target" in explicit else (*QUESTION, "memberships"))
-        if stored.get(name) not in (None, [], MINING[name].default)
+        if stored.get(name) not in (None, [], getattr(usual, name))
     }
     if run.kind == "measure" and inherited.get("direction") == "both":
         del inherited["direction"]

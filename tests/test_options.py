@@ -79,11 +79,11 @@ def test_a_method_reads_the_options_that_its_line_names(frame, method, monkeypat
         if method == "apriori-c":
             settings = [settings[0] | {"select": select} for select in ("weighted", "all")]
         else:
-            settings = [settings[0], {"discretize": "fuzzy"}, {"quality": "klosgen"}]
+            settings = [settings[0], {"discretize": "fuzzy", "depth": 1}, {"quality": "klosgen"}]
             settings.append({"select": "all", "depth": 1})
     elif "gamma" in METHOD_OPTIONS[method]:
         settings = [{"weighting": "multiplicative"}]
-    runs = [resolve_options({"method": method, "depth": 1, "top": 2, **each}) for each in settings]
+    runs = [resolve_options({"method": method, "depth": 2, "top": 1, **each}) for each in settings]
     read = set()
 
     def spy(options, name):
@@ -121,6 +121,12 @@ def test_the_target_or_another_option_can_make_one_idle(frame):
     )
     stored = [result.run.options[name] for name in ("significance", "gamma", "vote")]
     assert stored == [0.01, 0.7, "mean"]
+
+
+def test_an_option_that_the_target_does_not_read_does_not_choose_the_search(frame):
+    plain, idle = (sd.mine(frame, target="x", depth=1, **x) for x in ({}, {"prior": "unweighted"}))
+    assert "--prior has no effect on a numeric target." in idle.notes
+    assert (idle.run.options, idle.rules) == (plain.run.options, plain.rules)
 
 
 def test_an_evaluation_names_the_method_that_ignores_an_option(frame):

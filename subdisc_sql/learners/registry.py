@@ -66,6 +66,12 @@ def without_idle(options: Options) -> tuple[Options, list[str]]:
         for (reason, still), names in idle.items()
     ]
     dropped = {name for (_, still), names in idle.items() for name in names if not still}
-    kept = resolve_options({name: getattr(options, name) for name in options.given - dropped})
+    asked, kept = (
+        resolve_options({name: getattr(options, name) for name in names})
+        for names in (options.given, options.given - dropped)
+    )
+    if asked.refine != kept.refine:
+        # An option chose the search before the target was known not to read it.
+        dropped |= {"refine", "bins"}
     usual = {name: getattr(kept, name) for name in dropped}
     return replace(options, **usual, given=kept.given), notes

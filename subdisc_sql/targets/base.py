@@ -209,6 +209,8 @@ class Target(ABC):
     outcome: ClassVar[type[Outcome]]
     # How its rules are judged on unseen rows: keys of `evaluation.measures.MEASURERS`.
     measures: ClassVar[tuple[str, ...]]
+    # The default of `--direction`.
+    usual_direction: ClassVar[str] = "high"
     # Whether the mean score of any rows is exactly their estimate less the overall one.
     is_linear: ClassVar[bool] = False
     # Why its rules cannot be applied to other rows, if they cannot.

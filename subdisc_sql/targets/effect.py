@@ -98,7 +98,7 @@ class EffectTarget(RegressionTarget):
         event, y = _outcome(source, outcome)
         return (EffectTarget if event is None else RateEffectTarget)(
             name=source.text,
-            directions=directions_of(options, "both"),
+            directions=directions_of(options, cls.usual_direction),
             kind=outcome.column.kind,
             unit=y.unit,
             x=x,

@@ -37,6 +37,8 @@ class RegressionTarget(ScoredTarget):
     score is made of what rules on their levels leave over, the `residuals` (Robinson's method).
     """
 
+    usual_direction = "both"
+
     x: Scaled
     y: Scaled
     residuals: tuple[Sql, Sql] | None = None
@@ -109,7 +111,7 @@ class SlopeTarget(RegressionTarget):
         for each in operands:
             source.require(each.is_present)
         x, y = (Scaled.of(source, each) for each in operands)
-        directions = directions_of(source.options, "both")
+        directions = directions_of(source.options, cls.usual_direction)
         return cls(name=source.text, directions=directions, unit=y.unit / x.unit, x=x, y=y)
 
     @cached_property
