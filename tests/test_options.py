@@ -83,7 +83,7 @@ def test_a_method_reads_the_options_that_its_line_names(frame, method, monkeypat
             settings.append({"select": "all", "depth": 1})
     elif "gamma" in METHOD_OPTIONS[method]:
         settings = [{"weighting": "multiplicative"}]
-    runs = [resolve_options({"method": method, "depth": 2, "top": 1, **each}) for each in settings]
+    runs = [resolve_options({"method": method, "depth": 2, "top": 2, **each}) for each in settings]
     read = set()
 
     def spy(options, name):

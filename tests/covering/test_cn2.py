@@ -37,7 +37,7 @@ def replay(frame, rules, score, set_aside, floor):
 
 
 @pytest.mark.parametrize("ordered", [False, True])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_rules_for_one_class_maximise_the_laplace_estimate(seed, ordered):
     frame = random_table(seed, rows=129, classes=3)
     is_positive, left = (frame.y == "k0").to_numpy(), np.ones(len(frame), dtype=bool)

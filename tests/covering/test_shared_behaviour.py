@@ -47,7 +47,7 @@ def test_predicates_on_dates_floats_and_missing_values_return_their_sizes(learne
 
 
 def test_row_order_threads_counts_and_even_weights_change_nothing(learner):
-    frame, learner = orders(), {**learner, "depth": 2, "top": 2}
+    frame, learner = orders(), {**learner, "depth": 2, "top": 2, "target_class": "late"}
     expected = outline(rule_set(frame, **learner, threads=1))
     shuffled = frame.sample(frac=1, random_state=0)
     counted = frame.value_counts(dropna=False).rename("n").reset_index()

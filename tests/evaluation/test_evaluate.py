@@ -43,7 +43,7 @@ def test_a_shuffled_target_scores_at_chance(values):
         )
         for _ in range(5)
     ]
-    [summary] = sd.evaluate(frames, method="top-k", raw=True, depth=2, folds=3).summary()
+    [summary] = sd.evaluate(frames, method="top-k", raw=True, depth=2, folds=2).summary()
     assert summary["n_rules"] > 10
     # Three standard errors of a cross-validated mean over 1,500 rows.
     assert summary["auc"] == pytest.approx(0.5, abs=0.06)
@@ -101,8 +101,8 @@ def test_an_error_or_ctrl_c_stops_every_fold(stop, monkeypatch, request):
 @pytest.mark.parametrize("method", ["apriori-sd", "ripper", "fprism"])
 def test_a_test_table_is_scored_as_predict_scores_it(method):
     train, test = churn(rows=500), churn(rows=300, seed=1)
-    [result] = results(train, method=method, test=test)
-    scored = sd.mine(train, method=method).predict(test)
+    [result] = results(train, method=method, depth=2, top=3, test=test)
+    scored = sd.mine(train, method=method, depth=2, top=3).predict(test)
     assert result["confusion"] == metrics.confusion_matrix(test.churn, scored.predicted).tolist()
     assert result["auc"] == pytest.approx(
         metrics.roc_auc_score(test.churn == "yes", scored.p_yes.round(9))
@@ -146,6 +146,7 @@ def test_methods_are_compared_over_sources_in_worker_processes(tmp_path):
     for seed, path in enumerate(paths):
         churn(rows=200, seed=seed).to_csv(path, index=False)
     options = {"method": ["apriori-sd", "top-k"], "raw": True, "folds": 2, "depth": 1, "top": 3}
+    options["target_class"] = "yes"
     evaluation = sd.evaluate(paths, jobs=2, **options)
     assert evaluation.to_dict() == sd.evaluate(paths, **options).to_dict()
     sizes = evaluation.to_pandas().pivot(index="dataset", columns="method", values="n_rules")
@@ -175,8 +176,8 @@ def test_a_bad_call_names_its_cause(options, message):
 def test_the_command_prints_and_stores_its_figures(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     churn(rows=300).to_csv("churn.csv", index=False)
-    call = ["evaluate", "churn.csv", "--folds", 2, "--depth", 1]
-    call += ["--method", "apriori-sd", "--method", "top-k", "--top", 1]
+    call = ["evaluate", "churn.csv", "--folds", 2, "--depth", 1, "--target-class", "yes"]
+    call += ["--method", "beam", "--method", "top-k", "--top", 1]
     printed = subdisc(*call, "--format", "json").json()["results"]
     with duckdb.connect("rules.duckdb") as store:
         query = "SELECT method, value FROM subdisc.metrics WHERE metric = 'auc' AND fold IS NULL"

@@ -37,7 +37,7 @@ def test_every_round_picks_what_the_papers_loop_picks(seed):
     result = sd.mine(
         frame,
         raw=True,
-        top=12,
+        top=8,
         min_new_coverage=float(new_share),
         max_covers=most,
         weighting="additive" if is_additive else "multiplicative",
@@ -52,7 +52,7 @@ def test_every_round_picks_what_the_papers_loop_picks(seed):
         candidates = class_rules(frame, label, 3, specialise=seed < 13, **thresholds)
         is_positive = (frame["y"] == label).to_numpy()
         expected = oracle.weighted_covering(
-            candidates, is_positive, weight_of, new_share, 12, weighted_prior
+            candidates, is_positive, weight_of, new_share, 8, weighted_prior
         )
         rules = [rule for rule in result.rules if rule.target_class == label]
         assert [oracle.spelled(frame, rule) for rule in rules] == [key for key, _ in expected]

@@ -115,7 +115,7 @@ def weak_signal(rows=250_000, columns=16):
     return frame.assign(y=np.where(random.random(rows) < rate, "yes", "no"))
 
 
-def test_pools_save_counts_where_bounds_prune_little(effort_of, monkeypatch):
+def test_union_bounds_save_counts_where_bounds_prune_little(effort_of, monkeypatch):
     pooled = effort_of(weak_signal(), depth=3, top=3, **TOP_K)
     monkeypatch.setattr(nodes, "_UNION_WORTH_SECONDS", math.inf)
     plain = effort_of(weak_signal(), depth=3, top=3, **TOP_K)
@@ -126,11 +126,11 @@ def test_pools_save_counts_where_bounds_prune_little(effort_of, monkeypatch):
 def test_a_part_of_the_negatives_is_enough_to_lose_by(effort_of, monkeypatch):
     monkeypatch.setattr(lattice, "_FIRST_BATCH_SECONDS", 0)
     monkeypatch.setattr(nodes, "_PARTIAL_WORTH_SECONDS", 0)
-    glimpsed = effort_of(weak_signal(), depth=2, top=3, **TOP_K)
+    partial = effort_of(weak_signal(), depth=2, top=3, **TOP_K)
     monkeypatch.setattr(nodes, "_PARTIAL_WORTH_SECONDS", math.inf)
     plain = effort_of(weak_signal(), depth=2, top=3, **TOP_K)
-    assert glimpsed.rules == plain.rules
-    assert glimpsed.words < 0.8 * plain.words
+    assert partial.rules == plain.rules
+    assert partial.words < 0.8 * plain.words
 
 
 def test_five_values_are_encoded_by_three_tests(effort_of):

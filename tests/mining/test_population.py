@@ -92,7 +92,7 @@ def test_one_nan_in_a_numeric_target_is_left_out_and_reported():
         ({"where": "x > 99"}, "No row of"),
         ({"where": "z > 1"}, "No column 'z'"),
         ({"where": "x >"}, "not valid SQL"),
-        ({"where": "x > 1; DROP TABLE t"}, "one piece of SQL"),
+        ({"where": "x + 1 > 1; DROP TABLE t"}, "one piece of SQL"),
         ({"count": "x"}, "holds -1"),
         ({"weight": "label", "target": "x"}, "holds text"),
         ({"target_type": "numeric"}, "not numbers"),

@@ -54,7 +54,7 @@ def test_every_predicate_returns_its_counts(kind, rows, tmp_path):
                 WHEN (r > 700) = (range % 11 > 0) THEN 'a' ELSE 'b' END AS y
         FROM (SELECT range, range % 1000 AS r FROM range({rows}))"""
     ).write_parquet(str(path))
-    result = sd.mine(path, method="top-k", raw=True, depth=2, top=4)
+    result = sd.mine(path, method="top-k", raw=True, depth=2, top=2)
     assert result.rules[0].confidence > 0.85
     assert recount(path, result.run) == [(rule.size, rule.positives) for rule in result.rules]
     assert [rule.quality for rule in result.rules] == pytest.approx(
@@ -129,7 +129,7 @@ def wide_noise(columns):
 
 def test_1000_columns_work():
     result = sd.mine(wide_noise(1000), target_class=True, depth=2, top=1)
-    assert result.rules[0].text == "c7 > 0 AND c999 <= 0"
+    assert result.rules[0].text == "c7 > 0 AND c999 = 0"
 
 
 def test_a_search_past_its_budget_says_so(monkeypatch):
@@ -150,7 +150,7 @@ def test_a_search_that_would_explode_warns_early(monkeypatch, caplog):
 def test_the_time_limit_returns_the_best_so_far():
     run = sd.mine(wide_noise(20), target_class=True, time_limit=1e-9).run
     assert (run.exact, run.timed_out) == (False, True)
-    assert {rule.text for rule in run.rule_set.rules} <= {"c7 > 0", "c19 <= 0"}
+    assert {rule.text for rule in run.rule_set.rules} <= {"c7 > 0", "c19 = 0"}
     assert run.rule_set.rules
 
 

@@ -35,7 +35,7 @@ def test_every_public_name_resolves_to_a_thing_of_that_name(name):
     "options",
     [
         {"target": "flag", "ignore": "amount"},
-        {"target": "flag", "ignore": "amount", "method": "ripper"},
+        {"target": "flag", "ignore": "amount", "method": "ripper", "optimisations": 0},
         {"target": "flag", "ignore": "amount", "method": "farni"},
         {"target": "flag", "ignore": "amount", "holdout": 0.3},
         {"target": "amount", "ignore": "flag"},

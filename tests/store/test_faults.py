@@ -29,6 +29,7 @@ store = sys.argv[2]
 # Forks one writer for each step given, and kills it after that many writes. The last
 # is killed after its commit, before DuckDB has moved its log into the file.
 KILLED_AT_EACH_STEP = """
+import subdisc_sql.store.runs
 from subdisc_sql.engines.base import Engine
 
 def die(*_):
@@ -52,6 +53,20 @@ for step in map(int, sys.argv[3:]):
     print(os.wait()[1], flush=True)
     input()
 """
+# Forks one writer for each run given. All start when the pipe closes.
+TOGETHER = """
+import subdisc_sql.store.runs
+gate, opener = os.pipe()
+for path in sys.argv[3:]:
+    if not os.fork():
+        os.close(opener)
+        result = sd.Result(pickle.load(open(path, "rb")))
+        os.read(gate, 1)
+        result.save(store)
+        os._exit(0)
+os.close(opener)
+print(*(os.wait()[1] for _ in sys.argv[3:]))
+"""
 
 
 @pytest.fixture
@@ -60,10 +75,15 @@ def store(tmp_path):
     return tmp_path / "work" / "rules.duckdb"
 
 
+def pickled(store, run):
+    path = store.parent.parent / f"{run.run_id}.pickle"
+    path.write_bytes(pickle.dumps(run))
+    return path
+
+
 def writer(store, run, script, *arguments):
-    pickled = store.parent.parent / f"{run.run_id}.pickle"
-    pickled.write_bytes(pickle.dumps(run))
-    command = [sys.executable, "-c", PRELUDE + script, pickled, store, *map(str, arguments)]
+    command = [sys.executable, "-c", PRELUDE + script, pickled(store, run), store]
+    command += map(str, arguments)
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
@@ -89,14 +109,8 @@ def spare_store(error):
 
 def test_runs_that_finish_together_on_a_new_store_are_all_stored(store):
     runs = [made_run(seed) for seed in range(3)]
-    writers = [writer(store, run, "print(flush=True); input(); result.save(store)") for run in runs]
-    for each in writers:
-        each.stdout.readline()
-    for each in writers:
-        resume(each)
-    for each in writers:
-        each.communicate()
-    assert [each.returncode for each in writers] == [0] * 3
+    with writer(store, runs[0], TOGETHER, *(pickled(store, run) for run in runs)) as process:
+        assert process.stdout.read().split() == ["0"] * 3
     assert len({run.name for run in sd.runs(store)}) == 3
     assert all(sd.load(store, run.run_id).run.rule_set == run.rule_set for run in runs)
     assert list(store.parent.iterdir()) == [store]
