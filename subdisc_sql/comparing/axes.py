@@ -1,14 +1,15 @@
 """Which columns describe segments: not the period's twins, nor further measures, nor noise."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Kind, Skipped, with_inputs
-from subdisc_sql.comparing.cells import SAMPLE_CODES, Cells, margins, most_cells
+from subdisc_sql.comparing.cells import SAMPLE_CODES, Cells, layout_over, margins, most_cells
 from subdisc_sql.errors import InputError
 from subdisc_sql.features.grid import Axis, Grid
 from subdisc_sql.features.profile import Categories, Histogram, Profile
@@ -38,15 +39,15 @@ def describing_cells(
             f"has {len(columns):,}. Choose among them with --only or --ignore."
         )
     grid, notes = Grid.of(columns, _BINS, len(columns) + profile.screened), []
-    if min(population.size, most_cells(grid.axes)) * len(grid.axes) > _SCREENED_CODES:
-        grid, quiet = _screened(grid, margins(population, target, grid), keep)
+    measures, is_screened = _by_layout(population, target, grid.axes, keep)
+    reasons |= dict.fromkeys(measures, "another measure of pre-aggregated rows")
+    axes = [axis for axis in grid.axes if axis.column.name not in measures]
+    grid = Grid(axes, grid.column_count - len(measures))
+    if is_screened:
+        grid, quiet = _screened(population, grid, margins(population, target, grid), keep)
         because = "On so large a table, the search left out what shows no move by itself"
         notes += [f"{because}: {listed(quiet)}. Use one with --keep."] * bool(quiet)
     cells = Cells.of(population, target, grid)
-    if measures := [name for name in cells.measures() if name not in keep]:
-        reasons |= dict.fromkeys(measures, "another measure of pre-aggregated rows")
-        axes = [axis for axis in grid.axes if axis.column.name not in measures]
-        cells = Cells.of(population, target, Grid(axes, grid.column_count - len(measures)))
     if cells.share < 1:
         notes.append(
             f"Segments were found and tested on about {cells.share:.0%} of the rows, as few rows "
@@ -93,8 +94,31 @@ def _restates(profile: Categories | Histogram) -> str | None:
     return "its values restate the period" if overlap < least else None
 
 
+def _by_layout(
+    population: Population, target: MoveTarget, axes: Sequence[Axis], keep: Collection[str]
+) -> tuple[list[str], bool]:
+    """The columns that are further measures of pre-aggregated rows, and whether to screen the rest.
+
+    A measure differs between the periods, so it parts rows that the categories pair. Screening
+    takes rows to be independent, and so would miss what stands out only among paired cells.
+    """
+    over = partial(layout_over, population, target)
+    categories = [axis for axis in axes if not axis.is_ordered]
+    ordered = [axis for axis in axes if axis.is_ordered and axis.column.name not in keep]
+    is_large = most_cells(population, axes) * len(axes) > _SCREENED_CODES
+    if not categories or not (ordered or is_large) or not (plain := over(categories)).is_paired:
+        return [], is_large
+    measures = [
+        axis.column.name
+        for axis in ordered
+        if plain.is_cube and over([*categories, axis]).imbalance > plain.imbalance + 0.2
+    ]
+    dimensions = [axis for axis in axes if axis.column.name not in measures]
+    return measures, is_large and not over(dimensions).is_paired
+
+
 def _screened(
-    grid: Grid, sums: Mapping[str, Floats], keep: Collection[str]
+    population: Population, grid: Grid, sums: Mapping[str, Floats], keep: Collection[str]
 ) -> tuple[Grid, list[str]]:
     """The grid without the axes on which nothing moved, and their columns' names.
 
@@ -107,7 +131,7 @@ def _screened(
     ]
     kept = {at for at, axis in enumerate(grid.axes) if axis.column.name in keep}
     for at in np.argsort(np.negative(surprises), kind="stable").tolist():
-        codes = most_cells([grid.axes[each] for each in {*kept, at}]) * (len(kept) + 1)
+        codes = most_cells(population, [grid.axes[each] for each in {*kept, at}]) * (len(kept) + 1)
         if surprises[at] > math.log(len(grid.axes)) or codes <= SAMPLE_CODES:
             kept.add(at)
     quiet = [axis.column.name for at, axis in enumerate(grid.axes) if at not in kept]

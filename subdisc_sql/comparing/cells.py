@@ -1,6 +1,6 @@
 """The rows of both periods, merged into cells: one for each combination of the grid's codes.
 
-After one scan of the source, every question about a move is answered from this table. It has the
+The search for segments reads only this table, which on a large source is a sample. It has the
 codes `k0`, `k1` and so on, and for the periods 0 and 1 the rows `n`, the metric's sums `a` and
 `b`, and the sums of their products `aa`, `ab` and `bb`.
 """
@@ -28,6 +28,7 @@ _MAIN_SUMS = [f"{name}{at}" for name in "nab" for at in (0, 1)]
 SAMPLE_CODES = 600_000
 # The table keeps about so many codes and sums, which bounds the memory that it and its copies take.
 _MOST_VALUES = 8_000_000
+_PROBED_CELLS = 200_000
 # A sample keeps at least so many rows of the smaller period.
 _FEWEST_ROWS = 200
 # Cells are sampled in buckets of their hash. A bucket with this share of the rows is always kept.
@@ -85,7 +86,7 @@ class Cells:
 
     @classmethod
     def of(cls, population: Population, target: MoveTarget, grid: Grid) -> Self:
-        keys, rows = _keys(range(len(grid.axes))), _coded(population, target, grid)
+        keys, rows = _keys(len(grid.axes)), _coded(population, target, grid)
         share, kept = _sample(population, grid, rows)
         # Putting the periods side by side is dear, so the rows are merged first.
         merged = sql(
@@ -109,7 +110,7 @@ class Cells:
 
     @property
     def keys(self) -> list[Sql]:
-        return _keys(range(len(self.grid.axes)))
+        return _keys(len(self.grid.axes))
 
     def by_pattern(self, boxes: Sequence[Box]) -> tuple[Flags, Floats]:
         """Each combination of boxes, and the sums of all its rows: [patterns, n a b, periods]."""
@@ -132,44 +133,37 @@ class Cells:
 
     @cached_property
     def layout(self) -> Layout:
-        return self._layout(self.table)
-
-    def measures(self) -> list[str]:
-        """The columns that are further measures of pre-aggregated rows, and not their dimensions.
-
-        A measure differs between the periods, so it parts rows that the categories pair.
-        """
-        axes = self.grid.axes
-        categories = [at for at, axis in enumerate(axes) if not axis.is_ordered]
-        if len(categories) in (0, len(axes)) or not (plain := self._over(categories)).is_cube:
-            return []
-        return [
-            axis.column.name
-            for at, axis in enumerate(axes)
-            if axis.is_ordered and self._over([*categories, at]).imbalance > plain.imbalance + 0.2
-        ]
-
-    def _over(self, axes: Sequence[int]) -> Layout:
-        query = "SELECT sum(n0) AS n0, sum(n1) AS n1 FROM :table GROUP BY :keys"
-        return self._layout(aliased(sql(query, table=self.table, keys=_keys(axes))))
-
-    def _layout(self, table: Sql) -> Layout:
-        before, after = self.totals[0].tolist()
-        query = sql(
-            "SELECT count(*), count(CASE WHEN n0 > 0 AND n1 > 0 THEN 1 END), sum(n0 + n1),"
-            " LEAST(max(n0), max(n1)),"
-            " avg(power(n1 * :before - n0 * :after, 2) / (n0 + n1)) / :both,"
-            " var_pop(n0 + n1) / avg(n0 + n1) FROM :table",
-            before=before,
-            after=after,
-            both=before * after,
-            table=table,
-        )
-        return Layout(*self.engine.matrix(query)[0].round(9).tolist())
+        return _layout(self.engine, self.table, self.totals[0])
 
 
-def most_cells(axes: Sequence[Axis]) -> int:
-    return math.prod(int(np.count_nonzero(axis.sizes)) for axis in axes)
+def layout_over(population: Population, target: MoveTarget, axes: Sequence[Axis]) -> Layout:
+    """How the rows would fall into the cells of these axes. Of many cells, a sample tells."""
+    keys, share = _keys(len(axes)), _PROBED_CELLS / most_cells(population, axes)
+    query = sql(
+        f"SELECT sum({_in_period(0, 'n')}) AS n0, sum({_in_period(1, 'n')}) AS n1"
+        " FROM :rows WHERE :kept GROUP BY :keys",
+        rows=_coded(population, target, Grid(axes, len(axes))),
+        kept=_drawn(keys, share),
+        keys=keys,
+    )
+    return _layout(population.engine, aliased(query), population.totals.rows)
+
+
+def _layout(engine: Engine, table: Sql, rows: Floats) -> Layout:
+    before, after = map(float, rows)
+    figures = (
+        *("count(*)", "count(CASE WHEN n0 > 0 AND n1 > 0 THEN 1 END)", "sum(n0 + n1)"),
+        "LEAST(max(n0), max(n1))",
+        "avg(power(n1 * :before - n0 * :after, 2) / (n0 + n1)) / :before / :after",
+        "var_pop(n0 + n1) / avg(n0 + n1)",
+    )
+    fields = [sql(f"COALESCE({each}, 0)", before=before, after=after) for each in figures]
+    query = sql("SELECT :fields FROM :table", fields=fields, table=table)
+    return Layout(*engine.matrix(query)[0].round(9).tolist())
+
+
+def most_cells(population: Population, axes: Sequence[Axis]) -> int:
+    return min(population.size, math.prod(int(np.count_nonzero(axis.sizes)) for axis in axes))
 
 
 def margins(population: Population, target: MoveTarget, grid: Grid) -> dict[str, Floats]:
@@ -195,35 +189,38 @@ def _sample(population: Population, grid: Grid, rows: Sql) -> tuple[float, Sql]:
 
     Whole cells are drawn, so that pairs stay together. A crowded one may be the finding, and stays.
     """
-    room = _MOST_VALUES // (len(grid.axes) + 2 * len(_SUMS))
-    if min(population.size, most_cells(grid.axes)) <= room:
+    keys, room = _keys(len(grid.axes)), _MOST_VALUES // (len(grid.axes) + 2 * len(_SUMS))
+    if most_cells(population, grid.axes) <= room:
         return 1, sql("TRUE")
-    digest = cells_hash(_keys(range(len(grid.axes))))
     # Every 64th bucket tells how many cells there are.
     query = sql(
         "SELECT h % :buckets, sum(n), count(DISTINCT CASE WHEN h % 64 = 0 THEN h END)"
         " FROM (SELECT n, :digest AS h FROM :rows) AS hashed GROUP BY h % :buckets",
         buckets=_BUCKETS,
-        digest=digest,
+        digest=cells_hash(keys),
         rows=rows,
     )
     buckets, sizes, cells = population.engine.matrix(query).T
     share = max(room / max(64 * cells.sum(), 1), _FEWEST_ROWS / population.totals.rows.min())
-    if share >= 1:
-        return 1, sql("TRUE")
     heavy = np.sort(buckets[sizes > _HEAVY * sizes.sum()]).astype(int).tolist()
-    test = sql(
-        ":bucket < :end OR :bucket IN (-1, :heavy)",
-        bucket=sql(":digest % :buckets", digest=digest, buckets=_BUCKETS),
+    return min(float(share), 1), _drawn(keys, share, heavy)
+
+
+def _drawn(keys: Sequence[Sql], share: float, heavy: Sequence[int] = ()) -> Sql:
+    """A test for the rows of this share of the cells, and for those in the `heavy` buckets."""
+    if share >= 1:
+        return sql("TRUE")
+    return sql(
+        ":bucket < :end" + " OR :bucket IN (:heavy)" * bool(heavy),
+        bucket=sql(":digest % :buckets", digest=cells_hash(keys), buckets=_BUCKETS),
         end=math.ceil(share * _BUCKETS),
         heavy=[literal(each) for each in heavy],
     )
-    return float(share), test
 
 
 def _in_period(period: int, amount: str) -> str:
     return f"CASE WHEN cls = {period} THEN {amount} ELSE 0 END"
 
 
-def _keys(axes: Sequence[int]) -> list[Sql]:
-    return [column(f"k{at}") for at in axes]
+def _keys(count: int) -> list[Sql]:
+    return [column(f"k{at}") for at in range(count)]

@@ -34,6 +34,7 @@ from subdisc_sql.targets.move import PERIODS, MoveTarget
 _ONLY_MIX = 0.15
 # A sum this small beside another is what rounding leaves of zero.
 _ZERO = 1e-12
+_LARGEST = 1e60
 
 
 @takes(COMPARING, READING)
@@ -119,6 +120,11 @@ def _explained(population: Population, options: Options) -> Run:
 
 
 def _check_sums(target: MoveTarget, totals: Floats) -> None:
+    if ((totals != 0) & ~((abs(totals) > 1 / _LARGEST) & (abs(totals) < _LARGEST))).any():
+        raise InputError(
+            f"The sums of {target.name!r} are too large or too small to square. "
+            "Rescale the metric, as in sum(x / 1e100)."
+        )
     bottoms = np.abs(totals[DENOMINATOR])
     for period, bottom in zip(PERIODS, bottoms, strict=True):
         if bottom <= _ZERO * bottoms.max():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.cli import subdisc
-from support.moves import WEEKS, orders, scaled, totals
+from support.moves import WEEKS, as_if_large, orders, scaled, totals
 
 import subdisc_sql as sd
 
@@ -39,6 +39,8 @@ def result():
         ({"metric": "sum(plan)"}, "adds up numbers or conditions"),
         ({"metric": "sum(revenue) / sum(visits * (week - 11))"}, "adds up to zero before"),
         ({"metric": "avg(CASE WHEN week = 11 THEN revenue END)"}, "has no value after"),
+        ({"metric": "sum(revenue * 1e160)"}, "Rescale the metric"),
+        ({"metric": "avg(revenue * 1e-170)"}, "Rescale the metric"),
         ({"method": "cn2"}, "option"),
     ],
 )
@@ -62,10 +64,13 @@ def test_columns_that_define_or_restate_the_question_are_not_features():
     assert skipped == {"serial", "shipped", "release", "survey", "double"}
 
 
-def test_another_measure_of_pre_aggregated_rows_is_not_a_feature():
+@pytest.mark.parametrize("ways", [(), ("screened",)], ids=["small", "large"])
+def test_another_measure_of_pre_aggregated_rows_is_not_a_feature(monkeypatch, ways):
+    as_if_large(monkeypatch, *ways)
     found = sd.compare(totals(FRAME), metric="sum(revenue)", **WEEKS)
     assert [rule.text for rule in found.rules] == ["region = north"]
     assert [each.column for each in found.run.skipped] == ["visits"]
+    assert (found.to_dict()["noise"], found.notes) == ("cells", ())
 
 
 def test_periods_may_be_written_as_rules_are_printed(result):
