@@ -23,7 +23,7 @@ from subdisc_sql.sources.relation import Relation
 # Each audit costs more the wider the table is, so their number must not grow with it too.
 # After so many, each danger takes twice as many steps down.
 _AUDITS_AT_A_PACE = 8
-_QUICK_AUDITS_TO_RESTORE = 20
+_QUICK_AUDITS_TO_RESTORE = 12
 _FULL_AUDITS_TO_RESTORE = 4
 _LEAST_GAIN = 0.05
 # A rule set may use many columns, and a full audit is dear, so one in so many is coarsened at once.
@@ -61,6 +61,8 @@ class Search:
     # What the latest audit, of these rungs, found out about each column.
     _audited: Rungs = field(default_factory=dict)
     _surveyed: Surveyed = field(default_factory=lambda: defaultdict(dict))
+    # The columns of each danger so far, with their rungs at the time.
+    _failed: set[tuple[tuple[str, int], ...]] = field(default_factory=set)
 
     @property
     def relation(self) -> Relation:
@@ -316,6 +318,7 @@ class Search:
                 ]
                 for found in replace(plan, secrets=secrets).assess(only_tables_of=changed):
                     dangers += found.dangers(Judge.may_fail)
+        self._failed |= {tuple((name, rungs.get(name, 0)) for name in each) for each in dangers}
         return dangers
 
     def _best_for_groups(self) -> Rungs:
@@ -347,15 +350,19 @@ class Search:
             for to in (floor.get(name, 0), at - 1)
             if floor.get(name, 0) <= to < at
         }
-        audits_left = _FULL_AUDITS_TO_RESTORE
-        for name, rung in sorted(sorted(moves), key=gain, reverse=True)[:_QUICK_AUDITS_TO_RESTORE]:
+        quick_left, full_left = _QUICK_AUDITS_TO_RESTORE, _FULL_AUDITS_TO_RESTORE
+        for name, rung in sorted(sorted(moves), key=gain, reverse=True):
             tried = {**rungs, name: rung}
-            if (
-                audits_left
-                and gain((name, rung)) > _LEAST_GAIN
-                and not self._dangers(tried, [name])
-            ):
-                audits_left -= 1
+            has_failed = any(
+                all(tried.get(x, 0) <= at for x, at in each)
+                for each in self._failed
+                if name in dict(each)
+            )
+            if has_failed or gain((name, rung)) <= _LEAST_GAIN or not (quick_left and full_left):
+                continue
+            quick_left -= 1
+            if not self._dangers(tried, [name]):
+                full_left -= 1
                 if not self._dangers(tried, None):
                     rungs = tried
         return rungs
