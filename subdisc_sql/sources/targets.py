@@ -176,7 +176,7 @@ class _TargetSource:
         if isinstance(given, str) and relation.has_column(given):
             self.used.add(given)
             return _operand(column(given), relation.column(given), is_expression=False)
-        tree = self._typed(given) if isinstance(given, str) else as_typed(given.copy())
+        tree = self._typed(given, flag) if isinstance(given, str) else as_typed(given.copy())
         name = given if isinstance(given, str) else given.sql(relation.engine.dialect)
         for part in tree.find_all(exp.AggFunc, exp.Window):
             if not part.find_ancestor(exp.Select):
@@ -264,8 +264,8 @@ class _TargetSource:
             raise InputError(f"No row of {description} is within {self.options.within_text}.")
         raise InputError(f"{description} has no rows.")
 
-    def _typed(self, text: str) -> Sql:
-        """The text as SQL, unless it is more likely a column's name that was mistyped."""
+    def _typed(self, text: str, flag: str) -> Sql:
+        """The text as SQL or as rules are printed, unless it is more likely a mistyped name."""
         tree, names = self.expression(text), [each.name for each in self.relation.columns]
         if tree is None or isinstance(tree.unnest(), exp.Column | exp.Literal):
             raise unknown("column", text, names)
@@ -273,6 +273,9 @@ class _TargetSource:
         uses_none = not any(each.name.casefold() in known for each in tree.find_all(exp.Column))
         if uses_none and not isinstance(tree.unnest(), _TESTS) and "(" not in text:
             raise unknown("column", text, names)
+        words = {each.name.casefold() for each in tree.find_all(exp.Column) if not each.table}
+        if isinstance(tree.unnest(), _TESTS) and not uses_none and words - known:
+            return RuleReader(self.relation, flag).filter(text)
         return tree
 
 

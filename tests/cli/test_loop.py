@@ -79,6 +79,17 @@ def test_rules_come_from_a_file_and_one_without_rows_is_kept(churn, tmp_path):
     assert "--rule" in subdisc("measure", churn).err
 
 
+def test_a_treatment_and_a_target_may_be_written_as_rules_are_printed(churn):
+    def rule(treatment, target):
+        return sd.measure(churn, "region = north", treatment=treatment, target=target).rules[0]
+
+    assert rule("plan = basic", "churned = yes") == rule("plan = 'basic'", "churned = 'yes'")
+    with pytest.raises(sd.InputError, match="Did you mean 'basic'"):
+        rule("plan = basik", "fee")
+    with pytest.raises(sd.InputError, match="Did you mean 'age'"):
+        rule("plan = basic", "fee > agee")
+
+
 def test_a_shortened_set_is_completed_from_the_store(churn):
     whole = sd.measure(churn, f"age IN ({', '.join(map(str, range(20, 40)))})").save().rules[0]
     assert "14 more" in whole.brief
