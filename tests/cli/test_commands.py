@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from support.cli import QUICK, subdisc
 
+import subdisc_sql as sd
 from subdisc_cli.output import status_line
 from subdisc_sql.progress import progress_log
 
@@ -42,11 +43,13 @@ def test_mine_prints_rules_to_stdout_and_notes_to_stderr(churn):
         assert remark not in mined.out
 
 
-@pytest.mark.parametrize("output_format", ["table", "json", "csv", "markdown"])
-def test_show_prints_what_mine_printed(churn, output_format):
-    mined = subdisc("mine", churn, *QUICK, "--details", "--format", output_format)
-    assert PLANTED in mined.out
-    assert subdisc("show", "--details", "--format", output_format).out == mined.out
+def test_show_prints_what_mine_printed(churn, monkeypatch):
+    result = sd.mine(churn, depth=2)
+    monkeypatch.setattr("subdisc_sql.mine", lambda *_, **__: result, raising=False)
+    for output_format in ("table", "json", "csv", "markdown"):
+        mined = subdisc("mine", churn, "--details", "--format", output_format)
+        assert PLANTED in mined.out
+        assert subdisc("show", "--details", "--format", output_format).out == mined.out
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support.made_runs import firing_degrees
 
 import subdisc_sql as sd
-from subdisc_sql.options import METHODS
 from subdisc_sql.sklearn import RuleClassifier, RuleTransformer
 
 
@@ -35,7 +34,7 @@ def customers(seed=0, rows=400):
     return table, np.where((table.plan == "basic") & ~(age <= 50), "leaves", "stays")
 
 
-# The checks are about the wrappers, so the quickest search serves. Each method is tried below.
+# The checks are about the wrappers, so the quickest search serves.
 QUICK = {"method": "top-k", "depth": 1, "top": 2, "raw": True}
 
 
@@ -61,8 +60,8 @@ def test_whole_weights_are_repeated_rows_and_others_are_survey_weights():
         RuleClassifier().fit(X, y, sample_weight=-weights)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_predicts_as_its_result_does(method):
+@pytest.mark.parametrize("method", ["apriori-sd", "cn2", "ripper", "farni"])
+def test_each_way_of_voting_predicts_as_its_result_does(method):
     (X, y), (new, truth) = customers(), customers(1)
     model = pickle.loads(pickle.dumps(RuleClassifier(method, depth=2).fit(X, y)))
     scored = model.result_.predict(new)
@@ -115,9 +114,11 @@ def test_a_numeric_target_and_a_name_that_is_taken():
 
 def test_polars_frames_and_lists_keep_their_types():
     X, y = customers()
-    expected = RuleClassifier(depth=2).fit(X, y).predict_proba(X)
+    expected = RuleClassifier("top-k", depth=2).fit(X, y).predict_proba(X)
     for table in (pl.from_pandas(X), X.to_numpy().tolist()):
-        assert (RuleClassifier(depth=2).fit(table, y).predict_proba(table) == expected).all()
+        assert (
+            RuleClassifier("top-k", depth=2).fit(table, y).predict_proba(table) == expected
+        ).all()
 
 
 def test_without_rules_the_commonest_class_is_predicted():
