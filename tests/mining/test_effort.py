@@ -116,11 +116,11 @@ def weak_signal(rows=250_000, columns=16):
 
 
 def test_union_bounds_save_counts_where_bounds_prune_little(effort_of, monkeypatch):
-    pooled = effort_of(weak_signal(), depth=3, top=3, **TOP_K)
+    bounded = effort_of(weak_signal(), depth=3, top=3, **TOP_K)
     monkeypatch.setattr(nodes, "_UNION_WORTH_SECONDS", math.inf)
     plain = effort_of(weak_signal(), depth=3, top=3, **TOP_K)
-    assert pooled.rules == plain.rules
-    assert pooled.candidates < 0.7 * plain.candidates
+    assert bounded.rules == plain.rules
+    assert bounded.candidates < 0.7 * plain.candidates
 
 
 def test_a_part_of_the_negatives_is_enough_to_lose_by(effort_of, monkeypatch):
