@@ -8,7 +8,6 @@ from itertools import combinations
 
 from subdisc_sql.auditing.attacks import (
     Deal,
-    Lookup,
     Training,
     Trial,
     grid_cells,
@@ -46,7 +45,7 @@ class Assessment:
     secret: Secret
     judge: Judge
     tries: int
-    lookups: tuple[Lookup, ...]
+    lookups: tuple[Attempt, ...]
     formulas: tuple[FormulaAttack, ...] = ()
     trials: tuple[Trial, ...] = ()
     probes: tuple[Attempt, ...] = ()
@@ -57,7 +56,7 @@ class Assessment:
         return (
             *(trial.attempt(self.tries) for trial in self.trials),
             self.judge.commonest_class(self.tries),
-            *(each.attempt for each in self.lookups),
+            *self.lookups,
             *(each.attempt for each in self.formulas),
             *self.probes,
         )
@@ -224,7 +223,7 @@ def _lookups(
     judge: Judge,
     tries: int,
     focus: Collection[str] | None,
-) -> list[Lookup]:
+) -> list[Attempt]:
     """A table for each coding of each column, and for each pair of the most telling columns."""
     progress_log.info("Tabulating %d columns", len(survey.features))
     alone = [(at,) for at in range(len(survey.codings))]
@@ -232,7 +231,7 @@ def _lookups(
     lookups = list(look_up(population, survey.codings, alone, judge, tries * screened))
     telling = sorted(lookups, key=lambda each: -each.information)
     paired = {coding.released for coding in survey.coarse}
-    ranked = dict.fromkeys(name for each in telling if (name := each.attempt.columns[0]) in paired)
+    ranked = dict.fromkeys(name for each in telling if (name := each.columns[0]) in paired)
     chosen = list(ranked)[:MOST_PAIRED_COLUMNS]
     codings = [coding for coding in survey.coarse if coding.released in chosen]
     pairs = {
@@ -272,15 +271,15 @@ def _risks(assessment: Assessment) -> Iterator[ColumnRisk]:
     information: dict[str, float] = {}
     accuracy: dict[str, float] = {}
     for lookup in assessment.lookups:
-        if len(set(lookup.attempt.columns)) == 1:
-            name = lookup.attempt.columns[0]
+        if len(set(lookup.columns)) == 1:
+            name = lookup.columns[0]
             information[name] = max(information.get(name, 0.0), lookup.information)
-            accuracy[name] = max(accuracy.get(name, 0.0), judge.inference(lookup.attempt).accuracy)
+            accuracy[name] = max(accuracy.get(name, 0.0), judge.inference(lookup).accuracy)
     for name, alone in information.items():
         yield ColumnRisk(name, alone, accuracy[name])
     for lookup in assessment.lookups:
-        if len(set(lookup.attempt.columns)) == 2:
-            for name, partner in (lookup.attempt.columns, lookup.attempt.columns[::-1]):
+        if len(set(lookup.columns)) == 2:
+            for name, partner in (lookup.columns, lookup.columns[::-1]):
                 gain = lookup.information - information[partner]
                 if gain > information[name] + _LEAST_JOINT_GAIN:
                     yield ColumnRisk(name, gain, accuracy[name], partner)
@@ -293,10 +292,10 @@ def suggest(first: Sequence[Assessment], plan: Plan) -> Suggestion:
     """
     order = [risk.column for risk in rank_columns(first)]
     needed = {
-        lookup.attempt.columns[0]
+        lookup.columns[0]
         for each in first
         for lookup in each.lookups
-        if len(lookup.attempt.columns) == 1 and each.judge.leaks(lookup.attempt)
+        if len(lookup.columns) == 1 and each.judge.leaks(lookup)
     }
     withheld: set[str] = set()
     latest = first

@@ -53,36 +53,26 @@ _MOST_FITTED_ROWS = 2000
 _MOST_PARTS = 10_000
 
 
-@dataclass(frozen=True)
-class Lookup:
-    """`information` is the share of the classes' entropy that the table removes."""
-
-    information: float
-    attempt: Attempt
-
-
 def look_up(
     population: Population,
     codings: Sequence[Coding],
     tables: Sequence[Places],
     judge: Judge,
     tries: int,
-) -> Iterator[Lookup]:
+) -> Iterator[Attempt]:
     """Guess each row's class from the others in its cell, for each of these tables."""
     for places, table in zip(tables, tabulate(population, codings, tables), strict=True):
         own = [codings[at] for at in places]
-        lookup = score_lookup(table, judge, tries)
-        attempt = replace(
-            lookup.attempt,
+        yield replace(
+            score_lookup(table, judge, tries),
             method=f"a lookup by {' and '.join(each.title for each in own)}",
             columns=tuple(each.released for each in own),
             clues=cache(partial(_clues, population, own, table, judge)),
             exposes=shares_class_with_cell(population, own[0]) if own[0].least_rows > 1 else None,
         )
-        yield replace(lookup, attempt=attempt)
 
 
-def score_lookup(table: Contingency, judge: Judge, tries: int) -> Lookup:
+def score_lookup(table: Contingency, judge: Judge, tries: int) -> Attempt:
     """Leave each row out in turn, which takes nothing but the counts."""
     counts, shares = table.counts, judge.shares
     rows = counts * table.repeats[:, None]
@@ -108,7 +98,8 @@ def score_lookup(table: Contingency, judge: Judge, tries: int) -> Lookup:
     # A row is right if its class still leads its cell without it.
     runner_up, leader = np.sort(scores, axis=1)[:, -2:].T
     leading_rows = rows[np.arange(len(rows)), scores.argmax(axis=1)]
-    attempt = Attempt(
+    entropy = -float(rows.sum(axis=0) @ np.log(shares))
+    return Attempt(
         "a lookup",
         right=float(leading_rows[leader - 1 > runner_up].sum()),
         pointed=hits + misses,
@@ -118,9 +109,8 @@ def score_lookup(table: Contingency, judge: Judge, tries: int) -> Lookup:
         class_tries=tries * table.cells * len(shares),
         rows=float(rows.sum()),
         evidence=evidence,
+        information=max(0.0, 1 - loss / entropy),
     )
-    entropy = -float(rows.sum(axis=0) @ np.log(shares))
-    return Lookup(max(0.0, 1 - loss / entropy), attempt)
 
 
 def _scores(counts: Floats, shares: Floats, smoothing: float) -> Floats:
@@ -213,8 +203,8 @@ class Training:
 class Deal:
     """The rows, dealt in turn into `slices` for each fold. One shuffle serves every attack.
 
-    A rule learner keeps no rule that gains under 0.2% of the rows, so a sample shows it all that
-    it can use. Small groups are left to the tables and the probe, which see every row.
+    FArni and ARNI select no rule that gains under 0.2% of the rows, so a sample will do for them.
+    Small groups are left to the tables and the probe, which see every row.
     """
 
     rows: Population

@@ -1,6 +1,6 @@
 """`audit`: what would let a reader of a release infer a private column?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
@@ -173,13 +173,11 @@ def audit(
         for subject in subjects:
             with relation.engine.scratch_scope():
                 for release in releases_to_audit(relations, None if strangers else truth, subject):
+                    attack = partial(_attack, release, path)
                     if strangers:
-                        found = audit_against_control(
-                            release.relation, truth, strangers, release.options
-                        )
-                    else:
-                        found = _attack(release, path)
-                    audits.append(_concluded(found, release))
+                        tables = release.relation, truth, strangers
+                        attack = partial(audit_against_control, *tables, release.options)
+                    audits.append(_audited(release, attack))
     return replace(worst_of(audits), name=name)
 
 
@@ -245,11 +243,16 @@ def _attack(release: Release, exposed: Destination | None) -> Findings:
     )
 
 
-def _concluded(found: Findings, release: Release) -> Audit:
-    """Add the figures of the groups of `--quasi`, and settle the verdict. A failed gate leaks."""
+def _audited(release: Release, attack: Callable[[], Findings]) -> Audit:
+    """Measure the groups of `--quasi`, attack, and settle the verdict. A failed gate is a leak.
+
+    The groups come first, as they are quick and a mistake in their flags should not cost an audit.
+    """
     options, rows = release.options, release.rows
     anonymity = measure_anonymity(rows, options) if options.quasi else None
     failed = failed_gates(anonymity, options) if anonymity else ()
+    matching = measure_reidentification(rows, options) if options.weight else None
+    found = attack()
     leak = found.leak or bool(failed)
     doubts = () if leak else tuple(dict.fromkeys((*release.doubts, *found.doubts)))
     return replace(
@@ -259,7 +262,7 @@ def _concluded(found: Findings, release: Release) -> Audit:
         doubts=doubts,
         anonymity=anonymity,
         failed_gates=failed,
-        reidentification=measure_reidentification(rows, options) if options.weight else None,
+        reidentification=matching,
         options=options.to_dict(),
     )
 

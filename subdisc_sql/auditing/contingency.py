@@ -337,7 +337,7 @@ def _survey(
     has_missing = present < rows
     if distinct + has_missing < 2:
         return Survey(skipped=(Skipped(column.name, "constant" if present else "empty"),))
-    is_unique = present >= _FEWEST_ROWS_TO_JUDGE and distinct > _NEARLY_UNIQUE * present
+    is_unique = is_nearly_unique(distinct, present)
     identifiers = (Identifier(column.name, distinct / present),) if is_unique else ()
     by_value = Coding(column, None, distinct + has_missing)
     # Among values that seldom repeat, one stock phrase or the members of a household may tell all.
@@ -360,6 +360,10 @@ def _survey(
     audited = "how it starts" if prefixes else "whether it is missing"
     reason = f"identifier or free text, apart from {audited}"
     return Survey(codings=codings, skipped=(Skipped(column.name, reason),), identifiers=identifiers)
+
+
+def is_nearly_unique(distinct: int, present: int) -> bool:
+    return present >= _FEWEST_ROWS_TO_JUDGE and distinct > _NEARLY_UNIQUE * present
 
 
 def quantity(source: Column) -> Sql:

@@ -258,9 +258,7 @@ def write_exposed(evidence: Evidence, path: Destination) -> int:
     is_right = _rules_are_right(population, others, evidence.nan_columns)
     needed = [each for each in evidence.formulas() if each.leak or not assessment.by_rules.leak]
     attempts = [each.attempt for each in assessment.formulas if each.formula in needed[:1]]
-    attempts += [
-        each.attempt for each in assessment.lookups if assessment.judge.leaks(each.attempt)
-    ]
+    attempts += filter(assessment.judge.leaks, assessment.lookups)
     is_right += [each.exposes for each in attempts if each.exposes]
     rows = sql("SELECT * FROM :source", source=relation.source)
     if trial:

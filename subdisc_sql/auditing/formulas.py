@@ -421,7 +421,7 @@ class _Test:
         relation = replace(relation, source=aliased(rows), columns=(*relation.columns, derived))
         coding = Coding(derived, tuple(cuts), len(cuts) + 2)
         unseen = replace(self.unseen, relation=relation)
-        [attempt] = (each.attempt for each in look_up(unseen, [coding], [(0,)], judge, self.tries))
+        [attempt] = look_up(unseen, [coding], [(0,)], judge, self.tries)
         classes = [None] if judge.inference(attempt).leak else judge.singles_out(attempt)
         holds = partial(predicate, field=lambda _: self.value.copy())
         tests = self.secret.population.class_tests

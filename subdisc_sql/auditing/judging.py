@@ -47,9 +47,9 @@ class Attempt:
     Its bounds are corrected for `tries`, and those of a class for `class_tries`. `clues` gives
     its rules for the classes asked for, and is only called on an attempt that may leak.
 
-    A table also has its `columns`, the `rows` that it was tested on, and `evidence`: its log
-    Bayes factor against having no bearing on the class. `exposes` is the condition for rows that
-    it gets right without a rule.
+    A table also has its `columns`, the `rows` that it was tested on, `evidence`: its log Bayes
+    factor against having no bearing on the class, and `information`: the share of the classes'
+    entropy that it removes. `exposes` is the condition for rows that it gets right without a rule.
     """
 
     method: str
@@ -62,6 +62,7 @@ class Attempt:
     columns: tuple[str, ...] = ()
     rows: float | None = None
     evidence: float | None = None
+    information: float = 0.0
     exposes: Sql | None = None
 
 

@@ -284,7 +284,7 @@ def _may_fail(counts: Floats, judge: Judge, tries: int, is_suspect: bool = False
     if is_suspect and stands_out(counts, counts.sum(axis=1, keepdims=True), 1, judge).any():
         return True
     table = Contingency(counts, np.ones(len(counts)))
-    return judge.may_fail(score_lookup(table, judge, tries).attempt)
+    return judge.may_fail(score_lookup(table, judge, tries))
 
 
 def _widened(cells: _Cells, partition: _Partition, sizes: Floats) -> Recoding:

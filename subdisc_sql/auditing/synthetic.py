@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sqlglot import exp
 
-from subdisc_sql.auditing.contingency import quantity
+from subdisc_sql.auditing.contingency import is_nearly_unique, quantity
 from subdisc_sql.auditing.findings import ExcessRisk, Findings, Inference, Status
 from subdisc_sql.auditing.judging import lower_bound
 from subdisc_sql.auditing.options import AuditOptions
@@ -44,8 +44,6 @@ _COMPARISONS = 20_000_000
 _FALSE_CLAIMS = 0.05
 # A number is inferred if the guess is within this many standard deviations.
 _TOLERANCE = 0.1
-_NEARLY_UNIQUE = 0.9
-_FEWEST_ROWS_TO_JUDGE = 20
 _SAME_PEOPLE = 0.1
 _DISTANCE_STEPS = 10**6
 _PLACES = 2**30
@@ -193,7 +191,7 @@ def _fields(
         is_label = each.name in options.mining.get("categorical", ()) or not span
         if each.name == options.sensitive:
             is_label |= each.kind is Kind.INTEGER and distinct <= MOST_INTEGER_CLASSES
-        elif present >= _FEWEST_ROWS_TO_JUDGE and distinct > _NEARLY_UNIQUE * present:
+        elif is_nearly_unique(distinct, present):
             is_counter = each.kind is Kind.INTEGER and distinct == present > span / 4
             if (is_counter and _is_dense(engine, stacked, x)) or (
                 each.kind is Kind.TEXT and not _is_reused(engine, stacked, x)

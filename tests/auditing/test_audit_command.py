@@ -7,7 +7,18 @@ import pytest
 from support.cli import subdisc
 from support.releases import unrelated_table
 
-QUICK = ("--sensitive", "income", "--method", "fid3", "--folds", "2", "--depth", "1")
+QUICK = (
+    "--sensitive",
+    "income",
+    "--method",
+    "fid3",
+    "--folds",
+    "2",
+    "--depth",
+    "1",
+    "--threads",
+    "1",
+)
 
 
 @pytest.fixture
@@ -46,7 +57,7 @@ def test_no_leak_passes_the_gate(people):
 
 
 def test_too_few_rows_pass_only_the_lenient_gate(people):
-    people[["age", "region", "income"]][:30].to_csv("few.csv", index=False)
+    people[["region", "income"]].assign(old=people["age"] > 50)[:30].to_csv("few.csv", index=False)
     arguments = ("audit", "few.csv", *QUICK, "--no-store")
     assert subdisc(*arguments, "--fail-on-leak").code == 0
     result = subdisc(*arguments, "--sensitive", "region", "--fail-unless-clear")
@@ -65,7 +76,8 @@ def test_a_synthetic_release_is_reported_and_stored(people):
 
 
 def test_protect_prints_its_changes_and_their_sql(people):
-    people[["region", "income"]].assign(rich=people["tax"] > 5000).to_csv("people.csv", index=False)
+    is_rich = people["tax"] > 5000
+    people[["region"]].assign(rich=is_rich, income=is_rich).to_csv("people.csv", index=False)
     arguments = ("--output", "safe.csv", "--max-advantage", "0.2", "--report", "safe.html")
     result = subdisc("protect", "people.csv", *QUICK, *arguments)
     assert result.out.startswith("Wrote safe.csv: 400 rows, with 1 of 2 columns changed")
@@ -90,7 +102,8 @@ def test_what_is_printed_is_what_was_counted(people):
 
 
 def test_min_cell_withholds_small_rules_but_not_the_leak(people):
-    everything, found = audit_json("people.csv"), audit_json("people.csv", "--min-cell", "70")
+    arguments = ("people.csv", "--ignore", "id", "--ignore", "age", "--ignore", "region")
+    everything, found = audit_json(*arguments), audit_json(*arguments, "--min-cell", "70")
     [model] = found["models"]
     assert found["leak"]
     assert found["withheld_rules"] == len(everything["rules"]) - len(found["rules"]) > 0

@@ -20,13 +20,13 @@ def test_accuracy_is_that_of_leaving_each_row_out():
     for cell, own in zip(*np.nonzero(counts), strict=True):
         others = counts[cell] - np.eye(3)[own]
         right += counts[cell, own] * (np.argmax(others + counts.sum(axis=0) / 1000) == own)
-    assert scored(counts)[0].attempt.right == right
+    assert scored(counts)[0].right == right
 
 
 def test_a_cell_for_every_row_tells_nothing():
     lookup, judge = scored(np.eye(2)[np.arange(200) % 2])
     assert lookup.information == pytest.approx(0, abs=1e-9)
-    assert judge.inference(lookup.attempt).advantage == 0
+    assert judge.inference(lookup).advantage == 0
 
 
 @pytest.mark.parametrize(("rows", "cells"), [(60, 4), (300, 30), (2000, 400), (5000, 25)])
@@ -36,8 +36,8 @@ def test_chance_alone_raises_no_alarm(rows, cells, shares):
     for _ in range(100):
         counts = rng.multinomial(rows, np.tile(shares, cells) / cells).reshape(cells, -1)
         lookup, judge = scored(counts[counts.any(axis=1)][:, counts.any(axis=0)], tries=8)
-        assert not judge.inference(lookup.attempt).leak
-        assert not judge.singles_out(lookup.attempt)
+        assert not judge.inference(lookup).leak
+        assert not judge.singles_out(lookup)
 
 
 def test_the_luckiest_of_many_tables_does_not_beat_guessing():
@@ -47,16 +47,14 @@ def test_the_luckiest_of_many_tables_does_not_beat_guessing():
         for _ in range(400)
     ]
     tried = [scored(counts, tries=20) for counts in noise]
-    lucky = [
-        (x.attempt, judge) for x, judge in tried if judge.inference(x.attempt).interval[0] > 1 / 3
-    ]
+    lucky = [(x, judge) for x, judge in tried if judge.inference(x).interval[0] > 1 / 3]
     assert lucky
     assert not any(judge.beats_guessing(attempt) for attempt, judge in lucky)
 
 
 def test_a_pure_group_leaks_even_where_its_lift_cannot_reach_the_limit():
     lookup, judge = scored(np.array([[200, 0], [1900, 1900]]))
-    assert judge.singles_out(lookup.attempt) == [0]
+    assert judge.singles_out(lookup) == [0]
 
 
 def test_the_bound_is_clopper_pearsons_at_the_corrected_level():

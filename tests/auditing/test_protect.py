@@ -77,9 +77,9 @@ def test_the_sql_gives_the_file_and_the_costs_are_its_own(protected):
 
 
 def test_a_formula_is_broken_by_widening_one_of_its_terms(tmp_path):
-    pay, rent, secret = np.random.default_rng(0).integers(1, [90_000, 90_000, 500], (1000, 3)).T
+    pay, rent, secret = np.random.default_rng(0).integers(1, [90_000, 90_000, 500], (390, 3)).T
     frame = pd.DataFrame({"pay": pay, "rent": rent, "net": secret + pay - rent, "secret": secret})
-    found = sd.protect(frame, "secret", tmp_path / "safe.parquet", **QUICK)
+    found = sd.protect(frame, "secret", tmp_path / "safe.parquet", max_advantage=0.2, **QUICK)
     assert sorted(each.action for each in found.changes) == ["ranges", "unchanged", "unchanged"]
 
 

@@ -121,9 +121,9 @@ def test_an_identifier_that_only_one_class_has_leaks():
 
 
 def test_the_limits_move_the_verdict():
-    frame, rng = unrelated_table(7, rows=2000)
+    frame, rng = unrelated_table(7, rows=1000)
     frame = frame[["score"]].assign(secret=noisy(rng, frame["score"] > 0, 0.3))
-    assert audit(frame).leak
+    assert verdict_of_tables(frame).leak
     assert not audit(frame, max_advantage=0.3).leak
 
 

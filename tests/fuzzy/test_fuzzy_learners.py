@@ -45,9 +45,10 @@ def test_figures_match_the_conditions(method):
 def test_counts_equal_repeated_rows_in_any_order(method):
     frame = mixed_table(1).assign(n=np.random.default_rng(0).integers(1, 4, 120))
     repeated = frame.loc[frame.index.repeat(frame.n)].drop(columns="n")
-    counted = spelled(mine(frame, method, count="n", depth=2))
+    options = {"depth": 2, "target_class": "z"}
+    counted = spelled(mine(frame, method, count="n", **options))
     assert counted
-    assert counted == spelled(mine(repeated.sample(frac=1, random_state=0), method, depth=2))
+    assert counted == spelled(mine(repeated.sample(frac=1, random_state=0), method, **options))
 
 
 def test_a_rare_class_in_one_group_gets_a_rule(method):
@@ -79,6 +80,7 @@ def test_a_table_with_no_usable_column_gives_no_rules(method):
 def test_equal_survey_weights_change_no_rule(method):
     # Weighted sums are all counted, where plain ones may be differences.
     frame = mixed_table(5, rows=150)
-    plain = spelled(mine(frame, method, depth=3))
+    options = {"depth": 3, "target_class": "z"}
+    plain = spelled(mine(frame, method, **options))
     assert plain
-    assert plain == spelled(mine(frame.assign(w=2.0), method, weight="w", depth=3))
+    assert plain == spelled(mine(frame.assign(w=2.0), method, weight="w", **options))

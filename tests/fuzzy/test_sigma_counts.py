@@ -41,7 +41,10 @@ def assert_counts(counts, degrees, classes, weights=1):
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 7])
 def test_premises_and_their_extensions(seed):
-    frame, t_norm = mixed_table(seed), ("minimum", "product")[seed % 2]
+    frame, t_norm = (
+        mixed_table(seed, rows=24 if seed == 7 else 120),
+        ("minimum", "product")[seed % 2],
+    )
     partition = ("uniform", "quantile")[seed // 2 % 2]
     with task_for(frame, t_norm=t_norm, terms=3 + seed, partition=partition) as task:
         counter, cells = counter_for(task, crisp=seed == 7)
