@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sqlglot import exp
@@ -22,7 +23,7 @@ from subdisc_sql.sources.population import Population, one_spelling_each
 from subdisc_sql.statistics.breakdown import with_breakdowns
 from subdisc_sql.statistics.leakage import leakage_notes
 from subdisc_sql.statistics.summary import summarise
-from subdisc_sql.targets.base import Finding
+from subdisc_sql.targets.base import Finding, Outline
 
 _MOST_KNOWN_CATEGORIES = 200
 _SHARED_WITH_NUISANCES = ("keep", "categorical", "time_limit")
@@ -58,6 +59,8 @@ def mine_population(
         progress_log.info("Counting the figures of %d rules", len(draft.rules))
         rule_set = summarise(task, draft)
         leakage = leakage_notes(task, rule_set)
+        outline = Outline(bool(rule_set.rules), nuisances, counted.everything, counted.means)
+        remarks = [*counted.target.remarks(options, outline)]
         if explain and not options.holdout:
             rule_set = with_breakdowns(rule_set, counted, options, profile)
     # The user's own columns may serve the target or the filter, if no rule.
@@ -65,7 +68,7 @@ def mine_population(
     rule_set = replace(rule_set, derived=needed(counted.relation.derived, wanted))
     resolved = replace(options, target=population.target.name)
     notes = [*relation.notes, *counted.notes, *idle_notes, *leakage, *draft.notes]
-    notes += population.target.remarks(options, bool(rule_set.rules), nuisances)
+    notes += remarks
     if deadline.was_hit:
         notes.append("The time limit cut the search short: these are the best rules so far.")
     return Run(
@@ -88,20 +91,24 @@ def mine_population(
 def _adjusted(population: Population, options: Options) -> tuple[Population, list[Finding | None]]:
     """The population with what rules explain of its target's nuisances taken out of the score,
     and the first of those rules for each."""
+    if not population.target.nuisances:
+        return population, []
+    from subdisc_sql.learners.fitted import fitted_rules
+
     shared = {name: getattr(options, name) for name in _SHARED_WITH_NUISANCES}
     own = resolve_options({**shared, "direction": "both", "significance": _NUISANCE_LEVEL})
+    # A faint rule would take next to nothing out.
+    learn = partial(fitted_rules, seeks_faint=False)
     predictions, findings = [], []
     for nuisance in population.target.nuisances:
         rule_set = mine_population(
-            replace(population, target=nuisance), own, explain=False
+            replace(population, target=nuisance), own, explain=False, learn=learn
         ).rule_set
         predictions.append(_prediction(rule_set, population))
         first = (
             Finding(each.brief, each.mean or 0, rule_set.base(each)) for each in rule_set.rules
         )
         findings.append(next(first, None))
-    if not predictions:
-        return population, []
     return replace(population, target=population.target.adjusted(predictions)), findings
 
 

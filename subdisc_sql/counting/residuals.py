@@ -32,6 +32,7 @@ from subdisc_sql.queries.build import (
     union_all,
 )
 from subdisc_sql.sources.population import Population
+from subdisc_sql.targets.base import Contrast
 
 # So many steps make a standard deviation of a score, or a unit of log odds.
 _STEPS = 256
@@ -58,8 +59,98 @@ _NORMAL_SCORE = "4.91e0 * (power(u, 0.14e0) - power(1 - u, 0.14e0))"
 
 
 @dataclass(frozen=True)
+class ClassResponse:
+    """One class against the rest, on log odds.
+
+    `observed`, `expected` and `spread` are a row's amounts, in terms of its `y` and its model's
+    `level` and probability `p`. `steps` has how many make a unit, for the weight and those three.
+    """
+
+    index: int
+    expected = f"FLOOR(p * {_PROBABILITY_STEPS} + 0.4999)"
+    spread = f"FLOOR(p * (1 - p) * {_PROBABILITY_STEPS} + 0.4999)"
+    steps = (1, 1, _PROBABILITY_STEPS, _PROBABILITY_STEPS)
+
+    @property
+    def observed(self) -> str:
+        return flag(f"y = {self.index}")
+
+    def rows(self, population: Population, grid: Grid) -> Sql:
+        """The rows with their cells, and their class as `y`."""
+        rows = population.rows(axis.column.name for axis in grid.axes)
+        cells = coded_fields(population, grid)
+        return sql("SELECT cls AS y, n, w, :cells FROM :rows", cells=cells, rows=rows)
+
+    def rescaled(self, sums: Floats) -> Sql:
+        return column("y")
+
+    def unthinned(self, moments: Floats, shares: Floats) -> Floats:
+        """[3, groups] of weights, totals and squares, had two classes been thinned alike."""
+        positives, negatives = moments[1], moments[0] - moments[1]
+        negatives *= shares[self.index] / shares[1 - self.index]
+        return np.array([positives + negatives, positives, positives])
+
+
+@dataclass(frozen=True)
+class ScoreResponse:
+    """A standardised score, with the same members as `ClassResponse`."""
+
+    observed, expected, spread = "y", "level", "y * y"
+    steps = (1, _STEPS, _STEPS, _STEPS**2)
+
+    def rows(self, population: Population, grid: Grid) -> Sql:
+        """The rows with their cells, and their standardised score as `y`."""
+        cells = coded_fields(population, grid)
+        rows = _by_exposure(population, [axis.column.name for axis in grid.axes])
+        query = "SELECT :y AS y, n, w, :cells FROM :rows"
+        typical = population.spread.typical
+        moments = "SELECT sum(w * power(:z, 2)) / sum(w), sum(w * power(:z, 4)) / sum(w) FROM :rows"
+        z = sql("score / :typical", typical=typical)
+        [(second, fourth)] = population.engine.rows(
+            sql(moments, z=z, rows=_by_exposure(population))
+        )
+        # Ranks keep the sense of a mean, but would distort a ratio or a difference of arms.
+        if fourth <= _HEAVY_TAILS * second**2 or not population.target.is_linear:
+            y = sql(":z * :factor", z=z, factor=_STEPS / math.sqrt(second or 1))
+            return sql(query, y=sql(_ROUNDED, x=y), cells=cells, rows=rows)
+        step = sql(_ROUNDED, x=sql(":z * :steps", z=z, steps=_RANK_STEPS))
+        ranks = sql(
+            "SELECT step, (sum(sum(n)) OVER (ORDER BY step) - sum(n) * :half) / :size AS u"
+            " FROM (SELECT :step AS step, n FROM :rows) AS stepped GROUP BY step",
+            half=0.5,
+            size=float(population.size),
+            step=step,
+            rows=population.rows(),
+        )
+        return sql(
+            f"{query} JOIN :ranks ON :step = step",
+            y=sql(_ROUNDED, x=sql(":normal * :steps", normal=sql(_NORMAL_SCORE), steps=_STEPS)),
+            cells=cells,
+            rows=rows,
+            ranks=aliased(ranks, "ranks"),
+            step=step,
+        )
+
+    def rescaled(self, sums: Floats) -> Sql:
+        """`y`, standardised anew on the rows that have these sums."""
+        weight, total, _, squares = sums + 1e-12
+        deviation = math.sqrt(max(squares / weight - (total / weight) ** 2, _STEPS**-2))
+        return sql(_ROUNDED, x=sql("y * :factor", factor=round(1 / deviation, 3)))
+
+    def unthinned(self, moments: Floats, shares: Floats) -> Floats:
+        return moments
+
+
+Response = ClassResponse | ScoreResponse
+
+
+def response_of(contrast: Contrast) -> Response:
+    return ScoreResponse() if contrast.outcome is None else ClassResponse(contrast.outcome)
+
+
+@dataclass(frozen=True)
 class CodedRows:
-    """A counter for `fitting`. Its outcome is the class `outcome`, or else the score.
+    """A counter for `fitting`.
 
     `weight_unit` turns `w` into effective rows. `shares` is the part of each class of the whole
     population that it holds.
@@ -71,10 +162,10 @@ class CodedRows:
     length: int
     weight_unit: float
     shares: Floats
-    outcome: int | None = None
+    response: Response
 
     @classmethod
-    def of(cls, sample: Sample, grid: Grid, outcome: int | None) -> Self:
+    def of(cls, sample: Sample, grid: Grid, response: Response) -> Self:
         population, engine = sample.population, sample.population.engine
         factor = max(2 ** math.floor(math.log2(_TOTAL_WEIGHT / population.size)), 1)
         keys = [column(f"k{at}") for at in range(len(grid.axes))]
@@ -84,12 +175,12 @@ class CodedRows:
             weight=sql(_WHOLE, x=sql("sum(w) * :f", f=factor * population.weight_scale)),
             hash=queries.cells_hash([sql("y + :shift", shift=2**29), *keys]),
             keys=keys,
-            coded=aliased((_with_scores if outcome is None else _with_classes)(population, grid)),
+            coded=aliased(response.rows(population, grid)),
         )
         table = engine.materialise(query)
         [(length,)] = engine.rows(sql("SELECT count(*) FROM :table", table=table))
         unit = sample.effective_rows / population.size / factor
-        return cls(engine, grid, table, length, unit, sample.shares, outcome)
+        return cls(engine, grid, table, length, unit, sample.shares, response)
 
     @classmethod
     def of_scores(cls, engine: Engine, grid: Grid, table: Sql, score: Sql, share: Sql) -> Self:
@@ -109,7 +200,7 @@ class CodedRows:
         )
         coded = engine.materialise(query)
         [(length,)] = engine.rows(sql("SELECT count(*) FROM :table", table=coded))
-        return cls(engine, grid, coded, length, length / _TOTAL_WEIGHT, np.ones(1))
+        return cls(engine, grid, coded, length, length / _TOTAL_WEIGHT, np.ones(1), ScoreResponse())
 
     def thinned(self, shares: Floats) -> Self:
         """Keep about this share of each class's rows, chosen by their content.
@@ -133,16 +224,11 @@ class CodedRows:
 
     def outside(self, boxes: Sequence[Box]) -> Self:
         """Keep the rows that are in none of the boxes, with their scores standardised anew."""
-        y = column("y")
-        if self.outcome is None:
-            fires, sums = self.patterns(boxes)
-            weight, total, _, squares = sums[:, ~fires.any(axis=1)].sum(axis=1) + 1e-12
-            deviation = math.sqrt(max(squares / weight - (total / weight) ** 2, _STEPS**-2))
-            y = sql(_ROUNDED, x=sql("y * :factor", factor=round(1 / deviation, 3)))
+        fires, sums = self.patterns(boxes)
         words = [marks(self.engine, self.grid, part) for part in batched(boxes, _BITS)]
         query = sql(
             "SELECT :y AS y, n, w, h, :keys FROM :table WHERE :tests",
-            y=y,
+            y=self.response.rescaled(sums[:, ~fires.any(axis=1)].sum(axis=1)),
             keys=[column(each) for each in self._keys],
             table=self.table,
             tests=all_of([sql(":word = 0", word=word) for word in words]),
@@ -153,12 +239,8 @@ class CodedRows:
         self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats
     ) -> Floats:
         found = np.zeros((4, len(requests), self.grid.cell_count))
-        expected, spread = "level", "y * y"
-        if self.outcome is not None:
-            expected, spread = (
-                f"FLOOR({each} * {_PROBABILITY_STEPS} + 0.4999)" for each in ("p", "p * (1 - p)")
-            )
-        amounts = ["w", self._observed, f"w * {expected}", f"w * {spread}"]
+        response = self.response
+        amounts = ["w", self._observed, f"w * {response.expected}", f"w * {response.spread}"]
         for start in range(0, len(requests), _BITS):
             rows = self._requested(requests[start : start + _BITS], boxes, models)
             query = queries.sums_by_unnesting(rows, "TRUE", "q", amounts, self._keys)
@@ -184,13 +266,8 @@ class CodedRows:
             for at, pair in enumerate(pairs)
         ]
         found = self.engine.matrix(union_all(tables))
-        sums = found[:, 1:] * self._units[[0, 1, 3]]
-        if self.outcome is not None:
-            # The two classes may have been thinned unequally.
-            positives, negatives = sums[:, 1], sums[:, 0] - sums[:, 1]
-            negatives *= self.shares[self.outcome] / self.shares[1 - self.outcome]
-            sums = np.column_stack([positives + negatives, positives, positives])
-        return [sums[found[:, 0] == at].T for at in range(len(pairs))]
+        sums = self.response.unthinned((found[:, 1:] * self._units[[0, 1, 3]]).T, self.shares)
+        return [sums[:, found[:, 0] == at] for at in range(len(pairs))]
 
     def _requested(
         self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats
@@ -232,14 +309,11 @@ class CodedRows:
 
     @property
     def _observed(self) -> str:
-        return "w * y" if self.outcome is None else f"w * {flag(f'y = {self.outcome}')}"
+        return f"w * {self.response.observed}"
 
     @property
     def _units(self) -> Floats:
-        steps = [1, 1, _PROBABILITY_STEPS, _PROBABILITY_STEPS]
-        if self.outcome is None:
-            steps = [1, _STEPS, _STEPS, _STEPS**2]
-        return self.weight_unit / np.array(steps, dtype=np.float64)
+        return self.weight_unit / np.array(self.response.steps, dtype=np.float64)
 
 
 def sums_by_pattern(
@@ -309,45 +383,6 @@ def _by_exposure(population: Population, names: Sequence[str] = ()) -> Sql:
         rows=population.rows(names, extra={"exposure": floored}),
     )
     return aliased(query)
-
-
-def _with_classes(population: Population, grid: Grid) -> Sql:
-    """The rows with their cells, and their class as `y`."""
-    rows = population.rows(axis.column.name for axis in grid.axes)
-    cells = coded_fields(population, grid)
-    return sql("SELECT cls AS y, n, w, :cells FROM :rows", cells=cells, rows=rows)
-
-
-def _with_scores(population: Population, grid: Grid) -> Sql:
-    """The rows with their cells, and their standardised score as `y`."""
-    cells = coded_fields(population, grid)
-    rows = _by_exposure(population, [axis.column.name for axis in grid.axes])
-    query = "SELECT :y AS y, n, w, :cells FROM :rows"
-    typical = population.spread.typical
-    moments = "SELECT sum(w * power(:z, 2)) / sum(w), sum(w * power(:z, 4)) / sum(w) FROM :rows"
-    z = sql("score / :typical", typical=typical)
-    [(second, fourth)] = population.engine.rows(sql(moments, z=z, rows=_by_exposure(population)))
-    # Ranks keep the sense of a mean, but would distort a ratio or a difference of arms.
-    if fourth <= _HEAVY_TAILS * second**2 or not population.target.is_linear:
-        y = sql(":z * :factor", z=z, factor=_STEPS / math.sqrt(second or 1))
-        return sql(query, y=sql(_ROUNDED, x=y), cells=cells, rows=rows)
-    step = sql(_ROUNDED, x=sql(":z * :steps", z=z, steps=_RANK_STEPS))
-    ranks = sql(
-        "SELECT step, (sum(sum(n)) OVER (ORDER BY step) - sum(n) * :half) / :size AS u"
-        " FROM (SELECT :step AS step, n FROM :rows) AS stepped GROUP BY step",
-        half=0.5,
-        size=float(population.size),
-        step=step,
-        rows=population.rows(),
-    )
-    return sql(
-        f"{query} JOIN :ranks ON :step = step",
-        y=sql(_ROUNDED, x=sql(":normal * :steps", normal=sql(_NORMAL_SCORE), steps=_STEPS)),
-        cells=cells,
-        rows=rows,
-        ranks=aliased(ranks, "ranks"),
-        step=step,
-    )
 
 
 def _text(expression: str) -> Sql:

@@ -9,7 +9,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.patterns import Patterns, count_firings
-from subdisc_sql.counting.residuals import CodedRows
+from subdisc_sql.counting.residuals import ClassResponse, CodedRows, ScoreResponse, response_of
 from subdisc_sql.features.grid import Box, Grid
 from subdisc_sql.features.profile import Histogram, histograms
 from subdisc_sql.features.sample import AMPLE_EVIDENCE, Sample, draw_sample
@@ -34,13 +34,17 @@ _MOST_SAMPLED_COLUMNS = 200
 _CLIMBED_CELLS = 600_000
 _CLIMBED_ROWS = 25_000
 _MOST_RULES = 100
+_FAMILIES = {ClassResponse: Bernoulli(), ScoreResponse: Gaussian()}
 
 
 _Rule = Candidate[Condition, None]
 
 
-def fitted_rules(task: Task) -> Draft:
-    """Fit rules as the terms of additive models, on a sample if the table is large."""
+def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
+    """Fit rules as the terms of additive models, on a sample if the table is large.
+
+    Unless it `seeks_faint` rules, the sample does not grow where the evidence is weak.
+    """
     population = task.population
     # This refuses a quality measure that the target does not take.
     population.objective(task.options, Aim.RANK, 0)
@@ -50,10 +54,10 @@ def fitted_rules(task: Task) -> Draft:
         return Draft([])
     contrasts = population.target.contrasts(task.classes, population.totals.rows)
     with population.engine.scratch_scope():
-        sampled = names[:_MOST_SAMPLED_COLUMNS]
-        sample = draw_sample(population, task.profile, sampled, screening.evidence)
+        evidence = screening.evidence if seeks_faint else math.inf
+        sample = draw_sample(population, task.profile, names[:_MOST_SAMPLED_COLUMNS], evidence)
         proposals = propose(task, screening, sample.population)
-        rows = CodedRows.of(sample, _grid(task, names, proposals), contrasts[0].outcome)
+        rows = CodedRows.of(sample, _grid(task, names, proposals), response_of(contrasts[0]))
         fitter = _Fitter(task, sample, rows, _climbed(task, sample, rows, screening), proposals)
         fits = [*fitter.fits(contrasts)]
         found, patterns = _verified(task, fits)
@@ -65,7 +69,7 @@ def fitted_rules(task: Task) -> Draft:
     order = sorted(range(len(rules)), key=keys.__getitem__)
     return Draft(
         [rules[at] for at in order],
-        notes=_notes(task, proposals, rules),
+        notes=_notes(task, proposals, contrasts, rules),
         patterns=patterns and patterns.of_rules(order),
     )
 
@@ -156,10 +160,11 @@ class _Fitter:
         # Only a share that was asked for counts, and a score's is one of all its rows.
         support = (options.min_support or 0) * population.size
         in_class = min(population.objective(options, Aim.RANK, first).least_support, support)
+        response = response_of(contrast)
         return Problem(
             rows.grid,
-            replace(rows, outcome=contrast.outcome),
-            Gaussian() if contrast.outcome is None else Bernoulli(),
+            replace(rows, response=response),
+            _FAMILIES[type(response)],
             self.task.deadline,
             signs,
             top=options.top or _MOST_RULES,
@@ -238,7 +243,9 @@ def _quality(task: Task, own: Sums, class_index: int) -> float:
     return float(population.qualities(task.options, own, scores, class_index)[0])
 
 
-def _notes(task: Task, proposals: Proposals, rules: Sequence[_Rule]) -> tuple[str, ...]:
+def _notes(
+    task: Task, proposals: Proposals, contrasts: Sequence[Contrast], rules: Sequence[_Rule]
+) -> tuple[str, ...]:
     notes = []
     # Few tables have room for every candidate. Beside an answer, only a whole column is missed.
     is_missed = proposals.leaves_out_columns or task.options.budget
@@ -248,10 +255,10 @@ def _notes(task: Task, proposals: Proposals, rules: Sequence[_Rule]) -> tuple[st
             f"The search reached its budget of {proposals.budget:,} candidates before it had tried "
             f"every {untried} of conditions. Raise it with --budget."
         )
-    labels, found = task.population.target.labels, {rule.class_index for rule in rules}
-    if labels and len(task.classes) == 2 and found == {task.classes[0]}:
+    if len(contrasts[0].stages) > 1 and {rule.class_index for rule in rules} == {task.classes[0]}:
+        later = task.population.target.subject(task.classes[1])
         notes.append(
-            f"No rule for {labels[task.classes[1]]!r} adds to these. To describe that class by "
+            f"No rule for {later} adds to these. To describe that class by "
             "itself, name it with --target-class."
         )
     return tuple(notes)

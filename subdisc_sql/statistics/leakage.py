@@ -7,7 +7,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Kind
-from subdisc_sql.counting.residuals import CodedRows
+from subdisc_sql.counting.residuals import CodedRows, response_of
 from subdisc_sql.features.grid import Grid
 from subdisc_sql.features.profile import KEY_NAME, Categories, Histogram, distinct_numbers
 from subdisc_sql.features.sample import Sample, draw_sample
@@ -15,10 +15,8 @@ from subdisc_sql.rules.conditions import Above, AtMost, columns_read
 from subdisc_sql.rules.rule_set import Rule, RuleSet
 from subdisc_sql.search.task import Task
 
-# A column gives the target away if it removes this share of the errors of guessing,
+# A column gives the target away if it removes this share of the errors of guessing.
 _GIVEAWAY = 0.97
-# or if it, or a pair of columns, explains this share of the variance: of a number, or of a class.
-_RESTATES_A_NUMBER, _RESTATES_A_CLASS = 0.95, 0.9
 _FEWEST_ERRORS = 10
 _ROWS_PER_VALUE = 5
 _COLUMNS_PAIRED = 5
@@ -81,28 +79,27 @@ def _restating(task: Task, rule_set: RuleSet) -> list[tuple[str, str]]:
         return []
     bins = min(max(math.isqrt(population.size // _ROWS_PER_VALUE), 2), _MOST_BINS)
     pairs = list(combinations_with_replacement(range(len(profiles)), 2))
-    label = strong[0].target_class
+    first_class = rule_set.classes_under(population.target)[strong[0].rank - 1]
+    [contrast] = population.target.contrasts([first_class], population.totals.rows)
     with population.engine.scratch_scope():
         grid, sample = Grid.of(profiles, bins, len(profiles)), Sample.whole(population)
         if math.prod(len(axis.sizes) for axis in grid.axes) > _MOST_CELLS:
             sample = draw_sample(population, task.profile, used)
-        outcome = None if label is None else rule_set.labels.index(label)
-        rows = CodedRows.of(sample, grid, outcome)
+        rows = CodedRows.of(sample, grid, response_of(contrast))
         shares = [round(_explained(table), 6) for table in rows.cross_tables(pairs)]
     return [
         (profiles[first].column.name, profiles[second].column.name)
         for share, (first, second) in sorted(zip(shares, pairs, strict=True), reverse=True)
-        if share >= (_RESTATES_A_NUMBER if label is None else _RESTATES_A_CLASS)
+        if share >= population.target.restated_share
     ]
 
 
 def _is_strong(task: Task, rule_set: RuleSet, rule: Rule) -> bool:
     """Whether a rule is such as a restated target would give, and so worth another scan."""
-    if rule.confidence is not None and rule.lift:
-        return 1 - rule.confidence <= (1 - rule.confidence / rule.lift) / 5
-    population = task.population
-    shift = abs((rule.mean or 0) - (rule_set.mean or 0)) / population.target.unit
-    return population.target.is_linear and rule.coverage * shift >= population.spread.typical / 10
+    population, estimate = task.population, rule_set.estimate(rule)
+    return estimate is not None and population.target.is_stark(
+        estimate, rule_set.base(rule), rule.coverage, population.spread
+    )
 
 
 def _explained(table: Floats) -> float:

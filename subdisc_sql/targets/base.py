@@ -143,6 +143,16 @@ class Finding(NamedTuple):
     base: float
 
 
+class Outline(NamedTuple):
+    """What a run came to: the first rule for each of the target's nuisances, its sums over all
+    rows, and the means of its `score_amounts`."""
+
+    has_rules: bool
+    nuisances: Sequence[Finding | None]
+    everything: Sums
+    means: Mapping[str, float]
+
+
 class Contrast(NamedTuple):
     """One additive model, whose terms are rules. `classes` maps a term's sign to its rule's class.
 
@@ -213,6 +223,8 @@ class Target(ABC):
     usual_direction: ClassVar[str] = "high"
     # Whether the mean score of any rows is exactly their estimate less the overall one.
     is_linear: ClassVar[bool] = False
+    # Columns that explain this share of its variance restate it.
+    restated_share: ClassVar[float] = 0.95
     # Why its rules cannot be applied to other rows, if they cannot.
     why_not_applicable: ClassVar[str | None] = None
 
@@ -353,6 +365,10 @@ class Target(ABC):
         """The one number that describes some rows, where no class need be named."""
         return None
 
+    def is_stark(self, estimate: float, base: float, coverage: float, spread: Spread) -> bool:
+        """Whether a rule is such as a column that restates the target would give."""
+        return False
+
     def can_be_rule(self, sums: Sums) -> Flags:
         """Whether each set of rows has an estimate that may be reported."""
         return ~np.isnan(self.estimate(sums))
@@ -424,10 +440,8 @@ class Target(ABC):
         """A rule's figures on held-out rows."""
         return {self.wording.key: defined(self.estimate(own))}
 
-    def remarks(
-        self, options: Options, has_rules: bool, nuisances: Sequence[Finding | None]
-    ) -> Iterable[str]:
-        """What a reader of its rules should know, given the first rule for each nuisance."""
+    def remarks(self, options: Options, outline: Outline) -> Iterable[str]:
+        """What a reader of its rules should know."""
         return ()
 
 

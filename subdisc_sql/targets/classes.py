@@ -56,6 +56,7 @@ class ClassTarget(Target):
     """
 
     type_name = "class"
+    restated_share = 0.9
     wording = Wording(
         key="confidence",
         base_key="base_rate",
@@ -204,6 +205,9 @@ class ClassTarget(Target):
     ) -> Flags:
         own, among = (each.tally.against_rest(class_index) for each in (inside, reference))
         return is_significant(own, among, log_level)
+
+    def is_stark(self, estimate: float, base: float, coverage: float, spread: Spread) -> bool:
+        return 1 - estimate <= (1 - base) / 5
 
     def leans(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
         own, whole = (each.tally.against_rest(class_index).weight for each in (inside, everything))

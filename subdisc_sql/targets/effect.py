@@ -1,6 +1,6 @@
 """The target of `--treatment`: for whom did the change work better, or worse?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from subdisc_sql.columns import Kind, Value, value_text
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
-from subdisc_sql.targets.base import Finding, Operand, Shown, Source, Sums, Wording
+from subdisc_sql.targets.base import Operand, Outline, Shown, Source, Sums, Wording
 from subdisc_sql.targets.classes import MAX_CLASSES
 from subdisc_sql.targets.ratio import ratio_terms
 from subdisc_sql.targets.scored import (
@@ -132,16 +132,14 @@ class EffectTarget(RegressionTarget):
         if not everything.tally.rows.all():
             raise InputError(f"The target {self.name!r} has one value throughout each arm.")
 
-    def remarks(
-        self, options: Options, has_rules: bool, nuisances: Sequence[Finding | None]
-    ) -> Iterator[str]:
-        if nuisances and (found := nuisances[0]):
+    def remarks(self, options: Options, outline: Outline) -> Iterator[str]:
+        if outline.nuisances and (found := outline.nuisances[0]):
             yield (
                 f"Warning: other columns predict the arm. Where {found.text}, {found.estimate:.0%} "
                 f"are treated, against {found.base:.0%} overall. Unless that is by design, the "
                 "arms were not randomised, and a difference between them need not be an effect."
             )
-        if has_rules and not options.holdout:
+        if outline.has_rules and not options.holdout:
             yield (
                 "A segment is chosen for its effect, which that choice overstates. "
                 "--holdout 0.3, or subdisc check on new rows, gives an unbiased figure."

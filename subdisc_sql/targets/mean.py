@@ -10,6 +10,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.targets.base import Figures, Source, Sums, Wording
+from subdisc_sql.targets.objective import Spread
 from subdisc_sql.targets.scored import (
     Means,
     Scaled,
@@ -71,6 +72,9 @@ class MeanTarget(ScoredTarget):
     @cached_property
     def amounts(self) -> Mapping[str, Sql]:
         return {"y": self.y, "yy": product(self.y, self.y)}
+
+    def is_stark(self, estimate: float, base: float, coverage: float, spread: Spread) -> bool:
+        return coverage * abs(estimate - base) / self.unit >= spread.typical / 10
 
     def shift(self, means: Means) -> Floats:
         return means["y"]

@@ -1,6 +1,6 @@
 """The target of `--slope-on`: where does y depend on x more, or less, than elsewhere?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,7 +11,7 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.errors import InputError
 from subdisc_sql.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
-from subdisc_sql.targets.base import Source, Sums, Target, Wording
+from subdisc_sql.targets.base import Outline, Source, Sums, Target, Wording
 from subdisc_sql.targets.mean import MeanTarget
 from subdisc_sql.targets.scored import (
     Means,
@@ -24,6 +24,8 @@ from subdisc_sql.targets.scored import (
 
 # A variance this small beside the mean square is what rounding leaves of zero.
 _ZERO = 1e-12
+# A slope is clearly not zero beyond so many standard errors.
+_CLEAR_T = 2
 _LEAST_SQUARES = ("x", "y", "xx", "xy", "yy")
 # The noise of y often grows with x, and the sandwich variance that allows for it needs these.
 _SANDWICH = ("xxx", "xxy", "xyy", "xxxx", "xxxy", "xxyy")
@@ -58,7 +60,7 @@ class RegressionTarget(ScoredTarget):
     @property
     def score_amounts(self) -> Mapping[str, Sql]:
         x, y = self.residuals or self.values
-        return {"x": x, "y": y, "xx": product(x, x), "xy": product(x, y)}
+        return {"x": x, "y": y, "xx": product(x, x), "xy": product(x, y), "yy": product(y, y)}
 
     def score(self, means: Mapping[str, float]) -> Sql:
         x, y = self.residuals or self.values
@@ -125,6 +127,21 @@ class SlopeTarget(RegressionTarget):
             raise InputError(f"{options.slope_on!r} never varies, so it has no slope.")
         if not everything.tally.rows.all():
             raise InputError(f"{self.name!r} lies on one straight line in every row.")
+
+    def remarks(self, options: Options, outline: Outline) -> Iterator[str]:
+        """Warn of Simpson's paradox: a slope that turns once the rules on levels are taken out."""
+        means, rows = outline.means, float(outline.everything.effective_rows)
+        covariance = means["xy"] - means["x"] * means["y"]
+        within, overall = covariance * _precision(means), float(self.estimate(outline.everything))
+        noise = means["yy"] - means["y"] ** 2 - within * covariance
+        is_clear = rows * within * covariance > _CLEAR_T**2 * noise
+        found = next(filter(None, outline.nuisances), None)
+        if found and is_clear and within * overall < 0:
+            yield (
+                "Warning: the overall slope comes from differences between groups, such as "
+                f"{found.text}. Inside the groups it is {within * self.unit:+.3g} "
+                "(Simpson's paradox). Use --where to look at one."
+            )
 
     def shift(self, means: Means) -> Floats:
         spread = _spread(means)

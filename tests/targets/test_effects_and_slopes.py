@@ -177,3 +177,16 @@ def test_a_slope_and_its_interval_are_scipys():
 def test_one_slope_everywhere_seldom_gives_a_segment():
     tables = (prices(seed, 500, extra=0) for seed in range(6))
     assert sum(bool(sd.mine(each, target="y", slope_on="price").rules) for each in tables) <= 1
+
+
+@pytest.mark.parametrize("gap", [-8, 8])
+def test_a_slope_that_turns_inside_the_groups_gets_a_warning(gap):
+    rng = np.random.default_rng(0)
+    is_large = rng.random(400) < 0.5
+    x = rng.normal(4 * is_large)
+    frame = pd.DataFrame({"kind": np.where(is_large, "large", "small"), "x": x})
+    frame["y"] = 0.5 * x + gap * is_large + rng.normal(0, 0.5, 400)
+    warnings = [x for x in sd.mine(frame, target="y", slope_on="x").notes if "Simpson" in x]
+    centred = frame[["x", "y"]] - frame.groupby("kind").transform("mean")
+    within = stats.linregress(centred.x, centred.y).slope
+    assert [f"it is {within:+.3g} " in each for each in warnings] == [True] * (gap < 0)
