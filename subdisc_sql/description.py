@@ -9,9 +9,9 @@ import numpy as np
 from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Column, Kind, in_words, value_text
 from subdisc_sql.declarations import checked, takes
+from subdisc_sql.features.cuts import typed_value
 from subdisc_sql.features.offers import profile_with_offers
 from subdisc_sql.features.profile import Categories, Histogram
-from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.keywords import DescribeKeywords
 from subdisc_sql.options import DESCRIBING, Options
 from subdisc_sql.queries.build import sql

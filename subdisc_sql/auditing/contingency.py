@@ -12,11 +12,10 @@ from sqlglot import exp
 from subdisc_sql.arrays import Floats, Ints, batched
 from subdisc_sql.auditing.findings import Identifier
 from subdisc_sql.columns import Column, Kind, Skipped, Value, with_inputs
-from subdisc_sql.features.cuts import find_cuts
+from subdisc_sql.features.cuts import find_cuts, typed_value
 from subdisc_sql.features.offers import profile_with_offers
 from subdisc_sql.features.profile import Histogram, histograms
 from subdisc_sql.features.profile_sql import as_category, as_number
-from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.options import Options
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, case, column, first_passed, literal, named, sql

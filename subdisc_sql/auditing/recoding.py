@@ -27,9 +27,8 @@ from subdisc_sql.auditing.contingency import (
 from subdisc_sql.auditing.judging import Judge
 from subdisc_sql.columns import Column, Kind, Value, value_text
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.features.cuts import find_cuts
+from subdisc_sql.features.cuts import find_cuts, typed_value
 from subdisc_sql.features.profile import histograms
-from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.queries.build import (
     Sql,
     aliased,

@@ -15,9 +15,9 @@ from subdisc_sql.auditing.options import DEFAULT_CLASSES, AuditOptions
 from subdisc_sql.auditing.release import known_rows, secret_value
 from subdisc_sql.columns import Column, Kind, Moment, Value, seconds_of
 from subdisc_sql.errors import InputError
+from subdisc_sql.features.cuts import cut_between
 from subdisc_sql.features.partitions import term_labels
 from subdisc_sql.features.profile import Histogram, histograms
-from subdisc_sql.features.short_numbers import cut_between
 from subdisc_sql.options import Options
 from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.rules.conditions import describe, predicate

@@ -17,7 +17,7 @@ from subdisc_sql.comparing.contrasts import (
 )
 from subdisc_sql.features.grid import Axis, Box, Grid, Span
 from subdisc_sql.fitting.problem import Problem
-from subdisc_sql.fitting.rounds import fit_rules
+from subdisc_sql.fitting.selection import fit_rules
 from subdisc_sql.options import Options
 from subdisc_sql.progress import Deadline, progress_log
 

@@ -11,9 +11,8 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Ints
 from subdisc_sql.columns import Column, Value, value_text
 from subdisc_sql.errors import InputError
-from subdisc_sql.features.cuts import find_cuts, thresholds
+from subdisc_sql.features.cuts import find_cuts, thresholds, typed_value
 from subdisc_sql.features.profile import Categories, Histogram, Profile
-from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.options import Options
 from subdisc_sql.rules.conditions import (
     Condition,

@@ -17,9 +17,8 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.columns import Column, Kind, Value
-from subdisc_sql.features.cuts import find_cuts, short_mdl_cuts
+from subdisc_sql.features.cuts import find_cuts, roundest, short_mdl_cuts, typed_value
 from subdisc_sql.features.profile import Categories, Histogram
-from subdisc_sql.features.short_numbers import roundest, typed_value
 from subdisc_sql.rules.conditions import Above, Condition, Conjunction, IsMissing, between, one_of
 
 _MOST_VALUES = 256

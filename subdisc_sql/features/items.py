@@ -6,9 +6,8 @@ from itertools import pairwise
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Value
-from subdisc_sql.features.cuts import find_cuts
+from subdisc_sql.features.cuts import find_cuts, typed_value
 from subdisc_sql.features.profile import Categories, Histogram, Profile
-from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.options import MOST_TERMS, Options
 from subdisc_sql.rules.conditions import (
     Condition,

@@ -16,8 +16,8 @@ import numpy as np
 
 from subdisc_sql.columns import Column, Kind, Value
 from subdisc_sql.errors import InputError
+from subdisc_sql.features.cuts import cut_between
 from subdisc_sql.features.profile import Categories, Histogram, Profile
-from subdisc_sql.features.short_numbers import cut_between
 from subdisc_sql.options import MOST_TERMS, Options
 from subdisc_sql.rules.conditions import (
     Condition,

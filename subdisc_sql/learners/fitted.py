@@ -18,8 +18,7 @@ from subdisc_sql.fitting.model import Bernoulli, Gaussian
 from subdisc_sql.fitting.pool import Model
 from subdisc_sql.fitting.problem import Problem, Term
 from subdisc_sql.fitting.proposals import Proposals, Screening, propose
-from subdisc_sql.fitting.rounds import best_alone, fit_rules, settle
-from subdisc_sql.fitting.selection import best_model
+from subdisc_sql.fitting.selection import best_alone, best_model, fit_rules, settle
 from subdisc_sql.progress import progress_log
 from subdisc_sql.rules.conditions import Condition, columns_read
 from subdisc_sql.search.task import Candidate, Draft, Task

@@ -10,9 +10,8 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Value
-from subdisc_sql.features.cuts import find_cuts
+from subdisc_sql.features.cuts import find_cuts, typed_value
 from subdisc_sql.features.profile import Categories, Histogram, Profile, profile_columns
-from subdisc_sql.features.short_numbers import typed_value
 from subdisc_sql.options import Options
 from subdisc_sql.queries.build import (
     Sql,
