@@ -21,8 +21,6 @@ from subdisc_sql.sources.population import Population, one_spelling_each
 from subdisc_sql.sources.relation import Relation
 
 # Each audit costs more the wider the table is, so their number must not grow with it too.
-# After so many, each danger takes twice as many steps down.
-_AUDITS_AT_A_PACE = 8
 _QUICK_AUDITS_TO_RESTORE = 12
 _FULL_AUDITS_TO_RESTORE = 4
 _LEAST_GAIN = 0.05
@@ -86,35 +84,29 @@ class Search:
     def coarsened_until_safe(self, rungs: Rungs) -> Rungs:
         """Quick audits of what has changed come first, and a full one whenever they pass."""
         changed: Collection[str] | None = [each.name for each in self.relation.columns]
-        audits = 0
         while (dangers := self._dangers(rungs, changed)) or changed is not None:
-            before, rungs = rungs, self.step(rungs, dangers, 2 ** (audits // _AUDITS_AT_A_PACE))
+            before, rungs = rungs, self.step(rungs, dangers)
             changed = [name for name in rungs if rungs[name] != before.get(name, 0)] or None
-            audits += 1
         return rungs
 
-    def step(self, rungs: Rungs, dangers: Sequence[Sequence[str]], pace: int = 1) -> Rungs:
+    def step(self, rungs: Rungs, dangers: Sequence[Sequence[str]]) -> Rungs:
         """Coarsen columns of each dangerous set: those that tell most for what they hold."""
-        after = dict(rungs)
 
         def priority(name: str) -> float:
-            here, below = self._ladder(name)[after.get(name, 0) :][:2]
+            here, below = self._ladder(name)[rungs.get(name, 0) :][:2]
             return (here.told + 1e-5) / here.entropy / (2 if below.is_dropped else 1)
 
+        chosen: set[str] = set()
         for names in sorted(dangers, key=len):
             if not (free := [name for name in names if name not in self.keep]):
                 raise InputError(
                     f"{listed(names)} may give {listed(self._private)} away, and --keep forbids "
                     "changing that, so nothing was written."
                 )
-            if any(after.get(name) != rungs.get(name) for name in free):
-                continue
-            for _ in range(pace if len(free) > 2 else 1):
-                left = [name for name in free if not self._recoding(name, after).is_dropped]
-                left.sort(key=priority, reverse=True)
-                for name in left[: max(len(free) // _COLUMNS_PER_STEP, 1)]:
-                    after[name] = after.get(name, 0) + 1
-        return after
+            if chosen.isdisjoint(free):
+                free.sort(key=priority, reverse=True)
+                chosen.update(free[: max(len(free) // _COLUMNS_PER_STEP, 1)])
+        return {**rungs, **{name: rungs.get(name, 0) + 1 for name in sorted(chosen)}}
 
     def query(
         self, own: Mapping[str, Recoding], source: Sql, extra: Mapping[str, Sql] | None = None
