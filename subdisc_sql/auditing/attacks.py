@@ -47,7 +47,7 @@ _DECISIVE = math.log(100)
 _SMALL_CELL = 30
 _MANY_CELLS = 50
 _SMALLEST_GROUP = 5
-MOST_LEARNED_ROWS = 30_000
+MOST_LEARNED_ROWS = 20_000
 _MOST_FITTED_ROWS = 2000
 # Far fewer than the rows that are shuffled together, so that the parts come out even.
 _MOST_PARTS = 10_000
@@ -307,9 +307,7 @@ def run_trials(everyone: Training, deal: Deal) -> list[Trial]:
         progress_log.info("Learning %s", method)
         options = taught.options(method=method, terms=terms)
         rule_set = taught.learn(options)
-        trials.append(
-            Trial(options, recount(population, rule_set) if deal.is_sampled else rule_set)
-        )
+        trials.append(Trial(options, recount(deal.rows, rule_set) if deal.is_sampled else rule_set))
     for repeat in range(audit.repeats):
         with population.engine.scratch_scope():
             own = Deal.of(population, audit, audit.seed + repeat) if repeat else deal

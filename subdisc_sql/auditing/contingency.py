@@ -22,6 +22,7 @@ from subdisc_sql.queries.build import Sql, aliased, case, column, first_passed, 
 from subdisc_sql.rules.conditions import Conjunction, Operator, condition_from
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.targets.base import Target
 
 # Up to here, planning a statement for each table takes longer than counting it.
 _STACKED_ROWS = 50_000
@@ -55,6 +56,7 @@ class Coding:
     `codes` is about how many different codes there are. Values of fewer than `least_rows` rows
     are counted, but stay in the database. With a `prefix`, so many characters are the value.
     A part of a column, such as its weekday or one of its words, names that as its `whole`.
+    Ranges that were cut from a histogram come with their `table`, for the `target` that it counted.
     """
 
     column: Column
@@ -63,6 +65,8 @@ class Coding:
     least_rows: int = 1
     prefix: int = 0
     whole: str | None = None
+    table: "Contingency | None" = field(default=None, compare=False)
+    target: Target | None = field(default=None, compare=False)
 
     @property
     def released(self) -> str:
@@ -144,11 +148,15 @@ def tabulate(
     population: Population, codings: Sequence[Coding], tables: Sequence[Places]
 ) -> list[Contingency]:
     """The table of the one or two `codings` at each of these places."""
+    found: dict[Places, Contingency] = {}
     by_types = defaultdict(list)
     for places in tables:
-        by_types[tuple(codings[at].code_type for at in places)].append(places)
+        first = codings[places[0]]
+        if len(places) == 1 and first.table and first.target is population.target:
+            found[places] = first.table
+        else:
+            by_types[tuple(codings[at].code_type for at in places)].append(places)
     step = _MOST_STACKED if len(tables) > 1 and population.size <= _STACKED_ROWS else 1
-    found: dict[Places, Contingency] = {}
     with population.engine.scratch_scope():
         # Pairs use each code many times, so those are worked out once.
         is_reused = any(len(places) > 1 for places in tables)
@@ -290,7 +298,7 @@ def survey_columns(
     ]
     found = {each.column.name: each for each in histograms(population, ordered)}
     for each, counts in zip(new, count_values(population, [x.name for x in new]), strict=True):
-        known[each.name] = _survey(each, *counts, population.size, found.get(each.name))
+        known[each.name] = _survey(each, *counts, population, found.get(each.name))
     parts = [known[each.name] for each in population.features]
     return Survey(
         features=tuple(each for part in parts for each in part.features),
@@ -331,9 +339,9 @@ def with_parts(population: Population, survey: Survey) -> tuple[Relation, Survey
 
 
 def _survey(
-    column: Column, distinct: int, present: int, rows: int, histogram: Histogram | None
+    column: Column, distinct: int, present: int, population: Population, histogram: Histogram | None
 ) -> Survey:
-    has_missing = present < rows
+    rows, has_missing = population.size, present < population.size
     if distinct + has_missing < 2:
         return Survey(skipped=(Skipped(column.name, "constant" if present else "empty"),))
     is_unique = is_nearly_unique(distinct, present)
@@ -345,7 +353,7 @@ def _survey(
     if histogram:
         is_code = by_value.codes <= min(_MOST_NUMBER_CODES, rows / 2)
         exact = (by_value,) if is_code else (rare_values,) * repeats
-        survey = _ordered_survey(histogram, by_value, rows, exact)
+        survey = _ordered_survey(histogram, by_value, population, exact)
         return replace(survey, identifiers=identifiers, numbers={column.name: quantity(column)})
     # The start of a postcode or a record's number says where it is from.
     lengths = _PREFIXES if distinct > _MOST_PLAIN_CATEGORIES else ()
@@ -372,23 +380,26 @@ def quantity(source: Column) -> Sql:
 
 
 def _ordered_survey(
-    histogram: Histogram, by_value: Coding, rows: int, exact: tuple[Coding, ...]
+    histogram: Histogram, by_value: Coding, population: Population, exact: tuple[Coding, ...]
 ) -> Survey:
     """Coarse and fine ranges, and the `exact` values."""
-    column = histogram.column
+    column, rows = histogram.column, population.size
     if column.kind.is_number and by_value.codes <= _MOST_PAIRED_NUMBERS:
         return Survey((column,), (by_value,), (by_value,))
     # An even number of ranges has a cut at the median, and a pair's cells stay well filled.
     count = min(2 * max(round(math.sqrt(rows / _ROWS_PER_RANGE) / 2), 1), _MOST_PAIRED_NUMBERS)
-    coarse = _ranges(histogram, count)
-    fine = _ranges(histogram, max(min(rows // _ROWS_PER_RANGE, _MOST_FINE_RANGES), 2 * count))
+    finer = max(min(rows // _ROWS_PER_RANGE, _MOST_FINE_RANGES), 2 * count)
+    coarse, fine = (_ranges(histogram, each, population.target) for each in (count, finer))
     may_be_code = column.kind is Kind.INTEGER and by_value.codes <= min(
         _MOST_PAIRED_CODES, rows / _ROWS_PER_RANGE
     )
     return Survey((column,), (coarse, fine, *exact), (coarse, *[by_value] * may_be_code))
 
 
-def _ranges(histogram: Histogram, count: int) -> Coding:
-    column = histogram.column
-    cuts = find_cuts(histogram, "quantile", count).values()
-    return Coding(column, tuple(typed_value(cut, column.kind) for cut in cuts), len(cuts) + 2)
+def _ranges(histogram: Histogram, count: int, target: Target) -> Coding:
+    column, cuts = histogram.column, find_cuts(histogram, "quantile", count)
+    counts = np.vstack([np.add.reduceat(histogram.counts, [0, *cuts]), histogram.missing])
+    counts = counts[counts.any(axis=1)]
+    values = tuple(typed_value(cut, column.kind) for cut in cuts.values())
+    table = Contingency(counts, np.ones(len(counts)))
+    return Coding(column, values, len(cuts) + 2, table=table, target=target)

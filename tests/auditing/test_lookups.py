@@ -1,11 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
+from subdisc_sql.auditing.assessment import Plan
 from subdisc_sql.auditing.attacks import score_lookup
-from subdisc_sql.auditing.contingency import Contingency
+from subdisc_sql.auditing.contingency import Contingency, named_cells
 from subdisc_sql.auditing.judging import Judge, lower_bound
 from subdisc_sql.auditing.options import audit_options
+from subdisc_sql.auditing.release import Release
+from subdisc_sql.sources.opening import open_source
 
 
 def scored(counts, tries=1):
@@ -21,6 +25,22 @@ def test_accuracy_is_that_of_leaving_each_row_out():
         others = counts[cell] - np.eye(3)[own]
         right += counts[cell, own] * (np.argmax(others + counts.sum(axis=0) / 1000) == own)
     assert scored(counts)[0].right == right
+
+
+@pytest.mark.parametrize("rows", [500, 12_000])
+def test_ranges_from_a_histogram_have_the_counts_of_a_query(rows):
+    rng = np.random.default_rng(0)
+    skewed = np.where(rng.random(rows) < 0.1, np.nan, rng.lognormal(0, 3, rows))
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 10**8, rows), "s")
+    frame = pd.DataFrame({"x": skewed.astype("float32"), "at": days, "y": rng.random(rows) < 0.3})
+    frame.loc[:4, "x"] = np.inf
+    with open_source(frame, {}) as relation:
+        [(secret, survey)] = Plan.of(Release(relation, audit_options("y", {}))).secrets
+        ranges = [each for each in survey.codings if each.table]
+        assert len(ranges) >= 4
+        for each in ranges:
+            _, counted = named_cells(secret.population, each)
+            assert each.table.counts.tolist() == counted.tolist()
 
 
 def test_a_cell_for_every_row_tells_nothing():

@@ -38,7 +38,7 @@ def test_a_rare_class_in_one_group_leaks_though_it_is_never_the_likeliest():
     assert found.columns[0].column == "clinic"
 
 
-@pytest.mark.parametrize("most_learned", [30_000, 1000])
+@pytest.mark.parametrize("most_learned", [20_000, 1000])
 def test_a_rare_class_in_a_group_of_three_columns_leaks(monkeypatch, most_learned):
     monkeypatch.setattr(attacks, "MOST_LEARNED_ROWS", most_learned)
     rng = np.random.default_rng(1)
