@@ -45,6 +45,9 @@ _TOTAL_WEIGHT = 2**30
 _BITS = 50
 # A model's terms are added up by looking up so many of their bits at a time. It divides `_BITS`.
 _TERMS_AT_ONCE = 5
+# So many rows times axes times requests repay the planning of another branch.
+_CELLS_WORTH_A_BRANCH = 1_000_000
+_SHORT_TABLE = 200_000
 # Beyond this kurtosis (a normal distribution's is 3), a mean is fitted on normal scores.
 _HEAVY_TAILS = 6
 # A row with no denominator still has a score, which must stay finite.
@@ -177,8 +180,7 @@ class CodedRows:
             keys=keys,
             coded=aliased(response.rows(population, grid)),
         )
-        table = engine.materialise(query)
-        [(length,)] = engine.rows(sql("SELECT count(*) FROM :table", table=table))
+        table, length = _materialised(engine, query)
         unit = sample.effective_rows / population.size / factor
         return cls(engine, grid, table, length, unit, sample.shares, response)
 
@@ -198,8 +200,7 @@ class CodedRows:
             keys=keys,
             table=table,
         )
-        coded = engine.materialise(query)
-        [(length,)] = engine.rows(sql("SELECT count(*) FROM :table", table=coded))
+        coded, length = _materialised(engine, query)
         return cls(engine, grid, coded, length, length / _TOTAL_WEIGHT, np.ones(1), ScoreResponse())
 
     def thinned(self, shares: Floats) -> Self:
@@ -220,7 +221,8 @@ class CodedRows:
             modulus=float(HASH_MODULUS),
             table=self.table,
         )
-        return replace(self, table=self.engine.materialise(query), shares=self.shares * shares)
+        table, length = _materialised(self.engine, query)
+        return replace(self, table=table, length=length, shares=self.shares * shares)
 
     def outside(self, boxes: Sequence[Box]) -> Self:
         """Keep the rows that are in none of the boxes, with their scores standardised anew."""
@@ -241,11 +243,20 @@ class CodedRows:
         found = np.zeros((4, len(requests), self.grid.cell_count))
         response = self.response
         amounts = ["w", self._observed, f"w * {response.expected}", f"w * {response.spread}"]
-        for start in range(0, len(requests), _BITS):
-            rows = self._requested(requests[start : start + _BITS], boxes, models)
-            query = queries.sums_by_unnesting(rows, "TRUE", "q", amounts, self._keys)
-            places, sums = np.split(self.engine.matrix(query).T, [2])
-            found[:, start + places[0].astype(int), places[1].astype(int)] = sums
+        # The table is too short for an engine to share between threads by itself.
+        work = self.length * len(self.grid.axes) * len(requests)
+        branches = min(self.engine.parallel_branches, 1 + work // _CELLS_WORTH_A_BRANCH)
+        parts = max(branches if self.length < _SHORT_TABLE else 1, -(-len(requests) // _BITS))
+        statements = []
+        for part in range(min(parts, len(requests))):
+            rows = self._requested(requests[part::parts], boxes, models)
+            statements.append(
+                queries.sums_by_unnesting(
+                    rows, "TRUE", f"q * {parts} + {part}", amounts, self._keys
+                )
+            )
+        places, sums = np.split(self.engine.matrix(union_all(statements)).T, [2])
+        found[:, places[0].astype(int), places[1].astype(int)] = sums
         return found * self._units[:, None, None]
 
     def patterns(self, boxes: Sequence[Box]) -> tuple[Flags, Floats]:
@@ -314,6 +325,12 @@ class CodedRows:
     @property
     def _units(self) -> Floats:
         return self.weight_unit / np.array(self.response.steps, dtype=np.float64)
+
+
+def _materialised(engine: Engine, query: Sql) -> tuple[Sql, int]:
+    """A scratch table of the query's rows, and their number."""
+    table = engine.materialise(query)
+    return table, engine.rows(sql("SELECT count(*) FROM :table", table=table))[0][0]
 
 
 def sums_by_pattern(

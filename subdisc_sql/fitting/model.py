@@ -161,11 +161,15 @@ class Gaussian(Family):
 
 @dataclass(frozen=True)
 class Fit:
-    """`terms` has the intercept first. `levels` has an entry for each group of rows."""
+    """`terms` has the intercept first. `levels` has an entry for each group of rows.
+
+    `information` is minus the Hessian in the terms.
+    """
 
     terms: Floats
     levels: Floats
     log_likelihood: float
+    information: Floats
 
 
 def fit_terms(
@@ -184,8 +188,8 @@ def fit_terms(
         gradient, information = derivatives(family, design, sums, base + design @ terms)
         return gradient - precision * terms, information + np.diag(precision)
 
-    terms, log_likelihood = newton(value, slopes, start, tolerance=1e-3)
-    return Fit(terms, base + design @ terms, log_likelihood)
+    terms, log_likelihood, information = newton(value, slopes, start, tolerance=1e-3)
+    return Fit(terms, base + design @ terms, log_likelihood, information)
 
 
 def newton(
@@ -193,10 +197,10 @@ def newton(
     slopes: Callable[[Floats], tuple[Floats, Floats]],
     start: Floats,
     tolerance: float,
-) -> tuple[Floats, float]:
-    """The top of a concave function and its value, halving any step that overshoots.
+) -> tuple[Floats, float, Floats]:
+    """The top of a concave function, with its value and information there.
 
-    `slopes` gives the gradient and minus the Hessian.
+    `slopes` gives the gradient and the information. A step that overshoots is halved.
     """
     point, best = start, value(start)
     for _ in range(_MOST_STEPS):
@@ -208,7 +212,7 @@ def newton(
         while (trial := value(point + step)) < best - 1e-6:
             step /= 2
         point, best = point + step, trial
-    return point, best
+    return point, best, information
 
 
 def derivatives(

@@ -57,16 +57,12 @@ class Model:
         """What each rule of the pool costs beside the members."""
         return np.asarray(self.pool.prices + self.pool.step_prices[list(self.members)].sum(axis=0))
 
-    def derivatives(self, rules: Ints) -> tuple[Floats, Floats]:
-        """The gradient and information, in the terms of these rules and then the intercept."""
-        pool = self.pool
-        design = pool.design[:, np.append(rules, -1)]
-        gradient, information = derivatives(pool.problem.family, design, pool.sums, self.fit.levels)
-        return gradient, information + np.diag(np.append(np.full(len(rules), _RIDGE), 1e-6))
-
     @cached_property
     def pool_derivatives(self) -> tuple[Floats, Floats]:
-        return self.derivatives(np.arange(len(self.pool.terms)))
+        """The gradient and information, in the terms of all the pool's rules and the intercept."""
+        pool, family = self.pool, self.pool.problem.family
+        gradient, information = derivatives(family, pool.design, pool.sums, self.fit.levels)
+        return gradient, information + np.diag(np.append(np.full(len(pool.terms), _RIDGE), 1e-6))
 
     def baseline(self, omitted: Collection[Term]) -> Baseline:
         """The model without some members. The other terms stay, and the intercept is refitted.

@@ -64,8 +64,7 @@ def _pruned(model: Model) -> Model:
     """Drop the weakest rule until the rest keep the limits and each one pays its price."""
     while model.members:
         members, terms = np.array(model.members), model.fit.terms[1:]
-        _, information = model.derivatives(members)
-        losses = terms * np.abs(terms) / (2 * np.diag(np.linalg.inv(information))[:-1])
+        losses = terms * np.abs(terms) / (2 * np.diag(np.linalg.inv(model.fit.information))[1:])
         margins = (losses - model.prices[members]).round(4)
         is_surplus = model.pool.is_surplus(model.members) | (terms <= 0)
         for at in np.argsort(margins, kind="stable").tolist():
