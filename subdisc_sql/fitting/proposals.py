@@ -79,7 +79,8 @@ def propose(task: Task, screening: Screening, sample: Population) -> Proposals:
     kept = [items[at] for at in sorted(usable[:most])]
     if min(options.depth, len({item.column for item in kept})) < 2 or task.deadline.passed():
         return Proposals({}, budget, options.depth)
-    by_class, depth = _search(task, sample, kept, budget)
+    # The rows of a word share their weight, so with many weights the index would pack nothing.
+    by_class, depth = _search(task, sample.with_rounded_weights(), kept, budget)
     is_partial = len({item.column for item in kept}) < len(screening.columns)
     return Proposals(by_class, budget, depth if len(kept) == len(items) else 1, is_partial)
 

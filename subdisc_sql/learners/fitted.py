@@ -63,7 +63,7 @@ def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
         # Rows without an estimate, as where a ratio has no denominator, can swamp all the others.
         if blanks := [box for fit in fits for box in fit.blanks]:
             found, patterns = _verified(task, [*fitter.outside(blanks).fits(contrasts)])
-        rules = fitter.with_alternatives(found) if task.explain else [*found.values()]
+        rules = fitter.with_alternatives(found) if found and task.explain else [*found.values()]
     keys = [(task.classes.index(rule.class_index), -float(f"{rule.quality:.9g}")) for rule in rules]
     order = sorted(range(len(rules)), key=keys.__getitem__)
     return Draft(

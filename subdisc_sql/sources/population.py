@@ -1,5 +1,6 @@
 """The rows that a run counts, and how much each counts for."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -93,6 +94,14 @@ class Population:
         """The same rows, on which rules that use these columns can be counted."""
         relation = self.relation.with_derived(derived)
         return self if relation is self.relation else replace(self, relation=relation)
+
+    def with_rounded_weights(self) -> "Population":
+        """The same rows, with each weight rounded to the mean weight times a power of two."""
+        if self.weight is None:
+            return self
+        rounded = "power(2e0, floor(ln(GREATEST(:w * :scale, 1e-9)) / :step + 0.4999))"
+        weight = sql(rounded, w=self.weight, scale=self.weight_scale, step=math.log(2))
+        return replace(self, weight=weight, centre=self.means)
 
     def of_classes(self, classes: Iterable[int]) -> "Population":
         tests = self.class_tests

@@ -13,9 +13,11 @@ from support.segments import rows_of
 
 import subdisc_sql as sd
 from subdisc_sql.columns import Column, Kind
+from subdisc_sql.counting.bitmap import BitmapIndex
 from subdisc_sql.counting.residuals import CodedRows
 from subdisc_sql.features import profile, sample
 from subdisc_sql.features.grid import Span, axis_of
+from subdisc_sql.fitting import proposals
 from subdisc_sql.learners import fitted
 
 BOX, SET = "30 < age <= 45 AND 20 < hours <= 40", "city IN (c, h, k) AND plan = gold"
@@ -136,6 +138,20 @@ def test_weights_decide_what_stands_out(frame):
     is_muted = (frame.plan == "gold") & frame.city.isin(list("chk")) & (frame.y == "yes")
     weighted = frame.assign(w=np.where(is_muted, 0.02, 1))
     assert texts(weighted, target="y", target_class="yes", weight="w") == [BOX]
+
+
+def test_proposals_stay_packed_under_weights_that_all_differ(frame, monkeypatch):
+    indexes = []
+
+    def recording(*given):
+        indexes.append(BitmapIndex(*given))
+        assert indexes[-1].words_per_class.sum() < len(frame) / 40
+        return indexes[-1]
+
+    monkeypatch.setattr(proposals, "BitmapIndex", recording)
+    weighted = frame.assign(w=np.random.default_rng(0).uniform(0.5, 2, len(frame)))
+    assert BOX in texts(weighted, target="y", target_class="yes", weight="w")
+    assert indexes
 
 
 def test_two_segments_on_the_same_columns_are_not_merged():
