@@ -27,8 +27,6 @@ _MOST_CUTS = 1500
 _MOST_MDL_CUTS = 7
 # Fewer cuts than this are too precious to be spent on round numbers.
 _FEWEST_ROUND_BINS = 16
-# On a scale of so few whole numbers, `class = 1` reads better than `class <= 1`.
-_MOST_GRADES = 5
 _HALF = math.log(2)
 
 
@@ -256,8 +254,7 @@ def _points(histogram: Histogram, places: Sequence[int]) -> dict[int, Value]:
     `places` has each bucket's cell.
     """
     kind, lows, buckets = histogram.column.kind, histogram.lows, Counter(places)
-    is_scale = kind is Kind.INTEGER and 2 < len(lows) <= _MOST_GRADES
-    has_names = is_scale or kind in (Kind.MONTH, Kind.WEEKDAY)
+    has_names = histogram.is_scale or kind in (Kind.MONTH, Kind.WEEKDAY)
     return {
         1 << place: typed_value(low, kind)
         for place, low, high in zip(places, lows, histogram.highs, strict=True)

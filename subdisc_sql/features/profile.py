@@ -37,6 +37,9 @@ class Categories:
     rare_share: float = 0.0
 
 
+_MOST_GRADES = 5
+
+
 @dataclass(frozen=True)
 class Histogram:
     """Buckets in ascending order, each with the lowest and highest value that fell in it.
@@ -55,6 +58,12 @@ class Histogram:
     @property
     def sizes(self) -> Floats:
         return np.asarray(self.counts.sum(axis=1))
+
+    @property
+    def is_scale(self) -> bool:
+        """Whether it has a few whole numbers, so that `x = 1` reads better than `x > 0`."""
+        is_few = self.column.kind.is_number and len(self.lows) <= _MOST_GRADES
+        return is_few and self.lows == self.highs and all(each % 1 == 0 for each in self.lows)
 
     def with_bucket_split(self, at: int, finer: "Histogram") -> "Histogram":
         return replace(
@@ -355,8 +364,10 @@ _FEWEST_ROWS_TO_JUDGE = 20
 _NEARLY_UNIQUE = 0.9
 UNIQUE_TEXT = "identifier or free text: a different value in nearly every row"
 KEY_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|key|no|nr|pk)$|^id[\W_]|^(index|idx|row|rowid|row.?num(ber)?|column0+|)$"
-    r"|^unnamed|^__index|(account|customer|order|record|serial|ticket).?num(ber)?$)|[a-z]I[dD]$"
+    r"(?i:(^|[\W_])(id|key|no|nr|pk)$|^id[\W_]|^unnamed|^__index"
+    r"|^(index|idx|row|row.?names?|serial|seq|seqn|column0+|#|\.\.\.1|)$"
+    r"|(account|case|client|customer|employee|invoice|member|order|patient|person|record"
+    r"|respondent|row|serial|subject|ticket|transaction|user).?(id|no|num|number)$)|[a-z]I[dD]$"
 )
 
 

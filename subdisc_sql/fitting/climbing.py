@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.features.grid import Axis, Box, Grid, Span, cells_at
 from subdisc_sql.fitting.model import EXPECTED, OBSERVED, WEIGHT, Family
 from subdisc_sql.fitting.pool import Baseline, Model
@@ -15,6 +15,8 @@ from subdisc_sql.fitting.problem import LEAST_RETURN, Problem, Term
 
 # A value's mean residual is shrunk as if it had this much more information, with none to show.
 _SHRINKAGE = 5
+# Two values differ clearly if intervals of so many standard errors about their means do not meet.
+_CLEARLY = 2
 # Padding so many cells costs less than a search of their own would.
 _FEW_CELLS = 1500
 
@@ -107,7 +109,11 @@ def _best_sets(
     signs: Floats,
     score: Score,
 ) -> tuple[Floats, Callable[[int, int], int]]:
-    """The best set lists the values that add most, and a negated one those that add least."""
+    """The best set lists the values that add most, and a negated one those that add least.
+
+    Where that set skips a value between its own, it only steps round other rules, and would
+    mislead. The values are then taken in the order of their plain means.
+    """
     present = cells.sum(axis=-1, keepdims=True)
     is_value = _stacked([np.arange(axis.missing) < axis.rest for axis in axes], False)
     # The search for plain sets and that for negated ones lie side by side on a further axis.
@@ -132,6 +138,13 @@ def _best_sets(
     *_, sums = best(excess / (information + _SHRINKAGE))
     shift = np.abs(sums[OBSERVED] - sums[EXPECTED]) / (family.information(sums) + 1e-9)
     scores, order, count, _ = best(excess - shift / 2 * information)
+    is_inside = (order.argsort(axis=-1) < count[..., None]) != is_negated
+    overall = present[OBSERVED] / (present[WEIGHT] + 1e-9)
+    weights = (cells[WEIGHT] * family.variance(overall))[..., None, :]
+    leads = (signs * (cells[OBSERVED] - cells[WEIGHT] * overall))[..., None, :]
+    if (skips := _skips_a_value(leads, weights, is_inside)).any():
+        plain = best(leads / (weights + _SHRINKAGE))
+        scores[skips], order[skips], count[skips] = (each[skips] for each in plain[:3])
 
     def cells_of(rule: int, axis: int) -> int:
         at = rule, axis, scores[rule, axis].argmax()
@@ -139,6 +152,16 @@ def _best_sets(
         return listed ^ axes[axis].cells_between(0, axes[axis].missing) if at[2] else listed
 
     return scores.max(axis=-1), cells_of
+
+
+def _skips_a_value(leads: Floats, information: Floats, is_inside: Flags) -> Flags:
+    """Whether a value outside a set is clearly above one inside it, and below another."""
+    information = information + 1e-9
+    means, margins = leads / information, _CLEARLY / np.sqrt(information)
+    lowest = np.where(is_inside, means + margins, np.inf).min(axis=-1, keepdims=True)
+    highest = np.where(is_inside, means - margins, -np.inf).max(axis=-1, keepdims=True)
+    is_between = ((means - margins - lowest).round(6) > 0) & ((highest - means).round(6) > 0)
+    return np.asarray((is_between & ~is_inside).any(axis=-1))
 
 
 def _running(cells: Floats) -> Floats:

@@ -215,7 +215,7 @@ def _with_ranges(panel: _Panel, counts: Categories | Histogram) -> _Panel:
         return panel
     if counts.lows[:1] == [point.value]:
         return replace(panel, own=between(point.column, point.kind, None, point.value).parts)
-    if point.kind.is_whole:
+    if point.kind.is_whole or counts.is_scale:
         own = between(point.column, point.kind, point.value - 1, point.value).parts
         return replace(panel, own=own)
     return panel

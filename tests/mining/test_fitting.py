@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from string import ascii_lowercase
 
 import duckdb
 import numpy as np
@@ -271,6 +272,26 @@ def test_a_range_that_holds_only_zero_says_so(amounts):
     [rule] = sd.mine(frame.assign(y=frame.rain == 0), target_class=True).rules
     assert (rule.text, rule.size) == ("rain = 0", 40)
     assert [each.size for each in rule.breakdown if each.inside] == [40]
+
+
+@pytest.mark.parametrize("grades", [[0, 1], [0.0, 1.0, np.nan], [36, 60], [1.0, 2.0, 3.0]])
+def test_one_grade_of_a_short_scale_is_an_equality(grades):
+    frame, top = pd.DataFrame({"x": np.tile(grades, 40)}), int(np.nanmax(grades))
+    [rule] = sd.mine(frame.assign(y=frame.x == top), target_class=True).rules
+    assert (rule.text, rule.size) == (f"x = {top}", 40)
+    assert [each.size for each in rule.breakdown if each.inside] == [40]
+
+
+def test_no_set_skips_a_value_that_lies_between_its_own():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(0, 26, 5000)
+    frame = pd.DataFrame({"grade": np.array(list(ascii_lowercase))[levels]})
+    frame["y"] = levels + rng.normal(0, 0.5, len(frame))
+    rules = sd.mine(frame).rules
+    assert len(rules) > 1
+    for rule in rules:
+        taken = duckdb.sql(f"SELECT DISTINCT grade FROM frame WHERE {rule.predicate} ORDER BY 1")
+        assert "".join(taken.df().grade) in ascii_lowercase
 
 
 def test_a_wide_table_is_cut_finely_where_it_matters(monkeypatch):

@@ -109,6 +109,13 @@ def test_useless_columns_are_skipped_with_the_reason():
     assert len(sd.mine(frame, target="y", keep="CustomerId").run.skipped) == 4
 
 
+def test_row_numbers_are_skipped_under_the_names_that_tools_give_them():
+    keys = ["rownames", "row.names", "...1", "#", "SEQN", "caseid", "userid", "EmployeeNumber"]
+    frame = pd.DataFrame({name: range(100) for name in [*keys, "paid", "day"]})
+    run = sd.mine(frame.assign(y=frame.day >= 50), target="y").run
+    assert [each.column for each in run.skipped] == keys
+
+
 def test_50000_categories_still_yield_the_frequent_ones():
     rows = duckdb.sql(
         "SELECT CASE WHEN range < 3000 THEN 'big' ELSE 'c' || range % 50000 END AS shop,"
@@ -129,7 +136,7 @@ def wide_noise(columns):
 
 def test_1000_columns_work():
     result = sd.mine(wide_noise(1000), target_class=True, depth=2, top=1)
-    assert result.rules[0].text == "c7 > 0 AND c999 = 0"
+    assert result.rules[0].text == "c7 = 1 AND c999 = 0"
 
 
 def test_a_search_past_its_budget_says_so(monkeypatch):
