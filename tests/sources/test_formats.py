@@ -5,9 +5,11 @@ from decimal import Decimal
 
 import duckdb
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlwt
 from support.reading import load, written
 
 from subdisc_sql.columns import Kind
@@ -235,6 +237,24 @@ def test_a_sheet_as_an_office_lays_it_out(tmp_path):
     assert loaded.values("site") == ["Lyon"] * 9 + ["Nice"] * 5
     assert loaded.rows[1] == ("Lyon", "two\nlines", 1, time(1, 15), timedelta(minutes=1))
     assert len(loaded.notes.splitlines()) == 7
+
+
+def test_an_opendocument_sheet_is_read(tmp_path):
+    with pd.ExcelWriter(tmp_path / "shops.ods") as book:
+        pd.DataFrame().to_excel(book, sheet_name="blank")
+        pd.DataFrame({"site": ["Lyon", "Nice"], "sales": [3, 4.5]}).to_excel(book, index=False)
+    assert load(tmp_path / "shops.ods").rows == [("Lyon", 3), ("Nice", 4.5)]
+
+
+def test_an_old_excel_sheet_is_read_with_its_merged_cells(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("shops")
+    sheet.write(0, 0, "site")
+    sheet.write_merge(1, 2, 0, 0, "Lyon")
+    for row, value in enumerate(["sales", 3, 4.5]):
+        sheet.write(row, 1, value)
+    book.save(tmp_path / "shops.xls")
+    assert load(tmp_path / "shops.xls").rows == [("Lyon", 3), ("Lyon", 4.5)]
 
 
 @pytest.mark.parametrize("writer", [pa.ipc.new_file, pa.ipc.new_stream])

@@ -5,7 +5,13 @@ from collections.abc import Collection, Sequence
 from datetime import timedelta
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from subdisc_sql.columns import Kind
 from subdisc_sql.errors import InputError, unknown
@@ -95,11 +101,15 @@ def _read_sheet(file: File, wanted: str | None) -> tuple[str, list[list[Any]], S
     try:
         with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
             name = _lone_sheet(book, file) if wanted is None else _sheet_named(book, str(wanted))
-            sheet = book.get_sheet_by_name(name)
-            return name, sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or ()
+            try:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+                merged = sheet.merged_cell_ranges
+            except MergedCellsNotSupported:  # as in an .ods file
+                sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+            return name, sheet.to_python(skip_empty_area=False), merged
     except CalamineError as error:
         raise InputError(
-            f"{file.title} is not a workbook that can be read: {error}. "
+            f"{file.title} is not a workbook that can be read: {str(error).rstrip('.')}. "
             "If it is text under that name, give --file-format csv."
         ) from error
 
@@ -119,7 +129,7 @@ def _lone_sheet(book: CalamineWorkbook, file: File) -> str:
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
     if len(names) > 1:
-        names = [name for name in names if book.get_sheet_by_name(name).height]
+        names = [x for x in names if book.get_sheet_by_name(x, load_merged_cells=False).height]
     if not names:
         raise InputError(f"{file.title} is empty.")
     if len(names) > 1:
