@@ -171,6 +171,10 @@ class Fit:
     log_likelihood: float
     information: Floats
 
+    @property
+    def covariance(self) -> Floats:
+        return np.asarray(np.linalg.inv(self.information), dtype=np.float64)
+
 
 def fit_terms(
     family: Family, design: Floats, sums: Floats, ridge: float, start: Floats, base: Floats | float

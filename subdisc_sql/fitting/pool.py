@@ -55,7 +55,7 @@ class Model:
     @property
     def prices(self) -> Floats:
         """What each rule of the pool costs beside the members."""
-        return np.asarray(self.pool.prices + self.pool.step_prices[list(self.members)].sum(axis=0))
+        return self.pool.prices_beside(list(self.members))
 
     @cached_property
     def pool_derivatives(self) -> tuple[Floats, Floats]:
@@ -128,6 +128,9 @@ class Pool:
     def places(self, terms: Collection[Term]) -> list[int]:
         return [at for at, term in enumerate(self.terms) if term in terms]
 
+    def prices_beside(self, members: list[int] | Ints) -> Floats:
+        return np.asarray(self.prices + self.step_prices[members].sum(axis=0))
+
     def is_surplus(self, members: Sequence[int]) -> Flags:
         """Whether each one clashes with another, or has a sign of which there are too many."""
         rules = np.array(members, dtype=np.int64)
@@ -178,8 +181,7 @@ class Pool:
         signs[:, 1:-1], signs[1:, -1] = self.signs[members], self.signs[others]
         leans = (sums[WEIGHT] > 1e-6) & (signs * (levels - levels[:, :1]) > 0)
         is_sound = (leans | (signs == 0)).all(axis=1) & (sums[WEIGHT, :, 0] > 1e-6)
-        added = (self.prices + self.step_prices[members].sum(axis=0))[others]
-        prices = self._price_of(members) + np.append(0, added)
+        prices = self._price_of(members) + np.append(0, self.prices_beside(members)[others])
         return np.where(is_sound, family.log_likelihood(sums, levels) - prices, -np.inf)
 
     @cached_property

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.features.grid import Box, Grid, Span, cells_at
 from subdisc_sql.fitting.climbing import Climb, Climber
 from subdisc_sql.fitting.pool import Model, Pool, best_of
@@ -16,6 +16,9 @@ _MOVES_TRIED = 4
 _LEAST_IMPROVEMENT = 1e-4
 # A larger model is seldom a few distinct segments, and does not repay splits or unions.
 _FEW_RULES = 6
+# Refitting more rules than this is dear, so this share of them may go between two refits.
+_CROWDED = 10
+_DROPPED_SHARE = 0.25
 
 
 def best_model(pool: Pool, start: Collection[Term]) -> Model:
@@ -26,7 +29,7 @@ def best_model(pool: Pool, start: Collection[Term]) -> Model:
     allowed = np.flatnonzero(pool.is_allowed).tolist()
     given = [at for at in pool.places(start) if at in allowed]
     kept = _pruned(pool.additive(given))
-    best = best_of(_improved(kept), _improved(_pruned(pool.additive(allowed, near=kept))))
+    best = best_of(_improved(kept), _improved(_thinned(pool.additive(allowed, near=kept))))
     if not pool.problem.tries_unions:
         return best
     starts = (each for each in dict.fromkeys([(*given,), best.members]) if each)
@@ -62,21 +65,49 @@ def _promise(model: Model) -> Floats:
 
 def _pruned(model: Model) -> Model:
     """Drop the weakest rule until the rest keep the limits and each one pays its price."""
+    pool = model.pool
     while model.members:
-        members, terms = np.array(model.members), model.fit.terms[1:]
-        losses = terms * np.abs(terms) / (2 * np.diag(np.linalg.inv(model.fit.information))[1:])
-        margins = (losses - model.prices[members]).round(4)
-        is_surplus = model.pool.is_surplus(model.members) | (terms <= 0)
-        for at in np.argsort(margins, kind="stable").tolist():
-            if margins[at] > 0 and not is_surplus[at]:
-                continue
-            shorter = model.pool.additive(np.delete(members, at).tolist(), near=model)
-            if is_surplus[at] or shorter.value > model.value:
+        members = np.array(model.members)
+        covariance = model.fit.covariance[1:, 1:]
+        for at, is_surplus in _weakest(pool, members, model.fit.terms[1:], covariance):
+            shorter = pool.additive(np.delete(members, at).tolist(), near=model)
+            if is_surplus or shorter.value > model.value:
                 model = shorter
                 break
         else:
             break
     return model
+
+
+def _thinned(model: Model) -> Model:
+    """Prune a crowded model. Between refits, the terms follow a quadratic approximation."""
+    pool = model.pool
+    while len(model.members) > _CROWDED:
+        members, terms = np.array(model.members), model.fit.terms[1:]
+        covariance = model.fit.covariance[1:, 1:]
+        for _ in range(int(_DROPPED_SHARE * len(members))):
+            if not (weakest := _weakest(pool, members, terms, covariance)):
+                break
+            at = weakest[0][0]
+            slopes, is_kept = covariance[at] / covariance[at, at], members != members[at]
+            terms = (terms - slopes * terms[at])[is_kept]
+            covariance = (covariance - np.outer(slopes, covariance[at]))[is_kept][:, is_kept]
+            members = members[is_kept]
+        if len(members) == len(model.members):
+            break
+        model = pool.additive(members.tolist(), near=model)
+    return _pruned(model)
+
+
+def _weakest(
+    pool: Pool, members: Ints, terms: Floats, covariance: Floats
+) -> list[tuple[int, bool]]:
+    """The places of the rules that seem not to pay, worst first, and whether each must go."""
+    losses = terms * np.abs(terms) / (2 * np.diag(covariance))
+    margins = (losses - pool.prices_beside(members)[members]).round(4)
+    is_surplus = pool.is_surplus(members.tolist()) | (terms <= 0)
+    order = np.argsort(margins, kind="stable").tolist()
+    return [(at, is_surplus[at]) for at in order if margins[at] <= 0 or is_surplus[at]]
 
 
 def _improved(model: Model) -> Model:

@@ -157,7 +157,7 @@ def test_a_search_that_would_explode_warns_early(monkeypatch, caplog):
 def test_the_time_limit_returns_the_best_so_far():
     run = sd.mine(wide_noise(20), target_class=True, time_limit=1e-9).run
     assert (run.exact, run.timed_out) == (False, True)
-    assert {rule.text for rule in run.rule_set.rules} <= {"c7 > 0", "c19 = 0"}
+    assert {rule.text for rule in run.rule_set.rules} <= {"c7 = 1", "c19 = 0"}
     assert run.rule_set.rules
 
 
