@@ -30,6 +30,7 @@ from subdisc_sql.queries.build import (
     sql,
     union_all,
 )
+from subdisc_sql.significance import Z_95
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.targets.classes import MOST_INTEGER_CLASSES
 
@@ -47,7 +48,6 @@ _TOLERANCE = 0.1
 _SAME_PEOPLE = 0.1
 _DISTANCE_STEPS = 10**6
 _PLACES = 2**30
-_Z = 1.959964
 
 
 @dataclass(frozen=True)
@@ -332,7 +332,7 @@ def excess_risk(
         np.array([members, others]) + 0.5,
     )
     ratio = failures[0] / rows[0] / (failures[1] / rows[1])
-    factor = math.exp(_Z * math.sqrt(float((1 / failures - 1 / rows).sum())))
+    factor = math.exp(Z_95 * math.sqrt(float((1 / failures - 1 / rows).sum())))
     risk = max((rate - control) / (1 - control), 0.0) if control < 1 else 0.0
     low, high = min(max(1 - ratio * factor, 0.0), risk), max(1 - ratio / factor, risk)
     # A few sure hits disclose too. Given all hits, those of members are binomial.

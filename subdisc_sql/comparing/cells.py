@@ -23,7 +23,6 @@ from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.move import MoveTarget
 
 _SUMS = {"n": "n"} | {name: " * ".join(["n", *name]) for name in ("a", "b", "aa", "ab", "bb")}
-_MAIN_SUMS = [f"{name}{at}" for name in "nab" for at in (0, 1)]
 # A larger table of cells is fitted on a sample of about so many codes.
 SAMPLE_CODES = 600_000
 # The table keeps about so many codes and sums, which bounds the memory that it and its copies take.
@@ -112,18 +111,21 @@ class Cells:
     def keys(self) -> list[Sql]:
         return _keys(len(self.grid.axes))
 
-    def by_pattern(self, boxes: Sequence[Box]) -> tuple[Flags, Floats]:
-        """Each combination of boxes, and the sums of all its rows: [patterns, n a b, periods]."""
-        table, amounts = self.table, _MAIN_SUMS
+    def by_pattern(
+        self, boxes: Sequence[Box], names: Sequence[str] = "nab"
+    ) -> tuple[Flags, Floats]:
+        """Each combination of boxes, and these sums of all its rows: [patterns, names, periods]."""
+        table, amounts = self.table, _stored(names)
         if self.share < 1:
-            table, amounts = self.rows, [_in_period(at, _SUMS[x]) for x in "nab" for at in (0, 1)]
+            table, amounts = self.rows, [_in_period(at, _SUMS[x]) for x in names for at in (0, 1)]
         fires, sums = sums_by_pattern(self.engine, self.grid, table, boxes, amounts)
-        return fires, sums.reshape(-1, 3, 2)
+        return fires, sums.reshape(-1, len(names), 2)
 
     @cached_property
     def totals(self) -> Floats:
         """[n a b, periods] of the table."""
-        return sums_by_pattern(self.engine, self.grid, self.table, [], _MAIN_SUMS)[1].reshape(3, 2)
+        _, sums = sums_by_pattern(self.engine, self.grid, self.table, [], _stored("nab"))
+        return sums.reshape(3, 2)
 
     @cached_property
     def is_signed(self) -> bool:
@@ -216,6 +218,10 @@ def _drawn(keys: Sequence[Sql], share: float, heavy: Sequence[int] = ()) -> Sql:
         end=math.ceil(share * _BUCKETS),
         heavy=[literal(each) for each in heavy],
     )
+
+
+def _stored(names: Sequence[str]) -> list[str]:
+    return [f"{name}{at}" for name in names for at in (0, 1)]
 
 
 def _in_period(period: int, amount: str) -> str:

@@ -24,6 +24,7 @@ from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.result import Result
 from subdisc_sql.rules.conditions import Conjunction, predicate, simplified
 from subdisc_sql.rules.rule_set import Combine, Rule, RuleSet, Run
+from subdisc_sql.significance import Z_95
 from subdisc_sql.sources.options import READING, split_options
 from subdisc_sql.sources.population import Population, one_spelling_each
 from subdisc_sql.sources.targets import labelled_rows
@@ -86,7 +87,7 @@ def _explained(population: Population, options: Options) -> Run:
         conditions = simplified(cells.grid.conditions(segment.box))
         test = relation.source_sql(predicate(conditions, nan_columns=profile.nan_columns))
         rules.append(_rule(account, at, segment, conditions, test))
-    figures = {"metric": target.name, **_run_figures(account, cells.layout.is_paired)}
+    figures = {"metric": target.name, **_run_figures(account, cells)}
     rule_set = RuleSet(
         target.name,
         population.size,
@@ -183,18 +184,29 @@ def _segment_figures(account: Account, at: int, segment: Segment) -> Figures:
     }
 
 
-def _run_figures(account: Account, is_paired: bool) -> Figures:
-    explained = account.contributions.tolist()
+def _run_figures(account: Account, cells: Cells) -> Figures:
+    explained, is_paired = account.contributions.tolist(), cells.layout.is_paired
     rest = _in_periods(account, account.rest)
     return {
         **_in_periods(account, account.total),
         "change": account.change,
+        # A sum's noise hangs on whether its number of rows is itself chance, which no table says.
+        "change_margin": _margin(cells) if account.is_ratio and not is_paired else None,
         "unexplained": account.change - math.fsum(explained),
         **_effects(account, account.rate_effects.sum(), account.mix_effects.sum()),
         **{f"rest_{key}": value for key, value in rest.items()},
         "verdict": _verdict(account),
         "noise": "cells" if is_paired else "rows",
     }
+
+
+def _margin(cells: Cells) -> float | None:
+    """Half the 95% interval of a ratio's change, by the delta method."""
+    _, [(rows, a, b, aa, ab, bb)] = cells.by_pattern([], ("n", "a", "b", "aa", "ab", "bb"))
+    if rows.min() < 2:
+        return None
+    squares = np.maximum(aa - 2 * a / b * ab + (a / b) ** 2 * bb, 0)
+    return Z_95 * math.sqrt((squares / b**2 * rows / (rows - 1)).sum())
 
 
 def _in_periods(account: Account, sums: Floats) -> Figures:

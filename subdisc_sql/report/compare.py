@@ -63,7 +63,7 @@ class CompareView(RunView):
         return records
 
     def sentences(self) -> list[str]:
-        return [self._move(), *self._finding()]
+        return [self._move(), *self._chance(), *self._finding()]
 
     def table(self) -> Table:
         volume = "the denominator" if self.is_ratio else "the rows"
@@ -204,6 +204,11 @@ class CompareView(RunView):
         way = "rose" if totals["change"] > 0 else "fell"
         size = ", ".join(filter(None, [signed(totals["change"]), self._growth()]))
         return f"{totals['metric']} {way} from {before} to {after} ({size}), {rows}."
+
+    def _chance(self) -> Iterator[str]:
+        margin, change = self.totals["change_margin"], self._tidy(self.totals["change"])
+        if margin and change and abs(change) < margin:
+            yield f"That is within chance: sampling error alone could move it by {number(margin)}."
 
     def _finding(self) -> Iterator[str]:
         totals, rules = self.totals, self.run.rule_set.rules

@@ -6,6 +6,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from support.moves import WEEKS, as_if_large, orders, scaled, thinned, totals, with_noise
 
 import subdisc_sql as sd
@@ -65,6 +66,21 @@ def test_a_conjunction_is_found_in_raw_and_in_pre_aggregated_rows_of_uneven_peri
     found = compared(shape(frame))
     assert texts(found) == ["region = west AND device = phone"]
     assert found["noise"] == ("cells" if shape is totals else "rows")
+
+
+@pytest.mark.parametrize(("factor", "is_chance"), [(1, True), (1.2, False)])
+def test_the_change_of_an_average_has_welchs_margin(factor, is_chance):
+    frame = scaled(orders(), "region == region", factor)
+    result = sd.compare(frame, metric="avg(revenue)", ignore="visits", **WEEKS)
+    before, after = (rows.revenue for _, rows in frame.groupby("week"))
+    low, high = stats.ttest_ind(after, before, equal_var=False).confidence_interval()
+    assert result.to_dict()["change_margin"] == pytest.approx((high - low) / 2, rel=1e-3)
+    assert ("within chance" in result.view().sentences()[1]) == is_chance == (low < 0 < high)
+
+
+def test_a_sum_and_a_table_of_totals_have_no_margin():
+    assert compared(orders(), "sum(revenue)")["change_margin"] is None
+    assert compared(totals(orders()))["change_margin"] is None
 
 
 def test_a_set_a_range_and_a_derived_column():
