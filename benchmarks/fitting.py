@@ -117,7 +117,7 @@ def noise_study(arguments, options):
     for seed in range(arguments.runs):
         rng, rows = np.random.default_rng(seed), NOISE_ROWS[seed % len(NOISE_ROWS)]
         frame = pd.DataFrame(rng.random((rows, 5))).add_prefix("x")
-        for values in (2, 3, 5, 10, 30):
+        for values in (2, 3, 5, 10, 30, 3000):
             frame[f"c{values}"] = rng.choice([f"v{at}" for at in range(values)], rows)
         rare, even = (rng.permutation(rows) < share * rows for share in (0.1, 0.5))
         frame["y"] = (rare, even, rng.normal(size=rows), rng.lognormal(size=rows))[seed % 4]

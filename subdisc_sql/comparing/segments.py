@@ -1,7 +1,7 @@
 """The segments that moved differently from the rest: fitted as rules, then put to a test."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -104,7 +104,7 @@ def _problem(contrast: Contrast, options: Options, deadline: Deadline) -> Proble
         rows = rows.thinned(np.array([share]))
     grid = rows.grid
     if contrast.cells.layout.is_paired:
-        axes = [_TotalsAxis(x.column, x.values, x.sizes, x.cut_costs) for x in grid.axes]
+        axes = [_TotalsAxis(*(getattr(x, each.name) for each in fields(x))) for x in grid.axes]
         grid = replace(grid, axes=axes)
     top = max(options.top, _FEWEST_FITTED)
     return Problem(

@@ -56,7 +56,8 @@ class Axis:
     On an ordered axis the values are cut points, and a cell holds what lies above the last one
     and up to its own. `sizes` counts each cell's rows. `cut_costs` has an entry for each value.
     `points` are the cells that read better as their one value than as a range. `word_cost` is that
-    of choosing a derived word or item out of all that were screened.
+    of choosing a derived word or item out of all that were screened. If the target had a say in
+    which values got a cell, `passed_over` counts the others.
     """
 
     column: Column
@@ -65,6 +66,7 @@ class Axis:
     cut_costs: Floats | None = None
     points: Mapping[int, Value] = field(default_factory=dict)
     word_cost: float = 0.0
+    passed_over: int = 0
 
     @property
     def is_ordered(self) -> bool:
@@ -99,7 +101,8 @@ class Axis:
         longest = count if self.sizes[self.rest] else max(count // 2, 1)
         for listed in range(1, longest + 1):
             length = min(listed, longest - 1) * _HALF
-            costs[:, listed] = self.shape_cost + length + math.log(math.comb(count, listed))
+            choice = math.log(math.comb(count + self.passed_over, listed))
+            costs[:, listed] = self.shape_cost + length + choice
             if not self._may_negate or (2 * listed == count and not self.sizes[self.rest]):
                 costs[1, listed] = np.inf
         # The lack of a word is seldom the plain way to say a thing.
@@ -232,7 +235,8 @@ def axis_of(profile: Categories | Histogram, bins: int, screened: int = 0) -> Ax
         values = [profile.values[at] for at in kept]
         # Each value that the profile left out has at least a row.
         rest = np.delete(sizes, kept).sum() + profile.distinct - len(sizes)
-        return Axis(column, values, np.append(sizes[kept], [rest, missing]))
+        others = profile.distinct - len(values) if profile.rare_share else 0
+        return Axis(column, values, np.append(sizes[kept], [rest, missing]), passed_over=others)
     if len(sizes) == 1:
         values = [typed_value(profile.lows[0], column.kind)] * (profile.lows == profile.highs)
         return Axis(column, values, np.array([sizes[0], 0, missing][1 - len(values) :]))

@@ -342,6 +342,17 @@ def test_trillions_of_rows_and_two_bins_give_the_plain_rule():
     assert texts(frame, count="n", target_class=True, bins=2) == ["x > 6"]
 
 
+@pytest.mark.parametrize("is_numeric", [False, True])
+def test_thousands_of_rare_values_give_no_rule_and_hide_no_frequent_one(is_numeric):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"code": [f"k{each}" for each in rng.integers(0, 8000, 6000)]})
+    draw = rng.random(len(frame))
+    frame["y"] = draw**4 if is_numeric else draw > 0.84
+    assert texts(frame) == []
+    frame.loc[:59, ["code", "y"]] = ["hot", frame.y.max()]
+    assert texts(frame)[0] == "code = hot"
+
+
 def test_noise_seldom_gives_a_rule():
     found = 0
     for seed in range(6):
