@@ -38,7 +38,7 @@ from subdisc_sql.sources.readers.files import (
 from subdisc_sql.sources.relation import Relation, renaming_notes
 from subdisc_sql.text import listed
 
-_CELL_OPTIONS = {"file_format", "decimal", "date_format", "first_year", "null", "text", "tidy"}
+_CELL_OPTIONS = {"file_format", "decimal", "date_format", "first_year", "null", "text"}
 _TEXT_OPTIONS = {*_CELL_OPTIONS, "encoding"}
 _LAYOUT_OPTIONS = {"skip_rows", "header_rows"}
 _FILE_OPTIONS = {*_TEXT_OPTIONS, *_LAYOUT_OPTIONS, "delimiter", "sheet"}

@@ -1,6 +1,8 @@
 """The target of classes: in which segments is an outcome unusually common?"""
 
-from collections.abc import Callable, Mapping, Sequence
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -11,13 +13,14 @@ from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Kind, short_text, value_text
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.options import Options
-from subdisc_sql.queries.build import Sql, literal, sql
+from subdisc_sql.queries.build import Sql, column, literal, sql
 from subdisc_sql.significance import is_significant, log_p_value, wilson_interval
 from subdisc_sql.targets.base import (
     Classes,
     Contrast,
     Figures,
     Operand,
+    Outline,
     Shown,
     Source,
     Sums,
@@ -38,7 +41,7 @@ from subdisc_sql.targets.objective import (
     mean_shift,
 )
 from subdisc_sql.targets.outcomes import ClassOutcome, Outcome
-from subdisc_sql.text import in_case_of
+from subdisc_sql.text import in_case_of, listed
 
 MAX_CLASSES = 200
 MOST_INTEGER_CLASSES = 20
@@ -155,6 +158,18 @@ class ClassTarget(Target):
 
     def vote(self, options: Options) -> str:
         return options.vote
+
+    def remarks(self, options: Options, outline: Outline) -> Iterator[str]:
+        """Sources that declare their types are not tidied."""
+        spellings = defaultdict(list)
+        for label in self.labels:
+            spellings[label.strip().lower()].append(label)
+        if alike := next((each for each in spellings.values() if len(each) > 1), None):
+            joined = f"lower(trim({column(self.name).sql()}))"
+            yield (
+                f"Warning: {listed(alike)} are counted as different classes. If they are one, "
+                f"give --target {shlex.quote(joined)}"
+            )
 
     def subject(self, class_index: int) -> str:
         return repr(self.labels[class_index])

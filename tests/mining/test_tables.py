@@ -1,5 +1,7 @@
 """Awkward tables: what is printed must be what was counted."""
 
+import shlex
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -114,6 +116,13 @@ def test_row_numbers_are_skipped_under_the_names_that_tools_give_them():
     frame = pd.DataFrame({name: range(100) for name in [*keys, "paid", "day"]})
     run = sd.mine(frame.assign(y=frame.day >= 50), target="y").run
     assert [each.column for each in run.skipped] == keys
+
+
+def test_classes_that_differ_only_in_case_get_a_warning_with_a_cure():
+    frame = pd.DataFrame({"x": range(60), "the hit": ["no"] * 30 + ["Yes", "yes", "YES "] * 10})
+    [warning] = [note for note in sd.mine(frame).notes if "different classes" in note]
+    joined = sd.mine(frame, target=shlex.split(warning)[-1], target_class="yes")
+    assert [rule.size for rule in joined.rules] == [30]
 
 
 def test_50000_categories_still_yield_the_frequent_ones():

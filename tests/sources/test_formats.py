@@ -273,6 +273,8 @@ def test_parquet_durations_have_their_unit_unless_a_run_knew_numbers(tmp_path, u
     wait = pa.array([timedelta(hours=6)], pa.duration(unit))
     path = parquet(tmp_path / "a.parquet", n=[5], é=wait)
     assert load(path).rows == [(5, timedelta(hours=6))]
+    assert load(path, tidy=True).notes.startswith("Read the integers in 'é' as the durations")
+    assert "Ignored" not in load(path, tidy=True).notes
     assert load(path, {"é": Kind.INTEGER}).values("é") == wait.cast("int64").to_pylist()
 
 

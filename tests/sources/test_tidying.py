@@ -38,6 +38,8 @@ LAYOUTS = {
     "key and value": (CLEAN + ",,\nLast updated,2024-03-01,\n", "1 line of notes"),
     "row count": (CLEAN + "(60 rows affected)\n", "1 line of notes"),
     "stars": (CLEAN + "* revised,,\n** estimate,,\n", "2 lines of notes"),
+    "ruled off": (CLEAN + "__________\n(C)opyright An office\n", "2 lines of notes"),
+    "total above a rule": (CLEAN + f"Gesamtergebnis,{SUM},\n-----\nQuelle: Amt\n", "of totals"),
     "total": (CLEAN + f"Total,{SUM},\n", "1 row of totals"),
     "total on top": (HEADER + f"Insgesamt,{SUM},Insgesamt\n" + BODY, "1 row of totals"),
     "rounded total": (CLEAN + f"Grand total,{round(SUM, -3)},-\n\nNote: rounded\n", "totals"),
@@ -125,6 +127,19 @@ def test_a_clean_file_loses_nothing(tmp_path, text):
     header, *lines = filter(None, text.splitlines())
     assert (list(loaded.types), len(loaded.rows)) == (header.split(","), len(lines))
     assert "tidy" not in loaded.read_options
+
+
+@pytest.mark.parametrize(("figure", "is_total"), [(SUM, True), (SUM + 1, True), (SUM // 2, False)])
+def test_a_total_under_any_label_is_kept_with_a_warning(tmp_path, figure, is_total):
+    loaded = load(written(tmp_path, f"{HEADER}Ruritania,{figure},yes\n{BODY}"))
+    assert len(loaded.rows) == 61
+    assert (f"one row has {figure} in column 'score'" in loaded.notes) == is_total
+
+
+def test_an_accountants_dash_is_zero_and_says_so(tmp_path):
+    loaded = load(written(tmp_path, "a,cost\nx,£12\ny,£ -\nz,£7\n"))
+    assert loaded.values("cost") == [12, 0, 7]
+    assert "read '£ -' as 0" in loaded.notes
 
 
 def test_rows_may_leave_off_their_last_fields(tmp_path):

@@ -165,7 +165,8 @@ PATTERNS = {
     Shape.LETTER: "(?i)[cdfsuwxz]",
     Shape.TOTAL: (
         r"(?i)((grand|sub)[ -]?)?total[se]?( .*|:)?|.+ (sub)?total|all [a-z ]+"
-        r"|(sum|summe|gesamt|insgesamt|zusammen|totaal|ensemble|all|overall|average|mean):?"
+        r"|(sum|summe|gesamt(summe|ergebnis)?|insgesamt|zusammen|(eind)?totaal|totalt|ensemble"
+        r"|all|overall|average|mean):?"
     ),
     Shape.HUGE: r"-?[1-9]\d{18,37}",
     Shape.CODE: r"[-+]?\d+",

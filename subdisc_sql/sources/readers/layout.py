@@ -32,7 +32,7 @@ _KEYWORD = (
     r"(?i)(data )?(sources?|(foot)?notes?|quelle|fuente|fonte|bron|copyright|generated|extracted"
     r"|downloaded|(last )?updated?)\b|[^:]+:$"
 )
-_REMARK = _KEYWORD + r"|[#*†‡©¹²³]|[(\[]?\w[)\]] |\(\d[\d,]* \w+( \w+)?\)$|total\b.*:"
+_REMARK = _KEYWORD + r"|[#*†‡©¹²³]|[(\[]?\w[)\]] |\(\d[\d,]* \w+( \w+)?\)$|total\b.*:|[-_=–—]{5,}$"
 
 
 @dataclass

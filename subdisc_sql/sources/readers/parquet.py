@@ -83,7 +83,12 @@ def _with_durations(relation: Relation, request: Request) -> Relation:
     if not durations:
         return relation
     read_options = {**relation.read_options, "tidy": True}
-    return replace(relation.with_types_of(durations), read_options=read_options)
+    note = (
+        f"Read the integers in {listed(durations)} as the durations that Arrow wrote. "
+        "A rule's SQL expects an INTERVAL there."
+    )
+    typed = relation.with_types_of(durations)
+    return replace(typed, read_options=read_options, notes=(*relation.notes, note))
 
 
 def _duration_units(path: Path) -> dict[str, int]:

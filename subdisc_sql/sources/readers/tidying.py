@@ -156,7 +156,10 @@ def _bare_number(text: Sql, column: TextColumn, nulls: list[str]) -> tuple[Sql, 
             || COALESCE(NULLIF(trim(:x, ' ()-−+' || chr(8239)), ''), '0')"""
         branches.append((matches(text, Shape.DECORATED), sql(signed, x=amount)))
         done += [f"dropped {shown(unit)} from the numbers"] if unit else []
-        if negative := next((x for x in decorated.sample if "(" in x or x[-1] == "-"), None):
+        dashes = [x for x in decorated.sample if not re.search(r"\d", x)]
+        done += [f"read {shown(dashes[0])} as 0"] if dashes else []
+        amounts = (x for x in decorated.sample if x not in dashes)
+        if negative := next((x for x in amounts if "(" in x or x[-1] == "-"), None):
             done.append(
                 "read brackets as a minus" if "(" in negative else "read a last - as a sign"
             )
