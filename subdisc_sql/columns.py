@@ -250,7 +250,7 @@ def parse_value(text: str, kind: Kind) -> Value:
     return _PARSERS.get(kind, str)(text)
 
 
-_NAMES = {
+NAMES = {
     Kind.WEEKDAY: ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
     Kind.MONTH: (
         *("Jan", "Feb", "Mar", "Apr", "May", "Jun"),
@@ -264,8 +264,8 @@ _CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))?")
 
 def in_words(value: Any, kind: Kind) -> str | None:
     """A value of a derived kind as people write it, such as Fri, 17:30 or 6 h. It is exact."""
-    if kind in _NAMES:
-        return _NAMES[kind][(int(value) - 1) % len(_NAMES[kind])]
+    if kind in NAMES:
+        return NAMES[kind][(int(value) - 1) % len(NAMES[kind])]
     if kind is Kind.TIME:
         return f"{value // 3600:02}:{value // 60 % 60:02}:{value % 60:02}".removesuffix(":00")
     if kind is not Kind.DURATION:
@@ -280,8 +280,8 @@ def in_words(value: Any, kind: Kind) -> str | None:
 
 def from_words(text: str, kind: Kind) -> Value | None:
     """The value that `in_words` writes as this text, if there is one."""
-    if kind in _NAMES and text.title() in _NAMES[kind]:
-        return _NAMES[kind].index(text.title()) + 1
+    if kind in NAMES and text.title() in NAMES[kind]:
+        return NAMES[kind].index(text.title()) + 1
     if kind is Kind.TIME and (clock := _CLOCK.fullmatch(text)):
         return int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3] or 0)
     if kind is Kind.DURATION and text and _AMOUNT.sub("", text.removeprefix("-")) == "":

@@ -11,12 +11,19 @@ from dataclasses import replace
 import numpy as np
 
 from subdisc_sql.columns import Column, DerivedColumn, Kind, Skipped, with_inputs
-from subdisc_sql.dialects.recipes import WORD_CHARACTERS, written
+from subdisc_sql.dialects.recipes import written
 from subdisc_sql.dialects.registry import traits_of
 from subdisc_sql.features.profile import UNIQUE_TEXT, Categories, Profile, by_class, profile_columns
 from subdisc_sql.options import Options
 from subdisc_sql.queries.build import aliased, sql
-from subdisc_sql.sources.derived import CALENDAR, member, member_recipe, parts_of, shape_of
+from subdisc_sql.sources.derived import (
+    CALENDAR,
+    each_member,
+    member,
+    member_recipe,
+    parts_of,
+    shape_of,
+)
 from subdisc_sql.sources.population import Population
 from subdisc_sql.text import counted
 
@@ -198,12 +205,9 @@ def _with_members(
 
 def _member_counts(population: Population, found: Column, recipe: str) -> dict[str, list[float]]:
     """The rows of each class that have each frequent word or item."""
-    dialect, values = population.engine.dialect, population.field(found.name)
-    if recipe == "word":
-        values = written("all matches", dialect, values, f"[{WORD_CHARACTERS}]+")
     members = sql(
         "SELECT :each AS member, cls, n, w FROM :rows",
-        each=written("each item", dialect, values),
+        each=each_member(population.field(found.name), recipe, population.engine.dialect),
         rows=population.rows([found.name]),
     )
     counts = sql(

@@ -55,6 +55,9 @@ class CheckView(View):
         if not rules:
             return ["The run has no rules to check."]
         holding, total = sum(rule["holds"] for rule in rules), len(rules)
+        rows = counted(self.check["rows"], "row")
+        if all(rule["verdict"] == "too few rows" for rule in rules):
+            return [f"There is too little in {rows} to tell whether the rules hold."]
         if total == 1:
             subject, verb = "The one rule", "holds" if holding else "does not hold"
         else:
@@ -62,7 +65,7 @@ class CheckView(View):
             subject, verb = f"{part} {total:,} rules", "hold" if holding > 1 else "holds"
         outcome, *others = {rule["outcome"] for rule in rules}
         aim = self.check["target"] if others else outcome
-        found = [f"{subject} for {aim} {verb} on {counted(self.check['rows'], 'row')}."]
+        found = [f"{subject} for {aim} {verb} on {rows}."]
         # A rule can hold over all rows and yet have stopped working in the latest months.
         if ranks := sorted({each["rank"] for each in self.grouped if each["is_flagged"]}):
             fail = f"Rule {ranks[0]} fails" if len(ranks) == 1 else f"Rules {_listed(ranks)} fail"

@@ -92,7 +92,7 @@ class MiningView(RunView):
         return [
             f"{'Measured' if is_given else 'Found'} {found} {scope}.",
             *self._overall(),
-            picked + self.wording.finding.format(**self._words(first)),
+            picked + (self.wording.finding.format(**self._words(first)) if first["size"] else "."),
         ]
 
     def table(self) -> Table:
@@ -154,7 +154,8 @@ class MiningView(RunView):
         headline = [("Where ", "")]
         for condition in first["conditions"]:
             headline += [(condition, "condition"), (" AND ", "and")]
-        headline[-1:] = spans(f", {self.wording.headline}", **self._words(first))
+        finding = self.wording.headline if first["size"] else "there are no rows."
+        headline[-1:] = spans(f", {finding}", **self._words(first))
         lead = self._overall()
         if first["held_out"] is not None:
             held_out = self.estimates.figure(first["held_out"])

@@ -69,6 +69,13 @@ def member_recipe(relation: Relation, found: Column) -> str | None:
     return {Kind.TEXT: "item", Kind.INTEGER: "number item"}.get(item.kind)
 
 
+def each_member(values: Sql, recipe: str, dialect: str) -> Sql:
+    """For a SELECT list: a row for each of a text's words or a list's items."""
+    if recipe == "word":
+        values = written("all matches", dialect, values, f"[{WORD_CHARACTERS}]+")
+    return written("each item", dialect, values)
+
+
 def member(found: Column, recipe: str, value: str, *, quoted: bool = False) -> DerivedColumn:
     """Whether a column has a word or item. An item is shown in quotes only where it must be."""
     is_plain = _PLAIN_ITEM.fullmatch(value) and value.isprintable() and not quoted

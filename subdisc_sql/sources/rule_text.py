@@ -17,11 +17,11 @@ from typing import Any
 
 from sqlglot import Dialect, exp
 
-from subdisc_sql.columns import Column, Kind, Value, as_single, from_words, parse_value
+from subdisc_sql.columns import NAMES, Column, Kind, Value, as_single, from_words, parse_value
 from subdisc_sql.dialects.recipes import expressions, substituted
 from subdisc_sql.dialects.registry import parse_condition
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.queries.build import Sql, column, literal, sql
+from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
 from subdisc_sql.rules.conditions import (
     Above,
     AtMost,
@@ -38,7 +38,7 @@ from subdisc_sql.rules.conditions import (
     predicate,
     simplified,
 )
-from subdisc_sql.sources.derived import CALENDAR, with_named
+from subdisc_sql.sources.derived import CALENDAR, each_member, with_named
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.text import QUOTED, counted, unquoted
 
@@ -119,9 +119,13 @@ class RuleReader:
         except InputError:
             return tuple(self._by_parts(text))
         try:
-            printed, typed = tuple(self._by_parts(text)), tuple(self._conditions(tree))
+            printed = tuple(self._by_parts(text))
         except InputError:
             return tree
+        # To SQL, the value in `site = gmail.com` is a column of some table.
+        typed: Conjunction = ()
+        with suppress(InputError):
+            typed = tuple(self._conditions(tree))
         if printed == typed:
             return tree
         # No engine's own hour() knows of --time-zone.
@@ -131,8 +135,8 @@ class RuleReader:
         # ClickHouse would subtract, and compare the date with the difference.
         if _BARE_DATE.search(text) and any(each.kind.is_temporal for each in printed):
             return printed
-        # A rule must test a column, as `2020 > 5` does only if 2020 is a name.
-        if is_rule and not all(each.columns for each in typed):
+        # A rule must name its columns, which as SQL `2020 > 5` and `seed = #1` do not.
+        if is_rule and (tree.find(exp.PositionalColumn) or not all(x.columns for x in typed)):
             return printed
         return tree if self._sql_wins(tree, predicate(printed), text) else printed
 
@@ -171,6 +175,7 @@ class RuleReader:
     def _part(self, text: str, *, is_alone: bool) -> Conjunction:
         try:
             tree = self._as_sql(text)
+            typed = tuple(self._conditions(tree))
         except InputError:
             if printed := self._as_printed(text):
                 return printed
@@ -178,7 +183,7 @@ class RuleReader:
             raise
         if isinstance(tree, exp.Or) and not is_alone:
             raise InputError(f"Put parentheses round {text!r} in {self.flag}.")
-        typed, tested = tuple(self._conditions(tree)), self._column_of(tree.this)
+        tested = self._column_of(tree.this)
         if tested and tested.kind.is_ordered and isinstance(tree.expression, exp.Literal):
             # Both readings agree, and comparing them would cost scans.
             return typed
@@ -355,6 +360,8 @@ class RuleReader:
         if value is None:
             if tested.kind.is_number and text.isidentifier():
                 self._column_named(text)
+            if tested.kind in NAMES and text.isalpha():
+                raise unknown(f"{tested.name!r} value", text, NAMES[tested.kind])
             raise InputError(
                 f"{tested.name!r} holds {tested.kind} values, and {text!r} is not one."
             )
@@ -372,18 +379,39 @@ class RuleReader:
                 )
             query = "SELECT 1 FROM :source WHERE :test LIMIT 0"
             relation.engine.rows(sql(query, source=relation.source, test=condition.test()))
+            if condition.test().find(exp.DayOfWeek):
+                self.notes.append(
+                    f"{condition.text!r} was read as SQL, which numbers the days in its own way. "
+                    "Names are safer, as in weekday(at) >= Sat."
+                )
+        elif condition.kind is Kind.HAS:
+            self._check_member(condition.column)
         for value in self._absent(condition):
             if re.search(r"\sor\s.*[=<>]", value, re.IGNORECASE):
                 raise InputError(
                     f"No {condition.column!r} value {value!r}. To join tests with OR, write SQL, "
                     "with text in single quotes."
                 )
-            known = self._commonest(condition.column)
+            known = self._commonest(condition.column, relation.source)
             error = unknown(f"{condition.column!r} value", value, known)
             is_near = difflib.get_close_matches(value.casefold(), map(str.casefold, known), n=1)
             if isinstance(condition, Equals) and is_near:
                 raise error
             self.notes.append(str(error))
+
+    def _check_member(self, name: str) -> None:
+        """Remark on a word or item that no row has."""
+        relation = self.relation
+        derived = next((each for each in relation.derived if each.name == name), None)
+        if derived and relation.count_where([Equals(name, Kind.HAS, True).test()]) == [0]:
+            [source] = derived.inputs
+            members = each_member(column(source), derived.recipe, relation.engine.dialect)
+            rows = sql("SELECT :x AS member FROM :source", x=members, source=relation.source)
+            what, known = (
+                f"{source!r} {derived.recipe}",
+                self._commonest("member", aliased(rows)),
+            )
+            self.notes.append(str(unknown(what, str(derived.argument), known)))
 
     def _names_no_value(self, condition: Condition) -> bool:
         """Whether no row holds any of the texts that it names: then they are more likely SQL."""
@@ -399,11 +427,11 @@ class RuleReader:
         found = self.relation.count_where(tests)
         return [value for value, rows in zip(values, found, strict=True) if not rows]
 
-    def _commonest(self, name: str) -> list[str]:
+    def _commonest(self, name: str, source: Sql) -> list[str]:
         query = sql(
             "SELECT :x FROM :source WHERE :present GROUP BY :x ORDER BY count(*) DESC, :x LIMIT :n",
             x=column(name),
-            source=self.relation.source,
+            source=source,
             present=sql(":x IS NOT NULL", x=column(name)),
             n=_VALUES_COMPARED,
         )

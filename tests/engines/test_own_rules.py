@@ -36,6 +36,14 @@ def test_measure_rows_check_and_within(database, expected):
     assert inside.run.rule_set.rows == sizes[5]
 
 
+def test_a_dotted_label_and_a_mistyped_word(database):
+    rows = pa.table({"site": ["a.com", "b.org"], "remark": ["a torn box", "fine"], "y": [1, 0]})
+    table, on = database.load(rows), {"connection": database.connection}
+    found = sd.measure(table, ["site = a.com", 'remark has "tornn"'], target="y", **on)
+    assert [rule.size for rule in found.rules] == [1, 0]
+    assert any("Did you mean 'torn'" in note for note in found.notes)
+
+
 def test_a_bare_number_beside_text_is_sql_only_where_the_engine_runs_it(database):
     rows = pa.table({"zip": ["7", "007", "8", "7"], "age": ["18-25", "26-30"] * 2, "y": [1, 0] * 2})
     table, on = database.load(rows), {"connection": database.connection}

@@ -19,11 +19,14 @@ from subdisc_sql.report.evaluation import EvaluationView
 def test_a_check_says_how_many_rules_hold(holds, classes, expected):
     figures = {"base_rate": 0.1, "mined_confidence": 0.5}
     rules = [
-        {"holds": h, "target_class": c, **figures} for h, c in zip(holds, classes, strict=True)
+        {"holds": h, "verdict": "holds" if h else "fails", "target_class": c, **figures}
+        for h, c in zip(holds, classes, strict=True)
     ]
     check = {"target": "y", "target_type": "class", "rows": 1200, "rules": rules}
     check |= {"by": None, "groups": [], "notes": []}
     assert CheckView(check).sentences() == [f"{expected} on 1,200 rows."]
+    check["rules"] = [rule | {"holds": False, "verdict": "too few rows"} for rule in rules]
+    assert CheckView(check).sentences()[0].startswith("There is too little in 1,200 rows to tell")
 
 
 @pytest.mark.parametrize(

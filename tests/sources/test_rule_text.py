@@ -224,6 +224,31 @@ DERIVED = {
 }
 
 
+@pytest.mark.parametrize("label", ["St. Malo", "gmail.com", "a.b.c", "site.x", "#1"])
+def test_a_label_that_sql_would_take_for_a_column_is_read_as_printed(label):
+    table = pa.table({"site": [label, "b", "c", label], "y": [True, False] * 2})
+    rules = [f"site = {label}", f"site IN ({label}, b)"]
+    assert [rule.size for rule in sd.measure(table, rules).rules] == [2, 3]
+
+
+def test_a_slip_in_a_derived_column_gets_the_nearest_match():
+    table = pa.table(
+        {
+            "day": [date(2024, 1, 6), date(2024, 1, 7)],
+            "items": [["milk", "tea"], []],
+            "remark": ["a torn box", "fine"],
+            "y": [True, False],
+        }
+    )
+    found = sd.measure(table, ["items has mlk", 'remark has "tornn"', "weekday(day) >= 6"])
+    notes = "\n".join(found.notes)
+    assert "Did you mean 'milk'" in notes and "Did you mean 'torn'" in notes
+    assert "numbers the days in its own way" in notes
+    assert found.view().sentences()[-1] == "Rule 1 picks 0 rows."
+    with pytest.raises(InputError, match="Did you mean 'Fri'"):
+        sd.measure(table, "weekday(day) = Fry")
+
+
 def test_derived_columns_are_read_as_they_are_printed():
     table = deliveries().append_column("id", [range(deliveries().num_rows)])
     expected = {
