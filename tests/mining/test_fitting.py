@@ -345,9 +345,9 @@ def test_trillions_of_rows_and_two_bins_give_the_plain_rule():
 @pytest.mark.parametrize("is_numeric", [False, True])
 def test_thousands_of_rare_values_give_no_rule_and_hide_no_frequent_one(is_numeric):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"code": [f"k{each}" for each in rng.integers(0, 8000, 6000)]})
+    frame = pd.DataFrame({"code": [f"k{each}" for each in rng.integers(0, 20_000, 8000)]})
     draw = rng.random(len(frame))
-    frame["y"] = draw**4 if is_numeric else draw > 0.84
+    frame["y"] = draw**10 if is_numeric else draw > 0.84
     assert texts(frame) == []
     frame.loc[:59, ["code", "y"]] = ["hot", frame.y.max()]
     assert texts(frame)[0] == "code = hot"
