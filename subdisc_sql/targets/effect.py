@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,8 @@ from subdisc_sql.targets.scored import (
 from subdisc_sql.targets.slope import RegressionTarget
 from subdisc_sql.text import in_case_of
 
-# Of two classes, one with such a name is the outcome of interest.
-_EVENTS = {"true", "yes", "y", "t", "1"}
+# Of two labels, such a one marks the outcome of interest or the treated arm. Each has its opposite.
+_EVENTS = {"true": "false", "yes": "no", "y": "n", "t": "f", "1": "0"}
 
 
 def _arm_columns(format_name: str) -> tuple[Shown, ...]:
@@ -210,6 +211,12 @@ class RateEffectTarget(EffectTarget):
 
 def _treated(source: Source, arm: Operand) -> Sql:
     """1 in the treated arm and 0 in the control arm."""
+    # A text file's True and False, or yes and no, are read as labels.
+    labels = source.values(arm, 2) or () if arm.column.kind is Kind.TEXT else ()
+    for treated, control in permutations(labels, 2):
+        if _EVENTS.get(str(treated).casefold()) == str(control).casefold():
+            flag = "CAST(CASE WHEN :x = :label THEN 1 ELSE 0 END AS DOUBLE)"
+            return sql(flag, x=arm.value, label=literal(treated))
     is_flag = arm.column.kind.is_number and set(source.values(arm, 2) or [2]) <= {0, 1}
     if not (is_flag or arm.column.kind is Kind.BOOLEAN):
         value = "2" if arm.column.kind.is_number else "'B'"

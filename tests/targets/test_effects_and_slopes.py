@@ -145,6 +145,14 @@ def test_a_question_that_cannot_be_answered_says_why(frame, options, message):
         sd.mine(frame, **TRIAL | options)
 
 
+def test_a_column_of_yes_and_no_names_the_arms_but_one_of_x_and_y_does_not(frame, result):
+    arms = frame.assign(variant=frame.variant.map({"B": "Yes", "A": "No"}))
+    found = sd.mine(arms, target="y", treatment="variant")
+    assert [(x.text, x.mean) for x in found.rules] == [(x.text, x.mean) for x in result.rules]
+    with pytest.raises(sd.InputError, match="takes the condition"):
+        sd.mine(arms.replace({"Yes": "Y", "No": "X"}), target="y", treatment="variant")
+
+
 def prices(seed=0, rows=2000, extra=-1.5):
     """Gold customers pay and buy more at the usual slope. Noise grows with the price."""
     frame = trial(seed, rows).drop(columns=["variant", "y"])
