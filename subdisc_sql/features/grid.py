@@ -22,6 +22,8 @@ from subdisc_sql.features.profile import Categories, Histogram
 from subdisc_sql.rules.conditions import Above, Condition, Conjunction, IsMissing, between, one_of
 
 _MOST_VALUES = 256
+# A rarer value, such as a typing error, would join a set on the luck of its rows.
+FEWEST_ROWS_OF_A_VALUE = 3
 # The ordered columns share this many cut points, since each one lengthens a statement.
 _MOST_CUTS = 1500
 _MOST_MDL_CUTS = 7
@@ -98,12 +100,13 @@ class Axis:
         """[plain or negated, values listed]. A set that is shorter the other way is not allowed."""
         count = self.rest
         costs = np.full((2, count + 1), np.inf)
-        longest = count if self.sizes[self.rest] else max(count // 2, 1)
+        has_others = self.sizes[self.rest] >= FEWEST_ROWS_OF_A_VALUE
+        longest = count if has_others else max(count // 2, min(count, 1))
         for listed in range(1, longest + 1):
             length = min(listed, longest - 1) * _HALF
             choice = math.log(math.comb(count + self.passed_over, listed))
             costs[:, listed] = self.shape_cost + length + choice
-            if not self._may_negate or (2 * listed == count and not self.sizes[self.rest]):
+            if not self._may_negate or (2 * listed == count and not has_others):
                 costs[1, listed] = np.inf
         # The lack of a word is seldom the plain way to say a thing.
         costs[1] += self.word_cost

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ class Categories:
     missing: Floats
     distinct: int
     rare_share: float = 0.0
+
+    def without_rare(self, fewest_rows: int) -> "Categories":
+        is_kept = self.counts.sum(axis=1).round() >= fewest_rows
+        return replace(self, values=[*compress(self.values, is_kept)], counts=self.counts[is_kept])
 
 
 _MOST_GRADES = 5

@@ -10,8 +10,8 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.patterns import Patterns, count_firings
 from subdisc_sql.counting.residuals import ClassResponse, CodedRows, ScoreResponse, response_of
-from subdisc_sql.features.grid import Box, Grid
-from subdisc_sql.features.profile import Histogram, histograms
+from subdisc_sql.features.grid import FEWEST_ROWS_OF_A_VALUE, Box, Grid
+from subdisc_sql.features.profile import Categories, Histogram, histograms
 from subdisc_sql.features.sample import AMPLE_EVIDENCE, Sample, draw_sample
 from subdisc_sql.fitting.alternatives import alternatives
 from subdisc_sql.fitting.model import Bernoulli, Gaussian
@@ -78,7 +78,11 @@ def _grid(task: Task, by_promise: Sequence[str], proposals: Proposals) -> Grid:
     proposed = [each for rules in proposals.by_class.values() for rule in rules for each in rule]
     best = by_promise[: _MOST_COLUMNS // 2]
     names = [*dict.fromkeys([*best, *columns_read(proposed), *by_promise])][:_MOST_COLUMNS]
-    profiles = [each for each in task.profile.columns if each.column.name in names]
+    profiles = [
+        each.without_rare(FEWEST_ROWS_OF_A_VALUE) if isinstance(each, Categories) else each
+        for each in task.profile.columns
+        if each.column.name in names
+    ]
     if task.profile.is_rough:
         ordered = [each.column for each in profiles if isinstance(each, Histogram)]
         finer = {each.column: each for each in histograms(task.population, ordered)}

@@ -294,6 +294,13 @@ def test_no_set_skips_a_value_that_lies_between_its_own():
         assert "".join(taken.df().grade) in ascii_lowercase
 
 
+def test_a_lone_mistyped_value_joins_no_set():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"shelf": ["Medium.", *["Good", "Medium", "Bad"] * 40]})
+    frame["y"] = 3.0 * frame.shelf.isin(["Good", "Medium."]) + rng.normal(size=len(frame))
+    assert texts(frame) == ["shelf = Good"]
+
+
 def test_a_wide_table_is_cut_finely_where_it_matters(monkeypatch):
     monkeypatch.setattr(profile, "_MOST_FINE_BUCKETS", 0)
     monkeypatch.setattr(fitted, "_MOST_COLUMNS", 4)
