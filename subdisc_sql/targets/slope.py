@@ -26,6 +26,8 @@ from subdisc_sql.targets.scored import (
 _ZERO = 1e-12
 # A slope is clearly not zero beyond so many standard errors.
 _CLEAR_T = 2
+# A slope rests on too few rows if they are in effect fewer than this, and than this share of all.
+_FEW_OBSERVATIONS, _SMALL_SHARE = 30, 0.05
 _LEAST_SQUARES = ("x", "y", "xx", "xy", "yy")
 # The noise of y often grows with x, and the sandwich variance that allows for it needs these.
 _SANDWICH = ("xxx", "xxy", "xyy", "xxxx", "xxxy", "xxyy")
@@ -129,6 +131,20 @@ class SlopeTarget(RegressionTarget):
             raise InputError(f"{self.name!r} lies on one straight line in every row.")
 
     def remarks(self, options: Options, outline: Outline) -> Iterator[str]:
+        yield from self._few_extremes(options, outline.everything)
+        yield from self._paradox(outline)
+
+    def _few_extremes(self, options: Options, everything: Sums) -> Iterator[str]:
+        rows = everything.effective_rows
+        observations = float(self.observations(self.means(everything), rows))
+        if observations < min(_FEW_OBSERVATIONS, _SMALL_SHARE * rows):
+            yield (
+                f"Warning: the slope hangs on a few rows with extreme values of "
+                f"{options.slope_on!r}, so its ranges are too narrow and little can be found. "
+                "Leave those out with --where, or take the logarithm."
+            )
+
+    def _paradox(self, outline: Outline) -> Iterator[str]:
         """Warn of Simpson's paradox: a slope that turns once the rules on levels are taken out."""
         means, rows = outline.means, float(outline.everything.effective_rows)
         covariance = means["xy"] - means["x"] * means["y"]
@@ -174,7 +190,12 @@ class SlopeTarget(RegressionTarget):
         return _spread(means) * rows
 
     def observations(self, means: Means, rows: Floats) -> Floats:
-        return rows - 1
+        """Kish's effective number, so that a few rows with most of the spread of x are few."""
+        x = means["x"]
+        fourth = means["xxxx"] - 4 * x * means["xxx"] + 6 * x**2 * means["xx"] - 3 * x**4
+        # Far from the centre, rounding leaves nothing of a narrow segment's fourth moment.
+        is_known = fourth > _ZERO * means["xxxx"]
+        return np.minimum(np.where(is_known, _spread(means) ** 2 / fourth, 1) * rows, rows - 1)
 
 
 def _precision(means: Mapping[str, float]) -> float:

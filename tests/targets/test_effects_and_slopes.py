@@ -198,3 +198,13 @@ def test_a_slope_that_turns_inside_the_groups_gets_a_warning(gap):
     centred = frame[["x", "y"]] - frame.groupby("kind").transform("mean")
     within = stats.linregress(centred.x, centred.y).slope
     assert [f"it is {within:+.3g} " in each for each in warnings] == [True] * (gap < 0)
+
+
+def test_a_few_rows_with_extreme_x_give_a_warning_and_no_segment():
+    for seed in range(6):
+        frame, rng = trial(seed, 2000).drop(columns="y"), np.random.default_rng(seed)
+        x = rng.lognormal(0, 1.5, len(frame))
+        result = sd.mine(frame.assign(x=x, y=x * rng.lognormal(size=len(x))), slope_on="x")
+        assert not result.rules
+        assert any("extreme values of 'x'" in note for note in result.notes)
+    assert not any("extreme" in x for x in sd.mine(prices(), target="y", slope_on="price").notes)
