@@ -352,8 +352,9 @@ class BrokenRulesError(SubdiscError):
 
 def _flat(rule: Record) -> Record:
     low, high = rule["interval"] or (None, None)
-    others = {key: value for key, value in rule.items() if key != "interval"}
-    return others | {"interval_low": low, "interval_high": high}
+    others = {key: value for key, value in rule.items() if key not in ("interval", "mined_base")}
+    # Scripts may read the columns by position, so newer ones come last.
+    return others | {"interval_low": low, "interval_high": high, "mined_base": rule["mined_base"]}
 
 
 def quoted(names: Iterable[str]) -> str:

@@ -57,7 +57,7 @@ class CheckView(View):
         holding, total = sum(rule["holds"] for rule in rules), len(rules)
         rows = counted(self.check["rows"], "row")
         if all(rule["verdict"] == "too few rows" for rule in rules):
-            return [f"There is too little in {rows} to tell whether the rules hold."]
+            return [f"The {rows} cannot tell whether the rules hold."]
         if total == 1:
             subject, verb = "The one rule", "holds" if holding else "does not hold"
         else:

@@ -162,7 +162,8 @@ class CompareView(RunView):
         shares = f"{percent(rule.extras['share_before'])} to {percent(rule.extras['share_after'])}"
         reason = rule.extras["reason"]
         remarks = [reason] if reason in ("appeared", "vanished") else []
-        remarks += [f"its share went from {shares}"] * (reason == "mix")
+        is_mostly_mix = abs(rule.extras["mix_effect"] or 0) > abs(rule.extras["rate_effect"] or 0)
+        remarks = remarks or [f"its share went from {shares}"] * is_mostly_mix
         remarks += ["moved against the total"] * rule.extras["against"]
         effects = {key: self._tidy(rule.extras[key]) for key in ("rate_effect", "mix_effect")}
         return {

@@ -329,7 +329,8 @@ def _check_amounts(relation: Relation, amounts: Column, option: str, scope: list
     )
     for (bad,) in relation.engine.rows(query):
         held = "a missing value" if bad is None else value_text(bad)
-        raise InputError(f"--{option} needs {wanted}, but {amounts.name!r} holds {held}.")
+        limit = " They must be below 1e18." * (bad is not None and 1e18 <= bad < math.inf)
+        raise InputError(f"--{option} needs {wanted}, but {amounts.name!r} holds {held}.{limit}")
 
 
 def membership_terms(columns: Iterable[Column]) -> dict[str, list[Term]]:

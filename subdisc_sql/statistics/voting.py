@@ -89,7 +89,8 @@ def fit_additive(population: Population, rule_set: RuleSet, patterns: Patterns) 
     known = np.isfinite(excess * roots)
     terms = np.linalg.lstsq((fired * roots[:, None])[known], (excess * roots)[known])[0]
     # Rounded, so that every engine and row order stores the same numbers.
-    return np.array([float(f"{each:.9g}") for each in terms.round(12) * target.unit])
+    terms[np.abs(terms) < 1e-12 * np.abs(terms).max()] = 0
+    return np.array([float(f"{each:.9g}") for each in terms * target.unit])
 
 
 MOST_RULES = 500

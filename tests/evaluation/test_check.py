@@ -175,6 +175,8 @@ def test_the_command_reads_labels_as_the_run_did_and_stores_verdicts(tmp_path, m
     with duckdb.connect("rules.duckdb") as store:
         stored = store.sql("SELECT group_value, value FROM subdisc.metrics WHERE metric = 'holds'")
         assert dict(stored.fetchall()) == {None: 1, "north": 1, "south": 1}
+    header = subdisc("check", "new.csv", "--format", "csv").out.splitlines()[0]
+    assert header.endswith("verdict,interval_low,interval_high,mined_base")
     table = subdisc("check", "new.csv", "--by", "region").out
     assert f"The one rule for churn = yes holds on {len(new):,} rows." in table
     assert "Run 'first'" in table

@@ -26,7 +26,7 @@ def test_a_check_says_how_many_rules_hold(holds, classes, expected):
     check |= {"by": None, "groups": [], "notes": []}
     assert CheckView(check).sentences() == [f"{expected} on 1,200 rows."]
     check["rules"] = [rule | {"holds": False, "verdict": "too few rows"} for rule in rules]
-    assert CheckView(check).sentences()[0].startswith("There is too little in 1,200 rows to tell")
+    assert CheckView(check).sentences()[0].startswith("The 1,200 rows cannot tell")
 
 
 @pytest.mark.parametrize(

@@ -131,3 +131,12 @@ def test_a_holdout_and_cross_validation_work(frame):
 def test_a_constant_rate_seldom_gives_a_rule():
     runs = [sd.mine(bookings(seed, 400, lift=1), target=RATE, depth=2) for seed in range(10)]
     assert sum(bool(each.rules) for each in runs) <= 1
+
+
+def test_a_ratio_far_from_zero_is_predicted_to_its_last_digits():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"plan": rng.choice(["a", "b", "c"], 900), "n": rng.integers(1, 5, 900)})
+    frame["y"] = frame.n * (1e13 + 47 * (frame.plan == "a") + rng.normal(size=900))
+    result = sd.mine(frame, target="sum(y) / sum(n)")
+    predicted = result.predict(frame).predicted[frame.plan == "a"]
+    assert predicted.to_numpy() - 1e13 == pytest.approx(47, abs=0.5)
