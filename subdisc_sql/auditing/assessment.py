@@ -201,13 +201,15 @@ def _assess(
     lookups = _lookups(population, survey, judge, 2 * tries, focus)
     secret = replace(secret, population=replace(secret.population, features=survey.features))
     found = Assessment(secret, judge, tries, tuple(lookups))
-    is_full = focus is None and bool(survey.features)
-    if secret.is_extremes or not (survey.numbers or is_full):
+    is_full = focus is None
+    if secret.is_extremes or not survey.features:
         return found
     with population.engine.scratch_scope():
         deal = Deal.of(population, options, options.seed)
         # A formula is tested on rows that had no part in it, and corrected like the tables.
-        formulas = find_formulas(secret, survey.numbers, deal, judge, 2 * tries, is_full)
+        ranked = _most_telling(lookups, survey)
+        codings = [each for name in ranked for each in survey.coarse if each.released == name]
+        formulas = find_formulas(secret, survey.numbers, codings, deal, judge, 2 * tries, is_full)
         found = replace(found, formulas=tuple(formulas))
         if is_full:
             everyone = Training(population, options)
@@ -229,10 +231,7 @@ def _lookups(
     alone = [(at,) for at in range(len(survey.codings))]
     screened = len(alone) + survey.screened
     lookups = list(look_up(population, survey.codings, alone, judge, tries * screened))
-    telling = sorted(lookups, key=lambda each: -each.information)
-    paired = {coding.released for coding in survey.coarse}
-    ranked = dict.fromkeys(name for each in telling if (name := each.columns[0]) in paired)
-    chosen = list(ranked)[:MOST_PAIRED_COLUMNS]
+    chosen = _most_telling(lookups, survey)[:MOST_PAIRED_COLUMNS]
     codings = [coding for coding in survey.coarse if coding.released in chosen]
     pairs = {
         (first, second): (a.released, b.released)
@@ -246,6 +245,13 @@ def _lookups(
     ]
     progress_log.info("Tabulating %d pairs of columns", len(wanted))
     return [*lookups, *look_up(population, codings, wanted, judge, tries * len(pairs))]
+
+
+def _most_telling(lookups: Sequence[Attempt], survey: Survey) -> list[str]:
+    """The columns that have a coarse coding, by what each tells alone."""
+    alone = sorted((x for x in lookups if len(x.columns) == 1), key=lambda x: -x.information)
+    coarse = {coding.released for coding in survey.coarse}
+    return [*dict.fromkeys(name for each in alone if (name := each.columns[0]) in coarse)]
 
 
 # A pair is tried in many ways, so a gain this small over the column alone is taken for luck.

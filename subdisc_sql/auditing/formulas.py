@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -19,7 +19,9 @@ from subdisc_sql.auditing.attacks import Deal, look_up
 from subdisc_sql.auditing.contingency import Coding
 from subdisc_sql.auditing.findings import Formula
 from subdisc_sql.auditing.judging import Attempt, Judge, lower_bound
+from subdisc_sql.auditing.scorecards import fit_scorecard
 from subdisc_sql.auditing.sensitive import Secret
+from subdisc_sql.auditing.verdict import listed
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries.build import (
@@ -36,6 +38,7 @@ from subdisc_sql.queries.build import (
 )
 from subdisc_sql.rules.conditions import predicate
 from subdisc_sql.sources.population import Population
+from subdisc_sql.text import and_more, counted
 
 MOST_NUMBERS = 200
 _FEWEST_ROWS = 8
@@ -51,8 +54,10 @@ _RIDGE = 1e-13
 # A formula is right about a row if it misses by at most this part of the value, or of the spread.
 _TOLERANCE = 0.01
 _NEARLY_ALL = 0.99
+_COLUMNS_NAMED = 8
 # The formula's value is tabulated at the classes' cuts, and at these standard scores.
-_SCORES = (-1.3, 0.0, 1.3, 2.0)
+_TAIL = 1.3
+_SCORES = (-_TAIL, 0.0, _TAIL, 2.0)
 
 
 @dataclass(frozen=True)
@@ -92,22 +97,67 @@ class _Fit:
         return folded(exp.Add, [*parts, literal(self.constant)])
 
 
+@dataclass(frozen=True)
+class _Found:
+    """A formula for the secret's number called `name`, as `text` and as its `value` in SQL."""
+
+    name: str
+    text: str
+    value: Sql
+    columns: tuple[str, ...]
+    fit: _Fit
+    is_product: bool
+
+
 def find_formulas(
     secret: Secret,
     numbers: Mapping[str, Sql],
+    codings: Sequence[Coding],
     deal: Deal,
     judge: Judge,
     tries: int,
     with_exceptions: bool,
 ) -> list[FormulaAttack]:
-    """Fit each form to some rows and test it on the rest. The exact and short come first."""
-    if not numbers or secret.population.size < 2 * _FEWEST_ROWS:
+    """Fit each form to some rows and test it on the rest. The exact and short come first.
+
+    Arithmetic is on the `numbers`, and a scorecard on the `codings`, the most telling first.
+    """
+    if secret.population.size < 2 * _FEWEST_ROWS:
+        return []
+    train, test = deal.for_formulas()
+    found = [
+        *_arithmetic(secret, numbers, train, with_exceptions),
+        *_scorecards(secret, codings, train, judge.options.min_cell),
+    ]
+    attacks = [_Test(secret, test, each, judge, tries * len(found)).attack() for each in found]
+    return sorted(
+        attacks,
+        key=lambda each: (-round(each.formula.exact, 2), len(each.formula.columns)),
+    )
+
+
+def _scorecards(
+    secret: Secret, codings: Sequence[Coding], train: Population, min_cell: int
+) -> Iterator[_Found]:
+    for name, number in secret.numbers.items():
+        if card := fit_scorecard(train, codings, _moderate(number), min_cell):
+            weights = dict.fromkeys(card.points, 1.0)
+            fit = _Fit(weights, card.constant, 1 - card.explained, card.mean, card.spread)
+            text = f"a sum of points for {counted(len(weights), 'column')}, above all "
+            value = fit.value(card.points)
+            yield _Found(name, text + listed(card.blamed), value, card.blamed, fit, False)
+
+
+def _arithmetic(
+    secret: Secret, numbers: Mapping[str, Sql], train: Population, with_exceptions: bool
+) -> list[_Found]:
+    if not numbers:
         return []
     numbers = {name: _moderate(numbers[name]) for name in list(numbers)[:MOST_NUMBERS]}
     fields = {name: column(f"x{at}") for at, name in enumerate(numbers)}
     extra = {fields[name].name: value for name, value in numbers.items()}
     trims = with_exceptions and secret.is_quantity and len(numbers) <= _MOST_NUMBERS_TRIMMED
-    (train, test), engine = deal.for_formulas(), secret.population.engine
+    engine = train.engine
     fits: dict[tuple[str, str], tuple[_Form, _Fit]] = {}
     for name, number in secret.numbers.items():
         own = train.rows(extra=extra | {"secret": _moderate(number)})
@@ -118,14 +168,10 @@ def find_formulas(
                 is_exact = secret.is_quantity and fit.unexplained <= 1 - _NEARLY_ALL
                 if len(fit.weights) > (not is_exact):
                     fits.setdefault((name, _text(form, fit)), (form, fit))
-    attacks = [
-        _Test(secret, test, form, fit, numbers, judge, tries * len(fits)).attack(*names)
+    return [
+        _Found(*names, _expression(form, fit, numbers), tuple(fit.weights), fit, form.is_product)
         for names, (form, fit) in fits.items()
     ]
-    return sorted(
-        attacks,
-        key=lambda each: (-round(each.formula.exact, 2), len(each.formula.columns)),
-    )
 
 
 def _moderate(value: Sql) -> Sql:
@@ -365,24 +411,19 @@ class _Test:
 
     secret: Secret
     unseen: Population
-    form: _Form
-    fit: _Fit
-    numbers: Mapping[str, Sql]
+    found: _Found
     judge: Judge
     tries: int
 
-    @cached_property
-    def value(self) -> Sql:
-        return _expression(self.form, self.fit, self.numbers)
-
-    def attack(self, name: str, text: str) -> FormulaAttack:
+    def attack(self) -> FormulaAttack:
         """Count the rows whose value the formula gives, and guess their class from it."""
-        fit, is_quantity, number = self.fit, self.secret.is_quantity, self.secret.numbers[name]
-        spread = fit.spread * (math.exp(fit.mean) if self.form.is_product else 1)
+        name, text, fit = self.found.name, self.found.text, self.found.fit
+        is_quantity, number = self.secret.is_quantity, self.secret.numbers[name]
+        spread = fit.spread * (math.exp(fit.mean) if self.found.is_product else 1)
         is_right = sql(
             "abs(:y - :x) <= :tolerance * LEAST(abs(:y), :spread) + :slack",
             y=_moderate(number),
-            x=self.value,
+            x=self.found.value,
             tolerance=_TOLERANCE,
             spread=spread,
             slack=1e-6 * spread,
@@ -398,8 +439,8 @@ class _Test:
         beyond_chance = lower_bound(max(right - commonest, 0), rows - commonest, self.tries)
         formula = Formula(
             text=f"{name} {'=' if is_quantity and right >= _NEARLY_ALL * rows > 0 else '≈'} {text}",
-            sql=self.secret.population.relation.source_sql(self.value),
-            columns=tuple(fit.weights),
+            sql=self.secret.population.relation.source_sql(self.found.value),
+            columns=self.found.columns,
             rows=rows,
             exact=right / rows if rows and is_quantity else 0.0,
             explained=1 - fit.unexplained,
@@ -412,24 +453,31 @@ class _Test:
 
     def _guess_by_value(self) -> Attempt:
         """A lookup by ranges of the formula's value."""
-        fit, judge, relation = self.fit, self.judge, self.unseen.relation
+        fit, judge, relation = self.found.fit, self.judge, self.unseen.relation
         marks = fit.mean + fit.spread * math.sqrt(1 - fit.unexplained) * np.array(_SCORES)
-        marks = np.exp(marks) if self.form.is_product else marks
+        marks = np.exp(marks) if self.found.is_product else marks
         cuts = sorted({*(self.secret.cuts or [0.5]), *marks.tolist()})
         derived = Column(relation.unused_name("formula"), Kind.FLOAT)
-        rows = sql("SELECT *, :x FROM :t", x=named(self.value, derived.name), t=relation.source)
+        rows = sql(
+            "SELECT *, :x FROM :t", x=named(self.found.value, derived.name), t=relation.source
+        )
         relation = replace(relation, source=aliased(rows), columns=(*relation.columns, derived))
-        coding = Coding(derived, tuple(cuts), len(cuts) + 2)
+        # On few rows, a tail may stand out as a whole though none of its ranges does.
+        tails = sorted({*marks[np.abs(_SCORES) == _TAIL].tolist()})
+        codings = [Coding(derived, tuple(each), len(each) + 2) for each in (cuts, tails)]
         unseen = replace(self.unseen, relation=relation)
-        [attempt] = look_up(unseen, [coding], [(0,)], judge, self.tries)
+        attempt = max(
+            look_up(unseen, codings, [(0,), (1,)], judge, 2 * self.tries),
+            key=lambda each: (judge.leaks(each), bool(judge.suspects(each))),
+        )
         classes = [None] if judge.inference(attempt).leak else judge.singles_out(attempt)
-        holds = partial(predicate, field=lambda _: self.value.copy())
+        holds = partial(predicate, field=lambda _: self.found.value.copy())
         tests = self.secret.population.class_tests
         clues = (clue for each in classes for clue in attempt.clues(each))
         return replace(
             attempt,
-            method=f"a formula in {', '.join(fit.weights)}",
-            columns=tuple(fit.weights),
+            method=f"a formula in {and_more([*self.found.columns], _COLUMNS_NAMED)}",
+            columns=self.found.columns,
             clues=lambda _: (),
             exposes=any_of([all_of([holds(c.conditions), tests[c.class_index]]) for c in clues]),
         )

@@ -9,6 +9,7 @@ _CLASSES_DESCRIBED = 3
 _COLUMNS_NAMED = 3
 _NOTABLE_IMPORTANCE = 0.01
 _NAMES_LISTED = 8
+_CLOSE_FIT = 0.5
 _CAVEAT = (
     "Finding no rule is not proof of safety: other methods or outside knowledge may infer more."
 )
@@ -71,7 +72,8 @@ def _inferences(audit: Findings) -> Iterator[str]:
     name, presence = audit.sensitive, audit.presence
     for formula in audit.formulas[:1]:
         tested = f"{formula.exact:.0%} of the {formula.rows:,} people it was tested on"
-        yield f"It can be worked out: {formula.text}." + (
+        verb = "worked out" if formula.leak or formula.explained > _CLOSE_FIT else "estimated"
+        yield f"It can be {verb}: {formula.text}." + (
             f" That is within 1% for {tested}." if formula.leak else ""
         )
     limit = audit.options["max_advantage"]

@@ -211,8 +211,7 @@ def _verified(
         corrections = [problem.correction(term.box) for _, term in chosen]
         patterns = count_firings(conjunctions, population)
         own = patterns.by_rule
-        log_p_or_none = target.log_p(own, population.everything, classes)
-        log_p = np.fmin(log_p_or_none, 0)
+        log_p = np.fmin(target.log_p(own, population.everything, classes), 0)
         fails = (np.exp(np.minimum(log_p + corrections, 0)) > problem.significance) | (log_p >= 0)
         fails |= ~target.can_be_rule(own)
         # A sample only estimates what the limits are on.
@@ -229,7 +228,7 @@ def _verified(
                     zip(chosen, classes.tolist(), corrections, strict=True)
                 )
             }, patterns
-        for fit, term in compress(chosen, np.isnan(log_p_or_none)):
+        for fit, term in compress(chosen, np.isnan(target.estimate(own, classes))):
             fit.blanks.append(term.box)
         for fit in fits:
             if failed := [term for owner, term in compress(chosen, fails) if owner is fit]:

@@ -137,7 +137,7 @@ class SlopeTarget(RegressionTarget):
     def _few_extremes(self, options: Options, everything: Sums) -> Iterator[str]:
         rows = everything.effective_rows
         observations = float(self.observations(self.means(everything), rows))
-        if observations < min(_FEW_OBSERVATIONS, _SMALL_SHARE * rows):
+        if observations < min(_FEW_OBSERVATIONS, _SMALL_SHARE * float(rows)):
             yield (
                 f"Warning: the slope hangs on a few rows with extreme values of "
                 f"{options.slope_on!r}, so its ranges are too narrow and little can be found. "

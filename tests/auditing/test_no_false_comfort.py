@@ -6,7 +6,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from support.releases import quick_audit, unrelated_table, verdict_of_tables
+from sklearn.linear_model import Ridge
+from support.releases import questionnaire, quick_audit, unrelated_table, verdict_of_tables
 
 
 def accounts(rows=400):
@@ -215,3 +216,23 @@ def test_each_sensitive_column_is_audited_and_the_worst_decides():
     assert (found["status"], found["leak"], found["sensitive"]) == ("leak", True, "a")
     leaks = {each["sensitive"]: each["leak"] for each in found["audits"]}
     assert leaks == {"a": True, "b": False, "c": False}
+
+
+def test_many_answers_that_each_say_little_leak_together():
+    frame = questionnaire()
+    assessment = verdict_of_tables(frame)
+    assert assessment.leak and not assessment.by_rules.leak
+    formula = assessment.formulas[0].formula
+    assert "a sum of points for 40 columns" in formula.text
+    points = duckdb.sql(f"SELECT {formula.sql} AS points FROM frame").df().points
+    answers = pd.get_dummies(frame.drop(columns="secret"))
+    peer = Ridge().fit(answers, frame.secret == "yes").predict(answers)
+    assert np.corrcoef(points, peer)[0, 1] > 0.95
+    assert np.mean((points > 0.5) == (frame.secret == "yes")) > 0.85
+
+
+def test_answers_that_say_nothing_make_no_scorecard_leak():
+    for seed in range(5):
+        frame = questionnaire(seed)
+        frame["secret"] = np.random.default_rng(seed + 9).permutation(frame.secret.to_numpy())
+        assert verdict_of_tables(frame).status == "clear"

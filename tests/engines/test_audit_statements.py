@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from support.databases import on_servers
+from support.releases import questionnaire
 
 import subdisc_sql as sd
 from subdisc_sql.auditing import attacks
@@ -85,6 +86,23 @@ def test_formulas_joins_and_weights_agree_with_duckdb(database, tmp_path):
     text, figures = findings(loaded, connection=database.connection)
     assert (text, figures.expected) == findings(tables)
     assert text == "secret = a * b"
+
+
+def test_a_scorecard_agrees_with_duckdb(database):
+    frame = questionnaire(rows=300, questions=5)
+    frame = frame.assign(q0=frame.q0 == "yes", q1=(frame.q1 == "yes") * 1.5 + frame.index / 999)
+    frame.loc[::9, "q2"] = None
+
+    def scorecard(source, **reading):
+        with open_source(source, reading) as relation:
+            [release] = releases_to_audit([relation], None, audit_options("secret", {}))
+            found, *_ = Plan.of(release).assess(only_tables_of=())
+            return next(each for each in found.formulas if "points" in each.formula.text)
+
+    found = scorecard(database.load(pa.Table.from_pandas(frame)), connection=database.connection)
+    # Each engine deals the rows in its own way.
+    assert found.formula.explained == pytest.approx(scorecard(frame).formula.explained, abs=0.15)
+    assert found.attempt.right > 0.75 * found.attempt.rows
 
 
 def test_an_audit_against_a_control_agrees_with_duckdb(database):

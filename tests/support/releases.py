@@ -50,3 +50,10 @@ def verdict_of_tables(frame, pairs=False):
     with open_source(frame, {"threads": 1}) as relation:
         plan = Plan.of(Release(relation, audit_options("secret", {})))
         return plan.assess(only_tables_of=list(frame) if pairs else ())[0]
+
+
+def questionnaire(seed=0, rows=1200, questions=40):
+    """The secret is whether most answers are yes."""
+    is_yes = np.random.default_rng(seed).random((rows, questions)) < 0.5
+    frame = pd.DataFrame(np.where(is_yes, "yes", "no")).add_prefix("q")
+    return frame.assign(secret=np.where(is_yes.sum(axis=1) > questions / 2, "yes", "no"))
