@@ -87,7 +87,9 @@ def _restates(profile: Categories | Histogram) -> str | None:
         return "empty in one period" if present.any() else None
     shares = profile.counts / present
     if isinstance(profile, Histogram):
-        overlap = 1 - np.abs(np.cumsum(shares[:, 0] - shares[:, 1])).max()
+        leads = np.cumsum(shares[:, 0] - shares[:, 1])
+        # A number such as the day of the year may hold one period between the ends of the other.
+        overlap = 1 - (np.abs(leads).max() if profile.column.kind.is_temporal else np.ptp(leads))
     else:
         overlap = shares.min(axis=1).sum()
     least = _LEAST_OVERLAP_OF_DATES if profile.column.kind.is_temporal else _LEAST_OVERLAP

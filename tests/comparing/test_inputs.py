@@ -49,6 +49,13 @@ def test_a_question_that_cannot_be_answered_is_refused(options, message):
         sd.compare(FRAME, **{"metric": RATIO, **WEEKS, **options})
 
 
+def test_a_number_that_holds_one_period_between_the_ends_of_the_other_restates_it():
+    days = np.where(FRAME.week == 12, 170, 340) + FRAME.index % 60
+    found = sd.compare(FRAME.assign(day=days % 365), metric=RATIO, **WEEKS)
+    assert [each.column for each in found.run.skipped] == ["day"]
+    assert [rule.text for rule in found.rules] == ["region = north"]
+
+
 def test_columns_that_define_or_restate_the_question_are_not_features():
     frame = FRAME.sort_values("week").reset_index(drop=True)
     days = 7 * frame.week + np.random.default_rng(0).integers(0, 9, len(frame))
