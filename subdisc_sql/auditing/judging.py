@@ -26,6 +26,8 @@ _ALPHA = 0.05
 _NEAR_CERTAIN = 0.95
 _COMMON = 0.75
 _LIFT_OF_EXTREMES = 5
+# A test on a part of the rows has a wide interval, and faint evidence there is the seed's luck.
+_EVIDENCE_ON_A_PART = math.log(10)
 
 
 @dataclass(frozen=True)
@@ -133,9 +135,10 @@ class Judge:
 
         To say that every attempt is within a limit takes no correction for their number.
         """
-        if attempt.right is None or (attempt.evidence is not None and attempt.evidence <= 0):
-            return 0.0
         rows = self._rows(attempt)
+        least = _EVIDENCE_ON_A_PART if rows < self.sizes.sum() else 0
+        if attempt.right is None or (attempt.evidence is not None and attempt.evidence <= least):
+            return 0.0
         return 1 - float(lower_bound(rows - attempt.right, rows, 1)) - self.baseline
 
     def lift_bounds(self, attempt: Attempt) -> Floats:
