@@ -133,7 +133,7 @@ def test_a_clean_file_loses_nothing(tmp_path, text):
 def test_a_total_under_any_label_is_kept_with_a_warning(tmp_path, figure, is_total):
     loaded = load(written(tmp_path, f"{HEADER}Ruritania,{figure},yes\n{BODY}"))
     assert len(loaded.rows) == 61
-    assert (f"one row has {figure} in column 'score'" in loaded.notes) == is_total
+    assert ("largest number in 'score' is the sum" in loaded.notes) == is_total
 
 
 def test_an_accountants_dash_is_zero_and_says_so(tmp_path):

@@ -111,7 +111,7 @@ class Group:
     """The cells of one shape in one column. `untidy` of them change under `tidied`.
 
     `sample` has the first `SAMPLE_SIZE` of their `distinct` spellings, in an order that puts
-    yes beside YES, and 3.1 beside 3.10.
+    yes beside YES, and 3.1 beside 3.10. `total` and `largest` take them as numbers, without commas.
     """
 
     count: int
@@ -120,6 +120,8 @@ class Group:
     untidy: int
     distinct: int
     sample: list[str]
+    total: float
+    largest: float
 
 
 Census = dict[Shape, Group]
@@ -207,9 +209,11 @@ _TIDIED = "nfc_normalize(trim(replace({}, chr(160), ' ')))"
 # Most cells are ASCII without a space, and have nothing to tidy.
 _COUNTED = f"""place, raw, count(*) AS n, CASE WHEN strlen(raw) = length(raw)
     AND NOT contains(raw, ' ') THEN raw ELSE {_TIDIED.format("raw")} END AS tidy"""
+_NUMBER = "TRY_CAST(replace(tidy, ',', '') AS DOUBLE)"
 _FIGURES = f"""sum(n), COALESCE(min(tidy), ''), COALESCE(max(tidy), ''),
     sum(CASE WHEN raw <> tidy THEN n ELSE 0 END), count(*),
-    COALESCE(arg_min(tidy, lower(tidy), {SAMPLE_SIZE}), [])"""
+    COALESCE(arg_min(tidy, lower(tidy), {SAMPLE_SIZE}), []),
+    COALESCE(sum(n * {_NUMBER}), 0), COALESCE(max({_NUMBER}), 0)"""
 _READ_CSV = """SELECT * FROM read_csv(
     [:paths], auto_detect=false, header=:header, delim=:delimiter, quote='"', escape='"',
     strict_mode=:is_even, parallel=:is_even, null_padding=:is_ragged, hive_partitioning=false,

@@ -8,7 +8,7 @@ from typing import Any
 
 from subdisc_sql.columns import Kind
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.queries.build import Sql, any_of, cast, column, literal, named, sql
+from subdisc_sql.queries.build import Sql, any_of, literal, named, sql
 from subdisc_sql.sources.options import as_list
 from subdisc_sql.sources.readers import notations
 from subdisc_sql.sources.readers.cells import (
@@ -33,11 +33,8 @@ _KEPT_OPTIONS = (
     *("sheet", "skip_rows", "header_rows", "tidy"),
 )
 _MOST_DOUBTS = 10
-# Among fewer rows, or with a wider gap, one number may well be the sum of the others by chance.
+# Among fewer numbers, or with a wider gap, one number may well be the sum of the others by chance.
 _FEWEST_SUMMED, _ROUNDING_GAP = 8, 0.002
-_MOST_SUMMED = 20
-# A longer table is no published one, and is spared the scan.
-_MOST_SUMMED_ROWS = 100_000
 
 
 def load_text(
@@ -65,7 +62,7 @@ def load_text(
         f"{change}{' in ' if names else ''}{listed(names)}.{advice}"
         for (change, advice), names in draft.changes.items()
     ]
-    all_notes = (*table.notes, *notes, *changes, *_doubts(draft), *_unlabelled_totals(draft, rows))
+    all_notes = (*table.notes, *notes, *changes, *_doubts(draft))
     described = engine.columns(rows)
     row_id = engine.row_id(described)
     return Relation(engine, rows, described, table.title, row_id, read_options, all_notes)
@@ -188,6 +185,11 @@ def _doubts(draft: Draft) -> Iterator[str]:
                 f"One row has {shown(total.first)} in column {each.name!r}, and is counted like "
                 "any other. If it holds totals, remove it or leave it out with --where."
             )
+    if draft.request.tidies and (summed := [x.name for x in columns if _holds_total(x)]):
+        yield (
+            f"Warning: the largest number in {listed(summed)} is the sum of the others. If its "
+            "row holds totals, remove it or leave it out with --where."
+        )
     words, blank = (columns[0].census.get(shape) for shape in (Shape.WORD, Shape.BLANK))
     is_outline = words and blank and 1 < words.distinct == words.count < blank.count / 3
     if is_outline and draft.table.is_sheet and len(columns) > 1:
@@ -197,27 +199,13 @@ def _doubts(draft: Draft) -> Iterator[str]:
         )
 
 
-def _unlabelled_totals(draft: Draft, rows: Sql) -> Iterator[str]:
+def _holds_total(column: TextColumn) -> bool:
     """A row of totals may go by any name, such as that of the country below its regions."""
-    numeric = (x for x in draft.columns.values() if x.is_number and x.size <= _MOST_SUMMED_ROWS)
-    names = [each.name for each in numeric][:_MOST_SUMMED]
-    if not (names and draft.table.is_sheet and draft.request.tidies):
-        return
-    query = sql(
-        "SELECT name, max(x) FROM (SELECT unnest([:names]) AS name, unnest([:values]) AS x"
-        " FROM :rows) AS t WHERE x > 0 AND x < 1e300 GROUP BY name HAVING count(*) > :fewest"
-        " AND abs(sum(x) / max(x) - 2) <= :gap ORDER BY name LIMIT 1",
-        names=[literal(each) for each in names],
-        values=[cast(column(each), "DOUBLE") for each in names],
-        rows=rows,
-        fewest=_FEWEST_SUMMED,
-        gap=_ROUNDING_GAP,
-    )
-    for name, total in draft.request.engine.rows(query):
-        yield (
-            f"Warning: one row has {total:.12g} in column {name!r}, which is the sum of the "
-            "others. If it holds totals, remove it or leave it out with --where."
-        )
+    groups = [group for shape, group in column.values.items() if shape in notations.NUMBER_SHAPES]
+    if not column.is_number or sum(each.distinct for each in groups) <= _FEWEST_SUMMED:
+        return False
+    total, largest = sum(each.total for each in groups), max(each.largest for each in groups)
+    return abs(total - 2 * largest) < _ROUNDING_GAP * largest
 
 
 def _markers_kept(columns: list[TextColumn]) -> Iterator[str]:
