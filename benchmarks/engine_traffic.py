@@ -26,8 +26,8 @@ from harness.tables import Table
 from pyarrow import parquet
 
 from subdisc_sql.engines.base import statement_log
-from subdisc_sql.learners.registry import resolve_options
-from subdisc_sql.mining import mine_population
+from subdisc_sql.methods.learners.registry import resolve_options
+from subdisc_sql.methods.mining import mine_population
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.targets import select_population
 

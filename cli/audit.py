@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import subdisc_sql as sd
-from subdisc_sql.auditing.options import AIM_PANEL, AUDITING, PROTECTING, SUBJECT_PANEL
+from subdisc_sql.methods.auditing.options import AIM_PANEL, AUDITING, PROTECTING, SUBJECT_PANEL
 from subdisc_sql.report.tables import Table
 from subdisc_sql.sources.options import READING
 from subdisc_sql.text import counted

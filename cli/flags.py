@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from subdisc_sql import store
-from subdisc_sql.declarations import Declarations, Declared, Option, flag
+from subdisc_sql.model.declarations import Declarations, Declared, Option, flag
 from subdisc_sql.report.view import require_report_extra
 
 from .output import Format, trace_sql
@@ -31,7 +31,7 @@ def report_path(output: str | None) -> str | None:
     """Checked before the work starts, and so that a slip cannot overwrite the data."""
     if not output:
         return output
-    from subdisc_sql.buckets import destination, is_file
+    from subdisc_sql.sources.object_stores import destination, is_file
 
     require_report_extra()
     path = destination(output)

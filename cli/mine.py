@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import subdisc_sql as sd
-from subdisc_sql.options import COMPARING, DESCRIBING, EVALUATING, MEASURING, MINING
+from subdisc_sql.model.options import COMPARING, DESCRIBING, EVALUATING, MEASURING, MINING
 from subdisc_sql.sources.options import READING
 
 from . import flags

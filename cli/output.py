@@ -138,7 +138,7 @@ def print_csv(table: Table) -> None:
 
 
 def print_json(document: Record) -> None:
-    from subdisc_sql.rules.rule_set import plain
+    from subdisc_sql.results.rule_set import plain
 
     print_verbatim(json.dumps(plain(document), indent=2))
 

@@ -29,7 +29,7 @@ from .output import (
 )
 
 if TYPE_CHECKING:
-    from subdisc_sql.segments import WrittenRows
+    from subdisc_sql.commands.measure import WrittenRows
 
 _SHOWN = 20
 _FIELDS = (
@@ -116,7 +116,7 @@ def report(
 
     Common: --output --run
     """
-    from subdisc_sql.api import load_view
+    from subdisc_sql.commands.mine import load_view
     from subdisc_sql.report.charts import save_charts
     from subdisc_sql.report.html import write_report
 

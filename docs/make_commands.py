@@ -13,8 +13,8 @@ from typer.main import get_command
 
 from subdisc_cli.help import ARGUMENTS_PANEL, GENERAL_PANEL, described, entries, usage
 from subdisc_cli.main import build_app
-from subdisc_sql.auditing.options import AUDITING, PROTECTING
-from subdisc_sql.options import COMPARING, DESCRIBING, EVALUATING, MEASURING, MINING, TESTING
+from subdisc_sql.methods.auditing.options import AUDITING, PROTECTING
+from subdisc_sql.model.options import COMPARING, DESCRIBING, EVALUATING, MEASURING, MINING, TESTING
 from subdisc_sql.sources.options import READING
 
 PAGE = Path(__file__).with_name("commands.md")

@@ -7,15 +7,15 @@ from subdisc_sql.errors import EngineError, InputError, MissingExtraError, Store
 from subdisc_sql.version import __version__
 
 if TYPE_CHECKING:
-    from subdisc_sql.api import load, mine, predict, runs
-    from subdisc_sql.auditing.audit import Audit, audit
-    from subdisc_sql.auditing.protect import Protection, protect
-    from subdisc_sql.comparing.compare import compare
-    from subdisc_sql.description import Description, describe
-    from subdisc_sql.evaluation.check import BrokenRulesError, Check, check
-    from subdisc_sql.evaluation.evaluate import Evaluation, evaluate
-    from subdisc_sql.result import Result
-    from subdisc_sql.segments import measure, rows
+    from subdisc_sql.commands.audit import Audit, audit
+    from subdisc_sql.commands.check import BrokenRulesError, Check, check
+    from subdisc_sql.commands.compare import compare
+    from subdisc_sql.commands.describe import Description, describe
+    from subdisc_sql.commands.evaluate import Evaluation, evaluate
+    from subdisc_sql.commands.measure import measure, rows
+    from subdisc_sql.commands.mine import load, mine, predict, runs
+    from subdisc_sql.commands.protect import Protection, protect
+    from subdisc_sql.commands.result import Result
 
 __all__ = [
     "Audit",
@@ -47,14 +47,14 @@ __all__ = [
 
 # Each name is imported on first use, so that a command pays only for what it runs.
 _MODULES = {
-    **dict.fromkeys(("load", "mine", "predict", "runs"), "api"),
-    **dict.fromkeys(("Audit", "audit"), "auditing.audit"),
-    **dict.fromkeys(("Protection", "protect"), "auditing.protect"),
-    **dict.fromkeys(("BrokenRulesError", "Check", "check"), "evaluation.check"),
-    **dict.fromkeys(("Evaluation", "evaluate"), "evaluation.evaluate"),
-    **dict.fromkeys(("measure", "rows"), "segments"),
-    **dict.fromkeys(("Description", "describe"), "description"),
-    "compare": "comparing.compare",
+    **dict.fromkeys(("load", "mine", "predict", "runs"), "mine"),
+    **dict.fromkeys(("Audit", "audit"), "audit"),
+    **dict.fromkeys(("Protection", "protect"), "protect"),
+    **dict.fromkeys(("BrokenRulesError", "Check", "check"), "check"),
+    **dict.fromkeys(("Evaluation", "evaluate"), "evaluate"),
+    **dict.fromkeys(("measure", "rows"), "measure"),
+    **dict.fromkeys(("Description", "describe"), "describe"),
+    "compare": "compare",
     "Result": "result",
 }
 
@@ -63,7 +63,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return getattr(importlib.import_module(f"{__name__}.commands.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from subdisc_sql.api import mine
 from subdisc_sql.arrays import Floats
+from subdisc_sql.commands.mine import mine
 from subdisc_sql.errors import InputError, MissingExtraError
-from subdisc_sql.prediction.new_rows import expected_kinds, rows_to_score
-from subdisc_sql.prediction.outputs import fetch_frame
-from subdisc_sql.prediction.scoring import firing_degrees
-from subdisc_sql.rules.conditions import Conjunction
-from subdisc_sql.rules.rule_set import predicted_classes
+from subdisc_sql.methods.prediction.new_rows import expected_kinds, rows_to_score
+from subdisc_sql.methods.prediction.outputs import fetch_frame
+from subdisc_sql.methods.prediction.scoring import firing_degrees
+from subdisc_sql.model.conditions import Conjunction
+from subdisc_sql.results.rule_set import predicted_classes
 from subdisc_sql.sources.opening import open_source
 
 try:

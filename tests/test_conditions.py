@@ -13,8 +13,8 @@ import pytest
 import sqlglot
 
 from subdisc_sql.columns import Kind
-from subdisc_sql.dialects.registry import DIALECTS, render
-from subdisc_sql.rules.conditions import (
+from subdisc_sql.engines.dialects.registry import DIALECTS, render
+from subdisc_sql.model.conditions import (
     Above,
     AtMost,
     Equals,

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import subdisc_sql as sd
-from subdisc_sql.learners.registry import resolve_options
-from subdisc_sql.mining import mine_population
-from subdisc_sql.options import METHOD_OPTIONS, METHODS, MINING, Options
+from subdisc_sql.methods.learners.registry import resolve_options
+from subdisc_sql.methods.mining import mine_population
+from subdisc_sql.model.options import METHOD_OPTIONS, METHODS, MINING, Options
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.targets import select_population
 

@@ -13,10 +13,10 @@ from subdisc_sql.counting.bitmap_encoding import Bands, encode, stores_list
 from subdisc_sql.counting.kernel import Selection
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.conditions import Conjunction, clauses
+from subdisc_sql.model.significance import Tally
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, all_of, column, sql
-from subdisc_sql.rules.conditions import Conjunction, clauses
-from subdisc_sql.significance import Tally
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Sums
 

@@ -15,6 +15,7 @@ from sqlglot import exp
 from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Kind
 from subdisc_sql.counting import kernel
+from subdisc_sql.model.conditions import AtMost, Conjunction, Operator, columns_read
 from subdisc_sql.queries.build import (
     Sql,
     aliased,
@@ -28,7 +29,6 @@ from subdisc_sql.queries.build import (
     union_all,
     word_column,
 )
-from subdisc_sql.rules.conditions import AtMost, Conjunction, Operator, columns_read
 from subdisc_sql.sources.population import Population
 
 

@@ -13,9 +13,9 @@ from subdisc_sql.counting import fuzzy_sql
 from subdisc_sql.counting.bitmap import Covers
 from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, FuzzyRows, Premise, premise_of
 from subdisc_sql.counting.subgroup_stats import SubgroupStats
-from subdisc_sql.options import Options
+from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, column, folded, literal, named, sql
-from subdisc_sql.rules.rule_set import TNorm
+from subdisc_sql.results.rule_set import TNorm
 from subdisc_sql.sources.population import Population
 
 # Sums of doubles vary in their last digits with the order of the rows. Decisions must not.

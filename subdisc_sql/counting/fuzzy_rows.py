@@ -12,11 +12,11 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting import fuzzy_sql
+from subdisc_sql.counting.features.partitions import Partition, Shape
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.features.partitions import Partition, Shape
+from subdisc_sql.model.conditions import Condition, Conjunction, Operator
 from subdisc_sql.queries.build import Sql, aliased, column, literal, named, sql
-from subdisc_sql.rules.conditions import Condition, Conjunction, Operator
-from subdisc_sql.rules.rule_set import TNorm
+from subdisc_sql.results.rule_set import TNorm
 from subdisc_sql.sources.population import Population
 
 

@@ -25,7 +25,7 @@ from subdisc_sql.queries.build import (
     sql,
     union_all,
 )
-from subdisc_sql.rules.rule_set import TNorm
+from subdisc_sql.results.rule_set import TNorm
 
 # The position of a value that is in no cell.
 NOWHERE = -2

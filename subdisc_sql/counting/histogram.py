@@ -10,6 +10,7 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints, batched
+from subdisc_sql.counting.features.codebook import Codebook, CodedRule
 from subdisc_sql.counting.histogram_sql import (
     HASH_MODULUS,
     MARKS_PER_COLUMN,
@@ -26,9 +27,8 @@ from subdisc_sql.counting.histogram_sql import (
     sums_by_keys,
     sums_by_unnesting,
 )
-from subdisc_sql.dialects.registry import render
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.features.codebook import Codebook, CodedRule
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.sources.population import Population
 
 

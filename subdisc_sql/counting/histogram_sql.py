@@ -15,7 +15,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from sqlglot import exp
 
 from subdisc_sql.arrays import batched
-from subdisc_sql.features.codebook import NO_HOLE, Codebook, CodedColumn, CodedRule
+from subdisc_sql.counting.features.codebook import NO_HOLE, Codebook, CodedColumn, CodedRule
+from subdisc_sql.model.conditions import Operator
 from subdisc_sql.queries.build import (
     Sql,
     call,
@@ -28,7 +29,6 @@ from subdisc_sql.queries.build import (
     sql,
     union_all,
 )
-from subdisc_sql.rules.conditions import Operator
 from subdisc_sql.sources.population import Population
 
 HASH_MODULUS = 2**31 - 1

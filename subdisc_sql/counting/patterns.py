@@ -8,6 +8,8 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Flags, Floats, Ints, batched
+from subdisc_sql.model.conditions import Conjunction, columns_read
+from subdisc_sql.model.significance import Tally
 from subdisc_sql.queries.build import (
     Sql,
     aliased,
@@ -19,9 +21,7 @@ from subdisc_sql.queries.build import (
     named,
     sql,
 )
-from subdisc_sql.rules.conditions import Conjunction, columns_read
-from subdisc_sql.rules.rule_set import RuleSet
-from subdisc_sql.significance import Tally
+from subdisc_sql.results.rule_set import RuleSet
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Sums
 

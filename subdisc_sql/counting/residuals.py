@@ -15,11 +15,11 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Flags, Floats, Ints, batched
 from subdisc_sql.counting import histogram_sql as queries
+from subdisc_sql.counting.features.codebook import CodedColumn
+from subdisc_sql.counting.features.grid import Box, Grid
+from subdisc_sql.counting.features.sample import Sample
 from subdisc_sql.counting.histogram_sql import HASH_MODULUS, flag
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.features.codebook import CodedColumn
-from subdisc_sql.features.grid import Box, Grid
-from subdisc_sql.features.sample import Sample
 from subdisc_sql.queries.build import (
     Sql,
     aliased,

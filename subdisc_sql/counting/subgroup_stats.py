@@ -17,9 +17,9 @@ from subdisc_sql.counting.bitmap import BitmapIndex, CountCache, Covers
 from subdisc_sql.counting.bitmap_encoding import Bands
 from subdisc_sql.counting.kernel import Selection
 from subdisc_sql.counting.patterns import Moments
+from subdisc_sql.model.conditions import Conjunction
+from subdisc_sql.model.significance import Tally
 from subdisc_sql.queries.build import Sql, all_of, case, column, folded, literal, sql
-from subdisc_sql.rules.conditions import Conjunction
-from subdisc_sql.significance import Tally
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Sums
 from subdisc_sql.targets.objective import DISTANCE, FRESH, SUPPORT, WEIGHT, Objective

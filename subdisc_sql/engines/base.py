@@ -15,7 +15,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.dialects.registry import render
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import InputError, SubdiscError
 from subdisc_sql.queries.build import Sql, case, column, literal, name, sql, table
 

@@ -14,10 +14,10 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Ints
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.dialects.clickhouse import STORED
-from subdisc_sql.dialects.registry import render
 from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, kind_named
 from subdisc_sql.engines.clickhouse_session import Session, error_name, location, open_url, reason
+from subdisc_sql.engines.dialects.clickhouse import STORED
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import EngineError, InputError, SubdiscError
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql, table

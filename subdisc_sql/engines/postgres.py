@@ -11,8 +11,8 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Ints
 from subdisc_sql.columns import Column
-from subdisc_sql.dialects.registry import render
 from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.postgres_session import (
     Transaction,
     arrow_reader,

@@ -21,8 +21,8 @@ from psycopg.types.string import TextLoader
 from sqlglot import exp
 
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.dialects.registry import render
 from subdisc_sql.engines.base import Access, Engine, first_line, unique_name
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import InputError, SubdiscError
 from subdisc_sql.queries.build import Sql, column, literal, sql
 

@@ -15,7 +15,6 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Ints
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.dialects.registry import render
 from subdisc_sql.engines import spark_session
 from subdisc_sql.engines.base import (
     SPARK_SESSION,
@@ -25,6 +24,7 @@ from subdisc_sql.engines.base import (
     kind_named,
     unique_name,
 )
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.spark_session import (
     explained,
     is_lost,

@@ -12,11 +12,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from subdisc_sql.buckets import destination, whole_file
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.report.tables import Record, percent
 from subdisc_sql.report.view import Figure, HasView, View, require_report_extra, view_of
-from subdisc_sql.rules.rule_set import plain
+from subdisc_sql.results.rule_set import plain
+from subdisc_sql.sources.object_stores import destination, whole_file
 
 if TYPE_CHECKING:
     import altair as alt

@@ -19,7 +19,7 @@ from subdisc_sql.report.tables import (
     whole,
 )
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile
-from subdisc_sql.rules.rule_set import Rule, Run
+from subdisc_sql.results.rule_set import Rule, Run
 from subdisc_sql.text import counted
 
 _REST = "All other rows"

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from subdisc_sql.columns import Kind
+from subdisc_sql.model.conditions import Equals, joined
 from subdisc_sql.report import charts
 from subdisc_sql.report.tables import (
     Field,
@@ -21,8 +22,7 @@ from subdisc_sql.report.tables import (
     with_gauges,
 )
 from subdisc_sql.report.view import View
-from subdisc_sql.rules.conditions import Equals, joined
-from subdisc_sql.rules.rule_set import Rule, Run, figure_names
+from subdisc_sql.results.rule_set import Rule, Run, figure_names
 from subdisc_sql.targets.base import Wording
 
 _FORMATS = {each.__name__: each for each in (number, signed, whole, times, percent, points)}

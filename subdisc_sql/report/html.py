@@ -10,10 +10,10 @@ from importlib.resources import files
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from subdisc_sql.buckets import destination, whole_file
 from subdisc_sql.errors import InputError
 from subdisc_sql.report.tables import VERDICTS, Field, Table, whole
 from subdisc_sql.report.view import HasView, View, require_report_extra, view_of
+from subdisc_sql.sources.object_stores import destination, whole_file
 from subdisc_sql.version import __version__
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
-from subdisc_sql.declarations import flag
-from subdisc_sql.learners.registry import resolve_options
-from subdisc_sql.options import METHODS
+from subdisc_sql.methods.learners.registry import resolve_options
+from subdisc_sql.model.declarations import flag
+from subdisc_sql.model.options import METHODS
 from subdisc_sql.report.estimates import (
     Estimates,
     RunView,
@@ -30,7 +30,7 @@ from subdisc_sql.report.tables import (
     whole,
 )
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, spans
-from subdisc_sql.rules.rule_set import Combine, Rule, Run
+from subdisc_sql.results.rule_set import Combine, Rule, Run
 from subdisc_sql.text import counted
 
 # The thresholds that can empty a result, in the order in which to loosen them.

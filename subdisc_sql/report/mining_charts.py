@@ -11,7 +11,7 @@ from subdisc_sql.report.charts import ACCENT, GREY, INK, MOST_BARS, WARM, amount
 from subdisc_sql.report.estimates import Estimates, without_each
 from subdisc_sql.report.tables import Record, Table, percent, whole
 from subdisc_sql.report.view import Figure, Section
-from subdisc_sql.rules.rule_set import Rule, RuleSet
+from subdisc_sql.results.rule_set import Rule, RuleSet
 
 _MOST_PANELS = 6
 _MOST_POINTS = 500

@@ -13,8 +13,8 @@ import sqlglot
 from sqlglot import exp
 
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.dialects.registry import parse_query
 from subdisc_sql.engines.base import SPARK_SESSION, Access, Engine
+from subdisc_sql.engines.dialects.registry import parse_query
 from subdisc_sql.errors import InputError, MissingExtraError, unknown
 from subdisc_sql.queries.build import Sql, aliased
 from subdisc_sql.sources.options import SourceOptions

@@ -7,8 +7,8 @@ from dataclasses import replace
 from sqlglot import exp
 
 from subdisc_sql.columns import Column, DerivedColumn, Kind
-from subdisc_sql.dialects.recipes import WORD_CHARACTERS, can_write, written
-from subdisc_sql.dialects.registry import parse_condition, render
+from subdisc_sql.engines.dialects.recipes import WORD_CHARACTERS, can_write, written
+from subdisc_sql.engines.dialects.registry import parse_condition, render
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.queries.build import Sql, aliased, column, name, named, sql
 from subdisc_sql.sources.options import COLUMN_CHOICES, SourceOptions, as_list

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import duckdb
 from sqlglot import exp
 
-from subdisc_sql.buckets import is_in_bucket
 from subdisc_sql.columns import Kind
-from subdisc_sql.declarations import Whole, flag
-from subdisc_sql.dialects.registry import parse_query
+from subdisc_sql.engines.dialects.registry import parse_query
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.declarations import Whole, flag
 from subdisc_sql.queries.build import aliased, column, sql
 from subdisc_sql.sources.databases import is_database, open_database, unwrapped
 from subdisc_sql.sources.derived import with_chosen_columns
+from subdisc_sql.sources.object_stores import is_in_bucket
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers import lakehouse
 from subdisc_sql.sources.readers.files import (

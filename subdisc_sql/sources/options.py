@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, TypedDict, cast
 
-from subdisc_sql.declarations import Option, declared
 from subdisc_sql.errors import unknown
+from subdisc_sql.model.declarations import Option, declared
 
 _database = partial(Option, "Databases")
 _columns = partial(Option, "Columns")

@@ -12,7 +12,13 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, DerivedColumn, Skipped
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.options import Options
+from subdisc_sql.model.conditions import (
+    Condition,
+    predicate,
+)
+from subdisc_sql.model.options import Options
+from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.units import Unit
 from subdisc_sql.queries.build import (
     Sql,
     aliased,
@@ -25,11 +31,6 @@ from subdisc_sql.queries.build import (
     sql,
     without_nan,
 )
-from subdisc_sql.rules.conditions import (
-    Condition,
-    predicate,
-)
-from subdisc_sql.significance import Tally
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.targets.base import Sums, Target
 from subdisc_sql.targets.objective import DISTANCE, WEIGHT, Aim, Objective, Spread
@@ -42,6 +43,7 @@ class Population:
     `condition` selects the rows; `features` are the columns that rules may use.
     `count` and `weight` are expressions on the source's columns, where the user gave them. The
     user's weights are `weight_unit` times `weight`. `centre` stands in for `means`.
+    Rows that share a `unit` are not independent of each other.
     """
 
     relation: Relation
@@ -55,6 +57,7 @@ class Population:
     notes: tuple[str, ...] = ()
     weight_unit: float | None = None
     centre: Mapping[str, float] | None = None
+    unit: Unit | None = None
 
     @property
     def engine(self) -> Engine:

@@ -10,9 +10,9 @@ from sqlglot import exp, parse_one
 
 from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Column, DerivedColumn, Kind, needed
-from subdisc_sql.dialects.recipes import expressions, substituted
-from subdisc_sql.dialects.registry import render
 from subdisc_sql.engines.base import Engine
+from subdisc_sql.engines.dialects.recipes import expressions, substituted
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.queries.build import (
     TYPE_NAMES,

@@ -18,11 +18,10 @@ from typing import Any
 from sqlglot import Dialect, exp
 
 from subdisc_sql.columns import NAMES, Column, Kind, Value, as_single, from_words, parse_value
-from subdisc_sql.dialects.recipes import expressions, substituted
-from subdisc_sql.dialects.registry import parse_condition
+from subdisc_sql.engines.dialects.recipes import expressions, substituted
+from subdisc_sql.engines.dialects.registry import parse_condition
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
-from subdisc_sql.rules.conditions import (
+from subdisc_sql.model.conditions import (
     Above,
     AtMost,
     Condition,
@@ -38,6 +37,7 @@ from subdisc_sql.rules.conditions import (
     predicate,
     simplified,
 )
+from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
 from subdisc_sql.sources.derived import CALENDAR, each_member, with_named
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.text import QUOTED, counted, unquoted

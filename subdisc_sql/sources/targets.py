@@ -8,9 +8,10 @@ from typing import Any
 from sqlglot import exp
 
 from subdisc_sql.columns import Column, Kind, Skipped, Value, value_text, with_inputs
-from subdisc_sql.dialects.registry import as_typed, parse_condition, render
+from subdisc_sql.engines.dialects.registry import as_typed, parse_condition, render
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.options import Options
+from subdisc_sql.model.conditions import Term
+from subdisc_sql.model.options import Options
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import (
     Sql,
@@ -25,7 +26,6 @@ from subdisc_sql.queries.build import (
     sql,
     without_nan,
 )
-from subdisc_sql.rules.conditions import Term
 from subdisc_sql.sources.derived import check_names, with_field
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import (

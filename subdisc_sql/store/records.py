@@ -11,8 +11,8 @@ from operator import itemgetter
 from typing import Any
 
 from subdisc_sql.columns import DerivedColumn, Kind, Moment, Skipped, Value, parse_value, value_text
-from subdisc_sql.rules.conditions import Condition, Operator, Term, condition_from
-from subdisc_sql.rules.rule_set import (
+from subdisc_sql.model.conditions import Condition, Operator, Term, condition_from
+from subdisc_sql.results.rule_set import (
     Bin,
     Combine,
     Contribution,

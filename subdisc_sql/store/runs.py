@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from subdisc_sql.errors import InputError, StoreError, SubdiscError, unknown
-from subdisc_sql.rules.rule_set import Run, plain
+from subdisc_sql.results.rule_set import Run, plain
 from subdisc_sql.store import DEFAULT_STORE, Store, store_file
 from subdisc_sql.store.records import (
     decoded_run,

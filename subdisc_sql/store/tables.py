@@ -19,8 +19,8 @@ import sqlglot
 from sqlglot import exp
 
 from subdisc_sql.arrays import batched
-from subdisc_sql.dialects.registry import render
 from subdisc_sql.engines.base import STORE_SCHEMA, Engine
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import EngineError, InputError, StoreError
 from subdisc_sql.queries.build import Sql, all_of, column, literal, name, sql

@@ -9,9 +9,9 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Column, Kind, Value
-from subdisc_sql.options import Options
+from subdisc_sql.model.options import Options
+from subdisc_sql.model.significance import Tally
 from subdisc_sql.queries.build import Sql, literal, sql
-from subdisc_sql.significance import Tally
 from subdisc_sql.targets.objective import Aim, Objective, Spread
 from subdisc_sql.targets.outcomes import Outcome
 

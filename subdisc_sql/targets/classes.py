@@ -12,9 +12,9 @@ from sqlglot import exp
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Kind, short_text, value_text
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.options import Options
+from subdisc_sql.model.options import Options
+from subdisc_sql.model.significance import is_significant, log_p_value, wilson_interval
 from subdisc_sql.queries.build import Sql, column, literal, sql
-from subdisc_sql.significance import is_significant, log_p_value, wilson_interval
 from subdisc_sql.targets.base import (
     Classes,
     Contrast,

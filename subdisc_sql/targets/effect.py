@@ -11,7 +11,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Kind, Value, value_text
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.options import Options
+from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.base import Operand, Outline, Shown, Source, Sums, Wording
 from subdisc_sql.targets.classes import MAX_CLASSES

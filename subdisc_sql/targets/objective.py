@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.options import Options
+from subdisc_sql.model.options import Options
 
 # The columns of a candidate's positives. Its negatives have only the first two, as covering
 # leaves them alone.

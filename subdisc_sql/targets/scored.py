@@ -15,9 +15,9 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Kind
 from subdisc_sql.errors import InputError
-from subdisc_sql.options import Options
+from subdisc_sql.model.options import Options
+from subdisc_sql.model.significance import Z_95
 from subdisc_sql.queries.build import Sql, literal, sql
-from subdisc_sql.significance import Z_95
 from subdisc_sql.targets.base import (
     Classes,
     Contrast,

@@ -9,7 +9,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.errors import InputError
-from subdisc_sql.options import Options
+from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.base import Outline, Source, Sums, Target, Wording
 from subdisc_sql.targets.mean import MeanTarget

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from support.releases import grouped_table
 
-from subdisc_sql.auditing.anonymity import measure_anonymity
-from subdisc_sql.auditing.options import audit_options
-from subdisc_sql.auditing.release import released_rows
+from subdisc_sql.methods.auditing.anonymity import measure_anonymity
+from subdisc_sql.methods.auditing.options import audit_options
+from subdisc_sql.methods.auditing.release import released_rows
 from subdisc_sql.sources.opening import open_source
 
 # What pycanon 1.3.6 gives for `grouped_table(seed)`: seed, column, k, l, entropy l, t.

@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
-from subdisc_sql.auditing.assessment import Plan
-from subdisc_sql.auditing.attacks import score_lookup
-from subdisc_sql.auditing.contingency import Contingency, named_cells
-from subdisc_sql.auditing.judging import Judge, lower_bound
-from subdisc_sql.auditing.options import audit_options
-from subdisc_sql.auditing.release import Release
+from subdisc_sql.methods.auditing.assessment import Plan
+from subdisc_sql.methods.auditing.attacks import score_lookup
+from subdisc_sql.methods.auditing.contingency import Contingency, named_cells
+from subdisc_sql.methods.auditing.judging import Judge, lower_bound
+from subdisc_sql.methods.auditing.options import audit_options
+from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.sources.opening import open_source
 
 

@@ -6,8 +6,8 @@ import pytest
 from support.releases import grouped_table, quick_audit, unrelated_table
 
 import subdisc_sql as sd
-from subdisc_sql.auditing.options import audit_options
-from subdisc_sql.auditing.synthetic import excess_risk
+from subdisc_sql.methods.auditing.options import audit_options
+from subdisc_sql.methods.auditing.synthetic import excess_risk
 
 
 def people(seed, rows=600):

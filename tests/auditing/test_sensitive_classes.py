@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subdisc_sql.auditing.options import audit_options
-from subdisc_sql.auditing.release import released_rows
-from subdisc_sql.auditing.sensitive import find_secrets
 from subdisc_sql.errors import InputError
+from subdisc_sql.methods.auditing.options import audit_options
+from subdisc_sql.methods.auditing.release import released_rows
+from subdisc_sql.methods.auditing.sensitive import find_secrets
 from subdisc_sql.sources.opening import open_source
 
 

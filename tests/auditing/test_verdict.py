@@ -5,7 +5,7 @@ import pytest
 from support.releases import quick_audit as audit
 from support.releases import unrelated_table, verdict_of_tables
 
-from subdisc_sql.auditing import attacks
+from subdisc_sql.methods.auditing import attacks
 
 LEARNERS = {"method": "farni", "depth": 3}
 

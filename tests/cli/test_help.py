@@ -15,8 +15,8 @@ from support.cli import subdisc
 
 from subdisc_cli.main import COMMANDS, build_app
 from subdisc_sql import __version__
-from subdisc_sql.declarations import flag
-from subdisc_sql.options import Options
+from subdisc_sql.model.declarations import flag
+from subdisc_sql.model.options import Options
 from subdisc_sql.sources.options import SourceOptions
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -11,14 +11,14 @@ from rich.cells import cell_len
 from subdisc_cli.output import Format, print_result
 from subdisc_sql import Result
 from subdisc_sql.columns import Kind
-from subdisc_sql.options import Options
-from subdisc_sql.report import tables
-from subdisc_sql.rules.conditions import (
+from subdisc_sql.model.conditions import (
     Equals,
     FuzzyTerm,
     Term,
 )
-from subdisc_sql.rules.rule_set import (
+from subdisc_sql.model.options import Options
+from subdisc_sql.report import tables
+from subdisc_sql.results.rule_set import (
     Combine,
     Contribution,
     Rule,

@@ -10,7 +10,7 @@ from support.oracle import conditions_of, random_table
 
 from subdisc_sql.counting import histogram_sql
 from subdisc_sql.counting.histogram import MANY_ROWS, BeamCounter, PruningSplit
-from subdisc_sql.learners.refinement import Refinements
+from subdisc_sql.methods.learners.refinement import Refinements
 
 
 def some_rules(counter, seed, count, length):

@@ -6,7 +6,7 @@ import pytest
 from support.covering import rule_set
 
 from subdisc_sql.counting.histogram import HistogramCounter
-from subdisc_sql.learners.refinement import Refinements
+from subdisc_sql.methods.learners.refinement import Refinements
 
 ROWS = 2_000
 

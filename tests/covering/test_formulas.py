@@ -5,20 +5,20 @@ import pytest
 from scipy.stats import chi2
 
 from subdisc_sql.counting.histogram import GroupCounts
-from subdisc_sql.learners.cn2 import (
+from subdisc_sql.methods.learners.cn2 import (
     ClassCriteria,
     Laplace,
     LikelihoodRatioTest,
     WeightedRelativeAccuracy,
 )
-from subdisc_sql.learners.refinement import Limits
-from subdisc_sql.learners.ripper import (
+from subdisc_sql.methods.learners.refinement import Limits
+from subdisc_sql.methods.learners.ripper import (
     Coding,
     information_gain,
     most_accurate_prefix,
     most_precise_prefix,
 )
-from subdisc_sql.search.task import Candidate, best_first
+from subdisc_sql.methods.search.task import Candidate, best_first
 
 EVEN = LikelihoodRatioTest.at_level(0.01, np.array([50.0, 50.0]))
 CRITERIA = ClassCriteria(1, Limits(np.zeros(2), 1, 0), EVEN)

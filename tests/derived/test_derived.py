@@ -19,8 +19,8 @@ from support.reading import load
 
 import subdisc_sql as sd
 from subdisc_sql.columns import Kind, from_words, in_words
-from subdisc_sql.dialects.registry import DIALECTS
-from subdisc_sql.rules.conditions import Equals, between, one_of
+from subdisc_sql.engines.dialects.registry import DIALECTS
+from subdisc_sql.model.conditions import Equals, between, one_of
 from subdisc_sql.sklearn import RuleTransformer
 
 

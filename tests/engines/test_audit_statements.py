@@ -8,12 +8,12 @@ from support.databases import on_servers
 from support.releases import questionnaire
 
 import subdisc_sql as sd
-from subdisc_sql.auditing import attacks
-from subdisc_sql.auditing.anonymity import measure_reidentification
-from subdisc_sql.auditing.assessment import Plan
-from subdisc_sql.auditing.options import audit_options
-from subdisc_sql.auditing.release import open_beside, releases_to_audit
 from subdisc_sql.counting import fuzzy_rows
+from subdisc_sql.methods.auditing import attacks
+from subdisc_sql.methods.auditing.anonymity import measure_reidentification
+from subdisc_sql.methods.auditing.assessment import Plan
+from subdisc_sql.methods.auditing.options import audit_options
+from subdisc_sql.methods.auditing.release import open_beside, releases_to_audit
 from subdisc_sql.sources.opening import open_source
 
 

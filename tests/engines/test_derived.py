@@ -5,7 +5,7 @@ from support.databases import fresh_name, on_servers
 from support.deliveries import PLANTED, deliveries
 
 import subdisc_sql as sd
-from subdisc_sql.rules.conditions import Above, Equals, predicate
+from subdisc_sql.model.conditions import Above, Equals, predicate
 from subdisc_sql.sources.derived import with_named
 from subdisc_sql.sources.opening import open_source
 

@@ -14,7 +14,7 @@ import sqlglot
 from support.orders import awkward_orders, plain_orders
 
 import subdisc_sql as sd
-from subdisc_sql.dialects.registry import DIALECTS, parse_condition, render, traits_of
+from subdisc_sql.engines.dialects.registry import DIALECTS, parse_condition, render, traits_of
 from subdisc_sql.queries.build import literal, sql
 
 INSTANT = datetime(1960, 1, 2, 3, 4, 5, 678, UTC)

@@ -8,8 +8,8 @@ from support.orders import awkward_orders, plain_orders
 from support.scale import ENCODING, pretend_large, sample_small_tables
 
 import subdisc_sql as sd
-from subdisc_sql.features import profile
-from subdisc_sql.learners import fitted
+from subdisc_sql.counting.features import profile
+from subdisc_sql.methods.learners import fitted
 
 FIGURES = ("confidence", "mean", "quality", "p_adjusted")
 CLASSES = {"target": "late", "ignore": ["copies", "cost"], "depth": 2}

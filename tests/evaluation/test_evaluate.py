@@ -10,7 +10,7 @@ from support.cli import subdisc
 from support.segments import churn, spend
 
 import subdisc_sql as sd
-from subdisc_sql.evaluation import trials
+from subdisc_sql.methods.evaluation import trials
 
 QUICK = {"folds": 3, "depth": 1}
 

@@ -6,10 +6,10 @@ from scipy import stats
 from support.segments import churn, spend
 
 import subdisc_sql as sd
-from subdisc_sql.options import Options
+from subdisc_sql.inference.splits import holdout
+from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import sql
 from subdisc_sql.sources.opening import open_source
-from subdisc_sql.sources.splits import holdout
 from subdisc_sql.sources.targets import select_population
 
 

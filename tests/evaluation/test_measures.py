@@ -9,15 +9,15 @@ from support.segments import rule_set_of
 
 from subdisc_sql.arrays import upper_hull
 from subdisc_sql.columns import Kind
-from subdisc_sql.evaluation.check import holm
-from subdisc_sql.evaluation.evaluate import paired_p_value
-from subdisc_sql.evaluation.measures import area_under, measure, score
-from subdisc_sql.options import Options
-from subdisc_sql.rules.conditions import (
+from subdisc_sql.commands.check import holm
+from subdisc_sql.commands.evaluate import paired_p_value
+from subdisc_sql.methods.evaluation.measures import area_under, measure, score
+from subdisc_sql.model.conditions import (
     Equals,
     FuzzyTerm,
     Term,
 )
+from subdisc_sql.model.options import Options
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.targets import labelled_rows
 

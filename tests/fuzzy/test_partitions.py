@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from support.fuzzy_oracle import degree, mixed_table, task_for
 
+from subdisc_sql.counting.features.partitions import fuzzy_partitions, term_labels
 from subdisc_sql.errors import InputError
-from subdisc_sql.features.partitions import fuzzy_partitions, term_labels
-from subdisc_sql.rules.conditions import describe
+from subdisc_sql.model.conditions import describe
 
 
 def partitions_of(frame, **options):

@@ -6,10 +6,10 @@ import pytest
 from support.fuzzy_oracle import degree, mixed_table, task_for
 
 from subdisc_sql.counting import fuzzy_rows
+from subdisc_sql.counting.features.partitions import crisp_partitions, fuzzy_partitions
 from subdisc_sql.counting.fuzzy import Contest, FuzzyCounter
 from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, Selector
-from subdisc_sql.features.partitions import crisp_partitions, fuzzy_partitions
-from subdisc_sql.rules.rule_set import TNorm
+from subdisc_sql.results.rule_set import TNorm
 
 
 @pytest.fixture(autouse=True, params=["small", "large"])

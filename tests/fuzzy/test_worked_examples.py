@@ -7,17 +7,17 @@ from support.fuzzy_oracle import mixed_table, task_for
 
 import subdisc_sql as sd
 from subdisc_sql.counting.fuzzy import SigmaCounts
-from subdisc_sql.evaluation.measures import interpretability
-from subdisc_sql.learners.fuzzy import Ambiguity, grow
-from subdisc_sql.learners.fuzzy_induction import (
+from subdisc_sql.methods.evaluation.measures import interpretability
+from subdisc_sql.methods.learners.fuzzy import Ambiguity, grow
+from subdisc_sql.methods.learners.fuzzy_induction import (
     Induction,
     ambiguity,
     impurity_levels,
     mean_by_size,
 )
-from subdisc_sql.rules.conditions import describe
-from subdisc_sql.rules.rule_set import Combine, Rule, RuleSet
-from subdisc_sql.significance import wilson_interval
+from subdisc_sql.model.conditions import describe
+from subdisc_sql.model.significance import wilson_interval
+from subdisc_sql.results.rule_set import Combine, Rule, RuleSet
 from subdisc_sql.targets.outcomes import TargetClass
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from subdisc_sql.columns import Kind
-from subdisc_sql.features import cuts, profile
-from subdisc_sql.features.cuts import cut_between
-from subdisc_sql.options import Options
+from subdisc_sql.counting.features import cuts, profile
+from subdisc_sql.counting.features.cuts import cut_between
+from subdisc_sql.model.options import Options
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.targets import select_population
 

@@ -11,7 +11,7 @@ import pytest
 import subdisc_sql as sd
 from subdisc_sql.counting import kernel
 from subdisc_sql.engines.base import statement_log
-from subdisc_sql.search import lattice, nodes, space
+from subdisc_sql.methods.search import lattice, nodes, space
 
 COLUMNS, VALUES = 12, 4
 TOP_K = {"method": "top-k", "target_class": "yes", "raw": True}

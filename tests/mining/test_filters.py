@@ -8,8 +8,8 @@ from support import oracle
 from support.scale import COVERING, pretend_large
 
 import subdisc_sql as sd
-from subdisc_sql.search import nodes
-from subdisc_sql.significance import Tally, log_p_value, wilson_interval
+from subdisc_sql.methods.search import nodes
+from subdisc_sql.model.significance import Tally, log_p_value, wilson_interval
 
 METHODS = ["apriori-sd", "top-k", "beam"]
 

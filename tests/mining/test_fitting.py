@@ -15,11 +15,11 @@ from support.segments import rows_of
 import subdisc_sql as sd
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.counting.bitmap import BitmapIndex
+from subdisc_sql.counting.features import profile, sample
+from subdisc_sql.counting.features.grid import Span, axis_of
 from subdisc_sql.counting.residuals import CodedRows
-from subdisc_sql.features import profile, sample
-from subdisc_sql.features.grid import Span, axis_of
-from subdisc_sql.fitting import proposals
-from subdisc_sql.learners import fitted
+from subdisc_sql.methods.fitting import proposals
+from subdisc_sql.methods.learners import fitted
 
 BOX, SET = "30 < age <= 45 AND 20 < hours <= 40", "city IN (c, h, k) AND plan = gold"
 YES = {"target_class": "yes"}

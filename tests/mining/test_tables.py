@@ -9,7 +9,7 @@ import pytest
 from support import oracle
 
 import subdisc_sql as sd
-from subdisc_sql.search import lattice
+from subdisc_sql.methods.search import lattice
 from subdisc_sql.sources import targets
 
 # Each is a column in which rows with a high `r` stand apart.

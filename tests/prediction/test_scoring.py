@@ -17,9 +17,9 @@ from support.made_runs import (
 )
 
 from subdisc_sql import InputError, Result
-from subdisc_sql.dialects.registry import DIALECTS
-from subdisc_sql.prediction.scoring import MAX_RULES, added_names
-from subdisc_sql.rules.rule_set import Combine, combine_votes, predicted_classes
+from subdisc_sql.engines.dialects.registry import DIALECTS
+from subdisc_sql.methods.prediction.scoring import MAX_RULES, added_names
+from subdisc_sql.results.rule_set import Combine, combine_votes, predicted_classes
 from subdisc_sql.targets.outcomes import TargetClass
 
 every_vote = pytest.mark.parametrize("combine", list(Combine))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import subdisc_sql as sd
-from subdisc_sql.statistics import breakdown
+from subdisc_sql.methods.figures import breakdown
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ from support.reports import FEE, MONTHS, PLAN, TARGET, YES, sample
 
 import subdisc_sql as sd
 from subdisc_sql.columns import Kind
+from subdisc_sql.model.conditions import Equals
 from subdisc_sql.report.html import write_report
-from subdisc_sql.rules.conditions import Equals
 
 PHONE, DESKTOP = {"width": 375, "height": 740}, {"width": 1280, "height": 800}
 CHARTS = {

@@ -12,8 +12,8 @@ from support.made_runs import VALUES, made_table
 import subdisc_sql as sd
 from subdisc_sql import InputError
 from subdisc_sql.columns import Kind
+from subdisc_sql.model.conditions import IsMissing, between, describe, one_of, predicate
 from subdisc_sql.queries.build import sql
-from subdisc_sql.rules.conditions import IsMissing, between, describe, one_of, predicate
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.relation import on_source
 from subdisc_sql.sources.rule_text import RuleReader

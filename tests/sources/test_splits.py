@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from subdisc_sql.errors import InputError
-from subdisc_sql.options import Options
+from subdisc_sql.inference.splits import folds, holdout
+from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import sql
 from subdisc_sql.sources.opening import open_source
-from subdisc_sql.sources.splits import folds, holdout
 from subdisc_sql.sources.targets import select_population
 
 

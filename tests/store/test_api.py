@@ -10,7 +10,7 @@ import pytest
 from support.made_runs import made_run
 
 import subdisc_sql as sd
-from subdisc_sql.rules.rule_set import Combine
+from subdisc_sql.results.rule_set import Combine
 
 RUN_KEYS = {"run", "method", "target", "rows", "exact", "timed_out", "skipped", "rules"}
 RULE_KEYS = {"rank", "text", "predicate", "size", "coverage", "quality", "p_adjusted"}

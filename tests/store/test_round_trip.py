@@ -13,14 +13,14 @@ from support.made_runs import made_run
 
 import subdisc_sql as sd
 from subdisc_sql.columns import DerivedColumn, Kind
-from subdisc_sql.rules.conditions import (
+from subdisc_sql.model.conditions import (
     Above,
     AtMost,
     Equals,
     between,
     one_of,
 )
-from subdisc_sql.rules.rule_set import Bin, Combine
+from subdisc_sql.results.rule_set import Bin, Combine
 from subdisc_sql.store.runs import Metric, save_metrics
 
 

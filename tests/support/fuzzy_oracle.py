@@ -5,11 +5,11 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
-from subdisc_sql.features.profile import profile_columns
-from subdisc_sql.learners.registry import resolve_options
+from subdisc_sql.counting.features.profile import profile_columns
+from subdisc_sql.methods.learners.registry import resolve_options
+from subdisc_sql.methods.search.task import Task
+from subdisc_sql.model.conditions import Operator
 from subdisc_sql.progress import Deadline
-from subdisc_sql.rules.conditions import Operator
-from subdisc_sql.search.task import Task
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.targets import select_population
 

@@ -9,15 +9,15 @@ from decimal import Decimal
 import pyarrow as pa
 
 from subdisc_sql.columns import Kind, Skipped
-from subdisc_sql.dialects.registry import render
-from subdisc_sql.rules.conditions import (
+from subdisc_sql.engines.dialects.registry import render
+from subdisc_sql.model.conditions import (
     FuzzyTerm,
     Operator,
     Term,
     condition_from,
     predicate,
 )
-from subdisc_sql.rules.rule_set import (
+from subdisc_sql.results.rule_set import (
     Combine,
     Contribution,
     Rule,

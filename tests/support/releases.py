@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 import subdisc_sql as sd
-from subdisc_sql.auditing.assessment import Plan
-from subdisc_sql.auditing.options import audit_options
-from subdisc_sql.auditing.release import Release
+from subdisc_sql.methods.auditing.assessment import Plan
+from subdisc_sql.methods.auditing.options import audit_options
+from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.sources.opening import open_source
 
 

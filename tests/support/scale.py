@@ -3,10 +3,10 @@
 import math
 
 from subdisc_sql.counting import bitmap_encoding, kernel, subgroup_stats
+from subdisc_sql.counting.features import profile, profile_sql, sample
 from subdisc_sql.counting.kernel import STORED_LIST
-from subdisc_sql.features import profile, profile_sql, sample
-from subdisc_sql.learners import fitted
-from subdisc_sql.search import nodes, space, state
+from subdisc_sql.methods.learners import fitted
+from subdisc_sql.methods.search import nodes, space, state
 
 _SETTINGS = [
     (profile, "_SMALL_TABLE", 0),

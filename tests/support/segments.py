@@ -4,7 +4,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from subdisc_sql.rules.rule_set import Combine, Rule, RuleSet
+from subdisc_sql.results.rule_set import Combine, Rule, RuleSet
 from subdisc_sql.targets.outcomes import TargetClass
 
 

@@ -20,11 +20,11 @@ from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from subdisc_sql import buckets
 from subdisc_sql.columns import Kind
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.queries.build import Sql, literal
+from subdisc_sql.sources import object_stores
 from subdisc_sql.sources.options import SourceOptions, as_list
 from subdisc_sql.sources.relation import MAX_COLUMNS
 from subdisc_sql.text import listed, shown
@@ -99,7 +99,7 @@ def find_files(source: str, engine: DuckDBEngine) -> list[File]:
 
 def files_in_bucket(source: str) -> list[str]:
     """The URLs that `find_files` would take, going by their names alone."""
-    urls = buckets.files_at(source)
+    urls = object_stores.files_at(source)
     if urls != [source]:
         depth = re.split(r"[*?[]", source)[0].count("/")
         urls = [url for url in urls if not any(map(_is_bookkeeping, url.split("/")[depth:]))]
@@ -113,7 +113,7 @@ def files_in_bucket(source: str) -> list[str]:
 
 def downloaded(urls: list[str], engine: DuckDBEngine) -> list[File]:
     """Copies that go when the engine closes."""
-    paths = buckets.download(urls, scratch_file("", engine).path)
+    paths = object_stores.download(urls, scratch_file("", engine).path)
     return [File(path, url) for path, url in zip(paths, urls, strict=True)]
 
 

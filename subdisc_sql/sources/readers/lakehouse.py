@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from subdisc_sql import buckets
 from subdisc_sql.errors import InputError, MissingExtraError
+from subdisc_sql.sources import object_stores
 from subdisc_sql.sources.readers.files import Request
 from subdisc_sql.sources.relation import Relation
 
@@ -36,7 +36,7 @@ def read_table(source: str, request: Request) -> Relation | None:
     is_iceberg = _IN_CATALOG.fullmatch(place) or place.endswith(".metadata.json")
     if not (found := "Iceberg" if is_iceberg else _format_in(place.rstrip("/"))):
         return None
-    with buckets.explained(f"the {found} table {source}"):
+    with object_stores.explained(f"the {found} table {source}"):
         try:
             rows, version = _FORMATS[found].open(place.rstrip("/"))
         except ImportError as error:
@@ -62,7 +62,7 @@ def refuse_parts_of_tables(source: str, files: Sequence[str]) -> None:
 
 
 def _above(file: str) -> list[str]:
-    if not buckets.is_in_bucket(file):
+    if not object_stores.is_in_bucket(file):
         return [str(folder) for folder in Path(file).absolute().parents]
     parts = file.split("/")
     return ["/".join(parts[:length]) for length in range(3, len(parts))]
@@ -70,14 +70,16 @@ def _above(file: str) -> list[str]:
 
 def _format_in(folder: str) -> str | None:
     # Who may read a file need not be allowed to list its bucket.
-    if buckets.is_in_bucket(folder) and (buckets.is_file(folder) or glob.has_magic(folder)):
+    if object_stores.is_in_bucket(folder) and (
+        object_stores.is_file(folder) or glob.has_magic(folder)
+    ):
         return None
     marked = (name for name, each in _FORMATS.items() if _in_folder(folder, each.marker))
     return next(marked, None) if folder else None
 
 
 def _in_folder(folder: str, pattern: str) -> list[str]:
-    return buckets.matching(f"{glob.escape(folder)}/{pattern}")
+    return object_stores.matching(f"{glob.escape(folder)}/{pattern}")
 
 
 def _delta(place: str) -> Snapshot:
@@ -85,7 +87,7 @@ def _delta(place: str) -> Snapshot:
 
     settings = {}
     if place.startswith(("s3://", "s3a://")):
-        with buckets.reaching(place) as system:
+        with object_stores.reaching(place) as system:
             given = system.storage_options
         settings = {ours: given[key] for key, ours in _S3_SETTINGS.items() if given.get(key)}
         # Only an endpoint that the user gave can be without TLS.
@@ -103,7 +105,7 @@ def _iceberg(place: str) -> Snapshot:
         table = load_catalog(named[1]).load_table(named[2])
     else:
         through_fsspec = {"py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO"}
-        properties = through_fsspec if buckets.is_in_bucket(place) else {}
+        properties = through_fsspec if object_stores.is_in_bucket(place) else {}
         table = StaticTable.from_metadata(_current_metadata(place), properties)
     return Snapshot(table.scan().to_arrow_batch_reader(), table.metadata.current_snapshot_id)
 
@@ -116,7 +118,9 @@ def _current_metadata(place: str) -> str:
     for file in _in_folder(place, _FORMATS["Iceberg"].marker):
         if numbered := _METADATA_FILE.fullmatch(Path(file).name):
             versions.setdefault(int(numbered[1]), []).append(file)
-    hints = [buckets.read_text(each) for each in _in_folder(place, "metadata/version-hint.text")]
+    hints = [
+        object_stores.read_text(each) for each in _in_folder(place, "metadata/version-hint.text")
+    ]
     hinted = [int(hint) for hint in hints if hint.strip().isdigit()]
     # A writer moves the hint only after it has committed, so the hint may lag.
     current = max(hinted or versions, default=0)

@@ -1,0 +1,1 @@
+"""One entry for each question: mine, measure, compare, audit, protect, check and the rest."""

@@ -1,0 +1,311 @@
+"""`audit`: what would let a reader of a release infer a private column?"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Unpack
+
+from subdisc_sql.columns import Skipped
+from subdisc_sql.commands.keywords import AuditKeywords
+from subdisc_sql.errors import InputError
+from subdisc_sql.methods.auditing.anonymity import (
+    failed_gates,
+    measure_anonymity,
+    measure_reidentification,
+)
+from subdisc_sql.methods.auditing.assessment import (
+    MOST_PAIRED_COLUMNS,
+    Assessment,
+    Plan,
+    rank_columns,
+    suggest,
+)
+from subdisc_sql.methods.auditing.attacks import MOST_LEARNED_ROWS
+from subdisc_sql.methods.auditing.contingency import Survey
+from subdisc_sql.methods.auditing.evidence import Evidence, write_exposed
+from subdisc_sql.methods.auditing.findings import Findings, Model, Status, worst_status
+from subdisc_sql.methods.auditing.formulas import MOST_NUMBERS
+from subdisc_sql.methods.auditing.options import AUDITING, AuditOptions, for_each_sensitive
+from subdisc_sql.methods.auditing.release import Release, open_beside, releases_to_audit
+from subdisc_sql.methods.auditing.synthetic import audit_against_control
+from subdisc_sql.methods.auditing.verdict import word_verdict
+from subdisc_sql.methods.prediction.outputs import check_output
+from subdisc_sql.model.declarations import flag, takes
+from subdisc_sql.report.viewable import Viewable
+from subdisc_sql.results.rule_set import plain
+from subdisc_sql.sources.object_stores import Destination
+from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.options import READING, split_options
+from subdisc_sql.store import DEFAULT_STORE, Store
+from subdisc_sql.store.runs import Metric, save_metrics
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False)
+class Audit(Findings, Viewable, kind="audit"):
+    """What a release gives away about its sensitive column. It holds no source rows."""
+
+    @property
+    def verdict(self) -> tuple[str, ...]:
+        """A few plain sentences, the headline first."""
+        return word_verdict(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `subdisc audit --format json` prints."""
+        document: dict[str, Any] = plain(_document(self))
+        return document
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The grid: one row per model."""
+        import pandas as pd
+
+        names = [field.name for field in fields(Model)]
+        return pd.DataFrame(self.to_dict()["models"], columns=names)
+
+    def save(self, store: Store = DEFAULT_STORE, name: str | None = None) -> str:
+        """Store the figures in `metrics` and the verdict in `notes`. Returns the run's name."""
+        return save_metrics(
+            store,
+            "audit",
+            audit_metrics(self),
+            source=self.source,
+            target=self.sensitive,
+            method=", ".join(self.options["method"]),
+            rows=self.rows,
+            options=self.options,
+            notes=(*self.verdict, *(rule.text for rule in self.rules), *self.notes),
+            document=self.to_dict(),
+            name=name or self.name,
+        )
+
+    def __repr__(self) -> str:
+        return "\n".join(self.verdict)
+
+
+def _document(audit: Findings) -> dict[str, Any]:
+    head = {"leak": audit.leak, "status": audit.status, "verdict": word_verdict(audit)}
+    own = asdict(replace(audit, audits=()))
+    return head | own | {"audits": [_document(each) for each in audit.audits]}
+
+
+def audit_metrics(audit: Findings) -> Iterator[Metric]:
+    strongest = audit.strongest
+    yield Metric("leak", audit.leak)
+    yield Metric("clear", audit.status is Status.CLEAR)
+    for each in audit.audits:
+        about_each: dict[str, Any] = {"dataset": each.source, "column": each.sensitive}
+        yield Metric("part_leak", each.leak, **about_each)
+        yield Metric("part_clear", each.status is Status.CLEAR, **about_each)
+    for name in ("inference", "membership", "copies"):
+        if excess := getattr(audit, name):
+            yield from _figures(excess, "members control risk", f"{name}_")
+    if audit.reidentification:
+        yield from _figures(
+            audit.reidentification, "expected mean_risk max_risk", "reidentification_"
+        )
+    yield Metric("advantage", strongest.advantage, method=strongest.method)
+    for model in audit.models:
+        variant = f"classes={model.classes}" + (f", terms={model.terms}" if model.terms else "")
+        names = "baseline accuracy accuracy_best nor trl arl nauck withheld_rules"
+        yield from _figures(model, names, method=model.method, model=variant)
+    for rank, column in enumerate(audit.columns, 1):
+        yield Metric("importance", column.importance, rank=rank, column=column.column)
+    for risk in audit.classes:
+        about = {
+            "method": risk.found_by,
+            "model": f"classes={risk.classes}",
+            "target_class": risk.label,
+        }
+        yield from _figures(risk, "leak share confidence lift lift_low recall", "class_", **about)
+    if audit.anonymity:
+        yield from _figures(audit.anonymity, "k l entropy_l p t")
+    for name in audit.suggestion.withhold if audit.suggestion else ():
+        yield Metric("withhold", True, column=name)
+
+
+def _figures(finding: object, names: str, prefix: str = "", **about: Any) -> Iterator[Metric]:
+    return (Metric(prefix + name, getattr(finding, name), **about) for name in names.split())
+
+
+@takes(AUDITING, READING)
+def audit(
+    source: Any,
+    sensitive: str | Sequence[str],
+    *,
+    original: Any = None,
+    control: Any = None,
+    exposed: str | PathLike[str] | None = None,
+    name: str | None = None,
+    **options: Unpack[AuditKeywords],
+) -> Audit:
+    """Test how well each `sensitive` column can be inferred from the others, on unseen rows.
+
+    `source` is anything that `mine` takes, or a list of releases of the same people. If a release
+    lacks the column or masks it, its true values come from `original`, matched on `key`. With
+    `control` in place of `key`, a synthetic release is compared with its `original` and with those
+    other people. `exposed` is a file for the rows that are inferred correctly. The other options
+    are the flags of `subdisc audit`; a repeatable one takes one value or a list.
+    """
+    reading, given = split_options(options)
+    subjects = for_each_sensitive(sensitive, given)
+    first, *others = sources = (
+        list(source) if isinstance(source, list | tuple) and source else [source]
+    )
+    _check_call(
+        subjects, len(sources), original is not None, control is not None, exposed is not None
+    )
+    path = None
+    for each in (*sources, original) if exposed is not None else ():
+        path = check_output(exposed or "", each)
+    with ExitStack() as stack:
+        relation = stack.enter_context(open_source(first, reading))
+
+        def beside(other: Any, role: str) -> Any:
+            return (
+                None
+                if other is None
+                else stack.enter_context(open_beside(other, relation, reading, role))
+            )
+
+        relations = [relation, *(beside(each, "A further release") for each in others)]
+        truth, strangers = beside(original, "--original"), beside(control, "--control")
+        audits = []
+        for subject in subjects:
+            with relation.engine.scratch_scope():
+                for release in releases_to_audit(relations, None if strangers else truth, subject):
+                    attack = partial(_attack, release, path)
+                    if strangers:
+                        tables = release.relation, truth, strangers
+                        attack = partial(audit_against_control, *tables, release.options)
+                    audits.append(_audited(release, attack))
+    return replace(worst_of(audits), name=name)
+
+
+def worst_of(audits: Sequence[Audit]) -> Audit:
+    if len(audits) == 1:
+        return audits[0]
+    status = worst_status(each.status for each in audits)
+    return replace(next(each for each in audits if each.status is status), audits=tuple(audits))
+
+
+def _check_call(
+    subjects: Sequence[AuditOptions], releases: int, original: bool, control: bool, exposed: bool
+) -> None:
+    options = subjects[0]
+    if control and (options.key or not original):
+        raise InputError(
+            "--control goes with --original and no --key: rows are compared, not matched."
+        )
+    if control and (releases > 1 or exposed or options.suggest):
+        raise InputError("--control takes one release, and neither --suggest nor --exposed.")
+    if not control and original != bool(options.key) and (original or releases == 1):
+        raise InputError(
+            "--original and --key go together: the key matches rows to true values. For a "
+            "synthetic release, give --original and --control."
+        )
+    if exposed and len(subjects) * releases > 1:
+        raise InputError("--exposed takes one release and one --sensitive column.")
+
+
+def _attack(release: Release, exposed: Destination | None) -> Findings:
+    options, plan = release.options, Plan.of(release)
+    assessments = [x for x in plan.assess() if x.leak or x.doubts or not x.secret.is_extremes]
+    evidence = partial(Evidence, nan_columns=release.relation.nan_columns(release.rows.features))
+    blanks = next((evidence(each) for each in assessments if each.secret.is_presence), None)
+    # A column of one value has no secret but its presence.
+    of_values = [each for each in assessments if not each.secret.is_presence] or assessments
+    main, splits = evidence(max(of_values, key=_concern)), list(map(evidence, of_values))
+    shown = [main, blanks] if blanks and of_values is not assessments else [main]
+    rules = [rule for each in shown for rule in each.show(each.leaking_clues)]
+    survey, known = plan.secrets[0][1], of_values[0].secret.population.size
+    leakiest = max(shown, key=lambda each: each.assessment.leak)
+    return Findings(
+        leak=any(each.leak for each in assessments),
+        source=release.relation.description,
+        sensitive=options.sensitive,
+        rows=known,
+        strongest=main.assessment.inference,
+        classes=tuple(risk for each in splits for risk in each.class_risks()),
+        rules=tuple(rules),
+        withheld_rules=sum(len(each.leaking_clues) for each in shown) - len(rules),
+        columns=rank_columns([*of_values, *(each for each in assessments if each.leak)]),
+        models=tuple(model for each in splits for model in each.models()),
+        memberships=main.memberships(),
+        skipped=_skipped(release, survey),
+        identifiers=survey.identifiers,
+        suggestion=suggest(assessments, plan) if options.suggest else None,
+        exposed_rows=write_exposed(leakiest, exposed) if exposed else None,
+        rows_without_value=release.rows.size - known,
+        notes=tuple(dict.fromkeys(_notes(release, plan, of_values))),
+        doubts=tuple(doubt for each in assessments for doubt in each.doubts),
+        formulas=tuple(formula for each in shown for formula in each.formulas()),
+        presence=blanks.presence() if blanks else None,
+    )
+
+
+def _audited(release: Release, attack: Callable[[], Findings]) -> Audit:
+    """Measure the groups of `--quasi`, attack, and settle the verdict. A failed gate is a leak.
+
+    The groups come first, as they are quick and a mistake in their flags should not cost an audit.
+    """
+    options, rows = release.options, release.rows
+    anonymity = measure_anonymity(rows, options) if options.quasi else None
+    failed = failed_gates(anonymity, options) if anonymity else ()
+    matching = measure_reidentification(rows, options) if options.weight else None
+    found = attack()
+    leak = found.leak or bool(failed)
+    doubts = () if leak else tuple(dict.fromkeys((*release.doubts, *found.doubts)))
+    return replace(
+        Audit(**vars(found)),
+        leak=leak,
+        status=Status.of(leak, doubts),
+        doubts=doubts,
+        anonymity=anonymity,
+        failed_gates=failed,
+        reidentification=matching,
+        options=options.to_dict(),
+    )
+
+
+def _skipped(release: Release, survey: Survey) -> tuple[Skipped, ...]:
+    """A nested column counts as audited if its parts were, and free text as audited in part."""
+    wholes = {each.whole for each in survey.codings}
+    in_part = (
+        replace(each, reason=f"{each.reason} and its common words")
+        if each.column in wholes
+        else each
+        for each in survey.skipped
+    )
+    return (*(each for each in release.rows.skipped if each.column not in wholes), *in_part)
+
+
+def _concern(assessment: Assessment) -> tuple[bool, bool, float]:
+    inference = assessment.inference
+    return inference.leak, assessment.leak, inference.interval[0] - inference.baseline
+
+
+def _notes(release: Release, plan: Plan, assessments: Sequence[Assessment]) -> Iterator[str]:
+    yield from release.relation.notes
+    for option in release.options.idle:
+        yield f"Ignored {flag(option)}: no method of this audit reads it."
+    name, least = release.options.sensitive, release.options.min_cell
+    if unknown := release.rows.size - assessments[0].secret.population.size:
+        yield f"Rows left out of the audit of its values for having no {name!r}: {unknown:,}."
+    for each in assessments:
+        yield from each.secret.notes
+        if small := int((each.judge.sizes < least).sum()):
+            yield f"Classes audited but not listed, for having fewer than {least} rows: {small}."
+        if each.trials and each.secret.population.size > MOST_LEARNED_ROWS:
+            yield (
+                f"The models learned from a sample of about {MOST_LEARNED_ROWS:,} rows. They were "
+                "tested on every row, as were the other attacks."
+            )
+    for _, survey in plan.secrets:
+        if len({each.column for each in survey.coarse}) > MOST_PAIRED_COLUMNS:
+            yield f"Only the {MOST_PAIRED_COLUMNS} most telling columns were tabulated in pairs."
+        if len(survey.numbers) > MOST_NUMBERS:
+            yield f"Only the first {MOST_NUMBERS} columns of numbers were tried in formulas."

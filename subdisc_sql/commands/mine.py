@@ -1,0 +1,128 @@
+"""The functions behind the commands `mine`, `show`, `runs` and `predict`."""
+
+import dataclasses
+import json
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Unpack
+
+from subdisc_sql.columns import DerivedColumn
+from subdisc_sql.commands.keywords import MineKeywords, SourceKeywords
+from subdisc_sql.commands.result import Result
+from subdisc_sql.errors import InputError
+from subdisc_sql.methods.learners.registry import resolve_options
+from subdisc_sql.model.declarations import takes
+from subdisc_sql.model.options import MINING
+from subdisc_sql.report.view import View
+from subdisc_sql.report.viewable import view_for
+from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.options import READING, split_options
+from subdisc_sql.sources.targets import select_population
+from subdisc_sql.store import DEFAULT_STORE, Store
+
+if TYPE_CHECKING:
+    from subdisc_sql.store.runs import StoredRun
+
+
+@takes(MINING, READING)
+def mine(
+    source: Any,
+    *,
+    name: str | None = None,
+    within: int | None = None,
+    run: Result | str | None = None,
+    store: Store = DEFAULT_STORE,
+    **options: Unpack[MineKeywords],
+) -> Result:
+    """Find the segments of a table in which the target is unusually common, or high.
+
+    `source` is a file, glob, folder, database URL, DataFrame, Arrow table or DuckDB relation,
+    or a table's name together with `connection=`. Each option is a flag of `subdisc mine`.
+    `within` mines inside the rule of that rank in `run`, a result or a run of the `store`, and
+    for that run's target unless another is given. Nothing is stored until `Result.save`.
+    """
+    from subdisc_sql.methods.mining import mine_population
+
+    source_options, mining_options = split_options(options)
+    confinement: dict[str, Any] = {}
+    added: list[DerivedColumn] = []
+    if within is not None:
+        from subdisc_sql.commands.measure import within_rule
+        from subdisc_sql.methods.prediction.new_rows import reading_options
+
+        outer = (run if isinstance(run, Result) else load(store, run)).run
+        mining_options, confinement = within_rule(outer, within, mining_options)
+        source_options = reading_options(outer, source, source_options)
+        added = [each for each in outer.rule_set.derived if each.recipe == "sql"]
+    elif run is not None:
+        raise InputError("--run says whose rule --within means. To name the new run, use --name.")
+    resolved = dataclasses.replace(resolve_options(mining_options), **confinement)
+    with open_source(source, source_options) as relation:
+        population = select_population(relation.with_derived(added), resolved)
+        if resolved.holdout:
+            from subdisc_sql.commands.check import mine_with_holdout
+
+            mined = mine_with_holdout(population, resolved)
+        else:
+            mined = mine_population(population, resolved)
+    return Result(dataclasses.replace(mined, name=name))
+
+
+def load(store: Store = DEFAULT_STORE, run: str | None = None) -> Result:
+    """A stored run, by name or id. The default is the run that was mined last."""
+    from subdisc_sql.store.runs import load_run
+
+    return Result(load_run(store, run))
+
+
+def load_view(store: Store, wanted: str | None = None) -> View:
+    """The view of a stored run of any kind, by its name or id.
+
+    The default is the run that was mined last or, in a store that holds none, the latest of all.
+    """
+    from subdisc_sql.store.runs import find_run, has_rules
+    from subdisc_sql.store.tables import reading
+
+    with reading(store) as tables:
+        run = find_run(tables, wanted)
+        found = tables.select("documents", run_id=run["run_id"])
+    if has_rules(run):
+        return load(store, run["run_id"]).view()
+    if not found:
+        raise InputError(
+            f"The store holds only the figures of {run['name']!r}, which are too few for a "
+            f"report: run {run['kind']} again with --report."
+        )
+    return view_for(run["kind"], json.loads(found[0]["document"]))
+
+
+def runs(store: Store = DEFAULT_STORE) -> "list[StoredRun]":
+    """Everything in a store, newest first. `pandas.DataFrame` takes the list as it is."""
+    from subdisc_sql.store.runs import list_runs
+
+    return list_runs(store)
+
+
+@takes(READING)
+def predict(
+    source: Any,
+    *,
+    run: Result | str | None = None,
+    store: Store = DEFAULT_STORE,
+    output: str | PathLike[str] | None = None,
+    into: str | None = None,
+    replace: bool = False,
+    threshold: float | None = None,
+    target_class: Any = None,
+    **options: Unpack[SourceKeywords],
+) -> Any:
+    """Score a table with a result or a stored run, as `Result.predict` does."""
+    result = run if isinstance(run, Result) else load(store, run)
+    return result.predict(
+        source,
+        output=output,
+        into=into,
+        replace=replace,
+        threshold=threshold,
+        target_class=target_class,
+        **options,
+    )

@@ -1,0 +1,257 @@
+"""Scoring rows: into a DataFrame, file or table, or as a query, view or macro."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sqlglot import exp
+
+from subdisc_sql.columns import Kind
+from subdisc_sql.engines.base import Engine
+from subdisc_sql.engines.dialects.registry import QUOTED, dialect_named, parse_query, render
+from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.methods.prediction.new_rows import (
+    expected_kinds,
+    open_for,
+    scored_relation,
+    warn_of_new_categories,
+)
+from subdisc_sql.methods.prediction.outputs import check_output, fetch_frame, write_file
+from subdisc_sql.methods.prediction.scoring import Input, Threshold, scored_rows
+from subdisc_sql.progress import progress_log
+from subdisc_sql.queries.build import (
+    TYPE_NAMES,
+    Sql,
+    aliased,
+    call,
+    cast,
+    column,
+    literal,
+    named,
+    sql,
+    table,
+)
+from subdisc_sql.results.rule_set import Run
+from subdisc_sql.sources.databases import is_database, open_engine, source_dialect, table_parts
+from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.options import COLUMN_CHOICES, SourceOptions
+from subdisc_sql.sources.readers.cells import Shape, matches, tidied
+from subdisc_sql.sources.relation import Relation
+from subdisc_sql.store import Store, store_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Written:
+    """How many rows were scored, and the file or table that holds them."""
+
+    rows: int
+    destination: str
+
+
+def predict_frame(
+    run: Run, source: Any, options: SourceOptions, threshold: Threshold | None
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    with _opened(run, source, options) as relation:
+        engine = relation.engine
+        if not isinstance(source, pd.DataFrame) or any(map(options.get, ("query", "add", "only"))):
+            return fetch_frame(engine, scored_relation(run.rule_set, relation, threshold))
+        rows = rows_to_score(run.rule_set, relation)
+        added = fetch_frame(engine, scored_rows(run.rule_set, rows, "duckdb", threshold, kept=[]))
+    # The caller's own columns keep their index and dtypes.
+    return pd.concat([source, added.set_axis(source.index)], axis=1)
+
+
+def predict_file(
+    run: Run,
+    source: Any,
+    options: SourceOptions,
+    threshold: Threshold | None,
+    output: str | PathLike[str],
+) -> Written:
+    path = check_output(output, source)
+    with _opened(run, source, options) as relation:
+        query = scored_relation(run.rule_set, relation, threshold)
+        return Written(write_file(relation.engine, query, path), str(path))
+
+
+def predict_table(
+    run: Run,
+    source: Any,
+    options: SourceOptions,
+    threshold: Threshold | None,
+    into: str,
+    replace: bool,
+) -> Written:
+    if not is_database(source, options):
+        raise InputError("--into needs a source in a database. For a file or frame, use --output.")
+    with open_source(source, options, write=True) as relation:
+        engine = relation.engine
+        target = free_name(engine, into, replace, _tables_read(relation))
+        query = scored_relation(run.rule_set, relation, threshold)
+        warn_of_new_categories(run, relation)
+        with engine.transaction():
+            engine.create("TABLE", target, query)
+        [(count,)] = engine.rows(sql("SELECT count(*) FROM :target", target=target))
+        return Written(count, f"{into} in {engine.location}")
+
+
+@contextmanager
+def _opened(run: Run, source: Any, options: SourceOptions) -> Iterator[Relation]:
+    with open_for(run, source, options, expected_kinds(run.rule_set)) as relation:
+        for note in relation.notes:
+            progress_log.warning("%s", note)
+        warn_of_new_categories(run, relation)
+        yield relation
+
+
+def _tables_read(relation: Relation) -> list[exp.Table | None]:
+    engine, read = relation.engine, relation.read_options
+    if "query" in read:
+        references = parse_query(read["query"], engine.dialect, "--query").find_all(exp.Table)
+        names = [[part.name for part in each.parts] for each in references]
+    elif "table" in read:
+        names = [table_parts(read["table"], engine.dialect), [read["table"]]]
+    else:
+        names = []
+    return [engine.find_table(parts) for parts in names if parts]
+
+
+def free_name(
+    engine: Engine, name: str, replace: bool, sources: Sequence[exp.Table | None]
+) -> exp.Table:
+    """The name for a new table or view. It never takes the place of one of its `sources`."""
+    parts = table_parts(name, engine.dialect)
+    existing = engine.find_table(parts)
+    if existing is None:
+        return table(*parts)
+    if existing in sources:
+        raise InputError(f"{name!r} is the source, which is never changed. Choose another name.")
+    if not replace:
+        raise InputError(f"{name!r} exists in {engine.location}. Add --replace to overwrite it.")
+    holds_scores = any(each.name.startswith("fired_rules") for each in engine.columns(existing))
+    if not holds_scores and any(each and engine.is_view(each) for each in sources):
+        raise InputError(
+            f"The source is a view, which may read {name!r}, and that holds no earlier "
+            "predictions. Choose another name, or drop it yourself."
+        )
+    return existing
+
+
+def scoring_sql(run: Run, dialect: str, table_name: str | None, threshold: Threshold | None) -> str:
+    dialect, kinds = dialect_named(dialect), expected_kinds(run.rule_set)
+    if table_name:
+        rows = Input(table(*table_parts(table_name, dialect)), kinds)
+        rows.source.meta[QUOTED] = table_name.endswith('"')
+    else:
+        rows = _mined_rows(run, dialect, kinds)
+    rows = rows.with_derived(run.rule_set, dialect)
+    return render(scored_rows(run.rule_set, rows, dialect, threshold), dialect, pretty=True)
+
+
+def _mined_rows(run: Run, dialect: str, kinds: Mapping[str, Kind]) -> Input:
+    """The table or query that was mined, or the file if DuckDB reads it the same unaided."""
+    read, path = run.read_options, Path(run.source)
+    typed_in = source_dialect(run.source, read)
+    if "table" in read:
+        return Input(table(*table_parts(read["table"], typed_in)), kinds)
+    if "query" in read:
+        if path.is_file():
+            progress_log.warning("The table in the run's --query must hold the rows of %s.", path)
+        return Input(aliased(parse_query(read["query"], typed_in, "The run's --query")), kinds)
+    if dialect == "duckdb" and path.suffix == ".parquet" and not read.get("tidy"):
+        return Input(call("read_parquet", literal(run.source)), kinds)
+    is_plain = _is_plain_text(run) and Kind.OTHER not in kinds.values()
+    if dialect == "duckdb" and path.suffix in (".csv", ".tsv") and is_plain:
+        return Input(_delimited_rows(run, kinds), kinds)
+    guess = path.name.partition(".")[0] if path.suffix and path.stem != "*" else "data"
+    progress_log.warning("The query reads a table called %r. Name another with --table.", guess)
+    return Input(table(guess), kinds)
+
+
+def _is_plain_text(run: Run) -> bool:
+    # A semicolon hints at decimal commas, which only our own reader would recognise.
+    layout = {key: value for key, value in run.read_options.items() if key not in COLUMN_CHOICES}
+    return layout in ({"delimiter": ","}, {"delimiter": "\t"})
+
+
+def _delimited_rows(run: Run, kinds: Mapping[str, Kind]) -> Sql:
+    """The rules' columns are read as text and then converted, so that nothing is guessed."""
+    as_text = [exp.PropertyEQ(this=literal(name), expression=literal("VARCHAR")) for name in kinds]
+    typed = [named(_converted(column(name), kind), name) for name, kind in kinds.items()]
+    query = sql(
+        "SELECT :fields FROM read_csv(:path, delim=:delimiter, header=true, sample_size=-1,"
+        f" auto_type_candidates=['BIGINT', 'DOUBLE']{', types=:types' if kinds else ''})",
+        fields=exp.Star(replace=typed),
+        path=literal(run.source),
+        delimiter=literal(run.read_options["delimiter"]),
+        types=exp.Struct(expressions=as_text),
+    )
+    return aliased(query, "source")
+
+
+def _converted(text: Sql, kind: Kind) -> Sql:
+    if kind is Kind.TEXT:
+        return sql("NULLIF(:text, '')", text=tidied(text))
+    text = sql("NULLIF(trim(:text), '')", text=text)
+    is_missing = matches(text, Shape.MARKER)
+    present = sql("CASE WHEN NOT :is_missing THEN :text END", is_missing=is_missing, text=text)
+    return cast(present, TYPE_NAMES[kind])
+
+
+_MACRO_PARAMETER = "subdisc_table"
+
+
+def install_view(
+    run: Run,
+    database: Store,
+    name: str,
+    table_name: str | None,
+    threshold: Threshold | None,
+    replace: bool,
+) -> None:
+    table_name = table_name or run.read_options.get("table")
+    if table_name is None:
+        raise InputError("Name the table that the view should score with --table.")
+    if (path := store_file(database)) and not path.exists():
+        raise InputError(f"No file {str(path)!r}.")
+    with open_engine(database, write=True) as engine:
+        source = engine.find_table(table_parts(table_name, engine.dialect))
+        if source is None:
+            raise unknown("table", table_name, engine.table_names())
+        view = free_name(engine, name, replace, [source])
+        columns = engine.columns(source)
+        if source.catalog == engine.qualified(source.db, source.name).catalog and not view.catalog:
+            # A DuckDB catalog is named after its file, and the view should outlive a renaming.
+            source.set("catalog", None)
+        rows = rows_to_score(run.rule_set, Relation(engine, source, columns, table_name))
+        if wrong := next((name for name in rows.stand_ins if name in rows.kinds), None):
+            # The column is empty today, but the view would also ignore tomorrow's values.
+            raise InputError(
+                f"The column {wrong!r} of {table_name} must hold "
+                f"{expected_kinds(run.rule_set)[wrong]} values, as when the rules were mined."
+            )
+        query = scored_rows(run.rule_set, rows, engine.dialect, threshold, kept=list(rows.kinds))
+        with engine.transaction():
+            engine.create("VIEW", view, query)
+
+
+def install_macro(
+    run: Run, database: Store, name: str, threshold: Threshold | None, replace: bool
+) -> None:
+    with open_engine(database, write=True) as engine:
+        if not engine.has_table_macros:
+            raise InputError("Only DuckDB has macros. Install a view instead.")
+        rows = Input(call("query_table", column(_MACRO_PARAMETER)), expected_kinds(run.rule_set))
+        rows = rows.with_derived(run.rule_set, engine.dialect)
+        query = scored_rows(run.rule_set, rows, engine.dialect, threshold)
+        macro = render(table(*table_parts(name, engine.dialect)))
+        create = "CREATE OR REPLACE" if replace else "CREATE"
+        engine.execute(f"{create} MACRO {macro}({_MACRO_PARAMETER}) AS TABLE {render(query)}")

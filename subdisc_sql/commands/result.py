@@ -1,0 +1,177 @@
+"""What `mine` and `load` return."""
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
+
+from subdisc_sql.errors import InputError
+from subdisc_sql.report.view import View
+from subdisc_sql.report.viewable import Viewable, view_for
+from subdisc_sql.results.rule_set import Rule, Run, figure_names, run_dict
+from subdisc_sql.sources.options import SourceOptions, refuse_unknown_options
+from subdisc_sql.store import DEFAULT_STORE, Store
+from subdisc_sql.text import counted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from subdisc_sql.commands.predict import Written
+    from subdisc_sql.methods.prediction.scoring import Threshold
+
+_RULES_SHOWN = 20
+_PREDICT_OPTIONS = ("output", "into", "replace", "threshold", "target_class")
+
+
+class Result(Viewable):
+    """Mined rules, with all that is needed to show, store and apply them."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """The rules in rank order, each with its text, SQL predicate and figures."""
+        return self.run.rule_set.rules
+
+    @property
+    def name(self) -> str | None:
+        """The run's name: the one given to `mine`, or the one that `save` chose."""
+        return self.run.name
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The remarks that the command would print, such as how the source was read."""
+        return self.run.notes
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `subdisc mine --format json` prints."""
+        return run_dict(self.run)
+
+    def view(self) -> View:
+        """The rules in sentences, tables and charts."""
+        return view_for(self.run.kind, self.run)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One flat dictionary for each rule."""
+        names = figure_names(self.run.rule_set)
+        return [
+            {name: getattr(rule, name) for name in names}
+            | dict(zip(("interval_low", "interval_high"), rule.interval or (), strict=False))
+            | dict(rule.extras)
+            for rule in self.rules
+        ]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row for each rule."""
+        import pandas as pd
+
+        columns = None if self.rules else figure_names(self.run.rule_set)
+        return pd.DataFrame(self.to_records(), columns=columns)
+
+    def save(self, store: Store = DEFAULT_STORE, *, name: str | None = None) -> Self:
+        """Add the run to the rule tables in a DuckDB file, at a URL or on a connection."""
+        from subdisc_sql.store.runs import save_run
+
+        self.run = save_run(store, self.run, name)
+        return self
+
+    @overload
+    def predict(
+        self,
+        source: Any,
+        *,
+        threshold: float | None = None,
+        target_class: Any = None,
+        **options: Unpack[SourceOptions],
+    ) -> "pd.DataFrame": ...
+
+    @overload
+    def predict(
+        self,
+        source: Any,
+        *,
+        output: str | PathLike[str] | None = None,
+        into: str | None = None,
+        replace: bool = False,
+        threshold: float | None = None,
+        target_class: Any = None,
+        **options: Unpack[SourceOptions],
+    ) -> "Written": ...
+
+    def predict(
+        self,
+        source: Any,
+        *,
+        output: str | PathLike[str] | None = None,
+        into: str | None = None,
+        replace: bool = False,
+        threshold: float | None = None,
+        target_class: Any = None,
+        **options: Unpack[SourceOptions],
+    ) -> "pd.DataFrame | Written":
+        """The source's rows with `predicted`, `p_<class>` and `fired_rules` added.
+
+        They come as a DataFrame, unless `output` names a file or `into` names a new table in
+        the source's database. With a `threshold`, the target class is predicted wherever its
+        probability reaches it.
+        """
+        from subdisc_sql.commands.predict import predict_file, predict_frame, predict_table
+
+        refuse_unknown_options(options, _PREDICT_OPTIONS)
+        if output is not None and into is not None:
+            raise InputError("Give --output or --into, not both.")
+        cut = self._threshold(threshold, target_class)
+        if into is not None:
+            return predict_table(self.run, source, options, cut, into, replace)
+        if output is not None:
+            return predict_file(self.run, source, options, cut, output)
+        return predict_frame(self.run, source, options, cut)
+
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        table: str | None = None,
+        *,
+        threshold: float | None = None,
+        target_class: Any = None,
+    ) -> str:
+        """A standalone query that scores `table`, by default the one that was mined."""
+        from subdisc_sql.commands.predict import scoring_sql
+
+        return scoring_sql(self.run, dialect, table, self._threshold(threshold, target_class))
+
+    def install(
+        self,
+        database: Store,
+        name: str,
+        *,
+        table: str | None = None,
+        macro: bool = False,
+        replace: bool = False,
+        threshold: float | None = None,
+        target_class: Any = None,
+    ) -> None:
+        """Create a view `name` that scores `table`, or a DuckDB macro that scores any table."""
+        from subdisc_sql.commands.predict import install_macro, install_view
+
+        cut = self._threshold(threshold, target_class)
+        if macro:
+            install_macro(self.run, database, name, cut, replace)
+        else:
+            install_view(self.run, database, name, table, cut, replace)
+
+    def _threshold(self, probability: float | None, target_class: Any) -> "Threshold | None":
+        from subdisc_sql.methods.prediction.scoring import resolve_threshold
+
+        self.run.check_applicable()
+        return resolve_threshold(self.run, probability, target_class)
+
+    def __repr__(self) -> str:
+        rule_set = self.run.rule_set
+        count = counted(len(self.rules), "rule")
+        lines = [f"{count} for {rule_set.target!r} by {self.run.method}, {rule_set.rows:,} rows"]
+        for rule in self.rules[:_RULES_SHOWN]:
+            found = rule_set.outcome.summary(rule.figures, rule_set.wording.noun)
+            lines.append(f"{rule.rank:>3}. {rule.text} -> {found} of {rule.size:,} rows")
+        if len(self.rules) > _RULES_SHOWN:
+            lines.append(f"     and {len(self.rules) - _RULES_SHOWN:,} more")
+        return "\n".join(lines)

@@ -1,0 +1,315 @@
+"""The conditions that a fitted rule may use, and what it costs to describe each one.
+
+A cost is in nats: minus the log of the condition's share of its column. The shares of a column
+add up to at most 1, so the same number is the price of a choice in the fit and the Bonferroni
+correction for having made it.
+"""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.columns import Column, Kind, Value
+from subdisc_sql.counting.features.cuts import find_cuts, roundest, short_mdl_cuts, typed_value
+from subdisc_sql.counting.features.profile import Categories, Histogram
+from subdisc_sql.model.conditions import Above, Condition, Conjunction, IsMissing, between, one_of
+
+_MOST_VALUES = 256
+# A rarer value, such as a typing error, would join a set on the luck of its rows.
+FEWEST_ROWS_OF_A_VALUE = 3
+# The ordered columns share this many cut points, since each one lengthens a statement.
+_MOST_CUTS = 1500
+_MOST_MDL_CUTS = 7
+# Fewer cuts than this are too precious to be spent on round numbers.
+_FEWEST_ROUND_BINS = 16
+_HALF = math.log(2)
+
+
+class Span(NamedTuple):
+    """A condition as some cells of one axis: bit i of `cells` stands for its i-th cell."""
+
+    axis: int
+    cells: int
+
+    @property
+    def places(self) -> list[int]:
+        return [at for at, bit in enumerate(reversed(f"{self.cells:b}")) if bit == "1"]
+
+
+# A conjunction with at most one span on each axis, in the order of the axes.
+Box = tuple[Span, ...]
+
+
+def cells_at(places: Ints) -> int:
+    return sum(1 << at for at in places.tolist())
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A column as cells: one for each of the `values`, one for the rest, one for missing.
+
+    On an ordered axis the values are cut points, and a cell holds what lies above the last one
+    and up to its own. `sizes` counts each cell's rows. `cut_costs` has an entry for each value.
+    `points` are the cells that read better as their one value than as a range. `word_cost` is that
+    of choosing a derived word or item out of all that were screened. If the target had a say in
+    which values got a cell, `passed_over` counts the others.
+    """
+
+    column: Column
+    values: Sequence[Value]
+    sizes: Floats
+    cut_costs: Floats | None = None
+    points: Mapping[int, Value] = field(default_factory=dict)
+    word_cost: float = 0.0
+    passed_over: int = 0
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.cut_costs is not None
+
+    @property
+    def rest(self) -> int:
+        return len(self.values)
+
+    @property
+    def missing(self) -> int:
+        return self.rest + 1
+
+    @cached_property
+    def end_costs(self) -> Floats:
+        """The cost of ending a range before each cell, or after the last. An open end is free."""
+        assert self.cut_costs is not None
+        return np.concatenate([[0], self.cut_costs, [0]])
+
+    @cached_property
+    def shape_cost(self) -> float:
+        """The cost of saying which ends a range has, or whether a set is negated."""
+        ranges = 2 if self.rest < 2 else 3 + self.column.kind.is_cyclic
+        shapes = ranges if self.is_ordered else 1 + self._may_negate
+        return math.log(shapes + bool(self.sizes[self.missing])) + self.word_cost
+
+    @cached_property
+    def set_costs(self) -> Floats:
+        """[plain or negated, values listed]. A set that is shorter the other way is not allowed."""
+        count = self.rest
+        costs = np.full((2, count + 1), np.inf)
+        has_others = self.sizes[self.rest] >= FEWEST_ROWS_OF_A_VALUE
+        longest = count if has_others else max(count // 2, min(count, 1))
+        for listed in range(1, longest + 1):
+            length = min(listed, longest - 1) * _HALF
+            choice = math.log(math.comb(count + self.passed_over, listed))
+            costs[:, listed] = self.shape_cost + length + choice
+            if not self._may_negate or (2 * listed == count and not has_others):
+                costs[1, listed] = np.inf
+        # The lack of a word is seldom the plain way to say a thing.
+        costs[1] += self.word_cost
+        return costs
+
+    def cost(self, cells: int) -> float:
+        if cells >> self.missing:
+            return self.shape_cost
+        if self.is_ordered:
+            return self.shape_cost + float(self.end_costs[self._ends(cells)].sum())
+        return float(self.set_costs[cells >> self.rest, self.value_count(cells)])
+
+    def value_count(self, cells: int) -> int:
+        """How many values the condition names."""
+        if cells >> self.missing:
+            return 1
+        if self.is_ordered:
+            return sum(0 < end < self.missing for end in self._ends(cells))
+        return self.missing - cells.bit_count() if cells >> self.rest else cells.bit_count()
+
+    def condition(self, cells: int) -> Condition:
+        name, kind = self.column.name, self.column.kind
+        if cells >> self.missing:
+            return IsMissing(name, kind)
+        if not self.is_ordered:
+            is_negated = cells >> self.rest
+            if kind is Kind.HAS:
+                return one_of(name, kind, [not is_negated])
+            listed = [each for at, each in enumerate(self.values) if cells >> at & 1 != is_negated]
+            return one_of(name, kind, listed, negated=bool(is_negated))
+        if cells in self.points:
+            return one_of(name, kind, [self.points[cells]])
+        low, high = ([None, *self.values, None][end] for end in self._ends(cells))
+        if kind.is_whole and isinstance(low, int) and high == low + 1:
+            return one_of(name, kind, [high])
+        return between(name, kind, low, high)
+
+    def cells_near(self, condition: Condition) -> int:
+        """The cells that come closest to a bound, a value or `is missing`, if any do."""
+        if isinstance(condition, IsMissing):
+            return bool(self.sizes[self.missing]) << self.missing
+        if self.column.kind is Kind.HAS:
+            return 1 << (not condition.value)
+        if not self.is_ordered:
+            return sum(1 << at for at, each in enumerate(self.values) if each == condition.value)
+        end = min(bisect_left(self.values, condition.value) + 1, self.rest)
+        return _run(end, self.missing) if isinstance(condition, Above) else _run(0, end)
+
+    def _ends(self, cells: int) -> list[int]:
+        """The first cell of a range, and the one after its last; lower, if it wraps round."""
+        if cells & 1 and cells >> self.rest:
+            return self._ends(cells ^ _run(0, self.missing))[::-1]
+        return [(cells & -cells).bit_length() - 1, cells.bit_length()]
+
+    def cells_between(self, start: int, stop: int) -> int:
+        """The cells from `start` on and before `stop`, wrapping round if that is lower."""
+        return _run(start, stop) if start < stop else _run(start, self.missing) | _run(0, stop)
+
+    @property
+    def _may_negate(self) -> bool:
+        return self.rest > 2 or self.column.kind is Kind.HAS
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The axes' cells are numbered in one row, each axis from its entry in `firsts`.
+
+    `column_count` includes the columns that were passed over for these.
+    """
+
+    axes: Sequence[Axis]
+    column_count: int
+
+    @classmethod
+    def of(
+        cls,
+        profiles: Sequence[Categories | Histogram],
+        bins: int,
+        column_count: int,
+        screened: int = 0,
+    ) -> "Grid":
+        """So many words were `screened` and passed over for those that are columns."""
+        ordered = sum(isinstance(each, Histogram) for each in profiles)
+        bins = min(bins, _MOST_CUTS // max(ordered, 1))
+        return cls([axis_of(each, bins, screened) for each in profiles], column_count)
+
+    @cached_property
+    def firsts(self) -> Ints:
+        return np.cumsum([0, *(len(axis.sizes) for axis in self.axes)])
+
+    @property
+    def cell_count(self) -> int:
+        return int(self.firsts[-1])
+
+    def spans_cost(self, box: Box) -> float:
+        return sum(self.axes[span.axis].cost(span.cells) for span in box)
+
+    def value_count(self, box: Box) -> int:
+        return sum(self.axes[span.axis].value_count(span.cells) for span in box)
+
+    def conditions(self, box: Box) -> Conjunction:
+        return tuple(self.axes[span.axis].condition(span.cells) for span in box)
+
+    def box_near(self, conditions: Conjunction) -> Box:
+        """The box that comes closest to some simple conditions. It is empty if there is none."""
+        places = {axis.column.name: at for at, axis in enumerate(self.axes)}
+        if any(each.column not in places for each in conditions):
+            return ()
+        axes = [places[each.column] for each in conditions]
+        box = [
+            Span(at, self.axes[at].cells_near(each))
+            for at, each in zip(axes, conditions, strict=True)
+        ]
+        return tuple(sorted(box)) if all(span.cells for span in box) else ()
+
+
+def axis_of(profile: Categories | Histogram, bins: int, screened: int = 0) -> Axis:
+    """Give a column its cells: its commonest values, or at most `bins` ranges."""
+    column, sizes, missing = profile.column, profile.counts.sum(axis=1), profile.missing.sum()
+    if column.kind in (Kind.HOUR, Kind.WEEKDAY, Kind.MONTH):
+        # That a date is missing is for its own column to say.
+        missing = 0
+    if isinstance(profile, Categories) and column.kind is Kind.HAS:
+        has = sizes @ np.array(profile.values, dtype=bool)
+        cells = np.array([has, sizes.sum() - has, missing])
+        return Axis(column, [True], cells, word_cost=math.log(1 + screened))
+    if isinstance(profile, Categories):
+        kept = np.sort(np.argsort(-sizes.round(6), kind="stable")[:_MOST_VALUES])
+        values = [profile.values[at] for at in kept]
+        # Each value that the profile left out has at least a row.
+        rest = np.delete(sizes, kept).sum() + profile.distinct - len(sizes)
+        others = profile.distinct - len(values) if profile.rare_share else 0
+        return Axis(column, values, np.append(sizes[kept], [rest, missing]), passed_over=others)
+    if len(sizes) == 1:
+        values = [typed_value(profile.lows[0], column.kind)] * (profile.lows == profile.highs)
+        return Axis(column, values, np.array([sizes[0], 0, missing][1 - len(values) :]))
+    costs = _cut_costs(profile, bins)
+    cuts = sorted(costs)
+    places = [bisect_left(cuts, low) for low in profile.lows]
+    return Axis(
+        column,
+        [typed_value(cut, column.kind) for cut in cuts],
+        np.append(np.bincount(places, sizes, len(cuts) + 1), missing),
+        np.array([costs[cut] for cut in cuts]),
+        _points(profile, places),
+    )
+
+
+def _points(histogram: Histogram, places: Sequence[int]) -> dict[int, Value]:
+    """The cells whose one value is a grade, a month or the like, or the zero of an amount.
+
+    `places` has each bucket's cell.
+    """
+    kind, lows, buckets = histogram.column.kind, histogram.lows, Counter(places)
+    has_names = histogram.is_scale or kind in (Kind.MONTH, Kind.WEEKDAY)
+    return {
+        1 << place: typed_value(low, kind)
+        for place, low, high in zip(places, lows, histogram.highs, strict=True)
+        if low == high and buckets[place] == 1
+        if has_names or (kind.is_number and low == 0 == place)
+    }
+
+
+def _cut_costs(histogram: Histogram, bins: int) -> dict[float, float]:
+    """Short cut points with their costs. The rounder a cut, the cheaper."""
+    gaps = len(histogram.lows) - 1
+    if gaps < bins:
+        return _round_cuts(histogram, np.arange(gaps))
+    if bins < _FEWEST_ROUND_BINS:
+        return dict.fromkeys(find_cuts(histogram, "auto", bins, 1 / bins).values(), math.log(gaps))
+    most_sharp = min(_MOST_MDL_CUTS, bins // 4)
+    # Stretches of rows are narrower in the tails, where small segments lie.
+    stretches = min(bins - 1 - most_sharp, 2 * math.isqrt(round(histogram.sizes.sum())))
+    below = histogram.sizes.cumsum()[:-1] / histogram.sizes.sum()
+    slots = (np.arcsin(np.sqrt(below.round(9))) * 2 / np.pi * stretches).round(9).astype(int)
+    firsts = np.unique(np.minimum(slots, stretches - 1), return_index=True)[1]
+    costs = {cut: cost + math.log(4 / 3) for cut, cost in _round_cuts(histogram, firsts).items()}
+    # A sharp step may lie inside a stretch. The target chose these cuts out of every gap.
+    return dict.fromkeys(short_mdl_cuts(histogram, most_sharp), math.log(4 * gaps)) | costs
+
+
+def _round_cuts(histogram: Histogram, firsts: Ints) -> dict[float, float]:
+    """The roundest cut in each stretch of gaps. Its share is 1 over the cuts that are as round."""
+    ends = [*firsts[1:].tolist(), len(histogram.lows) - 1]
+    units = dict(
+        _short_cut(histogram.highs[first], histogram.lows[end], histogram.column.kind)
+        for first, end in zip(firsts.tolist(), ends, strict=True)
+    )
+    roundness = np.array([*units.values()])
+    shares = 1 / (roundness >= roundness[:, None]).sum(axis=1)
+    return dict(zip(units, np.log(shares.sum() / shares).tolist(), strict=True))
+
+
+def _short_cut(low: float, high: float, kind: Kind) -> tuple[float, float]:
+    """The `roundest` cut and its unit, with a multiple of five as half a digit rounder."""
+    cut, unit = roundest(low, high, kind)
+    if kind.is_number and isinstance(cut, int | float) and 0 < abs(cut) < 1e15 and abs(unit) < 15:
+        five = type(cut)(round(round(cut / (5 * 10**unit)) * 5 * 10**unit, -int(unit)))
+        # Single precision must not blur the cut with the value above it.
+        if five == cut or low <= five < high - abs(high) * 1e-6:
+            return five, unit + 0.5
+    return cut, unit
+
+
+def _run(start: int, stop: int) -> int:
+    return (1 << stop) - (1 << start)

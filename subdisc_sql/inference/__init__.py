@@ -1,0 +1,1 @@
+"""Variances, tests, intervals, regressions, samples and splits: all that knows what a unit is."""

@@ -1,0 +1,392 @@
+"""Attacks on the sensitive column, each counted on rows that it did not learn from.
+
+Rule learners stop at a few rules and grow them greedily. A table finds what they miss: a column
+with hundreds of telling values, or two columns that tell only together. Each row is held out in
+turn, which needs nothing but the cell counts.
+
+A classifier never predicts a diagnosis that is 20% of a group, though it is 1% elsewhere.
+Subgroup discovery looks for just that, and each group is judged on rows it was not found in.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+
+import numpy as np
+from scipy.special import gammaln, rel_entr
+
+from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.counting.features.profile import Profile, profile_columns
+from subdisc_sql.counting.patterns import count_patterns
+from subdisc_sql.inference.splits import numbered_folds
+from subdisc_sql.methods.auditing.contingency import (
+    Coding,
+    Contingency,
+    Places,
+    named_cells,
+    shares_class_with_cell,
+    tabulate,
+)
+from subdisc_sql.methods.auditing.judging import Attempt, Clue, Judge, clues_of
+from subdisc_sql.methods.auditing.options import FUZZY_METHODS, AuditOptions
+from subdisc_sql.methods.evaluation.measures import score
+from subdisc_sql.methods.figures.summary import recount, summarise
+from subdisc_sql.methods.learners.registry import learner_named, resolve_options
+from subdisc_sql.methods.search.task import Task
+from subdisc_sql.model.options import Options
+from subdisc_sql.progress import Deadline, progress_log
+from subdisc_sql.queries.build import Sql, sql
+from subdisc_sql.results.rule_set import Rule, RuleSet
+from subdisc_sql.sources.population import Population
+
+# How many imagined rows at the base rates each cell gets. The best on held-out rows is used.
+_SMOOTHINGS = np.array([0.01, 0.25, 1, 4, 16, 64, 256, 4096])[:, None]
+_LEAST_EVIDENCE = 4.0
+_DECISIVE = math.log(100)
+_SMALL_CELL = 30
+_MANY_CELLS = 50
+_SMALLEST_GROUP = 5
+MOST_LEARNED_ROWS = 20_000
+_MOST_FITTED_ROWS = 2000
+# Far fewer than the rows that are shuffled together, so that the parts come out even.
+_MOST_PARTS = 10_000
+
+
+def look_up(
+    population: Population,
+    codings: Sequence[Coding],
+    tables: Sequence[Places],
+    judge: Judge,
+    tries: int,
+) -> Iterator[Attempt]:
+    """Guess each row's class from the others in its cell, for each of these tables."""
+    for places, table in zip(tables, tabulate(population, codings, tables), strict=True):
+        own = [codings[at] for at in places]
+        yield replace(
+            score_lookup(table, judge, tries),
+            method=f"a lookup by {' and '.join(each.title for each in own)}",
+            columns=tuple(each.released for each in own),
+            clues=cache(partial(_clues, population, own, table, judge)),
+            exposes=shares_class_with_cell(population, own[0]) if own[0].least_rows > 1 else None,
+        )
+
+
+def score_lookup(table: Contingency, judge: Judge, tries: int) -> Attempt:
+    """Leave each row out in turn, which takes nothing but the counts."""
+    counts, shares = table.counts, judge.shares
+    rows = counts * table.repeats[:, None]
+    loss, smoothing = _least_loss(table, shares)
+    scores = _scores(counts, shares, smoothing)
+    others = counts.sum(axis=1, keepdims=True) - 1
+    evidence = _log_bayes_factor(table, shares)
+
+    # Cells such as households are each too small to stand out, yet together they may surely tell.
+    are_telling = (
+        _SMALL_CELL * table.cells > rows.sum()
+        and table.cells >= _MANY_CELLS
+        and evidence > _DECISIVE + math.log(tries)
+    )
+
+    def points_at(positives: Floats) -> Flags:
+        likelihood = (positives + smoothing * shares) / (others + smoothing)
+        is_likely = are_telling & (likelihood >= judge.needed_confidence)
+        return np.asarray(is_likely | stands_out(positives, others, table.cells, judge))
+
+    hits = (rows * points_at(counts - 1)).sum(axis=0)
+    misses = ((rows.sum(axis=1, keepdims=True) - rows) * points_at(counts)).sum(axis=0)
+    # A row is right if its class still leads its cell without it.
+    runner_up, leader = np.sort(scores, axis=1)[:, -2:].T
+    leading_rows = rows[np.arange(len(rows)), scores.argmax(axis=1)]
+    entropy = -float(rows.sum(axis=0) @ np.log(shares))
+    return Attempt(
+        "a lookup",
+        right=float(leading_rows[leader - 1 > runner_up].sum()),
+        pointed=hits + misses,
+        hits=hits,
+        tries=tries,
+        # Leaving one row out does not undo the luck of being the most extreme of many cells.
+        class_tries=tries * table.cells * len(shares),
+        rows=float(rows.sum()),
+        evidence=evidence,
+        information=max(0.0, 1 - loss / entropy),
+    )
+
+
+def _scores(counts: Floats, shares: Floats, smoothing: float) -> Floats:
+    """How likely each class is in each cell, up to a factor. Of equals, the first leads."""
+    return counts + smoothing * shares - 1e-9 * np.arange(len(shares))
+
+
+def _least_loss(table: Contingency, shares: Floats) -> tuple[float, float]:
+    """The lowest log loss, each row judged by the others in its cell, and its smoothing."""
+    cells, classes = np.nonzero(table.counts)
+    own, sizes = table.counts[cells, classes], table.counts.sum(axis=1)[cells]
+    likelihood = (own - 1 + _SMOOTHINGS * shares[classes]) / (sizes - 1 + _SMOOTHINGS)
+    losses = -np.log(likelihood) @ (own * table.repeats[cells])
+    return float(losses.min()), float(_SMOOTHINGS[losses.argmin(), 0])
+
+
+def _log_bayes_factor(table: Contingency, shares: Floats) -> float:
+    """How much likelier the table is if cells have Dirichlet rates than if all have `shares`.
+
+    By Markov's inequality, chance gives a factor of x at most once in x times.
+    """
+    cells, classes = np.nonzero(table.counts)
+    own, prior = table.counts[cells, classes], _SMOOTHINGS * shares[classes]
+    gains = gammaln(own + prior) - gammaln(prior) - own * np.log(shares[classes])
+    costs = gammaln(table.counts.sum(axis=1) + _SMOOTHINGS) - gammaln(_SMOOTHINGS)
+    factors = gains @ table.repeats[cells] - costs @ table.repeats
+    return float(np.logaddexp.reduce(factors)) - math.log(len(factors))
+
+
+def stands_out(positives: Floats, sizes: Floats, cells: int, judge: Judge) -> Flags:
+    """Where a class has a large lift, beyond what chance gives the luckiest of these cells."""
+    rate = np.clip(positives / np.maximum(sizes, 1), 0, 1)
+    shares = judge.shares
+    evidence = 2 * sizes * (rel_entr(rate, shares) + rel_entr(1 - rate, 1 - shares))
+    needed = max(_LEAST_EVIDENCE, 2 * np.log(cells))
+    return np.asarray((rate >= judge.needed_confidence) & (evidence >= needed))
+
+
+def _clues(
+    population: Population,
+    codings: Sequence[Coding],
+    table: Contingency,
+    judge: Judge,
+    class_index: int | None,
+) -> list[Clue]:
+    """The cells where one class stands out or, for no class, each cell with its likeliest."""
+    codes, counts = named_cells(population, *codings)
+    sizes = counts.sum(axis=1)
+    if class_index is None:
+        _, smoothing = _least_loss(table, judge.shares)
+        classes = _scores(counts, judge.shares, smoothing).argmax(axis=1)
+        chosen = counts[np.arange(len(counts)), classes] > sizes * judge.shares[classes]
+    else:
+        classes = np.full(len(counts), class_index)
+        chosen = stands_out(counts, sizes[:, None], table.cells, judge)[:, class_index]
+    clues = []
+    for cell in np.flatnonzero(chosen):
+        parts = [coding.conditions(code) for coding, code in zip(codings, codes[cell], strict=True)]
+        if all(parts):
+            index = int(classes[cell])
+            clues.append(Clue(sum(parts, ()), index, int(sizes[cell]), int(counts[cell, index])))
+    return sorted(
+        clues, key=lambda clue: clue.size * judge.shares[clue.class_index] - clue.positives
+    )
+
+
+@dataclass(frozen=True)
+class Training:
+    """Rows to learn from. Their columns are profiled once, for all learners."""
+
+    population: Population
+    audit: AuditOptions
+
+    def options(self, **own: object) -> Options:
+        """An intruder filters out no rule, and skips no column that the audit has kept."""
+        keep = [column.name for column in self.population.features]
+        return resolve_options({**self.audit.mining, "raw": True, "keep": keep, **own})
+
+    def learn(self, options: Options) -> RuleSet:
+        task = Task(self.population, self._profile, options, Deadline(), explain=False)
+        with self.population.engine.scratch_scope():
+            return summarise(task, learner_named(options.method).learn(task))
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return profile_columns(self.population, self.options())
+
+
+@dataclass(frozen=True)
+class Deal:
+    """The rows, dealt in turn into `slices` for each fold. One shuffle serves every attack.
+
+    FArni and ARNI select no rule that gains under 0.2% of the rows, so a sample will do for them.
+    Small groups are left to the tables and the probe, which see every row.
+    """
+
+    rows: Population
+    part: Sql
+    slices: int
+    audit: AuditOptions
+
+    @classmethod
+    def of(cls, population: Population, audit: AuditOptions, seed: int) -> "Deal":
+        size, folds = population.size, audit.folds
+        slices = min(max(math.ceil(size / _MOST_FITTED_ROWS), 2), min(size, _MOST_PARTS) // folds)
+        slices = max(slices, 1)
+        return cls(*numbered_folds(population, folds * slices, seed), slices, audit)
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.rows.size > MOST_LEARNED_ROWS
+
+    def for_formulas(self) -> tuple[Population, Population]:
+        """A few rows to fit, at most half, and the others to test on."""
+        share = min(0.5, _MOST_FITTED_ROWS / self.rows.size)
+        end = max(round(share * self.slices * self.audit.folds), 1)
+        return self._parted(self.rows, sql(":part >= :end", part=self.part, end=end))
+
+    def sample(self) -> Population:
+        """The rows for the rule learners, from every fold and class alike."""
+        if not self.is_sampled:
+            return self.rows
+        relation, engine, folds = self.rows.relation, self.rows.engine, self.audit.folds
+        # So many of the slices, evenly spread: a rare class fills only a few neighbouring ones.
+        drawn = sql(
+            "SELECT * FROM :rows WHERE (:part - :part % :folds) * :kept % :parts < :kept * :folds",
+            rows=relation.source,
+            part=self.part,
+            folds=folds,
+            parts=self.slices * folds,
+            kept=max(self.slices * MOST_LEARNED_ROWS // self.rows.size, 1),
+        )
+        return replace(self.rows, relation=replace(relation, source=engine.materialise(drawn)))
+
+    def folds(self, taught: Population) -> "Folds":
+        """For each fold, the `taught` rows of the other folds, and all its own rows."""
+        count = self.audit.folds
+        tests = [sql(":part % :n = :at", part=self.part, n=count, at=at) for at in range(count)]
+        return [
+            (Training(self._parted(taught, test)[0], self.audit), self._parted(self.rows, test)[1])
+            for test in tests
+        ]
+
+    @staticmethod
+    def _parted(rows: Population, is_held: Sql) -> tuple[Population, Population]:
+        is_taught = sql("NOT :held", held=is_held)
+        return replace(rows, condition=is_taught), replace(rows, condition=is_held)
+
+
+Folds = Sequence[tuple[Training, Population]]
+
+
+@dataclass
+class Trial:
+    """One learner: its rules, counted on all rows, and a confusion matrix for each fold."""
+
+    options: Options
+    rule_set: RuleSet
+    confusions: list[Floats] = field(default_factory=list)
+
+    @property
+    def terms(self) -> int | None:
+        return self.options.terms if self.options.method in FUZZY_METHODS else None
+
+    @property
+    def accuracies(self) -> list[float]:
+        return [float(np.trace(each) / each.sum()) for each in self.confusions]
+
+    def run_folds(self, folds: Folds) -> None:
+        for train, test in folds:
+            progress_log.info("Testing %s, fold %d", self.options.method, len(self.confusions) + 1)
+            self.confusions.append(score(train.learn(self.options), test).confusion)
+
+    def attempt(self, tries: int) -> Attempt:
+        """Repeats test the same rows again, so they are averaged and add no confidence."""
+        confusion = np.sum(self.confusions, axis=0)
+        confusion *= self.rule_set.rows / confusion.sum()
+        return Attempt(
+            self.options.method,
+            right=float(np.trace(confusion)),
+            pointed=confusion.sum(axis=0),
+            hits=np.diag(confusion),
+            tries=tries,
+            class_tries=tries * len(confusion),
+            clues=partial(clues_of, self.rule_set),
+        )
+
+
+def run_trials(everyone: Training, deal: Deal) -> list[Trial]:
+    """Learn each model of the grid, and cross-validate it, on the `deal` and on its repeats."""
+    audit, population, sample = everyone.audit, everyone.population, deal.sample()
+    taught, trials = Training(sample, audit) if deal.is_sampled else everyone, []
+    for method, terms in grid_cells(audit):
+        progress_log.info("Learning %s", method)
+        options = taught.options(method=method, terms=terms)
+        rule_set = taught.learn(options)
+        trials.append(Trial(options, recount(deal.rows, rule_set) if deal.is_sampled else rule_set))
+    for repeat in range(audit.repeats):
+        with population.engine.scratch_scope():
+            own = Deal.of(population, audit, audit.seed + repeat) if repeat else deal
+            folds = own.folds(own.sample() if repeat else sample)
+            for trial in trials:
+                trial.run_folds(folds)
+    return trials
+
+
+def grid_cells(options: AuditOptions) -> list[tuple[str, int]]:
+    """Each method with each number of terms, which crisp methods have no use for."""
+    return [
+        (method, terms)
+        for method in options.method
+        for terms in (options.terms if method in FUZZY_METHODS else options.terms[:1])
+    ]
+
+
+def probe_groups(
+    everyone: Training, deal: Deal, judge: Judge, classes: Sequence[int], tries: int
+) -> Attempt:
+    """Search for a group that gives each class away, and count it on the held-out fold.
+
+    A large table is first searched whole. If chance explains even the best groups there, they
+    would not be found again in fewer rows, and the folds are spared.
+    """
+    labels = everyone.population.target.labels
+    final = cache(lambda: _best_groups(everyone, judge, classes))
+    is_barren = deal.is_sampled and all(rule.p_adjusted == 1 for rule in final().rules)
+    pointed, hits = np.zeros((2, len(labels)))
+    for fold, (train, test) in enumerate([] if is_barren else deal.folds(deal.rows), 1):
+        progress_log.info("Looking for groups that give a class away, fold %d", fold)
+        rule_set = _best_groups(train, judge, classes)
+        covered = count_patterns(rule_set, test).by_rule.tally.rows
+        for rule, rows in zip(rule_set.rules, covered, strict=True):
+            index = labels.index(str(rule.target_class))
+            pointed[index] += rows.sum()
+            hits[index] += rows[index]
+    return Attempt(
+        "a subgroup search",
+        right=None,
+        pointed=pointed,
+        hits=hits,
+        tries=tries,
+        class_tries=tries * len(labels),
+        clues=lambda class_index: clues_of(final(), class_index),
+    )
+
+
+def _best_groups(training: Training, judge: Judge, classes: Sequence[int]) -> RuleSet:
+    """For each class, the best of the groups that are pure enough to give it away.
+
+    A search has one least confidence, so it starts with the rarest class's. A commoner class
+    whose best group then falls short of its own is searched for again.
+    """
+    labels = training.population.target.labels
+    needed = dict(zip(labels, judge.needed_confidence.tolist(), strict=True))
+    wanted = [labels[index] for index in classes]
+    best: dict[str, Rule] = {}
+    while True:
+        least = min(needed[label] for label in wanted)
+        options = training.options(
+            # On a harmless release no bound prunes, so an exact search would be slow.
+            method="beam",
+            target_class=wanted[0] if len(wanted) == 1 else None,
+            # WRAcc would prefer a broad group of little lift.
+            quality="likelihood-ratio",
+            min_confidence=least,
+            min_size=_SMALLEST_GROUP,
+            top=1,
+        )
+        rule_set = training.learn(options)
+        found = {str(rule.target_class): rule for rule in rule_set.rules}
+        # A weak group still describes its class, if no purer one turns up.
+        best = found | best | {label: found[label] for label in wanted if label in found}
+        wanted = [
+            label
+            for label in wanted
+            if label in found and needed[label] > max(found[label].confidence or 0, least)
+        ]
+        if not wanted:
+            return replace(rule_set, rules=tuple(best.values()))

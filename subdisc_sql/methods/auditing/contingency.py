@@ -1,0 +1,405 @@
+"""Contingency tables: the classes of the rows that share a value or range of some columns."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from sqlglot import exp
+
+from subdisc_sql.arrays import Floats, Ints, batched
+from subdisc_sql.columns import Column, Kind, Skipped, Value, with_inputs
+from subdisc_sql.counting.features.cuts import find_cuts, typed_value
+from subdisc_sql.counting.features.offers import profile_with_offers
+from subdisc_sql.counting.features.profile import Histogram, histograms
+from subdisc_sql.counting.features.profile_sql import as_category, as_number
+from subdisc_sql.methods.auditing.findings import Identifier
+from subdisc_sql.model.conditions import Conjunction, Operator, condition_from
+from subdisc_sql.model.options import Options
+from subdisc_sql.progress import progress_log
+from subdisc_sql.queries.build import Sql, aliased, case, column, first_passed, literal, named, sql
+from subdisc_sql.sources.population import Population
+from subdisc_sql.sources.relation import Relation
+from subdisc_sql.targets.base import Target
+
+# Up to here, planning a statement for each table takes longer than counting it.
+_STACKED_ROWS = 50_000
+_MOST_STACKED = 256
+_COLUMNS_AT_ONCE = 50
+MOST_CELLS = 100_000
+# A number or a date may be a code, such as a postcode, so it is also tabulated by value.
+_MOST_NUMBER_CODES = 10_000
+_MOST_PAIRED_NUMBERS = 12
+_MOST_FINE_RANGES = 32
+_ROWS_PER_RANGE = 40
+_NEARLY_UNIQUE = 0.9
+_FEWEST_ROWS_TO_JUDGE = 20
+_FEWEST_REPEATS = 4
+_MOST_PAIRED_CODES = 200
+_MOST_PLAIN_CATEGORIES = 50
+_PREFIXES = (2, 3, 4, 6)
+_FEW_VALUED = (Kind.HOUR, Kind.MONTH)
+DAY = 86_400
+
+# The positions of the one or two codings of a table.
+Places = tuple[int, ...]
+# A cell's code under each of them.
+Codes = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A column by the ranges that `cuts` part or, with None, by value. Missing is its own code.
+
+    `codes` is about how many different codes there are. Values of fewer than `least_rows` rows
+    are counted, but stay in the database. With a `prefix`, so many characters are the value.
+    A part of a column, such as its weekday or one of its words, names that as its `whole`.
+    Ranges that were cut from a histogram come with their `table`, for the `target` that it counted.
+    """
+
+    column: Column
+    cuts: tuple[Value, ...] | None
+    codes: int
+    least_rows: int = 1
+    prefix: int = 0
+    whole: str | None = None
+    table: "Contingency | None" = field(default=None, compare=False)
+    target: Target | None = field(default=None, compare=False)
+
+    @property
+    def released(self) -> str:
+        """The name of the released column that it reads."""
+        return self.whole or self.column.name
+
+    @property
+    def title(self) -> str:
+        name = self.column.name
+        return f"the first {self.prefix} characters of {name}" if self.prefix else name
+
+    @property
+    def code_type(self) -> str:
+        """Codes of one type can share a column of a result."""
+        if self.cuts is not None:
+            return "range"
+        return self.column.kind if self.column.kind is Kind.TEXT else self.column.type_name
+
+    def code(self, name: str) -> Sql:
+        if self.prefix:
+            return sql(
+                "substring(CAST(:x AS TEXT), 1, :length)", x=column(name), length=self.prefix
+            )
+        if self.cuts is None:
+            return as_category(column(name), self.column.kind)
+        cuts = self.cuts
+        place = first_passed(
+            lambda at: exp.LTE(this=column(name), expression=literal(cuts[at])), 0, len(cuts)
+        )
+        return case([(sql(":x IS NOT NULL", x=column(name)), place)])
+
+    def conditions(self, code: Any) -> Conjunction:
+        """The rows with this code. Empty if no condition describes them."""
+        kind = self.column.kind
+        tests: list[tuple[Operator, Value | None]]
+        if code is None:
+            tests = [(Operator.MISSING, None)]
+        elif self.cuts is not None:
+            tests = [(Operator.ABOVE, cut) for cut in self.cuts[max(code - 1, 0) : code]]
+            tests += [(Operator.AT_MOST, cut) for cut in self.cuts[code : code + 1]]
+        elif kind.is_temporal:
+            tests = [(Operator.EQUALS, typed_value(code, kind))] if math.isfinite(code) else []
+        else:
+            tests = [(Operator.EQUALS, code)]
+        return tuple(condition_from(self.column.name, kind, *test) for test in tests)
+
+
+@dataclass(frozen=True)
+class Contingency:
+    """`counts` is [cells, classes]. Cells with the same counts share a row, `repeats` times.
+
+    That is all it takes to judge a table, so a column's values stay in the database.
+    """
+
+    counts: Floats
+    repeats: Floats
+
+    @property
+    def cells(self) -> int:
+        return int(self.repeats.sum())
+
+
+def count_values(population: Population, names: Sequence[str]) -> list[tuple[int, int]]:
+    """For each column, how many different values it has, and in how many rows it has one."""
+    found: list[int] = []
+    step = _COLUMNS_AT_ONCE if population.size <= _STACKED_ROWS else 1
+    for batch in batched(names, step):
+        counts = [
+            sql(count, x=population.field(name))
+            for name in batch
+            for count in ("count(DISTINCT :x)", "count(:x)")
+        ]
+        query = sql("SELECT :counts FROM :rows", counts=counts, rows=population.rows(batch))
+        found += map(int, population.engine.rows(query)[0])
+    return list(zip(found[::2], found[1::2], strict=True))
+
+
+def tabulate(
+    population: Population, codings: Sequence[Coding], tables: Sequence[Places]
+) -> list[Contingency]:
+    """The table of the one or two `codings` at each of these places."""
+    found: dict[Places, Contingency] = {}
+    by_types = defaultdict(list)
+    for places in tables:
+        first = codings[places[0]]
+        if len(places) == 1 and first.table and first.target is population.target:
+            found[places] = first.table
+        else:
+            by_types[tuple(codings[at].code_type for at in places)].append(places)
+    step = _MOST_STACKED if len(tables) > 1 and population.size <= _STACKED_ROWS else 1
+    with population.engine.scratch_scope():
+        # Pairs use each code many times, so those are worked out once.
+        is_reused = any(len(places) > 1 for places in tables)
+        shared = is_reused and population.engine.materialise(_coded(population, codings, tables))
+        for batch in (each for alike in by_types.values() for each in batched(alike, step)):
+            coded = shared or aliased(_coded(population, codings, batch))
+            found.update(zip(batch, _counted(population, coded, batch), strict=True))
+    return [found[places] for places in tables]
+
+
+def named_cells(population: Population, *codings: Coding) -> tuple[list[Codes], Floats]:
+    """The cells of one table that may be named: their codes, and counts as [cells, classes]."""
+    places = tuple(range(len(codings)))
+    keys = [column(f"k{at}") for at in places]
+    cells = _by_class(population, aliased(_coded(population, codings, [places])), keys)
+    rows = population.engine.rows(
+        sql(
+            "SELECT :fields FROM :cells WHERE size >= :least",
+            fields=[*keys, *_class_counts(population)],
+            cells=cells,
+            least=max(each.least_rows for each in codings),
+        )
+    )
+    # Sorted, so that ties do not depend on the order in which the engine answers.
+    rows.sort(key=lambda row: [(code is None, code) for code in row[: len(keys)]])
+    counts = np.array([row[len(keys) :] for row in rows], dtype=np.float64)
+    return [row[: len(keys)] for row in rows], counts.reshape(-1, population.class_count)
+
+
+def shares_class_with_cell(population: Population, coding: Coding) -> Sql:
+    """The condition that a row's code is also that of other rows, all of its own class."""
+    query = (
+        ":code IN (SELECT k0 FROM :coded GROUP BY k0 HAVING count(*) > 1 AND min(cls) = max(cls))"
+    )
+    coded = aliased(_coded(population, [coding], [(0,)]))
+    return sql(query, code=coding.code(coding.column.name), coded=coded)
+
+
+def _coded(population: Population, codings: Sequence[Coding], tables: Sequence[Places]) -> Sql:
+    """Each row's class, and as `k0`, `k1`... its code under each coding that the tables use."""
+    used = {at: codings[at] for places in tables for at in places}
+    codes = [
+        named(each.code(population.field(each.column.name).name), f"k{at}")
+        for at, each in used.items()
+    ]
+    rows = population.rows(each.column.name for each in used.values())
+    return sql("SELECT cls, :codes FROM :rows", codes=codes, rows=rows)
+
+
+def _counted(population: Population, coded: Sql, batch: Sequence[Places]) -> list[Contingency]:
+    """Count some tables in one statement, for which each row is repeated once for each."""
+    sides = dict(zip(("a", "b"), np.array(batch).T, strict=False))
+    keys = [named(_code_at(side, places), f"{side}_code") for side, places in sides.items()]
+    stacked = sql("SELECT 0 AS item, cls, :keys FROM :coded", keys=keys, coded=coded)
+    if len(batch) > 1:
+        wanted = population.engine.inline_table({"item": np.arange(len(batch)), **sides})
+        query = "SELECT item, cls, :keys FROM :coded CROSS JOIN :wanted"
+        stacked = sql(query, keys=keys, coded=coded, wanted=aliased(wanted, "wanted"))
+    names = ["item", *(key.alias for key in keys)]
+    found = population.engine.matrix(
+        sql(
+            "SELECT item, count(*), :counts FROM :cells GROUP BY item, :counts",
+            counts=_class_counts(population),
+            cells=_by_class(population, aliased(stacked), list(map(column, names))),
+        )
+    )
+    # Sorted, so that sums do not depend on the order in which the engine answers.
+    found = found[np.lexsort(found.T[::-1])]
+    parts = np.split(found, np.searchsorted(found[:, 0], range(1, len(batch))))
+    return [Contingency(part[:, 2:], part[:, 1]) for part in parts]
+
+
+def _code_at(side: str, places: Ints) -> Sql:
+    codes = [(literal(at), column(f"k{at}")) for at in np.unique(places).tolist()]
+    return case(codes[:-1], codes[-1][1], subject=column(side))
+
+
+def _by_class(population: Population, rows: Sql, keys: Sequence[Sql]) -> Sql:
+    """One row for each value of the `keys`, with its `size` and its `_class_counts`."""
+    counts = [
+        named(sql("sum(CASE WHEN cls = :at THEN n ELSE 0 END)", at=at), each.name)
+        for at, each in enumerate(_class_counts(population))
+    ]
+    query = """SELECT :keys, sum(n) AS size, :counts
+               FROM (SELECT :keys, cls, count(*) AS n FROM :rows GROUP BY :keys, cls) AS t
+               GROUP BY :keys"""
+    return aliased(sql(query, keys=keys, counts=counts, rows=rows))
+
+
+def _class_counts(population: Population) -> list[Sql]:
+    return [column(f"n{at}") for at in range(population.class_count)]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`features` are for the learners. `codings` are tabulated alone and `coarse` in pairs.
+
+    `numbers` are the columns that formulas may use, as doubles. `screened` more parts of
+    columns were looked at than have codings.
+    """
+
+    features: tuple[Column, ...] = ()
+    codings: tuple[Coding, ...] = ()
+    coarse: tuple[Coding, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    identifiers: tuple[Identifier, ...] = ()
+    numbers: Mapping[str, Sql] = field(default_factory=dict)
+    screened: int = 0
+
+    def also_by_value(self, codes: Mapping[str, int]) -> "Survey":
+        """Also pair these columns by value. Each has about so many."""
+        paired = {each.column for each in self.coarse if each.cuts is None}
+        added = [each for each in self.features if each.name in codes and each not in paired]
+        return replace(
+            self, coarse=(*self.coarse, *(Coding(x, None, codes[x.name]) for x in added))
+        )
+
+    def without(self, names: Collection[str]) -> "Survey":
+        return replace(
+            self,
+            features=tuple(each for each in self.features if each.name not in names),
+            codings=tuple(each for each in self.codings if each.released not in names),
+            coarse=tuple(each for each in self.coarse if each.released not in names),
+            numbers={name: value for name, value in self.numbers.items() if name not in names},
+        )
+
+
+def survey_columns(
+    population: Population, categorical: Collection[str], known: dict[str, Survey]
+) -> Survey:
+    """Choose the ways to tabulate each column. `known` keeps them, for a later survey to reuse."""
+    new = [each for each in population.features if each.name not in known]
+    progress_log.info("Surveying %d columns", len(new))
+    ordered = [
+        each
+        for each in new
+        if each.kind.is_temporal
+        or (each.kind.is_ordered and each.kind not in _FEW_VALUED and each.name not in categorical)
+    ]
+    found = {each.column.name: each for each in histograms(population, ordered)}
+    for each, counts in zip(new, count_values(population, [x.name for x in new]), strict=True):
+        known[each.name] = _survey(each, *counts, population, found.get(each.name))
+    parts = [known[each.name] for each in population.features]
+    return Survey(
+        features=tuple(each for part in parts for each in part.features),
+        codings=tuple(each for part in parts for each in part.codings),
+        coarse=tuple(each for part in parts for each in part.coarse),
+        skipped=tuple(each for part in parts for each in part.skipped),
+        identifiers=tuple(each for part in parts for each in part.identifiers),
+        numbers={name: value for part in parts for name, value in part.numbers.items()},
+    )
+
+
+def with_parts(population: Population, survey: Survey) -> tuple[Relation, Survey]:
+    """Also tabulate what `mine` would derive: calendar parts, fields, items of lists, and words."""
+    before = population.relation
+    rich = [x for x in population.features if not (x.kind.is_number or x.kind is Kind.BOOLEAN)]
+    if not (rich or population.skipped):
+        return before, survey
+    population = replace(population, features=tuple(rich))
+    offered, profile = profile_with_offers(population, Options(derive=True))
+    parts = tuple(each for each in offered.features if not before.has_column(each.name))
+    if not parts:
+        return before, survey
+    found = survey_columns(replace(offered, features=parts), (), {})
+
+    def of_wholes(codings: Iterable[Coding]) -> Iterator[Coding]:
+        for each in codings:
+            inputs = with_inputs(offered.relation.derived, [each.column.name])
+            whole = [x.name for x in before.columns if x.name in inputs][-1]
+            yield replace(each, whole=whole)
+
+    paired = (each for each in found.coarse if each.column.kind is not Kind.HAS)
+    return offered.relation, replace(
+        survey,
+        codings=(*survey.codings, *of_wholes(found.codings)),
+        coarse=(*survey.coarse, *of_wholes(paired)),
+        screened=profile.screened,
+    )
+
+
+def _survey(
+    column: Column, distinct: int, present: int, population: Population, histogram: Histogram | None
+) -> Survey:
+    rows, has_missing = population.size, present < population.size
+    if distinct + has_missing < 2:
+        return Survey(skipped=(Skipped(column.name, "constant" if present else "empty"),))
+    is_unique = is_nearly_unique(distinct, present)
+    identifiers = (Identifier(column.name, distinct / present),) if is_unique else ()
+    by_value = Coding(column, None, distinct + has_missing)
+    # Among values that seldom repeat, one stock phrase or the members of a household may tell all.
+    repeats = present - distinct >= _FEWEST_REPEATS
+    rare_values = replace(by_value, least_rows=max(_FEWEST_REPEATS + 1, rows // MOST_CELLS))
+    if histogram:
+        is_code = by_value.codes <= min(_MOST_NUMBER_CODES, rows / 2)
+        exact = (by_value,) if is_code else (rare_values,) * repeats
+        survey = _ordered_survey(histogram, by_value, population, exact)
+        return replace(survey, identifiers=identifiers, numbers={column.name: quantity(column)})
+    # The start of a postcode or a record's number says where it is from.
+    lengths = _PREFIXES if distinct > _MOST_PLAIN_CATEGORIES else ()
+    prefixes = tuple(replace(by_value, least_rows=rows + 1, prefix=each) for each in lengths)
+    if distinct > MOST_CELLS and repeats:
+        return Survey(codings=(rare_values, *prefixes), identifiers=identifiers)
+    if repeats or not is_unique:
+        return Survey((column,), (by_value, *prefixes), (by_value,), identifiers=identifiers)
+    # A clinic's record number says who went there, whatever the number is.
+    codings = (*prefixes, *[Coding(column, (), 2)] * has_missing)
+    audited = "how it starts" if prefixes else "whether it is missing"
+    reason = f"identifier or free text, apart from {audited}"
+    return Survey(codings=codings, skipped=(Skipped(column.name, reason),), identifiers=identifiers)
+
+
+def is_nearly_unique(distinct: int, present: int) -> bool:
+    return present >= _FEWEST_ROWS_TO_JUDGE and distinct > _NEARLY_UNIQUE * present
+
+
+def quantity(source: Column) -> Sql:
+    """An ordered column as a double. Dates and times count in days."""
+    value = sql("CAST(:x AS DOUBLE)", x=as_number(column(source.name), source.kind))
+    return sql(":x / :day", x=value, day=float(DAY)) if source.kind.is_temporal else value
+
+
+def _ordered_survey(
+    histogram: Histogram, by_value: Coding, population: Population, exact: tuple[Coding, ...]
+) -> Survey:
+    """Coarse and fine ranges, and the `exact` values."""
+    column, rows = histogram.column, population.size
+    if column.kind.is_number and by_value.codes <= _MOST_PAIRED_NUMBERS:
+        return Survey((column,), (by_value,), (by_value,))
+    # An even number of ranges has a cut at the median, and a pair's cells stay well filled.
+    count = min(2 * max(round(math.sqrt(rows / _ROWS_PER_RANGE) / 2), 1), _MOST_PAIRED_NUMBERS)
+    finer = max(min(rows // _ROWS_PER_RANGE, _MOST_FINE_RANGES), 2 * count)
+    coarse, fine = (_ranges(histogram, each, population.target) for each in (count, finer))
+    may_be_code = column.kind is Kind.INTEGER and by_value.codes <= min(
+        _MOST_PAIRED_CODES, rows / _ROWS_PER_RANGE
+    )
+    return Survey((column,), (coarse, fine, *exact), (coarse, *[by_value] * may_be_code))
+
+
+def _ranges(histogram: Histogram, count: int, target: Target) -> Coding:
+    column, cuts = histogram.column, find_cuts(histogram, "quantile", count)
+    counts = np.vstack([np.add.reduceat(histogram.counts, [0, *cuts]), histogram.missing])
+    counts = counts[counts.any(axis=1)]
+    values = tuple(typed_value(cut, column.kind) for cut in cuts.values())
+    table = Contingency(counts, np.ones(len(counts)))
+    return Coding(column, values, len(cuts) + 2, table=table, target=target)

@@ -1,0 +1,298 @@
+"""What may be shown of an assessment. `--min-cell` is applied here, and never hides a leak."""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from subdisc_sql.methods.auditing.assessment import Assessment
+from subdisc_sql.methods.auditing.attacks import Trial
+from subdisc_sql.methods.auditing.contingency import Coding, named_cells
+from subdisc_sql.methods.auditing.findings import (
+    Bar,
+    ClassRisk,
+    Formula,
+    Memberships,
+    Model,
+    Presence,
+    ShownRule,
+    TermShape,
+)
+from subdisc_sql.methods.auditing.judging import Attempt, Clue
+from subdisc_sql.methods.evaluation.measures import interpretability
+from subdisc_sql.methods.prediction.new_rows import scored_relation
+from subdisc_sql.methods.prediction.outputs import write_file
+from subdisc_sql.methods.prediction.scoring import added_names
+from subdisc_sql.model.conditions import Conjunction, Operator, describe, predicate
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    all_of,
+    any_of,
+    case,
+    column,
+    literal,
+    named,
+    sql,
+)
+from subdisc_sql.results.rule_set import RuleSet
+from subdisc_sql.sources.object_stores import Destination
+from subdisc_sql.sources.population import Population
+
+# A simple model explains a leak if its accuracy is this near to the strongest attempt's.
+_NEAR_STRONGEST = 0.1
+_CLOSE_FIT = 0.9
+_BARS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    assessment: Assessment
+    nan_columns: Container[str]
+
+    @property
+    def explaining_trial(self) -> Trial | None:
+        """The model that shows the leak best: in fuzzy words if that will do, then the shortest."""
+        floor = self.assessment.by_rules.inference.accuracy - _NEAR_STRONGEST
+        trials = [
+            trial
+            for trial, attempt in self._tried
+            if (found := self.assessment.judge.inference(attempt)).leak and found.accuracy >= floor
+        ]
+        return min(
+            trials,
+            key=lambda trial: (trial.terms is None, interpretability(trial.rule_set).trl),
+            default=None,
+        )
+
+    @cached_property
+    def leaking_clues(self) -> list[tuple[Attempt, Clue]]:
+        """The rules behind the accuracy, if that leaks, then those of each class that they miss."""
+        assessment, judge = self.assessment.by_rules, self.assessment.judge
+        found = []
+        if assessment.inference.leak:
+            explaining = self.explaining_trial
+            attempts = (attempt for trial, attempt in self._tried if trial is explaining)
+            attempt = next(attempts, assessment.strongest)
+            found = [(attempt, clue) for clue in attempt.clues(None)]
+        told = {clue.class_index for _, clue in found if judge.is_telling(clue)}
+        for index, attempt in assessment.singled_out.items():
+            if index not in told:
+                found += [
+                    (attempt, clue) for clue in attempt.clues(index) if judge.is_telling(clue)
+                ]
+        return found
+
+    def show(self, found: Sequence[tuple[Attempt, Clue]]) -> list[ShownRule]:
+        """Leaves out each rule that is right about fewer than `--min-cell` rows."""
+        least = self.assessment.judge.options.min_cell
+        return [self._rule(clue, each.method) for each, clue in found if clue.positives >= least]
+
+    def formulas(self) -> list[Formula]:
+        """The formulas that give the value, or that leak where they fit closely or no rule does."""
+        assessment = self.assessment
+        return [
+            each.formula
+            for each in assessment.formulas
+            if each.formula.leak
+            or (
+                assessment.judge.leaks(each.attempt)
+                and (each.formula.explained > _CLOSE_FIT or not assessment.by_rules.leak)
+            )
+        ]
+
+    def memberships(self) -> tuple[Memberships, ...]:
+        """Of the model that explains the leak or, if that is crisp, of the best fuzzy one."""
+        assessment, explaining = self.assessment, self.explaining_trial
+        fuzzy = [trial for trial in assessment.trials if trial.rule_set.terms]
+        if not fuzzy:
+            return ()
+        trial = max(fuzzy, key=lambda each: (each is explaining, sum(each.accuracies)))
+        min_cell = assessment.judge.options.min_cell
+        return _memberships(trial.rule_set, assessment.secret.population, min_cell)
+
+    def models(self) -> list[Model]:
+        return [self._model(trial, attempt) for trial, attempt in self._tried]
+
+    def class_risks(self) -> list[ClassRisk]:
+        """Leaves out the classes of fewer than `--min-cell` rows."""
+        judge = self.assessment.judge
+        return [
+            self._class_risk(index)
+            for index, rows in enumerate(judge.sizes)
+            if rows >= judge.options.min_cell
+        ]
+
+    def presence(self) -> Presence:
+        found = self.assessment
+        return Presence(found.status, found.inference, tuple(self.class_risks()))
+
+    @property
+    def _tried(self) -> list[tuple[Trial, Attempt]]:
+        return list(zip(self.assessment.trials, self.assessment.attempts, strict=False))
+
+    def _rule(self, clue: Clue, method: str) -> ShownRule:
+        population = self.assessment.secret.population
+        label = population.target.labels[clue.class_index]
+        test = predicate(clue.conditions, nan_columns=self.nan_columns)
+        confidence = clue.positives / clue.size
+        return ShownRule(
+            text=f"{describe(clue.conditions)} -> {population.target.name} is {label}",
+            predicate=population.relation.source_sql(test),
+            method=method,
+            target_class=label,
+            columns=tuple(dict.fromkeys(each.column for each in clue.conditions)),
+            size=clue.size,
+            positives=clue.positives,
+            confidence=confidence,
+            lift=confidence / float(self.assessment.judge.shares[clue.class_index]),
+        )
+
+    def _model(self, trial: Trial, attempt: Attempt) -> Model:
+        inference = self.assessment.judge.inference(attempt)
+        reading = interpretability(trial.rule_set)
+        found = [(attempt, clue) for clue in attempt.clues(None)]
+        rules = self.show(found)
+        return Model(
+            method=attempt.method,
+            classes=inference.classes,
+            terms=trial.terms,
+            baseline=inference.baseline,
+            accuracy=inference.accuracy,
+            accuracy_best=max(trial.accuracies),
+            interval=inference.interval,
+            nor=reading.nor,
+            trl=reading.trl,
+            arl=reading.arl,
+            nauck=reading.nauck,
+            nauck_complexity=reading.comp,
+            nauck_partition=reading.part,
+            nauck_coverage=reading.cov,
+            rules=tuple(rules),
+            withheld_rules=len(found) - len(rules),
+        )
+
+    def _class_risk(self, index: int) -> ClassRisk:
+        assessment, judge, secret = self.assessment, self.assessment.judge, self.assessment.secret
+        rows, share = int(judge.sizes[index]), float(judge.shares[index])
+        risk = ClassRisk(
+            label=secret.population.target.labels[index],
+            classes=len(judge.sizes),
+            range=secret.ranges[index] if secret.ranges else None,
+            rows=rows,
+            share=share,
+            leak=index in assessment.singled_out,
+        )
+        attempt = assessment.singled_out.get(index) or assessment.best_for(index)
+        bound = float(judge.lift_bounds(attempt)[index])
+        if bound <= 1 or attempt.hits[index] < judge.options.min_cell:
+            return risk
+        confidence = float(attempt.hits[index] / attempt.pointed[index])
+        return replace(
+            risk,
+            found_by=attempt.method,
+            confidence=confidence,
+            lift=confidence / share,
+            lift_low=bound,
+            recall=float(attempt.hits[index]) / rows,
+        )
+
+
+def _memberships(
+    rule_set: RuleSet, population: Population, min_cell: int
+) -> tuple[Memberships, ...]:
+    used = [each.column for rule in rule_set.rules for each in rule.conditions if each.term]
+    shown = []
+    for name in dict.fromkeys(used):
+        terms = tuple(
+            TermShape(term.label, term.left, term.peak, term.right)
+            for each in rule_set.terms
+            if each.column == name and (term := each.term) and term.peak is not None
+        )
+        if terms:
+            bars = _histogram(population, name, terms[0].peak, terms[-1].peak, min_cell)
+            shown.append(Memberships(name, terms, bars))
+    return tuple(shown)
+
+
+def _histogram(
+    population: Population, name: str, low: float, high: float, min_cell: int
+) -> tuple[Bar, ...]:
+    """Equal bars from the first peak to the last, joined until each holds `min_cell` rows."""
+    edges = [float(f"{edge:.12g}") for edge in np.linspace(low, high, _BARS + 1)]
+    coding = Coding(population.relation.column(name), tuple(edges[1:-1]), _BARS)
+    codes, counts = named_cells(population, coding)
+    sizes = {code: int(row.sum()) for (code,), row in zip(codes, counts, strict=True)}
+    bars: list[Bar] = []
+    for index in range(_BARS):
+        bars.append(Bar(edges[index], edges[index + 1], sizes.get(index, 0)))
+        if len(bars) > 1 and bars[-2].rows < min_cell:
+            _join_last(bars)
+    if len(bars) > 1 and bars[-1].rows < min_cell:
+        _join_last(bars)
+    return tuple(bar for bar in bars if bar.rows >= min_cell)
+
+
+def _join_last(bars: list[Bar]) -> None:
+    before, last = bars[-2:]
+    bars[-2:] = [Bar(before.low, last.high, before.rows + last.rows)]
+
+
+def write_exposed(evidence: Evidence, path: Destination) -> int:
+    """Write the rows that the leaking attacks get right, with their `inferred` class.
+
+    A model's rules decide together. Any other rule exposes the rows of its class that it covers.
+    """
+    assessment, trial = evidence.assessment, evidence.explaining_trial
+    population = assessment.secret.population
+    relation, target = population.relation, population.target
+    label = case(list(zip(population.class_tests, map(literal, target.labels), strict=True)))
+    own = {rule.conditions for rule in trial.rule_set.rules} if trial else set()
+    others = [
+        (clue.conditions, clue.class_index)
+        for _, clue in evidence.leaking_clues
+        if clue.conditions not in own
+    ]
+    is_right = _rules_are_right(population, others, evidence.nan_columns)
+    needed = [each for each in evidence.formulas() if each.leak or not assessment.by_rules.leak]
+    attempts = [each.attempt for each in assessment.formulas if each.formula in needed[:1]]
+    attempts += filter(assessment.judge.leaks, assessment.lookups)
+    is_right += [each.exposes for each in attempts if each.exposes]
+    rows = sql("SELECT * FROM :source", source=relation.source)
+    if trial:
+        rows = scored_relation(trial.rule_set, relation)
+        taken = [each.name for each in relation.columns]
+        predicted, *_, fired = added_names(trial.rule_set, taken, population.engine.dialect)
+        # Where no rule fires the prediction is a plain guess, which exposes nobody.
+        test = ":fired <> '' AND CAST(:predicted AS TEXT) = :label"
+        is_right.append(sql(test, fired=column(fired), predicted=column(predicted), label=label))
+    parts = {each.name for each in relation.derived if each.recipe != "sql"}
+    query = sql(
+        "SELECT :fields, :inferred FROM :rows WHERE :known AND :is_right",
+        fields=[column(each.name) for each in relation.columns if each.name not in parts],
+        inferred=named(label, relation.unused_name("inferred")),
+        rows=aliased(rows),
+        known=population.condition,
+        is_right=any_of(is_right),
+    )
+    return write_file(population.engine, query, path)
+
+
+def _rules_are_right(
+    population: Population, rules: Sequence[tuple[Conjunction, int]], nan_columns: Container[str]
+) -> list[Sql]:
+    """Tests for (conditions, class). Rules that differ only in a last value share an IN list."""
+    tests = []
+    values: dict[tuple[Conjunction, str, int], list[Sql]] = defaultdict(list)
+    for conditions, index in rules:
+        last = conditions[-1]
+        if last.operator is Operator.EQUALS:
+            values[conditions[:-1], last.column, index].append(literal(last.value))
+        else:
+            tests.append((predicate(conditions, nan_columns=nan_columns), index))
+    for (others, name, index), listed in values.items():
+        is_listed = sql(":x IN (:listed)", x=column(name), listed=listed)
+        tests.append((all_of([predicate(others, nan_columns=nan_columns), is_listed]), index))
+    return [all_of([test, population.class_tests[index]]) for test, index in tests]

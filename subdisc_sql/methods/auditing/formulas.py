@@ -1,0 +1,483 @@
+"""Sums, differences, products and ratios of released numbers that give the sensitive column.
+
+Least squares needs only sums of products, which SQL counts on some rows. A product is a sum of
+logarithms. The shortest formula that fits is rounded, then tested on the other rows.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+from sqlglot import exp
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.columns import Column, Kind
+from subdisc_sql.engines.base import Engine
+from subdisc_sql.methods.auditing.attacks import Deal, look_up
+from subdisc_sql.methods.auditing.contingency import Coding
+from subdisc_sql.methods.auditing.findings import Formula
+from subdisc_sql.methods.auditing.judging import Attempt, Judge, lower_bound
+from subdisc_sql.methods.auditing.scorecards import fit_scorecard
+from subdisc_sql.methods.auditing.sensitive import Secret
+from subdisc_sql.methods.auditing.verdict import listed
+from subdisc_sql.model.conditions import predicate
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    all_of,
+    any_of,
+    call,
+    column,
+    folded,
+    literal,
+    named,
+    sql,
+)
+from subdisc_sql.sources.population import Population
+from subdisc_sql.text import and_more, counted
+
+MOST_NUMBERS = 200
+_FEWEST_ROWS = 8
+_FEWEST_COMPLETE_ROWS = 30
+_BEAM_WIDTH = 100
+_BEAM_DEPTH = 5
+_TRIMMINGS = 3
+_MOST_NUMBERS_TRIMMED = 50
+# The share of the variance below which what a fit leaves is floating-point error.
+_NOISE = 1e-9
+# Columns may be sums of each other, which makes their correlations singular.
+_RIDGE = 1e-13
+# A formula is right about a row if it misses by at most this part of the value, or of the spread.
+_TOLERANCE = 0.01
+_NEARLY_ALL = 0.99
+_COLUMNS_NAMED = 8
+# The formula's value is tabulated at the classes' cuts, and at these standard scores.
+_TAIL = 1.3
+_SCORES = (-_TAIL, 0.0, _TAIL, 2.0)
+
+
+@dataclass(frozen=True)
+class FormulaAttack:
+    """`attempt` guesses the class from the value of the formula."""
+
+    formula: Formula
+    attempt: Attempt
+
+
+@dataclass(frozen=True)
+class _Form:
+    """A sum or a product. With `skips_blanks` a missing term is left out, as spreadsheets do."""
+
+    is_product: bool
+    skips_blanks: bool
+
+    def scaled(self, value: Sql) -> Sql:
+        return sql("CASE WHEN :x > 0 THEN ln(:x) END", x=value) if self.is_product else value
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """The secret is `constant` plus each of the `weights` times its column, on the form's scale.
+
+    `mean` and `spread` are the secret's, and `unexplained` is the share of its variance left.
+    """
+
+    weights: Mapping[str, float]
+    constant: float
+    unexplained: float
+    mean: float
+    spread: float
+
+    def value(self, terms: Mapping[str, Sql]) -> Sql:
+        parts = [sql(":w * :x", w=weight, x=terms[name]) for name, weight in self.weights.items()]
+        return folded(exp.Add, [*parts, literal(self.constant)])
+
+
+@dataclass(frozen=True)
+class _Found:
+    """A formula for the secret's number called `name`, as `text` and as its `value` in SQL."""
+
+    name: str
+    text: str
+    value: Sql
+    columns: tuple[str, ...]
+    fit: _Fit
+    is_product: bool
+
+
+def find_formulas(
+    secret: Secret,
+    numbers: Mapping[str, Sql],
+    codings: Sequence[Coding],
+    deal: Deal,
+    judge: Judge,
+    tries: int,
+    with_exceptions: bool,
+) -> list[FormulaAttack]:
+    """Fit each form to some rows and test it on the rest. The exact and short come first.
+
+    Arithmetic is on the `numbers`, and a scorecard on the `codings`, the most telling first.
+    """
+    if secret.population.size < 2 * _FEWEST_ROWS:
+        return []
+    train, test = deal.for_formulas()
+    found = [
+        *_arithmetic(secret, numbers, train, with_exceptions),
+        *_scorecards(secret, codings, train, judge.options.min_cell),
+    ]
+    attacks = [_Test(secret, test, each, judge, tries * len(found)).attack() for each in found]
+    return sorted(
+        attacks,
+        key=lambda each: (-round(each.formula.exact, 2), len(each.formula.columns)),
+    )
+
+
+def _scorecards(
+    secret: Secret, codings: Sequence[Coding], train: Population, min_cell: int
+) -> Iterator[_Found]:
+    for name, number in secret.numbers.items():
+        if card := fit_scorecard(train, codings, _moderate(number), min_cell):
+            weights = dict.fromkeys(card.points, 1.0)
+            fit = _Fit(weights, card.constant, 1 - card.explained, card.mean, card.spread)
+            text = f"a sum of points for {counted(len(weights), 'column')}, above all "
+            value = fit.value(card.points)
+            yield _Found(name, text + listed(card.blamed), value, card.blamed, fit, False)
+
+
+def _arithmetic(
+    secret: Secret, numbers: Mapping[str, Sql], train: Population, with_exceptions: bool
+) -> list[_Found]:
+    if not numbers:
+        return []
+    numbers = {name: _moderate(numbers[name]) for name in list(numbers)[:MOST_NUMBERS]}
+    fields = {name: column(f"x{at}") for at, name in enumerate(numbers)}
+    extra = {fields[name].name: value for name, value in numbers.items()}
+    trims = with_exceptions and secret.is_quantity and len(numbers) <= _MOST_NUMBERS_TRIMMED
+    engine = train.engine
+    fits: dict[tuple[str, str], tuple[_Form, _Fit]] = {}
+    for name, number in secret.numbers.items():
+        own = train.rows(extra=extra | {"secret": _moderate(number)})
+        rows = engine.materialise(sql("SELECT * FROM :rows", rows=own))
+        for is_product in (False, True) if secret.is_quantity else (False,):
+            for form, fit in _fits(engine, rows, fields, is_product, trims):
+                # A lookup already finds what one column tells, short of the value itself.
+                is_exact = secret.is_quantity and fit.unexplained <= 1 - _NEARLY_ALL
+                if len(fit.weights) > (not is_exact):
+                    fits.setdefault((name, _text(form, fit)), (form, fit))
+    return [
+        _Found(*names, _expression(form, fit, numbers), tuple(fit.weights), fit, form.is_product)
+        for names, (form, fit) in fits.items()
+    ]
+
+
+def _moderate(value: Sql) -> Sql:
+    """A number whose square neither overflows nor underflows, or NULL."""
+    return sql("CASE WHEN abs(:x) < 1e-100 THEN 0e0 WHEN abs(:x) < 1e100 THEN :x END", x=value)
+
+
+def _fits(
+    engine: Engine, rows: Sql, fields: Mapping[str, Sql], is_product: bool, trims: bool
+) -> Iterator[tuple[_Form, _Fit]]:
+    """One fit to the rows that have every term and, if some do not, one that skips blanks."""
+    form = _Form(is_product, skips_blanks=False)
+    target = form.scaled(column("secret"))
+    terms = {name: form.scaled(field) for name, field in fields.items()}
+    sums = [sql(each, x=x) for x in (target, *terms.values()) for each in ("count(:x)", "avg(:x)")]
+    query = "SELECT :sums FROM :rows WHERE :y IS NOT NULL"
+    [(size, centre, *found)] = engine.rows(sql(query, sums=sums, rows=rows, y=target))
+    present = dict(zip(terms, found[::2], strict=True))
+    centres = [centre, *found[1::2]]
+    usable = sorted((name for name in terms if present[name]), key=lambda name: -present[name])
+    expected = size * np.cumprod([present[name] / size for name in usable])
+    enough = min(size, _FEWEST_COMPLETE_ROWS)
+    complete = {name for name, left in zip(usable, expected, strict=True) if left >= enough}
+    choices = [(form, {name: x for name, x in terms.items() if name in complete})]
+    if any(present[name] < size for name in usable):
+        filled = {name: sql("COALESCE(:x, 0)", x=x) for name, x in terms.items() if present[name]}
+        choices.append((replace(form, skips_blanks=True), filled))
+    for own, chosen in choices:
+        shifts = [
+            centre,
+            *(c for name, c in zip(terms, centres[1:], strict=True) if name in chosen),
+        ]
+        sample = _Sample(engine, rows, target, chosen, shifts, is_product)
+        fit = sample.robust_fit() if trims else sample.fit([])
+        if fit:
+            yield own, fit
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """Rows to fit. `shifts` lie near the means of the `target` and `terms`, to keep digits."""
+
+    engine: Engine
+    rows: Sql
+    target: Sql
+    terms: Mapping[str, Sql]
+    shifts: Sequence[float]
+    is_product: bool
+
+    def robust_fit(self) -> _Fit | None:
+        """The fit to all rows, unless it becomes exact once the rows that fit worst are dropped."""
+        first = fit = self.fit([])
+        kept: list[Sql] = []
+        for _ in range(_TRIMMINGS):
+            if fit is None or fit.unexplained <= _NOISE:
+                break
+            limit = fit.spread * math.sqrt(fit.unexplained) / 2
+            kept.append(
+                sql("abs(:y - :x) <= :limit", y=self.target, x=fit.value(self.terms), limit=limit)
+            )
+            fit = self.fit(kept)
+            if fit and fit.unexplained > 0.5:
+                break
+        return fit if fit and fit.unexplained <= _NOISE else first
+
+    def fit(self, kept: Sequence[Sql]) -> _Fit | None:
+        sums = self._sums_of_products(kept) if self.terms else np.zeros((1, 1))
+        if (size := sums[0, 0]) < _FEWEST_ROWS:
+            return None
+        offsets = sums[0, 1:] / size
+        covariance = sums[1:, 1:] / size - np.outer(offsets, offsets)
+        varies = np.diag(covariance) > 1e-12 * np.diag(sums)[1:] / size
+        if not varies[0]:
+            return None
+        names = [name for name, used in zip(self.terms, varies[1:], strict=True) if used]
+        covariance, means = covariance[np.ix_(varies, varies)], (offsets + self.shifts)[varies]
+        spreads = np.sqrt(np.diag(covariance))
+        correlation = covariance / np.outer(spreads, spreads)
+        chosen = _shortest_subset(correlation, size)
+        weights, unexplained = _least_squares(correlation, chosen)
+        own = [0, *chosen]
+        weights, constant = _rounded(
+            weights * spreads[0] / spreads[chosen],
+            covariance[np.ix_(own, own)],
+            means[own],
+            allowed=unexplained * (1 + 4 * (len(own) + 2) / size) * covariance[0, 0],
+            is_product=self.is_product,
+        )
+        by_name = {names[at - 1]: float(w) for at, w in zip(chosen, weights, strict=True) if w}
+        return _Fit(by_name, constant, unexplained, float(means[0]), float(spreads[0]))
+
+    def _sums_of_products(self, kept: Sequence[Sql]) -> Floats:
+        """Of 1, the target and the terms. The pairs travel as a table, which is quick to plan."""
+        values = [self.target, *self.terms.values()]
+        shifted = [
+            sql(":x - :c", x=x, c=float(c)) for x, c in zip(values, self.shifts, strict=True)
+        ]
+        vectors = sql(
+            "SELECT :vector AS v FROM :rows WHERE :kept",
+            vector=exp.Array(expressions=[literal(1.0), *shifted]),
+            rows=self.rows,
+            kept=all_of([*(sql(":x IS NOT NULL", x=x) for x in values), *kept]),
+        )
+        first, second = np.triu_indices(len(values) + 1)
+        query = sql(
+            "SELECT i, j, sum(:a * :b) FROM :vectors CROSS JOIN :pairs GROUP BY i, j",
+            a=call("list_extract", sql("v"), sql("i")),
+            b=call("list_extract", sql("v"), sql("j")),
+            vectors=aliased(vectors),
+            pairs=aliased(self.engine.inline_table({"i": first + 1, "j": second + 1}), "pairs"),
+        )
+        sums = np.zeros((len(values) + 1,) * 2)
+        for i, j, total in self.engine.rows(query):
+            sums[i - 1, j - 1] = sums[j - 1, i - 1] = total
+        return sums
+
+
+def _least_squares(correlation: Floats, chosen: Sequence[int]) -> tuple[Floats, float]:
+    """The standardised weights of some columns for column 0, and the share of variance left."""
+    towards = correlation[chosen, 0]
+    weights = np.linalg.lstsq(correlation[np.ix_(chosen, chosen)], towards, rcond=None)[0]
+    return np.asarray(weights, dtype=np.float64), max(1 - float(weights @ towards), _NOISE)
+
+
+def _shortest_subset(correlation: Floats, size: float) -> list[int]:
+    """The columns that fit column 0 best, when each must gain more than the luckiest would."""
+    price = math.log(size) + 2 * math.log(len(correlation))
+    subsets = [[], *_grown_subsets(correlation)]
+    if len(correlation) < size / 2:
+        subsets += _pruned_subsets(correlation)
+    return min(
+        (each for each in subsets if len(each) < size / 2),
+        key=lambda each: size * math.log(_least_squares(correlation, each)[1]) + price * len(each),
+    )
+
+
+def _grown_subsets(correlation: Floats) -> Iterator[list[int]]:
+    """The best subset of each small size, by a beam search."""
+    beam = np.zeros((1, 0), dtype=np.int64)
+    for size in range(_BEAM_DEPTH):
+        across = correlation[beam]
+        within = correlation[beam[:, :, None], beam[:, None, :]] + _RIDGE * np.eye(size)
+        solved = np.linalg.solve(within, across)
+        # For each subset and column: the variance that the subset leaves, and shares with column 0.
+        left = 1 - (across * solved).sum(axis=1)
+        towards = correlation[0] - (across[:, :, :1] * solved).sum(axis=1)
+        parents, added = np.nonzero((left > _NOISE**1.3) & (np.arange(len(correlation)) > 0))
+        if not len(parents):
+            return
+        remaining = left[parents, 0] - towards[parents, added] ** 2 / left[parents, added]
+        grown = np.sort(np.column_stack([beam[parents], added]))
+        # A subset is reached once from each of its parents, so the best few are among these.
+        best = np.lexsort((*grown.T[::-1], np.maximum(remaining, _NOISE)))
+        grown = grown[best[: _BEAM_WIDTH * (size + 1)]]
+        beam = grown[np.sort(np.unique(grown, axis=0, return_index=True)[1])[:_BEAM_WIDTH]]
+        yield beam[0].tolist()
+        if remaining.min() <= _NOISE:
+            return
+
+
+def _pruned_subsets(correlation: Floats) -> Iterator[list[int]]:
+    """All columns, then ever fewer. This finds large terms that cancel only all together."""
+    chosen = list(range(1, len(correlation)))
+    while chosen:
+        yield list(chosen)
+        inverse = np.linalg.inv(correlation[np.ix_(chosen, chosen)] + _RIDGE * np.eye(len(chosen)))
+        chosen.pop(int(np.argmin((inverse @ correlation[chosen, 0]) ** 2 / np.diag(inverse))))
+
+
+def _rounded(
+    weights: Floats, covariance: Floats, means: Floats, allowed: float, is_product: bool
+) -> tuple[Floats, float]:
+    """The shortest weights and constant whose mean squared error is `allowed`."""
+
+    def error(tried: Floats) -> float:
+        residual = np.concatenate([[1], -tried])
+        return float(residual @ covariance @ residual)
+
+    short = [np.round(weights), *(np.array([_digits(w, n) for w in weights]) for n in range(1, 12))]
+    # One more digit is shorter than a constant that only makes up for the rounding.
+    plain = (each for each in short if error(each) + (means[0] - each @ means[1:]) ** 2 <= allowed)
+    weights = next(chain(plain, (each for each in short if error(each) <= allowed)), weights)
+    exact = float(means[0] - weights @ means[1:])
+    if is_product:
+        factor = math.exp(min(max(exact, -200), 200))
+        constants = [math.log(_digits(factor, n)) for n in range(1, 12)]
+    else:
+        constants = [_digits(exact, n) for n in range(1, 15)]
+    room = allowed - error(weights)
+    return weights, next((c for c in (0.0, *constants) if (c - exact) ** 2 <= room), constants[-1])
+
+
+def _digits(number: float, count: int) -> float:
+    return float(f"{number:.{count}g}")
+
+
+def _text(form: _Form, fit: _Fit) -> str:
+    """Such as `net - pay + 2 * rent`, or `10000 * weight / height^2`."""
+    parts = []
+    for name, weight in sorted(fit.weights.items(), key=lambda each: each[1] < 0):
+        shown, size = name if re.fullmatch(r"\w+", name) else repr(name), f"{abs(weight):.12g}"
+        if form.is_product:
+            parts.append(f"{'*/'[weight < 0]} {shown}" + ("" if size == "1" else f"^{size}"))
+        else:
+            parts.append(f"{'+-'[weight < 0]} " + ("" if size == "1" else f"{size} * ") + shown)
+    if form.is_product:
+        return " ".join([f"{math.exp(fit.constant):.12g}", *parts]).removeprefix("1 * ")
+    if fit.constant:
+        parts.append(f"{'+-'[fit.constant < 0]} {abs(fit.constant):.14g}")
+    return " ".join(parts).removeprefix("+ ")
+
+
+def _expression(form: _Form, fit: _Fit, numbers: Mapping[str, Sql]) -> Sql:
+    """The formula on the source's columns."""
+    terms = {name: numbers[name] for name in fit.weights}
+    if form.skips_blanks:
+        terms = {
+            name: sql("COALESCE(:x, :c)", x=x, c=int(form.is_product)) for name, x in terms.items()
+        }
+    if not form.is_product:
+        return fit.value(terms)
+    # Adding logarithms cannot overflow. A zero factor counts as a tiny one, and signs go apart.
+    logs = {
+        name: sql("CASE WHEN :x = 0 THEN -230 ELSE ln(abs(:x)) END", x=x)
+        for name, x in terms.items()
+    }
+    signs = [sql("sign(:x)", x=x) for name, x in terms.items() if fit.weights[name] % 2 == 1]
+    size = sql(
+        "exp(CASE WHEN :x > 200 THEN 200 WHEN :x < -200 THEN -200 ELSE :x END)", x=fit.value(logs)
+    )
+    return folded(exp.Mul, [*signs, size])
+
+
+@dataclass(frozen=True)
+class _Test:
+    """A fit, and the `unseen` rows to judge it on."""
+
+    secret: Secret
+    unseen: Population
+    found: _Found
+    judge: Judge
+    tries: int
+
+    def attack(self) -> FormulaAttack:
+        """Count the rows whose value the formula gives, and guess their class from it."""
+        name, text, fit = self.found.name, self.found.text, self.found.fit
+        is_quantity, number = self.secret.is_quantity, self.secret.numbers[name]
+        spread = fit.spread * (math.exp(fit.mean) if self.found.is_product else 1)
+        is_right = sql(
+            "abs(:y - :x) <= :tolerance * LEAST(abs(:y), :spread) + :slack",
+            y=_moderate(number),
+            x=self.found.value,
+            tolerance=_TOLERANCE,
+            spread=spread,
+            slack=1e-6 * spread,
+        )
+        query = sql(
+            """SELECT sum(size), sum(hits), max(size) FROM (
+                 SELECT count(*) AS size, count(CASE WHEN is_right THEN 1 END) AS hits
+                 FROM :rows WHERE is_right IS NOT NULL GROUP BY secret) AS by_value""",
+            rows=self.unseen.rows(extra={"secret": number, "is_right": is_right}),
+        )
+        rows, right, commonest = (int(each or 0) for each in self.unseen.engine.rows(query)[0])
+        # Any constant gets the commonest value right.
+        beyond_chance = lower_bound(max(right - commonest, 0), rows - commonest, self.tries)
+        formula = Formula(
+            text=f"{name} {'=' if is_quantity and right >= _NEARLY_ALL * rows > 0 else '≈'} {text}",
+            sql=self.secret.population.relation.source_sql(self.found.value),
+            columns=self.found.columns,
+            rows=rows,
+            exact=right / rows if rows and is_quantity else 0.0,
+            explained=1 - fit.unexplained,
+            leak=is_quantity and bool(beyond_chance > self.judge.options.max_advantage),
+        )
+        attempt = self._guess_by_value()
+        return FormulaAttack(
+            formula, replace(attempt, exposes=is_right) if formula.leak else attempt
+        )
+
+    def _guess_by_value(self) -> Attempt:
+        """A lookup by ranges of the formula's value."""
+        fit, judge, relation = self.found.fit, self.judge, self.unseen.relation
+        marks = fit.mean + fit.spread * math.sqrt(1 - fit.unexplained) * np.array(_SCORES)
+        marks = np.exp(marks) if self.found.is_product else marks
+        cuts = sorted({*(self.secret.cuts or [0.5]), *marks.tolist()})
+        derived = Column(relation.unused_name("formula"), Kind.FLOAT)
+        rows = sql(
+            "SELECT *, :x FROM :t", x=named(self.found.value, derived.name), t=relation.source
+        )
+        relation = replace(relation, source=aliased(rows), columns=(*relation.columns, derived))
+        # On few rows, a tail may stand out as a whole though none of its ranges does.
+        tails = sorted({*marks[np.abs(_SCORES) == _TAIL].tolist()})
+        codings = [Coding(derived, tuple(each), len(each) + 2) for each in (cuts, tails)]
+        unseen = replace(self.unseen, relation=relation)
+        attempt = max(
+            look_up(unseen, codings, [(0,), (1,)], judge, 2 * self.tries),
+            key=lambda each: (judge.leaks(each), bool(judge.suspects(each))),
+        )
+        classes = [None] if judge.inference(attempt).leak else judge.singles_out(attempt)
+        holds = partial(predicate, field=lambda _: self.found.value.copy())
+        tests = self.secret.population.class_tests
+        clues = (clue for each in classes for clue in attempt.clues(each))
+        return replace(
+            attempt,
+            method=f"a formula in {and_more([*self.found.columns], _COLUMNS_NAMED)}",
+            columns=self.found.columns,
+            clues=lambda _: (),
+            exposes=any_of([all_of([holds(c.conditions), tests[c.class_index]]) for c in clues]),
+        )

@@ -1,0 +1,404 @@
+"""Ways to coarsen a column, the SQL that applies them, and the information that they cost.
+
+A column's ladder runs from the column as it is, through ever fewer groups of values, to no column.
+Each merge removes the most information about the secrets for each bit that it costs: the greedy
+privacy funnel of Makhdoumi, Salamatian, Fawaz and Médard (2014).
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.columns import Column, Kind, Value, value_text
+from subdisc_sql.counting.features.cuts import find_cuts, typed_value
+from subdisc_sql.counting.features.profile import histograms
+from subdisc_sql.engines.base import Engine
+from subdisc_sql.methods.auditing.attacks import score_lookup, stands_out
+from subdisc_sql.methods.auditing.contingency import (
+    DAY,
+    MOST_CELLS,
+    Coding,
+    Contingency,
+    count_values,
+    named_cells,
+)
+from subdisc_sql.methods.auditing.judging import Judge
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    case,
+    column,
+    literal,
+    named,
+    sql,
+    union_all,
+    without_nan,
+)
+from subdisc_sql.sources.population import Population
+
+_OTHER = "(other)"
+_MOST_RANGES = 64
+_FEWEST_RANGES = 8
+_ROWS_PER_RANGE = 25
+_MOST_CATEGORIES = 200
+_VALUES_NAMED = 4
+# The next rung tells this much less about the secrets, or holds this much less.
+_LESS_TOLD = 0.6
+_LESS_HELD = 0.7
+# A blank is of less use to an analyst than a wide range with the same entropy.
+_WORTH_OF_BLANKING = 0.85
+# With more blanks, what is left is slivers, each too small for an audit to convict.
+_MOST_BLANKED = 0.25
+# About how many tables an audit corrects for, for each column.
+_TRIES_PER_COLUMN = 12
+
+
+@dataclass(frozen=True)
+class Recoding:
+    """A column as it is released: as it is, in `groups`, or with no groups not at all.
+
+    A group is a condition on the source and its label, which is None for a blank. The first to
+    hold counts. `middles` are the means of labelled ranges. `entropy` is about the share of the
+    column's that is kept, and `told` what it tells about the secrets, in nats.
+    """
+
+    column: Column
+    groups: tuple[tuple[Sql, Sql | None], ...] | None = None
+    middles: Mapping[str, float] | None = None
+    entropy: float = 1.0
+    told: float = 0.0
+    kind: Kind = Kind.TEXT
+
+    @property
+    def is_dropped(self) -> bool:
+        return self.groups == ()
+
+    @property
+    def released(self) -> Column:
+        return self.column if self.groups is None else Column(self.column.name, self.kind)
+
+    @property
+    def value(self) -> Sql:
+        if self.groups is None:
+            return column(self.column.name)
+        return case(
+            [(test.copy(), label.copy() if label else literal(None)) for test, label in self.groups]
+        )
+
+    def as_numbers(self) -> "Recoding":
+        """Ranges as their means, which is how a reader would order them and reckon with them."""
+        if self.middles is None or self.groups is None:
+            return self
+        groups = tuple(
+            (test, label and literal(self.middles[label.name])) for test, label in self.groups
+        )
+        return replace(self, groups=groups, kind=Kind.FLOAT)
+
+
+# Groups of the finest cells, by their positions. The first holds the blanks, and may be empty.
+_Partition = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """A column's finest cells. Cell 0 is the missing values, and `place` gives a code's cell.
+
+    `values` are those of cells 1 and on, before a last cell for the rare ones. `means` are those
+    of ranges.
+    """
+
+    coding: Coding
+    place: Mapping[Any, int]
+    values: Sequence[Value] = ()
+    means: Sequence[float] = ()
+
+    def counts(self, population: Population) -> Floats:
+        codes, found = named_cells(population, self.coding)
+        rare = len(self.values) + 1
+        counts = np.zeros((max(rare + 1, len(self.means) + 1), population.class_count))
+        np.add.at(counts, [self.place.get(code, rare) for (code,) in codes], found)
+        return counts
+
+
+def ladder(
+    source: Column, rows: Population, secrets: Sequence[tuple[Population, Judge]], is_label: bool
+) -> list[Recoding]:
+    """The recodings of a column, finest first. No group of theirs leaks by itself."""
+    dropped = Recoding(source, (), entropy=0.0)
+    if source.kind is Kind.OTHER:
+        return [Recoding(source), dropped]
+    if count_values(rows, [source.name])[0][0] > MOST_CELLS and (
+        is_label or not source.kind.is_ordered
+    ):
+        return [Recoding(source), dropped]
+    is_ordered = source.kind.is_temporal or (source.kind.is_number and not is_label)
+    cells = (
+        _ranges(source, rows)
+        if is_ordered
+        else _categories(source, rows, secrets[0][1].options.min_cell)
+    )
+    sizes = cells.counts(rows)[:, 0]
+    tries = _TRIES_PER_COLUMN * len(rows.relation.columns)
+    counted = [(cells.counts(population), judge) for population, judge in secrets]
+    # The extremes guide the merges only of a column that gives them away.
+    tables, judges = zip(
+        *(each for each in counted if not each[1].of_extremes or _may_fail(*each, tries)),
+        strict=True,
+    )
+    [(whole, _, _)] = information(
+        rows.engine, rows.rows([source.name]), [(rows.field(source.name),) * 2]
+    )
+    candidates = [
+        (_entropy(_merged(sizes, each)) * _WORTH_OF_BLANKING ** (len(each[0]) > 1), each)
+        for may_blank in (False, True)
+        for each in _funnel(sizes, tables, is_ordered, may_blank)
+    ]
+    rungs = [Recoding(source, told=_told(tables))]
+    for entropy, partition in sorted(set(candidates), reverse=True):
+        merged = [_merged(table, partition) for table in tables]
+        told, share, last = _told(merged), entropy / (whole or 1), rungs[-1]
+        is_next = (
+            len(rungs) == 1 or told < _LESS_TOLD * last.told or share < _LESS_HELD * last.entropy
+        )
+        if not (is_next and 1e-9 < share < 1 - 1e-9):
+            continue
+        if not any(
+            _may_fail(table, judge, tries, is_suspect=_told([finest]) > 0)
+            for table, finest, judge in zip(merged, tables, judges, strict=True)
+        ):
+            recoding = (_widened if is_ordered else _pooled)(cells, partition, sizes)
+            rungs.append(replace(recoding, entropy=share, told=told))
+    return [*rungs, dropped]
+
+
+def _ranges(source: Column, rows: Population) -> _Cells:
+    [histogram] = histograms(rows, [source])
+    count = min(max(rows.size // _ROWS_PER_RANGE, _FEWEST_RANGES), _MOST_RANGES)
+    cuts = find_cuts(histogram, "quantile", count)
+    values = np.clip(np.array(histogram.lows, dtype=float), -1e100, 1e100) / (
+        DAY if source.kind.is_temporal else 1
+    )
+    means = [
+        float(np.average(values[start:end], weights=histogram.sizes[start:end]))
+        for start, end in pairwise([0, *cuts, len(values)])
+    ]
+    coding = Coding(
+        source, tuple(typed_value(cut, source.kind) for cut in cuts.values()), len(means) + 1
+    )
+    return _Cells(coding, {None: 0} | {code: code + 1 for code in range(len(means))}, means=means)
+
+
+def _categories(source: Column, rows: Population, least: int) -> _Cells:
+    """A rare value is never named, neither in the release nor in its SQL."""
+    coding = Coding(source, None, _MOST_CATEGORIES)
+    codes, counts = named_cells(rows, coding)
+    sizes = {code: size for (code,), size in zip(codes, counts[:, 0], strict=True)}
+    common = [code for code, size in sizes.items() if code is not None and size >= least]
+    values = sorted(common, key=lambda code: -sizes[code])[:_MOST_CATEGORIES]
+    return _Cells(coding, {code: at for at, code in enumerate([None, *values])}, values)
+
+
+def _funnel(
+    sizes: Floats, tables: Sequence[Floats], is_ordered: bool, may_blank: bool
+) -> Iterator[_Partition]:
+    """Merge two groups at a time. Ranges merge with their neighbours, or into the blanks."""
+    partition: _Partition = ((0,), *((at,) for at in range(1, len(sizes)) if sizes[at]))
+    freedom = sum(table.shape[1] - 1 for table in tables)
+    while len(partition) > 1:
+        yield partition
+        first, second = np.triu_indices(len(partition), 1)
+        own = _merged(sizes, partition)
+        costs = _mixing(own[first], own[second])
+        removed = sum(_told_apart(_merged(table, partition), first, second) for table in tables)
+        gains = np.maximum(2 * removed - freedom - 2 * math.sqrt(2 * freedom), 0)
+        starts, ends = (np.array([group[at] for group in partition]) for at in (0, -1))
+        is_plain = (first > 0) & ((starts[second] == ends[first] + 1) | (not is_ordered))
+        # While there are no blanks, two ranges that lie apart can become them.
+        may_go_blank = (first == 0) == bool(own[0])
+        blanked = own[first] + own[second] - sizes[0]
+        may_go_blank &= blanked <= _MOST_BLANKED * sizes.sum()
+        is_allowed = is_plain | (may_blank & may_go_blank & (gains > 2 * math.log(len(gains))))
+        if not is_allowed.any():
+            return
+        best = int(
+            np.argmax(
+                np.where(is_allowed, np.round((gains + 1e-3) / np.maximum(costs, 1e-9), 12), -1)
+            )
+        )
+        pair = (int(first[best]), int(second[best]))
+        joined = {*pair} if is_plain[best] else {0, *pair}
+        union = tuple(sorted(cell for at in joined for cell in partition[at]))
+        partition = tuple(
+            union if at == min(joined) else group
+            for at, group in enumerate(partition)
+            if at == min(joined) or at not in joined
+        )
+
+
+def _merged(counts: Floats, partition: _Partition) -> Floats:
+    return np.array([counts[list(group)].sum(axis=0) for group in partition])
+
+
+def _mixing(first: Floats, second: Floats) -> Floats:
+    """The nats that are lost when groups of these sizes can no longer be told apart."""
+    return np.asarray(
+        xlogy(first + second, first + second) - xlogy(first, first) - xlogy(second, second)
+    )
+
+
+def _told_apart(table: Floats, first: Any, second: Any) -> Floats:
+    """The nats about the class that are lost when these rows of a table merge."""
+    sizes = table.sum(axis=1)
+    return np.asarray(
+        _mixing(sizes[first], sizes[second]) - _mixing(table[first], table[second]).sum(axis=1)
+    )
+
+
+def _entropy(counts: Floats) -> float:
+    shares = counts / counts.sum()
+    return -float(xlogy(shares, shares).sum())
+
+
+def _told(tables: Sequence[Floats]) -> float:
+    """The mutual information with each secret, less what chance would give, added up."""
+    total = 0.0
+    for table in tables:
+        freedom = (np.count_nonzero(table.sum(axis=1)) - 1) * (table.shape[1] - 1)
+        chance = (freedom + 2 * math.sqrt(2 * freedom)) / 2 / table.sum()
+        total += max(
+            _entropy(table.sum(axis=0)) + _entropy(table.sum(axis=1)) - _entropy(table) - chance, 0
+        )
+    return total
+
+
+def _may_fail(counts: Floats, judge: Judge, tries: int, is_suspect: bool = False) -> bool:
+    """Of a column that is known to tell, a small group gets no benefit of the doubt."""
+    counts = counts[counts.any(axis=1)]
+    if is_suspect and stands_out(counts, counts.sum(axis=1, keepdims=True), 1, judge).any():
+        return True
+    table = Contingency(counts, np.ones(len(counts)))
+    return judge.may_fail(score_lookup(table, judge, tries))
+
+
+def _widened(cells: _Cells, partition: _Partition, sizes: Floats) -> Recoding:
+    source, edges = cells.coding.column, [None, *(cells.coding.cuts or ()), None]
+    value = without_nan(column(source.name), source.kind)
+    spans = sorted([*partition[1:], *((cell,) for cell in partition[0][1:])])
+    groups: list[tuple[Sql, Sql | None]] = []
+    middles = {}
+    for span in spans:
+        low, high = edges[span[0] - 1], edges[span[-1]]
+        test = (
+            sql(":x IS NOT NULL", x=value)
+            if high is None
+            else sql(":x <= :high", x=column(source.name), high=literal(high))
+        )
+        if span[0] in partition[0]:
+            if groups and groups[-1][1] is None:
+                groups.pop()
+            groups.append((test, None))
+        else:
+            label = _range_label(low, high)
+            groups.append((test, literal(label)))
+            means = [cells.means[cell - 1] for cell in span]
+            middles[label] = float(np.average(means, weights=sizes[list(span)]))
+    return Recoding(source, tuple(groups), middles)
+
+
+def _range_label(low: Value | None, high: Value | None) -> str:
+    """It never starts with a minus sign, which a spreadsheet would run."""
+    start, end = (
+        "" if each is None else value_text(each).removesuffix(" 00:00:00") for each in (low, high)
+    )
+    if low is None:
+        return "any" if high is None else f"up to {end}"
+    if high is None:
+        return f"over {start}"
+    if isinstance(low, int) and low >= -1:
+        return end if high == low + 1 else f"{low + 1} to {end}"
+    return f"over {start} up to {end}"
+
+
+def _pooled(cells: _Cells, partition: _Partition, sizes: Floats) -> Recoding:
+    source, rare = cells.coding.column, len(cells.values) + 1
+    value = cells.coding.code(source.name) if source.kind is not Kind.TEXT else column(source.name)
+    text = sql("CAST(:x AS TEXT)", x=column(source.name))
+    groups: list[tuple[Sql, Sql | None]] = []
+    alone, others = [], None
+    for at, group in enumerate(partition):
+        values = [cells.values[cell - 1] for cell in group if 0 < cell < rare]
+        label = literal(_pool_label(values, has_rare=rare in group)) if at else None
+        if rare in group:
+            others = label
+        elif at and len(values) == 1:
+            alone.append(literal(values[0]))
+        elif values:
+            groups.append(
+                (sql(":x IN (:values)", x=value, values=list(map(literal, values))), label)
+            )
+    if alone:
+        groups.append((sql(":x IN (:values)", x=value, values=alone), text))
+    if others or not sizes[rare]:
+        groups.append((sql(":x IS NOT NULL", x=value), others or literal(_OTHER)))
+    return Recoding(source, tuple(groups))
+
+
+def _pool_label(values: Sequence[Value], has_rare: bool) -> str:
+    names = [value_text(each) for each in values]
+    if len(names) > _VALUES_NAMED:
+        names[_VALUES_NAMED - 1 :] = [f"{len(names) - _VALUES_NAMED + 1} more"]
+    return " | ".join([*names, *[_OTHER] * has_rare])
+
+
+def with_small_groups_blanked(
+    query: Sql, names: Sequence[str], quasi: Sequence[str], blanked: Sequence[str], k: int
+) -> Sql:
+    """Blank one quasi-identifier after another in the rows whose group has fewer than `k`.
+
+    If too few rows end up with all of them blank, the next smallest group joins those.
+    """
+    keys = list(map(column, quasi))
+    size = sql("count(*) OVER (PARTITION BY :keys)", keys=keys)
+
+    def blanking(rows: Sql, is_safe: Sql, own: Sequence[str]) -> Sql:
+        fields = [
+            named(case([(is_safe, column(name))]), name) if name in own else column(name)
+            for name in names
+        ]
+        return sql("SELECT :fields FROM :rows", fields=fields, rows=aliased(rows))
+
+    for name in blanked:
+        query = blanking(query, sql(":size >= :k", size=size, k=k), [name])
+    fixed = [column(name) for name in quasi if name not in blanked]
+    window = "PARTITION BY :fixed" if fixed else ""
+    is_safe = sql(
+        f"min(subdisc_size) OVER ({window}) >= :k"
+        f" OR dense_rank() OVER ({window} ORDER BY subdisc_size, :keys) > 2",
+        k=k,
+        fixed=fixed,
+        keys=keys,
+    )
+    sized = sql("SELECT *, :size AS subdisc_size FROM :rows", size=size, rows=aliased(query))
+    return blanking(sized, is_safe, blanked)
+
+
+def information(
+    engine: Engine, rows: Sql, pairs: Sequence[tuple[Sql, Sql]]
+) -> list[tuple[float, int, int]]:
+    """For each (before, after): the mutual information in nats, values left, and new blanks."""
+    query = """SELECT :at AS item, sum(n * ln(n * total / (of_before * of_after))) / max(total),
+                      count(DISTINCT y),
+                      sum(CASE WHEN y IS NULL AND x IS NOT NULL THEN n ELSE 0 END)
+               FROM (SELECT *, sum(n) OVER (PARTITION BY x) AS of_before,
+                            sum(n) OVER (PARTITION BY y) AS of_after, sum(n) OVER () AS total
+                     FROM (SELECT :x AS x, :y AS y, CAST(count(*) AS DOUBLE) AS n
+                           FROM :rows GROUP BY 1, 2) AS cells) AS margins"""
+    parts = [sql(query, at=at, x=x, y=y, rows=rows) for at, (x, y) in enumerate(pairs)]
+    found = sorted(engine.rows(union_all(parts))) if parts else []
+    return [(max(float(nats), 0.0), int(values), int(blanks)) for _, nats, values, blanks in found]

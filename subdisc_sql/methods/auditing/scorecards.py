@@ -1,0 +1,138 @@
+"""Scorecards: points for each value or range of many columns, whose sum follows the secret.
+
+Many answers that each say little can say much together, which no short rule or pair shows. The
+points are those of a ridge regression on the values' indicators, which needs only the counts of
+each pair of values.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlglot import exp
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.methods.auditing.contingency import Coding
+from subdisc_sql.queries.build import Sql, aliased, call, case, column, literal, sql
+from subdisc_sql.sources.population import Population
+
+# A column with more values is left to its lookup table.
+_MOST_CODES = 30
+_MOST_CELLS = 600
+_MOST_COLUMNS = 120
+# Each is like so many rows that hold a value's points at zero.
+_RIDGES = 2.0 ** np.arange(-1, 13)
+# The columns to blame are the fewest that make up this share of the sum's variance.
+_BLAMED = 0.8
+# A variance this small beside the mean square is what rounding leaves of zero.
+_ZERO = 1e-12
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """The secret is about `constant` plus the `points` of each column.
+
+    `mean` and `spread` are the secret's, and `explained` is the share of its variance in the sum.
+    """
+
+    points: Mapping[str, Sql]
+    constant: float
+    blamed: tuple[str, ...]
+    explained: float
+    mean: float
+    spread: float
+
+
+def fit_scorecard(
+    rows: Population, codings: Sequence[Coding], secret: Sql, min_cell: int
+) -> Scorecard | None:
+    """Fit to these rows, with as many of the first `codings` as there is room for.
+
+    A value of fewer than `min_cell` rows gets no points, and so is never shown.
+    """
+    # Lookup tables cover up to two columns.
+    if len(chosen := list(_usable(codings))) < 3:
+        return None
+    cells, pairs, totals, squares = _counted(rows, chosen, secret)
+    owners, sizes = np.array([at for at, _ in cells]), np.diag(pairs)
+    size = sizes[owners == 0].sum()
+    mean = totals[owners == 0].sum() / max(size, 1)
+    scatter = squares - size * mean**2
+    if scatter <= _ZERO * squares:
+        return None
+    is_kept = sizes >= min_cell
+    gram = (pairs - np.outer(sizes, sizes) / size)[is_kept][:, is_kept]
+    weights = np.zeros(len(cells))
+    weights[is_kept] = _ridge(gram, (totals - sizes * mean)[is_kept], scatter, size)
+    weights = np.array([float(f"{each:.4g}") for each in weights])
+    parts = np.bincount(owners[is_kept], weights[is_kept] * (gram @ weights[is_kept]), len(chosen))
+    if parts.sum() <= _ZERO * scatter:
+        return None
+    order = np.argsort(-(parts / scatter).round(9), kind="stable")
+    count = int(np.argmax(parts[order].cumsum() >= _BLAMED * parts.sum())) + 1
+    points = {}
+    for at, coding in enumerate(chosen):
+        own = np.flatnonzero((owners == at) & (weights != 0)).tolist()
+        branches = [(literal(cells[cell][1]), literal(float(weights[cell]))) for cell in own]
+        points[coding.released] = case(branches, literal(0.0), subject=_code(coding))
+    return Scorecard(
+        points,
+        constant=float(f"{mean - weights @ sizes / size:.9g}"),
+        blamed=tuple(chosen[at].released for at in order[:count]),
+        explained=float(parts.sum() / scatter),
+        mean=float(mean),
+        spread=float(np.sqrt(scatter / size)),
+    )
+
+
+def _usable(codings: Sequence[Coding]) -> Iterator[Coding]:
+    """One coding of each whole column."""
+    taken: dict[str, int] = {}
+    for each in codings:
+        is_new = each.whole is None and each.released not in taken and each.codes <= _MOST_CODES
+        if is_new and len(taken) < _MOST_COLUMNS and sum(taken.values()) < _MOST_CELLS:
+            taken[each.released] = each.codes
+            yield each
+
+
+def _code(coding: Coding) -> Sql:
+    """As text, so that the codes of all columns fit into one list."""
+    return sql("COALESCE(CAST(:x AS TEXT), '')", x=coding.code(coding.column.name))
+
+
+def _counted(
+    rows: Population, codings: Sequence[Coding], secret: Sql
+) -> tuple[list[tuple[int, str]], Floats, Floats, float]:
+    """The cells, the rows that each pair of them shares, their sums of the secret, and its squares.
+
+    A cell is a coding's position and a code.
+    """
+    first, second = np.triu_indices(len(codings))
+    codes = exp.Array(expressions=[*map(_code, codings)])
+    query = sql(
+        "SELECT i - 1, a, j - 1, b, count(*), sum(y), sum(y * y) FROM (SELECT i, j, y, :a AS a,"
+        " :b AS b FROM :rows CROSS JOIN :pairs WHERE y IS NOT NULL) AS paired GROUP BY i, a, j, b",
+        a=call("list_extract", column("v"), column("i")),
+        b=call("list_extract", column("v"), column("j")),
+        rows=rows.rows(extra={"v": codes, "y": secret}),
+        pairs=aliased(rows.engine.inline_table({"i": first + 1, "j": second + 1}), "pairs"),
+    )
+    found = rows.engine.rows(query)
+    alone = sorted((i, a, total, square) for i, a, j, _, _, total, square in found if i == j)
+    places = {(i, a): at for at, (i, a, *_) in enumerate(alone)}
+    pairs = np.zeros((len(places), len(places)))
+    for i, a, j, b, count, *_ in found:
+        pairs[places[i, a], places[j, b]] = pairs[places[j, b], places[i, a]] = count
+    totals = np.array([total for _, _, total, _ in alone], dtype=np.float64)
+    return list(places), pairs, totals, float(sum(square for i, *_, square in alone if i == 0))
+
+
+def _ridge(gram: Floats, cross: Floats, scatter: float, size: float) -> Floats:
+    """The weights under the ridge with the least generalised cross-validation error."""
+    spectrum, axes = np.linalg.eigh(gram)
+    along, inverse = axes.T @ cross, 1 / (spectrum + _RIDGES[:, None])
+    residuals = scatter - (along**2 * inverse * (2 - spectrum * inverse)).sum(axis=1)
+    freedom = np.maximum(size - 1 - (spectrum * inverse).sum(axis=1), 1e-9)
+    weights = axes @ (along * inverse[np.argmin(residuals / freedom**2)])
+    # What is only rounding must not differ between engines.
+    return np.where(weights**2 > _ZERO * scatter / size, weights, 0)

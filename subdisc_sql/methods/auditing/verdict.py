@@ -1,0 +1,230 @@
+"""An audit in plain words: what can be inferred, about how many, how surely, and what to do."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from subdisc_sql.methods.auditing.findings import ClassRisk, ExcessRisk, Findings, Inference, Status
+from subdisc_sql.methods.auditing.judging import GUESSING
+
+_CLASSES_DESCRIBED = 3
+_COLUMNS_NAMED = 3
+_NOTABLE_IMPORTANCE = 0.01
+_NAMES_LISTED = 8
+_CLOSE_FIT = 0.5
+_CAVEAT = (
+    "Finding no rule is not proof of safety: other methods or outside knowledge may infer more."
+)
+
+
+def word_verdict(audit: Findings) -> tuple[str, ...]:
+    found = _against_control(audit) if audit.membership else _inferences(audit)
+    return (
+        _headline(audit),
+        *_each_audit(audit),
+        *audit.failed_gates,
+        *found,
+        *_advice(audit),
+        *_reidentification(audit),
+        *_gaps(audit),
+        _CAVEAT,
+    )
+
+
+def listed(names: Iterable[str], most: int = _NAMES_LISTED) -> str:
+    every = list(names)
+    shown = every if len(every) <= most else [*every[:most], f"{len(every) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
+
+
+def _headline(audit: Findings) -> str:
+    name = audit.sensitive
+    if audit.status is Status.CLEAR:
+        names = dict.fromkeys(each.sensitive for each in audit.audits or [audit])
+        return f"No leak of {' or '.join(names)} was found."
+    if audit.status is Status.UNDECIDED:
+        return f"Undecided: a leak of {name} was not found, but cannot be ruled out."
+    if any(
+        each and each.status is Status.LEAK
+        for each in (audit.inference, audit.membership, audit.copies)
+    ):
+        return "Leak: the release tells more about the people it was made from than about others."
+    is_of_values = not audit.presence or audit.presence.strongest != audit.strongest
+    if (audit.strongest.leak and is_of_values) or any(each.leak for each in audit.formulas):
+        return f"Leak: {name} can be inferred from the released columns."
+    if (
+        audit.presence
+        and audit.presence.status is Status.LEAK
+        and not (is_of_values and any(each.leak for each in audit.classes))
+    ):
+        return f"Leak: the released columns give away whether {name} is missing."
+    if audit.failed_gates and not (audit.rules or audit.withheld_rules):
+        return "Leak: the release does not meet the limits that were set on its groups."
+    return f"Leak: the released columns give {name} away for some rows."
+
+
+def _each_audit(audit: Findings) -> Iterator[str]:
+    for each in audit.audits:
+        yield f"{each.sensitive} in {each.source}: {each.status}."
+    if audit.audits:
+        yield f"What follows is of {audit.sensitive} in {audit.source}."
+
+
+def _inferences(audit: Findings) -> Iterator[str]:
+    name, presence = audit.sensitive, audit.presence
+    for formula in audit.formulas[:1]:
+        tested = f"{formula.exact:.0%} of the {formula.rows:,} people it was tested on"
+        verb = "worked out" if formula.leak or formula.explained > _CLOSE_FIT else "estimated"
+        yield f"It can be {verb}: {formula.text}." + (
+            f" That is within 1% for {tested}." if formula.leak else ""
+        )
+    limit = audit.options["max_advantage"]
+    if not presence or presence.strongest != audit.strongest:
+        yield from _gains(audit.strongest, audit.classes, name, _question(audit), audit.rows, limit)
+    if presence and presence.status is Status.LEAK:
+        rows, question = sum(each.rows for each in presence.classes), f"whether {name} is missing"
+        yield from _gains(presence.strongest, presence.classes, name, question, rows, limit)
+    elif presence and presence.status is Status.CLEAR:
+        yield f"Nothing was found that tells whether {name} is missing."
+    yield from _rules(audit)
+
+
+def _question(audit: Findings) -> str:
+    own = [each for each in audit.classes if each.classes == audit.strongest.classes]
+    if own and own[0].range:
+        return f"in which of {audit.strongest.classes} ranges {audit.sensitive} lies"
+    return f"the value of {audit.sensitive}"
+
+
+def _gains(
+    best: Inference, risks: Sequence[ClassRisk], name: str, question: str, rows: int, limit: float
+) -> list[str]:
+    """The people who are picked out come first, and are not followed by reassurance."""
+    groups = [] if best.leak else list(_groups(risks, name))
+    if groups and best.method == GUESSING:
+        return groups
+    return [*groups, _accuracy(best, question, rows, limit)]
+
+
+def _accuracy(best: Inference, question: str, rows: int, limit: float) -> str:
+    if best.method == GUESSING:
+        return (
+            f"Over all {rows:,} people, no way was found to tell {question} surely better than "
+            f"by always giving the commonest answer, which is right for {best.baseline:.1%}."
+        )
+    found = (
+        f"A reader can tell {question} for about {round(best.accuracy * rows):,} of the {rows:,} "
+        f"people: {best.accuracy:.1%} (very likely {best.interval[0]:.1%} to "
+        f"{best.interval[1]:.1%}), where always giving the commonest answer is right for "
+        f"{best.baseline:.1%}."
+    )
+    points = f"the limit of {100 * limit:g} points"
+    if best.leak:
+        return f"{found} That gain is over {points}."
+    return (
+        f"{found} That gain is within {points}."
+        if best.interval[1] - best.baseline <= limit
+        else found
+    )
+
+
+def _groups(risks: Sequence[ClassRisk], name: str) -> Iterator[str]:
+    leaking = [risk for risk in risks if risk.leak]
+    leaking.sort(key=lambda risk: -(risk.lift or 0))
+    for risk in leaking[:_CLASSES_DESCRIBED]:
+        fact = risk.range or f"{name} is {risk.label}"
+        if risk.confidence is None or risk.recall is None or risk.lift_low is None:
+            yield f"A reader can pick out people for whom {fact}, but too few to give figures."
+        else:
+            yield (
+                f"A reader can pick out about {round(risk.recall * risk.rows / risk.confidence):,} "
+                f"people, and {fact} for {risk.confidence:.1%} of them (very likely at least "
+                f"{risk.lift_low * risk.share:.1%}), against {risk.share:.1%} of everyone."
+            )
+    if others := leaking[_CLASSES_DESCRIBED:]:
+        yield f"The same goes for {listed(repr(risk.label) for risk in others)}."
+
+
+def _rules(audit: Findings) -> Iterator[str]:
+    rules = audit.rules
+    if rules:
+        longest = max(len(rule.columns) for rule in rules)
+        count = "1 rule" if len(rules) == 1 else f"{len(rules):,} rules"
+        length = "one column" if longest == 1 else f"at most {longest} columns"
+        example = max(rules, key=lambda rule: rule.positives * (1 - 1 / rule.lift))
+        such_as = " each, such as" if len(rules) > 1 else ""
+        yield f"It takes {count} on {length}{such_as}: {example.text}."
+    if withheld := audit.withheld_rules:
+        subject = "1 rule is" if withheld == 1 else f"{withheld:,} rules are"
+        yield f"{subject} withheld for resting on fewer than {audit.options['min_cell']} rows."
+    worst = [
+        risk.column
+        for risk in audit.columns[:_COLUMNS_NAMED]
+        if risk.importance > max(_NOTABLE_IMPORTANCE, audit.columns[0].importance / 4)
+    ]
+    if audit.leak and worst:
+        yield f"Most is given away by {listed(worst)}."
+
+
+def _against_control(audit: Findings) -> Iterator[str]:
+    def rates(risk: ExcessRisk) -> str:
+        return (
+            f"{risk.members:.1%} of the people in the original, against {risk.control:.1%} of the "
+            f"control: a risk of {risk.risk:.2f} (very likely {risk.interval[0]:.2f} to "
+            f"{risk.interval[1]:.2f})."
+        )
+
+    if audit.inference:
+        name = audit.sensitive
+        yield f"The most similar released row gives the right {name} for {rates(audit.inference)}"
+    else:
+        yield f"The release has no {audit.sensitive} to compare, so only membership was tested."
+    if audit.membership:
+        yield f"A released row is close enough to suggest membership for {rates(audit.membership)}"
+    if (copies := audit.copies) and copies.members:
+        yield (
+            f"{round(copies.members * copies.member_rows):,} of the {copies.member_rows:,} people "
+            f"in the original ({copies.members:.1%}) have an exact copy in the release, against "
+            f"{copies.control:.1%} of the control."
+        )
+    yield "A risk of 0 is that of a fresh sample of other people, and 1 that of a copy."
+
+
+def _advice(audit: Findings) -> Iterator[str]:
+    if audit.status is Status.UNDECIDED:
+        yield from audit.doubts
+        remedy = "these rows are too few to tell, so audit more of them"
+        if audit.membership:
+            remedy = "compare more rows, in columns of like types"
+        elif any("--key" in each for each in audit.doubts):
+            remedy = "audit again with --key"
+        yield f"What to do: {remedy}. Until then, treat it as a leak."
+    elif audit.leak and (after := audit.suggestion) and after.withhold:
+        yield (
+            f"Withhold {listed(after.withhold, len(after.withhold))}. A second audit then finds "
+            f"{'a leak still' if after.leak else 'no leak'}: {after.accuracy:.1%} right, against "
+            f"{after.baseline:.1%} by guessing."
+        )
+    elif audit.leak and audit.membership:
+        yield "What to do: do not release it. Make it again, further from any one real row."
+    elif audit.leak:
+        yield (
+            "What to do: do not release it as it is. `subdisc protect` writes a coarser file that "
+            "passes, and --suggest names columns to withhold."
+        )
+
+
+def _reidentification(audit: Findings) -> Iterator[str]:
+    if risk := audit.reidentification:
+        yield (
+            f"The rows stand for {risk.population:,.0f} people. Matching on {listed(risk.quasi)} "
+            f"would find the right person for about {risk.expected:,.1f} rows "
+            f"({risk.mean_risk:.2%}). The highest chance for one row is {risk.max_risk:.1%}."
+        )
+
+
+def _gaps(audit: Findings) -> Iterator[str]:
+    if audit.skipped:
+        skipped = (f"{each.column} ({each.reason})" for each in audit.skipped)
+        yield f"Not audited: {listed(skipped)}."
+    if audit.identifiers:
+        names = listed(each.column for each in audit.identifiers)
+        yield f"Nearly unique, and so usable as an identifier to link rows to other data: {names}."

@@ -1,0 +1,137 @@
+"""The two periods as one relation: two conditions on one source, or two sources stacked."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from subdisc_sql.columns import Column, Kind
+from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.errors import InputError
+from subdisc_sql.model.options import Comparing
+from subdisc_sql.queries.build import Sql, aliased, cast, column, literal, named, sql, union_all
+from subdisc_sql.sources.databases import is_database
+from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.rule_text import RuleReader
+from subdisc_sql.targets.move import PERIODS, Period
+from subdisc_sql.text import listed
+
+
+@contextmanager
+def open_periods(
+    source: Any, after_source: Any, asked: Comparing, reading: SourceOptions
+) -> Iterator[tuple[Relation, list[Period]]]:
+    """The rows, and a condition for each period."""
+    periods = [each for each in (asked.before, asked.after) if each is not None]
+    if len(periods) != (2 if after_source is None else 0):
+        raise InputError(
+            "Give one source with both --before and --after, or two sources with neither."
+        )
+    if after_source is not None:
+        with _open_both(source, after_source, reading) as opened:
+            yield opened
+        return
+    with open_source(source, reading) as relation:
+        readers = [RuleReader(relation, f"--{period}") for period in PERIODS]
+        tests = [
+            Period(reader.filter(text), f"{reader.flag} {text!r}")
+            for reader, text in zip(readers, periods, strict=True)
+        ]
+        notes = (note for reader in readers for note in reader.notes)
+        yield replace(relation, notes=(*relation.notes, *notes)), tests
+
+
+@contextmanager
+def _open_both(
+    before: Any, after: Any, options: SourceOptions
+) -> Iterator[tuple[Relation, list[Period]]]:
+    connection = options.get("connection")
+    if connection is None and any(is_database(each, options) for each in (before, after)):
+        raise InputError(
+            "Two sources must be files or frames. For two tables of a database, give one source, "
+            "a --query that joins them by UNION ALL, and --before and --after."
+        )
+    with open_source(before, options) as first:
+        if isinstance(first.engine, DuckDBEngine):
+            options = options | {"connection": connection or first.engine.connection}
+        with open_source(after, options) as second:
+            relation, periods, differences = _stacked(first, second)
+            try:
+                yield relation, periods
+            except InputError as error:
+                # A column that the question needs may be missing for being in only one source.
+                raise InputError(" ".join([str(error), *differences])) from error
+
+
+def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period], list[str]]:
+    """The columns that both have, under the first's names, and a last one for the period.
+
+    Also returns a condition for each period, and the notes on how the two sources differ.
+    """
+    names = {_plain(each.name): each for each in reversed(second.columns)}
+    pairs = [
+        (each, second.column(each.name) if second.has_column(each.name) else names[plain])
+        for each in first.columns
+        if (plain := _plain(each.name)) in names
+    ]
+    if not pairs:
+        raise InputError(f"{first.description} and {second.description} share no column.")
+    period, engine = first.unused_name("subdisc_period"), first.engine
+    selects, notes = [], []
+    for at, relation in enumerate((first, second)):
+        if not engine.rows(sql("SELECT 1 FROM :source LIMIT 1", source=relation.source)):
+            raise InputError(f"{relation.description} has no rows, so that period is empty.")
+        fields = [named(_comparable(pair[at], pair[1 - at]), pair[0].name) for pair in pairs]
+        fields.append(named(literal(at), period))
+        selects.append(sql("SELECT :fields FROM :source", fields=fields, source=relation.source))
+        shared = {pair[at].name for pair in pairs}
+        if own := [each.name for each in relation.columns if each.name not in shared]:
+            notes.append(f"Left out {listed(own)}, which only {relation.description} has.")
+    notes += [
+        f"{one.name!r} holds {one.kind} in {first.description} and {other.kind} in "
+        f"{second.description}, so it was compared as text."
+        for one, other in pairs
+        if not _are_alike(one, other)
+    ]
+    source = aliased(union_all(selects))
+    typed = engine.columns(source)
+    # Derived columns keep the kinds that give them their meaning.
+    columns = [
+        one if (one.kind, one.type_name) == (other.kind, other.type_name) else found
+        for (one, other), found in zip(pairs, typed, strict=False)
+    ]
+    versions = first.version, second.version
+    stacked = replace(
+        first,
+        source=source,
+        columns=(*columns, typed[-1]),
+        description=f"{first.description} and {second.description}",
+        row_id=None,
+        notes=tuple(dict.fromkeys([*first.notes, *second.notes, *notes])),
+        version=" and ".join(each or "none" for each in versions) if any(versions) else None,
+    )
+    periods = [
+        Period(sql(":period = :at", period=column(period), at=at), each.description)
+        for at, each in enumerate((first, second))
+    ]
+    return stacked, periods, notes
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _are_alike(one: Column, other: Column) -> bool:
+    a, b = one.kind, other.kind
+    return a is b or (a.is_number and b.is_number) or (a.is_temporal and b.is_temporal)
+
+
+def _comparable(own: Column, other: Column) -> Sql:
+    value = column(own.name)
+    if _are_alike(own, other):
+        return value
+    text = cast(value, "VARCHAR")
+    # A whole number that was read as a double has the same label as in the other source.
+    return sql("regexp_replace(:x, '[.]0$', '')", x=text) if own.kind is Kind.FLOAT else text

@@ -1,0 +1,327 @@
+"""The figures of one rule set on rows that it has not seen, and how easy it is to read."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats, Ints, upper_hull
+from subdisc_sql.columns import Kind
+from subdisc_sql.counting.patterns import Patterns, count_patterns
+from subdisc_sql.methods.prediction import scoring
+from subdisc_sql.model.conditions import clauses
+from subdisc_sql.model.significance import Tally
+from subdisc_sql.queries.build import aliased, column, named, sql
+from subdisc_sql.results.rule_set import RuleSet, combine_votes, predicted_classes
+from subdisc_sql.sources.population import Population
+from subdisc_sql.targets.base import defined
+
+# Scores that agree to this many decimals tie, so that the order of summation decides nothing.
+_SCORE_DECIMALS = 9
+
+
+def roc_curve(scores: Floats, positives: Floats, negatives: Floats) -> Floats:
+    """The curve of scored groups of rows. Tied scores make one diagonal step."""
+    _, ranks = np.unique(-scores.round(_SCORE_DECIMALS), return_inverse=True)
+    steps = np.column_stack([np.bincount(ranks, negatives), np.bincount(ranks, positives)])
+    points = np.vstack([np.zeros(2), steps.cumsum(axis=0)])
+    return np.asarray(points / points[-1])
+
+
+def area_under(curve: Floats) -> float:
+    return float(np.diff(curve[:, 0]) @ (curve[1:, 1] + curve[:-1, 1]) / 2)
+
+
+def mean_curve(curves: list[Floats], steps: int = 100) -> Floats:
+    """The curves' mean true positive rate at even steps of the false positive rate."""
+    grid = np.linspace(0, 1, steps + 1)
+    heights = np.mean([np.interp(grid, curve[:, 0], curve[:, 1]) for curve in curves], axis=0)
+    return np.vstack([np.zeros(2), np.column_stack([grid, heights])])
+
+
+# Rounding a large table's fuzzy probabilities keeps its groups far fewer than its rows.
+_MOST_ROWS_SCORED_FINELY = 100_000
+_FINE_STEPS = 10**9
+_COARSE_STEPS = 10**3
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Groups of rows that share an `actual` class and a prediction.
+
+    `labels` are the rule set's classes, then any that only the population has. `probabilities`
+    is [groups, labels]. Figures are survey-weighted where the population is.
+    """
+
+    labels: tuple[str, ...]
+    actual: Ints
+    predicted: Ints
+    probabilities: Floats
+    tally: Tally
+    patterns: Patterns
+
+    @cached_property
+    def confusion_tally(self) -> Tally:
+        """The confusion matrix, [actual, predicted], in rows, weights and squared weights."""
+        size = len(self.labels)
+        cells = self.actual * size + self.predicted
+        return self.tally.map(lambda sums: np.bincount(cells, sums, size**2).reshape(size, size))
+
+    @property
+    def confusion(self) -> Floats:
+        """The weighted confusion matrix, [actual, predicted]."""
+        return self.confusion_tally.weight
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.trace(self.confusion) / self.confusion.sum())
+
+    @cached_property
+    def curves(self) -> dict[str, Floats]:
+        """The ROC curve of each class against the rest, where both have rows."""
+        weight = self.tally.weight
+        return {
+            label: roc_curve(self.probabilities[:, at], weight * is_own, weight * ~is_own)
+            for at, label in enumerate(self.labels)
+            if (is_own := self.actual == at).any() and not is_own.all()
+        }
+
+    def auc(self, label: str | None = None) -> float | None:
+        """One class's area, or the plain mean over classes. None if no class has a curve."""
+        areas = [area_under(curve) for own, curve in self.curves.items() if label in (None, own)]
+        return float(np.mean(areas)) if areas else None
+
+
+def score(rule_set: RuleSet, population: Population, patterns: Patterns | None = None) -> Scores:
+    """Predict a class target. The population's classes may differ from the rule set's.
+
+    `patterns` spares a scan where the caller has counted them, on `with_classes_of`.
+    """
+    population = with_classes_of(rule_set, population)
+    labels = population.target.labels
+    patterns = patterns or count_patterns(rule_set, population)
+    if any(rule.has_degrees for rule in rule_set.rules):
+        actual, predicted, probabilities, tally = _scored_in_sql(rule_set, population)
+    else:
+        actual, tally = patterns.classes, patterns.tally
+        probabilities = predictions(rule_set, patterns)
+        predicted = predicted_classes(probabilities)
+    unlearned = len(labels) - len(rule_set.labels)
+    probabilities = np.pad(probabilities, ((0, 0), (0, unlearned)))
+    return Scores(labels, actual, predicted, probabilities, tally, patterns)
+
+
+def predictions(rule_set: RuleSet, patterns: Patterns) -> Floats:
+    """What crisp rules predict for each entry: probabilities, or one column of values."""
+    parts = [combine_votes(rule_set, fires.astype(np.float64)) for _, fires in patterns.firing()]
+    return np.vstack([np.empty((0, len(rule_set.outcome.default))), *parts])
+
+
+def _scored_in_sql(rule_set: RuleSet, population: Population) -> tuple[Ints, Ints, Floats, Tally]:
+    """Fuzzy rules fire by degrees, so rows are grouped by their rounded probabilities."""
+    numbered = tuple(replace(each, label=str(at)) for at, each in enumerate(rule_set.classes))
+    indexed = replace(rule_set, classes=numbered, target_kind=Kind.INTEGER)
+    steps, population = scoring.Steps("step_"), population.with_derived(rule_set.derived)
+    predicted, *shares, _ = scoring.score(steps, indexed, population.field, (), None)
+    scale = _FINE_STEPS if population.size <= _MOST_ROWS_SCORED_FINELY else _COARSE_STEPS
+    rounded = [sql("floor(:p * :scale + 0.5)", p=share, scale=float(scale)) for share in shares]
+    keys = [column("cls"), *steps.add_each("key", [predicted, *rounded])]
+    rows = population.rows(rule_set.columns)
+    for step in steps.steps:
+        fields = [named(value, alias) for alias, value in step.items()]
+        rows = aliased(sql("SELECT *, :fields FROM :rows", fields=fields, rows=rows))
+    query = "SELECT :keys, :sums FROM :rows GROUP BY :keys"
+    found = population.engine.matrix(sql(query, keys=keys, sums=population.sums(), rows=rows))
+    actual, predicted_class = found[:, :2].astype(np.int64).T
+    return actual, predicted_class, found[:, 2 : len(keys)] / scale, Tally.of(found[:, len(keys) :])
+
+
+def with_classes_of(rule_set: RuleSet, population: Population) -> Population:
+    """The same rows, with the rule set's classes first, present or not."""
+    target = population.target
+    if target.labels == rule_set.labels:
+        return population
+    return replace(population, target=target.with_labels(rule_set.labels))
+
+
+MEASURES = (
+    *("n_rules", "n_rules_with_default", "conditions", "coverage", "coverage_with_default"),
+    *("support", "significance", "wracc", "accuracy", "baseline", "auc", "auc_hull"),
+    *("mean_shift", "rmse", "baseline_rmse", "r2"),
+)
+Figures = dict[str, float | None]
+
+
+@dataclass
+class Measured:
+    """A rule set's figures on some rows.
+
+    `figures` has each of `MEASURES`, None where it does not apply or is undefined.
+    `confusion` is [actual, predicted] in the order of `labels`; `curves` are by class.
+    """
+
+    figures: Figures
+    labels: tuple[str, ...] = ()
+    confusion: Floats | None = None
+    curves: dict[str, Floats] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Tested:
+    rule_set: RuleSet
+    population: Population
+    patterns: Patterns
+    target_class: str | None
+
+
+def measure(
+    rule_set: RuleSet,
+    population: Population,
+    target_class: str | None,
+    patterns: Patterns | None = None,
+) -> Measured:
+    """Measure a rule set. With a `target_class`, the AUC is that class's against the rest."""
+    population = with_classes_of(rule_set, population)
+    patterns = patterns or count_patterns(rule_set, population)
+    measured = Measured(dict.fromkeys(MEASURES) | _extent(rule_set, patterns))
+    for name in population.target.measures:
+        MEASURERS[name](_Tested(rule_set, population, patterns, target_class), measured)
+    return measured
+
+
+def _accuracy(tested: _Tested, measured: Measured) -> None:
+    """How well classes are predicted, beside always predicting the commonest."""
+    scores = score(tested.rule_set, tested.population, tested.patterns)
+    majority = int(np.argmax([each.share for each in tested.rule_set.classes]))
+    measured.labels, measured.curves = scores.labels, scores.curves
+    measured.confusion = scores.confusion
+    measured.figures |= {
+        "accuracy": scores.accuracy,
+        "baseline": float(scores.confusion[majority].sum() / scores.confusion.sum()),
+        "auc": scores.auc(tested.target_class),
+    }
+
+
+def _extent(rule_set: RuleSet, patterns: Patterns) -> Figures:
+    """How many rules there are, how long, and how much each covers."""
+    rules, weight = rule_set.rules, patterns.tally.weight
+    coverages = patterns.by_rule.tally.weight.sum(axis=1) / weight.sum()
+    uncovered = weight[~patterns.fires_any(range(len(rules)))].sum() / weight.sum()
+    return {
+        "n_rules": len(rules),
+        "n_rules_with_default": len(rules) + 1,
+        "conditions": mean_of(len(clauses(rule.conditions)) for rule in rules),
+        "coverage": mean_of(coverages) or 0.0,
+        "coverage_with_default": mean_of([*coverages, uncovered]),
+    }
+
+
+def _unusualness(tested: _Tested, measured: Measured) -> None:
+    """How far the classes under each rule differ from those of all the rows."""
+    rule_set, patterns = tested.rule_set, tested.patterns
+    everything = patterns.everything.tally
+    totals, covered = everything.weight, patterns.by_rule.tally.weight
+    total, sizes = totals.sum(), covered.sum(axis=1)
+    own = np.array([rule_set.labels.index(rule.target_class) for rule in rule_set.rules], int)
+    positives = covered[np.arange(len(own)), own]
+    expected = np.outer(sizes, totals / total)
+    ratios = np.divide(covered, expected, out=np.ones_like(covered), where=covered > 0)
+    effective_rows_per_weight = total / everything.squares.sum()
+    likelihood_ratios = 2 * (covered * np.log(ratios)).sum(axis=1) * effective_rows_per_weight
+    supported, hull_areas = 0.0, []
+    for index in np.unique(own):
+        is_own = own == index
+        is_hit = patterns.fires_any(np.flatnonzero(is_own).tolist()) & (patterns.classes == index)
+        supported += patterns.tally.weight[is_hit].sum()
+        if 0 < totals[index] < total:
+            points = np.column_stack([sizes - positives, positives])[is_own]
+            rates = points / [total - totals[index], totals[index]]
+            hull_areas.append(area_under(upper_hull(rates)))
+    if not rule_set.rules and np.count_nonzero(totals) > 1:
+        hull_areas.append(0.5)
+    measured.figures |= {
+        "support": float(supported / total),
+        "significance": mean_of(likelihood_ratios) or 0.0,
+        "wracc": mean_of((positives - sizes * totals[own] / total) / total) or 0.0,
+        "auc_hull": mean_of(hull_areas),
+    }
+
+
+def _errors(tested: _Tested, measured: Measured) -> None:
+    """The errors of predicting a number, beside those of always predicting the overall one."""
+    rule_set, target, patterns = tested.rule_set, tested.population.target, tested.patterns
+    predicted = predictions(rule_set, patterns)[:, 0]
+    error = target.rms_error(patterns.entries, predicted)
+    baseline = target.rms_error(patterns.entries, np.full_like(predicted, rule_set.mean))
+    shifts = target.estimate(patterns.by_rule) - target.estimate(patterns.everything)
+    measured.figures |= {
+        "mean_shift": mean_of(map(defined, shifts)),
+        "rmse": error,
+        "baseline_rmse": baseline,
+        "r2": 1 - (error / baseline) ** 2 if error is not None and baseline else None,
+    }
+
+
+# Each adds its figures. A target's `measures` choose among them.
+MEASURERS: Mapping[str, Callable[[_Tested, Measured], None]] = {
+    "accuracy": _accuracy,
+    "unusualness": _unusualness,
+    "errors": _errors,
+}
+
+
+def mean_of(values: Iterable[float | None]) -> float | None:
+    """The mean of the values that are defined."""
+    defined = [value for value in values if value is not None]
+    return float(np.mean(defined)) if defined else None
+
+
+def deviation_of(values: Iterable[float | None]) -> float | None:
+    """The sample standard deviation of the values that are defined."""
+    defined = [value for value in values if value is not None]
+    return float(np.std(defined, ddof=1)) if len(defined) > 1 else None
+
+
+@dataclass(frozen=True)
+class Interpretability:
+    """The number of rules, their total and average length, and Nauck's index with its factors.
+
+    `comp` is None where no rule has a condition. The other factors and the index are None where
+    no rule has a fuzzy term, and `cov` and the index also for ready-made memberships, whose
+    shapes are unknown.
+    """
+
+    nor: int
+    trl: int
+    arl: float
+    comp: float | None = None
+    part: float | None = None
+    cov: float | None = None
+    nauck: float | None = None
+
+    def to_dict(self) -> dict[str, float | None]:
+        return asdict(self)
+
+
+def interpretability(rule_set: RuleSet) -> Interpretability:
+    """A range counts as one condition, and the default rule not at all."""
+    rules = rule_set.rules
+    length = sum(len(clauses(rule.conditions)) for rule in rules)
+    if not length:
+        return Interpretability(len(rules), 0, 0.0)
+    # With fewer conditions than classes the ratio would pass 1, the index's best value.
+    comp = min(1.0, len(rule_set.outcome.default) / length)
+    used = {each.column for rule in rules for each in rule.conditions if each.term}
+    if not used:
+        return Interpretability(len(rules), length, length / len(rules), comp)
+    partitions = [[each for each in rule_set.terms if each.column == name] for name in sorted(used)]
+    part = fmean(1 / max(len(terms) - 1, 1) for terms in partitions)
+    if any(each.term and each.term.degree_column for terms in partitions for each in terms):
+        return Interpretability(len(rules), length, length / len(rules), comp, part)
+    # Triangles that reach their neighbours' peaks cover every value to exactly 1.
+    cov = 1.0
+    return Interpretability(
+        len(rules), length, length / len(rules), comp, part, cov, comp * part * cov
+    )

@@ -1,0 +1,202 @@
+"""Trying methods on one source: by cross-validation, or against a test table."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from subdisc_sql.columns import Skipped
+from subdisc_sql.engines.base import Engine
+from subdisc_sql.errors import InputError
+from subdisc_sql.inference.splits import folds
+from subdisc_sql.methods.evaluation.measures import Measured, mean_of, measure
+from subdisc_sql.methods.mining import mine_population
+from subdisc_sql.methods.prediction.new_rows import missing_columns, new_rows
+from subdisc_sql.model.options import Options
+from subdisc_sql.progress import progress_log
+from subdisc_sql.results.rule_set import Run
+from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.population import Population
+from subdisc_sql.sources.targets import select_population
+
+# Past every seed that a user may give, so that no two seeds share a repeat.
+_SEED_STEP = 2**31
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How rules are tested: on `folds`, or on the `test` table if there are `test_options`."""
+
+    folds: int
+    repeats: int
+    test: Any = None
+    test_options: SourceOptions | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    source: Any
+    options: SourceOptions
+
+
+@dataclass
+class Trial:
+    """One method on one source. `folds` is keyed by (repeat, fold), both from 1."""
+
+    dataset: str
+    method: str
+    source: str
+    target: str
+    rows: int
+    target_type: str
+    notes: tuple[str, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    folds: dict[tuple[int, int], Measured] = field(default_factory=dict)
+    timed_out: bool = False
+
+    def values(self, name: str) -> list[float | None]:
+        return [fold.figures[name] for fold in self.folds.values()]
+
+    def mean(self, name: str) -> float | None:
+        return mean_of(self.values(name))
+
+    def add(self, place: tuple[int, int], run: Run, measured: Measured) -> None:
+        if not self.folds:
+            self.options, self.skipped, self.notes = dict(run.options), run.skipped, run.notes
+        self.folds[place] = measured
+        self.skipped = tuple(each for each in self.skipped if each in run.skipped)
+        self.timed_out |= run.timed_out
+
+
+def _measured(run: Run, test: Population) -> Measured:
+    return measure(run.rule_set, test, run.options["target_class"])
+
+
+def run_trials(dataset: Dataset, methods: Sequence[Options], plan: Plan) -> list[Trial]:
+    """Every method meets the same folds."""
+    with open_source(dataset.source, dataset.options) as relation:
+        population = select_population(relation, methods[0])
+        target = population.target
+        facts = (relation.description, target.name, population.size, target.type_name)
+        pairs = [(Trial(dataset.name, each.method, *facts), each) for each in methods]
+        if plan.test_options is None:
+            _cross_validate(population, pairs, plan)
+        else:
+            runs = [mine_population(population, each, explain=False) for each in methods]
+    trials = [trial for trial, _ in pairs]
+    # The source is closed first, as the test table may be in the same DuckDB file.
+    if plan.test_options is not None:
+        _test(trials, runs, plan.test, plan.test_options)
+    return trials
+
+
+class _FoldStatus(logging.Filter):
+    """Puts the fold before each status line of mining, and lets its advice through once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.own = threading.local()
+        self._advised: set[object] = set()
+
+    def __enter__(self) -> Self:
+        progress_log.addFilter(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        progress_log.removeFilter(self)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            record.msg, record.args = getattr(self.own, "place", "") + record.getMessage(), None
+            return True
+        is_new = record.msg not in self._advised
+        self._advised.add(record.msg)
+        return is_new
+
+
+def _cross_validate(
+    population: Population, pairs: Sequence[tuple[Trial, Options]], plan: Plan
+) -> None:
+    engine, status = population.engine, _FoldStatus()
+
+    def tried(session: Engine, job: tuple[int, int, Trial, Options]) -> tuple[Run, Measured]:
+        repeat, fold, trial, options = job
+        count = f"fold {repeat * plan.folds + fold + 1} of {plan.repeats * plan.folds}"
+        status.own.place = f"{trial.dataset}, {count}, {trial.method}: "
+        train, test = (each.on(session) for each in parts[fold])
+        run = mine_population(train, options, explain=False)
+        return run, _measured(run, test)
+
+    for repeat in range(plan.repeats):
+        first, options = pairs[0]
+        progress_log.info("Splitting %s into folds", first.dataset)
+        with engine.scratch_scope(), status:
+            parts = folds(population, plan.folds, options.seed + repeat * _SEED_STEP)
+            jobs = [(repeat, fold, *pair) for fold in range(plan.folds) for pair in pairs]
+            # Folds that shared the cores would each get less of their time limit.
+            found = (
+                [tried(engine, x) for x in jobs] if options.time_limit else engine.map(tried, jobs)
+            )
+        for (_, fold, trial, _), (run, measured) in zip(jobs, found, strict=True):
+            trial.add((repeat + 1, fold + 1), run, measured)
+
+
+def _test(trials: Sequence[Trial], runs: Sequence[Run], test: Any, reading: SourceOptions) -> None:
+    # The test table is read once, with the types that all the methods' rules expect.
+    rules = tuple(rule for run in runs for rule in run.rule_set.rules)
+    derived = tuple(each for run in runs for each in run.rule_set.derived)
+    together = replace(runs[0], rule_set=replace(runs[0].rule_set, rules=rules, derived=derived))
+    with new_rows(together, test, reading) as unseen:
+        if missing := missing_columns(together.rule_set, unseen):
+            listed = ", ".join(map(repr, missing))
+            raise InputError(f"The test table lacks {listed}, which the rules use.")
+        notes = [f"Test table: {note}" for note in (*unseen.relation.notes, *unseen.notes)]
+        for trial, run in zip(trials, runs, strict=True):
+            trial.add((1, 1), replace(run, notes=(*run.notes, *notes)), _measured(run, unseen))
+
+
+Job = tuple[Dataset, Options]
+
+
+def run_in_workers(jobs: Sequence[Job], plan: Plan, workers: int) -> list[Trial]:
+    """The trials, in the order of the jobs. The workers share the cores between them."""
+    for dataset, _ in jobs:
+        sources = [dataset.source] + ([] if plan.test is None else [plan.test])
+        if "connection" in dataset.options or not all(map(_can_reopen, sources)):
+            raise InputError("--jobs needs sources that each worker can open: files or URLs.")
+    threads = max(1, (os.cpu_count() or 1) // workers)
+    earlier = set(multiprocessing.active_children())
+    # A forked child would inherit DuckDB's locks without its threads.
+    context = multiprocessing.get_context("spawn")
+    ignore_ctrl_c = (signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(workers, context, signal.signal, ignore_ctrl_c) as pool:
+        try:
+            futures = [
+                pool.submit(run_trials, _with_threads(dataset, threads), [options], plan)
+                for dataset, options in jobs
+            ]
+            for done, future in enumerate(as_completed(futures), start=1):
+                [trial] = future.result()
+                progress_log.info("%d of %d: %s, %s", done, len(jobs), trial.dataset, trial.method)
+        except BaseException:
+            # Leaving the pool would otherwise wait for every trial.
+            for worker in set(multiprocessing.active_children()) - earlier:
+                worker.terminate()
+            raise
+    return [future.result()[0] for future in futures]
+
+
+def _can_reopen(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and source != "-"
+
+
+def _with_threads(dataset: Dataset, threads: int) -> Dataset:
+    return replace(dataset, options={"threads": threads, **dataset.options})

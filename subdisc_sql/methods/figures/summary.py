@@ -1,0 +1,295 @@
+"""Every figure of every rule, counted from the very conditions that are printed."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.counting.bitmap import BitmapIndex, Itemset, padded
+from subdisc_sql.counting.patterns import Moments
+from subdisc_sql.methods.figures.voting import with_votes
+from subdisc_sql.methods.search.state import Multiplicity
+from subdisc_sql.methods.search.task import Candidate, Draft, Task
+from subdisc_sql.model.conditions import (
+    Condition,
+    Conjunction,
+    clauses,
+    describe,
+    predicate,
+    simplified,
+)
+from subdisc_sql.model.significance import Tally
+from subdisc_sql.results.rule_set import (
+    Combine,
+    Contribution,
+    Rule,
+    RuleSet,
+    Spelling,
+    TNorm,
+)
+from subdisc_sql.sources.population import Population
+from subdisc_sql.targets.base import Sums, defined
+from subdisc_sql.targets.outcomes import TargetClass
+
+# Figures that relate rules to each other grow with the square of their number.
+RULES_COMPARED = 40
+RULES_WITH_NEW_ROWS = 120
+RULES_EXPLAINED = 200
+
+
+@dataclass(frozen=True)
+class Omission:
+    """A rule, given by its position, without one clause."""
+
+    rule: int
+    clause: Conjunction
+    rest: Conjunction
+
+
+@dataclass(frozen=True)
+class RuleCounts:
+    """The target's sums for each rule, for the rows under none, and for each omission."""
+
+    classes: Ints
+    own: Sums
+    uncovered: Sums
+    omissions: Sequence[Omission]
+    without: Sums
+    new_rows: Sequence[int] = ()
+    shared_rows: Sequence[tuple[int, ...]] = ()
+
+
+def count_rules(
+    population: Population,
+    rules: Sequence[Conjunction],
+    classes: Sequence[int],
+    counter: BitmapIndex | None,
+    is_ordered: bool,
+    *,
+    explain: bool = True,
+) -> RuleCounts:
+    """Count the rules, which point to these classes. A `counter` must hold their conditions."""
+    everything, indices = population.everything, np.array(classes, dtype=np.int64)
+    if not rules:
+        nothing = everything[None][:0]
+        return RuleCounts(indices, nothing, everything, (), nothing)
+    if counter is None:
+        distinct = dict.fromkeys((each,) for rule in rules for each in rule)
+        counter = BitmapIndex(population, list(distinct))
+    omissions = _omissions(rules[:RULES_EXPLAINED]) if explain else []
+    conjunctions = [*rules, *(omission.rest for omission in omissions)]
+    itemsets = [counter.itemset(each) for each in conjunctions]
+    counts = counter.count(padded(itemsets))
+    itemsets = itemsets[: len(rules)]
+    groups = [0] * len(rules) if is_ordered else classes
+    new_rows, covered = _coverage(counter, groups, itemsets, explain)
+    moments, uncovered_moments = _moments(population, conjunctions, rules)
+    sums = Sums(counts, moments)
+    return RuleCounts(
+        indices,
+        sums[: len(rules)],
+        Sums(population.totals - covered, uncovered_moments),
+        omissions,
+        sums[len(rules) :],
+        new_rows,
+        _shared_rows(counter, itemsets[:RULES_COMPARED]) if explain else [],
+    )
+
+
+def _moments(
+    population: Population, conjunctions: Sequence[Conjunction], rules: Sequence[Conjunction]
+) -> tuple[Floats, Floats]:
+    """Those of each conjunction, and of the rows under no rule."""
+    if not population.amounts:
+        return np.zeros((len(conjunctions), 0)), np.zeros(0)
+    places = {each: at for at, each in enumerate(dict.fromkeys(conjunctions))}
+    moments = Moments(population, places)
+    found = moments.of_target([*map(moments.test, places), moments.test((), unless=rules)])
+    return found[[places[each] for each in conjunctions]], found[-1]
+
+
+def _omissions(rules: Sequence[Conjunction]) -> list[Omission]:
+    return [
+        Omission(at, clause, tuple(each for each in rule if each not in clause))
+        for at, rule in enumerate(rules)
+        for clause in clauses(rule)
+    ]
+
+
+def _shared_rows(counter: BitmapIndex, itemsets: Sequence[Itemset]) -> list[tuple[int, ...]]:
+    """For each rule, the rows that it shares with each earlier one."""
+    shared = counter.count_crossed(padded(itemsets), padded(itemsets[:-1]))
+    return [tuple(_rows(shared[at, :at])) for at in range(len(itemsets))]
+
+
+def _coverage(
+    counter: BitmapIndex, groups: Sequence[int], itemsets: Sequence[Itemset], explain: bool
+) -> tuple[list[int], Tally]:
+    """The rows that each rule adds to the earlier ones of its group, and those under any rule."""
+    listed = itemsets[:RULES_WITH_NEW_ROWS]
+    compared = len(listed) if explain else 0
+    unions = [[i for i in range(at + 1) if groups[i] == groups[at]] for at in range(compared)]
+    counts = counter.count_unions(listed, [*unions, list(range(len(listed)))])
+    sizes = _rows(counts)
+    new_rows = [
+        sizes[at] - (sizes[union[-2]] if union[:-1] else 0) for at, union in enumerate(unions)
+    ]
+    covered = (
+        counts[-1] if len(listed) == len(itemsets) else counter.count_covered(padded(itemsets))
+    )
+    return new_rows, covered
+
+
+def _rows(tally: Tally) -> list[int]:
+    return [round(total) for total in tally.rows.sum(axis=-1).tolist()]
+
+
+_RULE_FIELDS = {each.name for each in fields(Rule)}
+
+
+def summarise(task: Task, draft: Draft) -> RuleSet:
+    """Count, test and give votes to the rules that a learner chose."""
+    population, target = task.population, task.population.target
+    conjunctions = [simplified(rule.conditions) for rule in draft.rules]
+    counted = count_rules(
+        population,
+        conjunctions,
+        [rule.class_index for rule in draft.rules],
+        draft.counter,
+        is_ordered=draft.combine is Combine.FIRST,
+        explain=task.explain,
+    )
+    multiplicity = Multiplicity(task)
+    log_p = np.fmin(target.log_p(counted.own, population.everything, counted.classes), 0)
+
+    def correction(rule: Candidate[Condition, None]) -> float:
+        given = rule.correction
+        return multiplicity.of_rule(simplified(rule.conditions)) if given is None else given
+
+    def as_sql(conditions: Conjunction) -> str:
+        return _predicate(population, conditions, task.profile.nan_columns)
+
+    rules = [
+        Rule(
+            rank=at + 1,
+            conditions=conditions,
+            predicate=as_sql(conditions),
+            size=0,
+            coverage=0,
+            quality=float(rule.quality),
+            votes=tuple(map(float, rule.votes or ())),
+            p_value=math.exp(log_p[at]),
+            p_adjusted=math.exp(min(log_p[at] + correction(rule), 0)),
+            spellings=tuple(
+                Spelling(describe(other), as_sql(other), overlap)
+                for other, overlap in rule.alternatives
+            ),
+            extras=rule.extras,
+        )
+        for at, (rule, conditions) in enumerate(zip(draft.rules, conjunctions, strict=True))
+    ]
+    outline = RuleSet(
+        target.name,
+        population.size,
+        tuple(rules),
+        draft.combine or Combine.SUM,
+        target_kind=target.kind,
+        t_norm=TNorm(task.options.t_norm),
+        terms=draft.terms,
+        target_type=target.type_name,
+    )
+    return with_votes(
+        _with_counts(outline, population, counted), task, draft, counted.own.tally.weight
+    )
+
+
+def recount(population: Population, rule_set: RuleSet) -> RuleSet:
+    """The same rules, p-values, votes and default rule, with the counts of other rows."""
+    population = population.with_derived(rule_set.derived)
+    conjunctions = [rule.conditions for rule in rule_set.rules]
+    with_nan = population.relation.nan_columns(
+        map(population.relation.column, sorted(rule_set.columns))
+    )
+    classes = rule_set.classes_under(population.target)
+    is_ordered = rule_set.combine is Combine.FIRST
+    with population.engine.scratch_scope():
+        counted = count_rules(population, conjunctions, classes, None, is_ordered)
+        recounted = _with_counts(rule_set, population, counted)
+    return replace(
+        recounted,
+        rules=tuple(
+            replace(rule, predicate=_predicate(population, rule.conditions, with_nan))
+            for rule in recounted.rules
+        ),
+        classes=tuple(
+            replace(new, default_share=old.default_share, intercept=old.intercept)
+            for new, old in zip(recounted.classes, rule_set.classes, strict=True)
+        ),
+        default_mean=rule_set.default_mean,
+    )
+
+
+def _with_counts(rule_set: RuleSet, population: Population, counted: RuleCounts) -> RuleSet:
+    target, everything, unit = population.target, population.everything, population.weight_unit
+    figures = target.rule_figures(counted.own, everything, counted.classes, unit)
+    contributions = _contributions(population, counted)
+    sizes = counted.own.rows.round().tolist()
+    rules = tuple(
+        replace(
+            rule,
+            **{key: value for key, value in own.items() if key in _RULE_FIELDS - {"coverage"}},
+            size=int(sizes[at]),
+            coverage=sizes[at] / population.size,
+            new_rows=counted.new_rows[at] if at < len(counted.new_rows) else None,
+            shared_rows=counted.shared_rows[at] if at < len(counted.shared_rows) else (),
+            contributions=tuple(contributions[at]),
+            extras={**rule.extras, **{key: own[key] for key in own if key not in _RULE_FIELDS}},
+        )
+        for at, (rule, own) in enumerate(zip(rule_set.rules, figures, strict=True))
+    )
+    mean, default_mean = target.overall(everything), target.overall(counted.uncovered)
+    return replace(
+        rule_set,
+        rules=rules,
+        rows=population.size,
+        uncovered_rows=round(float(counted.uncovered.rows)),
+        classes=_target_classes(population, counted),
+        mean=mean,
+        default_mean=mean if default_mean is None else default_mean,
+        figures=target.run_figures(everything, unit),
+    )
+
+
+def _target_classes(population: Population, counted: RuleCounts) -> tuple[TargetClass, ...]:
+    totals, uncovered = population.totals, counted.uncovered.tally
+    default = np.where(uncovered.rows > 0.5, uncovered.weight, 0)
+    if not default.any():
+        default = totals.weight
+    return tuple(
+        TargetClass(
+            label,
+            count=round(totals.rows[at]),
+            share=float(totals.weight[at] / totals.weight.sum()),
+            default_share=float(default[at] / default.sum()),
+        )
+        for at, label in enumerate(population.target.labels)
+    )
+
+
+def _contributions(population: Population, counted: RuleCounts) -> dict[int, list[Contribution]]:
+    classes = counted.classes[[omission.rule for omission in counted.omissions]]
+    estimates = population.target.estimate(counted.without, classes)
+    found = defaultdict(list)
+    for omission, rows, estimate in zip(
+        counted.omissions, counted.without.rows.tolist(), estimates, strict=True
+    ):
+        text = describe(omission.clause)
+        found[omission.rule].append(Contribution(text, round(rows), defined(estimate)))
+    return found
+
+
+def _predicate(population: Population, conditions: Conjunction, with_nan: frozenset[str]) -> str:
+    return population.relation.source_sql(predicate(conditions, nan_columns=with_nan))

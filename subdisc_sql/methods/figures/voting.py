@@ -1,0 +1,142 @@
+"""Each rule's vote: what it adds to the prediction when it fires."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.counting.patterns import Patterns, count_patterns
+from subdisc_sql.methods.fitting.model import newton
+from subdisc_sql.methods.search.task import Draft, Task
+from subdisc_sql.results.rule_set import Combine, RuleSet
+from subdisc_sql.sources.population import Population
+
+
+def with_votes(rule_set: RuleSet, task: Task, draft: Draft, covered: Floats) -> RuleSet:
+    """Give each rule its votes. Those that the learner gave, and its default rule, are kept.
+
+    `covered` is the weight under each rule, as [rules, classes].
+    """
+    return VOTES[task.population.target.vote(task.options)](rule_set, task, draft, covered)
+
+
+def _with_estimates(rule_set: RuleSet, *_: object) -> RuleSet:
+    rules = tuple(
+        replace(rule, votes=(rule_set.base(rule) if rule.mean is None else rule.mean,))
+        for rule in rule_set.rules
+    )
+    return replace(rule_set, rules=rules, combine=Combine.AVERAGE)
+
+
+def _with_additive_terms(rule_set: RuleSet, task: Task, draft: Draft, _: Floats) -> RuleSet:
+    if not rule_set.rules:
+        return _with_estimates(rule_set)
+    fitted = fit_additive(task.population, rule_set, _patterns(rule_set, task, draft))
+    terms = zip(rule_set.rules, fitted.tolist(), strict=True)
+    rules = tuple(replace(rule, votes=(term,)) for rule, term in terms)
+    return replace(rule_set, rules=rules, combine=Combine.ADD)
+
+
+def _with_class_votes(rule_set: RuleSet, task: Task, draft: Draft, covered: Floats) -> RuleSet:
+    classes, combine = rule_set.classes, rule_set.combine
+    if draft.default_shares is not None:
+        shares = zip(classes, draft.default_shares, strict=True)
+        classes = tuple(replace(each, default_share=float(share)) for each, share in shares)
+    is_open = draft.combine is None and not any(rule.votes for rule in rule_set.rules)
+    if task.options.vote == "logistic" and is_open and 0 < len(rule_set.rules) <= MOST_RULES:
+        votes, intercepts = fit_logistic(
+            task.population, rule_set, _patterns(rule_set, task, draft)
+        )
+        fitted = zip(classes, intercepts.tolist(), strict=True)
+        classes = tuple(replace(each, intercept=intercept) for each, intercept in fitted)
+        combine = Combine.SOFTMAX
+    else:
+        votes = _distributions(covered, task.population.totals.weight, task.options.vote)
+    rules = tuple(
+        replace(rule, votes=rule.votes or tuple(derived))
+        for rule, derived in zip(rule_set.rules, votes.tolist(), strict=True)
+    )
+    return replace(rule_set, rules=rules, classes=classes, combine=combine)
+
+
+VOTES: Mapping[str, Callable[[RuleSet, Task, Draft, Floats], RuleSet]] = {
+    **dict.fromkeys(("mean", "class-share", "counts", "logistic"), _with_class_votes),
+    "estimate": _with_estimates,
+    "additive": _with_additive_terms,
+}
+
+
+def _patterns(rule_set: RuleSet, task: Task, draft: Draft) -> Patterns:
+    return draft.patterns or count_patterns(rule_set, task.population)
+
+
+def _distributions(counts: Floats, totals: Floats, vote: str) -> Floats:
+    counts = np.where(counts.any(axis=1, keepdims=True), counts, totals)
+    if vote == "counts":
+        return counts
+    if vote == "class-share":
+        counts = counts / np.maximum(totals, 1e-300)
+    return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+
+
+def fit_additive(population: Population, rule_set: RuleSet, patterns: Patterns) -> Floats:
+    """What each rule adds to the default rule's estimate, by weighted least squares."""
+    target = population.target
+    fired, sums = patterns.by_pattern()
+    excess = (target.estimate(sums) - rule_set.outcome.default[0]) / target.unit
+    roots = np.sqrt(target.precision(sums))
+    known = np.isfinite(excess * roots)
+    terms = np.linalg.lstsq((fired * roots[:, None])[known], (excess * roots)[known])[0]
+    # Rounded, so that every engine and row order stores the same numbers.
+    terms[np.abs(terms) < 1e-12 * np.abs(terms).max()] = 0
+    return np.array([float(f"{each:.9g}") for each in terms * target.unit])
+
+
+MOST_RULES = 500
+# The prior precision of a weight. It keeps a rule that was never wrong from voting without limit.
+_RIDGE = 1.0
+_INTERCEPT_RIDGE = 1e-3
+# Beside more rows than this, a double would lose the ridge.
+_MOST_ROWS = 1e11
+
+
+def fit_logistic(
+    population: Population, rule_set: RuleSet, patterns: Patterns
+) -> tuple[Floats, Floats]:
+    """The votes [rules, classes], each for the rule's own class, and the intercepts [classes]."""
+    rules, classes = len(rule_set.rules), population.class_count
+    fired = np.vstack([fires for _, fires in patterns.firing()])
+    sizes = patterns.tally.weight * population.weight_scale
+    sizes *= min(1, _MOST_ROWS / population.size)
+    counts = np.eye(classes)[patterns.classes] * sizes[:, None]
+    own = [rule_set.labels.index(rule.target_class or "") for rule in rule_set.rules]
+    inputs = np.hstack([fired, np.ones((len(fired), classes))])
+    voted_for = np.eye(classes)[[*own, *range(classes)]]
+    ridge = np.append(np.full(rules, _RIDGE), np.full(classes, _INTERCEPT_RIDGE))
+    weights = _maximise_likelihood(inputs, voted_for, counts, ridge)
+    # Rounded, so that every engine and row order stores the same numbers.
+    weights = np.round(weights, 6)
+    return weights[:rules, None] * voted_for[:rules], weights[rules:]
+
+
+def _maximise_likelihood(
+    inputs: Floats, voted_for: Floats, counts: Floats, ridge: Floats
+) -> Floats:
+    sizes = counts.sum(axis=1, keepdims=True)
+
+    def log_shares(weights: Floats) -> Floats:
+        scores = (inputs * weights) @ voted_for
+        return np.asarray(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
+
+    def value(weights: Floats) -> float:
+        return float((counts * log_shares(weights)).sum() - ridge @ weights**2 / 2)
+
+    def derivatives(weights: Floats) -> tuple[Floats, Floats]:
+        expected = inputs * (np.exp(log_shares(weights)) @ voted_for.T)
+        gradient = (inputs * (counts @ voted_for.T) - sizes * expected).sum(axis=0)
+        information = (sizes * expected).T @ inputs * (voted_for @ voted_for.T)
+        information -= (sizes * expected).T @ expected
+        return gradient - ridge * weights, information + np.diag(ridge)
+
+    return newton(value, derivatives, np.zeros(inputs.shape[1]), tolerance=1e-14)[0]

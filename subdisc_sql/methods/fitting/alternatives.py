@@ -1,0 +1,73 @@
+"""Other ways to say what a fitted rule says, with one condition moved to another column."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, cells_at
+from subdisc_sql.methods.fitting.model import WEIGHT
+from subdisc_sql.methods.fitting.problem import Counter
+
+_MOST_LISTED = 5
+_MOST_EXTRA_VALUES = 4
+
+
+def alternatives(
+    grid: Grid,
+    boxes: Sequence[Box],
+    sample: Counter,
+    measure: Callable[[list[Box]], Floats],
+    least_overlap: float,
+) -> list[list[tuple[Box, float]]]:
+    """For each box, those on nearly the same rows, with the Jaccard index, closest first.
+
+    They are sought in the `sample`. `measure` gives that index between boxes, on all the rows.
+    """
+    wider = {box: [box[:at] + box[at + 1 :] for at in range(len(box))] for box in boxes}
+    wanted = [*dict.fromkeys(each for box in boxes for each in (box, *wider[box]))]
+    weights = sample.histograms([(box, 0) for box in wanted], [], np.zeros((1, 1)))[WEIGHT]
+    histograms = dict(zip(wanted, weights, strict=True))
+    pairs = [
+        (box, tuple(sorted([*rest, span])))
+        for box in boxes
+        for rest in wider[box]
+        for span in _stand_ins(grid, histograms[box], histograms[rest], least_overlap)
+        if all(span.axis != each.axis for each in box)
+        if grid.value_count((*rest, span)) <= grid.value_count(box) + _MOST_EXTRA_VALUES
+    ]
+    found: dict[Box, list[tuple[Box, float]]] = {box: [] for box in boxes}
+    if pairs:
+        measured = [*dict.fromkeys(each for pair in pairs for each in pair)]
+        places = np.array([[measured.index(each) for each in pair] for pair in pairs])
+        overlaps = measure(measured)[*places.T]
+        for at in np.argsort(-overlaps, kind="stable").tolist():
+            if overlaps[at] >= least_overlap:
+                found[pairs[at][0]].append((pairs[at][1], float(overlaps[at])))
+    return [found[box][:_MOST_LISTED] for box in boxes]
+
+
+def _stand_ins(grid: Grid, inside: Floats, wider: Floats, least_overlap: float) -> Iterator[Span]:
+    """The conditions that pick nearly the rows `inside` from the `wider` ones."""
+    for at, axis in enumerate(grid.axes):
+        own, among = (each[grid.firsts[at] : grid.firsts[at + 1]] for each in (inside, wider))
+        span = Span(at, _closest_cells(axis, (2 * own - among).round(6)))
+        shared, size = own[span.places].sum(), own.sum()
+        overlap = shared / (size + among[span.places].sum() - shared + 1e-9)
+        # Where the old condition hardly mattered, any that covers most rows would pass for it.
+        if overlap >= least_overlap and 1 - overlap < (1 - size / among.sum()) / 2:
+            yield span
+
+
+def _closest_cells(axis: Axis, leads: Floats) -> int:
+    """The condition whose cells have the largest sum of `leads`."""
+    if leads[axis.missing] > np.maximum(leads[: axis.missing], 0).sum():
+        return 1 << axis.missing
+    if not axis.is_ordered:
+        return cells_at(np.flatnonzero(leads[: axis.rest] > 0))
+    below = np.append(0, leads[: axis.missing].cumsum())
+    costs = axis.end_costs * 1e-7
+    sums = np.triu(below - below[:, None] - costs - costs[:, None])
+    sums[0, -1] = 0
+    start, stop = divmod(int(sums.argmax()), len(below))
+    return axis.cells_between(start, stop) if start < stop else 0

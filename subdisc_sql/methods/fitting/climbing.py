@@ -1,0 +1,356 @@
+"""Hill climbing on many rules at once: each step refits, replaces, drops or adds one condition."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from subdisc_sql.arrays import Flags, Floats, Ints
+from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, cells_at
+from subdisc_sql.methods.fitting.model import EXPECTED, OBSERVED, WEIGHT, Family
+from subdisc_sql.methods.fitting.pool import Baseline, Model
+from subdisc_sql.methods.fitting.problem import LEAST_RETURN, Problem, Term
+
+# A value's mean residual is shrunk as if it had this much more information, with none to show.
+_SHRINKAGE = 5
+# Two values differ clearly if intervals of so many standard errors about their means do not meet.
+_CLEARLY = 2
+# Padding so many cells costs less than a search of their own would.
+_FEW_CELLS = 1500
+
+# Rates conditions, given their sums [sums, rules, axes, conditions] and their costs.
+Score = Callable[[Floats, Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """`scores` is [rules, axes], of the best condition on each of some `axes` for each rule.
+
+    `cells` gives that condition's cells, from the places of the rule and of the axis.
+    """
+
+    axes: Sequence[int]
+    scores: Floats
+    cells: Callable[[int, int], int]
+
+
+def best_spans(
+    grid: Grid, family: Family, histograms: Floats, signs: Floats, score: Score
+) -> Iterator[Choices]:
+    """Search axes of one kind and of about one size together, padded with empty cells."""
+    alike = defaultdict(list)
+    narrow = _FEW_CELLS * 4 // (histograms.shape[1] * len(grid.axes))
+    for at, axis in enumerate(grid.axes):
+        if axis.values:
+            alike[axis.is_ordered, max(axis.rest, narrow).bit_length() // 2].append(at)
+    padded = np.pad(histograms, ((0, 0), (0, 0), (0, 1)))
+    for (is_ordered, _), members in alike.items():
+        axes = [grid.axes[at] for at in members]
+        cells = _stacked([grid.firsts[at] + np.arange(grid.axes[at].missing) for at in members], -1)
+        if is_ordered:
+            yield Choices(members, *_best_ranges(axes, padded[:, :, cells], score))
+        else:
+            missing = histograms[WEIGHT][:, grid.firsts[1:][members] - 1, None]
+            sets = _best_sets(axes, padded[:, :, cells], missing, family, signs, score)
+            yield Choices(members, *sets)
+    if gappy := [at for at, axis in enumerate(grid.axes) if axis.sizes[axis.missing]]:
+        sums = histograms[:, :, grid.firsts[1:][gappy] - 1, None]
+        costs = np.array([[grid.axes[at].shape_cost] for at in gappy])
+        yield Choices(
+            gappy, score(sums, costs)[..., 0], lambda _, at: 1 << grid.axes[gappy[at]].missing
+        )
+
+
+def _best_ranges(
+    axes: Sequence[Axis], cells: Floats, score: Score
+) -> tuple[Floats, Callable[[int, int], int]]:
+    below = _running(cells)
+    end_costs = _stacked([axis.end_costs for axis in axes], np.inf)
+    shape_costs = np.array([[axis.shape_cost] for axis in axes])
+    lasts = np.array([[axis.missing] for axis in axes])
+    is_cyclic = np.array([[axis.column.kind.is_cyclic] for axis in axes])
+    rule, axis = np.ogrid[: cells.shape[1], : len(axes), :1][:2]
+
+    ends = np.arange(below.shape[-1])
+
+    def best(start: Ints, stop: Ints) -> tuple[Floats, Ints, Ints]:
+        """The best range that stops here, and the best that starts here, along the last axis."""
+        start, stop, free = np.broadcast_arrays(start, stop, ends)
+        starts, stops = np.concatenate([free, start], -1), np.concatenate([stop, free], -1)
+        sums = below[:, rule, axis, stops] - below[:, rule, axis, starts]
+        if is_cyclic.any():
+            sums += (starts > stops) * below[..., -1:]
+        costs = shape_costs + end_costs[axis, starts] + end_costs[axis, stops]
+        wraps = is_cyclic & (stops > 0) & (stops < starts) & (starts < lasts)
+        is_range = (starts < stops) & (stops - starts < lasts) | wraps
+        scores = score(sums, np.where(is_range, costs, np.inf))
+        at = scores.reshape(*scores.shape[:2], 2, -1).argmax(axis=-1) + np.array([0, len(ends)])
+        found = [each[rule, axis, at] for each in np.broadcast_arrays(scores, starts, stops)]
+        return found[0], found[1], found[2]
+
+    bounds = best(np.zeros_like(lasts)[None], lasts[None])
+    ranges = (each[..., ::-1] for each in best(bounds[1][..., :1], bounds[2][..., 1:]))
+    scores, starts, stops = (np.concatenate(x, axis=-1) for x in zip(bounds, ranges, strict=True))
+
+    def cells_of(rule: int, axis: int) -> int:
+        at = rule, axis, scores[rule, axis].argmax()
+        return axes[axis].cells_between(int(starts[at]), int(stops[at]))
+
+    return scores.max(axis=-1), cells_of
+
+
+def _best_sets(
+    axes: Sequence[Axis],
+    cells: Floats,
+    missing: Floats,
+    family: Family,
+    signs: Floats,
+    score: Score,
+) -> tuple[Floats, Callable[[int, int], int]]:
+    """The best set lists the values that add most, and a negated one those that add least.
+
+    Where that set skips a value between its own, it only steps round other rules, and would
+    mislead. The values are then taken in the order of their plain means.
+    """
+    present = cells.sum(axis=-1, keepdims=True)
+    is_value = _stacked([np.arange(axis.missing) < axis.rest for axis in axes], False)
+    # The search for plain sets and that for negated ones lie side by side on a further axis.
+    is_negated = np.array([[False], [True]])
+    costs = np.stack([_stacked([x.set_costs[way] for x in axes], np.inf) for way in (0, 1)], 1)
+    excess = (signs * (cells[OBSERVED] - cells[EXPECTED]))[..., None, :]
+    information = family.information(cells)[..., None, :]
+    rule, axis, way = np.ogrid[: cells.shape[1], : len(axes), :2]
+
+    def best(worth: Floats) -> tuple[Floats, Ints, Ints, Floats]:
+        keys = np.where(is_value[:, None], np.where(is_negated, worth, -worth), np.inf).round(6)
+        order = np.argsort(keys, axis=-1, kind="stable")
+        listed = _running(cells[:, rule[..., None], axis[..., None], order])[..., :-1]
+        sums = np.where(is_negated, present[..., None] - listed, listed)
+        scores = score(sums.reshape(*sums.shape[:3], -1), costs.reshape(len(axes), -1))
+        # A negation that mostly leaves out missing values would say "is present" in disguise.
+        is_plain = listed[WEIGHT] >= missing[..., None] * is_negated
+        scores = np.where(is_plain, scores.reshape(order.shape), -np.inf)
+        count = scores.argmax(axis=-1)
+        return scores.max(axis=-1), order, count, sums[:, rule, axis, way, count, None]
+
+    *_, sums = best(excess / (information + _SHRINKAGE))
+    shift = np.abs(sums[OBSERVED] - sums[EXPECTED]) / (family.information(sums) + 1e-9)
+    scores, order, count, _ = best(excess - shift / 2 * information)
+    is_inside = (order.argsort(axis=-1) < count[..., None]) != is_negated
+    overall = present[OBSERVED] / (present[WEIGHT] + 1e-9)
+    weights = (cells[WEIGHT] * family.variance(overall))[..., None, :]
+    leads = (signs * (cells[OBSERVED] - cells[WEIGHT] * overall))[..., None, :]
+    if (skips := _skips_a_value(leads, weights, is_inside)).any():
+        plain = best(leads / (weights + _SHRINKAGE))
+        scores[skips], order[skips], count[skips] = (each[skips] for each in plain[:3])
+
+    def cells_of(rule: int, axis: int) -> int:
+        at = rule, axis, scores[rule, axis].argmax()
+        listed = cells_at(order[at][: count[at]])
+        return listed ^ axes[axis].cells_between(0, axes[axis].missing) if at[2] else listed
+
+    return scores.max(axis=-1), cells_of
+
+
+def _skips_a_value(leads: Floats, information: Floats, is_inside: Flags) -> Flags:
+    """Whether a value outside a set is clearly above one inside it, and below another."""
+    information = information + 1e-9
+    means, margins = leads / information, _CLEARLY / np.sqrt(information)
+    lowest = np.where(is_inside, means + margins, np.inf).min(axis=-1, keepdims=True)
+    highest = np.where(is_inside, means - margins, -np.inf).max(axis=-1, keepdims=True)
+    is_between = ((means - margins - lowest).round(6) > 0) & ((highest - means).round(6) > 0)
+    return np.asarray((is_between & ~is_inside).any(axis=-1))
+
+
+def _running(cells: Floats) -> Floats:
+    """The sums of the first 0, 1, 2... cells."""
+    return np.concatenate([np.zeros_like(cells[..., :1]), cells.cumsum(axis=-1)], axis=-1)
+
+
+def _stacked(rows: Sequence[np.ndarray], filler: float) -> np.ndarray:
+    stacked = np.full((len(rows), max(map(len, rows))), filler, dtype=rows[0].dtype)
+    for at, row in enumerate(rows):
+        stacked[at, : len(row)] = row
+    return stacked
+
+
+class Climber(NamedTuple):
+    """A rule on its way up, against the baseline at this place. Its `fixed` axis stays put."""
+
+    box: Box
+    sign: int
+    baseline: int = 0
+    fixed: int | None = None
+
+    @property
+    def term(self) -> Term:
+        return Term(self.box, self.sign)
+
+
+class Scored(NamedTuple):
+    score: float
+    box: Box
+
+
+class Climb:
+    """Remembers the histograms that it has seen, which hold as long as the baselines do.
+
+    Each baseline is the model without one of the `omissions`.
+    """
+
+    def __init__(
+        self, model: Model, omissions: Sequence[Collection[Term]], problem: Problem | None = None
+    ) -> None:
+        self._problem = problem or model.pool.problem
+        self._boxes = [term.box for term in model.terms]
+        self._baselines = [model.baseline(each) for each in omissions]
+        self._histograms: dict[Climber, Floats] = {}
+        self._moves: dict[Climber, list[Scored]] = {}
+
+    def singles(self, most: int) -> list[Climber]:
+        """The best conditions against the first baseline, each on another axis.
+
+        Some are rated as mere starts: beside other rules, a part of a segment may not stand out.
+        """
+        roots = [Climber((), sign) for sign in self._problem.signs]
+        self._count(roots)
+        rated = [self._rate(roots, kept=most, as_starts=each) for each in (False, True)]
+        self._moves |= {root: moves[:2] for root, moves in rated[0].items()}
+        found = (
+            root._replace(box=box)
+            for moves in rated
+            for root in roots
+            for _, box in moves[root][1:]
+        )
+        return list(dict.fromkeys(found))
+
+    def climb(self, climbers: Iterable[Climber], steps: int) -> list[Term]:
+        """Where the climbers end, best first. A step of them all is one statement."""
+        ended: dict[Climber, float] = {}
+        moving = dict.fromkeys(climbers, 0.0)
+        for _ in range(steps):
+            if not moving or self._problem.deadline.passed():
+                break
+            contexts = dict.fromkeys(each for x in moving for each in self._contexts(x))
+            if new := [each for each in contexts if each not in self._moves]:
+                self._count(new)
+                self._moves |= self._rate(new)
+            moves, moving = {climber: self._best_move(climber) for climber in moving}, {}
+            for climber, (score, box) in moves.items():
+                if box != climber.box:
+                    moving[climber._replace(box=box)] = score
+                    continue
+                ended[climber] = score
+                if climber.fixed is not None:
+                    moving[climber._replace(fixed=None)] = score
+        scores = ended | moving
+        return [each.term for each in sorted(scores, key=lambda each: -scores[each])]
+
+    def _contexts(self, climber: Climber) -> list[Climber]:
+        """The rules whose histograms show the climber's moves: it, and it less one condition."""
+        box = climber.box
+        boxes = [
+            box[:at] + box[at + 1 :] for at, span in enumerate(box) if span.axis != climber.fixed
+        ]
+        if len(box) < self._problem.depth or not boxes:
+            boxes.append(box)
+        return [Climber(each, climber.sign, climber.baseline) for each in boxes]
+
+    def _best_move(self, climber: Climber) -> Scored:
+        moves = [Scored(-np.inf, climber.box)]
+        contexts = self._contexts(climber)
+        idle = [each for each in contexts if self._is_idle(climber, each)]
+        for context in idle or contexts:
+            moves += self._moves[context]
+        return min(
+            moves,
+            key=lambda move: (-move.score, len(move.box), [span.axis for span in move.box]),
+        )
+
+    def _is_idle(self, climber: Climber, context: Climber) -> bool:
+        """Whether the condition that the context lacks has stopped mattering beside the others."""
+        if not 0 < len(context.box) < len(climber.box):
+            return False
+        [span] = set(climber.box) - set(context.box)
+        grid, histogram = self._problem.grid, self._histograms[context]
+        cells = histogram[:, grid.firsts[span.axis] : grid.firsts[span.axis + 1]]
+        cost = np.array(grid.spans_cost((span,)))
+        inside = cells[:, span.places].sum(axis=1)
+        return not self._problem.narrows(inside, cells.sum(axis=1), np.array(climber.sign), cost)
+
+    def _count(self, contexts: Sequence[Climber]) -> None:
+        requests = list(dict.fromkeys((each.box, each.baseline) for each in contexts))
+        models = np.array([each.levels for each in self._baselines])
+        histograms = self._problem.counter.histograms(requests, self._boxes, models)
+        for each in contexts:
+            self._histograms[each] = histograms[:, requests.index((each.box, each.baseline))]
+
+    def _rate(
+        self, contexts: Sequence[Climber], kept: int = 1, *, as_starts: bool = False
+    ) -> dict[Climber, list[Scored]]:
+        """Score each rule as it is, and then with its best further conditions."""
+        problem, grid = self._problem, self._problem.grid
+        histograms = np.stack([self._histograms[each] for each in contexts], axis=1)
+        wholes = histograms[:, :, : grid.firsts[1]].sum(axis=-1)[..., None, None]
+        baselines = [self._baselines[each.baseline] for each in contexts]
+        score = _Score(problem, contexts, baselines, wholes, as_starts)
+        own = score.as_they_are()
+        choices = list(best_spans(grid, problem.family, histograms, score.signs, score.extended))
+        places = [(each, at) for each in choices for at in range(len(each.axes))]
+        axes = np.array([each.axes[at] for each, at in places])
+        scores = np.hstack([each.scores for each in choices])
+        rated = {}
+        for rule, context in enumerate(contexts):
+            box = context.box
+            is_open = np.isfinite(scores[rule]) & ~np.isin(axes, [span.axis for span in box])
+            order = np.lexsort((axes, -scores[rule]))
+            rated[context] = [Scored(own[rule], box)]
+            for place in order[is_open[order]][: kept if len(box) < problem.depth else 0].tolist():
+                each, at = places[place]
+                longer = tuple(sorted([*box, Span(each.axes[at], each.cells(rule, at))]))
+                rated[context].append(Scored(float(scores[rule, place]), longer))
+        return rated
+
+
+class _Score:
+    """What rules gain over their baselines, less their prices. `wholes` are their own sums."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        contexts: Sequence[Climber],
+        baselines: Sequence[Baseline],
+        wholes: Floats,
+        as_starts: bool,
+    ) -> None:
+        def per_rule(values: Sequence[float]) -> Floats:
+            return np.array(values, dtype=np.float64)[:, None, None]
+
+        self.signs = per_rule([each.sign for each in contexts])
+        self._problem = problem
+        self._wholes = wholes
+        self._as_starts = as_starts
+        self._totals = np.array([each.totals for each in baselines]).T[..., None, None]
+        self._dispersions = per_rule([each.dispersion for each in baselines])
+        self._is_root = per_rule([len(each.box) for each in contexts]) == 0
+        self._costs = per_rule([problem.cost(each.box) for each in contexts])
+        self._longer_costs = per_rule([problem.cost(each.box, added=1) for each in contexts])
+
+    def as_they_are(self) -> list[float]:
+        scores = np.where(self._is_root, -np.inf, self._score(self._wholes, self._costs))
+        return list(scores.ravel().tolist())
+
+    def extended(self, sums: Floats, span_costs: Floats) -> Floats:
+        narrows = self._is_root | self._problem.narrows(sums, self._wholes, self.signs, span_costs)
+        return np.where(narrows, self._score(sums, self._longer_costs + span_costs), -np.inf)
+
+    def _score(self, sums: Floats, costs: Floats) -> Floats:
+        problem = self._problem
+        gain = problem.family.gain(sums) + problem.family.gain(self._totals - sums)
+        gain *= np.sign(self.signs * (sums[OBSERVED] - sums[EXPECTED])) / self._dispersions
+        merit = 1 if self._as_starts else problem.merit(sums, self._totals, self.signs, costs)
+        gain = np.minimum(gain, gain * merit * np.exp(-LEAST_RETURN * costs))
+        scores = (gain - problem.price(costs, sums, self._totals)).round(6)
+        return np.where(problem.is_large_enough(sums, self.signs), scores, -np.inf)

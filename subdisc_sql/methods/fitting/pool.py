@@ -1,0 +1,222 @@
+"""Candidate rules, counted once, so that any model of them is fitted without the database.
+
+The rows are grouped by which rules of the pool fire. In a model, overlapping rules add up or else
+form a union, where a row takes the level of its strongest rule. Where any one of several causes is
+enough, a sum would carve the rules apart to avoid counting their common rows twice.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from subdisc_sql.arrays import Flags, Floats, Ints
+from subdisc_sql.methods.fitting.model import OBSERVED, WEIGHT, Fit, derivatives, fit_terms
+from subdisc_sql.methods.fitting.problem import Problem, Term
+
+# The prior precision of a term, which keeps that of a pure segment finite.
+_RIDGE = 0.1
+# A rule on this share of the rows is a broad one.
+_BROAD = 0.05
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A model whose residuals a rule is fitted to, with its `totals` over all the rows."""
+
+    levels: Floats
+    totals: Floats
+    dispersion: float
+
+
+@dataclass(frozen=True)
+class Model:
+    """`members` are places in the `pool`. `value` is the log-likelihood less their prices.
+
+    `fit` is always additive. With `is_union`, the value is that of the rules as a union.
+    """
+
+    pool: "Pool"
+    members: tuple[int, ...]
+    fit: Fit
+    value: float
+    is_union: bool = False
+
+    @property
+    def terms(self) -> list[Term]:
+        return [self.pool.terms[at] for at in self.members]
+
+    @property
+    def explained(self) -> float:
+        """The log-likelihood gained over having no rules."""
+        return max(self.fit.log_likelihood - self.pool.additive([]).fit.log_likelihood, 0)
+
+    @property
+    def prices(self) -> Floats:
+        """What each rule of the pool costs beside the members."""
+        return self.pool.prices_beside(list(self.members))
+
+    @cached_property
+    def pool_derivatives(self) -> tuple[Floats, Floats]:
+        """The gradient and information, in the terms of all the pool's rules and the intercept."""
+        pool, family = self.pool, self.pool.problem.family
+        gradient, information = derivatives(family, pool.design, pool.sums, self.fit.levels)
+        return gradient, information + np.diag(np.append(np.full(len(pool.terms), _RIDGE), 1e-6))
+
+    def baseline(self, omitted: Collection[Term]) -> Baseline:
+        """The model without some members. The other terms stay, and the intercept is refitted.
+
+        In a union, the rows of the other members have no say in a rule that is being refitted.
+        """
+        pool, members = self.pool, list(self.members)
+        family, is_kept = pool.problem.family, np.array([x not in omitted for x in self.terms])
+        dispersion = float(family.dispersion(pool.sums, self.fit.levels))
+        if self.is_union and omitted:
+            sums = pool.sums[:, ~pool.design[:, members][:, is_kept].any(axis=1)]
+            level = family.level(sums[OBSERVED].sum(keepdims=True) / sums[WEIGHT].sum())
+            totals = family.totals(sums, np.repeat(level, sums.shape[1]))
+            return Baseline(np.append(level, np.where(is_kept, np.inf, 0)), totals, dispersion)
+        terms = self.fit.terms[1:] * is_kept
+        levels = pool.design[:, members] @ terms
+        fit = fit_terms(family, pool.design[:, -1:], pool.sums, 0, self.fit.terms[:1], levels)
+        totals = family.totals(pool.sums, fit.levels)
+        return Baseline(np.append(fit.terms, terms * pool.signs[members]), totals, dispersion)
+
+
+def best_of(*models: Model) -> Model:
+    return max(models, key=lambda model: round(model.value, 4))
+
+
+class Pool:
+    """Rules with their prices. `design` is [patterns, rules], with the intercept last, at -1.
+
+    `clashes` marks the pairs that are too alike to stand in one model.
+    """
+
+    def __init__(self, problem: Problem, terms: Sequence[Term]) -> None:
+        self.terms = terms = list(dict.fromkeys(terms))
+        fires, self.sums = problem.counter.patterns([term.box for term in terms])
+        self.signs = np.array([term.sign for term in terms], dtype=np.float64)
+        # Models take whole columns of it.
+        self.design = np.asfortranarray(np.column_stack([fires * self.signs, np.ones(len(fires))]))
+        self._fires = np.abs(self.design[:, :-1].T)
+        self._own = self.sums @ self._fires.T
+        sizes, shared = self._own[WEIGHT], (self._fires * self.sums[WEIGHT]) @ self._fires.T
+        self.shares = sizes / self.sums[WEIGHT].sum()
+        self.overlaps = (shared / np.maximum(sizes + sizes[:, None] - shared, 1e-9)).round(9)
+        self.clashes = (self.signs == self.signs[:, None]) & (self.overlaps >= problem.max_overlap)
+        np.fill_diagonal(self.clashes, False)
+        self.reprice(problem)
+
+    def reprice(self, problem: Problem) -> None:
+        """Take this problem's prices and limits."""
+        self.problem = problem
+        own, totals = self._own, self.sums.sum(axis=1, keepdims=True)
+        costs = np.array([problem.cost(term.box) for term in self.terms])
+        # Of two rules that split the rows alike, the one on the smaller side says more.
+        self.prices = problem.price(costs, own, totals) + self.shares / 10
+        self.step_prices = self._step_weights() * problem.family.step_price * problem.explained
+        self.is_allowed = problem.is_large_enough(own, self.signs)
+        self.is_allowed &= problem.merit(own, totals, self.signs, costs) == 1
+        self._drop_twins(costs)
+        self._models: dict[tuple[int, ...], Model] = {}
+
+    def forbid(self, terms: Collection[Term]) -> None:
+        self.is_allowed[self.places(terms)] = False
+
+    def places(self, terms: Collection[Term]) -> list[int]:
+        return [at for at, term in enumerate(self.terms) if term in terms]
+
+    def prices_beside(self, members: list[int] | Ints) -> Floats:
+        return np.asarray(self.prices + self.step_prices[members].sum(axis=0))
+
+    def is_surplus(self, members: Sequence[int]) -> Flags:
+        """Whether each one clashes with another, or has a sign of which there are too many."""
+        rules = np.array(members, dtype=np.int64)
+        signs = self.signs[rules]
+        is_crowded = (signs == signs[:, None]).sum(axis=1) > self.problem.top
+        return np.asarray(is_crowded | self.clashes[rules][:, rules].any(axis=1))
+
+    def model_of(self, terms: Collection[Term]) -> Model:
+        """These very rules, added up or as a union, whichever fits better."""
+        model = self.additive(self.places(terms))
+        return best_of(model, self.union(model.members)) if self.problem.tries_unions else model
+
+    def additive(self, members: Collection[int], near: Model | None = None) -> Model:
+        """The sum of these rules. Its fit starts from that of a model `near` it."""
+        members = tuple(sorted(members))
+        if members not in self._models:
+            start = np.zeros(len(self.terms) + 1)
+            if near:
+                start[[-1, *near.members]] = near.fit.terms
+            places = [-1, *members]
+            design, family = self.design[:, places], self.problem.family
+            fit = fit_terms(family, design, self.sums, _RIDGE, start[places], 0)
+            value = fit.log_likelihood - self._price_of(list(members))
+            self._models[members] = Model(self, members, fit, value)
+        return self._models[members]
+
+    def union(self, members: Collection[int]) -> Model:
+        value = float(self.union_values(list(members), [])[0])
+        return replace(self.additive(members), value=value, is_union=True)
+
+    def union_values(self, members: list[int], others: list[int]) -> Floats:
+        """The value of the members' union, and then with each one of the others added.
+
+        A union has none unless each rule's own rows lean its way.
+        """
+        family, strengths = self.problem.family, self._strengths
+        claims = np.vstack([np.full(len(self.design), 0.5), self._claims[members]])
+        owners, held = claims.argmax(axis=0), claims.max(axis=0)
+        by_owner = self.sums[:, None] * (owners == np.arange(len(claims))[:, None])
+        takes = (strengths[others, None] > held) * self._fires[others]
+        taken = np.tensordot(by_owner, takes, (2, 1)).transpose(0, 2, 1)
+        taken = np.concatenate([np.zeros_like(by_owner[:, None, :, 0]), taken], axis=1)
+        # The groups are the rows under no rule, those of each member, and those of the other.
+        kept = by_owner.sum(axis=-1)[:, None] - taken
+        sums = np.concatenate([kept, taken.sum(axis=-1, keepdims=True)], axis=-1)
+        levels = family.level(sums[OBSERVED] / np.maximum(sums[WEIGHT], 1e-9))
+        signs = np.zeros(levels.shape)
+        signs[:, 1:-1], signs[1:, -1] = self.signs[members], self.signs[others]
+        leans = (sums[WEIGHT] > 1e-6) & (signs * (levels - levels[:, :1]) > 0)
+        is_sound = (leans | (signs == 0)).all(axis=1) & (sums[WEIGHT, :, 0] > 1e-6)
+        prices = self._price_of(members) + np.append(0, self.prices_beside(members)[others])
+        return np.where(is_sound, family.log_likelihood(sums, levels) - prices, -np.inf)
+
+    @cached_property
+    def _strengths(self) -> Ints:
+        """Each rule's place by its contrast with all rows, from 1 for the weakest."""
+        totals, means = self.sums.sum(axis=1), self._own[OBSERVED] / (self._own[WEIGHT] + 1e-12)
+        contrasts = np.abs(means - totals[OBSERVED] / totals[WEIGHT]).round(9)
+        return 1 + np.argsort(np.argsort(contrasts, kind="stable"))
+
+    @cached_property
+    def _claims(self) -> Floats:
+        return np.asarray(self._fires * self._strengths[:, None])
+
+    def _price_of(self, members: list[int]) -> float:
+        return float(self.prices[members].sum() + self.step_prices[members][:, members].sum() / 2)
+
+    def _step_weights(self) -> Floats:
+        """[rules, rules]: 1 where two broad rules cut the same column, and less for narrow ones.
+
+        A smooth trend would otherwise fill the list with thresholds on one column.
+        """
+        axes = self.problem.grid.axes
+        cuts = np.zeros((len(self.terms), len(axes)), dtype=bool)
+        for at, term in enumerate(self.terms):
+            cuts[at, [span.axis for span in term.box if axes[span.axis].is_ordered]] = True
+        breadth = np.minimum(self.shares / _BROAD, 1)
+        is_other = ~np.eye(len(cuts), dtype=bool)
+        return np.asarray(np.minimum.outer(breadth, breadth) * (cuts @ cuts.T) * is_other)
+
+    def _drop_twins(self, costs: Floats) -> None:
+        """Of rules on the very same rows, allow the shortest, then that on the first columns."""
+        keys = [
+            (len(box), self.problem.grid.value_count(box), [span.axis for span in box], cost)
+            for (box, _), cost in zip(self.terms, costs.round(6).tolist(), strict=True)
+        ]
+        for at in sorted(range(len(keys)), key=keys.__getitem__):
+            if self.is_allowed[at]:
+                self.is_allowed &= ~(self.clashes[at] & (self.overlaps[at] == 1))

@@ -1,0 +1,139 @@
+"""What a fit maximises, the limits on its rules, and all that it may ask of the data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.counting.features.grid import Box, Grid
+from subdisc_sql.methods.fitting.model import OBSERVED, WEIGHT, Family
+from subdisc_sql.progress import Deadline
+
+# On many rows any detail is significant, so a nat of description must also buy this share of
+# what is being explained.
+LEAST_RETURN = 0.004
+# A rule's own rows differ from the average by at least this many standard deviations of the
+# model's predictions. A weaker one may help to predict, but is no finding.
+_LEAST_CONTRAST = 0.5
+# A likelihood ratio understates a p-value's log by about this. The exact test has the last word.
+_TAIL_ALLOWANCE = 1.5
+# A climb through rules that cannot stand yet should end on one that can.
+_SHORTFALL = 0.9
+# Without tests, prices only serve to prefer the simpler rule.
+_UNTESTED_PRICE = 0.1
+
+
+class Term(NamedTuple):
+    """A rule of the model. Its `sign` says whether it raises the outcome (1) or lowers it (-1)."""
+
+    box: Box
+    sign: int
+
+
+class Counter(Protocol):
+    """Sums over the rows, along a first axis as `model` describes."""
+
+    def histograms(
+        self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats
+    ) -> Floats:
+        """[sums, requests, cells], each over the rows of a box and under one of the `models`.
+
+        `models` is [models, 1 + boxes]: an intercept, and what each of the `boxes` adds to it.
+        Infinity leaves the rows of a box out.
+        """
+
+    def patterns(self, boxes: Sequence[Box]) -> tuple[Flags, Floats]:
+        """Each combination of boxes that some rows are in, as [patterns, boxes], with its sums."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`top` is the most terms of each sign. So many `lists` of rules share the `significance`.
+
+    The limits are in rows of the population. `rows_each` says for how many of those a unit of
+    the counter's weight stands, in the outcome's class and in the rest.
+    """
+
+    grid: Grid
+    counter: Counter
+    family: Family
+    deadline: Deadline
+    signs: tuple[int, ...]
+    top: int
+    depth: int
+    lists: int = 1
+    significance: float = 0.05
+    max_overlap: float = 0.8
+    rows_each: tuple[float, float] = (1.0, 1.0)
+    least_size: float = 0.0
+    least_support: float = 0.0
+    least_confidence: float = 0.0
+    # Whether overlapping rules may share one level, in place of adding up.
+    tries_unions: bool = True
+    explained: float = 0.0
+
+    def cost(self, box: Box, added: int = 0) -> float:
+        """A rule's description length. Of `added` conditions, it includes only their columns."""
+        columns = self.grid.column_count
+        length = min(len(box) + added, columns)
+        # Each further condition is half as likely, up to the last that is allowed.
+        lengths = min(length, min(self.depth, columns) - 1) * math.log(2)
+        return lengths + math.log(math.comb(columns, length)) + self.grid.spans_cost(box)
+
+    def correction(self, box: Box) -> float:
+        """The log of a rule's Bonferroni factor."""
+        return math.log(self.lists) + self.cost(box)
+
+    def price(self, cost: Floats, sums: Floats, totals: Floats) -> Floats:
+        """The log-likelihood that a rule with this description length must add to the model.
+
+        On many rows any detail is significant, so a broad rule must also be a fair part of all
+        that the model has `explained`. A small one need not, and so is never crowded out.
+        """
+        share = sums[WEIGHT] / totals[WEIGHT]
+        markup = 1 + LEAST_RETURN * self.explained * share * (1 - share)
+        return np.asarray(cost * markup * (1 if self.significance < 1 else _UNTESTED_PRICE))
+
+    def narrows(self, sums: Floats, wider: Floats, signs: Floats, cost: Floats) -> Flags:
+        """Whether a condition of this cost picks rows that stand out among the `wider` ones.
+
+        Otherwise it only serves the model, as by stepping round another rule, and would mislead.
+        """
+        excess = signs * (sums[OBSERVED] * wider[WEIGHT] - sums[WEIGHT] * wider[OBSERVED])
+        needed = (cost + math.log(self.grid.column_count)) / 2 if self.significance < 1 else 0
+        return np.asarray((excess > 1e-6) & (self.family.evidence(sums, wider) > needed))
+
+    def is_large_enough(self, sums: Floats, signs: Floats) -> Flags:
+        """Whether the rows meet the limits that no narrower rule can meet if they do not."""
+        if not self.least_size:
+            return np.asarray(sums[WEIGHT] > 1e-6)
+        positives, size = self._rows(sums, signs)
+        return (size >= self.least_size) & (positives >= self.least_support)
+
+    def keeps_limits(self, positives: Floats, sizes: Floats) -> Flags:
+        """Whether rules with so many rows of the population, in their class and in all, do."""
+        is_large = (sizes >= self.least_size) & (positives >= self.least_support)
+        return is_large & (positives >= self.least_confidence * sizes)
+
+    def merit(self, sums: Floats, totals: Floats, signs: Floats, cost: Floats) -> Floats:
+        """1 where the rows can stand as a rule, and less the further they are from it."""
+        excess = signs * (sums[OBSERVED] - sums[WEIGHT] * totals[OBSERVED] / totals[WEIGHT])
+        variance = self.family.variance(totals[OBSERVED] / totals[WEIGHT])
+        spread = np.sqrt(-variance * np.expm1(-2 * max(self.explained, 0) / totals[WEIGHT]))
+        merit = np.maximum(excess, 0) / (_LEAST_CONTRAST * spread * sums[WEIGHT] + 1e-9)
+        if self.significance < 1:
+            needed = cost + math.log(self.lists / max(self.significance, 1e-300)) - _TAIL_ALLOWANCE
+            merit = np.minimum(merit, self.family.evidence(sums, totals) / np.maximum(needed, 1e-9))
+        if self.least_confidence:
+            positives, size = self._rows(sums, signs)
+            merit = np.minimum(merit, (positives / (size * self.least_confidence + 1e-12)) ** 8)
+        return np.where(merit >= 1, 1, merit * _SHORTFALL)
+
+    def _rows(self, sums: Floats, signs: Floats) -> tuple[Floats, Floats]:
+        """The rows of the population in each rule's own class, and in all."""
+        first = sums[OBSERVED] * self.rows_each[0]
+        second = (sums[WEIGHT] - sums[OBSERVED]) * self.rows_each[1]
+        return np.where(signs > 0, first, second), first + second

@@ -1,0 +1,266 @@
+"""The default method: the exact search proposes rules, and the fit shapes and chooses them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.counting.features.grid import FEWEST_ROWS_OF_A_VALUE, Box, Grid
+from subdisc_sql.counting.features.profile import Categories, Histogram, histograms
+from subdisc_sql.counting.features.sample import AMPLE_EVIDENCE, Sample, draw_sample
+from subdisc_sql.counting.patterns import Patterns, count_firings
+from subdisc_sql.counting.residuals import ClassResponse, CodedRows, ScoreResponse, response_of
+from subdisc_sql.methods.fitting.alternatives import alternatives
+from subdisc_sql.methods.fitting.model import Bernoulli, Gaussian
+from subdisc_sql.methods.fitting.pool import Model
+from subdisc_sql.methods.fitting.problem import Problem, Term
+from subdisc_sql.methods.fitting.proposals import Proposals, Screening, propose
+from subdisc_sql.methods.fitting.selection import best_alone, best_model, fit_rules, settle
+from subdisc_sql.methods.search.task import Candidate, Draft, Task
+from subdisc_sql.model.conditions import Condition, columns_read
+from subdisc_sql.progress import progress_log
+from subdisc_sql.targets.base import Contrast, Sums
+from subdisc_sql.targets.objective import SLACK, Aim
+
+_MOST_COLUMNS = 48
+# Of a table that is both long and wide, the sample has the most promising columns.
+_MOST_SAMPLED_COLUMNS = 200
+# Rules climb on a part of the sample: about so many cells, or at least so many rows. Half as
+# many do where the evidence is ample.
+_CLIMBED_CELLS = 600_000
+_CLIMBED_ROWS = 25_000
+_MOST_RULES = 100
+_FAMILIES = {ClassResponse: Bernoulli(), ScoreResponse: Gaussian()}
+
+
+_Rule = Candidate[Condition, None]
+
+
+def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
+    """Fit rules as the terms of additive models, on a sample if the table is large.
+
+    Unless it `seeks_faint` rules, the sample does not grow where the evidence is weak.
+    """
+    population = task.population
+    # This refuses a quality measure that the target does not take.
+    population.objective(task.options, Aim.RANK, 0)
+    screening = Screening.of(task)
+    profiled = (each.column.name for each in task.profile.columns)
+    if not (names := [*dict.fromkeys([*screening.columns, *profiled])]):
+        return Draft([])
+    contrasts = population.target.contrasts(task.classes, population.totals.rows)
+    with population.engine.scratch_scope():
+        evidence = screening.evidence if seeks_faint else math.inf
+        sample = draw_sample(population, task.profile, names[:_MOST_SAMPLED_COLUMNS], evidence)
+        proposals = propose(task, screening, sample.population)
+        rows = CodedRows.of(sample, _grid(task, names, proposals), response_of(contrasts[0]))
+        fitter = _Fitter(task, sample, rows, _climbed(task, sample, rows, screening), proposals)
+        fits = [*fitter.fits(contrasts)]
+        found, patterns = _verified(task, fits)
+        # Rows without an estimate, as where a ratio has no denominator, can swamp all the others.
+        if blanks := [box for fit in fits for box in fit.blanks]:
+            found, patterns = _verified(task, [*fitter.outside(blanks).fits(contrasts)])
+        rules = fitter.with_alternatives(found) if found and task.explain else [*found.values()]
+    keys = [(task.classes.index(rule.class_index), -float(f"{rule.quality:.9g}")) for rule in rules]
+    order = sorted(range(len(rules)), key=keys.__getitem__)
+    return Draft(
+        [rules[at] for at in order],
+        notes=_notes(task, proposals, contrasts, rules),
+        patterns=patterns and patterns.of_rules(order),
+    )
+
+
+def _grid(task: Task, by_promise: Sequence[str], proposals: Proposals) -> Grid:
+    """Of a wide table, keep the columns of the proposals and those that say most by themselves."""
+    proposed = [each for rules in proposals.by_class.values() for rule in rules for each in rule]
+    best = by_promise[: _MOST_COLUMNS // 2]
+    names = [*dict.fromkeys([*best, *columns_read(proposed), *by_promise])][:_MOST_COLUMNS]
+    profiles = [
+        each.without_rare(FEWEST_ROWS_OF_A_VALUE) if isinstance(each, Categories) else each
+        for each in task.profile.columns
+        if each.column.name in names
+    ]
+    if task.profile.is_rough:
+        ordered = [each.column for each in profiles if isinstance(each, Histogram)]
+        finer = {each.column: each for each in histograms(task.population, ordered)}
+        profiles = [finer.get(each.column, each) for each in profiles]
+    return Grid.of(profiles, task.options.bins, len(task.profile.columns), task.profile.screened)
+
+
+def _climbed(task: Task, sample: Sample, rows: CodedRows, screening: Screening) -> CodedRows:
+    wanted = max(_CLIMBED_CELLS / len(rows.grid.axes), _CLIMBED_ROWS)
+    enough = task.population.size * AMPLE_EVIDENCE / max(screening.evidence, 1)
+    wanted = min(wanted, max(enough, _CLIMBED_ROWS / 2))
+    if rows.length <= 1.25 * wanted:
+        return rows
+    return rows.thinned(task.population.target.sample_shares(sample.population.totals.rows, wanted))
+
+
+@dataclass
+class _Fit:
+    """The model of one stage of a contrast. `classes` maps the stage's signs to their classes.
+
+    `blanks` collects the rules that turned out to have no estimate to test.
+    """
+
+    model: Model
+    classes: Mapping[int, int]
+    blanks: list[Box] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    """Climbs on some of the sample's coded `rows`, and chooses on them all."""
+
+    task: Task
+    sample: Sample
+    rows: CodedRows
+    climbed: CodedRows
+    proposals: Proposals
+
+    def fits(self, contrasts: Sequence[Contrast]) -> Iterator[_Fit]:
+        for contrast in contrasts:
+            given: list[Term] = []
+            for signs in contrast.stages:
+                progress_log.info("Fitting rules")
+                model = self._fitted(contrast, signs, given)
+                yield _Fit(model, {sign: contrast.classes[sign] for sign in signs})
+                given = model.terms
+            if given and self.task.deadline.passed():
+                return
+
+    def outside(self, boxes: Sequence[Box]) -> "_Fitter":
+        rows = self.rows.outside(boxes)
+        climbed = rows if self.climbed is self.rows else self.climbed.outside(boxes)
+        return replace(self, rows=rows, climbed=climbed)
+
+    def _fitted(self, contrast: Contrast, signs: tuple[int, ...], given: Sequence[Term]) -> Model:
+        proposed = [
+            Term(box, sign)
+            for sign in signs
+            for rule in self.proposals.by_class.get(contrast.classes[sign], ())
+            if (box := self.rows.grid.box_near(rule))
+        ]
+        model = fit_rules(self._problem(self.climbed, contrast, signs), proposed, given)
+        if self.climbed is not self.rows:
+            problem = self._problem(self.rows, contrast, signs)
+            model = settle(problem, [*given, *model.terms], proposed)
+        # A class whose rules add nothing to the earlier ones still gets its best.
+        is_bare = model.terms and not any(term.sign in signs for term in model.terms)
+        return best_alone(model, proposed) if is_bare else model
+
+    def _problem(self, rows: CodedRows, contrast: Contrast, signs: tuple[int, ...]) -> Problem:
+        options, population = self.task.options, self.task.population
+        totals, first = population.totals, next(iter(contrast.classes.values()))
+        sides = totals.against_rest(first).weight
+        kept = totals.map(lambda each: each * rows.shares).against_rest(first).weight
+        thinning = np.divide(sides, kept, out=np.ones(2), where=kept > 0)
+        drawn = (totals.weight * self.sample.shares).sum() * population.weight_scale
+        positives, negatives = (drawn / self.sample.effective_rows * thinning).tolist()
+        # Only a share that was asked for counts, and a score's is one of all its rows.
+        support = (options.min_support or 0) * population.size
+        in_class = min(population.objective(options, Aim.RANK, first).least_support, support)
+        response = response_of(contrast)
+        return Problem(
+            rows.grid,
+            replace(rows, response=response),
+            _FAMILIES[type(response)],
+            self.task.deadline,
+            signs,
+            top=options.top or _MOST_RULES,
+            depth=options.depth,
+            lists=len(self.task.classes),
+            significance=options.significance,
+            max_overlap=options.max_overlap,
+            rows_each=(positives, negatives),
+            least_size=max(options.min_size or 0, support) * SLACK,
+            least_support=in_class * SLACK or -math.inf,
+            least_confidence=options.min_confidence * SLACK,
+        )
+
+    def with_alternatives(self, rules: Mapping[tuple[Box, int], _Rule]) -> list[_Rule]:
+        grid, boxes = self.rows.grid, [box for box, _ in rules]
+
+        def measure(some: list[Box]) -> Floats:
+            return count_firings([*map(grid.conditions, some)], self.task.population).overlaps()
+
+        found = alternatives(grid, boxes, self.climbed, measure, self.task.options.max_overlap)
+        return [
+            replace(
+                rule, alternatives=tuple((grid.conditions(box), share) for box, share in others)
+            )
+            for rule, others in zip(rules.values(), found, strict=True)
+        ]
+
+
+def _verified(
+    task: Task, fits: Sequence[_Fit]
+) -> tuple[dict[tuple[Box, int], _Rule], Patterns | None]:
+    """Count the rules on all rows, and choose again until each passes its test and the limits.
+
+    The result has them by box and class, with their firings.
+    """
+    population, target = task.population, task.population.target
+    while chosen := [(fit, x) for fit in fits for x in fit.model.terms if x.sign in fit.classes]:
+        problem = fits[0].model.pool.problem
+        conjunctions = [problem.grid.conditions(term.box) for _, term in chosen]
+        classes = np.array([fit.classes[term.sign] for fit, term in chosen])
+        corrections = [problem.correction(term.box) for _, term in chosen]
+        patterns = count_firings(conjunctions, population)
+        own = patterns.by_rule
+        log_p = np.fmin(target.log_p(own, population.everything, classes), 0)
+        fails = (np.exp(np.minimum(log_p + corrections, 0)) > problem.significance) | (log_p >= 0)
+        fails |= ~target.can_be_rule(own)
+        # A sample only estimates what the limits are on.
+        weights = own.tally.weight * population.weight_scale
+        fails |= ~problem.keeps_limits(weights[range(len(chosen)), classes], weights.sum(axis=1))
+        is_twin = (patterns.overlaps() >= problem.max_overlap) & (classes == classes[:, None])
+        fails |= np.tril(is_twin, -1)[:, ~fails].any(axis=1)
+        if not fails.any():
+            return {
+                (term.box, index): Candidate(
+                    conjunctions[at], index, _quality(task, own[[at]], index), correction=correction
+                )
+                for at, ((_, term), index, correction) in enumerate(
+                    zip(chosen, classes.tolist(), corrections, strict=True)
+                )
+            }, patterns
+        for fit, term in compress(chosen, np.isnan(target.estimate(own, classes))):
+            fit.blanks.append(term.box)
+        for fit in fits:
+            if failed := [term for owner, term in compress(chosen, fails) if owner is fit]:
+                fit.model.pool.forbid(failed)
+                fit.model = best_model(fit.model.pool, fit.model.terms)
+    return {}, None
+
+
+def _quality(task: Task, own: Sums, class_index: int) -> float:
+    """A rule's `--quality`, as the exact search would give it before any covering."""
+    population, target = task.population, task.population.target
+    inside, overall = (target.estimate(x, class_index) for x in (own, population.everything))
+    scores = (inside / target.unit - overall / target.unit) * own.weight
+    return float(population.qualities(task.options, own, scores, class_index)[0])
+
+
+def _notes(
+    task: Task, proposals: Proposals, contrasts: Sequence[Contrast], rules: Sequence[_Rule]
+) -> tuple[str, ...]:
+    notes = []
+    # Few tables have room for every candidate. Beside an answer, only a whole column is missed.
+    is_missed = proposals.leaves_out_columns or task.options.budget
+    if proposals.depth < min(task.options.depth, 3 if not rules else 2 if is_missed else 1):
+        untried = "pair" if proposals.depth < 2 else "triple"
+        notes.append(
+            f"The search reached its budget of {proposals.budget:,} candidates before it had tried "
+            f"every {untried} of conditions. Raise it with --budget."
+        )
+    if len(contrasts[0].stages) > 1 and {rule.class_index for rule in rules} == {task.classes[0]}:
+        later = task.population.target.subject(task.classes[1])
+        notes.append(
+            f"No rule for {later} adds to these. To describe that class by "
+            "itself, name it with --target-class."
+        )
+    return tuple(notes)

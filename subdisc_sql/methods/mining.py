@@ -1,0 +1,139 @@
+"""One mining run, from a population to rules with their figures."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from sqlglot import exp
+
+from subdisc_sql.columns import Kind, needed, value_text
+from subdisc_sql.counting.features.offers import profile_with_offers
+from subdisc_sql.counting.features.profile import Categories, Profile
+from subdisc_sql.engines.dialects.recipes import expressions, substituted
+from subdisc_sql.methods.figures.breakdown import with_breakdowns
+from subdisc_sql.methods.figures.leakage import leakage_notes
+from subdisc_sql.methods.figures.summary import summarise
+from subdisc_sql.methods.learners.registry import learner_named, resolve_options, without_idle
+from subdisc_sql.methods.search.space import warn_if_long
+from subdisc_sql.methods.search.task import Draft, Task
+from subdisc_sql.model.conditions import predicate
+from subdisc_sql.model.options import Options
+from subdisc_sql.progress import Deadline, progress_log
+from subdisc_sql.queries.build import Sql, case, folded, literal
+from subdisc_sql.results.rule_set import RuleSet, Run
+from subdisc_sql.sources.population import Population, one_spelling_each
+from subdisc_sql.targets.base import Finding, Outline
+
+_MOST_KNOWN_CATEGORIES = 200
+_SHARED_WITH_NUISANCES = ("keep", "categorical", "time_limit")
+_NUISANCE_LEVEL = 0.01
+
+
+def mine_population(
+    population: Population,
+    options: Options,
+    *,
+    explain: bool = True,
+    learn: Callable[[Task], Draft] | None = None,
+) -> Run:
+    """Learn everything, cut points included, from these rows alone.
+
+    Without `explain`, rules come with no contributions, overlaps or alternatives, which
+    cross-validation has no use for. `learn` takes the place of the method's search.
+    """
+    learner = learner_named(options.method)
+    if not learner.takes_numeric_target:
+        population.target.require_classes(options.method)
+    options, idle_notes = without_idle(replace(options, **population.target.settings(options)))
+    if explain and not learn:
+        warn_if_long(population, options)
+    deadline = Deadline(options.time_limit)
+    relation = population.relation
+    with population.engine.scratch_scope():
+        progress_log.info("Profiling %d columns", len(population.features))
+        counted, nuisances = _adjusted(one_spelling_each(population), options)
+        counted, profile = profile_with_offers(counted, options)
+        task = Task(counted, profile, options, deadline, explain)
+        draft = (learn or learner.learn)(task)
+        progress_log.info("Counting the figures of %d rules", len(draft.rules))
+        rule_set = summarise(task, draft)
+        leakage = leakage_notes(task, rule_set)
+        outline = Outline(bool(rule_set.rules), nuisances, counted.everything, counted.means)
+        remarks = [*counted.target.remarks(options, outline)]
+        if explain and not options.holdout:
+            rule_set = with_breakdowns(rule_set, counted, options, profile)
+    # The user's own columns may serve the target or the filter, if no rule.
+    wanted = [*rule_set.columns, *(each.name for each in relation.derived)]
+    rule_set = replace(rule_set, derived=needed(counted.relation.derived, wanted))
+    resolved = replace(options, target=population.target.name)
+    notes = [*relation.notes, *counted.notes, *idle_notes, *leakage, *draft.notes]
+    notes += remarks
+    if deadline.was_hit:
+        notes.append("The time limit cut the search short: these are the best rules so far.")
+    return Run(
+        rule_set,
+        options.method,
+        source=relation.description,
+        population=relation.source_sql(population.condition),
+        options=resolved.to_dict(),
+        read_options=relation.read_options,
+        source_version=relation.version,
+        exact=draft.exact and not deadline.was_hit,
+        timed_out=deadline.was_hit,
+        skipped=(*counted.skipped, *task.profile.skipped),
+        rows_without_target=population.rows_without_target,
+        categories=_known_categories(task.profile, rule_set),
+        notes=tuple(notes),
+    )
+
+
+def _adjusted(population: Population, options: Options) -> tuple[Population, list[Finding | None]]:
+    """The population with what rules explain of its target's nuisances taken out of the score,
+    and the first of those rules for each."""
+    if not population.target.nuisances:
+        return population, []
+    from subdisc_sql.methods.learners.fitted import fitted_rules
+
+    shared = {name: getattr(options, name) for name in _SHARED_WITH_NUISANCES}
+    own = resolve_options({**shared, "direction": "both", "significance": _NUISANCE_LEVEL})
+    # A faint rule would take next to nothing out.
+    learn = partial(fitted_rules, seeks_faint=False)
+    predictions, findings = [], []
+    for nuisance in population.target.nuisances:
+        rule_set = mine_population(
+            replace(population, target=nuisance), own, explain=False, learn=learn
+        ).rule_set
+        predictions.append(_prediction(rule_set, population))
+        first = (
+            Finding(each.brief, each.mean or 0, rule_set.base(each)) for each in rule_set.rules
+        )
+        findings.append(next(first, None))
+    return replace(population, target=population.target.adjusted(predictions)), findings
+
+
+def _prediction(rule_set: RuleSet, population: Population) -> Sql:
+    """The sum of the rules' terms, on the source's columns."""
+    # Rounded, so that no score hangs on the order of summation.
+    base = round(float(rule_set.outcome.default[0]), 6)
+    floats = {name for name, kind in rule_set.columns.items() if kind is Kind.FLOAT}
+    terms = (
+        case([(test, literal(round(rule.votes[0], 6)))], literal(0))
+        for rule in rule_set.rules
+        for test in [predicate(rule.conditions, nan_columns=floats)]
+    )
+    derived = expressions(rule_set.derived, population.engine.dialect)
+    return substituted(folded(exp.Add, [literal(base), *terms]), derived)
+
+
+def _known_categories(profile: Profile, rule_set: RuleSet) -> dict[str, tuple[str, ...]]:
+    used = rule_set.columns.keys() - {each.name for each in rule_set.derived}
+    return {
+        each.column.name: tuple(map(value_text, each.values))
+        for each in profile.columns
+        if isinstance(each, Categories)
+        and each.column.name in used
+        and each.distinct <= _MOST_KNOWN_CATEGORIES
+        # Values that are mostly one row each, such as names, are source data.
+        and np.median(each.counts.sum(axis=1)) > 1
+    }

@@ -1,0 +1,137 @@
+"""A query's rows as a file or a DataFrame."""
+
+import glob
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from subdisc_sql.columns import Kind
+from subdisc_sql.engines.base import Engine
+from subdisc_sql.engines.dialects.registry import render
+from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.errors import EngineError, InputError
+from subdisc_sql.progress import progress_log
+from subdisc_sql.queries.build import Sql, aliased, any_of, column, literal, named, sql, table
+from subdisc_sql.sources.object_stores import Destination, destination, whole_file
+from subdisc_sql.text import FORMULA, HARMLESS, spreadsheet_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMATS = {
+    ".parquet": "FORMAT parquet",
+    ".csv": "FORMAT csv, HEADER",
+    ".tsv": "FORMAT csv, HEADER, DELIMITER '\t'",
+    ".jsonl": "FORMAT json",
+    ".ndjson": "FORMAT json",
+}
+
+
+def check_output(output: str | PathLike[str], source: Any) -> Destination:
+    """The file to write, once it is known to have a format and not to belong to the source."""
+    path = destination(output)
+    _copy_options(path)
+    if isinstance(path, str):
+        if isinstance(source, str) and _is_taken_in(path, source.rstrip("/")):
+            raise InputError(f"Writing {path} would change the source. Choose another file.")
+        return path
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    if isinstance(source, str | PathLike) and _belongs_to(path, Path(source).expanduser()):
+        raise InputError(f"Writing {path} would change the source. Choose another file.")
+    return path
+
+
+def write_file(engine: Engine, query: Sql, path: Destination) -> int:
+    """Write the rows and return their number. The file appears only once it is whole."""
+    options = _copy_options(path)
+    with _in_duckdb(engine, query) as (local, rows):
+        if "csv" in options:
+            rows = _without_formulas(local, rows)
+        try:
+            with whole_file(path) as draft:
+                target = render(literal(str(draft)))
+                [(count,)] = local.rows(f"COPY ({render(rows)}) TO {target} ({options})")
+        except OSError as error:
+            raise EngineError(f"Cannot write {path}: {error.strerror}.") from error
+    return int(count)
+
+
+def fetch_frame(engine: Engine, query: Sql) -> "pd.DataFrame":
+    with _in_duckdb(engine, query) as (local, rows), local.statement(rows) as text:
+        return local.connection.execute(text).df()
+
+
+def _copy_options(path: Destination) -> str:
+    suffix = Path(re.sub(r"(?<!\.parquet)\.(gz|zst)$", "", Path(path).name)).suffix.lower()
+    if suffix not in _FORMATS:
+        raise InputError(
+            f"Cannot tell the format of {path}: end its name with .parquet, .csv, .tsv or .jsonl."
+        )
+    return _FORMATS[suffix]
+
+
+def _is_taken_in(url: str, source: str) -> bool:
+    is_in_folder = url.endswith(".parquet") and fnmatchcase(url, f"{source}/*")
+    return url == source or is_in_folder or fnmatchcase(url, source)
+
+
+def _belongs_to(path: Path, source: Path) -> bool:
+    if source.is_dir():
+        return path.suffix == ".parquet" and path.resolve().is_relative_to(source.resolve())
+    if source.exists():
+        return path.exists() and path.samefile(source)
+    matched = glob.glob(str(source), recursive=True)  # noqa: PTH207 (the pattern may be absolute)
+    if path.exists() and any(path.samefile(each) for each in matched):
+        return True
+    return path.parent.resolve() == source.parent.resolve() and fnmatchcase(path.name, source.name)
+
+
+@contextmanager
+def _in_duckdb(engine: Engine, query: Sql) -> Iterator[tuple[DuckDBEngine, Sql]]:
+    """The rows where DuckDB can write them. Those of a server stream into a scratch table."""
+    if isinstance(engine, DuckDBEngine):
+        yield engine, query
+        return
+    with DuckDBEngine.open() as local:
+        local.connection.register("batches", engine.arrow_batches(query))
+        rows = local.materialise(sql("SELECT * FROM :rows", rows=table("batches")))
+        yield local, sql("SELECT * FROM :rows", rows=rows)
+
+
+def _without_formulas(engine: DuckDBEngine, query: Sql) -> Sql:
+    """The rows with an apostrophe before any text, or name, that a spreadsheet would run."""
+    rows = aliased(query)
+    columns = engine.columns(rows)
+    tests = {
+        each.name: _is_formula(column(each.name)) for each in columns if each.kind is Kind.TEXT
+    }
+    are_names_safe = all(spreadsheet_text(each.name) == each.name for each in columns)
+    search = sql("SELECT 1 FROM :rows WHERE :any LIMIT 1", rows=rows, any=any_of([*tests.values()]))
+    if are_names_safe and not engine.rows(search):
+        return query
+    progress_log.warning(
+        "Text that a spreadsheet would run as a formula now starts with an apostrophe. "
+        "Parquet and JSON Lines keep it as it is."
+    )
+    guard = "CASE WHEN :test THEN '''' || :x ELSE CAST(:x AS VARCHAR) END"
+    fields = []
+    for name in (each.name for each in columns):
+        value = sql(guard, test=tests[name], x=column(name)) if name in tests else column(name)
+        fields.append(named(value, spreadsheet_text(name)))
+    return sql("SELECT :fields FROM :rows", fields=fields, rows=rows)
+
+
+def _is_formula(value: Sql) -> Sql:
+    return sql(
+        "regexp_matches(:text, :formula) AND NOT regexp_matches(:text, :harmless)",
+        text=sql("CAST(:x AS VARCHAR)", x=value),
+        formula=literal(FORMULA),
+        harmless=literal(HARMLESS),
+    )

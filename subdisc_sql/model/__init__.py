@@ -1,0 +1,1 @@
+"""Conditions and options: plain typed data that knows no engine."""

@@ -1,0 +1,1 @@
+"""What the commands find, as frozen data that knows no engine."""

@@ -1,1 +1,0 @@
-"""Conditions, rules and rule sets: frozen data that knows no engine."""
