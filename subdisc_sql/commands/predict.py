@@ -16,6 +16,7 @@ from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.methods.prediction.new_rows import (
     expected_kinds,
     open_for,
+    rows_to_score,
     scored_relation,
     warn_of_new_categories,
 )
