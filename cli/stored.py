@@ -181,6 +181,15 @@ def check(
         flags.option("--by", "COL", "Also check each value of this column, or month of a date."),
     ] = None,
     where: flags.OtherFilter = None,
+    unit: Annotated[
+        str | None,
+        flags.option(
+            "--unit",
+            "COL",
+            "Replaces the run's own --unit; none takes every row as independent.",
+            flags.STORE_PANEL,
+        ),
+    ] = None,
     fail_on_break: Annotated[
         bool,
         flags.option(
@@ -200,7 +209,9 @@ def check(
 
     Common: --run --by --where --fail-on-break --table --report --format
     """
-    checked = sd.check(source, run=run, store=store, by=by, where=where, name=name, **options)
+    checked = sd.check(
+        source, run=run, store=store, by=by, where=where, unit=unit, name=name, **options
+    )
     deliver(checked, output_format, False, None if no_store else store, report)
     if fail_on_break and checked.broken:
         note(str(sd.BrokenRulesError(checked)), style="yellow")

@@ -1,6 +1,6 @@
 """Write what follows from the options' declarations: python docs/make_commands.py
 
-That is commands.md, from the help, and subdisc_sql/keywords.py, for editors and type checkers.
+That is commands.md, from the help, and commands/keywords.py, for editors and type checkers.
 """
 
 import json
@@ -18,7 +18,7 @@ from subdisc_sql.model.options import COMPARING, DESCRIBING, EVALUATING, MEASURI
 from subdisc_sql.sources.options import READING
 
 PAGE = Path(__file__).with_name("commands.md")
-KEYWORDS = Path(__file__).parents[1] / "subdisc_sql" / "keywords.py"
+KEYWORDS = Path(__file__).parents[1] / "subdisc_sql" / "commands" / "keywords.py"
 # Each class of keywords: its base, and its options, of which it lists those that the base lacks.
 KEYWORD_CLASSES = {
     "SourceKeywords": ("TypedDict", READING),

@@ -372,6 +372,7 @@ def check(
     store: Store = DEFAULT_STORE,
     by: str | None = None,
     where: str | None = None,
+    unit: str | None = None,
     fail_on_break: bool = False,
     name: str | None = None,
     **options: Unpack[SourceKeywords],
@@ -379,18 +380,21 @@ def check(
     """Recount a result's rules, or a stored run's, on a table that has the same target.
 
     `by` also checks them within each value of a column, or each month of a date column.
-    `where` replaces the run's filter; an empty one lifts it. With `fail_on_break`, a rule that
-    no longer holds raises `BrokenRulesError`.
+    `where` replaces the run's filter; an empty one lifts it. `unit` replaces the run's unit.
+    With `fail_on_break`, a rule that no longer holds raises `BrokenRulesError`.
     The options say how to read the source. Nothing is stored until `Check.save`.
     """
-    refuse_unknown_options(options, ("run", "store", "by", "where", "fail_on_break", "name"))
+    refuse_unknown_options(
+        options, ("run", "store", "by", "where", "unit", "fail_on_break", "name")
+    )
     reading, _ = split_options(options)
     if reading.get("only"):
         progress_log.warning("--only has no effect on check, which recounts every rule.")
     checked = run.run if isinstance(run, Result) else load_run(store, run)
     checked.check_applicable()
     rule_set = checked.rule_set
-    with new_rows(checked, source, reading, where) as found:
+    asked = replace(checked, options={**checked.options, "unit": unit}) if unit else checked
+    with new_rows(asked, source, reading, where) as found:
         grouped = with_named(found.relation, by) if by else None
         population = with_classes_of(rule_set, replace(found, relation=grouped or found.relation))
         relation, target = population.relation, population.target

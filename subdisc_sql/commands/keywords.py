@@ -73,6 +73,8 @@ class MeasureKeywords(DescribeKeywords, total=False):
     """class or numeric. Default: class for text, booleans and integers with at most 20 values."""
     treatment: str | None
     """The condition that treated rows meet. Finds where the effect differs."""
+    control: str | None
+    """The condition that control rows meet. Rows in neither arm are left out. Default: every row that is not treated."""
     slope_on: str | None
     """Find where the target depends on this number unusually."""
     direction: Literal["high", "low", "both"] | None
@@ -81,6 +83,8 @@ class MeasureKeywords(DescribeKeywords, total=False):
     """A column that says how many times each row occurs."""
     weight: str | None
     """A column of survey weights."""
+    unit: str | None
+    """Rows that share a value of this column, such as a customer's, are tested and split as one. none takes every row as independent. Default: found from the data."""
     quality: Literal["wracc", "binomial", "klosgen", "lift", "chi-square", "likelihood-ratio"] | None
     """How rules are ranked. From large segments to small, pure ones: wracc, binomial, lift. Also klosgen, chi-square and likelihood-ratio. Default: binomial for apriori-sd, otherwise wracc."""
     exponent: float | None
@@ -180,6 +184,8 @@ class CompareKeywords(DescribeKeywords, total=False):
     """The most segments. Default: 5."""
     count: str | None
     """A column that says how many times each row occurs."""
+    unit: str | None
+    """Rows that share a value of this column, such as a customer's, are tested and split as one. none takes every row as independent. Default: found from the data."""
     depth: int | None
     """The most conditions in a rule. Default: 3."""
     time_limit: float | None

@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 
 MAX_MEASURED = 500
 # With another target, these still say which rows and columns count.
-_OF_THE_ROWS = ("where", "count", "weight", "ignore", "keep", "categorical")
+_OF_THE_ROWS = ("where", "count", "weight", "unit", "ignore", "keep", "categorical")
 
 
 @takes(MEASURING, READING)

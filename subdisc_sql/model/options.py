@@ -163,6 +163,10 @@ class Options:
     treatment: Annotated[str | None, _target(
         "SQL", "The condition that treated rows meet. Finds where the effect differs.",
     )] = None
+    control: Annotated[str | None, _target(
+        "CONDITION", "The condition that control rows meet. Rows in neither arm are left out.",
+        shown="every row that is not treated",
+    )] = None
     slope_on: Annotated[str | None, _target(
         "COL", "Find where the target depends on this number unusually.",
     )] = None
@@ -177,6 +181,10 @@ class Options:
         "COL", "A column that says how many times each row occurs.",
     )] = None
     weight: Annotated[str | None, _target("COL", "A column of survey weights.")] = None
+    unit: Annotated[str | None, _target(
+        "COL", "Rows that share a value of this column, such as a customer's, are tested and "
+        "split as one. none takes every row as independent.", shown="found from the data",
+    )] = None
     ignore: Annotated[tuple[str, ...], _target("COL", "Leave this column out of the rules.")] = ()
     keep: Annotated[tuple[str, ...], _target(
         "COL", "Use this column though it would be skipped.",
@@ -420,7 +428,9 @@ DESCRIBING = declared(Options, only=("where", "ignore", "keep", "categorical"), 
 COMPARING = (
     declared(Comparing)
     | declared(
-        Options, only=("where", "count", "ignore", "keep", "categorical"), panel="What to compare"
+        Options,
+        only=("where", "count", "unit", "ignore", "keep", "categorical"),
+        panel="What to compare",
     )
     | declared(Options, only=("depth", "significance", "derive", "time_limit"), panel="Search")
 )
