@@ -24,6 +24,7 @@ from subdisc_sql.report.tables import (
 from subdisc_sql.report.view import View
 from subdisc_sql.results.rule_set import Rule, Run, figure_names
 from subdisc_sql.targets.base import Wording
+from subdisc_sql.text import counted
 
 _FORMATS = {each.__name__: each for each in (number, signed, whole, times, percent, points)}
 
@@ -42,6 +43,17 @@ def rule_text(rule: Rule) -> dict[str, Any]:
     first, *others = conditions = [each.brief for each in joined(rule.conditions)] or [rule.brief]
     parts = [first, *(f"AND {each}" for each in others)]
     return {"text": rule.brief, "conditions": conditions, "parts": parts}
+
+
+def rows_of_units(rows: int, units: int | None, noun: str | None) -> str:
+    """Such as "41,200 rows of 8,100 customer_id", or the rows alone where there is no unit."""
+    return counted(rows, "row") + ("" if units is None else f" of {units:,} {noun}")
+
+
+def units_field(noun: str | None) -> list[Field]:
+    """The column of a rule's units, if there is a unit."""
+    meaning = f"how many {noun} those rows belong to; the tests and ranges rest on this number"
+    return [Field("units", "Units", whole, meaning)] if noun else []
 
 
 def without_each(record: Record) -> list[dict[str, Any]]:
@@ -129,7 +141,8 @@ class Estimates:
     def _interval(self, bounds: Sequence[float]) -> str:
         if self.wording.is_share:
             return f"{percent(bounds[0]).removesuffix('%')}-{percent(bounds[1])}"
-        return f"±{self.figure(bounds[1] / 2 - bounds[0] / 2).removeprefix('+')}"
+        low, high = map(self.figure, bounds)
+        return f"{low.removesuffix(' pts')} to {high}"
 
 
 def prefixed(figures: Record, prefix: str) -> dict[str, Any]:

@@ -14,7 +14,9 @@ from subdisc_sql.report.estimates import (
     RunView,
     outcome_text,
     prefixed,
+    rows_of_units,
     rule_text,
+    units_field,
     without_each,
 )
 from subdisc_sql.report.mining_charts import SECTIONS, mining_figures
@@ -81,7 +83,8 @@ class MiningView(RunView):
         how = ("as given" if is_given else self.run.method) + (
             f", weighted by {weight}" if weight else ""
         )
-        scope = f"for {rule_set.target} in {counted(rule_set.rows, 'row')} ({how})"
+        rows = rows_of_units(rule_set.rows, self.run.units, self.run.unit_noun)
+        scope = f"for {rule_set.target} in {rows} ({how})"
         found = counted(len(rule_set.rules), "rule")
         if not rule_set.rules:
             return [f"Found no rules {scope}.", *self._overall(), self._what_to_try()]
@@ -103,6 +106,7 @@ class MiningView(RunView):
             RULE,
             *([Field("outcome", "Outcome"), *_OF_A_LIST] if self.is_list else ()),
             _SIZE,
+            *units_field(self.run.unit_noun),
             *self.estimates.fields(),
             *(() if self.is_list else _OF_A_SET),
             Field("by_degree", "By degree", figure, "the same when rows count as far as they fit"),

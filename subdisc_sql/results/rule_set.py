@@ -64,6 +64,7 @@ class Rule:
     `class_counts` and `votes` follow the order of the rule set's classes; for a numeric
     target `votes` holds the one value that the rule predicts. `interval` is the 95% interval
     of the confidence or mean. `shared_rows` counts the rows in common with each earlier rule.
+    `units` counts the units that its rows belong to, if the run has a unit.
     `extras` holds further figures under their JSON keys, and each is an attribute too.
     """
 
@@ -90,6 +91,7 @@ class Rule:
     spellings: tuple[Spelling, ...] = ()
     breakdown: tuple[Bin, ...] = ()
     shared_rows: tuple[int, ...] = ()
+    units: int | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -224,6 +226,9 @@ class Run:
     the store gives one. `categories` lists the values seen in each categorical column that a
     rule uses, unless there were too many to be a vocabulary rather than data. `kind` is the
     command that made the run, and `source_version` the version of the source, if it has one.
+
+    Where rows are not independent, `units` counts the units that they belong to, `unit_noun` is
+    what those are called, and `unit` is the column that they come from, if there is one.
     """
 
     rule_set: RuleSet
@@ -240,6 +245,9 @@ class Run:
     notes: tuple[str, ...] = ()
     kind: str = "mine"
     source_version: str | None = None
+    unit: str | None = None
+    unit_noun: str | None = None
+    units: int | None = None
     name: str | None = None
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -331,6 +339,8 @@ def run_dict(run: Run) -> dict[str, Any]:
             "target_type": rule_set.target_type,
             "population": run.population,
             "rows": rule_set.rows,
+            "unit": run.unit,
+            "units": rule_set.rows if run.units is None else run.units,
             "rows_without_target": run.rows_without_target,
             "exact": run.exact,
             "timed_out": run.timed_out,
@@ -357,6 +367,7 @@ def run_dict(run: Run) -> dict[str, Any]:
 
 def _rule_dict(rule: Rule, rule_set: RuleSet) -> dict[str, Any]:
     described = {name: getattr(rule, name) for name in figure_names(rule_set)}
+    described["units"] = rule.size if rule.units is None else rule.units
     described["interval"] = rule.interval
     described |= rule_set.outcome.rule_keys(rule.class_counts, rule.votes)
     described["conditions"] = [each.to_dict() for each in rule.conditions]
