@@ -17,8 +17,8 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.features.grid import Box
 from subdisc_sql.counting.residuals import CodedRows, marks, sums_by_pattern
+from subdisc_sql.inference.families import OBSERVED, WEIGHT, Gaussian
 from subdisc_sql.methods.comparing.cells import Cells
-from subdisc_sql.methods.fitting.model import OBSERVED, WEIGHT, Gaussian
 from subdisc_sql.queries.build import Sql, aliased, named, sql
 
 # Trial variances of the drift of any cell, over the sampling variance of an average cell.
@@ -55,12 +55,12 @@ class PooledGaussian(Gaussian):
     variance_known: float
     units: float
 
-    def log_likelihood(self, sums: Floats, levels: Floats) -> Floats:
+    def log_likelihood(self, sums: Floats, predictor: Floats) -> Floats:
         units = sums[WEIGHT].sum(axis=-1) + self.units
-        return np.asarray(-units / 2 * np.log(self.dispersion(sums, levels)))
+        return np.asarray(-units / 2 * np.log(self.dispersion(sums, predictor)))
 
-    def dispersion(self, sums: Floats, levels: Floats) -> Floats:
-        cells, scatter = sums[WEIGHT].sum(axis=-1), super().dispersion(sums, levels)
+    def dispersion(self, sums: Floats, predictor: Floats) -> Floats:
+        cells, scatter = sums[WEIGHT].sum(axis=-1), super().dispersion(sums, predictor)
         pooled = (cells * scatter + self.units * self.variance_known) / (cells + self.units)
         return np.asarray(np.maximum(pooled, _ROUNDING))
 

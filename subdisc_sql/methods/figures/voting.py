@@ -7,7 +7,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.patterns import Patterns, count_patterns
-from subdisc_sql.methods.fitting.model import newton
+from subdisc_sql.inference.regression import newton
 from subdisc_sql.methods.search.task import Draft, Task
 from subdisc_sql.results.rule_set import Combine, RuleSet
 from subdisc_sql.sources.population import Population

@@ -6,7 +6,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, cells_at
-from subdisc_sql.methods.fitting.model import WEIGHT
+from subdisc_sql.inference.families import WEIGHT
 from subdisc_sql.methods.fitting.problem import Counter
 
 _MOST_LISTED = 5

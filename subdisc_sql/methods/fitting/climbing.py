@@ -9,7 +9,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, cells_at
-from subdisc_sql.methods.fitting.model import EXPECTED, OBSERVED, WEIGHT, Family
+from subdisc_sql.inference.families import EXPECTED, OBSERVED, WEIGHT, Family
 from subdisc_sql.methods.fitting.pool import Baseline, Model
 from subdisc_sql.methods.fitting.problem import LEAST_RETURN, Problem, Term
 
@@ -282,7 +282,7 @@ class Climb:
 
     def _count(self, contexts: Sequence[Climber]) -> None:
         requests = list(dict.fromkeys((each.box, each.baseline) for each in contexts))
-        models = np.array([each.levels for each in self._baselines])
+        models = np.array([each.coefficients for each in self._baselines])
         histograms = self._problem.counter.histograms(requests, self._boxes, models)
         for each in contexts:
             self._histograms[each] = histograms[:, requests.index((each.box, each.baseline))]

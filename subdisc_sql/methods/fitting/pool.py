@@ -1,7 +1,7 @@
 """Candidate rules, counted once, so that any model of them is fitted without the database.
 
 The rows are grouped by which rules of the pool fire. In a model, overlapping rules add up or else
-form a union, where a row takes the level of its strongest rule. Where any one of several causes is
+form a union, where a row takes the term of its strongest rule. Where any one of several causes is
 enough, a sum would carve the rules apart to avoid counting their common rows twice.
 """
 
@@ -12,7 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.methods.fitting.model import OBSERVED, WEIGHT, Fit, derivatives, fit_terms
+from subdisc_sql.inference.families import OBSERVED, WEIGHT
+from subdisc_sql.inference.regression import GlmFit, derivatives, fit_glm
 from subdisc_sql.methods.fitting.problem import Problem, Term
 
 # The prior precision of a term, which keeps that of a pure segment finite.
@@ -25,7 +26,7 @@ _BROAD = 0.05
 class Baseline:
     """A model whose residuals a rule is fitted to, with its `totals` over all the rows."""
 
-    levels: Floats
+    coefficients: Floats
     totals: Floats
     dispersion: float
 
@@ -39,7 +40,7 @@ class Model:
 
     pool: "Pool"
     members: tuple[int, ...]
-    fit: Fit
+    fit: GlmFit
     value: float
     is_union: bool = False
 
@@ -61,7 +62,9 @@ class Model:
     def pool_derivatives(self) -> tuple[Floats, Floats]:
         """The gradient and information, in the terms of all the pool's rules and the intercept."""
         pool, family = self.pool, self.pool.problem.family
-        gradient, information = derivatives(family, pool.design, pool.sums, self.fit.levels)
+        gradient, information = derivatives(
+            family, pool.design, pool.sums, self.fit.linear_predictor
+        )
         return gradient, information + np.diag(np.append(np.full(len(pool.terms), _RIDGE), 1e-6))
 
     def baseline(self, omitted: Collection[Term]) -> Baseline:
@@ -71,17 +74,19 @@ class Model:
         """
         pool, members = self.pool, list(self.members)
         family, is_kept = pool.problem.family, np.array([x not in omitted for x in self.terms])
-        dispersion = float(family.dispersion(pool.sums, self.fit.levels))
+        dispersion = float(family.dispersion(pool.sums, self.fit.linear_predictor))
         if self.is_union and omitted:
             sums = pool.sums[:, ~pool.design[:, members][:, is_kept].any(axis=1)]
-            level = family.level(sums[OBSERVED].sum(keepdims=True) / sums[WEIGHT].sum())
-            totals = family.totals(sums, np.repeat(level, sums.shape[1]))
-            return Baseline(np.append(level, np.where(is_kept, np.inf, 0)), totals, dispersion)
-        terms = self.fit.terms[1:] * is_kept
-        levels = pool.design[:, members] @ terms
-        fit = fit_terms(family, pool.design[:, -1:], pool.sums, 0, self.fit.terms[:1], levels)
-        totals = family.totals(pool.sums, fit.levels)
-        return Baseline(np.append(fit.terms, terms * pool.signs[members]), totals, dispersion)
+            intercept = family.link(sums[OBSERVED].sum(keepdims=True) / sums[WEIGHT].sum())
+            totals = family.totals(sums, np.repeat(intercept, sums.shape[1]))
+            return Baseline(np.append(intercept, np.where(is_kept, np.inf, 0)), totals, dispersion)
+        terms = self.fit.coefficients[1:] * is_kept
+        offset = pool.design[:, members] @ terms
+        fit = fit_glm(family, pool.design[:, -1:], pool.sums, 0, self.fit.coefficients[:1], offset)
+        totals = family.totals(pool.sums, fit.linear_predictor)
+        return Baseline(
+            np.append(fit.coefficients, terms * pool.signs[members]), totals, dispersion
+        )
 
 
 def best_of(*models: Model) -> Model:
@@ -149,10 +154,10 @@ class Pool:
         if members not in self._models:
             start = np.zeros(len(self.terms) + 1)
             if near:
-                start[[-1, *near.members]] = near.fit.terms
+                start[[-1, *near.members]] = near.fit.coefficients
             places = [-1, *members]
             design, family = self.design[:, places], self.problem.family
-            fit = fit_terms(family, design, self.sums, _RIDGE, start[places], 0)
+            fit = fit_glm(family, design, self.sums, _RIDGE, start[places], 0)
             value = fit.log_likelihood - self._price_of(list(members))
             self._models[members] = Model(self, members, fit, value)
         return self._models[members]
@@ -176,13 +181,13 @@ class Pool:
         # The groups are the rows under no rule, those of each member, and those of the other.
         kept = by_owner.sum(axis=-1)[:, None] - taken
         sums = np.concatenate([kept, taken.sum(axis=-1, keepdims=True)], axis=-1)
-        levels = family.level(sums[OBSERVED] / np.maximum(sums[WEIGHT], 1e-9))
-        signs = np.zeros(levels.shape)
+        predictor = family.link(sums[OBSERVED] / np.maximum(sums[WEIGHT], 1e-9))
+        signs = np.zeros(predictor.shape)
         signs[:, 1:-1], signs[1:, -1] = self.signs[members], self.signs[others]
-        leans = (sums[WEIGHT] > 1e-6) & (signs * (levels - levels[:, :1]) > 0)
+        leans = (sums[WEIGHT] > 1e-6) & (signs * (predictor - predictor[:, :1]) > 0)
         is_sound = (leans | (signs == 0)).all(axis=1) & (sums[WEIGHT, :, 0] > 1e-6)
         prices = self._price_of(members) + np.append(0, self.prices_beside(members)[others])
-        return np.where(is_sound, family.log_likelihood(sums, levels) - prices, -np.inf)
+        return np.where(is_sound, family.log_likelihood(sums, predictor) - prices, -np.inf)
 
     @cached_property
     def _strengths(self) -> Ints:

@@ -9,7 +9,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.features.grid import Box, Grid
-from subdisc_sql.methods.fitting.model import OBSERVED, WEIGHT, Family
+from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
 from subdisc_sql.progress import Deadline
 
 # On many rows any detail is significant, so a nat of description must also buy this share of
@@ -71,7 +71,7 @@ class Problem:
     least_size: float = 0.0
     least_support: float = 0.0
     least_confidence: float = 0.0
-    # Whether overlapping rules may share one level, in place of adding up.
+    # Whether overlapping rules may share one term, in place of adding up.
     tries_unions: bool = True
     explained: float = 0.0
 

@@ -16,7 +16,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap import BitmapIndex
 from subdisc_sql.counting.features.items import Item, make_items
-from subdisc_sql.methods.fitting.model import Bernoulli
+from subdisc_sql.inference.families import Bernoulli
 from subdisc_sql.methods.search.task import Task
 from subdisc_sql.model.conditions import Conjunction
 from subdisc_sql.model.options import Options

@@ -69,7 +69,7 @@ def _pruned(model: Model) -> Model:
     while model.members:
         members = np.array(model.members)
         covariance = model.fit.covariance[1:, 1:]
-        for at, is_surplus in _weakest(pool, members, model.fit.terms[1:], covariance):
+        for at, is_surplus in _weakest(pool, members, model.fit.coefficients[1:], covariance):
             shorter = pool.additive(np.delete(members, at).tolist(), near=model)
             if is_surplus or shorter.value > model.value:
                 model = shorter
@@ -83,7 +83,7 @@ def _thinned(model: Model) -> Model:
     """Prune a crowded model. Between refits, the terms follow a quadratic approximation."""
     pool = model.pool
     while len(model.members) > _CROWDED:
-        members, terms = np.array(model.members), model.fit.terms[1:]
+        members, terms = np.array(model.members), model.fit.coefficients[1:]
         covariance = model.fit.covariance[1:, 1:]
         for _ in range(int(_DROPPED_SHARE * len(members))):
             if not (weakest := _weakest(pool, members, terms, covariance)):
@@ -129,7 +129,7 @@ def _moves(model: Model) -> Iterator[list[int]]:
     unexplained = np.diag(information)[:-1] - (information[places, :-1] * slopes).sum(axis=0)
     # Row 0 drops nothing, and row i drops the i-th member.
     precision = np.append(0, 1 / np.diag(inverse)[1:])[:, None]
-    terms = model.fit.terms[:, None]
+    terms = model.fit.coefficients[:, None]
     pull = np.maximum(gradient[:-1] + slopes * terms * precision, 0)
     changes = pull**2 / (2 * np.maximum(unexplained + slopes**2 * precision, 1e-9))
     changes += np.append(0, prices[members])[:, None] - terms**2 * precision / 2

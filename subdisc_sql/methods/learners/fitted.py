@@ -13,8 +13,8 @@ from subdisc_sql.counting.features.profile import Categories, Histogram, histogr
 from subdisc_sql.counting.features.sample import AMPLE_EVIDENCE, Sample, draw_sample
 from subdisc_sql.counting.patterns import Patterns, count_firings
 from subdisc_sql.counting.residuals import ClassResponse, CodedRows, ScoreResponse, response_of
+from subdisc_sql.inference.families import Bernoulli, Gaussian
 from subdisc_sql.methods.fitting.alternatives import alternatives
-from subdisc_sql.methods.fitting.model import Bernoulli, Gaussian
 from subdisc_sql.methods.fitting.pool import Model
 from subdisc_sql.methods.fitting.problem import Problem, Term
 from subdisc_sql.methods.fitting.proposals import Proposals, Screening, propose

@@ -1,12 +1,10 @@
-"""Additive models of an outcome, whose terms are rules, fitted on rows grouped by what fires.
+"""The outcome distributions of a generalised linear model, on sums over groups of rows.
 
 Sums over rows lie along an array's first axis: the rows' weight, their observed total, the
 total that a model expects, and a spread, which each family defines.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -15,11 +13,10 @@ from subdisc_sql.arrays import Floats
 
 WEIGHT, OBSERVED, EXPECTED, SPREAD = range(4)
 _TINY = 1e-9
-_MOST_STEPS = 50
 
 
 class Family(ABC):
-    """How an outcome is distributed about the sum of a model's terms, which is its `level`.
+    """How an outcome is distributed, given the linear `predictor`: the sum of a model's terms.
 
     `step_price` is the share of what is explained that two rules pay for cutting the same column.
     """
@@ -27,29 +24,29 @@ class Family(ABC):
     step_price: ClassVar[float]
 
     @abstractmethod
-    def expected(self, levels: Floats) -> Floats:
-        """The mean outcome at each level."""
+    def expected(self, predictor: Floats) -> Floats:
+        """The mean outcome at each value of the linear predictor."""
 
     @abstractmethod
-    def level(self, expected: Floats) -> Floats:
-        """The level at which the mean outcome is this."""
+    def link(self, expected: Floats) -> Floats:
+        """The linear predictor at which the mean outcome is this."""
 
     @abstractmethod
     def variance(self, expected: Floats) -> Floats:
         """The variance of one row's outcome, in units of the `dispersion`."""
 
     @abstractmethod
-    def log_likelihood(self, sums: Floats, levels: Floats) -> Floats:
+    def log_likelihood(self, sums: Floats, predictor: Floats) -> Floats:
         """The log-likelihood of groups of rows along the last axis, up to a constant."""
 
     @abstractmethod
-    def dispersion(self, sums: Floats, levels: Floats) -> Floats:
+    def dispersion(self, sums: Floats, predictor: Floats) -> Floats:
         """What the variance is a multiple of."""
 
-    def totals(self, sums: Floats, levels: Floats) -> Floats:
-        """The sums over all the groups, under these levels."""
+    def totals(self, sums: Floats, predictor: Floats) -> Floats:
+        """The sums over all the groups, each at its linear predictor."""
         totals: Floats = sums.sum(axis=1)
-        totals[EXPECTED] = sums[WEIGHT] @ self.expected(levels)
+        totals[EXPECTED] = sums[WEIGHT] @ self.expected(predictor)
         return totals
 
     @abstractmethod
@@ -70,33 +67,33 @@ class Bernoulli(Family):
 
     step_price = 0.015
 
-    def expected(self, levels: Floats) -> Floats:
-        return np.asarray((1 + np.tanh(levels / 2)) / 2)
+    def expected(self, predictor: Floats) -> Floats:
+        return np.asarray((1 + np.tanh(predictor / 2)) / 2)
 
-    def level(self, expected: Floats) -> Floats:
+    def link(self, expected: Floats) -> Floats:
         rates = np.clip(expected, _TINY, 1 - _TINY)
         return np.asarray(np.log(rates / (1 - rates)))
 
     def variance(self, expected: Floats) -> Floats:
         return expected * (1 - expected)
 
-    def log_likelihood(self, sums: Floats, levels: Floats) -> Floats:
+    def log_likelihood(self, sums: Floats, predictor: Floats) -> Floats:
         # Much quicker than `logaddexp`.
-        softplus = np.maximum(levels, 0) + np.log1p(np.exp(-np.abs(levels)))
-        return np.asarray((sums[OBSERVED] * levels - sums[WEIGHT] * softplus).sum(axis=-1))
+        softplus = np.maximum(predictor, 0) + np.log1p(np.exp(-np.abs(predictor)))
+        return np.asarray((sums[OBSERVED] * predictor - sums[WEIGHT] * softplus).sum(axis=-1))
 
-    def dispersion(self, sums: Floats, levels: Floats) -> Floats:
+    def dispersion(self, sums: Floats, predictor: Floats) -> Floats:
         return np.ones(())
 
-    def totals(self, sums: Floats, levels: Floats) -> Floats:
-        spread = sums[WEIGHT] @ self.variance(self.expected(levels))
-        return np.append(super().totals(sums, levels)[:SPREAD], spread)
+    def totals(self, sums: Floats, predictor: Floats) -> Floats:
+        spread = sums[WEIGHT] @ self.variance(self.expected(predictor))
+        return np.append(super().totals(sums, predictor)[:SPREAD], spread)
 
     def information(self, sums: Floats) -> Floats:
         return np.asarray(sums[SPREAD])
 
     def gain(self, sums: Floats) -> Floats:
-        """Exact where the rows share a level, and the score test's for a small shift."""
+        """Exact where the rows share a linear predictor, and the score test's for a small shift."""
         weight, observed, expected, spread = sums
         if_alike = expected * (weight - expected) / (weight + _TINY)
         return np.asarray(
@@ -118,21 +115,23 @@ class Gaussian(Family):
     # A number has no ceiling, so a further step tells more than it does of a rate.
     step_price = 0.002
 
-    def expected(self, levels: Floats) -> Floats:
-        return levels
+    def expected(self, predictor: Floats) -> Floats:
+        return predictor
 
-    def level(self, expected: Floats) -> Floats:
+    def link(self, expected: Floats) -> Floats:
         return expected
 
     def variance(self, expected: Floats) -> Floats:
         return np.ones_like(expected)
 
-    def log_likelihood(self, sums: Floats, levels: Floats) -> Floats:
-        return np.asarray(-sums[WEIGHT].sum(axis=-1) / 2 * np.log(self.dispersion(sums, levels)))
+    def log_likelihood(self, sums: Floats, predictor: Floats) -> Floats:
+        return np.asarray(-sums[WEIGHT].sum(axis=-1) / 2 * np.log(self.dispersion(sums, predictor)))
 
-    def dispersion(self, sums: Floats, levels: Floats) -> Floats:
+    def dispersion(self, sums: Floats, predictor: Floats) -> Floats:
         squares = sums[SPREAD].sum(axis=-1)
-        residual = squares - (levels * (2 * sums[OBSERVED] - sums[WEIGHT] * levels)).sum(axis=-1)
+        residual = squares - (predictor * (2 * sums[OBSERVED] - sums[WEIGHT] * predictor)).sum(
+            axis=-1
+        )
         # Once a model is all but perfect, what is left is rounding, and no finding.
         least = np.maximum(1e-4 * squares, _TINY)
         return np.asarray(np.maximum(residual, least) / sums[WEIGHT].sum(axis=-1))
@@ -157,76 +156,6 @@ class Gaussian(Family):
         error = np.maximum(inside, outside) / fewest + of_larger / most
         t_squared = (means[0] - means[1]) ** 2 / np.maximum(error, _TINY)
         return np.asarray((fewest - 1) / 2 * np.log1p(t_squared / fewest))
-
-
-@dataclass(frozen=True)
-class Fit:
-    """`terms` has the intercept first. `levels` has an entry for each group of rows.
-
-    `information` is minus the Hessian in the terms.
-    """
-
-    terms: Floats
-    levels: Floats
-    log_likelihood: float
-    information: Floats
-
-    @property
-    def covariance(self) -> Floats:
-        return np.asarray(np.linalg.inv(self.information), dtype=np.float64)
-
-
-def fit_terms(
-    family: Family, design: Floats, sums: Floats, ridge: float, start: Floats, base: Floats | float
-) -> Fit:
-    """Maximise the likelihood.
-
-    `design` is [groups, terms], and `base` is each group's level before those terms.
-    """
-    precision = np.append(1e-6, np.full(len(start) - 1, ridge))
-
-    def value(terms: Floats) -> float:
-        return float(family.log_likelihood(sums, base + design @ terms) - precision @ terms**2 / 2)
-
-    def slopes(terms: Floats) -> tuple[Floats, Floats]:
-        gradient, information = derivatives(family, design, sums, base + design @ terms)
-        return gradient - precision * terms, information + np.diag(precision)
-
-    terms, log_likelihood, information = newton(value, slopes, start, tolerance=1e-3)
-    return Fit(terms, base + design @ terms, log_likelihood, information)
-
-
-def newton(
-    value: Callable[[Floats], float],
-    slopes: Callable[[Floats], tuple[Floats, Floats]],
-    start: Floats,
-    tolerance: float,
-) -> tuple[Floats, float, Floats]:
-    """The top of a concave function, with its value and information there.
-
-    `slopes` gives the gradient and the information. A step that overshoots is halved.
-    """
-    point, best = start, value(start)
-    for _ in range(_MOST_STEPS):
-        gradient, information = slopes(point)
-        step = np.linalg.solve(information, gradient)
-        if gradient @ step < tolerance:
-            break
-        step *= min(1, 5 / np.abs(step).max())
-        while (trial := value(point + step)) < best - 1e-6:
-            step /= 2
-        point, best = point + step, trial
-    return point, best, information
-
-
-def derivatives(
-    family: Family, design: Floats, sums: Floats, levels: Floats
-) -> tuple[Floats, Floats]:
-    """The log-likelihood's gradient in the design's terms, and their Fisher information."""
-    expected, dispersion = family.expected(levels), family.dispersion(sums, levels)
-    gradient = (sums[OBSERVED] - sums[WEIGHT] * expected) @ design
-    information = (design.T * (sums[WEIGHT] * family.variance(expected))) @ design
-    return gradient / dispersion, information / dispersion
 
 
 def _divergence(weight: Floats, observed: Floats, expected: Floats) -> Floats:
