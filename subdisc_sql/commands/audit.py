@@ -18,14 +18,13 @@ from subdisc_sql.methods.auditing.anonymity import (
 from subdisc_sql.methods.auditing.assessment import (
     MOST_PAIRED_COLUMNS,
     Assessment,
-    Plan,
+    AuditPlan,
     rank_columns,
     suggest,
 )
 from subdisc_sql.methods.auditing.attacks import MOST_LEARNED_ROWS
-from subdisc_sql.methods.auditing.contingency import Survey
+from subdisc_sql.methods.auditing.contingency import AttackSurface
 from subdisc_sql.methods.auditing.evidence import Evidence, write_exposed
-from subdisc_sql.methods.auditing.findings import Findings, Model, Status, worst_status
 from subdisc_sql.methods.auditing.formulas import MOST_NUMBERS
 from subdisc_sql.methods.auditing.options import AUDITING, AuditOptions, for_each_sensitive
 from subdisc_sql.methods.auditing.release import Release, open_beside, releases_to_audit
@@ -34,6 +33,7 @@ from subdisc_sql.methods.auditing.verdict import word_verdict
 from subdisc_sql.methods.prediction.outputs import check_output
 from subdisc_sql.model.declarations import flag, takes
 from subdisc_sql.report.viewable import Viewable
+from subdisc_sql.results.audit import AuditedModel, Findings, Status, worst_status
 from subdisc_sql.results.rule_set import plain
 from subdisc_sql.sources.object_stores import Destination
 from subdisc_sql.sources.opening import open_source
@@ -63,7 +63,7 @@ class Audit(Findings, Viewable, kind="audit"):
         """The grid: one row per model."""
         import pandas as pd
 
-        names = [field.name for field in fields(Model)]
+        names = [field.name for field in fields(AuditedModel)]
         return pd.DataFrame(self.to_dict()["models"], columns=names)
 
     def save(self, store: Store = DEFAULT_STORE, name: str | None = None) -> str:
@@ -212,7 +212,7 @@ def _check_call(
 
 
 def _attack(release: Release, exposed: Destination | None) -> Findings:
-    options, plan = release.options, Plan.of(release)
+    options, plan = release.options, AuditPlan.of(release)
     assessments = [x for x in plan.assess() if x.leak or x.doubts or not x.secret.is_extremes]
     evidence = partial(Evidence, nan_columns=release.relation.nan_columns(release.rows.features))
     blanks = next((evidence(each) for each in assessments if each.secret.is_presence), None)
@@ -220,8 +220,8 @@ def _attack(release: Release, exposed: Destination | None) -> Findings:
     of_values = [each for each in assessments if not each.secret.is_presence] or assessments
     main, splits = evidence(max(of_values, key=_concern)), list(map(evidence, of_values))
     shown = [main, blanks] if blanks and of_values is not assessments else [main]
-    rules = [rule for each in shown for rule in each.show(each.leaking_clues)]
-    survey, known = plan.secrets[0][1], of_values[0].secret.population.size
+    rules = [rule for each in shown for rule in each.show(each.leaking_rules)]
+    surface, known = plan.secrets[0][1], of_values[0].secret.population.size
     leakiest = max(shown, key=lambda each: each.assessment.leak)
     return Findings(
         leak=any(each.leak for each in assessments),
@@ -231,12 +231,12 @@ def _attack(release: Release, exposed: Destination | None) -> Findings:
         strongest=main.assessment.inference,
         classes=tuple(risk for each in splits for risk in each.class_risks()),
         rules=tuple(rules),
-        withheld_rules=sum(len(each.leaking_clues) for each in shown) - len(rules),
+        withheld_rules=sum(len(each.leaking_rules) for each in shown) - len(rules),
         columns=rank_columns([*of_values, *(each for each in assessments if each.leak)]),
         models=tuple(model for each in splits for model in each.models()),
         memberships=main.memberships(),
-        skipped=_skipped(release, survey),
-        identifiers=survey.identifiers,
+        skipped=_skipped(release, surface),
+        identifiers=surface.identifiers,
         suggestion=suggest(assessments, plan) if options.suggest else None,
         exposed_rows=write_exposed(leakiest, exposed) if exposed else None,
         rows_without_value=release.rows.size - known,
@@ -271,14 +271,14 @@ def _audited(release: Release, attack: Callable[[], Findings]) -> Audit:
     )
 
 
-def _skipped(release: Release, survey: Survey) -> tuple[Skipped, ...]:
+def _skipped(release: Release, surface: AttackSurface) -> tuple[Skipped, ...]:
     """A nested column counts as audited if its parts were, and free text as audited in part."""
-    wholes = {each.whole for each in survey.codings}
+    wholes = {each.whole for each in surface.codings}
     in_part = (
         replace(each, reason=f"{each.reason} and its common words")
         if each.column in wholes
         else each
-        for each in survey.skipped
+        for each in surface.skipped
     )
     return (*(each for each in release.rows.skipped if each.column not in wholes), *in_part)
 
@@ -288,7 +288,7 @@ def _concern(assessment: Assessment) -> tuple[bool, bool, float]:
     return inference.leak, assessment.leak, inference.interval[0] - inference.baseline
 
 
-def _notes(release: Release, plan: Plan, assessments: Sequence[Assessment]) -> Iterator[str]:
+def _notes(release: Release, plan: AuditPlan, assessments: Sequence[Assessment]) -> Iterator[str]:
     yield from release.relation.notes
     for option in release.options.idle:
         yield f"Ignored {flag(option)}: no method of this audit reads it."
@@ -297,15 +297,15 @@ def _notes(release: Release, plan: Plan, assessments: Sequence[Assessment]) -> I
         yield f"Rows left out of the audit of its values for having no {name!r}: {unknown:,}."
     for each in assessments:
         yield from each.secret.notes
-        if small := int((each.judge.sizes < least).sum()):
+        if small := int((each.leak_test.sizes < least).sum()):
             yield f"Classes audited but not listed, for having fewer than {least} rows: {small}."
         if each.trials and each.secret.population.size > MOST_LEARNED_ROWS:
             yield (
                 f"The models learned from a sample of about {MOST_LEARNED_ROWS:,} rows. They were "
                 "tested on every row, as were the other attacks."
             )
-    for _, survey in plan.secrets:
-        if len({each.column for each in survey.coarse}) > MOST_PAIRED_COLUMNS:
+    for _, surface in plan.secrets:
+        if len({each.column for each in surface.coarse}) > MOST_PAIRED_COLUMNS:
             yield f"Only the {MOST_PAIRED_COLUMNS} most telling columns were tabulated in pairs."
-        if len(survey.numbers) > MOST_NUMBERS:
+        if len(surface.numbers) > MOST_NUMBERS:
             yield f"Only the first {MOST_NUMBERS} columns of numbers were tried in formulas."

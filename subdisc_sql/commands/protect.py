@@ -14,8 +14,7 @@ from subdisc_sql.commands.audit import Audit, audit
 from subdisc_sql.commands.keywords import ProtectKeywords
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import InputError
-from subdisc_sql.methods.auditing.coarsening import Change, Rungs, Search
-from subdisc_sql.methods.auditing.findings import Status
+from subdisc_sql.methods.auditing.coarsening import Change, GeneralisationSearch, Levels
 from subdisc_sql.methods.auditing.options import PROTECTING, AuditOptions, for_each_sensitive
 from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.methods.auditing.verdict import listed
@@ -24,6 +23,7 @@ from subdisc_sql.model.declarations import checked, takes
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, named, sql, table
 from subdisc_sql.report.viewable import Viewable
+from subdisc_sql.results.audit import Status
 from subdisc_sql.sources.databases import table_parts
 from subdisc_sql.sources.object_stores import Destination, whole_file
 from subdisc_sql.sources.opening import open_source
@@ -118,12 +118,13 @@ def protect(
     subjects = for_each_sensitive(sensitive, given)
     path = check_output(output, source)
     with open_source(source, reading) as relation:
-        search = Search([Release(relation, each) for each in subjects], keep)
-        rungs, found = _write_passing(search, path, given)
-        changes = search.changes(rungs)
+        search = GeneralisationSearch([Release(relation, each) for each in subjects], keep)
+        levels, found = _write_passing(search, path, given)
+        changes = search.changes(levels)
         varied = [each.information_kept for each in changes if each.values_before > 1]
         view = search.query(
-            search.recodings(rungs), _with_added(_named_source(source, reading, relation), relation)
+            search.recodings(levels),
+            _with_added(_named_source(source, reading, relation), relation),
         )
         return Protection(
             source=relation.description,
@@ -139,18 +140,18 @@ def protect(
 
 
 def _write_passing(
-    search: Search, path: Destination, given: Mapping[str, Any]
-) -> tuple[Rungs, Audit]:
+    search: GeneralisationSearch, path: Destination, given: Mapping[str, Any]
+) -> tuple[Levels, Audit]:
     """The file gets its name only once it has passed, read back and under an unused seed."""
-    rungs, names = search.run(), [each.options.sensitive for each in search.releases]
+    levels, names = search.run(), [each.options.sensitive for each in search.releases]
     with ExitStack() as stack:
         try:
             draft = stack.enter_context(whole_file(path))
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
         for attempt in range(1, _FRESH_AUDITS + 1):
-            write_file(search.relation.engine, search.in_source_order(rungs), draft)
-            own, released = search.options_for(rungs, search.options), {*search.recodings(rungs)}
+            write_file(search.relation.engine, search.in_source_order(levels), draft)
+            own, released = search.options_for(levels, search.options), {*search.recodings(levels)}
             settings: dict[str, Any] = {
                 **{name: value for name, value in given.items() if name not in ("where", "ignore")},
                 "quasi": own.quasi,
@@ -162,11 +163,11 @@ def _write_passing(
             found = audit(draft, names, **settings)
             if found.status is Status.CLEAR:
                 parts = tuple(replace(each, source=str(path)) for each in found.audits)
-                return rungs, replace(found, source=str(path), audits=parts)
+                return levels, replace(found, source=str(path), audits=parts)
             # A rule may be on a part of a column, and a formula has no rule.
             blamed = [rule.columns for rule in found.rules if {*rule.columns} <= released]
             blamed = blamed or [tuple(each.column for each in found.columns)]
-            rungs = search.coarsened_until_safe(search.step(rungs, blamed))
+            levels = search.coarsened_until_safe(search.step(levels, blamed))
         raise InputError(
             f"No release passed a fresh audit, so nothing was written. {found.verdict[0]}"
         )

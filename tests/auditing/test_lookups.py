@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
-from subdisc_sql.methods.auditing.assessment import Plan
+from subdisc_sql.methods.auditing.assessment import AuditPlan
 from subdisc_sql.methods.auditing.attacks import score_lookup
 from subdisc_sql.methods.auditing.contingency import Contingency, named_cells
-from subdisc_sql.methods.auditing.judging import Judge, lower_bound
+from subdisc_sql.methods.auditing.leak_test import LeakTest, lower_bound
 from subdisc_sql.methods.auditing.options import audit_options
 from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.sources.opening import open_source
@@ -14,8 +14,8 @@ from subdisc_sql.sources.opening import open_source
 
 def scored(counts, tries=1):
     table = Contingency(counts.astype(float), np.ones(len(counts)))
-    judge = Judge(table.counts.sum(axis=0), audit_options("y", {}))
-    return score_lookup(table, judge, tries), judge
+    leak_test = LeakTest(table.counts.sum(axis=0), audit_options("y", {}))
+    return score_lookup(table, leak_test, tries), leak_test
 
 
 def test_accuracy_is_that_of_leaving_each_row_out():
@@ -35,7 +35,7 @@ def test_ranges_from_a_histogram_have_the_counts_of_a_query(rows):
     frame = pd.DataFrame({"x": skewed.astype("float32"), "at": days, "y": rng.random(rows) < 0.3})
     frame.loc[:4, "x"] = np.inf
     with open_source(frame, {}) as relation:
-        [(secret, survey)] = Plan.of(Release(relation, audit_options("y", {}))).secrets
+        [(secret, survey)] = AuditPlan.of(Release(relation, audit_options("y", {}))).secrets
         ranges = [each for each in survey.codings if each.table]
         assert len(ranges) >= 4
         for each in ranges:
@@ -44,9 +44,9 @@ def test_ranges_from_a_histogram_have_the_counts_of_a_query(rows):
 
 
 def test_a_cell_for_every_row_tells_nothing():
-    lookup, judge = scored(np.eye(2)[np.arange(200) % 2])
+    lookup, leak_test = scored(np.eye(2)[np.arange(200) % 2])
     assert lookup.information == pytest.approx(0, abs=1e-9)
-    assert judge.inference(lookup).advantage == 0
+    assert leak_test.accuracy(lookup).advantage == 0
 
 
 @pytest.mark.parametrize(("rows", "cells"), [(60, 4), (300, 30), (2000, 400), (5000, 25)])
@@ -55,9 +55,9 @@ def test_chance_alone_raises_no_alarm(rows, cells, shares):
     rng = np.random.default_rng(rows)
     for _ in range(100):
         counts = rng.multinomial(rows, np.tile(shares, cells) / cells).reshape(cells, -1)
-        lookup, judge = scored(counts[counts.any(axis=1)][:, counts.any(axis=0)], tries=8)
-        assert not judge.inference(lookup).leak
-        assert not judge.singles_out(lookup)
+        lookup, leak_test = scored(counts[counts.any(axis=1)][:, counts.any(axis=0)], tries=8)
+        assert not leak_test.accuracy(lookup).leak
+        assert not leak_test.singles_out(lookup)
 
 
 def test_the_luckiest_of_many_tables_does_not_beat_guessing():
@@ -67,14 +67,14 @@ def test_the_luckiest_of_many_tables_does_not_beat_guessing():
         for _ in range(400)
     ]
     tried = [scored(counts, tries=20) for counts in noise]
-    lucky = [(x, judge) for x, judge in tried if judge.inference(x).interval[0] > 1 / 3]
+    lucky = [(x, leak_test) for x, leak_test in tried if leak_test.accuracy(x).interval[0] > 1 / 3]
     assert lucky
-    assert not any(judge.beats_guessing(attempt) for attempt, judge in lucky)
+    assert not any(leak_test.beats_guessing(attack) for attack, leak_test in lucky)
 
 
 def test_a_pure_group_leaks_even_where_its_lift_cannot_reach_the_limit():
-    lookup, judge = scored(np.array([[200, 0], [1900, 1900]]))
-    assert judge.singles_out(lookup) == [0]
+    lookup, leak_test = scored(np.array([[200, 0], [1900, 1900]]))
+    assert leak_test.singles_out(lookup) == [0]
 
 
 def test_the_bound_is_clopper_pearsons_at_the_corrected_level():

@@ -101,9 +101,9 @@ def test_certainty_leaks_whatever_the_base_rate(rate):
     frame, rng = unrelated_table(1, rows=5000)
     frame["secret"] = np.where((frame["clinic"] == "k3") | (rng.random(5000) < rate), "yes", "no")
     assessment = verdict_of_tables(frame)
-    [(index, attempt)] = assessment.singled_out.items()
+    [(index, attack)] = assessment.singled_out.items()
     assert assessment.secret.population.target.labels[index] == "yes"
-    assert "clinic" in attempt.columns
+    assert "clinic" in attack.columns
 
 
 @pytest.mark.parametrize(

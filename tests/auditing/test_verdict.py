@@ -52,9 +52,11 @@ def test_a_rare_class_in_a_group_of_three_columns_leaks(monkeypatch, most_learne
 def test_models_of_a_sample_are_counted_and_tested_on_every_row(monkeypatch):
     monkeypatch.setattr(attacks, "MOST_LEARNED_ROWS", 400)
     monkeypatch.setattr(attacks, "_MOST_FITTED_ROWS", 100)
-    taught, learn = [], attacks.Training.learn
+    taught, learn = [], attacks.TrainingSet.learn
     monkeypatch.setattr(
-        attacks.Training, "learn", lambda x, how: taught.append(x.population.size) or learn(x, how)
+        attacks.TrainingSet,
+        "learn",
+        lambda x, how: taught.append(x.population.size) or learn(x, how),
     )
     frame, rng = unrelated_table(0, rows=4000)
     frame = frame[["region"]].assign(secret=noisy(rng, frame["region"] < "p"))

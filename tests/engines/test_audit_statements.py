@@ -11,7 +11,7 @@ import subdisc_sql as sd
 from subdisc_sql.counting import fuzzy_rows
 from subdisc_sql.methods.auditing import attacks
 from subdisc_sql.methods.auditing.anonymity import measure_reidentification
-from subdisc_sql.methods.auditing.assessment import Plan
+from subdisc_sql.methods.auditing.assessment import AuditPlan
 from subdisc_sql.methods.auditing.options import audit_options
 from subdisc_sql.methods.auditing.release import open_beside, releases_to_audit
 from subdisc_sql.sources.opening import open_source
@@ -77,7 +77,7 @@ def test_formulas_joins_and_weights_agree_with_duckdb(database, tmp_path):
             open_beside(sources[1], first, reading, "") as second,
         ):
             *_, joined = releases_to_audit([first, second], None, options)
-            found, *_ = Plan.of(joined).assess(only_tables_of=())
+            found, *_ = AuditPlan.of(joined).assess(only_tables_of=())
             risk = measure_reidentification(joined.rows, options)
             information = [each.information for each in found.lookups]
             return found.formulas[0].formula.text, pytest.approx([risk.expected, *information])
@@ -96,13 +96,13 @@ def test_a_scorecard_agrees_with_duckdb(database):
     def scorecard(source, **reading):
         with open_source(source, reading) as relation:
             [release] = releases_to_audit([relation], None, audit_options("secret", {}))
-            found, *_ = Plan.of(release).assess(only_tables_of=())
+            found, *_ = AuditPlan.of(release).assess(only_tables_of=())
             return next(each for each in found.formulas if "points" in each.formula.text)
 
     found = scorecard(database.load(pa.Table.from_pandas(frame)), connection=database.connection)
     # Each engine deals the rows in its own way.
     assert found.formula.explained == pytest.approx(scorecard(frame).formula.explained, abs=0.15)
-    assert found.attempt.right > 0.75 * found.attempt.rows
+    assert found.result.right > 0.75 * found.result.rows
 
 
 def test_an_audit_against_a_control_agrees_with_duckdb(database):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import subdisc_sql as sd
-from subdisc_sql.methods.auditing.assessment import Plan
+from subdisc_sql.methods.auditing.assessment import AuditPlan
 from subdisc_sql.methods.auditing.options import audit_options
 from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.sources.opening import open_source
@@ -48,7 +48,7 @@ def quick_audit(source, sensitive="secret", **options):
 def verdict_of_tables(frame, pairs=False):
     """The first assessment of `secret` by tables and formulas, which cost little."""
     with open_source(frame, {"threads": 1}) as relation:
-        plan = Plan.of(Release(relation, audit_options("secret", {})))
+        plan = AuditPlan.of(Release(relation, audit_options("secret", {})))
         return plan.assess(only_tables_of=list(frame) if pairs else ())[0]
 
 

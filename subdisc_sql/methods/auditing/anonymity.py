@@ -11,11 +11,11 @@ from subdisc_sql.columns import Kind
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.contingency import quantity
-from subdisc_sql.methods.auditing.findings import Anonymity, Reidentification
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.release import secret_value
 from subdisc_sql.methods.auditing.sensitive import is_ordered
 from subdisc_sql.queries.build import Sql, aliased, sql
+from subdisc_sql.results.audit import Anonymity, Reidentification
 from subdisc_sql.sources.population import Population
 from subdisc_sql.text import counted
 

@@ -7,35 +7,35 @@ from functools import cached_property
 from itertools import combinations
 
 from subdisc_sql.methods.auditing.attacks import (
-    Deal,
-    Training,
-    Trial,
+    FoldAssignment,
+    LearnerTrial,
+    TrainingSet,
     grid_cells,
     look_up,
-    probe_groups,
-    run_trials,
+    run_learners,
+    search_subgroups,
 )
 from subdisc_sql.methods.auditing.contingency import (
     MOST_CELLS,
-    Survey,
-    survey_columns,
+    AttackSurface,
+    attack_surface,
     with_parts,
 )
-from subdisc_sql.methods.auditing.findings import ColumnRisk, Inference, Status, Suggestion
 from subdisc_sql.methods.auditing.formulas import FormulaAttack, find_formulas
-from subdisc_sql.methods.auditing.judging import GUESSING, MARGIN, Attempt, Judge
+from subdisc_sql.methods.auditing.leak_test import GUESSING, MARGIN, AttackResult, LeakTest
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.methods.auditing.sensitive import Secret, find_secrets, presence_secret
 from subdisc_sql.model.conditions import columns_read
 from subdisc_sql.progress import progress_log
+from subdisc_sql.results.audit import AttackAccuracy, ColumnRisk, Status, Suggestion
 from subdisc_sql.sources.population import Population, one_spelling_each
 
 MOST_PAIRED_COLUMNS = 64
 _FEWEST_OTHERS = 20
 
-# The survey of each column, by the sensitive column and whether its presence is the secret.
-Surveyed = defaultdict[tuple[str, bool], dict[str, Survey]]
+# The attack surface of each column, by the sensitive column and whether its presence is the secret.
+KnownSurfaces = defaultdict[tuple[str, bool], dict[str, AttackSurface]]
 
 
 @dataclass(frozen=True)
@@ -43,45 +43,45 @@ class Assessment:
     """Every attack on one secret. Their bounds are corrected for `tries` kinds of attack."""
 
     secret: Secret
-    judge: Judge
+    leak_test: LeakTest
     tries: int
-    lookups: tuple[Attempt, ...]
+    lookups: tuple[AttackResult, ...]
     formulas: tuple[FormulaAttack, ...] = ()
-    trials: tuple[Trial, ...] = ()
-    probes: tuple[Attempt, ...] = ()
+    trials: tuple[LearnerTrial, ...] = ()
+    subgroup_searches: tuple[AttackResult, ...] = ()
 
     @cached_property
-    def attempts(self) -> tuple[Attempt, ...]:
-        """Those of the `trials`, in their order, then all the others."""
+    def attacks(self) -> tuple[AttackResult, ...]:
+        """The result of every attack: first those of the `trials`, in their order."""
         return (
-            *(trial.attempt(self.tries) for trial in self.trials),
-            self.judge.commonest_class(self.tries),
+            *(trial.result(self.tries) for trial in self.trials),
+            self.leak_test.commonest_class(self.tries),
             *self.lookups,
-            *(each.attempt for each in self.formulas),
-            *self.probes,
+            *(each.result for each in self.formulas),
+            *self.subgroup_searches,
         )
 
     @cached_property
-    def strongest(self) -> Attempt:
-        """The attempt whose accuracy is surest to be high, of those that beat guessing."""
+    def strongest(self) -> AttackResult:
+        """The attack whose accuracy is surest to be high, of those that beat guessing."""
         guessers = [
             each
-            for each in self.attempts
-            if each.method == GUESSING or self.judge.beats_guessing(each)
+            for each in self.attacks
+            if each.method == GUESSING or self.leak_test.beats_guessing(each)
         ]
-        return max(guessers, key=lambda each: self.judge.inference(each).interval[0])
+        return max(guessers, key=lambda each: self.leak_test.accuracy(each).interval[0])
 
     @property
-    def inference(self) -> Inference:
-        return self.judge.inference(self.strongest)
+    def inference(self) -> AttackAccuracy:
+        return self.leak_test.accuracy(self.strongest)
 
     @cached_property
-    def singled_out(self) -> dict[int, Attempt]:
-        """Each class that leaks, with the best of the attempts that single it out."""
-        found: dict[int, list[Attempt]] = {}
-        for attempt in self.attempts:
-            for index in self.judge.singles_out(attempt):
-                found.setdefault(index, []).append(attempt)
+    def singled_out(self) -> dict[int, AttackResult]:
+        """Each class that leaks, with the best of the attacks that single it out."""
+        found: dict[int, list[AttackResult]] = {}
+        for attack in self.attacks:
+            for index in self.leak_test.singles_out(attack):
+                found.setdefault(index, []).append(attack)
         return {index: self.best_for(index, found[index]) for index in sorted(found)}
 
     @property
@@ -91,28 +91,29 @@ class Assessment:
 
     @cached_property
     def by_rules(self) -> "Assessment":
-        """What is left without the formulas, which have no rules to show."""
+        """The assessment without its formulas, which have no rules to show."""
         return replace(self, formulas=())
 
     @cached_property
     def doubts(self) -> list[str]:
         """Why a leak cannot be ruled out, where none was found."""
-        judge, found = self.judge, []
+        leak_test, found = self.leak_test, []
         subject = self.secret.population.target.name
         if self.secret.is_presence:
             subject = f"whether {subject} is blank"
-        highest = max(map(judge.highest_advantage, self.attempts))
-        if highest > judge.options.max_advantage:
+        highest = max(map(leak_test.highest_advantage, self.attacks))
+        if highest > leak_test.options.max_advantage:
             found.append(
-                f"A reader might be right about {subject} for up to {judge.baseline + highest:.0%} "
-                f"of people, against {judge.baseline:.0%} by guessing."
+                f"A reader might be right about {subject} for up to "
+                f"{leak_test.baseline + highest:.0%} of people, against "
+                f"{leak_test.baseline:.0%} by guessing."
             )
-        if suspect := next((each for each in self.attempts if judge.suspects(each)), None):
+        if suspect := next((each for each in self.attacks if leak_test.suspects(each)), None):
             found.append(
                 f"For a small group, {suspect.method} seems to give away {subject}, but it could "
                 "be chance."
             )
-        others = judge.sizes.sum() - judge.sizes.max()
+        others = leak_test.sizes.sum() - leak_test.sizes.max()
         if others < _FEWEST_OTHERS and not (self.secret.is_presence or self.secret.is_extremes):
             found.append(f"Fewer than {_FEWEST_OTHERS} rows differ from the commonest {subject}.")
         return [] if self.leak else found
@@ -121,54 +122,56 @@ class Assessment:
     def status(self) -> Status:
         return Status.of(self.leak, self.doubts)
 
-    def dangers(self, is_unsafe: Callable[[Judge, Attempt], bool]) -> list[tuple[str, ...]]:
-        """The columns of each attempt that leaks or `is_unsafe`. All of a set are needed for it."""
+    def unsafe_sets(
+        self, is_unsafe: Callable[[LeakTest, AttackResult], bool]
+    ) -> list[tuple[str, ...]]:
+        """The set of columns that each attack needs, if it leaks or `is_unsafe`."""
         found = [each.formula.columns for each in self.formulas if each.formula.leak]
-        for attempt in self.attempts:
-            if attempt.method != GUESSING and (
-                self.judge.leaks(attempt) or is_unsafe(self.judge, attempt)
+        for attack in self.attacks:
+            if attack.method != GUESSING and (
+                self.leak_test.leaks(attack) or is_unsafe(self.leak_test, attack)
             ):
-                found.append(attempt.columns or self._columns_of_rules(attempt))
+                found.append(attack.columns or self._columns_of_rules(attack))
         return [each for each in dict.fromkeys(found) if each]
 
-    def _columns_of_rules(self, attempt: Attempt) -> tuple[str, ...]:
-        classes = self.judge.suspects(attempt, MARGIN) if attempt.right is None else [None]
-        clues = [clue for index in classes for clue in attempt.clues(index)]
-        used = columns_read(each for clue in clues for each in clue.conditions)
+    def _columns_of_rules(self, attack: AttackResult) -> tuple[str, ...]:
+        classes = self.leak_test.suspects(attack, MARGIN) if attack.right is None else [None]
+        rules = [rule for index in classes for rule in attack.rules(index)]
+        used = columns_read(each for rule in rules for each in rule.conditions)
         return tuple(used or (each.name for each in self.secret.population.features))
 
-    def best_for(self, index: int, among: Sequence[Attempt] = ()) -> Attempt:
-        """The attempt that surely finds the most rows of a class beyond chance."""
+    def best_for(self, index: int, among: Sequence[AttackResult] = ()) -> AttackResult:
+        """The attack that surely finds the most rows of a class beyond chance."""
         return max(
-            among or self.attempts,
-            key=lambda each: each.pointed[index] * (self.judge.lift_bounds(each)[index] - 1),
+            among or self.attacks,
+            key=lambda each: each.flagged[index] * (self.leak_test.lift_bounds(each)[index] - 1),
         )
 
 
 @dataclass(frozen=True)
-class Plan:
+class AuditPlan:
     """What to attack in a release: each way of splitting its secret, then that secret's presence.
 
-    Each comes with the survey of its own rows.
+    Each comes with the attack surface of its own rows.
     """
 
-    secrets: Sequence[tuple[Secret, Survey]]
+    secrets: Sequence[tuple[Secret, AttackSurface]]
     options: AuditOptions
 
     @classmethod
-    def of(cls, release: Release, surveyed: Surveyed | None = None) -> "Plan":
+    def of(cls, release: Release, surfaces: KnownSurfaces | None = None) -> "AuditPlan":
         options = release.options
         rows, categorical = release.rows_with_truth, options.mining.get("categorical", ())
         presence = presence_secret(rows, options)
         secrets = []
         for alike in filter(None, (find_secrets(rows, options), [presence] if presence else [])):
             population = alike[0].population
-            known = {} if surveyed is None else surveyed[options.sensitive, alike[0].is_presence]
-            survey = survey_columns(population, categorical, known)
-            relation, survey = with_parts(population, survey)
+            known = {} if surfaces is None else surfaces[options.sensitive, alike[0].is_presence]
+            surface = attack_surface(population, categorical, known)
+            relation, surface = with_parts(population, surface)
             for each in alike:
                 own = replace(each.population, relation=relation)
-                secrets.append((replace(each, population=own), survey))
+                secrets.append((replace(each, population=own), surface))
         return cls(secrets, options)
 
     def assess(
@@ -180,59 +183,66 @@ class Plan:
         """
         found: list[Assessment] = []
         splits = sum(not secret.is_extremes for secret, _ in self.secrets)
-        for secret, survey in self.secrets:
+        for secret, surface in self.secrets:
             if not (secret.is_extremes and any(each.leak for each in found)):
-                own = survey.without(without)
+                own = surface.without(without)
                 found.append(_assess(secret, own, self.options, splits, only_tables_of))
         return found
 
 
 def _assess(
     secret: Secret,
-    survey: Survey,
+    surface: AttackSurface,
     options: AuditOptions,
     splits: int,
     focus: Collection[str] | None,
 ) -> Assessment:
-    population = one_spelling_each(replace(secret.population, features=survey.features))
-    judge = secret.judge(options)
-    # The error rate is shared equally by each model, the tables together, and the probe.
-    tries = splits * (len(grid_cells(options)) * bool(survey.features) + 2)
-    lookups = _lookups(population, survey, judge, 2 * tries, focus)
-    secret = replace(secret, population=replace(secret.population, features=survey.features))
-    found = Assessment(secret, judge, tries, tuple(lookups))
+    population = one_spelling_each(replace(secret.population, features=surface.features))
+    leak_test = secret.leak_test(options)
+    # The error rate is shared equally by each model, the tables together, and the subgroup search.
+    tries = splits * (len(grid_cells(options)) * bool(surface.features) + 2)
+    lookups = _lookups(population, surface, leak_test, 2 * tries, focus)
+    secret = replace(secret, population=replace(secret.population, features=surface.features))
+    found = Assessment(secret, leak_test, tries, tuple(lookups))
     is_full = focus is None
-    if secret.is_extremes or not survey.features:
+    if secret.is_extremes or not surface.features:
         return found
     with population.engine.scratch_scope():
-        deal = Deal.of(population, options, options.seed)
+        assignment = FoldAssignment.of(population, options, options.seed)
         # A formula is tested on rows that had no part in it, and corrected like the tables.
-        ranked = _most_telling(lookups, survey)
-        codings = [each for name in ranked for each in survey.coarse if each.released == name]
-        formulas = find_formulas(secret, survey.numbers, codings, deal, judge, 2 * tries, is_full)
+        ranked = _most_telling(lookups, surface)
+        codings = [each for name in ranked for each in surface.coarse if each.released == name]
+        formulas = find_formulas(
+            secret, surface.numbers, codings, assignment, leak_test, 2 * tries, is_full
+        )
         found = replace(found, formulas=tuple(formulas))
         if is_full:
-            everyone = Training(population, options)
-            found = replace(found, trials=tuple(run_trials(everyone, deal)))
-            if left := [at for at in range(len(judge.sizes)) if at not in found.singled_out]:
-                found = replace(found, probes=(probe_groups(everyone, deal, judge, left, tries),))
+            everyone = TrainingSet(population, options)
+            found = replace(found, trials=tuple(run_learners(everyone, assignment)))
+            if left := [at for at in range(len(leak_test.sizes)) if at not in found.singled_out]:
+                found = replace(
+                    found,
+                    subgroup_searches=(
+                        search_subgroups(everyone, assignment, leak_test, left, tries),
+                    ),
+                )
     return found
 
 
 def _lookups(
     population: Population,
-    survey: Survey,
-    judge: Judge,
+    surface: AttackSurface,
+    leak_test: LeakTest,
     tries: int,
     focus: Collection[str] | None,
-) -> list[Attempt]:
+) -> list[AttackResult]:
     """A table for each coding of each column, and for each pair of the most telling columns."""
-    progress_log.info("Tabulating %d columns", len(survey.features))
-    alone = [(at,) for at in range(len(survey.codings))]
-    screened = len(alone) + survey.screened
-    lookups = list(look_up(population, survey.codings, alone, judge, tries * screened))
-    chosen = _most_telling(lookups, survey)[:MOST_PAIRED_COLUMNS]
-    codings = [coding for coding in survey.coarse if coding.released in chosen]
+    progress_log.info("Tabulating %d columns", len(surface.features))
+    alone = [(at,) for at in range(len(surface.codings))]
+    screened = len(alone) + surface.screened
+    lookups = list(look_up(population, surface.codings, alone, leak_test, tries * screened))
+    chosen = _most_telling(lookups, surface)[:MOST_PAIRED_COLUMNS]
+    codings = [coding for coding in surface.coarse if coding.released in chosen]
     pairs = {
         (first, second): (a.released, b.released)
         for (first, a), (second, b) in combinations(enumerate(codings), 2)
@@ -244,13 +254,13 @@ def _lookups(
         if focus is None or any(each in focus for each in names)
     ]
     progress_log.info("Tabulating %d pairs of columns", len(wanted))
-    return [*lookups, *look_up(population, codings, wanted, judge, tries * len(pairs))]
+    return [*lookups, *look_up(population, codings, wanted, leak_test, tries * len(pairs))]
 
 
-def _most_telling(lookups: Sequence[Attempt], survey: Survey) -> list[str]:
+def _most_telling(lookups: Sequence[AttackResult], surface: AttackSurface) -> list[str]:
     """The columns that have a coarse coding, by what each tells alone."""
     alone = sorted((x for x in lookups if len(x.columns) == 1), key=lambda x: -x.information)
-    coarse = {coding.released for coding in survey.coarse}
+    coarse = {coding.released for coding in surface.coarse}
     return [*dict.fromkeys(name for each in alone if (name := each.columns[0]) in coarse)]
 
 
@@ -259,10 +269,10 @@ _LEAST_JOINT_GAIN = 0.02
 
 
 def rank_columns(assessments: Sequence[Assessment]) -> tuple[ColumnRisk, ...]:
-    """Worst first, each at its worst over the ways of splitting.
+    """Rank the columns from the worst, each at its worst over the ways of splitting.
 
-    A column is judged alone, not by what a model loses without it: a correlated twin would make
-    up for the loss, and both would seem harmless.
+    A column is judged alone, not by what a model loses without it: a correlated twin would make up
+    for the loss, and both would seem harmless.
     """
     worst: dict[str, ColumnRisk] = {}
     for assessment in assessments:
@@ -273,14 +283,14 @@ def rank_columns(assessments: Sequence[Assessment]) -> tuple[ColumnRisk, ...]:
 
 
 def _risks(assessment: Assessment) -> Iterator[ColumnRisk]:
-    judge = assessment.judge
+    leak_test = assessment.leak_test
     information: dict[str, float] = {}
     accuracy: dict[str, float] = {}
     for lookup in assessment.lookups:
         if len(set(lookup.columns)) == 1:
             name = lookup.columns[0]
             information[name] = max(information.get(name, 0.0), lookup.information)
-            accuracy[name] = max(accuracy.get(name, 0.0), judge.inference(lookup).accuracy)
+            accuracy[name] = max(accuracy.get(name, 0.0), leak_test.accuracy(lookup).accuracy)
     for name, alone in information.items():
         yield ColumnRisk(name, alone, accuracy[name])
     for lookup in assessment.lookups:
@@ -291,7 +301,7 @@ def _risks(assessment: Assessment) -> Iterator[ColumnRisk]:
                     yield ColumnRisk(name, gain, accuracy[name], partner)
 
 
-def suggest(first: Sequence[Assessment], plan: Plan) -> Suggestion:
+def suggest(first: Sequence[Assessment], plan: AuditPlan) -> Suggestion:
     """Withhold columns until nothing leaks, then release again each that turns out harmless.
 
     No one column of the answer can be spared, though a smaller set may exist.
@@ -301,14 +311,16 @@ def suggest(first: Sequence[Assessment], plan: Plan) -> Suggestion:
         lookup.columns[0]
         for each in first
         for lookup in each.lookups
-        if len(lookup.columns) == 1 and each.judge.leaks(lookup)
+        if len(lookup.columns) == 1 and each.leak_test.leaks(lookup)
     }
     withheld: set[str] = set()
     latest = first
-    while any(each.leak for each in first) and (dangers := _dangers(latest)):
-        while dangers := [names for names in dangers if withheld.isdisjoint(names)]:
-            shortest = min(map(len, dangers))
-            uses = Counter(name for names in dangers if len(names) == shortest for name in names)
+    while any(each.leak for each in first) and (unsafe_sets := _unsafe_sets(latest)):
+        while unsafe_sets := [names for names in unsafe_sets if withheld.isdisjoint(names)]:
+            shortest = min(map(len, unsafe_sets))
+            uses = Counter(
+                name for names in unsafe_sets if len(names) == shortest for name in names
+            )
             withheld.add(max(order, key=uses.__getitem__))
         progress_log.info("Auditing again without %d columns", len(withheld))
         latest = plan.assess(withheld)
@@ -316,7 +328,7 @@ def suggest(first: Sequence[Assessment], plan: Plan) -> Suggestion:
         if name in withheld - needed and len(withheld) > 1:
             progress_log.info("Checking whether %s can be released", name)
             others = withheld - {name}
-            if not _dangers(plan.assess(others, only_tables_of=[name])) and not _dangers(
+            if not _unsafe_sets(plan.assess(others, only_tables_of=[name])) and not _unsafe_sets(
                 trial := plan.assess(others)
             ):
                 withheld, latest = others, trial
@@ -331,15 +343,15 @@ def suggest(first: Sequence[Assessment], plan: Plan) -> Suggestion:
     )
 
 
-def _dangers(assessments: Sequence[Assessment]) -> list[tuple[str, ...]]:
-    return [names for each in assessments for names in each.dangers(_seems_over)]
+def _unsafe_sets(assessments: Sequence[Assessment]) -> list[tuple[str, ...]]:
+    return [names for each in assessments for names in each.unsafe_sets(_seems_over)]
 
 
-def _seems_over(judge: Judge, attempt: Attempt) -> bool:
-    """Stricter than a leak: the figure itself must be within the limit, not just its bound.
+def _seems_over(leak_test: LeakTest, attack: AttackResult) -> bool:
+    """Whether an attack's figure is over a limit, even if the bound of its interval is not.
 
     A release that only scrapes through would fail the next audit on other folds.
     """
-    is_over = judge.inference(attempt).advantage > judge.options.max_advantage
-    is_credible = attempt.evidence is None or judge.beats_guessing(attempt)
-    return (is_over and is_credible) or bool(judge.suspects(attempt))
+    is_over = leak_test.accuracy(attack).advantage > leak_test.options.max_advantage
+    is_credible = attack.log_bayes_factor is None or leak_test.beats_guessing(attack)
+    return (is_over and is_credible) or bool(leak_test.suspects(attack))

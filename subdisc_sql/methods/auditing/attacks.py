@@ -28,7 +28,7 @@ from subdisc_sql.methods.auditing.contingency import (
     shares_class_with_cell,
     tabulate,
 )
-from subdisc_sql.methods.auditing.judging import Attempt, Clue, Judge, clues_of
+from subdisc_sql.methods.auditing.leak_test import AttackResult, AttackRule, LeakTest, attack_rules
 from subdisc_sql.methods.auditing.options import FUZZY_METHODS, AuditOptions
 from subdisc_sql.methods.evaluation.measures import score
 from subdisc_sql.methods.figures.summary import recount, summarise
@@ -57,24 +57,24 @@ def look_up(
     population: Population,
     codings: Sequence[Coding],
     tables: Sequence[Places],
-    judge: Judge,
+    leak_test: LeakTest,
     tries: int,
-) -> Iterator[Attempt]:
+) -> Iterator[AttackResult]:
     """Guess each row's class from the others in its cell, for each of these tables."""
     for places, table in zip(tables, tabulate(population, codings, tables), strict=True):
         own = [codings[at] for at in places]
         yield replace(
-            score_lookup(table, judge, tries),
+            score_lookup(table, leak_test, tries),
             method=f"a lookup by {' and '.join(each.title for each in own)}",
             columns=tuple(each.released for each in own),
-            clues=cache(partial(_clues, population, own, table, judge)),
+            rules=cache(partial(_cell_rules, population, own, table, leak_test)),
             exposes=shares_class_with_cell(population, own[0]) if own[0].least_rows > 1 else None,
         )
 
 
-def score_lookup(table: Contingency, judge: Judge, tries: int) -> Attempt:
-    """Leave each row out in turn, which takes nothing but the counts."""
-    counts, shares = table.counts, judge.shares
+def score_lookup(table: Contingency, leak_test: LeakTest, tries: int) -> AttackResult:
+    """Score a lookup table by leave-one-out validation, which takes nothing but its counts."""
+    counts, shares = table.counts, leak_test.shares
     rows = counts * table.repeats[:, None]
     loss, smoothing = _least_loss(table, shares)
     scores = _scores(counts, shares, smoothing)
@@ -88,27 +88,27 @@ def score_lookup(table: Contingency, judge: Judge, tries: int) -> Attempt:
         and evidence > _DECISIVE + math.log(tries)
     )
 
-    def points_at(positives: Floats) -> Flags:
+    def flags(positives: Floats) -> Flags:
         likelihood = (positives + smoothing * shares) / (others + smoothing)
-        is_likely = are_telling & (likelihood >= judge.needed_confidence)
-        return np.asarray(is_likely | stands_out(positives, others, table.cells, judge))
+        is_likely = are_telling & (likelihood >= leak_test.needed_confidence)
+        return np.asarray(is_likely | stands_out(positives, others, table.cells, leak_test))
 
-    hits = (rows * points_at(counts - 1)).sum(axis=0)
-    misses = ((rows.sum(axis=1, keepdims=True) - rows) * points_at(counts)).sum(axis=0)
+    hits = (rows * flags(counts - 1)).sum(axis=0)
+    misses = ((rows.sum(axis=1, keepdims=True) - rows) * flags(counts)).sum(axis=0)
     # A row is right if its class still leads its cell without it.
     runner_up, leader = np.sort(scores, axis=1)[:, -2:].T
     leading_rows = rows[np.arange(len(rows)), scores.argmax(axis=1)]
     entropy = -float(rows.sum(axis=0) @ np.log(shares))
-    return Attempt(
+    return AttackResult(
         "a lookup",
         right=float(leading_rows[leader - 1 > runner_up].sum()),
-        pointed=hits + misses,
+        flagged=hits + misses,
         hits=hits,
         tries=tries,
         # Leaving one row out does not undo the luck of being the most extreme of many cells.
         class_tries=tries * table.cells * len(shares),
         rows=float(rows.sum()),
-        evidence=evidence,
+        log_bayes_factor=evidence,
         information=max(0.0, 1 - loss / entropy),
     )
 
@@ -140,52 +140,54 @@ def _log_bayes_factor(table: Contingency, shares: Floats) -> float:
     return float(np.logaddexp.reduce(factors)) - math.log(len(factors))
 
 
-def stands_out(positives: Floats, sizes: Floats, cells: int, judge: Judge) -> Flags:
-    """Where a class has a large lift, beyond what chance gives the luckiest of these cells."""
+def stands_out(positives: Floats, sizes: Floats, cells: int, leak_test: LeakTest) -> Flags:
+    """Flag each cell and class whose lift is large, and beyond the luckiest of so many cells."""
     rate = np.clip(positives / np.maximum(sizes, 1), 0, 1)
-    shares = judge.shares
+    shares = leak_test.shares
     evidence = 2 * sizes * (rel_entr(rate, shares) + rel_entr(1 - rate, 1 - shares))
     needed = max(_LEAST_EVIDENCE, 2 * np.log(cells))
-    return np.asarray((rate >= judge.needed_confidence) & (evidence >= needed))
+    return np.asarray((rate >= leak_test.needed_confidence) & (evidence >= needed))
 
 
-def _clues(
+def _cell_rules(
     population: Population,
     codings: Sequence[Coding],
     table: Contingency,
-    judge: Judge,
+    leak_test: LeakTest,
     class_index: int | None,
-) -> list[Clue]:
-    """The cells where one class stands out or, for no class, each cell with its likeliest."""
+) -> list[AttackRule]:
+    """Turn cells into rules: those where the class stands out or, for None, all that lean."""
     codes, counts = named_cells(population, *codings)
     sizes = counts.sum(axis=1)
     if class_index is None:
-        _, smoothing = _least_loss(table, judge.shares)
-        classes = _scores(counts, judge.shares, smoothing).argmax(axis=1)
-        chosen = counts[np.arange(len(counts)), classes] > sizes * judge.shares[classes]
+        _, smoothing = _least_loss(table, leak_test.shares)
+        classes = _scores(counts, leak_test.shares, smoothing).argmax(axis=1)
+        chosen = counts[np.arange(len(counts)), classes] > sizes * leak_test.shares[classes]
     else:
         classes = np.full(len(counts), class_index)
-        chosen = stands_out(counts, sizes[:, None], table.cells, judge)[:, class_index]
-    clues = []
+        chosen = stands_out(counts, sizes[:, None], table.cells, leak_test)[:, class_index]
+    rules = []
     for cell in np.flatnonzero(chosen):
         parts = [coding.conditions(code) for coding, code in zip(codings, codes[cell], strict=True)]
         if all(parts):
             index = int(classes[cell])
-            clues.append(Clue(sum(parts, ()), index, int(sizes[cell]), int(counts[cell, index])))
+            rules.append(
+                AttackRule(sum(parts, ()), index, int(sizes[cell]), int(counts[cell, index]))
+            )
     return sorted(
-        clues, key=lambda clue: clue.size * judge.shares[clue.class_index] - clue.positives
+        rules, key=lambda rule: rule.size * leak_test.shares[rule.class_index] - rule.positives
     )
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingSet:
     """Rows to learn from. Their columns are profiled once, for all learners."""
 
     population: Population
     audit: AuditOptions
 
     def options(self, **own: object) -> Options:
-        """An intruder filters out no rule, and skips no column that the audit has kept."""
+        """The options of a learner that filters out no rule, and skips no column of the audit."""
         keep = [column.name for column in self.population.features]
         return resolve_options({**self.audit.mining, "raw": True, "keep": keep, **own})
 
@@ -200,11 +202,11 @@ class Training:
 
 
 @dataclass(frozen=True)
-class Deal:
-    """The rows, dealt in turn into `slices` for each fold. One shuffle serves every attack.
+class FoldAssignment:
+    """The rows, assigned in turn to `slices` of each fold. One shuffle serves every attack.
 
     FArni and ARNI select no rule that gains under 0.2% of the rows, so a sample will do for them.
-    Small groups are left to the tables and the probe, which see every row.
+    Small groups are left to the tables and the subgroup search, which see every row.
     """
 
     rows: Population
@@ -213,7 +215,7 @@ class Deal:
     audit: AuditOptions
 
     @classmethod
-    def of(cls, population: Population, audit: AuditOptions, seed: int) -> "Deal":
+    def of(cls, population: Population, audit: AuditOptions, seed: int) -> "FoldAssignment":
         size, folds = population.size, audit.folds
         slices = min(max(math.ceil(size / _MOST_FITTED_ROWS), 2), min(size, _MOST_PARTS) // folds)
         slices = max(slices, 1)
@@ -250,7 +252,10 @@ class Deal:
         count = self.audit.folds
         tests = [sql(":part % :n = :at", part=self.part, n=count, at=at) for at in range(count)]
         return [
-            (Training(self._parted(taught, test)[0], self.audit), self._parted(self.rows, test)[1])
+            (
+                TrainingSet(self._parted(taught, test)[0], self.audit),
+                self._parted(self.rows, test)[1],
+            )
             for test in tests
         ]
 
@@ -260,11 +265,11 @@ class Deal:
         return replace(rows, condition=is_taught), replace(rows, condition=is_held)
 
 
-Folds = Sequence[tuple[Training, Population]]
+Folds = Sequence[tuple[TrainingSet, Population]]
 
 
 @dataclass
-class Trial:
+class LearnerTrial:
     """One learner: its rules, counted on all rows, and a confusion matrix for each fold."""
 
     options: Options
@@ -284,33 +289,39 @@ class Trial:
             progress_log.info("Testing %s, fold %d", self.options.method, len(self.confusions) + 1)
             self.confusions.append(score(train.learn(self.options), test).confusion)
 
-    def attempt(self, tries: int) -> Attempt:
-        """Repeats test the same rows again, so they are averaged and add no confidence."""
+    def result(self, tries: int) -> AttackResult:
+        """Pool the folds. Repeats test the same rows, so they add no confidence."""
         confusion = np.sum(self.confusions, axis=0)
         confusion *= self.rule_set.rows / confusion.sum()
-        return Attempt(
+        return AttackResult(
             self.options.method,
             right=float(np.trace(confusion)),
-            pointed=confusion.sum(axis=0),
+            flagged=confusion.sum(axis=0),
             hits=np.diag(confusion),
             tries=tries,
             class_tries=tries * len(confusion),
-            clues=partial(clues_of, self.rule_set),
+            rules=partial(attack_rules, self.rule_set),
         )
 
 
-def run_trials(everyone: Training, deal: Deal) -> list[Trial]:
-    """Learn each model of the grid, and cross-validate it, on the `deal` and on its repeats."""
-    audit, population, sample = everyone.audit, everyone.population, deal.sample()
-    taught, trials = Training(sample, audit) if deal.is_sampled else everyone, []
+def run_learners(everyone: TrainingSet, assignment: FoldAssignment) -> list[LearnerTrial]:
+    """Learn each model of the grid, and cross-validate it once for each repeat."""
+    audit, population, sample = everyone.audit, everyone.population, assignment.sample()
+    taught, trials = TrainingSet(sample, audit) if assignment.is_sampled else everyone, []
     for method, terms in grid_cells(audit):
         progress_log.info("Learning %s", method)
         options = taught.options(method=method, terms=terms)
         rule_set = taught.learn(options)
-        trials.append(Trial(options, recount(deal.rows, rule_set) if deal.is_sampled else rule_set))
+        trials.append(
+            LearnerTrial(
+                options, recount(assignment.rows, rule_set) if assignment.is_sampled else rule_set
+            )
+        )
     for repeat in range(audit.repeats):
         with population.engine.scratch_scope():
-            own = Deal.of(population, audit, audit.seed + repeat) if repeat else deal
+            own = (
+                FoldAssignment.of(population, audit, audit.seed + repeat) if repeat else assignment
+            )
             folds = own.folds(own.sample() if repeat else sample)
             for trial in trials:
                 trial.run_folds(folds)
@@ -326,45 +337,51 @@ def grid_cells(options: AuditOptions) -> list[tuple[str, int]]:
     ]
 
 
-def probe_groups(
-    everyone: Training, deal: Deal, judge: Judge, classes: Sequence[int], tries: int
-) -> Attempt:
+def search_subgroups(
+    everyone: TrainingSet,
+    assignment: FoldAssignment,
+    leak_test: LeakTest,
+    classes: Sequence[int],
+    tries: int,
+) -> AttackResult:
     """Search for a group that gives each class away, and count it on the held-out fold.
 
     A large table is first searched whole. If chance explains even the best groups there, they
     would not be found again in fewer rows, and the folds are spared.
     """
     labels = everyone.population.target.labels
-    final = cache(lambda: _best_groups(everyone, judge, classes))
-    is_barren = deal.is_sampled and all(rule.p_adjusted == 1 for rule in final().rules)
-    pointed, hits = np.zeros((2, len(labels)))
-    for fold, (train, test) in enumerate([] if is_barren else deal.folds(deal.rows), 1):
+    final = cache(lambda: _best_groups(everyone, leak_test, classes))
+    has_no_signal = assignment.is_sampled and all(rule.p_adjusted == 1 for rule in final().rules)
+    flagged, hits = np.zeros((2, len(labels)))
+    for fold, (train, test) in enumerate(
+        [] if has_no_signal else assignment.folds(assignment.rows), 1
+    ):
         progress_log.info("Looking for groups that give a class away, fold %d", fold)
-        rule_set = _best_groups(train, judge, classes)
+        rule_set = _best_groups(train, leak_test, classes)
         covered = count_patterns(rule_set, test).by_rule.tally.rows
         for rule, rows in zip(rule_set.rules, covered, strict=True):
             index = labels.index(str(rule.target_class))
-            pointed[index] += rows.sum()
+            flagged[index] += rows.sum()
             hits[index] += rows[index]
-    return Attempt(
+    return AttackResult(
         "a subgroup search",
         right=None,
-        pointed=pointed,
+        flagged=flagged,
         hits=hits,
         tries=tries,
         class_tries=tries * len(labels),
-        clues=lambda class_index: clues_of(final(), class_index),
+        rules=lambda class_index: attack_rules(final(), class_index),
     )
 
 
-def _best_groups(training: Training, judge: Judge, classes: Sequence[int]) -> RuleSet:
+def _best_groups(training: TrainingSet, leak_test: LeakTest, classes: Sequence[int]) -> RuleSet:
     """For each class, the best of the groups that are pure enough to give it away.
 
     A search has one least confidence, so it starts with the rarest class's. A commoner class
     whose best group then falls short of its own is searched for again.
     """
     labels = training.population.target.labels
-    needed = dict(zip(labels, judge.needed_confidence.tolist(), strict=True))
+    needed = dict(zip(labels, leak_test.needed_confidence.tolist(), strict=True))
     wanted = [labels[index] for index in classes]
     best: dict[str, Rule] = {}
     while True:

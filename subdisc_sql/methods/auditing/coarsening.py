@@ -9,13 +9,13 @@ from itertools import product
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.anonymity import measure_anonymity
-from subdisc_sql.methods.auditing.assessment import Plan, Surveyed
-from subdisc_sql.methods.auditing.judging import Judge
+from subdisc_sql.methods.auditing.assessment import AuditPlan, KnownSurfaces
+from subdisc_sql.methods.auditing.leak_test import LeakTest
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.recoding import (
     Recoding,
+    generalisation_hierarchy,
     information,
-    ladder,
     with_small_groups_blanked,
 )
 from subdisc_sql.methods.auditing.release import Release
@@ -32,8 +32,8 @@ _LEAST_GAIN = 0.05
 # A rule set may use many columns, and a full audit is dear, so one in so many is coarsened at once.
 _COLUMNS_PER_STEP = 4
 
-# Each column's rung on its ladder. A column that is not listed is as it was.
-Rungs = Mapping[str, int]
+# Each column's level in its generalisation hierarchy. A column that is not listed is as it was.
+Levels = Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -52,19 +52,19 @@ class Change:
 
 
 @dataclass
-class Search:
-    """Moves columns down their ladders until no attack is near a limit, then back up if it can.
+class GeneralisationSearch:
+    """Generalises columns until no attack is near a limit, then restores what it can.
 
     `releases` are the same table, once for each sensitive column.
     """
 
     releases: Sequence[Release]
     keep: Collection[str]
-    _ladders: dict[str, list[Recoding]] = field(default_factory=dict)
-    # What the latest audit, of these rungs, found out about each column.
-    _audited: Rungs = field(default_factory=dict)
-    _surveyed: Surveyed = field(default_factory=lambda: defaultdict(dict))
-    # The columns of each danger so far, with their rungs at the time.
+    _hierarchies: dict[str, list[Recoding]] = field(default_factory=dict)
+    # What the latest audit, of these levels, found out about each column.
+    _audited: Levels = field(default_factory=dict)
+    _surfaces: KnownSurfaces = field(default_factory=lambda: defaultdict(dict))
+    # The columns of each danger so far, with their levels at the time.
     _failed: set[tuple[tuple[str, int], ...]] = field(default_factory=set)
 
     @property
@@ -75,34 +75,34 @@ class Search:
     def options(self) -> AuditOptions:
         return self.releases[0].options
 
-    def run(self) -> Rungs:
+    def run(self) -> Levels:
         self._check_aim()
         floor = self._best_for_groups()
-        rungs = self._restored(self.coarsened_until_safe(floor), floor)
-        if all(self._recoding(each.name, rungs).is_dropped for each in self._columns):
+        levels = self._restored(self.coarsened_until_safe(floor), floor)
+        if all(self._recoding(each.name, levels).is_dropped for each in self._columns):
             raise InputError(
                 f"Every column gives {self.options.sensitive} away, however coarse it is made, so "
                 "nothing was written. Accept more risk with --max-advantage and --max-lift."
             )
-        return rungs
+        return levels
 
-    def coarsened_until_safe(self, rungs: Rungs) -> Rungs:
-        """Quick audits of what has changed come first, and a full one whenever they pass."""
+    def coarsened_until_safe(self, levels: Levels) -> Levels:
+        """Raise levels until a full audit passes. Quick audits of what changed come first."""
         changed: Collection[str] | None = [each.name for each in self.relation.columns]
-        while (dangers := self._dangers(rungs, changed)) or changed is not None:
-            before, rungs = rungs, self.step(rungs, dangers)
-            changed = [name for name in rungs if rungs[name] != before.get(name, 0)] or None
-        return rungs
+        while (unsafe_sets := self._unsafe_sets(levels, changed)) or changed is not None:
+            before, levels = levels, self.step(levels, unsafe_sets)
+            changed = [name for name in levels if levels[name] != before.get(name, 0)] or None
+        return levels
 
-    def step(self, rungs: Rungs, dangers: Sequence[Sequence[str]]) -> Rungs:
+    def step(self, levels: Levels, unsafe_sets: Sequence[Sequence[str]]) -> Levels:
         """Coarsen columns of each dangerous set: those that tell most for what they hold."""
 
         def priority(name: str) -> float:
-            here, below = self._ladder(name)[rungs.get(name, 0) :][:2]
-            return (here.told + 1e-5) / here.entropy / (2 if below.is_dropped else 1)
+            here, below = self._hierarchy(name)[levels.get(name, 0) :][:2]
+            return (here.leakage + 1e-5) / here.entropy / (2 if below.is_dropped else 1)
 
         chosen: set[str] = set()
-        for names in sorted(dangers, key=len):
+        for names in sorted(unsafe_sets, key=len):
             if not (free := [name for name in names if name not in self.keep]):
                 raise InputError(
                     f"{listed(names)} may give {listed(self._private)} away, and --keep forbids "
@@ -111,7 +111,7 @@ class Search:
             if chosen.isdisjoint(free):
                 free.sort(key=priority, reverse=True)
                 chosen.update(free[: max(len(free) // _COLUMNS_PER_STEP, 1)])
-        return {**rungs, **{name: rungs.get(name, 0) + 1 for name in sorted(chosen)}}
+        return {**levels, **{name: levels.get(name, 0) + 1 for name in sorted(chosen)}}
 
     def query(
         self, own: Mapping[str, Recoding], source: Sql, extra: Mapping[str, Sql] | None = None
@@ -133,17 +133,17 @@ class Search:
             query, list(values), quasi, blanked, self.options.min_k or 1
         )
 
-    def in_source_order(self, rungs: Rungs) -> Sql:
-        """Grouping rows must not reorder them."""
+    def in_source_order(self, levels: Levels) -> Sql:
+        """The release's query, in the order of the source even where rows are grouped."""
         if not self._by_entropy:
-            return self.query(self.recodings(rungs), self.relation.source)
+            return self.query(self.recodings(levels), self.relation.source)
         place = self.relation.unused_name("place")
         return sql(
             "SELECT :fields FROM :rows ORDER BY :place",
-            fields=list(map(column, self.recodings(rungs))),
+            fields=list(map(column, self.recodings(levels))),
             rows=aliased(
                 self.query(
-                    self.recodings(rungs),
+                    self.recodings(levels),
                     self.relation.source,
                     {place: self.relation.engine.row_ordinal([])},
                 )
@@ -151,9 +151,9 @@ class Search:
             place=column(place),
         )
 
-    def options_for(self, rungs: Rungs, options: AuditOptions) -> AuditOptions:
+    def options_for(self, levels: Levels, options: AuditOptions) -> AuditOptions:
         """The options for auditing the release, which has only the wanted rows and columns."""
-        own = self.recodings(rungs)
+        own = self.recodings(levels)
         mining = {
             key: value for key, value in options.mining.items() if key not in ("where", "ignore")
         }
@@ -161,8 +161,8 @@ class Search:
         quasi = tuple(name for name in options.quasi if name in own)
         return replace(options, mining=mining, quasi=quasi, min_k=options.min_k if quasi else None)
 
-    def changes(self, rungs: Rungs, only: Collection[str] | None = None) -> tuple[Change, ...]:
-        engine, own = self.relation.engine, self.recodings(rungs)
+    def changes(self, levels: Levels, only: Collection[str] | None = None) -> tuple[Change, ...]:
+        engine, own = self.relation.engine, self.recodings(levels)
         sources = [each for each in self._columns if only is None or each.name in only]
         originals = {
             self.relation.unused_name(f"before{at}"): _comparable(each)
@@ -210,8 +210,8 @@ class Search:
         ]
 
     @cached_property
-    def _plans(self) -> list[Plan]:
-        return [Plan.of(each, self._surveyed) for each in self.releases]
+    def _plans(self) -> list[AuditPlan]:
+        return [AuditPlan.of(each, self._surfaces) for each in self.releases]
 
     @cached_property
     def _by_entropy(self) -> list[str]:
@@ -258,8 +258,8 @@ class Search:
                 "Nothing was written."
             )
 
-    def _ladder(self, name: str) -> list[Recoding]:
-        if name not in self._ladders:
+    def _hierarchy(self, name: str) -> list[Recoding]:
+        if name not in self._hierarchies:
             progress_log.info("Finding ways to coarsen %s", name)
             source = self.relation.column(name)
 
@@ -267,35 +267,39 @@ class Search:
                 return one_spelling_each(replace(rows, features=(source,)))
 
             secrets = [secret for plan in self._plans for secret, _ in plan.secrets]
-            judged = [(own(each.population), each.judge(self.options)) for each in secrets]
+            tested = [(own(each.population), each.leak_test(self.options)) for each in secrets]
             is_label = name in self.options.mining.get("categorical", ())
-            self._ladders[name] = ladder(source, own(self.releases[0].rows), judged, is_label)
-        return self._ladders[name]
+            self._hierarchies[name] = generalisation_hierarchy(
+                source, own(self.releases[0].rows), tested, is_label
+            )
+        return self._hierarchies[name]
 
-    def _recoding(self, name: str, rungs: Rungs) -> Recoding:
-        rung = rungs.get(name, 0)
-        return self._ladder(name)[rung] if rung else Recoding(self.relation.column(name))
+    def _recoding(self, name: str, levels: Levels) -> Recoding:
+        level = levels.get(name, 0)
+        return self._hierarchy(name)[level] if level else Recoding(self.relation.column(name))
 
-    def recodings(self, rungs: Rungs) -> dict[str, Recoding]:
-        """Of the columns that are released."""
+    def recodings(self, levels: Levels) -> dict[str, Recoding]:
+        """The recoding of each column that is released."""
         wanted = {*self._private, *(each.name for each in self._columns)}
-        every = (self._recoding(x.name, rungs) for x in self.relation.columns if x.name in wanted)
+        every = (self._recoding(x.name, levels) for x in self.relation.columns if x.name in wanted)
         return {each.column.name: each for each in every if not each.is_dropped}
 
-    def _dangers(self, rungs: Rungs, changed: Collection[str] | None) -> list[tuple[str, ...]]:
+    def _unsafe_sets(
+        self, levels: Levels, changed: Collection[str] | None
+    ) -> list[tuple[str, ...]]:
         """The sets of columns that may fail a full audit, or a quick one of what has `changed`."""
         engine = self.relation.engine
-        own = {name: each.as_numbers() for name, each in self.recodings(rungs).items()}
-        progress_log.info("Auditing with %d columns changed", sum(map(bool, rungs.values())))
+        own = {name: each.as_numbers() for name, each in self.recodings(levels).items()}
+        progress_log.info("Auditing with %d columns changed", sum(map(bool, levels.values())))
         # Which cells are blanked depends on all the quasi-identifiers.
         changed = None if changed is None else {*changed, *self._by_entropy}
-        stale = {name for name, _ in rungs.items() ^ self._audited.items()} | {*self._by_entropy}
-        for known, name in product(self._surveyed.values(), stale):
+        stale = {name for name, _ in levels.items() ^ self._audited.items()} | {*self._by_entropy}
+        for known, name in product(self._surfaces.values(), stale):
             known.pop(name, None)
-        self._audited = rungs
+        self._audited = levels
         # The file holds the ranges as labels, which an audit pairs one by one.
         labels = {name: len(each.middles) + 1 for name, each in own.items() if each.middles}
-        dangers = []
+        unsafe_sets = []
         with engine.scratch_scope():
             source = engine.materialise(self.query(own, self.relation.source))
             columns = tuple(each.released for each in own.values())
@@ -308,61 +312,65 @@ class Search:
                 only=(),
             )
             for release in self.releases:
-                options = self.options_for(rungs, release.options)
-                plan = Plan.of(Release(relation, options), self._surveyed)
+                options = self.options_for(levels, release.options)
+                plan = AuditPlan.of(Release(relation, options), self._surfaces)
                 secrets = [
-                    (secret, survey.also_by_value(labels)) for secret, survey in plan.secrets
+                    (secret, surface.also_by_value(labels)) for secret, surface in plan.secrets
                 ]
                 for found in replace(plan, secrets=secrets).assess(only_tables_of=changed):
-                    dangers += found.dangers(Judge.may_fail)
-        self._failed |= {tuple((name, rungs.get(name, 0)) for name in each) for each in dangers}
-        return dangers
+                    unsafe_sets += found.unsafe_sets(LeakTest.may_fail)
+        self._failed |= {
+            tuple((name, levels.get(name, 0)) for name in each) for each in unsafe_sets
+        }
+        return unsafe_sets
 
-    def _best_for_groups(self) -> Rungs:
+    def _best_for_groups(self) -> Levels:
         """Widen each quasi-identifier for as long as that saves more, in blanks, than it costs."""
 
-        def worth(tried: Rungs) -> float:
+        def information_kept(tried: Levels) -> float:
             return sum(each.information_kept for each in self.changes(tried, self._by_entropy))
 
-        rungs: Rungs = {}
-        best = worth(rungs) if self._by_entropy else 0.0
+        levels: Levels = {}
+        best = information_kept(levels) if self._by_entropy else 0.0
         for name in self._by_entropy:
-            start = rungs
-            for rung in range(1, len(self._ladder(name)) - 1):
-                if self._ladder(name)[rung].entropy + len(self._by_entropy) - 1 <= best:
+            start = levels
+            for level in range(1, len(self._hierarchy(name)) - 1):
+                if self._hierarchy(name)[level].entropy + len(self._by_entropy) - 1 <= best:
                     break
-                if (found := worth(tried := {**start, name: rung})) > best:
-                    rungs, best = tried, found
-        return rungs
+                if (found := information_kept(tried := {**start, name: level})) > best:
+                    levels, best = tried, found
+        return levels
 
-    def _restored(self, rungs: Rungs, floor: Rungs) -> Rungs:
-        """Move columns back up where later changes have made room, the largest gains first."""
+    def _restored(self, levels: Levels, floor: Levels) -> Levels:
+        """Lower levels again where later changes have made room, the largest gains first."""
 
         def gain(move: tuple[str, int]) -> float:
-            return self._ladder(move[0])[move[1]].entropy - self._recoding(move[0], rungs).entropy
+            return (
+                self._hierarchy(move[0])[move[1]].entropy - self._recoding(move[0], levels).entropy
+            )
 
         moves = {
             (name, to)
-            for name, at in rungs.items()
+            for name, at in levels.items()
             for to in (floor.get(name, 0), at - 1)
             if floor.get(name, 0) <= to < at
         }
         quick_left, full_left = _QUICK_AUDITS_TO_RESTORE, _FULL_AUDITS_TO_RESTORE
-        for name, rung in sorted(sorted(moves), key=gain, reverse=True):
-            tried = {**rungs, name: rung}
+        for name, level in sorted(sorted(moves), key=gain, reverse=True):
+            tried = {**levels, name: level}
             has_failed = any(
                 all(tried.get(x, 0) <= at for x, at in each)
                 for each in self._failed
                 if name in dict(each)
             )
-            if has_failed or gain((name, rung)) <= _LEAST_GAIN or not (quick_left and full_left):
+            if has_failed or gain((name, level)) <= _LEAST_GAIN or not (quick_left and full_left):
                 continue
             quick_left -= 1
-            if not self._dangers(tried, [name]):
+            if not self._unsafe_sets(tried, [name]):
                 full_left -= 1
-                if not self._dangers(tried, None):
-                    rungs = tried
-        return rungs
+                if not self._unsafe_sets(tried, None):
+                    levels = tried
+        return levels
 
 
 def _comparable(source: Column) -> Sql:

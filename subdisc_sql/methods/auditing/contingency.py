@@ -15,11 +15,11 @@ from subdisc_sql.counting.features.cuts import find_cuts, typed_value
 from subdisc_sql.counting.features.offers import profile_with_offers
 from subdisc_sql.counting.features.profile import Histogram, histograms
 from subdisc_sql.counting.features.profile_sql import as_category, as_number
-from subdisc_sql.methods.auditing.findings import Identifier
 from subdisc_sql.model.conditions import Conjunction, Operator, condition_from
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, case, column, first_passed, literal, named, sql
+from subdisc_sql.results.audit import Identifier
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.targets.base import Target
@@ -116,7 +116,9 @@ class Coding:
 
 @dataclass(frozen=True)
 class Contingency:
-    """`counts` is [cells, classes]. Cells with the same counts share a row, `repeats` times.
+    """The rows of each class in each cell of a table.
+
+    `counts` is [cells, classes]. Cells with the same counts share a row, `repeats` times.
 
     That is all it takes to judge a table, so a column's values stay in the database.
     """
@@ -251,11 +253,13 @@ def _class_counts(population: Population) -> list[Sql]:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """`features` are for the learners. `codings` are tabulated alone and `coarse` in pairs.
+class AttackSurface:
+    """The released columns, in each form that some attack reads.
 
-    `numbers` are the columns that formulas may use, as doubles. `screened` more parts of
-    columns were looked at than have codings.
+    `features` are for the learners. `codings` are tabulated alone and `coarse` in pairs.
+
+    `numbers` are the columns that formulas may use, as doubles. `screened` more parts of columns
+    were looked at than have codings.
     """
 
     features: tuple[Column, ...] = ()
@@ -266,7 +270,7 @@ class Survey:
     numbers: Mapping[str, Sql] = field(default_factory=dict)
     screened: int = 0
 
-    def also_by_value(self, codes: Mapping[str, int]) -> "Survey":
+    def also_by_value(self, codes: Mapping[str, int]) -> "AttackSurface":
         """Also pair these columns by value. Each has about so many."""
         paired = {each.column for each in self.coarse if each.cuts is None}
         added = [each for each in self.features if each.name in codes and each not in paired]
@@ -274,7 +278,7 @@ class Survey:
             self, coarse=(*self.coarse, *(Coding(x, None, codes[x.name]) for x in added))
         )
 
-    def without(self, names: Collection[str]) -> "Survey":
+    def without(self, names: Collection[str]) -> "AttackSurface":
         return replace(
             self,
             features=tuple(each for each in self.features if each.name not in names),
@@ -284,10 +288,10 @@ class Survey:
         )
 
 
-def survey_columns(
-    population: Population, categorical: Collection[str], known: dict[str, Survey]
-) -> Survey:
-    """Choose the ways to tabulate each column. `known` keeps them, for a later survey to reuse."""
+def attack_surface(
+    population: Population, categorical: Collection[str], known: dict[str, AttackSurface]
+) -> AttackSurface:
+    """Choose the ways to tabulate each column. `known` keeps them, for a later call to reuse."""
     new = [each for each in population.features if each.name not in known]
     progress_log.info("Surveying %d columns", len(new))
     ordered = [
@@ -298,9 +302,9 @@ def survey_columns(
     ]
     found = {each.column.name: each for each in histograms(population, ordered)}
     for each, counts in zip(new, count_values(population, [x.name for x in new]), strict=True):
-        known[each.name] = _survey(each, *counts, population, found.get(each.name))
+        known[each.name] = _column_surface(each, *counts, population, found.get(each.name))
     parts = [known[each.name] for each in population.features]
-    return Survey(
+    return AttackSurface(
         features=tuple(each for part in parts for each in part.features),
         codings=tuple(each for part in parts for each in part.codings),
         coarse=tuple(each for part in parts for each in part.coarse),
@@ -310,18 +314,18 @@ def survey_columns(
     )
 
 
-def with_parts(population: Population, survey: Survey) -> tuple[Relation, Survey]:
+def with_parts(population: Population, surface: AttackSurface) -> tuple[Relation, AttackSurface]:
     """Also tabulate what `mine` would derive: calendar parts, fields, items of lists, and words."""
     before = population.relation
     rich = [x for x in population.features if not (x.kind.is_number or x.kind is Kind.BOOLEAN)]
     if not (rich or population.skipped):
-        return before, survey
+        return before, surface
     population = replace(population, features=tuple(rich))
     offered, profile = profile_with_offers(population, Options(derive=True))
     parts = tuple(each for each in offered.features if not before.has_column(each.name))
     if not parts:
-        return before, survey
-    found = survey_columns(replace(offered, features=parts), (), {})
+        return before, surface
+    found = attack_surface(replace(offered, features=parts), (), {})
 
     def of_wholes(codings: Iterable[Coding]) -> Iterator[Coding]:
         for each in codings:
@@ -331,19 +335,19 @@ def with_parts(population: Population, survey: Survey) -> tuple[Relation, Survey
 
     paired = (each for each in found.coarse if each.column.kind is not Kind.HAS)
     return offered.relation, replace(
-        survey,
-        codings=(*survey.codings, *of_wholes(found.codings)),
-        coarse=(*survey.coarse, *of_wholes(paired)),
+        surface,
+        codings=(*surface.codings, *of_wholes(found.codings)),
+        coarse=(*surface.coarse, *of_wholes(paired)),
         screened=profile.screened,
     )
 
 
-def _survey(
+def _column_surface(
     column: Column, distinct: int, present: int, population: Population, histogram: Histogram | None
-) -> Survey:
+) -> AttackSurface:
     rows, has_missing = population.size, present < population.size
     if distinct + has_missing < 2:
-        return Survey(skipped=(Skipped(column.name, "constant" if present else "empty"),))
+        return AttackSurface(skipped=(Skipped(column.name, "constant" if present else "empty"),))
     is_unique = is_nearly_unique(distinct, present)
     identifiers = (Identifier(column.name, distinct / present),) if is_unique else ()
     by_value = Coding(column, None, distinct + has_missing)
@@ -353,20 +357,22 @@ def _survey(
     if histogram:
         is_code = by_value.codes <= min(_MOST_NUMBER_CODES, rows / 2)
         exact = (by_value,) if is_code else (rare_values,) * repeats
-        survey = _ordered_survey(histogram, by_value, population, exact)
-        return replace(survey, identifiers=identifiers, numbers={column.name: quantity(column)})
+        surface = _ordered_surface(histogram, by_value, population, exact)
+        return replace(surface, identifiers=identifiers, numbers={column.name: quantity(column)})
     # The start of a postcode or a record's number says where it is from.
     lengths = _PREFIXES if distinct > _MOST_PLAIN_CATEGORIES else ()
     prefixes = tuple(replace(by_value, least_rows=rows + 1, prefix=each) for each in lengths)
     if distinct > MOST_CELLS and repeats:
-        return Survey(codings=(rare_values, *prefixes), identifiers=identifiers)
+        return AttackSurface(codings=(rare_values, *prefixes), identifiers=identifiers)
     if repeats or not is_unique:
-        return Survey((column,), (by_value, *prefixes), (by_value,), identifiers=identifiers)
+        return AttackSurface((column,), (by_value, *prefixes), (by_value,), identifiers=identifiers)
     # A clinic's record number says who went there, whatever the number is.
     codings = (*prefixes, *[Coding(column, (), 2)] * has_missing)
     audited = "how it starts" if prefixes else "whether it is missing"
     reason = f"identifier or free text, apart from {audited}"
-    return Survey(codings=codings, skipped=(Skipped(column.name, reason),), identifiers=identifiers)
+    return AttackSurface(
+        codings=codings, skipped=(Skipped(column.name, reason),), identifiers=identifiers
+    )
 
 
 def is_nearly_unique(distinct: int, present: int) -> bool:
@@ -379,13 +385,13 @@ def quantity(source: Column) -> Sql:
     return sql(":x / :day", x=value, day=float(DAY)) if source.kind.is_temporal else value
 
 
-def _ordered_survey(
+def _ordered_surface(
     histogram: Histogram, by_value: Coding, population: Population, exact: tuple[Coding, ...]
-) -> Survey:
+) -> AttackSurface:
     """Coarse and fine ranges, and the `exact` values."""
     column, rows = histogram.column, population.size
     if column.kind.is_number and by_value.codes <= _MOST_PAIRED_NUMBERS:
-        return Survey((column,), (by_value,), (by_value,))
+        return AttackSurface((column,), (by_value,), (by_value,))
     # An even number of ranges has a cut at the median, and a pair's cells stay well filled.
     count = min(2 * max(round(math.sqrt(rows / _ROWS_PER_RANGE) / 2), 1), _MOST_PAIRED_NUMBERS)
     finer = max(min(rows // _ROWS_PER_RANGE, _MOST_FINE_RANGES), 2 * count)
@@ -393,7 +399,7 @@ def _ordered_survey(
     may_be_code = column.kind is Kind.INTEGER and by_value.codes <= min(
         _MOST_PAIRED_CODES, rows / _ROWS_PER_RANGE
     )
-    return Survey((column,), (coarse, fine, *exact), (coarse, *[by_value] * may_be_code))
+    return AttackSurface((column,), (coarse, fine, *exact), (coarse, *[by_value] * may_be_code))
 
 
 def _ranges(histogram: Histogram, count: int, target: Target) -> Coding:

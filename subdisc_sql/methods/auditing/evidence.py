@@ -8,19 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.methods.auditing.assessment import Assessment
-from subdisc_sql.methods.auditing.attacks import Trial
+from subdisc_sql.methods.auditing.attacks import LearnerTrial
 from subdisc_sql.methods.auditing.contingency import Coding, named_cells
-from subdisc_sql.methods.auditing.findings import (
-    Bar,
-    ClassRisk,
-    Formula,
-    Memberships,
-    Model,
-    Presence,
-    ShownRule,
-    TermShape,
-)
-from subdisc_sql.methods.auditing.judging import Attempt, Clue
+from subdisc_sql.methods.auditing.leak_test import AttackResult, AttackRule
 from subdisc_sql.methods.evaluation.measures import interpretability
 from subdisc_sql.methods.prediction.new_rows import scored_relation
 from subdisc_sql.methods.prediction.outputs import write_file
@@ -37,11 +27,21 @@ from subdisc_sql.queries.build import (
     named,
     sql,
 )
+from subdisc_sql.results.audit import (
+    AuditedModel,
+    Bar,
+    ClassRisk,
+    Formula,
+    Memberships,
+    Presence,
+    ShownRule,
+    TermShape,
+)
 from subdisc_sql.results.rule_set import RuleSet
 from subdisc_sql.sources.object_stores import Destination
 from subdisc_sql.sources.population import Population
 
-# A simple model explains a leak if its accuracy is this near to the strongest attempt's.
+# A simple model explains a leak if its accuracy is this near to the strongest attack's.
 _NEAR_STRONGEST = 0.1
 _CLOSE_FIT = 0.9
 _BARS = 20
@@ -49,17 +49,20 @@ _BARS = 20
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
+    """Turns an assessment into the rules, models and risks that an audit may show."""
+
     assessment: Assessment
     nan_columns: Container[str]
 
     @property
-    def explaining_trial(self) -> Trial | None:
+    def explaining_trial(self) -> LearnerTrial | None:
         """The model that shows the leak best: in fuzzy words if that will do, then the shortest."""
         floor = self.assessment.by_rules.inference.accuracy - _NEAR_STRONGEST
         trials = [
             trial
-            for trial, attempt in self._tried
-            if (found := self.assessment.judge.inference(attempt)).leak and found.accuracy >= floor
+            for trial, attack in self._tried
+            if (found := self.assessment.leak_test.accuracy(attack)).leak
+            and found.accuracy >= floor
         ]
         return min(
             trials,
@@ -68,27 +71,27 @@ class Evidence:
         )
 
     @cached_property
-    def leaking_clues(self) -> list[tuple[Attempt, Clue]]:
+    def leaking_rules(self) -> list[tuple[AttackResult, AttackRule]]:
         """The rules behind the accuracy, if that leaks, then those of each class that they miss."""
-        assessment, judge = self.assessment.by_rules, self.assessment.judge
+        assessment, leak_test = self.assessment.by_rules, self.assessment.leak_test
         found = []
         if assessment.inference.leak:
             explaining = self.explaining_trial
-            attempts = (attempt for trial, attempt in self._tried if trial is explaining)
-            attempt = next(attempts, assessment.strongest)
-            found = [(attempt, clue) for clue in attempt.clues(None)]
-        told = {clue.class_index for _, clue in found if judge.is_telling(clue)}
-        for index, attempt in assessment.singled_out.items():
-            if index not in told:
+            attacks = (attack for trial, attack in self._tried if trial is explaining)
+            attack = next(attacks, assessment.strongest)
+            found = [(attack, rule) for rule in attack.rules(None)]
+        disclosed = {rule.class_index for _, rule in found if leak_test.discloses(rule)}
+        for index, attack in assessment.singled_out.items():
+            if index not in disclosed:
                 found += [
-                    (attempt, clue) for clue in attempt.clues(index) if judge.is_telling(clue)
+                    (attack, rule) for rule in attack.rules(index) if leak_test.discloses(rule)
                 ]
         return found
 
-    def show(self, found: Sequence[tuple[Attempt, Clue]]) -> list[ShownRule]:
-        """Leaves out each rule that is right about fewer than `--min-cell` rows."""
-        least = self.assessment.judge.options.min_cell
-        return [self._rule(clue, each.method) for each, clue in found if clue.positives >= least]
+    def show(self, found: Sequence[tuple[AttackResult, AttackRule]]) -> list[ShownRule]:
+        """Word the rules, leaving out each that is right about fewer than `--min-cell` rows."""
+        least = self.assessment.leak_test.options.min_cell
+        return [self._rule(rule, each.method) for each, rule in found if rule.positives >= least]
 
     def formulas(self) -> list[Formula]:
         """The formulas that give the value, or that leak where they fit closely or no rule does."""
@@ -98,31 +101,31 @@ class Evidence:
             for each in assessment.formulas
             if each.formula.leak
             or (
-                assessment.judge.leaks(each.attempt)
+                assessment.leak_test.leaks(each.result)
                 and (each.formula.explained > _CLOSE_FIT or not assessment.by_rules.leak)
             )
         ]
 
     def memberships(self) -> tuple[Memberships, ...]:
-        """Of the model that explains the leak or, if that is crisp, of the best fuzzy one."""
+        """The terms of the model that explains the leak or, if it is crisp, the best fuzzy one."""
         assessment, explaining = self.assessment, self.explaining_trial
         fuzzy = [trial for trial in assessment.trials if trial.rule_set.terms]
         if not fuzzy:
             return ()
         trial = max(fuzzy, key=lambda each: (each is explaining, sum(each.accuracies)))
-        min_cell = assessment.judge.options.min_cell
+        min_cell = assessment.leak_test.options.min_cell
         return _memberships(trial.rule_set, assessment.secret.population, min_cell)
 
-    def models(self) -> list[Model]:
-        return [self._model(trial, attempt) for trial, attempt in self._tried]
+    def models(self) -> list[AuditedModel]:
+        return [self._model(trial, attack) for trial, attack in self._tried]
 
     def class_risks(self) -> list[ClassRisk]:
-        """Leaves out the classes of fewer than `--min-cell` rows."""
-        judge = self.assessment.judge
+        """The risk to each class that has at least `--min-cell` rows."""
+        leak_test = self.assessment.leak_test
         return [
             self._class_risk(index)
-            for index, rows in enumerate(judge.sizes)
-            if rows >= judge.options.min_cell
+            for index, rows in enumerate(leak_test.sizes)
+            if rows >= leak_test.options.min_cell
         ]
 
     def presence(self) -> Presence:
@@ -130,33 +133,33 @@ class Evidence:
         return Presence(found.status, found.inference, tuple(self.class_risks()))
 
     @property
-    def _tried(self) -> list[tuple[Trial, Attempt]]:
-        return list(zip(self.assessment.trials, self.assessment.attempts, strict=False))
+    def _tried(self) -> list[tuple[LearnerTrial, AttackResult]]:
+        return list(zip(self.assessment.trials, self.assessment.attacks, strict=False))
 
-    def _rule(self, clue: Clue, method: str) -> ShownRule:
+    def _rule(self, rule: AttackRule, method: str) -> ShownRule:
         population = self.assessment.secret.population
-        label = population.target.labels[clue.class_index]
-        test = predicate(clue.conditions, nan_columns=self.nan_columns)
-        confidence = clue.positives / clue.size
+        label = population.target.labels[rule.class_index]
+        test = predicate(rule.conditions, nan_columns=self.nan_columns)
+        confidence = rule.positives / rule.size
         return ShownRule(
-            text=f"{describe(clue.conditions)} -> {population.target.name} is {label}",
+            text=f"{describe(rule.conditions)} -> {population.target.name} is {label}",
             predicate=population.relation.source_sql(test),
             method=method,
             target_class=label,
-            columns=tuple(dict.fromkeys(each.column for each in clue.conditions)),
-            size=clue.size,
-            positives=clue.positives,
+            columns=tuple(dict.fromkeys(each.column for each in rule.conditions)),
+            size=rule.size,
+            positives=rule.positives,
             confidence=confidence,
-            lift=confidence / float(self.assessment.judge.shares[clue.class_index]),
+            lift=confidence / float(self.assessment.leak_test.shares[rule.class_index]),
         )
 
-    def _model(self, trial: Trial, attempt: Attempt) -> Model:
-        inference = self.assessment.judge.inference(attempt)
+    def _model(self, trial: LearnerTrial, attack: AttackResult) -> AuditedModel:
+        inference = self.assessment.leak_test.accuracy(attack)
         reading = interpretability(trial.rule_set)
-        found = [(attempt, clue) for clue in attempt.clues(None)]
+        found = [(attack, rule) for rule in attack.rules(None)]
         rules = self.show(found)
-        return Model(
-            method=attempt.method,
+        return AuditedModel(
+            method=attack.method,
             classes=inference.classes,
             terms=trial.terms,
             baseline=inference.baseline,
@@ -175,28 +178,32 @@ class Evidence:
         )
 
     def _class_risk(self, index: int) -> ClassRisk:
-        assessment, judge, secret = self.assessment, self.assessment.judge, self.assessment.secret
-        rows, share = int(judge.sizes[index]), float(judge.shares[index])
+        assessment, leak_test, secret = (
+            self.assessment,
+            self.assessment.leak_test,
+            self.assessment.secret,
+        )
+        rows, share = int(leak_test.sizes[index]), float(leak_test.shares[index])
         risk = ClassRisk(
             label=secret.population.target.labels[index],
-            classes=len(judge.sizes),
+            classes=len(leak_test.sizes),
             range=secret.ranges[index] if secret.ranges else None,
             rows=rows,
             share=share,
             leak=index in assessment.singled_out,
         )
-        attempt = assessment.singled_out.get(index) or assessment.best_for(index)
-        bound = float(judge.lift_bounds(attempt)[index])
-        if bound <= 1 or attempt.hits[index] < judge.options.min_cell:
+        attack = assessment.singled_out.get(index) or assessment.best_for(index)
+        bound = float(leak_test.lift_bounds(attack)[index])
+        if bound <= 1 or attack.hits[index] < leak_test.options.min_cell:
             return risk
-        confidence = float(attempt.hits[index] / attempt.pointed[index])
+        confidence = float(attack.hits[index] / attack.flagged[index])
         return replace(
             risk,
-            found_by=attempt.method,
+            found_by=attack.method,
             confidence=confidence,
             lift=confidence / share,
             lift_low=bound,
-            recall=float(attempt.hits[index]) / rows,
+            recall=float(attack.hits[index]) / rows,
         )
 
 
@@ -251,15 +258,15 @@ def write_exposed(evidence: Evidence, path: Destination) -> int:
     label = case(list(zip(population.class_tests, map(literal, target.labels), strict=True)))
     own = {rule.conditions for rule in trial.rule_set.rules} if trial else set()
     others = [
-        (clue.conditions, clue.class_index)
-        for _, clue in evidence.leaking_clues
-        if clue.conditions not in own
+        (rule.conditions, rule.class_index)
+        for _, rule in evidence.leaking_rules
+        if rule.conditions not in own
     ]
     is_right = _rules_are_right(population, others, evidence.nan_columns)
     needed = [each for each in evidence.formulas() if each.leak or not assessment.by_rules.leak]
-    attempts = [each.attempt for each in assessment.formulas if each.formula in needed[:1]]
-    attempts += filter(assessment.judge.leaks, assessment.lookups)
-    is_right += [each.exposes for each in attempts if each.exposes]
+    attacks = [each.result for each in assessment.formulas if each.formula in needed[:1]]
+    attacks += filter(assessment.leak_test.leaks, assessment.lookups)
+    is_right += [each.exposes for each in attacks if each.exposes]
     rows = sql("SELECT * FROM :source", source=relation.source)
     if trial:
         rows = scored_relation(trial.rule_set, relation)

@@ -17,10 +17,9 @@ from sqlglot import exp
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.methods.auditing.attacks import Deal, look_up
+from subdisc_sql.methods.auditing.attacks import FoldAssignment, look_up
 from subdisc_sql.methods.auditing.contingency import Coding
-from subdisc_sql.methods.auditing.findings import Formula
-from subdisc_sql.methods.auditing.judging import Attempt, Judge, lower_bound
+from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest, lower_bound
 from subdisc_sql.methods.auditing.scorecards import fit_scorecard
 from subdisc_sql.methods.auditing.sensitive import Secret
 from subdisc_sql.methods.auditing.verdict import listed
@@ -37,6 +36,7 @@ from subdisc_sql.queries.build import (
     named,
     sql,
 )
+from subdisc_sql.results.audit import Formula
 from subdisc_sql.sources.population import Population
 from subdisc_sql.text import and_more, counted
 
@@ -62,10 +62,10 @@ _SCORES = (-_TAIL, 0.0, _TAIL, 2.0)
 
 @dataclass(frozen=True)
 class FormulaAttack:
-    """`attempt` guesses the class from the value of the formula."""
+    """A formula, and the `result` of guessing the class from its value."""
 
     formula: Formula
-    attempt: Attempt
+    result: AttackResult
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ class _Form:
 
 
 @dataclass(frozen=True)
-class _Fit:
-    """The secret is `constant` plus each of the `weights` times its column, on the form's scale.
+class _LinearFit:
+    """The secret as `constant` plus each of the `weights` times its column, on a form's scale.
 
     `mean` and `spread` are the secret's, and `unexplained` is the share of its variance left.
     """
@@ -98,14 +98,14 @@ class _Fit:
 
 
 @dataclass(frozen=True)
-class _Found:
+class _FittedFormula:
     """A formula for the secret's number called `name`, as `text` and as its `value` in SQL."""
 
     name: str
     text: str
     value: Sql
     columns: tuple[str, ...]
-    fit: _Fit
+    fit: _LinearFit
     is_product: bool
 
 
@@ -113,8 +113,8 @@ def find_formulas(
     secret: Secret,
     numbers: Mapping[str, Sql],
     codings: Sequence[Coding],
-    deal: Deal,
-    judge: Judge,
+    assignment: FoldAssignment,
+    leak_test: LeakTest,
     tries: int,
     with_exceptions: bool,
 ) -> list[FormulaAttack]:
@@ -124,12 +124,14 @@ def find_formulas(
     """
     if secret.population.size < 2 * _FEWEST_ROWS:
         return []
-    train, test = deal.for_formulas()
+    train, test = assignment.for_formulas()
     found = [
         *_arithmetic(secret, numbers, train, with_exceptions),
-        *_scorecards(secret, codings, train, judge.options.min_cell),
+        *_scorecards(secret, codings, train, leak_test.options.min_cell),
     ]
-    attacks = [_Test(secret, test, each, judge, tries * len(found)).attack() for each in found]
+    attacks = [
+        _FormulaTest(secret, test, each, leak_test, tries * len(found)).attack() for each in found
+    ]
     return sorted(
         attacks,
         key=lambda each: (-round(each.formula.exact, 2), len(each.formula.columns)),
@@ -138,19 +140,19 @@ def find_formulas(
 
 def _scorecards(
     secret: Secret, codings: Sequence[Coding], train: Population, min_cell: int
-) -> Iterator[_Found]:
+) -> Iterator[_FittedFormula]:
     for name, number in secret.numbers.items():
         if card := fit_scorecard(train, codings, _moderate(number), min_cell):
             weights = dict.fromkeys(card.points, 1.0)
-            fit = _Fit(weights, card.constant, 1 - card.explained, card.mean, card.spread)
+            fit = _LinearFit(weights, card.constant, 1 - card.explained, card.mean, card.spread)
             text = f"a sum of points for {counted(len(weights), 'column')}, above all "
             value = fit.value(card.points)
-            yield _Found(name, text + listed(card.blamed), value, card.blamed, fit, False)
+            yield _FittedFormula(name, text + listed(card.blamed), value, card.blamed, fit, False)
 
 
 def _arithmetic(
     secret: Secret, numbers: Mapping[str, Sql], train: Population, with_exceptions: bool
-) -> list[_Found]:
+) -> list[_FittedFormula]:
     if not numbers:
         return []
     numbers = {name: _moderate(numbers[name]) for name in list(numbers)[:MOST_NUMBERS]}
@@ -158,7 +160,7 @@ def _arithmetic(
     extra = {fields[name].name: value for name, value in numbers.items()}
     trims = with_exceptions and secret.is_quantity and len(numbers) <= _MOST_NUMBERS_TRIMMED
     engine = train.engine
-    fits: dict[tuple[str, str], tuple[_Form, _Fit]] = {}
+    fits: dict[tuple[str, str], tuple[_Form, _LinearFit]] = {}
     for name, number in secret.numbers.items():
         own = train.rows(extra=extra | {"secret": _moderate(number)})
         rows = engine.materialise(sql("SELECT * FROM :rows", rows=own))
@@ -169,7 +171,9 @@ def _arithmetic(
                 if len(fit.weights) > (not is_exact):
                     fits.setdefault((name, _text(form, fit)), (form, fit))
     return [
-        _Found(*names, _expression(form, fit, numbers), tuple(fit.weights), fit, form.is_product)
+        _FittedFormula(
+            *names, _expression(form, fit, numbers), tuple(fit.weights), fit, form.is_product
+        )
         for names, (form, fit) in fits.items()
     ]
 
@@ -181,7 +185,7 @@ def _moderate(value: Sql) -> Sql:
 
 def _fits(
     engine: Engine, rows: Sql, fields: Mapping[str, Sql], is_product: bool, trims: bool
-) -> Iterator[tuple[_Form, _Fit]]:
+) -> Iterator[tuple[_Form, _LinearFit]]:
     """One fit to the rows that have every term and, if some do not, one that skips blanks."""
     form = _Form(is_product, skips_blanks=False)
     target = form.scaled(column("secret"))
@@ -204,14 +208,14 @@ def _fits(
             centre,
             *(c for name, c in zip(terms, centres[1:], strict=True) if name in chosen),
         ]
-        sample = _Sample(engine, rows, target, chosen, shifts, is_product)
+        sample = _FittingRows(engine, rows, target, chosen, shifts, is_product)
         fit = sample.robust_fit() if trims else sample.fit([])
         if fit:
             yield own, fit
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _FittingRows:
     """Rows to fit. `shifts` lie near the means of the `target` and `terms`, to keep digits."""
 
     engine: Engine
@@ -221,7 +225,7 @@ class _Sample:
     shifts: Sequence[float]
     is_product: bool
 
-    def robust_fit(self) -> _Fit | None:
+    def robust_fit(self) -> _LinearFit | None:
         """The fit to all rows, unless it becomes exact once the rows that fit worst are dropped."""
         first = fit = self.fit([])
         kept: list[Sql] = []
@@ -237,7 +241,7 @@ class _Sample:
                 break
         return fit if fit and fit.unexplained <= _NOISE else first
 
-    def fit(self, kept: Sequence[Sql]) -> _Fit | None:
+    def fit(self, kept: Sequence[Sql]) -> _LinearFit | None:
         sums = self._sums_of_products(kept) if self.terms else np.zeros((1, 1))
         if (size := sums[0, 0]) < _FEWEST_ROWS:
             return None
@@ -261,10 +265,13 @@ class _Sample:
             is_product=self.is_product,
         )
         by_name = {names[at - 1]: float(w) for at, w in zip(chosen, weights, strict=True) if w}
-        return _Fit(by_name, constant, unexplained, float(means[0]), float(spreads[0]))
+        return _LinearFit(by_name, constant, unexplained, float(means[0]), float(spreads[0]))
 
     def _sums_of_products(self, kept: Sequence[Sql]) -> Floats:
-        """Of 1, the target and the terms. The pairs travel as a table, which is quick to plan."""
+        """Sum the products of 1, the target and the terms, in pairs.
+
+        The pairs travel as a table, which is quick to plan.
+        """
         values = [self.target, *self.terms.values()]
         shifted = [
             sql(":x - :c", x=x, c=float(c)) for x, c in zip(values, self.shifts, strict=True)
@@ -298,13 +305,15 @@ def _least_squares(correlation: Floats, chosen: Sequence[int]) -> tuple[Floats, 
 
 def _shortest_subset(correlation: Floats, size: float) -> list[int]:
     """The columns that fit column 0 best, when each must gain more than the luckiest would."""
-    price = math.log(size) + 2 * math.log(len(correlation))
+    penalty = math.log(size) + 2 * math.log(len(correlation))
     subsets = [[], *_grown_subsets(correlation)]
     if len(correlation) < size / 2:
         subsets += _pruned_subsets(correlation)
     return min(
         (each for each in subsets if len(each) < size / 2),
-        key=lambda each: size * math.log(_least_squares(correlation, each)[1]) + price * len(each),
+        key=lambda each: (
+            size * math.log(_least_squares(correlation, each)[1]) + penalty * len(each)
+        ),
     )
 
 
@@ -333,7 +342,7 @@ def _grown_subsets(correlation: Floats) -> Iterator[list[int]]:
 
 
 def _pruned_subsets(correlation: Floats) -> Iterator[list[int]]:
-    """All columns, then ever fewer. This finds large terms that cancel only all together."""
+    """Drop one column at a time, which finds large terms that cancel only all together."""
     chosen = list(range(1, len(correlation)))
     while chosen:
         yield list(chosen)
@@ -368,8 +377,8 @@ def _digits(number: float, count: int) -> float:
     return float(f"{number:.{count}g}")
 
 
-def _text(form: _Form, fit: _Fit) -> str:
-    """Such as `net - pay + 2 * rent`, or `10000 * weight / height^2`."""
+def _text(form: _Form, fit: _LinearFit) -> str:
+    """Write a formula, such as `net - pay + 2 * rent` or `10000 * weight / height^2`."""
     parts = []
     for name, weight in sorted(fit.weights.items(), key=lambda each: each[1] < 0):
         shown, size = name if re.fullmatch(r"\w+", name) else repr(name), f"{abs(weight):.12g}"
@@ -384,7 +393,7 @@ def _text(form: _Form, fit: _Fit) -> str:
     return " ".join(parts).removeprefix("+ ")
 
 
-def _expression(form: _Form, fit: _Fit, numbers: Mapping[str, Sql]) -> Sql:
+def _expression(form: _Form, fit: _LinearFit, numbers: Mapping[str, Sql]) -> Sql:
     """The formula on the source's columns."""
     terms = {name: numbers[name] for name in fit.weights}
     if form.skips_blanks:
@@ -406,13 +415,13 @@ def _expression(form: _Form, fit: _Fit, numbers: Mapping[str, Sql]) -> Sql:
 
 
 @dataclass(frozen=True)
-class _Test:
-    """A fit, and the `unseen` rows to judge it on."""
+class _FormulaTest:
+    """Tests a fitted formula on `unseen` rows."""
 
     secret: Secret
     unseen: Population
-    found: _Found
-    judge: Judge
+    found: _FittedFormula
+    leak_test: LeakTest
     tries: int
 
     def attack(self) -> FormulaAttack:
@@ -444,16 +453,14 @@ class _Test:
             rows=rows,
             exact=right / rows if rows and is_quantity else 0.0,
             explained=1 - fit.unexplained,
-            leak=is_quantity and bool(beyond_chance > self.judge.options.max_advantage),
+            leak=is_quantity and bool(beyond_chance > self.leak_test.options.max_advantage),
         )
-        attempt = self._guess_by_value()
-        return FormulaAttack(
-            formula, replace(attempt, exposes=is_right) if formula.leak else attempt
-        )
+        attack = self._guess_by_value()
+        return FormulaAttack(formula, replace(attack, exposes=is_right) if formula.leak else attack)
 
-    def _guess_by_value(self) -> Attempt:
+    def _guess_by_value(self) -> AttackResult:
         """A lookup by ranges of the formula's value."""
-        fit, judge, relation = self.found.fit, self.judge, self.unseen.relation
+        fit, leak_test, relation = self.found.fit, self.leak_test, self.unseen.relation
         marks = fit.mean + fit.spread * math.sqrt(1 - fit.unexplained) * np.array(_SCORES)
         marks = np.exp(marks) if self.found.is_product else marks
         cuts = sorted({*(self.secret.cuts or [0.5]), *marks.tolist()})
@@ -466,18 +473,18 @@ class _Test:
         tails = sorted({*marks[np.abs(_SCORES) == _TAIL].tolist()})
         codings = [Coding(derived, tuple(each), len(each) + 2) for each in (cuts, tails)]
         unseen = replace(self.unseen, relation=relation)
-        attempt = max(
-            look_up(unseen, codings, [(0,), (1,)], judge, 2 * self.tries),
-            key=lambda each: (judge.leaks(each), bool(judge.suspects(each))),
+        attack = max(
+            look_up(unseen, codings, [(0,), (1,)], leak_test, 2 * self.tries),
+            key=lambda each: (leak_test.leaks(each), bool(leak_test.suspects(each))),
         )
-        classes = [None] if judge.inference(attempt).leak else judge.singles_out(attempt)
+        classes = [None] if leak_test.accuracy(attack).leak else leak_test.singles_out(attack)
         holds = partial(predicate, field=lambda _: self.found.value.copy())
         tests = self.secret.population.class_tests
-        clues = (clue for each in classes for clue in attempt.clues(each))
+        rules = (rule for each in classes for rule in attack.rules(each))
         return replace(
-            attempt,
+            attack,
             method=f"a formula in {and_more([*self.found.columns], _COLUMNS_NAMED)}",
             columns=self.found.columns,
-            clues=lambda _: (),
-            exposes=any_of([all_of([holds(c.conditions), tests[c.class_index]]) for c in clues]),
+            rules=lambda _: (),
+            exposes=any_of([all_of([holds(c.conditions), tests[c.class_index]]) for c in rules]),
         )

@@ -31,7 +31,7 @@ _models = partial(Option, "Models")
 # fmt: off
 @dataclass(frozen=True)
 class AuditOptions:
-    """Each is a keyword argument of `audit`, and a flag of the same name.
+    """The options of an audit. Each is a keyword of `audit`, and a flag of the same name.
 
     With no `classes`, a numeric column gets `DEFAULT_CLASSES`. `mining` goes to every learner.
     """

@@ -1,8 +1,8 @@
 """Ways to coarsen a column, the SQL that applies them, and the information that they cost.
 
-A column's ladder runs from the column as it is, through ever fewer groups of values, to no column.
-Each merge removes the most information about the secrets for each bit that it costs: the greedy
-privacy funnel of Makhdoumi, Salamatian, Fawaz and Médard (2014).
+A column's hierarchy runs from the column as it is, through ever fewer groups of values, to no
+column. Each merge removes the most information about the secrets for each bit that it costs: the
+greedy privacy funnel of Makhdoumi, Salamatian, Fawaz and Médard (2014).
 """
 
 import math
@@ -28,7 +28,7 @@ from subdisc_sql.methods.auditing.contingency import (
     count_values,
     named_cells,
 )
-from subdisc_sql.methods.auditing.judging import Judge
+from subdisc_sql.methods.auditing.leak_test import LeakTest
 from subdisc_sql.queries.build import (
     Sql,
     aliased,
@@ -48,9 +48,9 @@ _FEWEST_RANGES = 8
 _ROWS_PER_RANGE = 25
 _MOST_CATEGORIES = 200
 _VALUES_NAMED = 4
-# The next rung tells this much less about the secrets, or holds this much less.
-_LESS_TOLD = 0.6
-_LESS_HELD = 0.7
+# The next level tells this much less about the secrets, or holds this much less.
+_LESS_LEAKAGE = 0.6
+_LESS_ENTROPY = 0.7
 # A blank is of less use to an analyst than a wide range with the same entropy.
 _WORTH_OF_BLANKING = 0.85
 # With more blanks, what is left is slivers, each too small for an audit to convict.
@@ -65,14 +65,14 @@ class Recoding:
 
     A group is a condition on the source and its label, which is None for a blank. The first to
     hold counts. `middles` are the means of labelled ranges. `entropy` is about the share of the
-    column's that is kept, and `told` what it tells about the secrets, in nats.
+    column's that is kept, and `leakage` what it tells about the secrets, in nats.
     """
 
     column: Column
     groups: tuple[tuple[Sql, Sql | None], ...] | None = None
     middles: Mapping[str, float] | None = None
     entropy: float = 1.0
-    told: float = 0.0
+    leakage: float = 0.0
     kind: Kind = Kind.TEXT
 
     @property
@@ -126,10 +126,10 @@ class _Cells:
         return counts
 
 
-def ladder(
-    source: Column, rows: Population, secrets: Sequence[tuple[Population, Judge]], is_label: bool
+def generalisation_hierarchy(
+    source: Column, rows: Population, secrets: Sequence[tuple[Population, LeakTest]], is_label: bool
 ) -> list[Recoding]:
-    """The recodings of a column, finest first. No group of theirs leaks by itself."""
+    """List the recodings of a column, finest first. No group of theirs leaks by itself."""
     dropped = Recoding(source, (), entropy=0.0)
     if source.kind is Kind.OTHER:
         return [Recoding(source), dropped]
@@ -145,9 +145,9 @@ def ladder(
     )
     sizes = cells.counts(rows)[:, 0]
     tries = _TRIES_PER_COLUMN * len(rows.relation.columns)
-    counted = [(cells.counts(population), judge) for population, judge in secrets]
+    counted = [(cells.counts(population), leak_test) for population, leak_test in secrets]
     # The extremes guide the merges only of a column that gives them away.
-    tables, judges = zip(
+    tables, leak_tests = zip(
         *(each for each in counted if not each[1].of_extremes or _may_fail(*each, tries)),
         strict=True,
     )
@@ -159,22 +159,24 @@ def ladder(
         for may_blank in (False, True)
         for each in _funnel(sizes, tables, is_ordered, may_blank)
     ]
-    rungs = [Recoding(source, told=_told(tables))]
+    levels = [Recoding(source, leakage=_leakage(tables))]
     for entropy, partition in sorted(set(candidates), reverse=True):
         merged = [_merged(table, partition) for table in tables]
-        told, share, last = _told(merged), entropy / (whole or 1), rungs[-1]
+        leakage, share, last = _leakage(merged), entropy / (whole or 1), levels[-1]
         is_next = (
-            len(rungs) == 1 or told < _LESS_TOLD * last.told or share < _LESS_HELD * last.entropy
+            len(levels) == 1
+            or leakage < _LESS_LEAKAGE * last.leakage
+            or share < _LESS_ENTROPY * last.entropy
         )
         if not (is_next and 1e-9 < share < 1 - 1e-9):
             continue
         if not any(
-            _may_fail(table, judge, tries, is_suspect=_told([finest]) > 0)
-            for table, finest, judge in zip(merged, tables, judges, strict=True)
+            _may_fail(table, leak_test, tries, is_suspect=_leakage([finest]) > 0)
+            for table, finest, leak_test in zip(merged, tables, leak_tests, strict=True)
         ):
             recoding = (_widened if is_ordered else _pooled)(cells, partition, sizes)
-            rungs.append(replace(recoding, entropy=share, told=told))
-    return [*rungs, dropped]
+            levels.append(replace(recoding, entropy=share, leakage=leakage))
+    return [*levels, dropped]
 
 
 def _ranges(source: Column, rows: Population) -> _Cells:
@@ -195,7 +197,7 @@ def _ranges(source: Column, rows: Population) -> _Cells:
 
 
 def _categories(source: Column, rows: Population, least: int) -> _Cells:
-    """A rare value is never named, neither in the release nor in its SQL."""
+    """Give each common value a cell. A rare one is never named, in the release or its SQL."""
     coding = Coding(source, None, _MOST_CATEGORIES)
     codes, counts = named_cells(rows, coding)
     sizes = {code: size for (code,), size in zip(codes, counts[:, 0], strict=True)}
@@ -215,7 +217,9 @@ def _funnel(
         first, second = np.triu_indices(len(partition), 1)
         own = _merged(sizes, partition)
         costs = _mixing(own[first], own[second])
-        removed = sum(_told_apart(_merged(table, partition), first, second) for table in tables)
+        removed = sum(
+            _leakage_removed(_merged(table, partition), first, second) for table in tables
+        )
         gains = np.maximum(2 * removed - freedom - 2 * math.sqrt(2 * freedom), 0)
         starts, ends = (np.array([group[at] for group in partition]) for at in (0, -1))
         is_plain = (first > 0) & ((starts[second] == ends[first] + 1) | (not is_ordered))
@@ -252,7 +256,7 @@ def _mixing(first: Floats, second: Floats) -> Floats:
     )
 
 
-def _told_apart(table: Floats, first: Any, second: Any) -> Floats:
+def _leakage_removed(table: Floats, first: Any, second: Any) -> Floats:
     """The nats about the class that are lost when these rows of a table merge."""
     sizes = table.sum(axis=1)
     return np.asarray(
@@ -265,7 +269,7 @@ def _entropy(counts: Floats) -> float:
     return -float(xlogy(shares, shares).sum())
 
 
-def _told(tables: Sequence[Floats]) -> float:
+def _leakage(tables: Sequence[Floats]) -> float:
     """The mutual information with each secret, less what chance would give, added up."""
     total = 0.0
     for table in tables:
@@ -277,13 +281,16 @@ def _told(tables: Sequence[Floats]) -> float:
     return total
 
 
-def _may_fail(counts: Floats, judge: Judge, tries: int, is_suspect: bool = False) -> bool:
-    """Of a column that is known to tell, a small group gets no benefit of the doubt."""
+def _may_fail(counts: Floats, leak_test: LeakTest, tries: int, is_suspect: bool = False) -> bool:
+    """Whether a lookup in these counts may fail an audit.
+
+    In a column that `is_suspect`, a small group gets no benefit of the doubt.
+    """
     counts = counts[counts.any(axis=1)]
-    if is_suspect and stands_out(counts, counts.sum(axis=1, keepdims=True), 1, judge).any():
+    if is_suspect and stands_out(counts, counts.sum(axis=1, keepdims=True), 1, leak_test).any():
         return True
     table = Contingency(counts, np.ones(len(counts)))
-    return judge.may_fail(score_lookup(table, judge, tries))
+    return leak_test.may_fail(score_lookup(table, leak_test, tries))
 
 
 def _widened(cells: _Cells, partition: _Partition, sizes: Floats) -> Recoding:
@@ -312,7 +319,7 @@ def _widened(cells: _Cells, partition: _Partition, sizes: Floats) -> Recoding:
 
 
 def _range_label(low: Value | None, high: Value | None) -> str:
-    """It never starts with a minus sign, which a spreadsheet would run."""
+    """Name a range. No name starts with a minus sign, which a spreadsheet would run."""
     start, end = (
         "" if each is None else value_text(each).removesuffix(" 00:00:00") for each in (low, high)
     )

@@ -329,7 +329,7 @@ def _keyed(side: Relation, key: Sequence[str], both: tuple[Relation, Relation]) 
 
 
 def _check_unique(side: Relation, key: Sequence[str]) -> None:
-    """The message gives no key, as that could name a person."""
+    """Refuse a key that repeats. The error quotes no key, as that could name a person."""
     _require(side, key)
     keys = [without_nan(column(name), side.column(name).kind) for name in key]
     repeated = sql(

@@ -30,7 +30,7 @@ _ZERO = 1e-12
 
 @dataclass(frozen=True)
 class Scorecard:
-    """The secret is about `constant` plus the `points` of each column.
+    """An estimate of the secret: `constant` plus the `points` of each column.
 
     `mean` and `spread` are the secret's, and `explained` is the share of its variance in the sum.
     """
@@ -96,7 +96,7 @@ def _usable(codings: Sequence[Coding]) -> Iterator[Coding]:
 
 
 def _code(coding: Coding) -> Sql:
-    """As text, so that the codes of all columns fit into one list."""
+    """A row's code as text, so that the codes of all columns fit into one list."""
     return sql("COALESCE(CAST(:x AS TEXT), '')", x=coding.code(coding.column.name))
 
 

@@ -15,7 +15,7 @@ from subdisc_sql.counting.features.partitions import term_labels
 from subdisc_sql.counting.features.profile import Histogram, histograms
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.contingency import DAY, Coding, count_values, quantity
-from subdisc_sql.methods.auditing.judging import Judge
+from subdisc_sql.methods.auditing.leak_test import LeakTest
 from subdisc_sql.methods.auditing.options import DEFAULT_CLASSES, AuditOptions
 from subdisc_sql.methods.auditing.release import known_rows, secret_value
 from subdisc_sql.model.conditions import describe, predicate
@@ -46,8 +46,8 @@ class Secret:
     is_presence: bool = False
     is_extremes: bool = False
 
-    def judge(self, options: AuditOptions) -> Judge:
-        return Judge(self.population.totals.rows, options, self.is_extremes)
+    def leak_test(self, options: AuditOptions) -> LeakTest:
+        return LeakTest(self.population.totals.rows, options, self.is_extremes)
 
     @property
     def is_quantity(self) -> bool:
@@ -84,9 +84,9 @@ def presence_secret(released: Population, options: AuditOptions) -> Secret | Non
 
 
 def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
-    """One for each way of splitting that was asked for, and that gives different classes.
+    """Split the sensitive column into classes, in each distinct way that was asked for.
 
-    There is none if the column holds one value, and tells only by its blanks.
+    There is no secret if the column holds one value, and tells only by its blanks.
     """
     name = options.sensitive
     sensitive = released.relation.column(name)
@@ -225,7 +225,7 @@ def _equal_width(histogram: Histogram, count: int) -> list[int]:
 
 
 def _squared_size(histogram: Histogram) -> Cost:
-    """Least for equal sizes. Unlike quantiles, it shares out the rows that a big tie leaves."""
+    """The cost that is least for equal sizes. It shares out the rows that a big tie leaves."""
     rows = _prefix_sums(histogram.sizes)
     return lambda end: (rows[end] - rows[:end]) ** 2
 

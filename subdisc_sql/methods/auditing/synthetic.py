@@ -15,8 +15,7 @@ from subdisc_sql.columns import Column, Kind, Skipped
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.contingency import is_nearly_unique, quantity
-from subdisc_sql.methods.auditing.findings import ExcessRisk, Findings, Inference, Status
-from subdisc_sql.methods.auditing.judging import lower_bound
+from subdisc_sql.methods.auditing.leak_test import lower_bound
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.release import released_rows
 from subdisc_sql.model.significance import Z_95
@@ -31,6 +30,7 @@ from subdisc_sql.queries.build import (
     sql,
     union_all,
 )
+from subdisc_sql.results.audit import AttackAccuracy, ExcessRisk, Findings, Status
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.targets.classes import MOST_INTEGER_CLASSES
 
@@ -51,7 +51,7 @@ _PLACES = 2**30
 
 
 @dataclass(frozen=True)
-class _Field:
+class _ComparedColumn:
     """A column of the stacked tables. A number has a `span` and a `spread`, and a label none."""
 
     name: str
@@ -64,7 +64,7 @@ class _Field:
 
     @property
     def distance(self) -> Sql:
-        """Gower's, from 0 to 1, between rows of `a` and `b`. Missing is near only to missing."""
+        """Gower's distance between rows of `a` and `b`. Missing is near only to missing."""
         a, b = self.of("a"), self.of("b")
         if self.span is None:
             return sql("CASE WHEN :a IS NOT DISTINCT FROM :b THEN 0e0 ELSE 1e0 END", a=a, b=b)
@@ -113,7 +113,7 @@ def audit_against_control(
         source=release.description,
         sensitive=options.sensitive,
         rows=sizes[_RELEASE],
-        strongest=_as_inference(inference or membership),
+        strongest=_as_accuracy(inference or membership),
         skipped=(*skipped, *(Skipped(name, "it only labels the rows") for name in row_labels)),
         notes=tuple(note for each in tables for note in each.notes),
         doubts=tuple(doubts),
@@ -177,14 +177,14 @@ def _stacked(tables: Sequence[Relation], columns: Sequence[Column], options: Aud
 
 def _fields(
     engine: Engine, stacked: Sql, columns: Sequence[Column], options: AuditOptions
-) -> tuple[list[_Field], list[str]]:
+) -> tuple[list[_ComparedColumn], list[str]]:
     """The columns to compare, and the names of those that only number or label the rows.
 
     New row numbers or names on copied rows would otherwise hide the copying.
     """
     fields, row_labels = [], []
     for at, each in enumerate(columns):
-        field, x = _Field(each.name, f"v{at}"), column(f"v{at}")
+        field, x = _ComparedColumn(each.name, f"v{at}"), column(f"v{at}")
         figures = "max(:x) - min(:x), stddev_pop(:x)" if each.kind.is_ordered else "0, 0"
         query = f"SELECT count(:x), count(DISTINCT :x), {figures} FROM :t WHERE side = {_MEMBER}"
         [(present, distinct, span, spread)] = engine.rows(sql(query, x=x, t=stacked))
@@ -217,9 +217,9 @@ def _is_reused(engine: Engine, stacked: Sql, x: Sql) -> bool:
 
 
 def _copies(
-    engine: Engine, stacked: Sql, fields: Sequence[_Field], options: AuditOptions
+    engine: Engine, stacked: Sql, fields: Sequence[_ComparedColumn], options: AuditOptions
 ) -> ExcessRisk:
-    """The real rows, of all of them, that stand in the release as they are."""
+    """Count the real rows that stand in the release as they are."""
     groups = sql(
         f"""SELECT count(CASE WHEN side = {_RELEASE} THEN 1 END) AS released,
                    count(CASE WHEN side = {_MEMBER} THEN 1 END) AS members,
@@ -247,8 +247,8 @@ def _attack(
     engine: Engine,
     stacked: Sql,
     sizes: dict[int, int],
-    known: Sequence[_Field],
-    secret: _Field | None,
+    known: Sequence[_ComparedColumn],
+    secret: _ComparedColumn | None,
     options: AuditOptions,
 ) -> tuple[ExcessRisk, ExcessRisk | None]:
     """Find the released row nearest to each of a sample of real rows: (membership, inference)."""
@@ -351,10 +351,10 @@ def excess_risk(
     return ExcessRisk(rate, control, risk, (float(low), float(high)), members, others, status)
 
 
-def _as_inference(risk: ExcessRisk) -> Inference:
+def _as_accuracy(risk: ExcessRisk) -> AttackAccuracy:
     """The attack under the keys of any other, with the control's rate as its baseline."""
     low, high = (risk.control + each * (1 - risk.control) for each in risk.interval)
-    return Inference(
+    return AttackAccuracy(
         NEAREST_ROW,
         classes=0,
         baseline=risk.control,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from subdisc_sql.methods.auditing.findings import ClassRisk, ExcessRisk, Findings, Inference, Status
-from subdisc_sql.methods.auditing.judging import GUESSING
+from subdisc_sql.methods.auditing.leak_test import GUESSING
+from subdisc_sql.results.audit import AttackAccuracy, ClassRisk, ExcessRisk, Findings, Status
 
 _CLASSES_DESCRIBED = 3
 _COLUMNS_NAMED = 3
@@ -95,7 +95,12 @@ def _question(audit: Findings) -> str:
 
 
 def _gains(
-    best: Inference, risks: Sequence[ClassRisk], name: str, question: str, rows: int, limit: float
+    best: AttackAccuracy,
+    risks: Sequence[ClassRisk],
+    name: str,
+    question: str,
+    rows: int,
+    limit: float,
 ) -> list[str]:
     """The people who are picked out come first, and are not followed by reassurance."""
     groups = [] if best.leak else list(_groups(risks, name))
@@ -104,7 +109,7 @@ def _gains(
     return [*groups, _accuracy(best, question, rows, limit)]
 
 
-def _accuracy(best: Inference, question: str, rows: int, limit: float) -> str:
+def _accuracy(best: AttackAccuracy, question: str, rows: int, limit: float) -> str:
     if best.method == GUESSING:
         return (
             f"Over all {rows:,} people, no way was found to tell {question} surely better than "

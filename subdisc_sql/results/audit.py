@@ -25,7 +25,7 @@ def worst_status(statuses: Iterable[Status]) -> Status:
 
 
 @dataclass(frozen=True)
-class Inference:
+class AttackAccuracy:
     """How often one way of guessing is right on rows that it did not learn from.
 
     `baseline` is the share of the commonest class. `interval` is the 95% interval of the
@@ -65,8 +65,10 @@ class ClassRisk:
 
 @dataclass(frozen=True)
 class ColumnRisk:
-    """`importance` is the share of the uncertainty about the sensitive column that this one
-    removes on held-out rows: alone or, if that is more, beyond what `partner` removes.
+    """How much one released column gives away.
+
+    `importance` is the share of the uncertainty about the sensitive column that this one removes on
+    held-out rows: alone or, if that is more, beyond what `partner` removes.
 
     `accuracy` is what the column reaches alone.
     """
@@ -114,12 +116,12 @@ class Presence:
     """The audit of whether the sensitive column has a value at all."""
 
     status: Status
-    strongest: Inference
+    strongest: AttackAccuracy
     classes: tuple[ClassRisk, ...]
 
 
 @dataclass(frozen=True)
-class Model:
+class AuditedModel:
     """One cell of the grid. `terms` and `nauck` are None for a crisp method.
 
     `accuracy` is the mean over held-out folds and `accuracy_best` the best fold. The rules and
@@ -253,12 +255,12 @@ class Findings:
     source: str
     sensitive: str
     rows: int
-    strongest: Inference
+    strongest: AttackAccuracy
     classes: tuple[ClassRisk, ...] = ()
     rules: tuple[ShownRule, ...] = ()
     withheld_rules: int = 0
     columns: tuple[ColumnRisk, ...] = ()
-    models: tuple[Model, ...] = ()
+    models: tuple[AuditedModel, ...] = ()
     memberships: tuple[Memberships, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     identifiers: tuple[Identifier, ...] = ()

@@ -1,0 +1,217 @@
+"""The result of an attack on the sensitive column, and the test of whether it is a leak."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import betaincinv
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.methods.auditing.options import AuditOptions
+from subdisc_sql.model.conditions import Conjunction
+from subdisc_sql.queries.build import Sql
+from subdisc_sql.results.audit import AttackAccuracy
+from subdisc_sql.results.rule_set import RuleSet
+
+GUESSING = "guessing the commonest class"
+
+# How many standard errors other folds may move a figure.
+MARGIN = 2.0
+
+_ALPHA = 0.05
+# A class of half the rows cannot have a lift of 2, yet a group that is all of it is given away.
+# A group is near certain from this confidence. Above the share of `_COMMON` it must be purer.
+_NEAR_CERTAIN = 0.95
+_COMMON = 0.75
+_LIFT_OF_EXTREMES = 5
+# A test on a part of the rows has a wide interval, and faint evidence there is the seed's luck.
+_EVIDENCE_ON_A_PART = math.log(10)
+
+
+@dataclass(frozen=True)
+class AttackRule:
+    """Conditions that predict a class, counted on all rows."""
+
+    conditions: Conjunction
+    class_index: int
+    size: int
+    positives: int
+
+
+@dataclass(frozen=True)
+class AttackResult:
+    """What one attack achieved on held-out rows.
+
+    `right` counts the rows that it classed correctly, and is None if it only flags some. For
+    each class, `flagged` counts the rows it took for that class and `hits` those that were. Its
+    bounds are corrected for `tries`, and those of a class for `class_tries`. `rules` gives its
+    rules for the classes asked for, and is only called on an attack that may leak.
+
+    A table also has its `columns`, the `rows` that it was tested on, a `log_bayes_factor`
+    against having no bearing on the class, and `information`: the share of the classes'
+    entropy that it removes. `exposes` is the condition for rows that it gets right without a rule.
+    """
+
+    method: str
+    right: float | None
+    flagged: Floats
+    hits: Floats
+    tries: int
+    class_tries: int
+    rules: Callable[[int | None], Sequence[AttackRule]] = lambda _: ()
+    columns: tuple[str, ...] = ()
+    rows: float | None = None
+    log_bayes_factor: float | None = None
+    information: float = 0.0
+    exposes: Sql | None = None
+
+
+@dataclass(frozen=True)
+class LeakTest:
+    """Tests the results of attacks against the audit's limits. `sizes` are the classes' rows.
+
+    Whatever goes with a number at all goes with its extremes several times over, and rules them out
+    for many. So a test `of_extremes` asks for a far larger lift, and not for certainty.
+    """
+
+    sizes: Floats
+    options: AuditOptions
+    of_extremes: bool = False
+
+    @cached_property
+    def shares(self) -> Floats:
+        return np.asarray(self.sizes / self.sizes.sum())
+
+    @cached_property
+    def baseline(self) -> float:
+        return float(self.shares.max())
+
+    @cached_property
+    def needed_confidence(self) -> Floats:
+        """For each class, the confidence from which a group gives it away."""
+        return np.minimum(self._max_lift * self.shares, self._certainty)
+
+    def commonest_class(self, tries: int) -> AttackResult:
+        """The result of the guess that needs no released column."""
+        nothing = np.zeros_like(self.sizes)
+        right = float(self.sizes.max())
+        return AttackResult(GUESSING, right, nothing, nothing, tries, tries)
+
+    def discloses(self, rule: AttackRule) -> bool:
+        return bool(rule.positives >= self.needed_confidence[rule.class_index] * rule.size)
+
+    def accuracy(self, attack: AttackResult) -> AttackAccuracy:
+        rows, baseline = self._rows(attack), self.baseline
+        right = float(attack.right or 0)
+        low = float(lower_bound(right, rows, attack.tries))
+        high = 1 - float(lower_bound(rows - right, rows, attack.tries))
+        return AttackAccuracy(
+            attack.method,
+            classes=len(self.sizes),
+            baseline=baseline,
+            accuracy=right / rows,
+            interval=(low, high),
+            advantage=right / rows - baseline,
+            leak=low - baseline > self.options.max_advantage and self.beats_guessing(attack),
+        )
+
+    def beats_guessing(self, attack: AttackResult) -> bool:
+        """Whether the lead over guessing is more than the luck of the best of the tries.
+
+        Rows that teach and test each other are right or wrong together, so accuracy varies more
+        than a binomial's. A table must show its evidence, and a learner's rows count by half.
+        """
+        right, rows = attack.right or 0, self._rows(attack)
+        if attack.log_bayes_factor is None:
+            right, rows = right / 2, rows / 2
+        elif attack.log_bayes_factor < math.log(attack.tries / _ALPHA):
+            return False
+        return bool(lower_bound(right, rows, attack.tries) > self.baseline)
+
+    def highest_advantage(self, attack: AttackResult) -> float:
+        """The upper end of the advantage's interval. A table with no evidence has none.
+
+        To say that every attack is within a limit takes no correction for their number.
+        """
+        rows = self._rows(attack)
+        least = _EVIDENCE_ON_A_PART if rows < self.sizes.sum() else 0
+        if attack.right is None or (
+            attack.log_bayes_factor is not None and attack.log_bayes_factor <= least
+        ):
+            return 0.0
+        return 1 - float(lower_bound(rows - attack.right, rows, 1)) - self.baseline
+
+    def lift_bounds(self, attack: AttackResult) -> Floats:
+        return lower_bound(attack.hits, attack.flagged, attack.class_tries) / self.shares
+
+    def singles_out(self, attack: AttackResult) -> list[int]:
+        """The classes that are surely far commoner, or near certain, in the flagged rows."""
+        shares, lift, bounds = self.shares, self._max_lift, self.lift_bounds(attack)
+        confidence = attack.hits / np.maximum(attack.flagged, 1e-9) + 1e-12
+        # Held-out folds share their training rows, so a bound just above 1 would raise alarms.
+        is_lifted = (confidence >= lift * shares) & (bounds > (1 + lift) / 2)
+        is_certain = (confidence >= self._certainty) & (bounds * shares > (1 + 3 * shares) / 4)
+        return list(map(int, np.flatnonzero(is_lifted | is_certain)))
+
+    def suspects(self, attack: AttackResult, margin: float = 0) -> list[int]:
+        """The classes that are surely commoner in the flagged rows, and seem over the limit.
+
+        A `margin`, in standard errors, adds those that other folds could put over it.
+        """
+        needed, flagged = self.needed_confidence, attack.flagged
+        slack = margin * np.sqrt(needed * (1 - needed) * flagged) + 1e-9
+        is_large = attack.hits + slack >= needed * flagged
+        # A group that is lucky in all rows is found by every fold, so those rows count by half.
+        weight = 0.5 if attack.log_bayes_factor is None else 1
+        bounds = lower_bound(weight * attack.hits, weight * flagged, attack.class_tries)
+        return list(map(int, np.flatnonzero(is_large & (bounds > self.shares))))
+
+    def may_fail(self, attack: AttackResult) -> bool:
+        """Whether it keeps the verdict from `clear`, or might under another seed."""
+        rows = self._rows(attack)
+        is_seeded = attack.log_bayes_factor is None or rows < self.sizes.sum()
+        error = math.sqrt(self.baseline * (1 - self.baseline) / rows) if is_seeded else 0.0
+        has_lead = self.accuracy(attack).advantage > MARGIN * error
+        is_near = self.highest_advantage(attack) + error * has_lead > self.options.max_advantage
+        return is_near or bool(self.suspects(attack, MARGIN * is_seeded))
+
+    def leaks(self, attack: AttackResult) -> bool:
+        return self.accuracy(attack).leak or bool(self.singles_out(attack))
+
+    @property
+    def _max_lift(self) -> float:
+        return self.options.max_lift * (_LIFT_OF_EXTREMES if self.of_extremes else 1)
+
+    @cached_property
+    def _certainty(self) -> Floats:
+        if self.of_extremes:
+            return np.full_like(self.shares, np.inf)
+        doubt = np.minimum((1 - self.shares) / (1 - _COMMON), 1)
+        return np.asarray(1 - (1 - _NEAR_CERTAIN) * doubt**2)
+
+    def _rows(self, attack: AttackResult) -> float:
+        return attack.rows or float(self.sizes.sum())
+
+
+def lower_bound(successes: Floats | float, trials: Floats | float, tries: int) -> Floats:
+    """The lower end of the Clopper-Pearson 95% interval, with Bonferroni's correction."""
+    successes = np.asarray(successes, dtype=np.float64)
+    bound = betaincinv(np.maximum(successes, 1e-9), trials - successes + 1, _ALPHA / 2 / tries)
+    return np.where(successes > 0, bound, 0.0)
+
+
+def attack_rules(rule_set: RuleSet, class_index: int | None = None) -> list[AttackRule]:
+    """The rules that a learner found for one class, or for all."""
+    rules = [
+        AttackRule(
+            rule.conditions,
+            rule_set.labels.index(str(rule.target_class)),
+            rule.size,
+            rule.positives or 0,
+        )
+        for rule in rule_set.rules
+        if rule.conditions
+    ]
+    return [rule for rule in rules if class_index in (None, rule.class_index)]
