@@ -1,7 +1,13 @@
-"""Weighted regression on sums over groups of rows."""
+"""Weighted regression on sums over groups of rows: least squares, and maximum likelihood.
+
+The sums come from SQL, so nothing here sees a row. The standard errors that allow for units are
+in `variance`.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -9,6 +15,61 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
 
 _MOST_STEPS = 50
+# A direction of a Gram matrix that is this small beside its largest is what rounding leaves of 0.
+_SINGULAR = 1e-14
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """A weighted least-squares fit, from its normal equations X'WX b = X'Wy.
+
+    `gram` is X'WX and `cross` is X'Wy, which may have a column for each of several outcomes.
+    `ridge` is added to the diagonal, and with one, several fits may be stacked along a first axis.
+    Without one, terms that restate each other share their coefficient.
+    """
+
+    gram: Floats
+    cross: Floats
+    ridge: Floats | float | None = None
+
+    @classmethod
+    def of(cls, design: Floats, weights: Floats, totals: Floats) -> Self:
+        """Fit groups of rows, given [groups, terms], their weights and their weighted outcomes."""
+        return cls((design.T * weights) @ design, design.T @ totals)
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        if self.ridge is None:
+            return np.asarray(np.linalg.lstsq(self.gram, self.cross, _SINGULAR)[0], np.float64)
+        return np.asarray(np.linalg.solve(self._penalised, self.cross), np.float64)
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """The inverse of the Gram matrix and its ridge, which turns `cross` into coefficients."""
+        if self.ridge is None:
+            return np.asarray(np.linalg.pinv(self.gram, _SINGULAR), np.float64)
+        return np.asarray(np.linalg.inv(self._penalised), np.float64)
+
+    @property
+    def explained(self) -> float:
+        """By how much the fit lowers the outcome's weighted sum of squares."""
+        return float(self.coefficients @ self.cross)
+
+    def with_best_ridge(self, ridges: Floats, squares: float, freedom: float) -> Self:
+        """Choose the ridge with the least generalised cross-validation error.
+
+        `squares` is the outcome's sum of squares, which has so many degrees of `freedom`.
+        """
+        spectrum, axes = np.linalg.eigh(self.gram)
+        along, inverse = axes.T @ self.cross, 1 / (spectrum + ridges[:, None])
+        residuals = squares - (along**2 * inverse * (2 - spectrum * inverse)).sum(axis=1)
+        left = np.maximum(freedom - (spectrum * inverse).sum(axis=1), 1e-9)
+        return replace(self, ridge=float(ridges[np.argmin(residuals / left**2)]))
+
+    @property
+    def _penalised(self) -> Floats:
+        assert self.ridge is not None
+        return self.gram + self.ridge * np.eye(self.gram.shape[-1])
 
 
 @dataclass(frozen=True)
@@ -50,11 +111,36 @@ def fit_glm(
         gradient, information = derivatives(family, design, sums, offset + design @ point)
         return gradient - precision * point, information + np.diag(precision)
 
-    coefficients, log_likelihood, information = newton(value, slopes, start, tolerance=1e-3)
+    coefficients, log_likelihood, information = _newton(value, slopes, start, tolerance=1e-3)
     return GlmFit(coefficients, offset + design @ coefficients, log_likelihood, information)
 
 
-def newton(
+def fit_multinomial(design: Floats, classes: Floats, counts: Floats, ridge: Floats) -> Floats:
+    """Fit a multinomial logistic model in which each term adds to the log odds of one class.
+
+    `design` is [groups, terms], `classes` is [terms, classes] with a 1 for each term's class, and
+    `counts` is [groups, classes]. Returns the coefficients, each shrunk by its own `ridge`.
+    """
+    sizes = counts.sum(axis=1, keepdims=True)
+
+    def log_shares(point: Floats) -> Floats:
+        predictor = (design * point) @ classes
+        return np.asarray(predictor - np.logaddexp.reduce(predictor, axis=1, keepdims=True))
+
+    def value(point: Floats) -> float:
+        return float((counts * log_shares(point)).sum() - ridge @ point**2 / 2)
+
+    def slopes(point: Floats) -> tuple[Floats, Floats]:
+        expected = design * (np.exp(log_shares(point)) @ classes.T)
+        gradient = (design * (counts @ classes.T) - sizes * expected).sum(axis=0)
+        information = (sizes * expected).T @ design * (classes @ classes.T)
+        information -= (sizes * expected).T @ expected
+        return gradient - ridge * point, information + np.diag(ridge)
+
+    return _newton(value, slopes, np.zeros(design.shape[1]), tolerance=1e-14)[0]
+
+
+def _newton(
     value: Callable[[Floats], float],
     slopes: Callable[[Floats], tuple[Floats, Floats]],
     start: Floats,

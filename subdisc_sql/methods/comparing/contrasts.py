@@ -18,6 +18,7 @@ from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.features.grid import Box
 from subdisc_sql.counting.residuals import CodedRows, marks, sums_by_pattern
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Gaussian
+from subdisc_sql.inference.regression import LeastSquares
 from subdisc_sql.methods.comparing.cells import Cells
 from subdisc_sql.queries.build import Sql, aliased, named, sql
 
@@ -179,8 +180,8 @@ class Paired(Contrast):
         return np.maximum(residual / freedom, own) * groups.mass, freedom
 
     def misfit(self, groups: Groups, design: Floats) -> float:
-        shifts = design @ np.linalg.pinv((design.T * groups.mass) @ design) @ design.T @ groups.gap
-        return float(max(groups.noise[1].sum() - shifts @ groups.gap, 0))
+        explained = LeastSquares.of(design, groups.mass, groups.gap).explained
+        return float(max(groups.noise[1].sum() - explained, 0))
 
     def reweighted(self, boxes: Sequence[Box]) -> Contrast:
         """Damp the large cells if they scatter more than their size explains.

@@ -8,6 +8,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span
+from subdisc_sql.inference.regression import LeastSquares
 from subdisc_sql.methods.comparing.cells import SAMPLE_CODES, Cells
 from subdisc_sql.methods.comparing.contrasts import (
     Contrast,
@@ -200,10 +201,10 @@ def _log_p(contrast: Contrast, groups: Groups) -> Floats:
 
 
 def _t_values(design: Floats, gaps: Floats, weights: Floats, variances: Floats) -> Floats:
-    information = (design.T * weights) @ design
+    fit = LeastSquares.of(design, weights, gaps)
     # So small a ridge changes no term, but leaves none to a box that others restate.
-    ridge = 1e-10 * (np.diag(information) + 1e-12 * weights.sum())
-    inverse = np.linalg.inv(information + np.diag(ridge))
+    ridge = 1e-10 * (np.diag(fit.gram) + 1e-12 * weights.sum())
+    inverse = replace(fit, ridge=ridge).inverse
     pulls = inverse @ design.T
     unknown = inverse**2 @ ridge * variances.sum() / weights.sum()
     return np.asarray(pulls @ gaps / np.sqrt(pulls**2 @ variances + unknown))

@@ -7,7 +7,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.patterns import Patterns, count_patterns
-from subdisc_sql.inference.regression import newton
+from subdisc_sql.inference.regression import LeastSquares, fit_multinomial
 from subdisc_sql.methods.search.task import Draft, Task
 from subdisc_sql.results.rule_set import Combine, RuleSet
 from subdisc_sql.sources.population import Population
@@ -85,11 +85,11 @@ def fit_additive(population: Population, rule_set: RuleSet, patterns: Patterns) 
     target = population.target
     fired, sums = patterns.by_pattern()
     excess = (target.estimate(sums) - rule_set.outcome.default[0]) / target.unit
-    roots = np.sqrt(target.precision(sums))
-    known = np.isfinite(excess * roots)
-    terms = np.linalg.lstsq((fired * roots[:, None])[known], (excess * roots)[known])[0]
+    weights = target.precision(sums)
+    known = np.isfinite(excess * weights) & (weights > 0)
+    terms = LeastSquares.of(fired[known], weights[known], (excess * weights)[known]).coefficients
     # Rounded, so that every engine and row order stores the same numbers.
-    terms[np.abs(terms) < 1e-12 * np.abs(terms).max()] = 0
+    terms[np.abs(terms) < 1e-10 * np.abs(terms).max()] = 0
     return np.array([float(f"{each:.9g}") for each in terms * target.unit])
 
 
@@ -114,29 +114,7 @@ def fit_logistic(
     inputs = np.hstack([fired, np.ones((len(fired), classes))])
     voted_for = np.eye(classes)[[*own, *range(classes)]]
     ridge = np.append(np.full(rules, _RIDGE), np.full(classes, _INTERCEPT_RIDGE))
-    weights = _maximise_likelihood(inputs, voted_for, counts, ridge)
+    weights = fit_multinomial(inputs, voted_for, counts, ridge)
     # Rounded, so that every engine and row order stores the same numbers.
     weights = np.round(weights, 6)
     return weights[:rules, None] * voted_for[:rules], weights[rules:]
-
-
-def _maximise_likelihood(
-    inputs: Floats, voted_for: Floats, counts: Floats, ridge: Floats
-) -> Floats:
-    sizes = counts.sum(axis=1, keepdims=True)
-
-    def log_shares(weights: Floats) -> Floats:
-        scores = (inputs * weights) @ voted_for
-        return np.asarray(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
-
-    def value(weights: Floats) -> float:
-        return float((counts * log_shares(weights)).sum() - ridge @ weights**2 / 2)
-
-    def derivatives(weights: Floats) -> tuple[Floats, Floats]:
-        expected = inputs * (np.exp(log_shares(weights)) @ voted_for.T)
-        gradient = (inputs * (counts @ voted_for.T) - sizes * expected).sum(axis=0)
-        information = (sizes * expected).T @ inputs * (voted_for @ voted_for.T)
-        information -= (sizes * expected).T @ expected
-        return gradient - ridge * weights, information + np.diag(ridge)
-
-    return newton(value, derivatives, np.zeros(inputs.shape[1]), tolerance=1e-14)[0]
