@@ -9,16 +9,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 from sqlglot import exp
 
-from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.methods.auditing.attacks import FoldAssignment, look_up
 from subdisc_sql.methods.auditing.contingency import Coding
+from subdisc_sql.methods.auditing.formula_fitting import FEWEST_ROWS, FittingRows, LinearFit
 from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest, lower_bound
 from subdisc_sql.methods.auditing.scorecards import fit_scorecard
 from subdisc_sql.methods.auditing.sensitive import Secret
@@ -29,10 +28,8 @@ from subdisc_sql.queries.build import (
     aliased,
     all_of,
     any_of,
-    call,
     column,
     folded,
-    literal,
     named,
     sql,
 )
@@ -41,16 +38,8 @@ from subdisc_sql.sources.population import Population
 from subdisc_sql.text import and_more, counted
 
 MOST_NUMBERS = 200
-_FEWEST_ROWS = 8
 _FEWEST_COMPLETE_ROWS = 30
-_BEAM_WIDTH = 100
-_BEAM_DEPTH = 5
-_TRIMMINGS = 3
 _MOST_NUMBERS_TRIMMED = 50
-# The share of the variance below which what a fit leaves is floating-point error.
-_NOISE = 1e-9
-# Columns may be sums of each other, which makes their correlations singular.
-_RIDGE = 1e-13
 # A formula is right about a row if it misses by at most this part of the value, or of the spread.
 _TOLERANCE = 0.01
 _NEARLY_ALL = 0.99
@@ -80,24 +69,6 @@ class _Form:
 
 
 @dataclass(frozen=True)
-class _LinearFit:
-    """The secret as `constant` plus each of the `weights` times its column, on a form's scale.
-
-    `mean` and `spread` are the secret's, and `unexplained` is the share of its variance left.
-    """
-
-    weights: Mapping[str, float]
-    constant: float
-    unexplained: float
-    mean: float
-    spread: float
-
-    def value(self, terms: Mapping[str, Sql]) -> Sql:
-        parts = [sql(":w * :x", w=weight, x=terms[name]) for name, weight in self.weights.items()]
-        return folded(exp.Add, [*parts, literal(self.constant)])
-
-
-@dataclass(frozen=True)
 class _FittedFormula:
     """A formula for the secret's number called `name`, as `text` and as its `value` in SQL."""
 
@@ -105,7 +76,7 @@ class _FittedFormula:
     text: str
     value: Sql
     columns: tuple[str, ...]
-    fit: _LinearFit
+    fit: LinearFit
     is_product: bool
 
 
@@ -122,7 +93,7 @@ def find_formulas(
 
     Arithmetic is on the `numbers`, and a scorecard on the `codings`, the most telling first.
     """
-    if secret.population.size < 2 * _FEWEST_ROWS:
+    if secret.population.size < 2 * FEWEST_ROWS:
         return []
     train, test = assignment.for_formulas()
     found = [
@@ -144,7 +115,7 @@ def _scorecards(
     for name, number in secret.numbers.items():
         if card := fit_scorecard(train, codings, _moderate(number), min_cell):
             weights = dict.fromkeys(card.points, 1.0)
-            fit = _LinearFit(weights, card.constant, 1 - card.explained, card.mean, card.spread)
+            fit = LinearFit(weights, card.constant, 1 - card.explained, card.mean, card.spread)
             text = f"a sum of points for {counted(len(weights), 'column')}, above all "
             value = fit.value(card.points)
             yield _FittedFormula(name, text + listed(card.blamed), value, card.blamed, fit, False)
@@ -160,7 +131,7 @@ def _arithmetic(
     extra = {fields[name].name: value for name, value in numbers.items()}
     trims = with_exceptions and secret.is_quantity and len(numbers) <= _MOST_NUMBERS_TRIMMED
     engine = train.engine
-    fits: dict[tuple[str, str], tuple[_Form, _LinearFit]] = {}
+    fits: dict[tuple[str, str], tuple[_Form, LinearFit]] = {}
     for name, number in secret.numbers.items():
         own = train.rows(extra=extra | {"secret": _moderate(number)})
         rows = engine.materialise(sql("SELECT * FROM :rows", rows=own))
@@ -185,7 +156,7 @@ def _moderate(value: Sql) -> Sql:
 
 def _fits(
     engine: Engine, rows: Sql, fields: Mapping[str, Sql], is_product: bool, trims: bool
-) -> Iterator[tuple[_Form, _LinearFit]]:
+) -> Iterator[tuple[_Form, LinearFit]]:
     """One fit to the rows that have every term and, if some do not, one that skips blanks."""
     form = _Form(is_product, skips_blanks=False)
     target = form.scaled(column("secret"))
@@ -208,176 +179,13 @@ def _fits(
             centre,
             *(c for name, c in zip(terms, centres[1:], strict=True) if name in chosen),
         ]
-        sample = _FittingRows(engine, rows, target, chosen, shifts, is_product)
+        sample = FittingRows(engine, rows, target, chosen, shifts, is_product)
         fit = sample.robust_fit() if trims else sample.fit([])
         if fit:
             yield own, fit
 
 
-@dataclass(frozen=True)
-class _FittingRows:
-    """Rows to fit. `shifts` lie near the means of the `target` and `terms`, to keep digits."""
-
-    engine: Engine
-    rows: Sql
-    target: Sql
-    terms: Mapping[str, Sql]
-    shifts: Sequence[float]
-    is_product: bool
-
-    def robust_fit(self) -> _LinearFit | None:
-        """The fit to all rows, unless it becomes exact once the rows that fit worst are dropped."""
-        first = fit = self.fit([])
-        kept: list[Sql] = []
-        for _ in range(_TRIMMINGS):
-            if fit is None or fit.unexplained <= _NOISE:
-                break
-            limit = fit.spread * math.sqrt(fit.unexplained) / 2
-            kept.append(
-                sql("abs(:y - :x) <= :limit", y=self.target, x=fit.value(self.terms), limit=limit)
-            )
-            fit = self.fit(kept)
-            if fit and fit.unexplained > 0.5:
-                break
-        return fit if fit and fit.unexplained <= _NOISE else first
-
-    def fit(self, kept: Sequence[Sql]) -> _LinearFit | None:
-        sums = self._sums_of_products(kept) if self.terms else np.zeros((1, 1))
-        if (size := sums[0, 0]) < _FEWEST_ROWS:
-            return None
-        offsets = sums[0, 1:] / size
-        covariance = sums[1:, 1:] / size - np.outer(offsets, offsets)
-        varies = np.diag(covariance) > 1e-12 * np.diag(sums)[1:] / size
-        if not varies[0]:
-            return None
-        names = [name for name, used in zip(self.terms, varies[1:], strict=True) if used]
-        covariance, means = covariance[np.ix_(varies, varies)], (offsets + self.shifts)[varies]
-        spreads = np.sqrt(np.diag(covariance))
-        correlation = covariance / np.outer(spreads, spreads)
-        chosen = _shortest_subset(correlation, size)
-        weights, unexplained = _least_squares(correlation, chosen)
-        own = [0, *chosen]
-        weights, constant = _rounded(
-            weights * spreads[0] / spreads[chosen],
-            covariance[np.ix_(own, own)],
-            means[own],
-            allowed=unexplained * (1 + 4 * (len(own) + 2) / size) * covariance[0, 0],
-            is_product=self.is_product,
-        )
-        by_name = {names[at - 1]: float(w) for at, w in zip(chosen, weights, strict=True) if w}
-        return _LinearFit(by_name, constant, unexplained, float(means[0]), float(spreads[0]))
-
-    def _sums_of_products(self, kept: Sequence[Sql]) -> Floats:
-        """Sum the products of 1, the target and the terms, in pairs.
-
-        The pairs travel as a table, which is quick to plan.
-        """
-        values = [self.target, *self.terms.values()]
-        shifted = [
-            sql(":x - :c", x=x, c=float(c)) for x, c in zip(values, self.shifts, strict=True)
-        ]
-        vectors = sql(
-            "SELECT :vector AS v FROM :rows WHERE :kept",
-            vector=exp.Array(expressions=[literal(1.0), *shifted]),
-            rows=self.rows,
-            kept=all_of([*(sql(":x IS NOT NULL", x=x) for x in values), *kept]),
-        )
-        first, second = np.triu_indices(len(values) + 1)
-        query = sql(
-            "SELECT i, j, sum(:a * :b) FROM :vectors CROSS JOIN :pairs GROUP BY i, j",
-            a=call("list_extract", sql("v"), sql("i")),
-            b=call("list_extract", sql("v"), sql("j")),
-            vectors=aliased(vectors),
-            pairs=aliased(self.engine.inline_table({"i": first + 1, "j": second + 1}), "pairs"),
-        )
-        sums = np.zeros((len(values) + 1,) * 2)
-        for i, j, total in self.engine.rows(query):
-            sums[i - 1, j - 1] = sums[j - 1, i - 1] = total
-        return sums
-
-
-def _least_squares(correlation: Floats, chosen: Sequence[int]) -> tuple[Floats, float]:
-    """The standardised weights of some columns for column 0, and the share of variance left."""
-    towards = correlation[chosen, 0]
-    weights = np.linalg.lstsq(correlation[np.ix_(chosen, chosen)], towards, rcond=None)[0]
-    return np.asarray(weights, dtype=np.float64), max(1 - float(weights @ towards), _NOISE)
-
-
-def _shortest_subset(correlation: Floats, size: float) -> list[int]:
-    """The columns that fit column 0 best, when each must gain more than the luckiest would."""
-    penalty = math.log(size) + 2 * math.log(len(correlation))
-    subsets = [[], *_grown_subsets(correlation)]
-    if len(correlation) < size / 2:
-        subsets += _pruned_subsets(correlation)
-    return min(
-        (each for each in subsets if len(each) < size / 2),
-        key=lambda each: (
-            size * math.log(_least_squares(correlation, each)[1]) + penalty * len(each)
-        ),
-    )
-
-
-def _grown_subsets(correlation: Floats) -> Iterator[list[int]]:
-    """The best subset of each small size, by a beam search."""
-    beam = np.zeros((1, 0), dtype=np.int64)
-    for size in range(_BEAM_DEPTH):
-        across = correlation[beam]
-        within = correlation[beam[:, :, None], beam[:, None, :]] + _RIDGE * np.eye(size)
-        solved = np.linalg.solve(within, across)
-        # For each subset and column: the variance that the subset leaves, and shares with column 0.
-        left = 1 - (across * solved).sum(axis=1)
-        towards = correlation[0] - (across[:, :, :1] * solved).sum(axis=1)
-        parents, added = np.nonzero((left > _NOISE**1.3) & (np.arange(len(correlation)) > 0))
-        if not len(parents):
-            return
-        remaining = left[parents, 0] - towards[parents, added] ** 2 / left[parents, added]
-        grown = np.sort(np.column_stack([beam[parents], added]))
-        # A subset is reached once from each of its parents, so the best few are among these.
-        best = np.lexsort((*grown.T[::-1], np.maximum(remaining, _NOISE)))
-        grown = grown[best[: _BEAM_WIDTH * (size + 1)]]
-        beam = grown[np.sort(np.unique(grown, axis=0, return_index=True)[1])[:_BEAM_WIDTH]]
-        yield beam[0].tolist()
-        if remaining.min() <= _NOISE:
-            return
-
-
-def _pruned_subsets(correlation: Floats) -> Iterator[list[int]]:
-    """Drop one column at a time, which finds large terms that cancel only all together."""
-    chosen = list(range(1, len(correlation)))
-    while chosen:
-        yield list(chosen)
-        inverse = np.linalg.inv(correlation[np.ix_(chosen, chosen)] + _RIDGE * np.eye(len(chosen)))
-        chosen.pop(int(np.argmin((inverse @ correlation[chosen, 0]) ** 2 / np.diag(inverse))))
-
-
-def _rounded(
-    weights: Floats, covariance: Floats, means: Floats, allowed: float, is_product: bool
-) -> tuple[Floats, float]:
-    """The shortest weights and constant whose mean squared error is `allowed`."""
-
-    def error(tried: Floats) -> float:
-        residual = np.concatenate([[1], -tried])
-        return float(residual @ covariance @ residual)
-
-    short = [np.round(weights), *(np.array([_digits(w, n) for w in weights]) for n in range(1, 12))]
-    # One more digit is shorter than a constant that only makes up for the rounding.
-    plain = (each for each in short if error(each) + (means[0] - each @ means[1:]) ** 2 <= allowed)
-    weights = next(chain(plain, (each for each in short if error(each) <= allowed)), weights)
-    exact = float(means[0] - weights @ means[1:])
-    if is_product:
-        factor = math.exp(min(max(exact, -200), 200))
-        constants = [math.log(_digits(factor, n)) for n in range(1, 12)]
-    else:
-        constants = [_digits(exact, n) for n in range(1, 15)]
-    room = allowed - error(weights)
-    return weights, next((c for c in (0.0, *constants) if (c - exact) ** 2 <= room), constants[-1])
-
-
-def _digits(number: float, count: int) -> float:
-    return float(f"{number:.{count}g}")
-
-
-def _text(form: _Form, fit: _LinearFit) -> str:
+def _text(form: _Form, fit: LinearFit) -> str:
     """Write a formula, such as `net - pay + 2 * rent` or `10000 * weight / height^2`."""
     parts = []
     for name, weight in sorted(fit.weights.items(), key=lambda each: each[1] < 0):
@@ -393,7 +201,7 @@ def _text(form: _Form, fit: _LinearFit) -> str:
     return " ".join(parts).removeprefix("+ ")
 
 
-def _expression(form: _Form, fit: _LinearFit, numbers: Mapping[str, Sql]) -> Sql:
+def _expression(form: _Form, fit: LinearFit, numbers: Mapping[str, Sql]) -> Sql:
     """The formula on the source's columns."""
     terms = {name: numbers[name] for name in fit.weights}
     if form.skips_blanks:

@@ -12,6 +12,7 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
+from subdisc_sql.inference.regression import LeastSquares
 from subdisc_sql.methods.auditing.contingency import Coding
 from subdisc_sql.queries.build import Sql, aliased, call, case, column, literal, sql
 from subdisc_sql.sources.population import Population
@@ -129,10 +130,6 @@ def _counted(
 
 def _ridge(gram: Floats, cross: Floats, scatter: float, size: float) -> Floats:
     """The weights under the ridge with the least generalised cross-validation error."""
-    spectrum, axes = np.linalg.eigh(gram)
-    along, inverse = axes.T @ cross, 1 / (spectrum + _RIDGES[:, None])
-    residuals = scatter - (along**2 * inverse * (2 - spectrum * inverse)).sum(axis=1)
-    freedom = np.maximum(size - 1 - (spectrum * inverse).sum(axis=1), 1e-9)
-    weights = axes @ (along * inverse[np.argmin(residuals / freedom**2)])
+    weights = LeastSquares(gram, cross).with_best_ridge(_RIDGES, scatter, size - 1).coefficients
     # What is only rounding must not differ between engines.
     return np.where(weights**2 > _ZERO * scatter / size, weights, 0)
