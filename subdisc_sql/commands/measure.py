@@ -31,8 +31,8 @@ from subdisc_sql.methods.prediction.outputs import check_output, fetch_frame, wr
 from subdisc_sql.methods.search.task import Candidate, Draft, Task
 from subdisc_sql.model.conditions import Condition, Conjunction, columns_read, predicate
 from subdisc_sql.model.declarations import Whole, checked, takes
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.model.options import MEASURING, MINING, QUESTION, Options
-from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, all_of, column, sql
 from subdisc_sql.results.rule_set import Rule, Run
 from subdisc_sql.sources.opening import open_source
@@ -97,7 +97,11 @@ def measure(
         each if each.size else replace(each, confidence=None, lift=None, interval=None)
         for each in run.rule_set.rules
     )
-    empty = [f"No row meets rule {each.rank}, {each.brief}." for each in measured if not each.size]
+    empty = [
+        Message(f"No row meets rule {each.rank}, {each.brief}.")
+        for each in measured
+        if not each.size
+    ]
     return Result(
         replace(
             run,
@@ -248,7 +252,7 @@ def _rows_of(
             # New rows have no outcome yet. A fault in the filter shows again here.
             scope = row_filters(relation, filter_options(run, where))
         if where is None and run.options["where"]:
-            progress_log.warning("Only rows where %s, as in the run.", run.options["where"])
+            announce(Message(f"Only rows where {run.options['where']}, as in the run."))
         floats = {name for name, kind in scored.kinds.items() if kind is Kind.FLOAT}
         test = predicate(rule.conditions, scored.value, floats - set(scored.stand_ins))
         query = sql(

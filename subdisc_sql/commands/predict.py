@@ -22,7 +22,7 @@ from subdisc_sql.methods.prediction.new_rows import (
 )
 from subdisc_sql.methods.prediction.outputs import check_output, fetch_frame, write_file
 from subdisc_sql.methods.prediction.scoring import Input, Threshold, scored_rows
-from subdisc_sql.progress import progress_log
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.queries.build import (
     TYPE_NAMES,
     Sql,
@@ -108,7 +108,7 @@ def predict_table(
 def _opened(run: Run, source: Any, options: SourceOptions) -> Iterator[Relation]:
     with open_for(run, source, options, expected_kinds(run.rule_set)) as relation:
         for note in relation.notes:
-            progress_log.warning("%s", note)
+            announce(Message(note))
         warn_of_new_categories(run, relation)
         yield relation
 
@@ -165,7 +165,7 @@ def _mined_rows(run: Run, dialect: str, kinds: Mapping[str, Kind]) -> Input:
         return Input(table(*table_parts(read["table"], typed_in)), kinds)
     if "query" in read:
         if path.is_file():
-            progress_log.warning("The table in the run's --query must hold the rows of %s.", path)
+            announce(Message.hint(f"The table in the run's --query must hold the rows of {path}."))
         return Input(aliased(parse_query(read["query"], typed_in, "The run's --query")), kinds)
     if dialect == "duckdb" and path.suffix == ".parquet" and not read.get("tidy"):
         return Input(call("read_parquet", literal(run.source)), kinds)
@@ -173,7 +173,7 @@ def _mined_rows(run: Run, dialect: str, kinds: Mapping[str, Kind]) -> Input:
     if dialect == "duckdb" and path.suffix in (".csv", ".tsv") and is_plain:
         return Input(_delimited_rows(run, kinds), kinds)
     guess = path.name.partition(".")[0] if path.suffix and path.stem != "*" else "data"
-    progress_log.warning("The query reads a table called %r. Name another with --table.", guess)
+    announce(Message(f"The query reads a table called {guess!r}.", "Name another with --table."))
     return Input(table(guess), kinds)
 
 

@@ -19,7 +19,7 @@ from subdisc_sql.engines.clickhouse_session import Session, error_name, location
 from subdisc_sql.engines.dialects.clickhouse import STORED
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import EngineError, InputError, SubdiscError
-from subdisc_sql.progress import progress_log
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql, table
 
 if TYPE_CHECKING:
@@ -177,10 +177,12 @@ class ClickHouseEngine(Engine):
         """Warn if the table may hold rows twice, or if it changes before the engine closes."""
         full_name = self.typed_name([part.name for part in source.parts])
         if re.fullmatch(_MERGING_ENGINES, self._table_engine(source)):
-            progress_log.warning(
-                "%s may hold rows that ClickHouse has yet to merge, and each is counted. To "
-                'count the merged rows, give --query "SELECT * FROM %s FINAL".',
-                *[full_name] * 2,
+            announce(
+                Message(
+                    f"{full_name} may hold rows that ClickHouse has yet to merge, and each is "
+                    "counted.",
+                    f'To count the merged rows, give --query "SELECT * FROM {full_name} FINAL".',
+                )
             )
         counting = sql("SELECT count(*) FROM :source", source=source)
         before = self.rows(counting)
@@ -188,10 +190,11 @@ class ClickHouseEngine(Engine):
         def compare() -> None:
             with suppress(SubdiscError):
                 if self.rows(counting) != before:
-                    progress_log.warning(
-                        "%s changed while it was read, so counts may disagree. To read a copy, "
-                        'give --query "SELECT * FROM %s".',
-                        *[full_name] * 2,
+                    announce(
+                        Message(
+                            f"{full_name} changed while it was read, so counts may disagree.",
+                            f'To read a copy, give --query "SELECT * FROM {full_name}".',
+                        )
                     )
 
         self.resources.callback(compare)
@@ -201,7 +204,7 @@ class ClickHouseEngine(Engine):
         if zone.removeprefix("Etc/") == "UTC":
             return
         if times := [each.name for each in self.columns(source) if each.kind is Kind.TIMESTAMP]:
-            progress_log.warning("Rules give %r in UTC; ClickHouse shows it in %s.", times[0], zone)
+            announce(Message(f"Rules give {times[0]!r} in UTC; ClickHouse shows it in {zone}."))
 
     def _with_stars_spelled_out(self, view: exp.Create) -> exp.Create:
         """In a join, `t.*` would put `t.` before each name that another table also has."""

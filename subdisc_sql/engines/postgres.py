@@ -22,7 +22,7 @@ from subdisc_sql.engines.postgres_session import (
     open_url,
 )
 from subdisc_sql.errors import EngineError, InputError
-from subdisc_sql.progress import progress_log
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.queries.build import Sql, aliased, call, literal, named, sql, table
 
 if TYPE_CHECKING:
@@ -192,8 +192,10 @@ class PostgresEngine(Engine):
             database, user = self.typed_name([info.dbname]), self.typed_name([info.user])
             cause = "Temporary tables are not allowed"
             advice = f"GRANT TEMPORARY ON DATABASE {database} TO {user}, or give --scratch-schema"
-        progress_log.warning(
-            "%s, so each statement reads the whole source again. For speed, %s.", cause, advice
+        announce(
+            Message(
+                f"{cause}, so each statement reads the whole source again.", f"For speed, {advice}."
+            )
         )
         return False
 

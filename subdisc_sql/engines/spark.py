@@ -33,7 +33,7 @@ from subdisc_sql.engines.spark_session import (
     worker_for,
 )
 from subdisc_sql.errors import EngineError, SubdiscError
-from subdisc_sql.progress import progress_log
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.queries.build import Sql, call, literal, named, sql, table
 
 if TYPE_CHECKING:
@@ -250,9 +250,12 @@ class SparkEngine(Engine):
         with self.statement("-- Try a checkpoint"), unless_refused():
             self._checkpoint("SELECT 1")
             return True
-        progress_log.warning(
-            "This Spark session caches nothing, so working tables go into the current schema "
-            "until the run ends. Name another with --scratch-schema."
+        announce(
+            Message(
+                "This Spark session caches nothing, so working tables go into the current schema "
+                "until the run ends.",
+                "Name another with --scratch-schema.",
+            )
         )
         return False
 

@@ -3,8 +3,12 @@
 from enum import StrEnum
 from typing import Self
 
+from subdisc_sql.progress import progress_log
+
 
 class Severity(StrEnum):
+    """A warning casts doubt on the finding. A note only says how it was reached."""
+
     NOTE = "note"
     WARNING = "warning"
 
@@ -34,3 +38,24 @@ class Message(str):
     @classmethod
     def warning(cls, fact: str, advice: str | None = None) -> Self:
         return cls(fact, advice, Severity.WARNING)
+
+    @classmethod
+    def hint(cls, advice: str) -> Self:
+        """A message that concerns the command line alone, so that a report has none of it."""
+        return cls("", advice)
+
+    @property
+    def for_readers(self) -> str:
+        """The message without its advice. It is empty for a hint."""
+        return str(Message(self.fact, None, self.severity))
+
+    def about(self, subject: str) -> "Message":
+        """The same message, led by the name of what it concerns, such as one of several files."""
+        if not self.fact:
+            return Message.hint(f"{subject}: {self.advice}")
+        return Message(f"{subject}: {self.fact}", self.advice, self.severity)
+
+
+def announce(message: Message) -> None:
+    """Show a message at once, where it cannot wait for a result or there will be none."""
+    progress_log.warning(message)

@@ -17,6 +17,7 @@ from subdisc_sql.engines.dialects.registry import parse_query
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.declarations import Whole, flag
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import aliased, column, sql
 from subdisc_sql.sources.databases import is_database, open_database, unwrapped
 from subdisc_sql.sources.derived import with_chosen_columns
@@ -215,5 +216,5 @@ def _noting_unused(relation: Relation, options: SourceOptions, used: set[str]) -
     if not unused:
         return relation
     flags = ", ".join(map(flag, unused))
-    note = f"Ignored {flags}: of no use in reading {relation.description}."
+    note = Message.hint(f"Ignored {flags}: of no use in reading {relation.description}.")
     return replace(relation, notes=(*relation.notes, note))

@@ -14,6 +14,7 @@ from subdisc_sql.engines.base import Engine
 from subdisc_sql.engines.dialects.recipes import expressions, substituted
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import (
     TYPE_NAMES,
     Sql,
@@ -170,7 +171,7 @@ def as_expected(relation: Relation, kinds: Mapping[str, Kind]) -> Relation:
     }
     if not changed:
         return relation
-    note = f"Converted {listed(changed)} to the type that the rules were mined on."
+    note = Message(f"Converted {listed(changed)} to the type that the rules were mined on.")
     return replace(relation.with_types_of(changed), notes=(*relation.notes, note))
 
 
@@ -207,7 +208,7 @@ def _converted(relation: Relation, found: Column, wanted: Kind) -> Sql:
     return attempt
 
 
-def renaming_notes(given: Sequence[str], columns: Sequence[Column]) -> tuple[str, ...]:
+def renaming_notes(given: Sequence[str], columns: Sequence[Column]) -> tuple[Message, ...]:
     """A note on the columns that do not have a name that their source gave them."""
     own = set(given)
     changed = [
@@ -215,7 +216,7 @@ def renaming_notes(given: Sequence[str], columns: Sequence[Column]) -> tuple[str
         for each in columns
         if each.name not in own and each.name.rpartition("_")[0] in own
     ]
-    note = f"Names that repeat, letter case aside, are numbered: {listed(changed)}."
+    note = Message(f"Names that repeat, letter case aside, are numbered: {listed(changed)}.")
     return (note,) if changed else ()
 
 

@@ -37,6 +37,7 @@ from subdisc_sql.model.conditions import (
     predicate,
     simplified,
 )
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
 from subdisc_sql.sources.derived import CALENDAR, each_member, with_named
 from subdisc_sql.sources.relation import Relation
@@ -82,7 +83,7 @@ class RuleReader:
     relation: Relation
     flag: str
     recall: Callable[[str], Condition | None] = lambda _: None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
 
     def rule(self, text: str) -> Conjunction:
         """The text as conditions, each of the plainest kind that says the same."""
@@ -104,12 +105,12 @@ class RuleReader:
         self.relation = given
         return substituted(found, expressions(derived, given.engine.dialect))
 
-    def remarks(self, text: str) -> list[str]:
+    def remarks(self, text: str) -> list[Message]:
         """Sentences on the values in the text that no row holds, each with the nearest match."""
         try:
             self.rule(text)
         except InputError as error:
-            return [str(error)]
+            return [Message(str(error))]
         return self.notes
 
     def _read(self, text: str, *, is_rule: bool) -> Sql | Conjunction:
@@ -153,8 +154,11 @@ class RuleReader:
         if not by_sql or by_sql == by_both == as_printed:
             return False
         self.notes.append(
-            f"{text!r} was read as SQL, and selects {counted(by_sql, 'row')}. Read as rules are "
-            f"printed, it selects {as_printed:,}: for those, write {relation.source_sql(printed)}"
+            Message(
+                f"{text!r} was read as SQL, and selects {counted(by_sql, 'row')}. Read as rules "
+                f"are printed, it selects {as_printed:,}.",
+                f"For those, write {relation.source_sql(printed)}",
+            )
         )
         return True
 
@@ -381,8 +385,11 @@ class RuleReader:
             relation.engine.rows(sql(query, source=relation.source, test=condition.test()))
             if condition.test().find(exp.DayOfWeek):
                 self.notes.append(
-                    f"{condition.text!r} was read as SQL, which numbers the days in its own way. "
-                    "Names are safer, as in weekday(at) >= Sat."
+                    Message(
+                        f"{condition.text!r} was read as SQL, which numbers the days in its own "
+                        "way.",
+                        "Names are safer, as in weekday(at) >= Sat.",
+                    )
                 )
         elif condition.kind is Kind.HAS:
             self._check_member(condition.column)
@@ -397,7 +404,7 @@ class RuleReader:
             is_near = difflib.get_close_matches(value.casefold(), map(str.casefold, known), n=1)
             if isinstance(condition, Equals) and is_near:
                 raise error
-            self.notes.append(str(error))
+            self.notes.append(Message(str(error)))
 
     def _check_member(self, name: str) -> None:
         """Remark on a word or item that no row has."""
@@ -411,7 +418,7 @@ class RuleReader:
                 f"{source!r} {derived.recipe}",
                 self._commonest("member", aliased(rows)),
             )
-            self.notes.append(str(unknown(what, str(derived.argument), known)))
+            self.notes.append(Message(str(unknown(what, str(derived.argument), known))))
 
     def _names_no_value(self, condition: Condition) -> bool:
         """Whether no row holds any of the texts that it names: then they are more likely SQL."""

@@ -11,8 +11,8 @@ from subdisc_sql.columns import Column, Kind, Skipped, Value, value_text, with_i
 from subdisc_sql.engines.dialects.registry import as_typed, parse_condition, render
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.model.conditions import Term
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.model.options import Options
-from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import (
     Sql,
     aliased,
@@ -119,18 +119,18 @@ def row_filters(relation: Relation, options: Options) -> list[Sql]:
     if options.where is not None:
         tests.append(reader.filter(options.where))
     for note in reader.notes:
-        progress_log.warning("%s", note)
+        announce(note)
     return [on_source(test, relation) for test in tests]
 
 
-def _notes(name: str, left_out: int, options: Options) -> Iterator[str]:
+def _notes(name: str, left_out: int, options: Options) -> Iterator[Message]:
     if options.within:
-        yield f"All figures are within {options.within_text}."
+        yield Message(f"All figures are within {options.within_text}.")
     if options.target is None:
-        yield f"The target is the last column, {name!r}. Choose another with --target."
+        yield Message(f"The target is the last column, {name!r}.", "Choose another with --target.")
     if left_out:
         rows = "1 row has" if left_out == 1 else f"{left_out:,} rows have"
-        yield f"{rows} no target, and {'was' if left_out == 1 else 'were'} left out."
+        yield Message(f"{rows} no target, and {'was' if left_out == 1 else 'were'} left out.")
 
 
 def _last_column(relation: Relation, options: Options) -> str:
@@ -152,7 +152,7 @@ class _TargetSource:
     options: Options
     used: set[str] = field(default_factory=set)
     required: list[Sql] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
     _left_out: int | None = None
 
     @property
@@ -231,8 +231,8 @@ class _TargetSource:
         )
         return self.relation.engine.rows(query)[0]
 
-    def note(self, sentence: str) -> None:
-        self.notes.append(sentence)
+    def note(self, message: Message) -> None:
+        self.notes.append(message)
 
     def rows_without_target(self) -> int:
         if self._left_out is None:
@@ -382,7 +382,10 @@ def _with_fuzzy_classes(
     )
     notes = population.notes
     if options.target is None:
-        notes = (f"The target is the last attribute, {name!r}. Choose with --target.", *notes)
+        notes = (
+            Message(f"The target is the last attribute, {name!r}.", "Choose with --target."),
+            *notes,
+        )
     target = ClassTarget(name, tuple(term.label for term in terms), tests, degrees=degrees)
     return replace(population, target=target, notes=notes)
 

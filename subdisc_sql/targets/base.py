@@ -9,6 +9,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Column, Kind, Value
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.significance import Tally
 from subdisc_sql.queries.build import Sql, literal, sql
@@ -203,7 +204,7 @@ class Source(Protocol):
     def aggregates(self, *aggregates: Sql) -> tuple[Any, ...]:
         """Their values over the rows that have a target."""
 
-    def note(self, sentence: str) -> None:
+    def note(self, message: Message) -> None:
         """Tell the user how the target was read."""
 
 
@@ -440,7 +441,7 @@ class Target(ABC):
         """A rule's figures on held-out rows."""
         return {self.wording.key: defined(self.estimate(own))}
 
-    def remarks(self, options: Options, outline: Outline) -> Iterable[str]:
+    def remarks(self, options: Options, outline: Outline) -> Iterable[Message]:
         """What a reader of its rules should know."""
         return ()
 

@@ -12,6 +12,7 @@ from sqlglot import exp
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Kind, short_text, value_text
 from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.significance import is_significant, log_p_value, wilson_interval
 from subdisc_sql.queries.build import Sql, column, literal, sql
@@ -159,16 +160,16 @@ class ClassTarget(Target):
     def vote(self, options: Options) -> str:
         return options.vote
 
-    def remarks(self, options: Options, outline: Outline) -> Iterator[str]:
-        """Sources that declare their types are not tidied."""
+    def remarks(self, options: Options, outline: Outline) -> Iterator[Message]:
+        """Warn of classes that differ only in case or spaces, which a typed source may hold."""
         spellings = defaultdict(list)
         for label in self.labels:
             spellings[label.strip().lower()].append(label)
         if alike := next((each for each in spellings.values() if len(each) > 1), None):
             joined = f"lower(trim({column(self.name).sql()}))"
-            yield (
-                f"Warning: {listed(alike)} are counted as different classes. If they are one, "
-                f"give --target {shlex.quote(joined)}"
+            yield Message.warning(
+                f"{listed(alike)} are counted as different classes.",
+                f"If they are one, give --target {shlex.quote(joined)}",
             )
 
     def subject(self, class_index: int) -> str:

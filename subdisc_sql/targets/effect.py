@@ -11,6 +11,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Kind, Value, value_text
 from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.base import Operand, Outline, Shown, Source, Sums, Wording
@@ -133,17 +134,17 @@ class EffectTarget(RegressionTarget):
         if not everything.tally.rows.all():
             raise InputError(f"The target {self.name!r} has one value throughout each arm.")
 
-    def remarks(self, options: Options, outline: Outline) -> Iterator[str]:
+    def remarks(self, options: Options, outline: Outline) -> Iterator[Message]:
         if outline.nuisances and (found := outline.nuisances[0]):
-            yield (
-                f"Warning: other columns predict the arm. Where {found.text}, {found.estimate:.0%} "
+            yield Message.warning(
+                f"other columns predict the arm. Where {found.text}, {found.estimate:.0%} "
                 f"are treated, against {found.base:.0%} overall. Unless that is by design, the "
                 "arms were not randomised, and a difference between them need not be an effect."
             )
         if outline.has_rules and not options.holdout:
-            yield (
-                "A segment is chosen for its effect, which that choice overstates. "
-                "--holdout 0.3, or subdisc check on new rows, gives an unbiased figure."
+            yield Message(
+                "A segment is chosen for its effect, which that choice overstates.",
+                "--holdout 0.3, or subdisc check on new rows, gives an unbiased figure.",
             )
 
     def shift(self, means: Means) -> Floats:
@@ -241,7 +242,9 @@ def _outcome(source: Source, outcome: Operand) -> tuple[str | None, Scaled]:
             raise InputError(f"Say with --target-class which class of {name!r} the effect is on.")
         event = events[0] if events else _rarer(source, outcome, by_label)
         if not events:
-            source.note(f"The effect is on the rate of {event!r}. Choose with --target-class.")
+            source.note(
+                Message(f"The effect is on the rate of {event!r}.", "Choose with --target-class.")
+            )
     if event not in by_label:
         raise unknown(f"{name!r} class", event, by_label)
     hit = "CAST(CASE WHEN :y = :event THEN 1 ELSE 0 END AS DOUBLE)"

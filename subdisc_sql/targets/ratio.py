@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, any_of, case, literal, sql
 from subdisc_sql.targets.base import Operand, Source, Sums, Wording
 from subdisc_sql.targets.scored import (
@@ -171,8 +172,11 @@ def summands(source: Source, terms: Sequence[Sql], flag: str = "--target") -> li
     for operand, rows in zip(operands, missing, strict=True):
         if rows:
             source.note(
-                f"{operand.column.name!r} is missing in {counted(rows, 'row')}. As in SQL, they "
-                "add nothing to its sum and still count in the other; --where can leave them out."
+                Message(
+                    f"{operand.column.name!r} is missing in {counted(rows, 'row')}. As in SQL, "
+                    "they add nothing to its sum and still count in the other.",
+                    "--where can leave them out.",
+                )
             )
     return [each.or_zero() if rows else each for each, rows in zip(operands, missing, strict=True)]
 

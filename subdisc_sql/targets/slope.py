@@ -9,6 +9,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.base import Outline, Source, Sums, Target, Wording
@@ -130,21 +131,21 @@ class SlopeTarget(RegressionTarget):
         if not everything.tally.rows.all():
             raise InputError(f"{self.name!r} lies on one straight line in every row.")
 
-    def remarks(self, options: Options, outline: Outline) -> Iterator[str]:
+    def remarks(self, options: Options, outline: Outline) -> Iterator[Message]:
         yield from self._few_extremes(options, outline.everything)
         yield from self._paradox(outline)
 
-    def _few_extremes(self, options: Options, everything: Sums) -> Iterator[str]:
+    def _few_extremes(self, options: Options, everything: Sums) -> Iterator[Message]:
         rows = everything.effective_rows
         observations = float(self.observations(self.means(everything), rows))
         if observations < min(_FEW_OBSERVATIONS, _SMALL_SHARE * float(rows)):
-            yield (
-                f"Warning: the slope hangs on a few rows with extreme values of "
-                f"{options.slope_on!r}, so its ranges are too narrow and little can be found. "
-                "Leave those out with --where, or take the logarithm."
+            yield Message.warning(
+                f"the slope hangs on a few rows with extreme values of "
+                f"{options.slope_on!r}, so its ranges are too narrow and little can be found.",
+                "Leave those out with --where, or take the logarithm.",
             )
 
-    def _paradox(self, outline: Outline) -> Iterator[str]:
+    def _paradox(self, outline: Outline) -> Iterator[Message]:
         """Warn of Simpson's paradox: a slope that turns once the rules on levels are taken out."""
         means, rows = outline.means, float(outline.everything.effective_rows)
         covariance = means["xy"] - means["x"] * means["y"]
@@ -153,10 +154,11 @@ class SlopeTarget(RegressionTarget):
         is_clear = rows * within * covariance > _CLEAR_T**2 * noise
         found = next(filter(None, outline.nuisances), None)
         if found and is_clear and within * overall < 0:
-            yield (
-                "Warning: the overall slope comes from differences between groups, such as "
+            yield Message.warning(
+                "the overall slope comes from differences between groups, such as "
                 f"{found.text}. Inside the groups it is {within * self.unit:+.3g} "
-                "(Simpson's paradox). Use --where to look at one."
+                "(Simpson's paradox).",
+                "Use --where to look at one.",
             )
 
     def shift(self, means: Means) -> Floats:

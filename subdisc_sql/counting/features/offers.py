@@ -20,6 +20,7 @@ from subdisc_sql.counting.features.profile import (
 )
 from subdisc_sql.engines.dialects.recipes import written
 from subdisc_sql.engines.dialects.registry import traits_of
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import aliased, sql
 from subdisc_sql.sources.derived import (
@@ -133,8 +134,11 @@ def _extended(
     notes = population.notes
     if left_out := wanted[room:]:
         notes += (
-            f"{counted(len(left_out), 'derived column')}, from {left_out[0].name!r} on, would pass "
-            f"the limit of {MOST_COLUMNS:,} columns. Choose fewer columns with --query.",
+            Message(
+                f"{counted(len(left_out), 'derived column')}, from {left_out[0].name!r} on, "
+                f"would pass the limit of {MOST_COLUMNS:,} columns.",
+                "Choose fewer columns with --query.",
+            ),
         )
     relation = before.with_derived(wanted[:room])
     added = relation.columns[len(before.columns) :]
@@ -255,7 +259,7 @@ def _chosen(counts: dict[str, list[float]], population: Population) -> list[str]
     return [values[at] for at in kept]
 
 
-def _zone_notes(derived: Sequence[DerivedColumn], used: set[str]) -> list[str]:
+def _zone_notes(derived: Sequence[DerivedColumn], used: set[str]) -> list[Message]:
     zoned = {
         name: each.time_zone
         for each in derived
@@ -263,7 +267,9 @@ def _zone_notes(derived: Sequence[DerivedColumn], used: set[str]) -> list[str]:
         if each.time_zone and each.name in used
     }
     return [
-        f"The hour, weekday and month of {name!r} are in {zone}."
-        + " Choose another zone with --time-zone." * (zone == "UTC")
+        Message(
+            f"The hour, weekday and month of {name!r} are in {zone}.",
+            "Choose another zone with --time-zone." if zone == "UTC" else None,
+        )
         for name, zone in zoned.items()
     ]

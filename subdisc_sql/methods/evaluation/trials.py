@@ -17,6 +17,7 @@ from subdisc_sql.inference.splits import folds
 from subdisc_sql.methods.evaluation.measures import Measured, mean_of, measure
 from subdisc_sql.methods.mining import mine_population
 from subdisc_sql.methods.prediction.new_rows import missing_columns, new_rows
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import progress_log
 from subdisc_sql.results.rule_set import Run
@@ -117,8 +118,10 @@ class _FoldStatus(logging.Filter):
         if record.levelno < logging.WARNING:
             record.msg, record.args = getattr(self.own, "place", "") + record.getMessage(), None
             return True
-        is_new = record.msg not in self._advised
-        self._advised.add(record.msg)
+        # The figures in a fact differ from fold to fold, but its advice does not.
+        advice = isinstance(record.msg, Message) and record.msg.advice
+        is_new = (advice or record.msg) not in self._advised
+        self._advised.add(advice or record.msg)
         return is_new
 
 

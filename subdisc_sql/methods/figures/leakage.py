@@ -13,6 +13,7 @@ from subdisc_sql.counting.features.sample import Sample, draw_sample
 from subdisc_sql.counting.residuals import CodedRows, response_of
 from subdisc_sql.methods.search.task import Task
 from subdisc_sql.model.conditions import Above, AtMost, columns_read
+from subdisc_sql.model.messages import Message
 from subdisc_sql.results.rule_set import Rule, RuleSet
 
 # A column gives the target away if it removes this share of the errors of guessing.
@@ -28,8 +29,8 @@ _DENSE = 0.3
 _FEWEST_KEYS = 50
 
 
-def leakage_notes(task: Task, rule_set: RuleSet) -> list[str]:
-    """What all but equals the target is usually a copy of it, or recorded after it."""
+def leakage_notes(task: Task, rule_set: RuleSet) -> list[Message]:
+    """Warn of columns that all but equal the target, and of cuts in a running number."""
     singles, pairs = _giveaways(task), []
     if not singles and task.explain and not task.options.raw:
         restating = _restating(task, rule_set)
@@ -37,18 +38,27 @@ def leakage_notes(task: Task, rule_set: RuleSet) -> list[str]:
         pairs = [] if singles else restating[:1]
     return [
         *(
-            f"Warning: {name!r} all but equals the target. If it is a copy of it, or "
-            "is only known afterwards, leave it out with --ignore."
+            Message.warning(
+                f"{name!r} all but equals the target. It may be a copy of it, or only known "
+                "afterwards.",
+                "If so, leave it out with --ignore.",
+            )
             for name in singles
         ),
         *(
-            f"Warning: {first!r} and {second!r} together all but give the target. If it is worked "
-            "out from them, or one is only known afterwards, leave that out with --ignore."
+            Message.warning(
+                f"{first!r} and {second!r} together all but give the target. It may be worked out "
+                "from them, or one may only be known afterwards.",
+                "If so, leave that out with --ignore.",
+            )
             for first, second in pairs
         ),
         *(
-            f"Warning: a rule cuts {name!r}, which looks like a running number or a key. That says "
-            "how the rows were numbered, and may not hold for new ones. Leave it out with --ignore."
+            Message.warning(
+                f"a rule cuts {name!r}, which looks like a running number or a key. That says "
+                "how the rows were numbered, and may not hold for new ones.",
+                "Leave it out with --ignore.",
+            )
             for name in _keys_cut(task, rule_set)
         ),
     ]

@@ -21,6 +21,7 @@ from subdisc_sql.methods.fitting.proposals import Proposals, Screening, propose
 from subdisc_sql.methods.fitting.selection import best_alone, best_model, fit_rules, settle
 from subdisc_sql.methods.search.task import Candidate, Draft, Task
 from subdisc_sql.model.conditions import Condition, columns_read
+from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
 from subdisc_sql.targets.base import Contrast, Sums
 from subdisc_sql.targets.objective import SLACK, Aim
@@ -247,20 +248,25 @@ def _quality(task: Task, own: Sums, class_index: int) -> float:
 
 def _notes(
     task: Task, proposals: Proposals, contrasts: Sequence[Contrast], rules: Sequence[_Rule]
-) -> tuple[str, ...]:
+) -> tuple[Message, ...]:
     notes = []
     # Few tables have room for every candidate. Beside an answer, only a whole column is missed.
     is_missed = proposals.leaves_out_columns or task.options.budget
     if proposals.depth < min(task.options.depth, 3 if not rules else 2 if is_missed else 1):
         untried = "pair" if proposals.depth < 2 else "triple"
         notes.append(
-            f"The search reached its budget of {proposals.budget:,} candidates before it had tried "
-            f"every {untried} of conditions. Raise it with --budget."
+            Message(
+                f"The search reached its budget of {proposals.budget:,} candidates before it had "
+                f"tried every {untried} of conditions.",
+                "Raise it with --budget.",
+            )
         )
     if len(contrasts[0].stages) > 1 and {rule.class_index for rule in rules} == {task.classes[0]}:
         later = task.population.target.subject(task.classes[1])
         notes.append(
-            f"No rule for {later} adds to these. To describe that class by "
-            "itself, name it with --target-class."
+            Message(
+                f"No rule for {later} adds to these.",
+                "To describe that class by itself, name it with --target-class.",
+            )
         )
     return tuple(notes)

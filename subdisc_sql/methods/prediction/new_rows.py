@@ -17,8 +17,8 @@ from subdisc_sql.methods.prediction.scoring import (
     wanted_names,
 )
 from subdisc_sql.model.conditions import columns_read
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.model.options import QUESTION, WITHIN, Options
-from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import (
     TYPE_NAMES,
     Sql,
@@ -105,7 +105,7 @@ def rows_to_score(rule_set: RuleSet, relation: Relation) -> Input:
     added = added_names(rule_set, kinds, relation.engine.dialect)
     names = zip(wanted_names(rule_set), added, strict=True)
     if renamed := [f"{wanted!r} is called {found!r}" for wanted, found in names if wanted != found]:
-        progress_log.warning("To keep names apart, the new column %s.", ", ".join(renamed))
+        announce(Message(f"To keep names apart, the new column {', '.join(renamed)}."))
     rows = Input(relation.source, kinds, _stand_ins(expected, relation))
     return rows.with_derived(rule_set, relation.engine.dialect)
 
@@ -135,8 +135,10 @@ def _deferring_to(relation: Relation, rule_set: RuleSet) -> RuleSet:
     added = {each.name for each in relation.derived}
     for each in rule_set.derived:
         if relation.has_column(each.name) and each.name not in added:
-            progress_log.warning(
-                "The source's own column %r is used, in place of %s.", each.name, each.expression
+            announce(
+                Message(
+                    f"The source's own column {each.name!r} is used, in place of {each.expression}."
+                )
             )
     derived = tuple(each for each in rule_set.derived if not relation.has_column(each.name))
     return replace(rule_set, derived=derived)
@@ -173,10 +175,11 @@ def warn_of_new_categories(run: Run, relation: Relation) -> None:
     [found] = relation.engine.rows(query)
     for name, rows, example in zip(names, found[::2], found[1::2], strict=True):
         if rows:
-            progress_log.warning(
-                f"In {counted(rows, 'row')}, %r has a value that mining never saw, such as %r.",
-                name,
-                example,
+            announce(
+                Message(
+                    f"In {counted(rows, 'row')}, {name!r} has a value that mining never saw, "
+                    f"such as {example!r}."
+                )
             )
 
 

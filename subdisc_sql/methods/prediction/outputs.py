@@ -14,7 +14,7 @@ from subdisc_sql.engines.base import Engine
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import EngineError, InputError
-from subdisc_sql.progress import progress_log
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.queries.build import Sql, aliased, any_of, column, literal, named, sql, table
 from subdisc_sql.sources.object_stores import Destination, destination, whole_file
 from subdisc_sql.text import FORMULA, HARMLESS, spreadsheet_text
@@ -116,9 +116,11 @@ def _without_formulas(engine: DuckDBEngine, query: Sql) -> Sql:
     search = sql("SELECT 1 FROM :rows WHERE :any LIMIT 1", rows=rows, any=any_of([*tests.values()]))
     if are_names_safe and not engine.rows(search):
         return query
-    progress_log.warning(
-        "Text that a spreadsheet would run as a formula now starts with an apostrophe. "
-        "Parquet and JSON Lines keep it as it is."
+    announce(
+        Message(
+            "Text that a spreadsheet would run as a formula now starts with an apostrophe.",
+            "Parquet and JSON Lines keep it as it is.",
+        )
     )
     guard = "CASE WHEN :test THEN '''' || :x ELSE CAST(:x AS VARCHAR) END"
     fields = []

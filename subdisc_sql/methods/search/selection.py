@@ -10,6 +10,7 @@ from subdisc_sql.methods.search.space import SMALLER_SEARCH, SearchSpace
 from subdisc_sql.methods.search.state import SearchState
 from subdisc_sql.methods.search.task import TIE_TOLERANCE, Candidate, Draft, Task, cover
 from subdisc_sql.model.conditions import Condition, Conjunction
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.targets.objective import Aim
 
@@ -75,11 +76,16 @@ def _selected(
     notes = []
     if was_cut:
         notes.append(
-            "There were too many candidates to try them all, so the search followed the most "
-            f"promising. For another trade-off, use {SMALLER_SEARCH}."
+            Message(
+                "There were too many candidates to try them all, so the search followed the most "
+                "promising.",
+                f"For another trade-off, use {SMALLER_SEARCH}.",
+            )
         )
     if omits_rare_values:
-        notes.append("In columns with over 1,000 categories, the rarest ones were not tried.")
+        notes.append(
+            Message("In columns with over 1,000 categories, the rarest ones were not tried.")
+        )
     exact = is_exact and not notes
     return space.finished(Draft(rules, exact, notes=tuple(notes), counter=space.counter)), reached
 
