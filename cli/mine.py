@@ -132,7 +132,7 @@ def evaluate(
 ) -> None:
     """Measure how good each learner's rules are on rows that it has not seen.
 
-    Example: subdisc evaluate churn.csv --target churned --method apriori-sd --method ripper
+    Example: subdisc evaluate churn.csv --target churned --method fit --method ripper
 
     Example: subdisc evaluate 2024.parquet --target churned --test 2025.parquet
 

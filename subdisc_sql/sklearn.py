@@ -39,7 +39,7 @@ _DECIMALS = 12
 class _RuleEstimator(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
-        method: str = "apriori-sd",
+        method: str | None = None,
         *,
         top: int | None = None,
         depth: int | None = None,

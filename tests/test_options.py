@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 import subdisc_sql as sd
-from subdisc_sql.methods.learners.registry import resolve_options
+from subdisc_sql.methods.learners.registry import resolve_options, without_idle
 from subdisc_sql.methods.mining import mine_population
-from subdisc_sql.model.options import METHOD_OPTIONS, METHODS, MINING, Options
+from subdisc_sql.model.methods import METHODS, why_idle
+from subdisc_sql.model.options import MINING, Options
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.targets import select_population
 
@@ -51,6 +52,10 @@ def frame():
     return table.assign(y=random.random(300) < np.where(is_likely, 0.95, 0.05))
 
 
+def is_idle(name, options):
+    return why_idle(name, vars(options)) or name in options.unread
+
+
 def mined(frame, options):
     """Without the step that drops idle options."""
     with open_source(frame, {}) as relation:
@@ -66,23 +71,24 @@ def test_options_that_are_called_idle_change_no_rule(frame, given):
     options = resolve_options({"depth": 2, "top": 2, **given})
     with open_source(frame, {}) as relation:
         options = replace(options, **select_population(relation, options).target.settings(options))
-    idle = {name: value for name, value in UNUSUAL.items() if options.why_idle(name)}
+    idle = {name: value for name, value in UNUSUAL.items() if is_idle(name, options)}
+    if options.method == "fit":
+        # Only the step that drops idle options keeps this one from the fit's first search.
+        del idle["discretize"]
     assert len(idle) >= 8
     assert mined(frame, replace(options, **idle)) == mined(frame, options) != []
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_method_reads_the_options_that_its_line_names(frame, method, monkeypatch):
-    settings = [{}]
-    if "select" in METHOD_OPTIONS[method]:
-        settings = [{"quality": "klosgen", "min_confidence": 0.5, "weighting": "multiplicative"}]
-        if method == "apriori-c":
-            settings = [settings[0] | {"select": select} for select in ("weighted", "all")]
-        else:
-            settings = [settings[0], {"discretize": "fuzzy", "depth": 1}, {"quality": "klosgen"}]
-            settings.append({"select": "all", "depth": 1})
-    elif "gamma" in METHOD_OPTIONS[method]:
-        settings = [{"weighting": "multiplicative"}]
+    # These are spent before the learner starts.
+    declared = METHODS[method].reads.keys() - {"preset", "refine", "seed"}
+    every = {"quality": "klosgen", "min_confidence": 0.5, "weighting": "multiplicative"}
+    settings = [{name: every[name] for name in every.keys() & {*declared, "min_confidence"}}]
+    if method == "apriori-c":
+        settings = [every | {"select": select} for select in ("weighted", "all")]
+    elif "select" in declared:
+        settings += [{"discretize": "fuzzy", "depth": 1}, {"select": "all", "depth": 1}]
     runs = [resolve_options({"method": method, "depth": 2, "top": 2, **each}) for each in settings]
     read = set()
 
@@ -92,10 +98,9 @@ def test_a_method_reads_the_options_that_its_line_names(frame, method, monkeypat
             read.add(name)
         return object.__getattribute__(options, name)
 
+    in_use = [{name for name in declared if not is_idle(name, each)} for each in runs]
+    assert set().union(*in_use) == declared
     monkeypatch.setattr(Options, "__getattribute__", spy)
-    # A preset is spent once the options are resolved.
-    in_use = [{n for n in METHOD_OPTIONS[method] - {"preset"} if not x.why_idle(n)} for x in runs]
-    assert set().union(*in_use) == METHOD_OPTIONS[method] - {"preset"}
     for options, names in zip(runs, in_use, strict=True):
         read.clear()
         mined(frame, options)
@@ -138,21 +143,65 @@ def test_an_evaluation_names_the_method_that_ignores_an_option(frame):
 
 
 @pytest.mark.parametrize(
-    ("given", "refines"),
+    ("given", "method"),
     [
-        ({}, True),
-        ({"discretize": "auto", "refine": True}, True),
-        ({"weighting": "multiplicative"}, False),
-        ({"intervals": True}, False),
-        ({"max_covers": 2, "refine": True}, True),
-        ({"gamma": 0.5}, True),
-        *[({name: value}, False) for name, value in [("refine", False), ("raw", True)]],
-        *[({name: value}, False) for name, value in [("preset", "paper"), ("select", "all")]],
-        *[({name: value}, False) for name, value in [("discretize", "auto"), ("method", "beam")]],
+        ({}, "fit"),
+        ({"refine": True, "max_covers": 2}, "fit"),
+        ({"gamma": 0.5, "budget": 1000}, "fit"),
+        ({"bins": 16, "quality": "lift"}, "fit"),
+        ({"method": "fit", "raw": True}, "fit"),
+        ({"method": "apriori-sd"}, "apriori-sd"),
+        ({"method": "beam", "raw": True}, "beam"),
+        ({"min_confidence": 0.5, "specialise": False}, "apriori-sd"),
+        *[
+            ({name: value}, "apriori-sd")
+            for name, value in {
+                **{"refine": False, "raw": True, "preset": "paper", "select": "all"},
+                **{"discretize": "mdl", "intervals": True, "negations": True, "max_covers": 2},
+                **{"weighting": "multiplicative", "min_new_coverage": 0, "prior": "unweighted"},
+            }.items()
+        ],
     ],
+    ids=str,
 )
-def test_when_rules_are_refined(given, refines):
-    assert resolve_options(given).refine is refines
+def test_a_flag_that_only_covering_reads_selects_it(given, method):
+    options, _ = without_idle(resolve_options(given))
+    assert (options.method, options.refine) == (method, method == "fit")
+
+
+def test_no_refine_is_weighted_covering(frame):
+    short, named = (
+        sd.mine(frame, depth=1, **x) for x in ({"refine": False}, {"method": "apriori-sd"})
+    )
+    assert (short.rules, short.notes, short.run.options) == (
+        named.rules,
+        named.notes,
+        named.run.options,
+    )
+    assert (short.run.method, short.run.exact) == ("apriori-sd", True)
+    assert (
+        sd.evaluate(frame, refine=False, depth=1, folds=2).to_pandas()["method"][0] == "apriori-sd"
+    )
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"raw": True}, {"preset": "paper"}, {"refine": False}, *SETTINGS], ids=str
+)
+def test_typing_a_default_changes_nothing(given):
+    plain, notes = without_idle(resolve_options(given))
+    for name in MINING:
+        typed = resolve_options({**given, name: getattr(plain, name)})
+        assert without_idle(typed) == (plain, notes), name
+
+
+def test_typing_every_default_gives_the_same_run(frame):
+    plain, typed = (sd.mine(frame, **x) for x in ({}, resolve_options({}).to_dict()))
+    assert plain.run.method == "fit"
+    assert (typed.rules, typed.notes, typed.run.options) == (
+        plain.rules,
+        plain.notes,
+        plain.run.options,
+    )
 
 
 def test_stored_options_can_be_given_again(frame):
@@ -176,4 +225,7 @@ def test_an_editor_and_help_show_the_same_keywords(name):
 
 
 def test_the_methods_name_only_declared_options():
-    assert set().union(*METHOD_OPTIONS.values()) <= set(MINING)
+    assert all(
+        {*each.reads, *each.defaults, *each.tuned, *each.paper} <= set(MINING)
+        for each in METHODS.values()
+    )

@@ -298,9 +298,7 @@ def evaluate(
     mining = checked(EVALUATING, given)
     own = {key: mining.pop(key) for key in TESTING if key in mining}
     testing = Testing(**own)
-    methods = [
-        resolve_options({**mining, "method": each}) for each in testing.method or Testing.method
-    ]
+    methods = [resolve_options({**mining, "method": each}) for each in testing.method or [None]]
     datasets = _datasets(sources, reading)
     if testing.test is None and testing.test_table is None:
         plan = Plan(testing.folds, testing.repeats)

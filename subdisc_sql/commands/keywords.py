@@ -86,11 +86,11 @@ class MeasureKeywords(DescribeKeywords, total=False):
     unit: str | None
     """Rows that share a value of this column, such as a customer's, are tested and split as one. none takes every row as independent. Default: found from the data."""
     quality: Literal["wracc", "binomial", "klosgen", "lift", "chi-square", "likelihood-ratio"] | None
-    """How rules are ranked. From large segments to small, pure ones: wracc, binomial, lift. Also klosgen, chi-square and likelihood-ratio. Default: binomial for apriori-sd, otherwise wracc."""
+    """How rules are ranked. From large segments to small, pure ones: wracc, binomial, lift. Also klosgen, chi-square and likelihood-ratio. Default: binomial for fit and apriori-sd, otherwise wracc."""
     exponent: float | None
     """How much size counts in klosgen: 1 is wracc, 0.5 binomial. Default: 0.5."""
     vote: Literal["mean", "class-share", "counts", "logistic"] | None
-    """How matching rules make a prediction: mean, class-share, counts or logistic. Default: logistic for apriori-sd, counts for cn2, otherwise mean."""
+    """How matching rules make a prediction: mean, class-share, counts or logistic. Default: logistic for fit and apriori-sd, counts for cn2, otherwise mean."""
 
 
 class SearchKeywords(MeasureKeywords, total=False):
@@ -119,15 +119,15 @@ class SearchKeywords(MeasureKeywords, total=False):
     discretize: Literal["auto", "mdl", "fayyad", "quantile", "width", "fuzzy"] | None
     """How numbers are cut: auto; mdl or fayyad (where the target changes); quantile (equal counts); width (equal steps); fuzzy. Default: auto."""
     bins: int | None
-    """Into how many parts a numeric column is cut. Default: 8; up to 128 where conditions are fitted."""
+    """Into how many parts a numeric column is cut. Default: up to 128 for fit, 64 for cn2 and ripper, 5 for apriori-c, otherwise 8."""
     intervals: bool | None
     """Use the ranges between cut points, not one-sided bounds."""
     negations: bool | None
     """Allow conditions such as plan != basic."""
     derive: bool | None
-    """Also use the hour, weekday and month of timestamps, times of day, durations, items of lists, words of free text and fields of structs. Default: on, except with --raw, --preset, --select all or --discretize."""
+    """Also use the hour, weekday and month of timestamps, times of day, durations, items of lists, words of free text and fields of structs. Default: on, except with --raw, --preset, --select all or a --discretize but auto."""
     refine: bool | None
-    """Fit each rule's conditions to its own rows. Default: on for apriori-sd, except with --raw, --preset, --select all, --discretize or an option that only weighted covering reads."""
+    """Short for --method fit; --no-refine is short for --method apriori-sd."""
     significance: float | None
     """Drop rules whose adjusted p-value is above this. Default: 0.05."""
     max_overlap: float | None
@@ -167,8 +167,8 @@ class SearchKeywords(MeasureKeywords, total=False):
 
 
 class MineKeywords(SearchKeywords, total=False):
-    method: Literal["apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"] | None
-    """How rules are found: apriori-sd, top-k, beam, apriori-c, cn2, cn2-sd, ripper, arni, farni, fid3, fprism. Default: apriori-sd."""
+    method: Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"] | None
+    """How rules are found: fit, apriori-sd, top-k, beam, apriori-c, cn2, cn2-sd, ripper, arni, farni, fid3, fprism. Default: fit, or apriori-sd if a flag that only it reads is given."""
     holdout: float | None
     """Keep this fraction of the rows aside, and test the rules on it."""
 
@@ -191,14 +191,14 @@ class CompareKeywords(DescribeKeywords, total=False):
     time_limit: float | None
     """Stop searching after this long; keep the best so far."""
     derive: bool | None
-    """Also use the hour, weekday and month of timestamps, times of day, durations, items of lists, words of free text and fields of structs. Default: on, except with --raw, --preset, --select all or --discretize."""
+    """Also use the hour, weekday and month of timestamps, times of day, durations, items of lists, words of free text and fields of structs. Default: on, except with --raw, --preset, --select all or a --discretize but auto."""
     significance: float | None
     """Drop rules whose adjusted p-value is above this. Default: 0.05."""
 
 
 class EvaluateKeywords(SearchKeywords, total=False):
-    method: Literal["apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"] | Sequence[Literal["apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"]] | None
-    """A learner to try; any others are compared with the first. Repeatable. Default: apriori-sd."""
+    method: Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"] | Sequence[Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"]] | None
+    """A learner to try; any others are compared with the first. Repeatable. Default: as for mine."""
     folds: int | None
     """Into how many parts the rows are split. Default: 10."""
     repeats: int | None
@@ -238,7 +238,7 @@ class AuditKeywords(SourceKeywords, total=False):
     """Show and store no rule, class or bar of fewer rows. Default: 5."""
     suggest: bool | None
     """Find columns to withhold, and audit again without them."""
-    method: Literal["apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"] | Sequence[Literal["apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"]] | None
+    method: Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"] | Sequence[Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"]] | None
     """A rule learner to try; any method of mine. Repeatable. Default: farni and arni."""
     terms: int | Sequence[int] | None
     """How many terms, such as low and high, a numeric column gets. Repeatable. Default: 5."""
@@ -291,7 +291,7 @@ class ProtectKeywords(SourceKeywords, total=False):
     """It is a leak if a class is this many times as common in a group as overall. Default: 2."""
     min_cell: int | None
     """Show and store no rule, class or bar of fewer rows. Default: 5."""
-    method: Literal["apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"] | Sequence[Literal["apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"]] | None
+    method: Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"] | Sequence[Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"]] | None
     """A rule learner to try; any method of mine. Repeatable. Default: farni and arni."""
     terms: int | Sequence[int] | None
     """How many terms, such as low and high, a numeric column gets. Repeatable. Default: 5."""

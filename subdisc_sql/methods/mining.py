@@ -18,6 +18,7 @@ from subdisc_sql.methods.learners.registry import learner_named, resolve_options
 from subdisc_sql.methods.search.space import warn_if_long
 from subdisc_sql.methods.search.task import Draft, Task
 from subdisc_sql.model.conditions import predicate
+from subdisc_sql.model.methods import METHODS
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.queries.build import Sql, case, folded, literal
@@ -42,8 +43,7 @@ def mine_population(
     Without `explain`, rules come with no contributions, overlaps or alternatives, which
     cross-validation has no use for. `learn` takes the place of the method's search.
     """
-    learner = learner_named(options.method)
-    if not learner.takes_numeric_target:
+    if not METHODS[options.method].takes_numeric_target:
         population.target.require_classes(options.method)
     options, idle_notes = without_idle(replace(options, **population.target.settings(options)))
     if explain and not learn:
@@ -55,7 +55,7 @@ def mine_population(
         counted, nuisances = _adjusted(one_spelling_each(population), options)
         counted, profile = profile_with_offers(counted, options)
         task = Task(counted, profile, options, deadline, explain)
-        draft = (learn or learner.learn)(task)
+        draft = (learn or learner_named(options.method))(task)
         progress_log.info("Counting the figures of %d rules", len(draft.rules))
         rule_set = summarise(task, draft)
         leakage = leakage_notes(task, rule_set)

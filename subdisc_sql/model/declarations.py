@@ -60,9 +60,8 @@ class Option:
 
     `allowed` lists its choices, or is a function of its name and a value that returns the value
     checked. `shown` words a default that the field's own value does not tell. A `negatable` switch
-    also has a --no- flag. `idle` takes all the resolved options, and says what in them leaves
-    this one without effect, as in "without --holdout". An idle option is not stored, unless it is
-    `still` of some later use.
+    also has a --no- flag. An option that has no effect on a run is not stored with it, unless
+    `still` says what later use it has.
     """
 
     panel: str
@@ -71,7 +70,6 @@ class Option:
     allowed: tuple[str, ...] | Callable[[str, Any], Any] = ()
     shown: str | None = None
     negatable: bool = False
-    idle: Callable[[Any], str | None] = lambda _: None
     still: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""The options of mining and of evaluation, and which method reads which."""
+"""The options of mining, evaluation and comparison. `methods` says which method reads which."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,123 +7,9 @@ from typing import Annotated, Any
 
 from subdisc_sql.columns import value_text
 from subdisc_sql.model.declarations import FRACTION, Number, Option, Whole, declared
+from subdisc_sql.model.methods import FIT, MAX_DEPTH, METHOD_NAMES
 
-MAX_DEPTH = 50
 MOST_TERMS = 50
-
-_CRISP = {"preset", "raw", "discretize", "bins", "negations"}
-_ITEMSETS = _CRISP | {"intervals", "quality", "exponent", "specialise", "select", "vote"}
-_TERMS = {"terms", "partition", "terms_file", "t_norm"}
-_SUBGROUPS = _ITEMSETS | _TERMS | {"significance", "max_overlap"}
-_WEIGHTED_COVERING = {"min_new_coverage", "max_covers", "weighting", "gamma"}
-_CN2 = _CRISP | {"beam_width", "significance", "vote"}
-
-# What each method reads. An option that no line names serves every method.
-METHOD_OPTIONS: Mapping[str, set[str]] = {
-    "apriori-sd": _SUBGROUPS | _WEIGHTED_COVERING | {"prior", "refine", "budget"},
-    "top-k": _SUBGROUPS,
-    "beam": _SUBGROUPS | {"beam_width"},
-    "apriori-c": _ITEMSETS | _WEIGHTED_COVERING,
-    "cn2": _CN2 | {"ordered"},
-    "cn2-sd": _CN2 | _WEIGHTED_COVERING | {"prior"},
-    "ripper": _CRISP | {"optimisations"},
-    "arni": set(),
-    "farni": _TERMS,
-    "fid3": _TERMS | {"evidence", "truth"},
-    "fprism": _TERMS | {"evidence", "truth"},
-}
-METHODS = tuple(METHOD_OPTIONS)
-_OF_SOME_METHODS = set().union(*METHOD_OPTIONS.values())
-
-
-def method_reads(method: str, option: str) -> bool:
-    return option in METHOD_OPTIONS[method] or option not in _OF_SOME_METHODS
-
-
-# Each of these says what leaves an option without effect, or returns None.
-
-
-def _if_listing(options: "Options") -> str | None:
-    return "with --select all" if options.select == "all" else None
-
-
-def _if_fitted(options: "Options") -> str | None:
-    return "with --refine" if options.refine else None
-
-
-def _if_not_covering(options: "Options") -> str | None:
-    return _if_listing(options) or _if_fitted(options)
-
-
-def _if_fuzzy_or_fitted(options: "Options") -> str | None:
-    return _if_fuzzy(options) or _if_fitted(options)
-
-
-def _if_unfiltered(options: "Options") -> str | None:
-    if not method_reads(options.method, "max_overlap"):
-        return None
-    return _if_listing(options) or ("on a raw search" if options.raw else None)
-
-
-def _if_fuzzy(options: "Options") -> str | None:
-    return "with --discretize fuzzy" if options.discretize == "fuzzy" else None
-
-
-def _if_crisp(options: "Options") -> str | None:
-    is_crisp = method_reads(options.method, "discretize") and options.discretize != "fuzzy"
-    return "without --discretize fuzzy" if is_crisp else None
-
-
-def _if_bins_are_chosen(options: "Options") -> str | None:
-    is_chosen = options.discretize in ("mdl", "fayyad", "fuzzy")
-    return f"with --discretize {options.discretize}" if is_chosen else None
-
-
-def _if_ranked_by_support(options: "Options") -> str | None:
-    is_so = options.method == "apriori-c" and options.select != "all"
-    return "on apriori-c without --select all" if is_so else None
-
-
-def _if_not_selecting(options: "Options") -> str | None:
-    selects = options.method == "apriori-c" or options.select == "all"
-    return None if selects else f"with --method {options.method}, unless it is all"
-
-
-def _if_not_klosgen(options: "Options") -> str | None:
-    other = "without --quality klosgen" if options.quality != "klosgen" else None
-    return _if_ranked_by_support(options) or other
-
-
-def _if_no_confidence(options: "Options") -> str | None:
-    has_one = options.min_confidence or _if_ranked_by_support(options)
-    return _if_fitted(options) if has_one else "without --min-confidence"
-
-
-def _if_unweighted(options: "Options") -> str | None:
-    if options.method == "apriori-c" and options.select != "weighted":
-        return "without --select weighted"
-    return _if_not_covering(options) if options.method == "apriori-sd" else None
-
-
-def _if_additive(options: "Options") -> str | None:
-    additive = "without --weighting multiplicative" if options.weighting == "additive" else None
-    return _if_unweighted(options) or additive
-
-
-def _if_no_vote(options: "Options") -> str | None:
-    if options.method == "cn2" and options.ordered:
-        return "with --ordered"
-    return _if_ranked_by_support(options)
-
-
-def _if_cuts_are_fixed(options: "Options") -> str | None:
-    if options.discretize != "auto":
-        return f"with --discretize {options.discretize}"
-    return "with --preset paper" if options.preset else _if_unfiltered(options)
-
-
-def _if_nothing_is_drawn(options: "Options") -> str | None:
-    return None if options.holdout or options.method == "ripper" else "without --holdout"
 
 
 def _label(_: str, value: Any) -> str:
@@ -194,8 +80,9 @@ class Options:
     )] = ()
 
     method: Annotated[str, _search(
-        "NAME", f"How rules are found: {', '.join(METHODS)}.", METHODS,
-    )] = "apriori-sd"
+        "NAME", f"How rules are found: {', '.join(METHOD_NAMES)}.", METHOD_NAMES,
+        shown="fit, or apriori-sd if a flag that only it reads is given",
+    )] = FIT
     preset: Annotated[str | None, _search(
         "NAME", "paper: use the settings of the method's publication.", ("paper",),
     )] = None
@@ -207,11 +94,10 @@ class Options:
         "NAME", "How rules are ranked. From large segments to small, pure ones: wracc, binomial, "
         "lift. Also klosgen, chi-square and likelihood-ratio.",
         ("wracc", "binomial", "klosgen", "lift", "chi-square", "likelihood-ratio"),
-        shown="binomial for apriori-sd, otherwise wracc", idle=_if_ranked_by_support,
+        shown="binomial for fit and apriori-sd, otherwise wracc",
     )] = "wracc"
     exponent: Annotated[float, _search(
         "F", "How much size counts in klosgen: 1 is wracc, 0.5 binomial.", FRACTION,
-        idle=_if_not_klosgen,
     )] = 0.5
     min_support: Annotated[float | None, _search(
         "S", "The least fraction of all rows that a rule covers and that are of its class.",
@@ -226,12 +112,11 @@ class Options:
     )] = None
     specialise: Annotated[bool, _search(
         None, "Add conditions to a rule that already meets --min-confidence.",
-        negatable=True, idle=_if_no_confidence,
+        negatable=True,
     )] = True
     select: Annotated[str | None, _search(
         "NAME", "all lists every rule that meets the thresholds. For apriori-c, best, per-class "
         "and weighted choose among them.", ("all", "best", "per-class", "weighted"),
-        idle=_if_not_selecting,
     )] = None
     beam_width: Annotated[int, _search(
         "N", "How many candidates a beam search keeps at each step.", Whole(1, 10_000),
@@ -239,7 +124,6 @@ class Options:
     budget: Annotated[int | None, _search(
         "N", "How many combinations of conditions are counted to start the fit from.",
         Whole(1, 20_000_000), shown="200,000, and fewer on a large table",
-        idle=lambda options: None if options.refine else "on a search that fits no conditions",
     )] = None
     time_limit: Annotated[float | None, _search(
         "SECONDS", "Stop searching after this long; keep the best so far.",
@@ -253,25 +137,23 @@ class Options:
     )] = "auto"
     bins: Annotated[int, _conditions(
         "N", "Into how many parts a numeric column is cut.", Whole(2, 256),
-        shown="8; up to 128 where conditions are fitted", idle=_if_bins_are_chosen,
+        shown="up to 128 for fit, 64 for cn2 and ripper, 5 for apriori-c, otherwise 8",
     )] = 8
     intervals: Annotated[bool, _conditions(
         None, "Use the ranges between cut points, not one-sided bounds.",
-        negatable=True, idle=_if_fuzzy_or_fitted,
+        negatable=True,
     )] = False
     negations: Annotated[bool, _conditions(
-        None, "Allow conditions such as plan != basic.", negatable=True, idle=_if_fuzzy_or_fitted,
+        None, "Allow conditions such as plan != basic.", negatable=True,
     )] = False
     derive: Annotated[bool, _conditions(
         None, "Also use the hour, weekday and month of timestamps, times of day, durations, "
         "items of lists, words of free text and fields of structs.", negatable=True,
-        shown="on, except with --raw, --preset, --select all or --discretize",
+        shown="on, except with --raw, --preset, --select all or a --discretize but auto",
     )] = False
     refine: Annotated[bool, _conditions(
-        None, "Fit each rule's conditions to its own rows.", negatable=True,
-        shown="on for apriori-sd, except with --raw, --preset, --select all, --discretize or an "
-        "option that only weighted covering reads",
-        idle=_if_cuts_are_fixed,
+        None, "Short for --method fit; --no-refine is short for --method apriori-sd.",
+        negatable=True,
     )] = False
 
     holdout: Annotated[float | None, _trust(
@@ -279,11 +161,10 @@ class Options:
     )] = None
     significance: Annotated[float, _trust(
         "P", "Drop rules whose adjusted p-value is above this.", FRACTION,
-        idle=_if_unfiltered, still="It only sets the level of --holdout and of check.",
+        still="It only sets the level of --holdout and of check.",
     )] = 0.05
     max_overlap: Annotated[float, _trust(
         "F", "Rules whose rows overlap by more than this are alternatives to each other.", FRACTION,
-        idle=_if_unfiltered,
     )] = 0.8
     raw: Annotated[bool, _trust(
         None, "Turn off the significance and redundancy filters and the default support. "
@@ -291,30 +172,25 @@ class Options:
     )] = False
     seed: Annotated[int, _trust(
         "N", "The seed of holdouts, folds and other splits.", Whole(0, 2**31 - 1),
-        idle=_if_nothing_is_drawn,
     )] = 0
 
     min_new_coverage: Annotated[float, _covering(
         "F", "The least fraction of its class that a rule covers and no earlier rule did.",
         FRACTION,
-        idle=lambda options: None if options.method == "cn2-sd" else _if_not_covering(options),
     )] = 0.05
     max_covers: Annotated[int, _covering(
         "N", "A row stops counting once more rules than this cover it.", Whole(0, 1000),
-        idle=_if_unweighted,
     )] = 5
     weighting: Annotated[str, _covering(
         "NAME", "The weight of a row covered i times: additive, 1/(i+1), or multiplicative.",
-        ("additive", "multiplicative"), idle=_if_unweighted,
+        ("additive", "multiplicative"),
     )] = "additive"
     gamma: Annotated[float, _covering(
         "F", "What each cover multiplies a row's weight by, if multiplicative.", FRACTION,
-        idle=_if_additive,
     )] = 0.7
     prior: Annotated[str, _covering(
         "NAME", "The base rate during covering: weighted or unweighted.",
         ("weighted", "unweighted"),
-        idle=_if_unweighted,
     )] = "weighted"
     ordered: Annotated[bool, _covering(
         None, "With cn2, learn a decision list: the first match decides.", negatable=True,
@@ -325,26 +201,23 @@ class Options:
     vote: Annotated[str, _covering(
         "NAME", "How matching rules make a prediction: mean, class-share, counts or logistic.",
         ("mean", "class-share", "counts", "logistic"),
-        shown="logistic for apriori-sd, counts for cn2, otherwise mean", idle=_if_no_vote,
+        shown="logistic for fit and apriori-sd, counts for cn2, otherwise mean",
     )] = "mean"
 
     terms: Annotated[int, _fuzzy(
         "N", "How many terms, such as low and high, a numeric column gets.", Whole(2, MOST_TERMS),
-        idle=_if_crisp,
     )] = 5
     partition: Annotated[str, _fuzzy(
         "NAME", "How the terms are spaced: uniform or quantile.", ("uniform", "quantile"),
-        idle=_if_crisp,
     )] = "uniform"
     terms_file: Annotated[str | None, _fuzzy(
-        "FILE", "A file that defines your own terms.", idle=_if_crisp,
+        "FILE", "A file that defines your own terms.",
     )] = None
     memberships: Annotated[bool, _fuzzy(
         None, "The columns already hold membership degrees, from 0 to 1.",
     )] = False
     t_norm: Annotated[str, _fuzzy(
         "NAME", "How AND joins degrees: minimum or product.", ("minimum", "product"),
-        idle=_if_crisp,
     )] = "minimum"
     evidence: Annotated[float, _fuzzy(
         "F", "A membership below this is no evidence while rules grow.", FRACTION,
@@ -367,12 +240,6 @@ class Options:
         times, is_additive = range(self.max_covers + 1), self.weighting == "additive"
         return [*(1 / (each + 1) if is_additive else self.gamma**each for each in times), 0.0]
 
-    def why_idle(self, name: str) -> str | None:
-        """What leaves an option without effect, as in "with --method ripper"."""
-        if not method_reads(self.method, name):
-            return f"with --method {self.method}"
-        return MINING[name].option.idle(self) or self.unread.get(name)
-
     def to_dict(self) -> dict[str, Any]:
         names = (*MINING, *(WITHIN if self.within else ()))
         values = ((name, getattr(self, name)) for name in names)
@@ -384,8 +251,9 @@ class Testing:
     """The options that `evaluate` adds to those of mining."""
 
     method: Annotated[tuple[str, ...], _testing(
-        "NAME", "A learner to try; any others are compared with the first.", METHODS,
-    )] = (Options.method,)
+        "NAME", "A learner to try; any others are compared with the first.", METHOD_NAMES,
+        shown="as for mine",
+    )] = ()
     folds: Annotated[int, _testing(
         "N", "Into how many parts the rows are split.", Whole(2, 1000),
     )] = 10

@@ -8,7 +8,7 @@ from typing import Any
 
 from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.model.declarations import flag
-from subdisc_sql.model.options import METHODS
+from subdisc_sql.model.methods import METHODS
 from subdisc_sql.report.estimates import (
     Estimates,
     RunView,

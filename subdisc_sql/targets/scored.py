@@ -163,7 +163,7 @@ class ScoredTarget(Target):
     def require_classes(self, method: str) -> None:
         raise InputError(
             f"{method} needs classes, but the target {self.name!r} is numeric. "
-            "Use apriori-sd, top-k or beam, or give --target a SQL condition."
+            "Use fit, apriori-sd, top-k or beam, or give --target a SQL condition."
         )
 
     def score_fields(self, means: Mapping[str, float]) -> Mapping[str, Sql]:

@@ -43,7 +43,7 @@ def rows_of(table, text):
     ids=["class", "weighted holdout", "counted mean"],
 )
 def test_each_bin_counts_its_rows_among_those_that_meet_the_other_conditions(table, options):
-    rule = sd.mine(table, discretize="auto", depth=2, **options).rules[0]
+    rule = sd.mine(table, method="apriori-sd", depth=2, **options).rules[0]
     own = {each.column: rows_of(table, each.text) for each in rule.conditions}
     assert set(own) == {each.column for each in rule.breakdown} == {"x", "shop"}
     weights = table["w"] if "ignore" not in options else pd.Series(1, table.index)

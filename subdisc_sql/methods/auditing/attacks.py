@@ -194,7 +194,7 @@ class TrainingSet:
     def learn(self, options: Options) -> RuleSet:
         task = Task(self.population, self._profile, options, Deadline(), explain=False)
         with self.population.engine.scratch_scope():
-            return summarise(task, learner_named(options.method).learn(task))
+            return summarise(task, learner_named(options.method)(task))
 
     @cached_property
     def _profile(self) -> Profile:

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.declarations import FRACTION, Number, Option, Whole, checked, declared
-from subdisc_sql.model.options import METHODS, MOST_TERMS, Options, method_reads
+from subdisc_sql.model.methods import METHOD_NAMES, method_reads
+from subdisc_sql.model.options import MOST_TERMS, Options
 
 DEFAULT_CLASSES = 3
 FUZZY_METHODS = ("farni", "fid3", "fprism")
@@ -83,7 +84,7 @@ class AuditOptions:
         None, "Find columns to withhold, and audit again without them.",
     )] = False
     method: Annotated[tuple[str, ...], _models(
-        "NAME", "A rule learner to try; any method of mine.", METHODS,
+        "NAME", "A rule learner to try; any method of mine.", METHOD_NAMES,
     )] = ("farni", "arni")
     terms: Annotated[tuple[int, ...], _models(
         "N", "How many terms, such as low and high, a numeric column gets.", Whole(2, MOST_TERMS),

@@ -14,7 +14,6 @@ from subdisc_sql.counting.features.codebook import CodedRule
 from subdisc_sql.counting.histogram import BeamCounter, GroupCounts, HistogramCounter
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.learners.refinement import (
-    DEFAULTS,
     CodedCandidate,
     Limits,
     Refinements,
@@ -24,7 +23,6 @@ from subdisc_sql.methods.search.task import (
     TOLERANCE,
     Candidate,
     Draft,
-    Learner,
     Task,
     best_first,
     cover,
@@ -351,15 +349,3 @@ def _by_wracc(task: Task, counter: BeamCounter, class_index: int) -> list[CodedC
         limit=options.top,
         deadline=task.deadline,
     )
-
-
-_SEARCH = {**DEFAULTS, "beam_width": 5, "significance": 0.01}
-_PAPER = {"min_support": 0.0, "negations": True}
-LEARNERS = {
-    "cn2": Learner(cn2, defaults={**_SEARCH, "depth": 5, "vote": "counts"}, paper=_PAPER),
-    "cn2-sd": Learner(
-        cn2_sd,
-        defaults={**_SEARCH, "top": 10},
-        paper={**_PAPER, "top": 0, "depth": 5, "vote": "mean"},
-    ),
-}

@@ -23,7 +23,7 @@ from subdisc_sql.methods.learners.fuzzy_induction import (
     selected,
     shortened,
 )
-from subdisc_sql.methods.search.task import Draft, Learner, Task, cover
+from subdisc_sql.methods.search.task import Draft, Task, cover
 from subdisc_sql.progress import progress_log
 
 # Only the largest nodes of a level are split.
@@ -333,11 +333,3 @@ def _grown(
             break
         rule = fuzzy_rule((*premise, Selector(best, best)), class_index, whole[best])
     return rule
-
-
-LEARNERS = {
-    "fid3": Learner(fid3, defaults={"top": 0, "depth": 4}),
-    "farni": Learner(farni, defaults={"top": 0, "depth": 3}),
-    "arni": Learner(arni, defaults={"top": 0, "depth": 6}),
-    "fprism": Learner(fprism, defaults={"top": 0}),
-}

@@ -87,9 +87,6 @@ class Limits:
         return positives >= self.confidence * covered
 
 
-DEFAULTS = {"bins": 64, "top": 0}
-
-
 def draft_from(
     task: Task,
     find_rules: Callable[[Task, HistogramCounter], list[CodedCandidate]],

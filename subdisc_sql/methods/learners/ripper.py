@@ -21,7 +21,6 @@ from subdisc_sql.counting.histogram import (
     PruningSplit,
 )
 from subdisc_sql.methods.learners.refinement import (
-    DEFAULTS,
     CodedCandidate,
     Limits,
     Refinements,
@@ -31,12 +30,10 @@ from subdisc_sql.methods.search.task import (
     TOLERANCE,
     Candidate,
     Draft,
-    Learner,
     Task,
     best_first,
     cover,
 )
-from subdisc_sql.model.options import MAX_DEPTH
 from subdisc_sql.progress import Deadline
 
 _EDGE = 1e-12
@@ -378,8 +375,3 @@ class _ClassSearch:
 
 def _found(rule: CodedRule, covered: GroupCounts) -> CodedCandidate:
     return Candidate(rule, quality=float(laplace_accuracy(covered.weight)), covered=covered)
-
-
-LEARNERS = {
-    "ripper": Learner(ripper, defaults={**DEFAULTS, "depth": MAX_DEPTH}, paper={"min_support": 0.0})
-}

@@ -10,7 +10,6 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.bitmap import BitmapIndex, Covers, padded
 from subdisc_sql.errors import InputError
-from subdisc_sql.methods.learners.fitted import fitted_rules
 from subdisc_sql.methods.search.lattice import Beam, Lattice, list_rules
 from subdisc_sql.methods.search.selection import select_rules
 from subdisc_sql.methods.search.space import SearchSpace
@@ -18,39 +17,21 @@ from subdisc_sql.methods.search.task import (
     TOLERANCE,
     Candidate,
     Draft,
-    Learner,
     Task,
     best_first,
     cover,
 )
 from subdisc_sql.model.conditions import Condition
-from subdisc_sql.model.options import Options
 from subdisc_sql.results.rule_set import Combine
 from subdisc_sql.targets.objective import Aim
-
-_PAPER = {
-    "top": 0,
-    "min_support": 0.03,
-    "min_confidence": 0.8,
-    "specialise": False,
-    "discretize": "mdl",
-    "intervals": True,
-    "raw": True,
-    "vote": "mean",
-}
-# WRAcc favours broad rules with little lift, and often a planted segment's generalisation.
-_TUNED = {"quality": "binomial", "vote": "logistic"}
 
 
 def apriori_sd(task: Task) -> Draft:
     """Choose class rules by weighted covering (Kavšek, Lavrač and Jovanoski, 2003).
 
     The paper lists every frequent rule and then sorts the list in each round. Branch and bound
-    finds the same best rule of each round without listing the others. With `refine`, the
-    rules are fitted instead.
+    finds the same best rule of each round without listing the others.
     """
-    if task.options.refine:
-        return fitted_rules(task)
     return select_rules(task, Aim.COVER, Lattice, is_exact=True)
 
 
@@ -196,15 +177,3 @@ def _confidences(share: float) -> list[float]:
     """The thresholds to try in turn: a rare class may have no rule as sure as the paper's."""
     by_odds = _DEFAULT_ODDS_RATIO * share / (_DEFAULT_ODDS_RATIO * share + 1 - share)
     return [_PAPER_CONFIDENCE, by_odds] if by_odds < _PAPER_CONFIDENCE else [by_odds]
-
-
-LEARNERS = {
-    "apriori-sd": Learner(apriori_sd, paper=_PAPER, tuned=_TUNED, takes_numeric_target=True),
-    "top-k": Learner(top_k, paper=_PAPER, takes_numeric_target=True),
-    "beam": Learner(beam, paper=_PAPER, takes_numeric_target=True),
-    "apriori-c": Learner(
-        apriori_c,
-        defaults={"select": "per-class", "specialise": False, "bins": 5},
-        paper={**_PAPER, "select": "weighted", "bins": Options.bins},
-    ),
-}

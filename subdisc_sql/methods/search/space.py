@@ -16,7 +16,8 @@ from subdisc_sql.counting.features.profile import Categories
 from subdisc_sql.counting.subgroup_stats import SubgroupStats, indexed
 from subdisc_sql.methods.search.task import TIE_TOLERANCE, Draft, Task
 from subdisc_sql.model.conditions import Operator
-from subdisc_sql.model.options import Options, method_reads
+from subdisc_sql.model.methods import METHODS
+from subdisc_sql.model.options import Options
 from subdisc_sql.progress import progress_log
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.objective import Aim, Objective
@@ -33,7 +34,6 @@ def warn_if_long(population: Population, options: Options) -> None:
     """Say so before any counting, where the table's shape alone makes a search long."""
     classes = len(population.target.classes_to_mine(population.totals.rows, options))
     columns = len(population.features)
-    is_exact = method_reads(options.method, "select") and options.method != "beam"
     pairs = classes * math.comb(columns, 2) * _ITEMS_PER_COLUMN**2
     if classes >= _MANY_CLASSES:
         progress_log.warning(
@@ -41,7 +41,7 @@ def warn_if_long(population: Population, options: Options) -> None:
             "To shorten it, use --target-class or --time-limit.",
             classes,
         )
-    elif is_exact and not options.refine and options.depth > 1 and pairs > _MANY_PAIRS:
+    elif METHODS[options.method].is_exhaustive and options.depth > 1 and pairs > _MANY_PAIRS:
         progress_log.warning(
             "This search will be long: it is exact over %s columns. To shorten it, use %s.",
             *(f"{columns:,}", SMALLER_SEARCH),
