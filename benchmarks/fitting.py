@@ -1,7 +1,7 @@
 """The default method beside a CART tree: planted segments, real targets, noise and wide tables.
 
     SUBDISC_DATA=/path/to/data python benchmarks/fitting.py [planted held-out noise wide]
-    ... planted --seeds 200:215 --outcomes effect --table flights.parquet:late --set refine=False
+    ... planted --seeds 200:215 --outcomes effect --table flights.parquet:late --set top=5
 
 The default tables are adult, bank and California housing, from $SUBDISC_DATA/real.
 """

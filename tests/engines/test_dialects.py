@@ -50,7 +50,7 @@ def test_sqlite_with_every_kind_of_column(result):
     assert_sqlite_agrees(result, awkward_orders(seed=3))
 
 
-@pytest.mark.parametrize("method", ["apriori-sd", "cn2", "farni"])
+@pytest.mark.parametrize("method", ["fit", "cn2", "farni"])
 def test_sqlite_with_each_way_of_voting(method):
     assert_sqlite_agrees(sd.mine(plain_orders(), method=method, depth=2), plain_orders(seed=3))
 

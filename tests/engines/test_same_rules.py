@@ -45,7 +45,7 @@ def mined_on_both(database, rows, **options):
 @pytest.mark.parametrize(
     "method",
     [
-        "apriori-sd",
+        "fit",
         "apriori-c",
         "top-k",
         "beam",

@@ -98,7 +98,7 @@ def test_an_error_or_ctrl_c_stops_every_fold(stop, monkeypatch, request):
     assert not finished
 
 
-@pytest.mark.parametrize("method", ["apriori-sd", "ripper", "fprism"])
+@pytest.mark.parametrize("method", ["fit", "ripper", "fprism"])
 def test_a_test_table_is_scored_as_predict_scores_it(method):
     train, test = churn(rows=500), churn(rows=300, seed=1)
     [result] = results(train, method=method, depth=2, top=3, test=test)

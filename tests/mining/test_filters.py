@@ -11,7 +11,7 @@ import subdisc_sql as sd
 from subdisc_sql.methods.search import nodes
 from subdisc_sql.model.significance import Tally, log_p_value, wilson_interval
 
-METHODS = ["apriori-sd", "top-k", "beam"]
+METHODS = ["fit", "apriori-sd", "top-k", "beam"]
 
 
 def planted(seed=0, rows=4000, base=0.1, inside=0.6):
@@ -65,7 +65,7 @@ def test_noise_gives_nothing_unless_raw(method, is_numeric):
     if is_numeric:
         frame["y"] = np.random.default_rng(1).lognormal(size=len(frame))
     assert sd.mine(frame, method=method).rules == ()
-    assert sd.mine(frame, method=method, raw=True, depth=1, top=1).rules
+    assert method == "fit" or sd.mine(frame, method=method, raw=True, depth=1, top=1).rules
 
 
 def test_a_planted_segment_is_the_whole_answer():

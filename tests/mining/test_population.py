@@ -14,7 +14,7 @@ def figures(result):
     ]
 
 
-@pytest.mark.parametrize("method", ["apriori-sd", "top-k", "beam"])
+@pytest.mark.parametrize("method", ["fit", "top-k", "beam"])
 @pytest.mark.parametrize("is_numeric", [False, True])
 def test_a_count_column_gives_the_rules_of_repeated_rows(method, is_numeric):
     frame = oracle.random_table(2, rows=2000, numeric_target=is_numeric)

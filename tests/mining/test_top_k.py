@@ -114,7 +114,7 @@ def test_mean_shift_matches_brute_force(seed, exponent):
         assert rule.mean == pytest.approx(frame["y"][oracle.rule_rows(frame, rule)].mean())
 
 
-@pytest.mark.parametrize("method", ["top-k", "apriori-sd"])
+@pytest.mark.parametrize("method", ["fit", "apriori-sd", "top-k"])
 def test_row_order_and_threads_change_nothing(method):
     frame = oracle.random_table(3, rows=900)
     shuffled = frame.iloc[np.random.default_rng(0).permutation(len(frame))]

@@ -60,7 +60,7 @@ def test_whole_weights_are_repeated_rows_and_others_are_survey_weights():
         RuleClassifier().fit(X, y, sample_weight=-weights)
 
 
-@pytest.mark.parametrize("method", ["apriori-sd", "cn2", "ripper", "farni"])
+@pytest.mark.parametrize("method", ["fit", "cn2", "ripper", "farni"])
 def test_each_way_of_voting_predicts_as_its_result_does(method):
     (X, y), (new, truth) = customers(), customers(1)
     model = pickle.loads(pickle.dumps(RuleClassifier(method, depth=2).fit(X, y)))

@@ -12,8 +12,8 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 import pytest
-from pinned.test_pinned import differences
 from support.cli import subdisc
+from support.differences import differences
 from support.made_runs import made_run
 
 import subdisc_sql as sd

@@ -78,7 +78,7 @@ def test_the_p_value_is_welchs_with_the_smaller_sides_freedom(frame):
     assert rule.p_value == pytest.approx(stats.t.sf(statistic, inside.sum() - 1), rel=1e-6)
 
 
-@pytest.mark.parametrize("method", ["apriori-sd", "top-k"])
+@pytest.mark.parametrize("method", ["fit", "top-k"])
 def test_a_segment_that_only_lies_further_beyond_the_mean_is_found(frame, method):
     is_high = np.arange(len(frame)) % 2 == 0
     table = frame.assign(y=is_high * np.where(frame.shop == "c", 190.0, 100.0))
@@ -86,7 +86,7 @@ def test_a_segment_that_only_lies_further_beyond_the_mean_is_found(frame, method
     assert texts(sd.mine(table, method=method)) == ["shop = c"]
 
 
-@pytest.fixture(scope="module", params=["apriori-sd", "top-k"])
+@pytest.fixture(scope="module", params=["fit", "top-k"])
 def plain(request, frame):
     return sd.mine(frame, method=request.param, depth=2, top=2)
 
