@@ -16,6 +16,7 @@ from subdisc_sql.commands.result import Result
 from subdisc_sql.counting.patterns import Patterns, count_patterns
 from subdisc_sql.errors import InputError, SubdiscError
 from subdisc_sql.inference.splits import holdout
+from subdisc_sql.inference.units import with_unit_of
 from subdisc_sql.methods.evaluation.measures import Figures, measure, with_classes_of
 from subdisc_sql.methods.figures.breakdown import with_breakdowns
 from subdisc_sql.methods.figures.summary import recount
@@ -393,8 +394,8 @@ def check(
     checked = run.run if isinstance(run, Result) else load_run(store, run)
     checked.check_applicable()
     rule_set = checked.rule_set
-    asked = replace(checked, options={**checked.options, "unit": unit}) if unit else checked
-    with new_rows(asked, source, reading, where) as found:
+    with new_rows(checked, source, reading, where) as labelled:
+        found = with_unit_of(checked, labelled, unit)
         grouped = with_named(found.relation, by) if by else None
         population = with_classes_of(rule_set, replace(found, relation=grouped or found.relation))
         relation, target = population.relation, population.target

@@ -40,6 +40,7 @@ def mine(
     `within` mines inside the rule of that rank in `run`, a result or a run of the `store`, and
     for that run's target unless another is given. Nothing is stored until `Result.save`.
     """
+    from subdisc_sql.inference.units import recording_unit, with_unit
     from subdisc_sql.methods.mining import mine_population
 
     source_options, mining_options = split_options(options)
@@ -57,13 +58,14 @@ def mine(
         raise InputError("--run says whose rule --within means. To name the new run, use --name.")
     resolved = dataclasses.replace(resolve_options(mining_options), **confinement)
     with open_source(source, source_options) as relation:
-        population = select_population(relation.with_derived(added), resolved)
+        population = with_unit(select_population(relation.with_derived(added), resolved), resolved)
         if resolved.holdout:
             from subdisc_sql.commands.check import mine_with_holdout
 
             mined = mine_with_holdout(population, resolved)
         else:
             mined = mine_population(population, resolved)
+        mined = recording_unit(mined, population)
     return Result(dataclasses.replace(mined, name=name))
 
 

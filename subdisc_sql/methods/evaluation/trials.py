@@ -14,6 +14,7 @@ from subdisc_sql.columns import Skipped
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
 from subdisc_sql.inference.splits import folds
+from subdisc_sql.inference.units import with_unit
 from subdisc_sql.methods.evaluation.measures import Measured, mean_of, measure
 from subdisc_sql.methods.mining import mine_population
 from subdisc_sql.methods.prediction.new_rows import missing_columns, new_rows
@@ -84,7 +85,7 @@ def _measured(run: Run, test: Population) -> Measured:
 def run_trials(dataset: Dataset, methods: Sequence[Options], plan: Plan) -> list[Trial]:
     """Every method meets the same folds."""
     with open_source(dataset.source, dataset.options) as relation:
-        population = select_population(relation, methods[0])
+        population = with_unit(select_population(relation, methods[0]), methods[0])
         target = population.target
         facts = (relation.description, target.name, population.size, target.type_name)
         pairs = [(Trial(dataset.name, each.method, *facts), each) for each in methods]
