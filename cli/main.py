@@ -14,6 +14,7 @@ from typing import Annotated, Any, NoReturn, Self
 
 import typer
 
+from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError, SubdiscError
 from subdisc_sql.text import without_passwords
 from subdisc_sql.version import __version__
@@ -92,7 +93,7 @@ def main(arguments: Sequence[str]) -> int:
     named = [name for name in arguments[:1] if name in COMMANDS]
     with Interrupts() as interrupts:
         try:
-            with status_line:
+            with status_line, guarding_inputs():
                 app = build_app(named or list(COMMANDS))
                 code = app(list(arguments), prog_name="subdisc", standalone_mode=False)
                 sys.stdout.flush()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from subdisc_sql.columns import Skipped
 from subdisc_sql.commands.keywords import AuditKeywords
+from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.anonymity import (
     failed_gates,
@@ -132,6 +133,7 @@ def _figures(finding: object, names: str, prefix: str = "", **about: Any) -> Ite
 
 
 @takes(AUDITING, READING)
+@guarding_inputs()
 def audit(
     source: Any,
     sensitive: str | Sequence[str],
@@ -158,9 +160,7 @@ def audit(
     _check_call(
         subjects, len(sources), original is not None, control is not None, exposed is not None
     )
-    path = None
-    for each in (*sources, original) if exposed is not None else ():
-        path = check_output(exposed or "", each)
+    path = None if exposed is None else check_output(exposed)
     with ExitStack() as stack:
         relation = stack.enter_context(open_source(first, reading))
 

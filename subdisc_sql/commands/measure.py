@@ -16,6 +16,7 @@ from subdisc_sql.commands.keywords import MeasureKeywords, SourceKeywords
 from subdisc_sql.commands.predict import Written
 from subdisc_sql.commands.result import Result
 from subdisc_sql.counting.patterns import Moments
+from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError, StoreError
 from subdisc_sql.methods.figures.summary import count_rules
 from subdisc_sql.methods.learners.registry import resolve_options
@@ -205,6 +206,7 @@ def rows(
 
 
 @takes(READING)
+@guarding_inputs()
 def rows(
     source: Any,
     rank: int,
@@ -222,7 +224,7 @@ def rows(
     and `limit` keeps so many rows. The source need not have the target.
     """
     refuse_unknown_options(options, ("rank", "output", "run", "store", "where", "limit"))
-    path = None if output is None else check_output(output, source)
+    path = None if output is None else check_output(output)
     mined = run.run if isinstance(run, Result) else load_run(store, run)
     rule = _ranked(mined, rank, "--rank")
     with _rows_of(rule, mined, source, split_options(options)[0], where) as (relation, every):

@@ -1,6 +1,6 @@
 """Scoring rows: into a DataFrame, file or table, or as a query, view or macro."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from subdisc_sql.columns import Kind
-from subdisc_sql.engines.base import Engine
 from subdisc_sql.engines.dialects.registry import QUOTED, dialect_named, parse_query, render
+from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.methods.prediction.new_rows import (
     expected_kinds,
@@ -21,6 +22,7 @@ from subdisc_sql.methods.prediction.new_rows import (
     warn_of_new_categories,
 )
 from subdisc_sql.methods.prediction.outputs import check_output, fetch_frame, write_file
+from subdisc_sql.methods.prediction.own_tables import free_name, write_macro, write_table
 from subdisc_sql.methods.prediction.scoring import Input, Threshold, scored_rows
 from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.queries.build import (
@@ -36,7 +38,13 @@ from subdisc_sql.queries.build import (
     table,
 )
 from subdisc_sql.results.rule_set import Run
-from subdisc_sql.sources.databases import is_database, open_engine, source_dialect, table_parts
+from subdisc_sql.sources.databases import (
+    given_source,
+    is_database,
+    open_engine,
+    source_dialect,
+    table_parts,
+)
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import COLUMN_CHOICES, SourceOptions
 from subdisc_sql.sources.readers.cells import Shape, matches, tidied
@@ -70,6 +78,7 @@ def predict_frame(
     return pd.concat([source, added.set_axis(source.index)], axis=1)
 
 
+@guarding_inputs()
 def predict_file(
     run: Run,
     source: Any,
@@ -77,7 +86,7 @@ def predict_file(
     threshold: Threshold | None,
     output: str | PathLike[str],
 ) -> Written:
-    path = check_output(output, source)
+    path = check_output(output)
     with _opened(run, source, options) as relation:
         query = scored_relation(run.rule_set, relation, threshold)
         return Written(write_file(relation.engine, query, path), str(path))
@@ -95,12 +104,12 @@ def predict_table(
         raise InputError("--into needs a source in a database. For a file or frame, use --output.")
     with open_source(source, options, write=True) as relation:
         engine = relation.engine
-        target = free_name(engine, into, replace, _tables_read(relation))
+        given = given_source(engine, relation.read_options)
+        target = free_name(engine, "TABLE", into, replace, given)
         query = scored_relation(run.rule_set, relation, threshold)
         warn_of_new_categories(run, relation)
-        with engine.transaction():
-            engine.create("TABLE", target, query)
-        [(count,)] = engine.rows(sql("SELECT count(*) FROM :target", target=target))
+        written = write_table(engine, target, query)
+        [(count,)] = engine.rows(sql("SELECT count(*) FROM :written", written=written))
         return Written(count, f"{into} in {engine.location}")
 
 
@@ -111,39 +120,6 @@ def _opened(run: Run, source: Any, options: SourceOptions) -> Iterator[Relation]
             announce(Message(note))
         warn_of_new_categories(run, relation)
         yield relation
-
-
-def _tables_read(relation: Relation) -> list[exp.Table | None]:
-    engine, read = relation.engine, relation.read_options
-    if "query" in read:
-        references = parse_query(read["query"], engine.dialect, "--query").find_all(exp.Table)
-        names = [[part.name for part in each.parts] for each in references]
-    elif "table" in read:
-        names = [table_parts(read["table"], engine.dialect), [read["table"]]]
-    else:
-        names = []
-    return [engine.find_table(parts) for parts in names if parts]
-
-
-def free_name(
-    engine: Engine, name: str, replace: bool, sources: Sequence[exp.Table | None]
-) -> exp.Table:
-    """The name for a new table or view. It never takes the place of one of its `sources`."""
-    parts = table_parts(name, engine.dialect)
-    existing = engine.find_table(parts)
-    if existing is None:
-        return table(*parts)
-    if existing in sources:
-        raise InputError(f"{name!r} is the source, which is never changed. Choose another name.")
-    if not replace:
-        raise InputError(f"{name!r} exists in {engine.location}. Add --replace to overwrite it.")
-    holds_scores = any(each.name.startswith("fired_rules") for each in engine.columns(existing))
-    if not holds_scores and any(each and engine.is_view(each) for each in sources):
-        raise InputError(
-            f"The source is a view, which may read {name!r}, and that holds no earlier "
-            "predictions. Choose another name, or drop it yourself."
-        )
-    return existing
 
 
 def scoring_sql(run: Run, dialect: str, table_name: str | None, threshold: Threshold | None) -> str:
@@ -227,9 +203,10 @@ def install_view(
         source = engine.find_table(table_parts(table_name, engine.dialect))
         if source is None:
             raise unknown("table", table_name, engine.table_names())
-        view = free_name(engine, name, replace, [source])
+        view = free_name(engine, "VIEW", name, replace, source)
         columns = engine.columns(source)
-        if source.catalog == engine.qualified(source.db, source.name).catalog and not view.catalog:
+        is_beside = source.catalog == engine.qualified(source.db, source.name).catalog
+        if is_beside and not view.table.catalog:
             # A DuckDB catalog is named after its file, and the view should outlive a renaming.
             source.set("catalog", None)
         rows = rows_to_score(run.rule_set, Relation(engine, source, columns, table_name))
@@ -240,19 +217,16 @@ def install_view(
                 f"{expected_kinds(run.rule_set)[wrong]} values, as when the rules were mined."
             )
         query = scored_rows(run.rule_set, rows, engine.dialect, threshold, kept=list(rows.kinds))
-        with engine.transaction():
-            engine.create("VIEW", view, query)
+        write_table(engine, view, query)
 
 
 def install_macro(
     run: Run, database: Store, name: str, threshold: Threshold | None, replace: bool
 ) -> None:
     with open_engine(database, write=True) as engine:
-        if not engine.has_table_macros:
+        if not isinstance(engine, DuckDBEngine):
             raise InputError("Only DuckDB has macros. Install a view instead.")
         rows = Input(call("query_table", column(_MACRO_PARAMETER)), expected_kinds(run.rule_set))
         rows = rows.with_derived(run.rule_set, engine.dialect)
         query = scored_rows(run.rule_set, rows, engine.dialect, threshold)
-        macro = render(table(*table_parts(name, engine.dialect)))
-        create = "CREATE OR REPLACE" if replace else "CREATE"
-        engine.execute(f"{create} MACRO {macro}({_MACRO_PARAMETER}) AS TABLE {render(query)}")
+        write_macro(engine, name, _MACRO_PARAMETER, query, replace)

@@ -13,6 +13,7 @@ from sqlglot import exp
 from subdisc_sql.commands.audit import Audit, audit
 from subdisc_sql.commands.keywords import ProtectKeywords
 from subdisc_sql.engines.dialects.registry import render
+from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.coarsening import Change, GeneralisationSearch, Levels
 from subdisc_sql.methods.auditing.options import PROTECTING, AuditOptions, for_each_sensitive
@@ -98,6 +99,7 @@ class Protection(Viewable, kind="protect"):
 
 
 @takes(PROTECTING, READING)
+@guarding_inputs()
 def protect(
     source: Any,
     sensitive: str | Sequence[str],
@@ -116,7 +118,7 @@ def protect(
     if given.get("quasi") and not given.get("min_k"):
         given["min_k"] = given.get("min_cell", AuditOptions.min_cell)
     subjects = for_each_sensitive(sensitive, given)
-    path = check_output(output, source)
+    path = check_output(output)
     with open_source(source, reading) as relation:
         search = GeneralisationSearch([Release(relation, each) for each in subjects], keep)
         levels, found = _write_passing(search, path, given)

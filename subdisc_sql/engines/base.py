@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.columns import Column, Kind
+from subdisc_sql.engines import input_guard, lineage
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import InputError, SubdiscError
 from subdisc_sql.queries.build import Sql, case, column, literal, name, sql, table
@@ -67,7 +69,6 @@ class Engine(ABC):
     batch_width: ClassVar[int]
     # Whether picking from a stored list is as quick as from one built on the spot.
     reads_lists_quickly: ClassVar[bool] = False
-    has_table_macros: ClassVar[bool] = False
     # Without them, rows can be added to a table but not changed.
     has_transactions: ClassVar[bool] = True
     # Whether rows arrive faster as JSON arrays than as VALUES.
@@ -83,6 +84,7 @@ class Engine(ABC):
         self._scratch_tables: list[exp.Table] = []
         # What must be undone on closing, such as a connection or a temporary file.
         self.resources = ExitStack()
+        self._traced: set[str] = set()
 
     def rows(self, query: Sql | str) -> list[tuple[Any, ...]]:
         with self.statement(query) as text:
@@ -100,6 +102,8 @@ class Engine(ABC):
     @contextmanager
     def statement(self, statement: Sql | str) -> Iterator[str]:
         """The one way to the database: renders, logs, and explains a failure."""
+        if isinstance(statement, Sql):
+            self.declare_files(statement)
         text = statement if isinstance(statement, str) else render(statement, self.dialect)
         statement_log.debug("%s", text)
         try:
@@ -108,6 +112,26 @@ class Engine(ABC):
             if explained := self._explain(error, text):
                 raise explained from error
             raise
+
+    def declare_files(self, query: Sql) -> None:
+        """Tell the input guard which files a query reads, also through views."""
+        for each in query.find_all(exp.Table) if input_guard.may_overwrite() else ():
+            if (key := each.sql(self.dialect)) not in self._traced:
+                for path in self._files_behind(each):
+                    input_guard.will_read(path)
+                self._traced.add(key)
+
+    def reads(self, source: Sql, found: exp.Table) -> bool:
+        """Whether a table or aliased query may read something that `find_table` gave."""
+        for schema, named in lineage.references(source, self._definitions, self.dialect):
+            if named is None:
+                return True
+            if named.name.lower() == found.name.lower():
+                parts = [part.name for part in named.parts]
+                beside = self.find_table([schema, *parts]) if schema and not named.db else None
+                if (beside or self.find_table(parts)) == found:
+                    return True
+        return False
 
     def can_run(self, test: Sql, source: Sql) -> bool:
         """Whether a user's condition runs on all of a source. A failure undoes nothing."""
@@ -118,6 +142,7 @@ class Engine(ABC):
 
     def materialise(self, query: Sql) -> exp.Table:
         """Keep a query's rows in a scratch table until the innermost `scratch_scope` ends."""
+        self.declare_files(query)
         scratch = self._scratch_name(unique_name())
         self._scratch_tables.append(scratch)
         self._create(scratch.copy(), query)
@@ -165,6 +190,9 @@ class Engine(ABC):
     def create(self, kind: Literal["TABLE", "VIEW"], name: exp.Table, query: Sql) -> None:
         """Keep a query as a table or view for good, in place of any that has the name."""
         self.execute(exp.Create(this=name.copy(), kind=kind, expression=query, replace=True))
+
+    def set_comment(self, kind: Literal["TABLE", "VIEW"], found: exp.Table, text: str) -> None:
+        self.execute(exp.Comment(this=found.copy(), kind=kind, expression=literal(text)))
 
     def qualified(self, schema: str, name: str) -> exp.Table:
         """The name of a table in the current database, which need not exist yet."""
@@ -223,6 +251,10 @@ class Engine(ABC):
         """Whether something that `find_table` gave may read other tables."""
 
     @abstractmethod
+    def comment(self, found: exp.Table) -> str | None:
+        """The comment on something that `find_table` gave."""
+
+    @abstractmethod
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
         """A found table or aliased query as rows that stay the same, and their `row_id`."""
 
@@ -251,6 +283,24 @@ class Engine(ABC):
     @abstractmethod
     def _explain(self, error: Exception, text: str) -> BaseException | None:
         """The error to raise in place of the driver's, or None if it is not the driver's."""
+
+    @cached_property
+    def _definitions(self) -> lineage.Definitions:
+        grouped: dict[str, list[lineage.Definition]] = {}
+        for own_name, schema, text in self._list_definitions():
+            grouped.setdefault(own_name.lower(), []).append(lineage.Definition(schema, text))
+        return grouped
+
+    def _list_definitions(self) -> list[tuple[Any, ...]]:
+        """The name, schema and SQL of each view or macro that the engine cannot trace itself."""
+        return []
+
+    def _files_behind(self, source: exp.Table) -> Iterator[str | None]:
+        def evaluate(value: Sql) -> Any:
+            return self.rows(f"SELECT {value.sql(self.dialect)}")[0][0]
+
+        for each in lineage.references(source, self._definitions, self.dialect):
+            yield from lineage.paths(each.table, evaluate)
 
     def _for_each_type(self, source: Sql, names: Sequence[str], probe: str) -> dict[str, Any]:
         """The value of a template in `:x` for a NULL of each column's type. It reads no rows."""

@@ -36,8 +36,15 @@ _KINDS = {
     Kind.TIMESTAMPTZ: r"DateTime(64)?\(.*'\)",
 }
 _WRAPPER = re.compile(r"(?:Nullable\(|LowCardinality\(|SimpleAggregateFunction\(\w+, )(.*)\)", re.S)
-_CATALOG = """SELECT database, name, engine, database IN ('', currentDatabase()) AS is_on_path
+_CATALOG = """SELECT database, name, engine, database IN ('', currentDatabase()) AS is_on_path,
+  comment
 FROM system.tables WHERE lower(database) NOT IN ('system', 'information_schema') AND """
+# A table of the File engine is as good as a view of its files.
+_DEFINITIONS = """SELECT name, database, as_select FROM system.tables
+WHERE as_select <> '' AND engine = 'View' AND lower(database) <> 'information_schema'
+UNION ALL
+SELECT name, database, concat('SELECT * FROM file(', toString(data_paths), ')') FROM system.tables
+WHERE engine = 'File'"""
 # Any other engine, such as View, URL or Kafka, may give other rows each time.
 _STORING_ENGINES = r".*(MergeTree|Log)|Memory|Distributed"
 _MERGING_ENGINES = r".*(Replacing|Collapsing|Summing|Aggregating|Coalescing)MergeTree"
@@ -108,11 +115,21 @@ class ClickHouseEngine(Engine):
     def table_names(self) -> list[str]:
         own = f"database <> '{STORE_SCHEMA}' AND NOT startsWith(name, '.inner') ORDER BY 1, 2"
         listed = self.rows(_CATALOG + own)
-        near = [[found] for _, found, _, is_on_path in listed if is_on_path]
+        near = [[found] for _, found, _, is_on_path, _ in listed if is_on_path]
         return [self.typed_name(parts) for parts in near or [[*each[:2]] for each in listed]]
 
     def is_view(self, found: exp.Table) -> bool:
         return not re.fullmatch(_STORING_ENGINES, self._table_engine(found))
+
+    def comment(self, found: exp.Table) -> str | None:
+        return next((each[4] for each in self._listed([part.name for part in found.parts])), None)
+
+    def reads(self, source: Sql, found: exp.Table) -> bool:
+        # The plan names the tables behind a Merge or Distributed table too.
+        query = render(sql("SELECT * FROM :source", source=source), self.dialect)
+        with self._session.users_own_meaning():
+            plan = str(self.rows(f"SELECT * FROM (EXPLAIN {query})"))
+        return f"({found.db}.{found.name})" in plan or super().reads(source, found)
 
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
         if not isinstance(source, exp.Table) or self.is_view(source):
@@ -169,6 +186,13 @@ class ClickHouseEngine(Engine):
             return []
         place = f"database = {database[0]}" if database else "is_on_path"
         return self.rows(f"{_CATALOG}name = {wanted} AND {place} ORDER BY database")
+
+    def _list_definitions(self) -> list[tuple[Any, ...]]:
+        return self.rows(_DEFINITIONS)
+
+    def _files_behind(self, source: exp.Table) -> Iterator[str | None]:
+        # Its globs also have {a,b} and {1..9}.
+        return (x and re.sub(r"\{.*?\}", "*", x) for x in super()._files_behind(source))
 
     def _table_engine(self, found: exp.Table) -> str:
         return next((each[2] for each in self._listed([part.name for part in found.parts])), "")

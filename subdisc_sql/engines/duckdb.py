@@ -140,13 +140,26 @@ FROM (
 ORDER BY database_name <> 'temp', database_name <> current_database(),
   schema_name <> current_schema(), database_name, schema_name, name"""
 
+_DEFINITIONS = """SELECT view_name, schema_name, sql FROM duckdb_views()
+WHERE NOT internal AND sql <> ''
+UNION ALL
+SELECT function_name, schema_name, macro_definition FROM duckdb_functions()
+WHERE NOT internal AND macro_definition IS NOT NULL"""
+_COMMENT = """SELECT comment FROM (
+  SELECT database_name, schema_name, table_name AS name, comment FROM duckdb_tables()
+  UNION ALL
+  SELECT database_name, schema_name, view_name, comment FROM duckdb_views()
+) AS listed WHERE [database_name, schema_name, name] = [:parts]"""
+_MACRO_COMMENTS = """SELECT comment FROM duckdb_functions()
+WHERE function_type = 'table_macro' AND NOT internal AND lower(function_name) = lower(:name)
+  AND list_contains([:places], lower(database_name || '.' || schema_name))"""
+
 
 class DuckDBEngine(Engine):
     dialect = "duckdb"
     max_items = 20_000
     batch_width = 256
     reads_lists_quickly = True
-    has_table_macros = True
     inserts_from_json = True
     views_see_own_schema = True
     # How many jobs `map` does at once.
@@ -304,6 +317,21 @@ class DuckDBEngine(Engine):
     def is_view(self, found: exp.Table) -> bool:
         return found not in [table(*entry[:3]) for entry in self._catalog() if entry[4]]
 
+    def comment(self, found: exp.Table) -> str | None:
+        listed = self.rows(sql(_COMMENT, parts=[literal(part.name) for part in found.parts]))
+        return listed[0][0] if listed else None
+
+    def macro_comments(self, parts: Sequence[str]) -> list[str | None]:
+        """The comment on each table macro that one of this name could take the place of."""
+        *path, wanted = parts
+        [(catalog, schema)] = self.rows("SELECT current_database(), current_schema()")
+        places = [path or [catalog, schema]]
+        if len(path) == 1:
+            places = [[catalog, *path], [*path, "main"], [*path, schema]]
+        dotted = [call("lower", literal(".".join(each))) for each in places]
+        query = sql(_MACRO_COMMENTS, name=literal(wanted), places=dotted)
+        return [comment for (comment,) in self.rows(query)]
+
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
         if not isinstance(source, exp.Table) or self.is_view(source):
             source = self.materialise(sql("SELECT * FROM :source", source=source))
@@ -370,6 +398,17 @@ class DuckDBEngine(Engine):
     def _catalog(self) -> list[tuple[str, str, str, bool, bool]]:
         """Catalog, schema, name, whether the bare name finds it, whether DuckDB stores it."""
         return self.rows(_CATALOG)
+
+    def _list_definitions(self) -> list[tuple[Any, ...]]:
+        return self.rows(_DEFINITIONS)
+
+    def _files_behind(self, source: exp.Table) -> Iterator[str | None]:
+        paths = list(super()._files_behind(source))
+        yield from paths
+        if paths:
+            [(folders,)] = self.rows("SELECT current_setting('file_search_path')")
+            for folder in filter(None, folders.split(",")):
+                yield from (str(Path(folder, path)) for path in paths if path)
 
     def _is_in_transaction(self) -> bool:
         # A second BEGIN would abort the caller's transaction, so it cannot serve as the test.

@@ -1,5 +1,6 @@
 """PostgreSQL 14 and later, through psycopg 3."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -28,7 +29,8 @@ from subdisc_sql.queries.build import Sql, aliased, call, literal, named, sql, t
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_RELATIONS = """SELECT n.nspname, c.relname, pg_table_is_visible(c.oid), c.relkind
+_RELATIONS = """SELECT n.nspname, c.relname, pg_table_is_visible(c.oid), c.relkind,
+  obj_description(c.oid, 'pg_class')
 FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND """
 # Tables, partitioned tables and materialised views obey a snapshot. Views may call anything.
@@ -133,11 +135,21 @@ class PostgresEngine(Engine):
         own = f"n.nspname !~ '^(pg_|information_schema$|{STORE_SCHEMA}$)' AND NOT c.relispartition"
         return [
             self.typed_name([found] if is_on_path else [schema, found])
-            for schema, found, is_on_path, _ in self.rows(f"{_RELATIONS}{own} ORDER BY 1, 2")
+            for schema, found, is_on_path, *_ in self.rows(f"{_RELATIONS}{own} ORDER BY 1, 2")
         ]
 
     def is_view(self, found: exp.Table) -> bool:
-        return not any(kind in _STORED_KINDS for *_, kind in self._relations_named(found))
+        return not any(kind in _STORED_KINDS for *_, kind, _ in self._relations_named(found))
+
+    def comment(self, found: exp.Table) -> str | None:
+        return next((each[-1] for each in self._relations_named(found)), None)
+
+    def reads(self, source: Sql, found: exp.Table) -> bool:
+        # The plan names the partitions too. A view that reads the table makes DROP fail.
+        query = render(sql("SELECT * FROM :source", source=source), self.dialect)
+        [(plan,)] = self.rows(f"EXPLAIN (VERBOSE, FORMAT JSON) {query}")
+        scan = json.dumps({"Relation Name": found.name, "Schema": found.db}).strip("{}")
+        return scan in json.dumps(plan) or super().reads(source, found)
 
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
         [(isolation,)] = self.rows("SHOW transaction_isolation")

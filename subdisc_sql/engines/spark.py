@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import unquote
 
 from pyspark import StorageLevel
 from pyspark.errors import AnalysisException
@@ -139,7 +140,12 @@ class SparkEngine(Engine):
         except BaseException:
             super()._drop(draft)
             raise
-        self._rename(draft, name)
+        try:
+            self._rename(draft, name)
+        except BaseException:
+            self._rename(old, name)
+            super()._drop(draft)
+            raise
         super()._drop(old)
 
     def row_ordinal(self, strata: list[Sql]) -> Sql:
@@ -189,6 +195,16 @@ class SparkEngine(Engine):
         listed = self._listed(found)
         return listed is not None and listed.tableType in ("VIEW", "TEMPORARY")
 
+    def comment(self, found: exp.Table) -> str | None:
+        listed = self._listed(found)
+        return listed.description if listed else None
+
+    def reads(self, source: Sql, found: exp.Table) -> bool:
+        query = render(sql("SELECT * FROM :source", source=source), self.dialect)
+        [(plan,)] = self.rows(f"EXPLAIN EXTENDED {query}")
+        full_name = r"`?\.`?".join(re.escape(part.name) for part in found.parts)
+        return bool(re.search(rf"(?i)\b{full_name}(?!\w)", plan)) or super().reads(source, found)
+
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
         if isinstance(source, exp.Table) and not self.is_view(source):
             return source, None
@@ -231,6 +247,15 @@ class SparkEngine(Engine):
             for scratch in fixed:
                 with suppress(SubdiscError):
                     self.drop(scratch)
+
+    def _files_behind(self, source: exp.Table) -> Iterator[str | None]:
+        alone = {key: part.copy() for key in exp.TABLE_PARTS if (part := source.args.get(key))}
+        text = f"SELECT * FROM {render(exp.Table(**alone), self.dialect)}"
+        # A name may be that of a CTE, or of a table that is about to be made.
+        with self.statement(f"-- List the files of {text}"), suppress(AnalysisException):
+            files = self._jobs.run(lambda: self.session.sql(text).inputFiles())
+            return map(unquote, files)
+        return iter(())
 
     def _rename(self, old: exp.Table, new: exp.Table) -> None:
         in_catalog = render(table(*filter(None, [new.db, new.name])), self.dialect)

@@ -15,6 +15,7 @@ from sqlglot import exp
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines.base import SPARK_SESSION, Access, Engine
 from subdisc_sql.engines.dialects.registry import parse_query
+from subdisc_sql.engines.input_guard import will_read
 from subdisc_sql.errors import InputError, MissingExtraError, unknown
 from subdisc_sql.queries.build import Sql, aliased
 from subdisc_sql.sources.options import SourceOptions
@@ -72,6 +73,8 @@ def connect(target: Any, access: Access) -> Engine:
     """An engine on an address, a caller's connection, or else the path of a DuckDB file."""
     target = unwrapped(target)
     entry = _entry_for(target) or _entry_for_path(target)
+    if entry is _DUCKDB and isinstance(target, str | os.PathLike):
+        will_read(Path(target))
     try:
         module = import_module(f"subdisc_sql.engines.{entry.module}")
     except ImportError as error:
@@ -150,6 +153,15 @@ def open_database(
         notes = renaming_notes(selected, columns)
         description = f"{title} in {engine.location}"
         yield Relation(engine, rows, columns, description, row_id, read_options, notes)
+
+
+def given_source(engine: Engine, read_options: Mapping[str, Any]) -> Sql | None:
+    """The table or query that a relation was read from, and not its copy."""
+    if "query" in read_options:
+        return aliased(parse_query(read_options["query"], engine.dialect, "--query"))
+    if "table" in read_options:
+        return _table_named(engine, read_options["table"])
+    return engine.given_rows()
 
 
 def source_dialect(description: str, read_options: Mapping[str, Any]) -> str:

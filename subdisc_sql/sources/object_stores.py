@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path, PurePath
 from typing import Any
 
+from subdisc_sql.engines.input_guard import will_write
 from subdisc_sql.errors import InputError, MissingExtraError
 
 # A local file, or the URL of one in a bucket.
@@ -73,11 +74,14 @@ def download(urls: Sequence[str], folder: Path) -> list[Path]:
 
 
 def destination(output: str | PathLike[str]) -> Destination:
-    if not is_in_bucket(output):
-        return Path(output).expanduser()
-    # A missing extra, or a secret in the URL, should stop a run before its work.
-    with reaching(str(output)):
-        return str(output)
+    """Where an output goes. From here on, the command may not read that file."""
+    target: Destination = str(output) if is_in_bucket(output) else Path(output).expanduser()
+    if isinstance(target, str):
+        # A missing extra, or a secret in the URL, should stop a run before its work.
+        with reaching(target):
+            pass
+    will_write(target)
+    return target
 
 
 @contextmanager

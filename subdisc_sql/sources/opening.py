@@ -15,6 +15,7 @@ from sqlglot import exp
 from subdisc_sql.columns import Kind
 from subdisc_sql.engines.dialects.registry import parse_query
 from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.engines.input_guard import will_read
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.declarations import Whole, flag
 from subdisc_sql.model.messages import Message
@@ -175,6 +176,7 @@ def _check_options(options: SourceOptions) -> None:
 
 @contextmanager
 def _read_files(source: str, request: Request) -> Iterator[Relation]:
+    will_read(source)
     if table := lakehouse.read_table(source, request):
         yield _noting_unused(table, request.options, set())
         return
@@ -207,6 +209,8 @@ def _files(source: str, engine: DuckDBEngine) -> list[File]:
         lakehouse.refuse_parts_of_tables(source, urls)
         return downloaded(urls, engine)
     files = find_files(source, engine)
+    for file in files:
+        will_read(file.path)
     lakehouse.refuse_parts_of_tables(source, [file.title for file in files])
     return files
 

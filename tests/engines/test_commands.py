@@ -91,7 +91,7 @@ def test_predict_into_a_table(database, result):
     with pytest.raises(sd.InputError, match="--replace"):
         result.predict(table, connection=connection, into=into)
     same = f"default.{table}" if database.dialect == "clickhouse" else table.upper()
-    with pytest.raises(sd.InputError, match="never changed"):
+    with pytest.raises(sd.InputError, match="not marked"):
         result.predict(table, connection=connection, into=same, replace=True)
     result.predict(table, connection=connection, into=into, replace=True)
     assert_same_scores(

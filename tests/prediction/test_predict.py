@@ -172,7 +172,7 @@ def test_into_never_overwrites_unasked_and_never_the_source(result, customers, s
     result.predict(shop, table="customers", into="my scores", threshold=0, replace=True)
     assert set(read(shop, 'FROM "my scores"').predicted) == {1}
     for source in ({"table": "customers"}, {"query": "SELECT * FROM main.customers"}):
-        with pytest.raises(sd.InputError, match="is the source"):
+        with pytest.raises(sd.InputError, match="not marked"):
             result.predict(shop, into="Customers", replace=True, **source)
     with pytest.raises(sd.InputError, match="needs a source in a database"):
         result.predict(customers, into="scores")

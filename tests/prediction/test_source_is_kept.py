@@ -10,7 +10,7 @@ def test_predictions_never_replace_a_table_behind_the_source_view():
         connection.from_df(oracle.random_table(0, rows=100)).create("base")
         connection.execute("CREATE VIEW half AS SELECT * FROM base LIMIT 50")
         result = sd.mine("half", connection=connection, raw=True, depth=1)
-        with pytest.raises(sd.InputError, match="is a view"):
+        with pytest.raises(sd.InputError, match="not marked"):
             result.predict("half", connection=connection, into="base", replace=True)
         for _ in range(2):
             result.predict("half", connection=connection, into="scores", replace=True)

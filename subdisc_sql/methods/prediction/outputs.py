@@ -1,13 +1,11 @@
 """A query's rows as a file or a DataFrame."""
 
-import glob
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from subdisc_sql.columns import Kind
 from subdisc_sql.engines.base import Engine
@@ -31,26 +29,23 @@ _FORMATS = {
 }
 
 
-def check_output(output: str | PathLike[str], source: Any) -> Destination:
-    """The file to write, once it is known to have a format and not to belong to the source."""
+def check_output(output: str | PathLike[str]) -> Destination:
+    """The file to write, once it is known to have a format and a folder."""
     path = destination(output)
     _copy_options(path)
     if isinstance(path, str):
-        if isinstance(source, str) and _is_taken_in(path, source.rstrip("/")):
-            raise InputError(f"Writing {path} would change the source. Choose another file.")
         return path
     if not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder.")
-    if isinstance(source, str | PathLike) and _belongs_to(path, Path(source).expanduser()):
-        raise InputError(f"Writing {path} would change the source. Choose another file.")
     return path
 
 
 def write_file(engine: Engine, query: Sql, path: Destination) -> int:
     """Write the rows and return their number. The file appears only once it is whole."""
     options = _copy_options(path)
+    engine.declare_files(query)
     with _in_duckdb(engine, query) as (local, rows):
         if "csv" in options:
             rows = _without_formulas(local, rows)
@@ -75,22 +70,6 @@ def _copy_options(path: Destination) -> str:
             f"Cannot tell the format of {path}: end its name with .parquet, .csv, .tsv or .jsonl."
         )
     return _FORMATS[suffix]
-
-
-def _is_taken_in(url: str, source: str) -> bool:
-    is_in_folder = url.endswith(".parquet") and fnmatchcase(url, f"{source}/*")
-    return url == source or is_in_folder or fnmatchcase(url, source)
-
-
-def _belongs_to(path: Path, source: Path) -> bool:
-    if source.is_dir():
-        return path.suffix == ".parquet" and path.resolve().is_relative_to(source.resolve())
-    if source.exists():
-        return path.exists() and path.samefile(source)
-    matched = glob.glob(str(source), recursive=True)  # noqa: PTH207 (the pattern may be absolute)
-    if path.exists() and any(path.samefile(each) for each in matched):
-        return True
-    return path.parent.resolve() == source.parent.resolve() and fnmatchcase(path.name, source.name)
 
 
 @contextmanager

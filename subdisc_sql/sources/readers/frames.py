@@ -1,5 +1,6 @@
 """Frames, Feather files and streams, which reach DuckDB through Arrow."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,9 @@ import pyarrow as pa
 
 from subdisc_sql.columns import Kind
 from subdisc_sql.engines.base import unique_name
+from subdisc_sql.engines.dialects.registry import parse_query
 from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.engines.input_guard import may_overwrite, will_read
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import sql, table
 from subdisc_sql.sources.readers.files import Request, check_width, decompressed, distinct_names
@@ -22,11 +25,31 @@ _TITLE = "the data frame"
 
 
 def read_frame(frame: Any, engine: DuckDBEngine, kinds: Mapping[str, Kind]) -> Relation:
+    if may_overwrite():
+        _declare_files(frame, engine)
     if isinstance(frame, duckdb.DuckDBPyRelation):
         # Its rows need not leave the database, unless it belongs to another connection.
         with suppress(duckdb.InvalidInputException):
             return _load(frame, [], _TITLE, engine, kinds)
     return _load_arrow(*_as_arrow(frame), _TITLE, engine, kinds)
+
+
+def _declare_files(frame: Any, engine: DuckDBEngine) -> None:
+    """A lazy frame, a data set or a relation may have read none of its files yet."""
+    library = type(frame).__module__.partition(".")[0]
+    if isinstance(frame, duckdb.DuckDBPyRelation):
+        try:
+            query = parse_query(frame.sql_query(), engine.dialect, "The relation")
+        except InputError:
+            will_read(None)
+        else:
+            engine.declare_files(query)
+    elif library == "pyarrow":
+        for path in getattr(frame, "files", ()):
+            will_read(path)
+    elif library == "polars" and hasattr(frame, "explain"):
+        for paths in re.findall(r"SCAN \[(.*)\]", frame.explain(optimized=False)):
+            will_read(None if re.search(r", |\.\.\.", paths) else paths)
 
 
 def read_stream(stream: Any, title: str, request: Request) -> Relation:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from subdisc_sql.engines.input_guard import will_read
 from subdisc_sql.errors import InputError, MissingExtraError
 from subdisc_sql.sources import object_stores
 from subdisc_sql.sources.readers.files import Request
@@ -107,6 +108,7 @@ def _iceberg(place: str) -> Snapshot:
         through_fsspec = {"py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO"}
         properties = through_fsspec if object_stores.is_in_bucket(place) else {}
         table = StaticTable.from_metadata(_current_metadata(place), properties)
+    will_read(table.location())
     return Snapshot(table.scan().to_arrow_batch_reader(), table.metadata.current_snapshot_id)
 
 
