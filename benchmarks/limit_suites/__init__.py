@@ -1,0 +1,1 @@
+"""The suites of limits.py, which says what each one holds."""
