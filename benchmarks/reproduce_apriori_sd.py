@@ -22,7 +22,7 @@ from typing import Any
 import pandas as pd
 
 import subdisc_sql as sd
-from subdisc_sql.commands.evaluate import paired_p_value
+from subdisc_sql.inference.tests import paired_p_value
 
 PAPER_METHODS = ("apriori-sd", "apriori-c", "ripper", "cn2", "cn2-sd")
 SETTINGS: dict[str, dict[str, Any]] = {

@@ -1,7 +1,7 @@
 """Whether rules still hold on rows that played no part in finding them: a holdout, or new data."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from enum import StrEnum
@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
-from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Kind, in_words, value_text
 from subdisc_sql.commands.keywords import SourceKeywords
 from subdisc_sql.commands.result import Result
 from subdisc_sql.counting.patterns import Patterns, count_patterns
 from subdisc_sql.errors import InputError, SubdiscError
+from subdisc_sql.inference.segments import Counted, Inference, infer_by_group
 from subdisc_sql.inference.splits import holdout
+from subdisc_sql.inference.tests import FEWEST_UNITS, holm
 from subdisc_sql.inference.units import with_unit_of
 from subdisc_sql.methods.evaluation.measures import Figures, measure, with_classes_of
 from subdisc_sql.methods.figures.breakdown import with_breakdowns
@@ -40,8 +41,7 @@ from subdisc_sql.sources.options import READING, refuse_unknown_options, split_o
 from subdisc_sql.sources.population import Population
 from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.store.runs import Metric, load_run, save_metrics
-from subdisc_sql.targets.base import Target, defined_interval
-from subdisc_sql.targets.scored import FEWEST_ROWS
+from subdisc_sql.targets.base import Ranges, Target, defined_interval
 from subdisc_sql.text import and_more
 
 if TYPE_CHECKING:
@@ -81,8 +81,25 @@ class Retest:
         return tests | {"holds": self.verdict.holds, "verdict": self.verdict.value}
 
 
+def inferred(
+    rule_set: RuleSet, population: Population, groups: Sequence[Patterns], group: Sql | None = None
+) -> list[Inference]:
+    """The rules' tests and intervals on each `group` of new rows, or else on them all."""
+    return infer_by_group(
+        population.with_derived(rule_set.derived),
+        [rule.conditions for rule in rule_set.rules],
+        np.array(rule_set.classes_under(population.target), dtype=np.int64),
+        [Counted(each.by_rule, each.everything) for each in groups],
+        group or literal(0),
+    )
+
+
 def retest(
-    rule_set: RuleSet, target: Target, patterns: Patterns, options: Mapping[str, Any]
+    rule_set: RuleSet,
+    target: Target,
+    patterns: Patterns,
+    inference: Inference,
+    options: Mapping[str, Any],
 ) -> list[Retest]:
     """Test each rule by the test that mining used, with Holm's correction for their number.
 
@@ -91,9 +108,9 @@ def retest(
     level = options["significance"] if 0 < options["significance"] < 1 else _USUAL_LEVEL
     covered, everything = patterns.by_rule, patterns.everything
     classes = np.array(rule_set.classes_under(target), dtype=np.int64)
-    intervals = target.interval(covered, classes, is_retest=True)
+    intervals = inference.intervals
     obstacles = [target.obstacle(everything, index) for index in classes.tolist()]
-    p_values = np.exp(target.log_p(covered, everything, classes))
+    p_values = np.exp(inference.log_p)
     p_values[[bool(each) for each in obstacles]] = np.nan
     adjusted = holm(np.fmin(p_values, 1))
     tests = []
@@ -112,17 +129,10 @@ def retest(
             # A late rule of a decision list may only make sense after the rules above it.
             verdict = Verdict.NEVER_STOOD_OUT
         else:
-            has_failed = has_shrunk and covered.rows[at] >= FEWEST_ROWS
+            has_failed = has_shrunk and covered.rows[at] >= FEWEST_UNITS
             verdict = Verdict.FAILS if has_failed else Verdict.TOO_FEW_ROWS
         tests.append(Retest(verdict, interval, float(p_values[at]), float(adjusted[at])))
     return tests
-
-
-def holm(p_values: Floats) -> Floats:
-    order = np.argsort(p_values)
-    adjusted = np.empty_like(p_values)
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1.0)
 
 
 def mine_with_holdout(population: Population, options: Options) -> Run:
@@ -141,13 +151,15 @@ def mine_with_holdout(population: Population, options: Options) -> Run:
             )
         run = mine_population(seen, options)
         patterns = count_patterns(run.rule_set, unseen)
+        [inference] = inferred(run.rule_set, unseen, [patterns])
         rule_set = with_breakdowns(recount(population, run.rule_set), population, options)
     target, rules = population.target, []
-    tests = retest(run.rule_set, target, patterns, run.options)
+    tests = retest(run.rule_set, target, patterns, inference, run.options)
     for at, index in enumerate(run.rule_set.classes_under(target)):
         own, rule = patterns.by_rule[at], rule_set.rules[at]
         figures = {"size": round(float(own.rows))}
-        figures |= target.holdout_figures(own, patterns.everything, index) | tests[at].figures()
+        figures |= target.holdout_figures(own, patterns.everything, index, inference.intervals[at])
+        figures |= tests[at].figures()
         # As a list, the interval comes back from the store unchanged.
         extras = {f"holdout_{key}": plain(value) for key, value in figures.items()}
         rules.append(replace(rule, extras={**rule.extras, **extras}))
@@ -175,9 +187,12 @@ class Rechecked:
     rules: list[Record]
 
 
-def recheck(run: Run, counted: RuleSet, target: Target, patterns: Patterns) -> Rechecked:
+def recheck(
+    run: Run, counted: RuleSet, target: Target, patterns: Patterns, inference: Inference
+) -> Rechecked:
     """Judge the run's rules by the `patterns` of the `counted` ones. The others lack a column."""
-    tests, everything = retest(counted, target, patterns, run.options), patterns.everything
+    tests = retest(counted, target, patterns, inference, run.options)
+    everything, unknown = patterns.everything, np.full(2, np.nan)
     places = {rule.rank: at for at, rule in enumerate(counted.rules)}
     totals = everything.tally.rows.round().astype(int).tolist()
     rows, records = sum(totals), []
@@ -185,7 +200,10 @@ def recheck(run: Run, counted: RuleSet, target: Target, patterns: Patterns) -> R
         at = places.get(rule.rank)
         own = None if at is None else patterns.by_rule[at]
         size = None if own is None else round(float(own.rows))
-        figures = target.check_figures(rule.figures, own, everything, index)
+        ranges = Ranges(unknown, unknown)
+        if at is not None:
+            ranges = Ranges(inference.intervals[at], inference.plain_intervals[at])
+        figures = target.check_figures(rule.figures, own, everything, index, ranges)
         test = Retest(Verdict.MISSING_COLUMN) if at is None else tests[at]
         record: Record = {"rank": rule.rank, "text": rule.text, "predicate": rule.predicate}
         record |= {"size": size, "coverage": None if size is None else size / rows}
@@ -407,16 +425,19 @@ def check(
             )
         group_labels, group = ([], None) if by is None else groups_of(population, by)
         patterns = count_patterns(counted, population, group)
+        [overall] = inferred(counted, population, [patterns])
+        parts = [patterns.of_group(index) for index in range(len(group_labels))]
+        by_group = inferred(counted, population, parts, group) if parts else []
         target_class = checked.options["target_class"]
         figures = {} if missing else measure(rule_set, population, target_class, patterns).figures
         result = Check(
             checked,
             relation.description,
-            overall=recheck(checked, counted, target, patterns),
+            overall=recheck(checked, counted, target, patterns, overall),
             by=by,
             groups={
-                label: recheck(checked, counted, target, patterns.of_group(index))
-                for index, label in enumerate(group_labels)
+                label: recheck(checked, counted, target, part, inference)
+                for label, part, inference in zip(group_labels, parts, by_group, strict=True)
             },
             performance={key: figures[key] for key in _PREDICTIVE if figures.get(key) is not None},
             missing_columns=missing,

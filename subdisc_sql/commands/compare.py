@@ -14,6 +14,7 @@ from subdisc_sql.commands.keywords import CompareKeywords
 from subdisc_sql.commands.result import Result
 from subdisc_sql.counting.features.offers import profile_with_offers
 from subdisc_sql.errors import InputError
+from subdisc_sql.inference.intervals import Z_95
 from subdisc_sql.methods.comparing.accounts import DENOMINATOR, ROWS, Account
 from subdisc_sql.methods.comparing.axes import describing_cells
 from subdisc_sql.methods.comparing.cells import Cells
@@ -22,7 +23,6 @@ from subdisc_sql.methods.comparing.segments import Segment, find_segments
 from subdisc_sql.model.conditions import Conjunction, predicate, simplified
 from subdisc_sql.model.declarations import checked, takes
 from subdisc_sql.model.options import COMPARING, MINING, Comparing, Options
-from subdisc_sql.model.significance import Z_95
 from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.results.rule_set import Combine, Rule, RuleSet, Run
 from subdisc_sql.sources.options import READING, split_options

@@ -1,6 +1,5 @@
 """How good each method's rules are on rows that it has not seen, side by side."""
 
-import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ import numpy as np
 
 from subdisc_sql.commands.keywords import EvaluateKeywords
 from subdisc_sql.errors import InputError
+from subdisc_sql.inference.tests import paired_p_value
 from subdisc_sql.methods.evaluation.measures import MEASURES, deviation_of, mean_curve, mean_of
 from subdisc_sql.methods.evaluation.trials import Dataset, Plan, Trial, run_in_workers, run_trials
 from subdisc_sql.methods.learners.registry import resolve_options
@@ -95,21 +95,6 @@ def by_method(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
     for trial in trials:
         grouped.setdefault(trial.method, []).append(trial)
     return grouped
-
-
-def paired_p_value(differences: Sequence[float], overlap: float = 0.0) -> float | None:
-    """The two-sided paired t-test. `overlap`, test rows per training row, widens the variance
-    as in Nadeau and Bengio's corrected resampled test."""
-    from scipy.special import stdtr
-
-    count = len(differences)
-    if count < 2:
-        return None
-    mean = abs(float(np.mean(differences)))
-    if mean <= _DRAW:
-        return 1.0
-    error = math.sqrt(np.var(differences, ddof=1) * (1 / count + overlap))
-    return float(2 * stdtr(count - 1, -mean / error)) if error else 0.0
 
 
 def _values(trials: Sequence[Trial], measure: str) -> list[float | None]:

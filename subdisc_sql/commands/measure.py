@@ -18,6 +18,7 @@ from subdisc_sql.commands.result import Result
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError, StoreError
+from subdisc_sql.inference.segments import Counted, infer
 from subdisc_sql.methods.figures.summary import count_rules
 from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.methods.mining import mine_population
@@ -149,23 +150,26 @@ def _stored_condition(store: Store, text: str) -> Condition | None:
 
 def _as_given(rules: Sequence[Conjunction], task: Task) -> Draft:
     """Point each rule to the class that it leans to most, with its quality for that class."""
-    population, target = task.population, task.population.target
+    population = task.population
     own = count_rules(population, rules, [0] * len(rules), None, False, explain=False).own
     moments, fields = Moments(population, rules), [*map(column, population.score_fields)]
     scores = moments.sums([*map(moments.test, rules)], fields).sum(axis=1)
     choices = []
     for index in task.classes:
         qualities = population.qualities(task.options, own, scores, index)
-        log_p = np.fmin(target.log_p(own, population.everything, index), 0)
+        classes = np.full(len(rules), index)
+        log_p = np.fmin(
+            infer(population, rules, classes, Counted(own, population.everything)).log_p, 0
+        )
         choices.append(zip(log_p.round(9), -qualities, [index] * len(rules), strict=True))
     best = (min(each, key=lambda choice: choice[:2]) for each in zip(*choices, strict=True))
-    # Nothing was searched, but each rule was tried for each class or direction.
-    correction = math.log(len(rules) * len(task.classes))
+    # Nothing was searched, but each rule was tried for each class. Two are one test's two sides.
+    correction = math.log(len(rules) * (len(task.classes) if len(task.classes) > 2 else 1))
     drafts: list[Candidate[Condition, None]] = [
         Candidate(conditions, index, 0.0 - float(loss), correction=correction)
         for conditions, (_, loss, index) in zip(rules, best, strict=True)
     ]
-    return Draft(drafts, exact=True)
+    return Draft(drafts, exact=True, is_two_sided=True)
 
 
 @dataclass(frozen=True)

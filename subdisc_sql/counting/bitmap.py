@@ -11,7 +11,6 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting import kernel
 from subdisc_sql.counting.bitmap_encoding import Bands, encode, stores_list
 from subdisc_sql.counting.kernel import Selection
-from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.conditions import Conjunction, clauses
 from subdisc_sql.model.significance import Tally
@@ -66,9 +65,6 @@ def padded(itemsets: Sequence[Itemset]) -> Ints:
 
 class BitmapIndex:
     """Encodes `items` once, then counts any conjunction of them. -1 stands for no item."""
-
-    # Whether `sums` can decide the target's test, and not only screen for it.
-    has_exact_sums = True
 
     def __init__(
         self, population: Population, items: Sequence[Conjunction], bands: Bands | None = None
@@ -200,19 +196,6 @@ class Covers:
         """The rows that no chosen rule covers, by class."""
         where = sql("covers = 0" if self.chosen else "TRUE")
         return replace(self.counter.by_class, layers=self._current(), where=where)
-
-    def exact_sums(self, whole: Sequence[Itemset], new: Sequence[Itemset]) -> tuple[Sums, Sums]:
-        """In one scan, the target's sums over some itemsets and the uncovered rows of others."""
-        own, others, chosen = (
-            [*map(self.counter.conditions, x)] for x in (whole, new, self.chosen)
-        )
-        moments = Moments(self.counter.population, own + others + chosen)
-        tests = [*map(moments.test, own), *(moments.test(each, unless=chosen) for each in others)]
-        first, second = np.split(moments.of_target(tests), [len(own)])
-        return (
-            Sums(self.counter.count(padded(whole)), first),
-            Sums(self.count_uncovered(padded(new)), second),
-        )
 
     def count_by_level(self, itemsets: Ints) -> Tally:
         """Count the rows by how often they are covered, as [itemsets, levels, classes]."""

@@ -235,21 +235,35 @@ class Moments:
         ]
         return np.array(found, dtype=np.float64).reshape(len(tests), len(amounts))
 
-    def _groups(self) -> Sql:
-        population = self._population
+    @property
+    def columns(self) -> list[str]:
+        """The source's columns that the conditions read."""
+        return list(columns_read(self._places))
+
+    @property
+    def fields(self) -> list[Sql]:
+        """The keys that `test` reads, from the `columns` as `Population.rows` names them."""
         bits: dict[str, list[Sql]] = {}
         for condition, (key, bit) in self._places.items():
-            test = population.test([condition])
+            test = self._population.test([condition])
             bit_if = "CASE WHEN :test THEN CAST(:bit AS BIGINT) ELSE 0 END"
             bits.setdefault(f"key{key}", []).append(sql(bit_if, test=test, bit=1 << bit))
-        names = list(columns_read(self._places))
+        return [named(folded(exp.BitwiseOr, parts), key) for key, parts in bits.items()]
+
+    @property
+    def names(self) -> list[Sql]:
+        """The names of the `fields`."""
+        return [column(f"key{at}") for at in range(-(-len(self._places) // _CONDITIONS_PER_KEY))]
+
+    def _groups(self) -> Sql:
+        population = self._population
         summed = [*population.score_fields, *population.amounts]
         query = sql(
             "SELECT cls, :keys, :sums FROM (SELECT *, :fields FROM :rows) AS keyed"
             " GROUP BY cls, :keys",
-            keys=[column(key) for key in bits],
+            keys=self.names,
             sums=[named(sql("sum(w * :x)", x=column(name)), name) for name in summed],
-            fields=[named(folded(exp.BitwiseOr, parts), key) for key, parts in bits.items()],
-            rows=population.rows(names, extra=population.amounts),
+            fields=self.fields,
+            rows=population.rows(self.columns, extra=population.amounts),
         )
         return aliased(query, "merged")

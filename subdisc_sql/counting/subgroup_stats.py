@@ -211,8 +211,6 @@ _FIRST_EXACT = 16
 class ScoreIndex(BitmapIndex):
     """An index whose words also share a band of the score."""
 
-    has_exact_sums = False
-
     def __init__(self, population: Population, items: Sequence[Conjunction], bands: Bands) -> None:
         super().__init__(population, items, bands)
         self.bands = bands

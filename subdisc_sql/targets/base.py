@@ -1,5 +1,6 @@
 """What every target must say: how it is read, which sums it needs, and what it makes of them."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from subdisc_sql.model.significance import Tally
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.objective import Aim, Objective, Spread
 from subdisc_sql.targets.outcomes import Outcome
+from subdisc_sql.targets.parts import Means, Part
 
 Figures = dict[str, Any]
 # One class for all sets of rows, or one for each.
@@ -102,6 +104,10 @@ class Sums:
     def __sub__(self, other: "Sums") -> "Sums":
         return Sums(self.tally - other.tally, self.moments - other.moments)
 
+    def unweighted(self) -> "Sums":
+        """The counts of rows alone."""
+        return Sums.of_counts(Tally.of(self.tally.rows[..., None]))
+
     @property
     def rows(self) -> Floats:
         return np.asarray(self.tally.rows.sum(axis=-1))
@@ -113,6 +119,13 @@ class Sums:
     @property
     def effective_rows(self) -> Floats:
         return np.asarray(self.tally.effective().sum(axis=-1))
+
+
+class Ranges(NamedTuple):
+    """95% intervals, as [..., 2]: of an estimate, and of the same without survey weights."""
+
+    weighted: Floats
+    plain: Floats
 
 
 @dataclass(frozen=True)
@@ -226,6 +239,8 @@ class Target(ABC):
     is_linear: ClassVar[bool] = False
     # Columns that explain this share of its variance restate it.
     restated_share: ClassVar[float] = 0.95
+    # The fewest units that a rule's estimate may rest on, whatever its test says.
+    fewest_units: ClassVar[int] = 0
     # Why its rules cannot be applied to other rows, if they cannot.
     why_not_applicable: ClassVar[str | None] = None
 
@@ -236,6 +251,10 @@ class Target(ABC):
     degrees: tuple[Sql, ...] = ()
     # What one unit of the score is in the estimate's own unit.
     unit: float = 1.0
+    # The estimate is `unit` times the sum of this and its `parts`.
+    offset: float = 0.0
+    # No estimate can lie below this.
+    lowest: float = -math.inf
 
     # Reading it
 
@@ -356,7 +375,7 @@ class Target(ABC):
         """How much each set's estimate counts in a least-squares fit."""
         return sums.weight
 
-    # Estimates and tests
+    # What is estimated
 
     @abstractmethod
     def estimate(self, sums: Sums, classes: Classes = 0) -> Floats:
@@ -375,21 +394,12 @@ class Target(ABC):
         return ~np.isnan(self.estimate(sums))
 
     @abstractmethod
-    def interval(self, sums: Sums, classes: Classes = 0, *, is_retest: bool = False) -> Floats:
-        """The estimate's 95% interval, as [sets, 2]. It is NaN where the rows are too few."""
+    def estimate_amounts(self, class_index: int) -> Mapping[str, Sql]:
+        """The expressions, by name, from whose means the `parts` are made."""
 
     @abstractmethod
-    def log_p(self, inside: Sums, reference: Sums, classes: Classes = 0) -> Floats:
-        """Test that each set leans to its class more than the other `reference` rows do.
-
-        This one test serves mining, holdouts and checks. It is NaN where the rows are too few.
-        """
-
-    @abstractmethod
-    def may_be_significant(
-        self, inside: Sums, reference: Sums, class_index: int, log_level: Floats | float
-    ) -> Flags:
-        """Whether `log_p` can reach the level, from the sums that a bitmap index gives."""
+    def parts(self, means: Means) -> Sequence[Part]:
+        """The terms of the estimate, with their scores. Every test and interval follows."""
 
     @abstractmethod
     def leans(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
@@ -415,16 +425,16 @@ class Target(ABC):
 
     @abstractmethod
     def rule_figures(
-        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None
+        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None, ranges: Ranges
     ) -> list[Figures]:
         """Each rule's figures, by JSON key. `weight_unit` is None without survey weights."""
 
-    def run_figures(self, everything: Sums, weight_unit: float | None) -> Figures:
+    def run_figures(self, everything: Sums, weight_unit: float | None, interval: Floats) -> Figures:
         """Further figures of all the rows, by JSON key."""
         return {}
 
     def check_figures(
-        self, mined: Figures, own: Sums | None, everything: Sums, class_index: int
+        self, mined: Figures, own: Sums | None, everything: Sums, class_index: int, ranges: Ranges
     ) -> Figures:
         """A rule's figures on new rows, beside those it was `mined` with.
 
@@ -437,7 +447,9 @@ class Target(ABC):
             f"mined_{key}": mined[key],
         }
 
-    def holdout_figures(self, own: Sums, everything: Sums, class_index: int) -> Figures:
+    def holdout_figures(
+        self, own: Sums, everything: Sums, class_index: int, interval: Floats
+    ) -> Figures:
         """A rule's figures on held-out rows."""
         return {self.wording.key: defined(self.estimate(own))}
 

@@ -14,7 +14,6 @@ from subdisc_sql.columns import Kind, short_text, value_text
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
-from subdisc_sql.model.significance import is_significant, log_p_value, wilson_interval
 from subdisc_sql.queries.build import Sql, column, literal, sql
 from subdisc_sql.targets.base import (
     Classes,
@@ -22,6 +21,7 @@ from subdisc_sql.targets.base import (
     Figures,
     Operand,
     Outline,
+    Ranges,
     Shown,
     Source,
     Sums,
@@ -42,6 +42,7 @@ from subdisc_sql.targets.objective import (
     mean_shift,
 )
 from subdisc_sql.targets.outcomes import ClassOutcome, Outcome
+from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.text import in_case_of, listed
 
 MAX_CLASSES = 200
@@ -208,19 +209,11 @@ class ClassTarget(Target):
     def estimate(self, sums: Sums, classes: Classes = 0) -> Floats:
         return _share(sums.tally.against_rest(classes).weight[..., 0], sums.weight, np.nan)
 
-    def interval(self, sums: Sums, classes: Classes = 0, *, is_retest: bool = False) -> Floats:
-        bounds = _wilson(sums.tally.against_rest(classes).effective())
-        return np.where(sums.rows[..., None] > 0.5, bounds, np.nan)
+    def estimate_amounts(self, class_index: int) -> Mapping[str, Sql]:
+        return {"hit": sql("CASE WHEN :test THEN 1 ELSE 0 END", test=self.tests[class_index])}
 
-    def log_p(self, inside: Sums, reference: Sums, classes: Classes = 0) -> Floats:
-        found = log_p_value(*(each.tally.against_rest(classes) for each in (inside, reference)))
-        return np.where((inside.rows > 0.5) & (reference.rows - inside.rows > 0.5), found, np.nan)
-
-    def may_be_significant(
-        self, inside: Sums, reference: Sums, class_index: int, log_level: Floats | float
-    ) -> Flags:
-        own, among = (each.tally.against_rest(class_index) for each in (inside, reference))
-        return is_significant(own, among, log_level)
+    def parts(self, means: Means) -> Sequence[Part]:
+        return [replace(ratio_part(means, "hit"), rate=means["hit"])]
 
     def is_stark(self, estimate: float, base: float, coverage: float, spread: Spread) -> bool:
         return 1 - estimate <= (1 - base) / 5
@@ -230,11 +223,11 @@ class ClassTarget(Target):
         return np.asarray(own[..., 0] * whole[1] > own[..., 1] * whole[0])
 
     def rule_figures(
-        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None
+        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None, ranges: Ranges
     ) -> list[Figures]:
         """The plain figures count rows. Survey-weighted ones have keys of their own."""
         inside, totals = own.tally.against_rest(classes), everything.tally.against_rest(classes)
-        plain, intervals = _rates(inside.rows, totals.rows), _wilson(inside.rows)
+        plain, intervals = _rates(inside.rows, totals.rows), ranges.plain
         found = [
             {key: float(values[at]) for key, values in plain.items() if key != "size"}
             | {
@@ -247,7 +240,7 @@ class ClassTarget(Target):
         ]
         if weight_unit:
             weighted = _rates(inside.weight * weight_unit, totals.weight * weight_unit)
-            weighted |= {"interval": _wilson(inside.effective())}
+            weighted |= {"interval": ranges.weighted}
             for at, (figures, size) in enumerate(zip(found, own.effective_rows, strict=True)):
                 figures |= {f"weighted_{key}": each[at].tolist() for key, each in weighted.items()}
                 figures["effective_size"] = float(size)
@@ -263,7 +256,7 @@ class ClassTarget(Target):
         return None if own and others else "one class" if own else "class absent"
 
     def check_figures(
-        self, mined: Figures, own: Sums | None, everything: Sums, class_index: int
+        self, mined: Figures, own: Sums | None, everything: Sums, class_index: int, ranges: Ranges
     ) -> Figures:
         rows = float(everything.rows)
         base = float(everything.tally.rows[class_index]) / rows
@@ -284,17 +277,18 @@ class ClassTarget(Target):
         if "weighted_confidence" not in mined:
             return figures
         counted = own or everything - everything
-        plain = _wilson(np.array([positives, size - positives])) if size else np.full(2, np.nan)
-        weighted = self.holdout_figures(counted, everything, class_index)
+        weighted = self.holdout_figures(counted, everything, class_index, ranges.weighted)
         return figures | {
-            "interval": defined_interval(plain),
+            "interval": defined_interval(ranges.plain),
             "weighted_confidence": weighted["confidence"],
             "weighted_base_rate": own and defined(self.estimate(everything, class_index)),
             "weighted_lift": weighted["lift"],
-            "weighted_interval": defined_interval(self.interval(counted, class_index)),
+            "weighted_interval": defined_interval(ranges.weighted),
         }
 
-    def holdout_figures(self, own: Sums, everything: Sums, class_index: int) -> Figures:
+    def holdout_figures(
+        self, own: Sums, everything: Sums, class_index: int, interval: Floats
+    ) -> Figures:
         rate, base = (float(self.estimate(each, class_index)) for each in (own, everything))
         return {
             "positives": round(own.tally.rows[class_index]),
@@ -427,10 +421,6 @@ def _rates(own: Floats, totals: Floats) -> dict[str, Floats]:
         "lift": _share(confidence, prior),
         "wracc": size / total * (confidence - prior),
     }
-
-
-def _wilson(for_and_against: Floats) -> Floats:
-    return np.stack(wilson_interval(for_and_against[..., 0], for_and_against.sum(axis=-1)), axis=-1)
 
 
 def _share(part: Floats, whole: Floats, otherwise: float = 0.0) -> Floats:

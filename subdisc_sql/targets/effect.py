@@ -1,6 +1,6 @@
 """The target of `--treatment`: for whom did the change work better, or worse?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
@@ -16,13 +16,12 @@ from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.base import Operand, Outline, Shown, Source, Sums, Wording
 from subdisc_sql.targets.classes import MAX_CLASSES
+from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.targets.ratio import ratio_terms
 from subdisc_sql.targets.scored import (
-    Means,
     Scaled,
     directions_of,
     product,
-    variance_of_mean,
 )
 from subdisc_sql.targets.slope import RegressionTarget
 from subdisc_sql.text import in_case_of
@@ -38,17 +37,6 @@ def _arm_columns(format_name: str) -> tuple[Shown, ...]:
         Shown("control", "Control", format_name, "the outcome in the rule's control rows"),
         Shown("control_size", "of", "whole", "how many those are", "Control rows"),
     )
-
-
-@dataclass(frozen=True)
-class _Arm:
-    mean: Floats
-    square: Floats
-    rows: Floats
-
-    @property
-    def variance(self) -> Floats:
-        return variance_of_mean(self.mean, self.square, self.rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +67,8 @@ class EffectTarget(RegressionTarget):
             *("effect", "effect_low", "effect_high"),
         ),
     )
-    least_observations = 10
+    fewest_units = 10
+    estimated = ("t", "ty", "c", "cy")
 
     weight: Sql | None
     event: str | None
@@ -117,15 +106,14 @@ class EffectTarget(RegressionTarget):
         y = self.y.value
         found: dict[str, Sql] = {}
         for arm, share in (("t", self.x.value), ("c", sql("1 - :x", x=self.x.value))):
-            found |= {arm: share, f"{arm}y": product(share, y), f"{arm}yy": product(share, y, y)}
+            found |= {arm: share, f"{arm}y": product(share, y)}
             if self.weight:
-                # Amounts are weighted, so these give the arm's rows and its squared weights.
+                # Amounts are weighted, so this gives the arm's rows.
                 found[f"{arm}/w"] = sql(":share / :w", share=share, w=self.weight)
-                found[f"{arm}w"] = product(share, self.weight)
         return found
 
     def check_minable(self, everything: Sums, options: Options) -> None:
-        figures = self.run_figures(everything, None)
+        figures = self.run_figures(everything, None, np.full(2, np.nan))
         for arm, rows in (("meets", figures["treated_size"]), ("fails", figures["control_size"])):
             if not rows:
                 raise InputError(
@@ -148,50 +136,28 @@ class EffectTarget(RegressionTarget):
             )
 
     def shift(self, means: Means) -> Floats:
-        treated, control = self._arms(means, np.ones(()))
-        return treated.mean - control.mean
+        treated, control = self.parts(means)
+        return treated.estimate - control.estimate
 
-    def variance(self, means: Means, rows: Floats) -> Floats:
-        treated, control = self._arms(means, rows)
-        return treated.variance + control.variance
+    def parts(self, means: Means) -> Sequence[Part]:
+        arms = []
+        for arm, sign in (("t", 1), ("c", -1)):
+            present = {**means, arm: np.where(means[arm] > 1e-12, means[arm], 0)}
+            part = ratio_part(present, f"{arm}y", arm, rows=arm)
+            rate = np.nan if self.event is None else part.estimate
+            arms.append(replace(part, sign=sign, rate=rate))
+        return arms
 
-    def test_variance(self, means: Means, rows: Floats) -> Floats:
-        """The smaller arm may have missed the outliers, so it gets the larger one's spread."""
-        treated, control = self._arms(means, rows)
-        larger = np.where(
-            treated.rows > control.rows,
-            treated.variance * treated.rows,
-            control.variance * control.rows,
-        )
-        floor = larger * (1 / treated.rows + 1 / control.rows)
-        return np.maximum(treated.variance + control.variance, floor)
-
-    def information(self, means: Means, rows: Floats) -> Floats:
-        treated, control = self._arms(means, rows)
-        return 1 / (1 / treated.rows + 1 / control.rows)
-
-    def observations(self, means: Means, rows: Floats) -> Floats:
-        return np.minimum(*(arm.rows for arm in self._arms(means, rows)))
-
-    def figures(self, means: Means, sums: Sums, weight_unit: float) -> Mapping[str, Floats]:
+    def figures(
+        self, means: Means, sums: Sums, weight_unit: float, intervals: Floats
+    ) -> Mapping[str, Floats]:
         found: dict[str, Any] = {}
-        interval = self.interval(sums)
-        for name, arm in zip(("treated", "control"), self._arms(means, sums.rows), strict=True):
+        for name, arm in zip(("treated", "control"), self.parts(means), strict=True):
             rows = means.get(f"{name[0]}/w", means[name[0]]) * sums.weight
             found[f"{name}_size"] = np.nan_to_num(rows).round().astype(np.int64)
-            found[name] = (self.y.offset + arm.mean) * self.y.unit
-        bounds = {"effect_low": interval[..., 0], "effect_high": interval[..., 1]}
+            found[name] = (self.y.offset + arm.estimate) * self.y.unit
+        bounds = {"effect_low": intervals[..., 0], "effect_high": intervals[..., 1]}
         return found | {"effect": self.estimate(sums)} | bounds
-
-    def _arms(self, means: Means, rows: Floats) -> tuple[_Arm, _Arm]:
-        def arm(name: str) -> _Arm:
-            share = np.where(means[name] > 1e-12, means[name], np.nan)
-            size = rows * share
-            if self.weight:
-                size *= share * (means["tw"] + means["cw"]) / means[f"{name}w"]
-            return _Arm(means[f"{name}y"] / share, means[f"{name}yy"] / share, size)
-
-        return arm("t"), arm("c")
 
 
 class RateEffectTarget(EffectTarget):

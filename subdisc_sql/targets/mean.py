@@ -1,5 +1,6 @@
 """The target of a number, or of any numeric expression: where is its mean high, or low?"""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,15 +12,14 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.targets.base import Figures, Source, Sums, Wording
 from subdisc_sql.targets.objective import Spread
+from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.targets.scored import (
-    Means,
     Scaled,
     ScoredTarget,
     as_double,
     directions_of,
     product,
     refuse_classes,
-    variance_of_mean,
 )
 
 
@@ -40,6 +40,7 @@ class MeanTarget(ScoredTarget):
         headline="{outcome} averages {estimate}, against {base} overall.",
     )
     is_linear = True
+    estimated = ("y",)
 
     number: Sql
     y: Sql
@@ -56,6 +57,7 @@ class MeanTarget(ScoredTarget):
             kind=operand.column.kind,
             offset=scaled.offset,
             unit=scaled.unit,
+            lowest=-math.inf if scaled.is_signed else 0.0,
             number=as_double(operand),
             y=scaled.value,
         )
@@ -79,13 +81,13 @@ class MeanTarget(ScoredTarget):
     def shift(self, means: Means) -> Floats:
         return means["y"]
 
-    def variance(self, means: Means, rows: Floats) -> Floats:
-        return variance_of_mean(means["y"], means["yy"], rows)
+    def parts(self, means: Means) -> Sequence[Part]:
+        return [ratio_part(means, "y")]
 
     def score(self, means: Mapping[str, float]) -> Sql:
         return sql(":y - :mean", y=self.y, mean=means["y"])
 
-    def run_figures(self, everything: Sums, weight_unit: float | None) -> Figures:
+    def run_figures(self, everything: Sums, weight_unit: float | None, interval: Floats) -> Figures:
         return {}
 
     def rms_error(self, sums: Sums, predicted: Floats) -> float:

@@ -1,5 +1,6 @@
 """The target `sum(a) / sum(b)`: where is a ratio of sums high, or low?"""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +14,8 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, any_of, case, literal, sql
 from subdisc_sql.targets.base import Operand, Source, Sums, Wording
+from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.targets.scored import (
-    Means,
     Scaled,
     ScoredTarget,
     directions_of,
@@ -32,8 +33,8 @@ class RatioTarget(ScoredTarget):
     """A ratio of two sums.
 
     `a` and `b` are the scaled numerator and denominator of a row.
-    `offset` is about their overall ratio. The second moments are those of the residual
-    a - offset * b, which keeps its digits where the ratio hardly varies.
+    `offset` is about their overall ratio. The residual `d` is a - offset * b,
+    which keeps its digits where the ratio hardly varies.
     """
 
     type_name = "ratio"
@@ -49,6 +50,8 @@ class RatioTarget(ScoredTarget):
         headline="{outcome} is {estimate}, against {base} overall.",
         purpose="Each rule describes rows where {outcome} is unusually {direction}.",
     )
+
+    estimated = ("d", "b")
 
     a: Scaled
     b: Scaled
@@ -72,6 +75,7 @@ class RatioTarget(ScoredTarget):
             # Rounded, so that it does not hang on the order of summation.
             offset=float(f"{top / bottom:.12g}"),
             unit=a.unit / b.unit,
+            lowest=-math.inf if a.is_signed or b.is_signed else 0.0,
             a=a,
             b=b,
         )
@@ -84,23 +88,15 @@ class RatioTarget(ScoredTarget):
     def amounts(self) -> Mapping[str, Sql]:
         a, b = self.a.value, self.b.value
         d = sql(":a - :ratio * :b", a=a, b=b, ratio=self.offset)
-        return {"a": a, "b": b, "dd": product(d, d), "db": product(d, b), "bb": product(b, b)}
+        squares = {"dd": product(d, d), "db": product(d, b), "bb": product(b, b)}
+        return {"a": a, "b": b, "d": d, **squares}
 
     def shift(self, means: Means) -> Floats:
         has_ratio = np.abs(means["b"]) > _ZERO * np.sqrt(means["bb"])
         return np.where(has_ratio, means["a"] / means["b"] - self.offset, np.nan)
 
-    def variance(self, means: Means, rows: Floats) -> Floats:
-        """By the delta method."""
-        residual = _squared_residual(means, self.shift(means))
-        return np.asarray(np.maximum(residual, 0) / means["b"] ** 2 / np.maximum(rows - 1, 1))
-
-    def information(self, means: Means, rows: Floats) -> Floats:
-        return np.abs(means["b"]) * rows
-
-    def observations(self, means: Means, rows: Floats) -> Floats:
-        """Kish's effective number, so that a few rows with most of the denominator are few."""
-        return np.asarray(rows * means["b"] ** 2 / means["bb"])
+    def parts(self, means: Means) -> Sequence[Part]:
+        return [ratio_part(means, "d", "b")]
 
     def score(self, means: Mapping[str, float]) -> Sql:
         ratio = means["a"] / means["b"] if means["b"] else self.offset
@@ -111,7 +107,9 @@ class RatioTarget(ScoredTarget):
     def exposure(self, means: Mapping[str, float]) -> Sql:
         return sql(":b * :factor", b=self.b.value, factor=1 / (means["b"] or 1.0))
 
-    def figures(self, means: Means, sums: Sums, weight_unit: float) -> Mapping[str, Floats]:
+    def figures(
+        self, means: Means, sums: Sums, weight_unit: float, intervals: Floats
+    ) -> Mapping[str, Floats]:
         a, b = (sums.moments[..., at] * weight_unit for at in range(2))
         return {
             "numerator": a * self.a.unit,

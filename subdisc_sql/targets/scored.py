@@ -16,13 +16,13 @@ from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Kind
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.options import Options
-from subdisc_sql.model.significance import Z_95
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.base import (
     Classes,
     Contrast,
     Figures,
     Operand,
+    Ranges,
     Source,
     Sums,
     Target,
@@ -39,16 +39,11 @@ from subdisc_sql.targets.objective import (
     mean_shift,
 )
 from subdisc_sql.targets.outcomes import NumberOutcome
+from subdisc_sql.targets.parts import ONE, Means, Part, smooth_part
 
-# The weighted mean of each of a target's amounts, in each of some sets of rows.
-Means = Mapping[str, Floats]
-# Fewer rows than this do not show their spread.
-FEWEST_ROWS = 5
 _DIRECTIONS = {"high": (1,), "low": (-1,), "both": (1, -1)}
 # A score of zero must not change sides with the order of summation.
 _EDGE = 1e-13
-# Scores rounded to their band are tested at this power of the level, to leave room for the error.
-_SCREENING = 0.75
 # Times this, no sum of doubles overflows.
 _SHRINK = 2.0**-64
 _ORIGIN_STEPS = 2**30
@@ -59,12 +54,14 @@ class Scaled:
     """A number that is `unit` times (`offset` + `value`), where `value` lies within 4 of zero.
 
     Sums of `value` and its powers keep their digits, however large the number or small its
-    spread. `unit` is a power of two, so dividing by it rounds nothing.
+    spread. `unit` is a power of two, so dividing by it rounds nothing. It `is_signed` if some
+    row is negative.
     """
 
     value: Sql
     offset: float
     unit: float
+    is_signed: bool = True
 
     @classmethod
     def of(cls, source: Source, operand: Operand, *, centred: bool = True) -> Self:
@@ -79,6 +76,7 @@ class Scaled:
             sql("sum(:y * :shrink)", y=number, shrink=_SHRINK),
             sql("count(*)"),
         )
+        is_signed = low < 0
         start, mean = 0.0, min(max(total / count / _SHRINK, float(low)), float(high))
         if centred and kind is not Kind.FLOAT and abs(low) > _ORIGIN_STEPS * (high - low):
             # A double would round off the very digits that vary.
@@ -87,63 +85,58 @@ class Scaled:
         reach = float(high) / 2 - float(low) / 2 if centred else float(max(-low, high))
         unit = 2.0 ** max(math.frexp(reach)[1] - 1, -1000) if reach else 1.0
         if not centred:
-            return cls(sql(":y * :factor", y=number, factor=1 / unit), 0.0, unit)
+            return cls(sql(":y * :factor", y=number, factor=1 / unit), 0.0, unit, is_signed)
         # Rounded, so that it does not hang on the order of summation.
         offset = mean / unit - math.remainder(mean / unit, 1 / _ORIGIN_STEPS)
         value = sql(":y * :factor - :offset", y=number, factor=1 / unit, offset=offset)
-        return cls(value, start / unit + offset, unit)
+        return cls(value, start / unit + offset, unit, is_signed)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoredTarget(Target):
-    """A subclass gives its `amounts`, and from their means its `shift`, `variance` and `score`.
+    """A subclass gives its `amounts`, and from their means its `shift` and `score`.
 
-    All three are in a scaled unit: the estimate is `unit` times (`offset` + shift). Class 0
+    Both are in a scaled unit: the estimate is `unit` times (`offset` + shift). Class 0
     holds the rows whose score lies in the first of the `directions`, and class 1 the rest.
     """
 
     outcome = NumberOutcome
     measures = ("errors",)
-    # The fewest `observations` of a rule.
-    least_observations: ClassVar[int] = 0
+    # The `amounts` that the `parts` read, unless they read them all.
+    estimated: ClassVar[tuple[str, ...]] = ()
 
     name: str
     directions: tuple[int, ...]
     kind: Kind = Kind.FLOAT
     offset: float = 0.0
     unit: float = 1.0
+    lowest: float = -math.inf
 
     @abstractmethod
     def shift(self, means: Means) -> Floats:
         """The estimate, scaled. It is NaN where there is none."""
 
     @abstractmethod
-    def variance(self, means: Means, rows: Floats) -> Floats:
-        """The squared standard error of the shift, over so many effective rows."""
-
-    @abstractmethod
     def score(self, means: Mapping[str, float]) -> Sql:
         """Each row's pull on the estimate, given the overall means of the `score_amounts`."""
 
-    def test_variance(self, means: Means, rows: Floats) -> Floats:
-        """The variance that the test uses, which may be a more cautious one."""
-        return self.variance(means, rows)
+    def estimate_amounts(self, class_index: int) -> Mapping[str, Sql]:
+        amounts = self.amounts
+        return {name: amounts[name] for name in self.estimated or amounts}
 
-    def information(self, means: Means, rows: Floats) -> Floats:
-        """The amount that the variance is inversely proportional to, if all rows are alike."""
-        return rows
+    def parts(self, means: Means) -> Sequence[Part]:
+        return [smooth_part(means, self.shift)]
 
-    def observations(self, means: Means, rows: Floats) -> Floats:
-        """How many values the variance rests on: one more than its degrees of freedom."""
-        return rows
-
-    def figures(self, means: Means, sums: Sums, weight_unit: float) -> Mapping[str, Floats]:
+    def figures(
+        self, means: Means, sums: Sums, weight_unit: float, intervals: Floats
+    ) -> Mapping[str, Floats]:
         """The figures of each set of rows, by JSON key."""
         return {self.wording.key: self.estimate(sums)}
 
     def means(self, sums: Sums) -> Means:
         weight = np.where(sums.rows > 0.5, sums.weight, np.nan)
-        return {name: sums.moments[..., at] / weight for at, name in enumerate(self.amounts)}
+        means = {name: sums.moments[..., at] / weight for at, name in enumerate(self.amounts)}
+        return {**means, ONE: weight / weight}
 
     @classmethod
     def kind_to_read(cls, mined: Kind) -> Kind:
@@ -225,94 +218,65 @@ class ScoredTarget(Target):
         return np.asarray((self.offset + self.shift(self.means(sums))) * self.unit)
 
     @np.errstate(all="ignore")
-    def interval(self, sums: Sums, classes: Classes = 0, *, is_retest: bool = False) -> Floats:
-        """The normal interval or, on new rows, which may be few, Student's."""
-        means, rows = self.means(sums), sums.effective_rows
-        observations = self.observations(means, rows)
-        quantile = np.where(observations > 1, Z_95, np.nan)
-        if is_retest:
-            from scipy.special import stdtrit
-
-            quantile = stdtrit(np.where(observations < FEWEST_ROWS, 0, observations - 1), 0.975)
-        margin = quantile * np.sqrt(np.maximum(self.variance(means, rows), 0))
-        shifts = self.shift(means)[..., None] + np.multiply.outer(margin, [-1, 1])
-        return np.asarray((self.offset + shifts) * self.unit)
-
-    @np.errstate(all="ignore")
-    def log_p(self, inside: Sums, reference: Sums, classes: Classes = 0) -> Floats:
-        def side(sums: Sums) -> _Side:
-            means, rows = self.means(sums), sums.effective_rows
-            return _Side(
-                self.shift(means),
-                self.test_variance(means, rows),
-                self.information(means, rows),
-                self.observations(means, rows),
-            )
-
-        signs = self.directions[0] * (1 - 2 * np.asarray(classes))
-        return _log_p(side(inside), side(reference - inside), signs)
-
-    @np.errstate(all="ignore")
-    def may_be_significant(
-        self, inside: Sums, reference: Sums, class_index: int, log_level: Floats | float
-    ) -> Flags:
-        """The moments here are the sums of the banded score and of its square."""
-
-        def side(sums: Sums) -> _Side:
-            rows = sums.effective_rows
-            mean, square = (sums.moments[..., at] / sums.weight for at in range(2))
-            return _Side(mean, variance_of_mean(mean, square, rows), rows, rows)
-
-        log_p = _log_p(side(inside), side(reference - inside), np.array(self.sign(class_index)))
-        return np.asarray(log_p <= _SCREENING * log_level)
-
-    @np.errstate(all="ignore")
     def can_be_rule(self, sums: Sums) -> Flags:
-        observations = self.observations(self.means(sums), sums.effective_rows)
-        return super().can_be_rule(sums) & (observations >= self.least_observations - 1e-9)
+        means = self.means(sums)
+        rows = np.min([means[part.rows] for part in self.parts(means)], axis=0) * sums.rows
+        return np.asarray(super().can_be_rule(sums) & (rows >= self.fewest_units - 1e-9))
 
     def leans(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
         return np.asarray(self.sign(class_index) * inside.moments[..., 0] > 0)
 
     def rule_figures(
-        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None
+        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None, ranges: Ranges
     ) -> list[Figures]:
         """With survey weights, the estimate and its interval are weighted, like the overall one."""
-        figures = {"mean": self.estimate(own), **self._figures(own, weight_unit or 1)}
+        figures = {
+            "mean": self.estimate(own),
+            **self._figures(own, weight_unit or 1, ranges.weighted),
+        }
         if weight_unit:
             figures["weighted_size"] = own.weight * weight_unit
             figures["effective_size"] = own.effective_rows
         return [
             {key: _number(values[at]) for key, values in figures.items()}
             | {"interval": defined_interval(interval)}
-            for at, interval in enumerate(self.interval(own))
+            for at, interval in enumerate(ranges.weighted)
         ]
 
     def check_figures(
-        self, mined: Figures, own: Sums | None, everything: Sums, class_index: int
+        self, mined: Figures, own: Sums | None, everything: Sums, class_index: int, ranges: Ranges
     ) -> Figures:
-        counted = self._of_one(own) if own else dict.fromkeys(self._of_one(everything))
-        return counted | super().check_figures(mined, own, everything, class_index)
+        figures = self._of_one(own or everything, ranges.weighted)
+        counted = figures if own else dict.fromkeys(figures)
+        return counted | super().check_figures(mined, own, everything, class_index, ranges)
 
-    def holdout_figures(self, own: Sums, everything: Sums, class_index: int) -> Figures:
-        return self._of_one(own)
+    def holdout_figures(
+        self, own: Sums, everything: Sums, class_index: int, interval: Floats
+    ) -> Figures:
+        return self._of_one(own, interval)
 
+    @np.errstate(all="ignore")
     def precision(self, sums: Sums) -> Floats:
-        return self.information(self.means(sums), sums.weight)
+        means = self.means(sums)
+        spread = sum(1 / (part.information * means[part.rows]) for part in self.parts(means))
+        return np.asarray(sums.weight / spread)
 
     def overall(self, sums: Sums) -> float | None:
         return defined(self.estimate(sums))
 
-    def run_figures(self, everything: Sums, weight_unit: float | None) -> Figures:
-        interval = defined_interval(self.interval(everything))
-        return self._of_one(everything, weight_unit or 1) | {"interval": interval and [*interval]}
+    def run_figures(self, everything: Sums, weight_unit: float | None, interval: Floats) -> Figures:
+        bounds = defined_interval(interval)
+        return self._of_one(everything, interval, weight_unit or 1) | {
+            "interval": bounds and [*bounds]
+        }
 
-    def _of_one(self, sums: Sums, weight_unit: float = 1) -> Figures:
-        return {key: _number(value) for key, value in self._figures(sums, weight_unit).items()}
+    def _of_one(self, sums: Sums, interval: Floats, weight_unit: float = 1) -> Figures:
+        figures = self._figures(sums, weight_unit, interval)
+        return {key: _number(value) for key, value in figures.items()}
 
     @np.errstate(all="ignore")
-    def _figures(self, sums: Sums, weight_unit: float) -> Mapping[str, Floats]:
-        return self.figures(self.means(sums), sums, weight_unit)
+    def _figures(self, sums: Sums, weight_unit: float, intervals: Floats) -> Mapping[str, Floats]:
+        return self.figures(self.means(sums), sums, weight_unit, intervals)
 
 
 @dataclass(frozen=True)
@@ -345,43 +309,8 @@ class ScoreObjective(Objective):
         return mean_shift(excess, size, self.total, self.exponent)
 
 
-@dataclass(frozen=True)
-class _Side:
-    shift: Floats
-    variance: Floats
-    information: Floats
-    observations: Floats
-
-
-def _log_p(inside: _Side, outside: _Side, signs: Ints) -> Floats:
-    """A one-sided t-test of two estimates, which stays valid on skewed values.
-
-    A few rows from a skewed distribution understate their own spread, so the smaller side is
-    given at least the larger side's, and its own degrees of freedom.
-    """
-    from scipy.special import stdtr
-
-    def at_least_as_noisy(side: _Side, other: _Side) -> Floats:
-        floor = other.variance * other.information / side.information
-        is_smaller = side.information < other.information
-        return np.maximum(side.variance, np.where(is_smaller, floor, 0))
-
-    error = np.sqrt(at_least_as_noisy(inside, outside) + at_least_as_noisy(outside, inside))
-    # Without any spread, only rounding could open a gap this small.
-    error = np.maximum(error, 1e-9 * (np.abs(inside.shift) + np.abs(outside.shift)))
-    fewest = np.minimum(inside.observations, outside.observations)
-    gap = signs * (inside.shift - outside.shift)
-    p_values = np.where(error == 0, 1.0, stdtr(fewest - 1, -gap / error))
-    return np.where(fewest >= FEWEST_ROWS - 1e-9, np.log(p_values), np.nan)
-
-
 def _number(figure: Floats) -> float | None:
     return int(figure) if figure.dtype.kind == "i" else defined(figure)
-
-
-def variance_of_mean(mean: Floats, square: Floats, rows: Floats) -> Floats:
-    """The squared standard error, from the means of some values and of their squares."""
-    return np.asarray(np.maximum(square - mean * mean, 0) / np.maximum(rows - 1, 1))
 
 
 def as_double(operand: Operand) -> Sql:

@@ -14,8 +14,8 @@ from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.base import Outline, Source, Sums, Target, Wording
 from subdisc_sql.targets.mean import MeanTarget
+from subdisc_sql.targets.parts import ONE, Means, Part
 from subdisc_sql.targets.scored import (
-    Means,
     Scaled,
     ScoredTarget,
     directions_of,
@@ -29,9 +29,6 @@ _ZERO = 1e-12
 _CLEAR_T = 2
 # A slope rests on too few rows if they are in effect fewer than this, and than this share of all.
 _FEW_OBSERVATIONS, _SMALL_SHARE = 30, 0.05
-_LEAST_SQUARES = ("x", "y", "xx", "xy", "yy")
-# The noise of y often grows with x, and the sandwich variance that allows for it needs these.
-_SANDWICH = ("xxx", "xxy", "xyy", "xxxx", "xxxy", "xxyy")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +100,8 @@ class SlopeTarget(RegressionTarget):
         legend="Vs all: the slope within the rule's rows less the overall slope.",
         figure_names=("size", "coverage", "slope"),
     )
-    least_observations = 5
+    fewest_units = 5
+    estimated = ("x", "y", "xx", "xy")
 
     @classmethod
     def read(cls, source: Source) -> Self | None:
@@ -122,7 +120,7 @@ class SlopeTarget(RegressionTarget):
     @cached_property
     def amounts(self) -> Mapping[str, Sql]:
         letters = {"x": self.x.value, "y": self.y.value}
-        names = (*_LEAST_SQUARES, *_SANDWICH)
+        names = (*self.estimated, "xxx", "xxxx")
         return {name: product(*(letters[letter] for letter in name)) for name in names}
 
     def check_minable(self, everything: Sums, options: Options) -> None:
@@ -137,11 +135,11 @@ class SlopeTarget(RegressionTarget):
 
     def _few_extremes(self, options: Options, everything: Sums) -> Iterator[Message]:
         rows = everything.effective_rows
-        observations = float(self.observations(self.means(everything), rows))
+        observations = _share_that_counts(self.means(everything)) * float(rows)
         if observations < min(_FEW_OBSERVATIONS, _SMALL_SHARE * float(rows)):
             yield Message.warning(
                 f"the slope hangs on a few rows with extreme values of "
-                f"{options.slope_on!r}, so its ranges are too narrow and little can be found.",
+                f"{options.slope_on!r}, so its ranges are wide and little can be found.",
                 "Leave those out with --where, or take the logarithm.",
             )
 
@@ -166,38 +164,26 @@ class SlopeTarget(RegressionTarget):
         covariance = means["xy"] - means["x"] * means["y"]
         return np.where(spread > _ZERO * means["xx"], covariance / spread, np.nan)
 
-    def variance(self, means: Means, rows: Floats) -> Floats:
-        residual = means["yy"] - means["y"] ** 2 - self.shift(means) ** 2 * _spread(means)
-        return np.asarray(np.maximum(residual, 0) / _spread(means) / (rows - 2))
-
-    def test_variance(self, means: Means, rows: Floats) -> Floats:
-        slope, centre = self.shift(means), means["x"]
+    def parts(self, means: Means) -> Sequence[Part]:
+        slope, centre, spread = self.shift(means), means["x"], _spread(means)
         intercept = means["y"] - slope * centre
         # (x - centre) times the residual, as a polynomial in x and y.
-        terms: dict[str, Floats | float] = {
+        pull: dict[str, Floats | float] = {
             "xy": 1.0,
             "y": -centre,
             "xx": -slope,
             "x": slope * centre - intercept,
+            ONE: intercept * centre,
         }
-        terms[""] = intercept * centre
-        square = sum(
-            first * second * means.get("".join(sorted(a + b)), 1.0)
-            for a, first in terms.items()
-            for b, second in terms.items()
-        )
-        return np.maximum(square / _spread(means) ** 2 / (rows - 2), self.variance(means, rows))
+        score = {name: coefficient / spread for name, coefficient in pull.items()}
+        return [Part(slope, score, {"xx": 1.0, "x": -2 * centre, ONE: centre**2}, ONE, spread)]
 
-    def information(self, means: Means, rows: Floats) -> Floats:
-        return _spread(means) * rows
 
-    def observations(self, means: Means, rows: Floats) -> Floats:
-        """Kish's effective number, so that a few rows with most of the spread of x are few."""
-        x = means["x"]
-        fourth = means["xxxx"] - 4 * x * means["xxx"] + 6 * x**2 * means["xx"] - 3 * x**4
-        # Far from the centre, rounding leaves nothing of a narrow segment's fourth moment.
-        is_known = fourth > _ZERO * means["xxxx"]
-        return np.minimum(np.where(is_known, _spread(means) ** 2 / fourth, 1) * rows, rows - 1)
+def _share_that_counts(means: Means) -> float:
+    """Kish's effective share of the rows, each counted by its part in the spread of x."""
+    x = means["x"]
+    fourth = means["xxxx"] - 4 * x * means["xxx"] + 6 * x**2 * means["xx"] - 3 * x**4
+    return float(_spread(means) ** 2 / fourth)
 
 
 def _precision(means: Mapping[str, float]) -> float:

@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
+from subdisc_sql.inference.intervals import lower_bound
 from subdisc_sql.methods.auditing.assessment import AuditPlan
 from subdisc_sql.methods.auditing.attacks import score_lookup
 from subdisc_sql.methods.auditing.contingency import Contingency, named_cells
-from subdisc_sql.methods.auditing.leak_test import LeakTest, lower_bound
+from subdisc_sql.methods.auditing.leak_test import LeakTest
 from subdisc_sql.methods.auditing.options import audit_options
 from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.sources.opening import open_source

@@ -9,8 +9,7 @@ from support.segments import rule_set_of
 
 from subdisc_sql.arrays import upper_hull
 from subdisc_sql.columns import Kind
-from subdisc_sql.commands.check import holm
-from subdisc_sql.commands.evaluate import paired_p_value
+from subdisc_sql.inference.tests import holm, paired_p_value
 from subdisc_sql.methods.evaluation.measures import area_under, measure, score
 from subdisc_sql.model.conditions import (
     Equals,

@@ -7,6 +7,7 @@ from support.fuzzy_oracle import mixed_table, task_for
 
 import subdisc_sql as sd
 from subdisc_sql.counting.fuzzy import SigmaCounts
+from subdisc_sql.inference.intervals import wilson_interval
 from subdisc_sql.methods.evaluation.measures import interpretability
 from subdisc_sql.methods.learners.fuzzy import Ambiguity, grow
 from subdisc_sql.methods.learners.fuzzy_induction import (
@@ -16,7 +17,6 @@ from subdisc_sql.methods.learners.fuzzy_induction import (
     mean_by_size,
 )
 from subdisc_sql.model.conditions import describe
-from subdisc_sql.model.significance import wilson_interval
 from subdisc_sql.results.rule_set import Combine, Rule, RuleSet
 from subdisc_sql.targets.outcomes import TargetClass
 

@@ -8,8 +8,9 @@ from support import oracle
 from support.scale import COVERING, pretend_large
 
 import subdisc_sql as sd
+from subdisc_sql.inference.fisher import fisher_log_p
+from subdisc_sql.inference.intervals import wilson_interval
 from subdisc_sql.methods.search import nodes
-from subdisc_sql.model.significance import Tally, log_p_value, wilson_interval
 
 METHODS = ["fit", "apriori-sd", "top-k", "beam"]
 
@@ -29,10 +30,8 @@ def test_fishers_test_matches_scipy():
     cells[:, :100] = 20_000 + rng.integers(0, 600, (4, 100))
     a, b, c, d = cells
     expected = stats.hypergeom.sf(a - 1, a + b + c + d, a + c, a + b)
-    inside, everywhere = (
-        Tally.of(each.T[..., None] * 1.0) for each in (cells[:2], cells[:2] + cells[2:])
-    )
-    assert np.exp(log_p_value(inside, everywhere)) == pytest.approx(expected, rel=1e-6, abs=1e-300)
+    inside, everywhere = (each.T * 1.0 for each in (cells[:2], cells[:2] + cells[2:]))
+    assert np.exp(fisher_log_p(inside, everywhere)) == pytest.approx(expected, rel=1e-6, abs=1e-300)
 
 
 def test_wilsons_interval_matches_scipy():

@@ -15,10 +15,11 @@ from sqlglot import exp
 
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines.base import Engine
+from subdisc_sql.inference.intervals import lower_bound
 from subdisc_sql.methods.auditing.attacks import FoldAssignment, look_up
 from subdisc_sql.methods.auditing.contingency import Coding
 from subdisc_sql.methods.auditing.formula_fitting import FEWEST_ROWS, FittingRows, LinearFit
-from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest, lower_bound
+from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest
 from subdisc_sql.methods.auditing.scorecards import fit_scorecard
 from subdisc_sql.methods.auditing.sensitive import Secret
 from subdisc_sql.methods.auditing.verdict import listed

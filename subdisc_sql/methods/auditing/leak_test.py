@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import betaincinv
 
 from subdisc_sql.arrays import Floats
+from subdisc_sql.inference.intervals import lower_bound
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.model.conditions import Conjunction
 from subdisc_sql.queries.build import Sql
@@ -193,13 +193,6 @@ class LeakTest:
 
     def _rows(self, attack: AttackResult) -> float:
         return attack.rows or float(self.sizes.sum())
-
-
-def lower_bound(successes: Floats | float, trials: Floats | float, tries: int) -> Floats:
-    """The lower end of the Clopper-Pearson 95% interval, with Bonferroni's correction."""
-    successes = np.asarray(successes, dtype=np.float64)
-    bound = betaincinv(np.maximum(successes, 1e-9), trials - successes + 1, _ALPHA / 2 / tries)
-    return np.where(successes > 0, bound, 0.0)
 
 
 def attack_rules(rule_set: RuleSet, class_index: int | None = None) -> list[AttackRule]:

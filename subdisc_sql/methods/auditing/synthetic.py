@@ -14,11 +14,10 @@ from sqlglot import exp
 from subdisc_sql.columns import Column, Kind, Skipped
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
+from subdisc_sql.inference.intervals import lower_bound, rate_ratio_interval
 from subdisc_sql.methods.auditing.contingency import is_nearly_unique, quantity
-from subdisc_sql.methods.auditing.leak_test import lower_bound
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.release import released_rows
-from subdisc_sql.model.significance import Z_95
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import (
     Sql,
@@ -327,14 +326,10 @@ def excess_risk(
     One minus the risk is a ratio of failure rates, so the interval is Katz's, on its logarithm.
     """
     rate, control = hits / members, false_hits / others
-    failures, rows = (
-        np.array([members - hits, others - false_hits]) + 0.5,
-        np.array([members, others]) + 0.5,
-    )
-    ratio = failures[0] / rows[0] / (failures[1] / rows[1])
-    factor = math.exp(Z_95 * math.sqrt(float((1 / failures - 1 / rows).sum())))
+    failures = np.array([members - hits, others - false_hits])
+    least, most = rate_ratio_interval(failures, np.array([members, others]))
     risk = max((rate - control) / (1 - control), 0.0) if control < 1 else 0.0
-    low, high = min(max(1 - ratio * factor, 0.0), risk), max(1 - ratio / factor, risk)
+    low, high = min(max(1 - most, 0.0), risk), max(1 - least, risk)
     # A few sure hits disclose too. Given all hits, those of members are binomial.
     share = float(lower_bound(hits, hits + false_hits, 3))
     least_lift = share / (1 - share) * others / members

@@ -10,6 +10,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap import BitmapIndex, Itemset, padded
 from subdisc_sql.counting.patterns import Moments
+from subdisc_sql.inference.segments import Counted, Inference, infer
 from subdisc_sql.methods.figures.voting import with_votes
 from subdisc_sql.methods.search.state import Multiplicity
 from subdisc_sql.methods.search.task import Candidate, Draft, Task
@@ -31,7 +32,7 @@ from subdisc_sql.results.rule_set import (
     TNorm,
 )
 from subdisc_sql.sources.population import Population
-from subdisc_sql.targets.base import Sums, defined
+from subdisc_sql.targets.base import Ranges, Sums, defined
 from subdisc_sql.targets.outcomes import TargetClass
 
 # Figures that relate rules to each other grow with the square of their number.
@@ -163,7 +164,8 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
         explain=task.explain,
     )
     multiplicity = Multiplicity(task)
-    log_p = np.fmin(target.log_p(counted.own, population.everything, counted.classes), 0)
+    inference = draft.inference or _inferred(population, conjunctions, counted)
+    log_p = np.fmin(inference.log_p_two_sided if draft.is_two_sided else inference.log_p, 0)
 
     def correction(rule: Candidate[Condition, None]) -> float:
         given = rule.correction
@@ -202,7 +204,7 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
         target_type=target.type_name,
     )
     return with_votes(
-        _with_counts(outline, population, counted), task, draft, counted.own.tally.weight
+        _with_counts(outline, population, counted, inference), task, draft, counted.own.tally.weight
     )
 
 
@@ -217,7 +219,8 @@ def recount(population: Population, rule_set: RuleSet) -> RuleSet:
     is_ordered = rule_set.combine is Combine.FIRST
     with population.engine.scratch_scope():
         counted = count_rules(population, conjunctions, classes, None, is_ordered)
-        recounted = _with_counts(rule_set, population, counted)
+        inference = _inferred(population, conjunctions, counted)
+        recounted = _with_counts(rule_set, population, counted, inference)
     return replace(
         recounted,
         rules=tuple(
@@ -232,9 +235,18 @@ def recount(population: Population, rule_set: RuleSet) -> RuleSet:
     )
 
 
-def _with_counts(rule_set: RuleSet, population: Population, counted: RuleCounts) -> RuleSet:
+def _inferred(
+    population: Population, rules: Sequence[Conjunction], counted: RuleCounts
+) -> Inference:
+    return infer(population, rules, counted.classes, Counted(counted.own, population.everything))
+
+
+def _with_counts(
+    rule_set: RuleSet, population: Population, counted: RuleCounts, inference: Inference
+) -> RuleSet:
     target, everything, unit = population.target, population.everything, population.weight_unit
-    figures = target.rule_figures(counted.own, everything, counted.classes, unit)
+    ranges = Ranges(inference.intervals, inference.plain_intervals)
+    figures = target.rule_figures(counted.own, everything, counted.classes, unit, ranges)
     contributions = _contributions(population, counted)
     sizes = counted.own.rows.round().tolist()
     rules = tuple(
@@ -242,6 +254,7 @@ def _with_counts(rule_set: RuleSet, population: Population, counted: RuleCounts)
             rule,
             **{key: value for key, value in own.items() if key in _RULE_FIELDS - {"coverage"}},
             size=int(sizes[at]),
+            units=None if inference.units is None else int(inference.units[at]),
             coverage=sizes[at] / population.size,
             new_rows=counted.new_rows[at] if at < len(counted.new_rows) else None,
             shared_rows=counted.shared_rows[at] if at < len(counted.shared_rows) else (),
@@ -259,7 +272,7 @@ def _with_counts(rule_set: RuleSet, population: Population, counted: RuleCounts)
         classes=_target_classes(population, counted),
         mean=mean,
         default_mean=mean if default_mean is None else default_mean,
-        figures=target.run_figures(everything, unit),
+        figures=target.run_figures(everything, unit, inference.overall_interval),
     )
 
 

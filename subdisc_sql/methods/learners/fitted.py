@@ -14,6 +14,7 @@ from subdisc_sql.counting.features.sample import AMPLE_EVIDENCE, Sample, draw_sa
 from subdisc_sql.counting.patterns import Patterns, count_firings
 from subdisc_sql.counting.residuals import ClassResponse, CodedRows, ScoreResponse, response_of
 from subdisc_sql.inference.families import Bernoulli, Gaussian
+from subdisc_sql.inference.segments import Counted, Inference, infer
 from subdisc_sql.methods.fitting.alternatives import alternatives
 from subdisc_sql.methods.fitting.pool import Model
 from subdisc_sql.methods.fitting.problem import Problem, Term
@@ -60,10 +61,10 @@ def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
         rows = CodedRows.of(sample, _grid(task, names, proposals), response_of(contrasts[0]))
         fitter = _Fitter(task, sample, rows, _climbed(task, sample, rows, screening), proposals)
         fits = [*fitter.fits(contrasts)]
-        found, patterns = _verified(task, fits)
+        found, patterns, inference = _verified(task, fits)
         # Rows without an estimate, as where a ratio has no denominator, can swamp all the others.
         if blanks := [box for fit in fits for box in fit.blanks]:
-            found, patterns = _verified(task, [*fitter.outside(blanks).fits(contrasts)])
+            found, patterns, inference = _verified(task, [*fitter.outside(blanks).fits(contrasts)])
         rules = fitter.with_alternatives(found) if found and task.explain else [*found.values()]
     keys = [(task.classes.index(rule.class_index), -float(f"{rule.quality:.9g}")) for rule in rules]
     order = sorted(range(len(rules)), key=keys.__getitem__)
@@ -71,6 +72,7 @@ def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
         [rules[at] for at in order],
         notes=_notes(task, proposals, contrasts, rules),
         patterns=patterns and patterns.of_rules(order),
+        inference=inference and inference.of_rules(order),
     )
 
 
@@ -199,10 +201,10 @@ class _Fitter:
 
 def _verified(
     task: Task, fits: Sequence[_Fit]
-) -> tuple[dict[tuple[Box, int], _Rule], Patterns | None]:
+) -> tuple[dict[tuple[Box, int], _Rule], Patterns | None, Inference | None]:
     """Count the rules on all rows, and choose again until each passes its test and the limits.
 
-    The result has them by box and class, with their firings.
+    The result has them by box and class, with their firings and tests.
     """
     population, target = task.population, task.population.target
     while chosen := [(fit, x) for fit in fits for x in fit.model.terms if x.sign in fit.classes]:
@@ -212,30 +214,38 @@ def _verified(
         corrections = [problem.correction(term.box) for _, term in chosen]
         patterns = count_firings(conjunctions, population)
         own = patterns.by_rule
-        log_p = np.fmin(target.log_p(own, population.everything, classes), 0)
+        inference = infer(population, conjunctions, classes, Counted(own, population.everything))
+        log_p = np.fmin(inference.log_p, 0)
         fails = (np.exp(np.minimum(log_p + corrections, 0)) > problem.significance) | (log_p >= 0)
-        fails |= ~target.can_be_rule(own)
+        fails |= ~inference.has_enough_units | ~target.can_be_rule(own)
         # A sample only estimates what the limits are on.
         weights = own.tally.weight * population.weight_scale
         fails |= ~problem.keeps_limits(weights[range(len(chosen)), classes], weights.sum(axis=1))
         is_twin = (patterns.overlaps() >= problem.max_overlap) & (classes == classes[:, None])
         fails |= np.tril(is_twin, -1)[:, ~fails].any(axis=1)
         if not fails.any():
-            return {
-                (term.box, index): Candidate(
-                    conjunctions[at], index, _quality(task, own[[at]], index), correction=correction
-                )
-                for at, ((_, term), index, correction) in enumerate(
-                    zip(chosen, classes.tolist(), corrections, strict=True)
-                )
-            }, patterns
+            return (
+                {
+                    (term.box, index): Candidate(
+                        conjunctions[at],
+                        index,
+                        _quality(task, own[[at]], index),
+                        correction=correction,
+                    )
+                    for at, ((_, term), index, correction) in enumerate(
+                        zip(chosen, classes.tolist(), corrections, strict=True)
+                    )
+                },
+                patterns,
+                inference,
+            )
         for fit, term in compress(chosen, np.isnan(target.estimate(own, classes))):
             fit.blanks.append(term.box)
         for fit in fits:
             if failed := [term for owner, term in compress(chosen, fails) if owner is fit]:
                 fit.model.pool.forbid(failed)
                 fit.model = best_model(fit.model.pool, fit.model.terms)
-    return {}, None
+    return {}, None, None
 
 
 def _quality(task: Task, own: Sums, class_index: int) -> float:

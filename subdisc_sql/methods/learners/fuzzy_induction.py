@@ -12,9 +12,9 @@ from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.features.partitions import Partition, fuzzy_partitions, omission_notes
 from subdisc_sql.counting.fuzzy import Contest, FuzzyCounter, SigmaCounts
 from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, Premise, Selector
+from subdisc_sql.inference.intervals import wilson_interval
 from subdisc_sql.methods.search.task import Candidate, Draft, Task, cover
 from subdisc_sql.model.conditions import Condition
-from subdisc_sql.model.significance import wilson_interval
 from subdisc_sql.results.rule_set import Combine, TNorm
 
 _Z_95 = 1.96

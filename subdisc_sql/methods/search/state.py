@@ -9,6 +9,9 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.bitmap import Covers, Itemset, padded
 from subdisc_sql.counting.features.items import possible_items
+from subdisc_sql.inference.fisher import passes_fisher
+from subdisc_sql.inference.segments import counts_suffice, may_be_significant, split_log_p
+from subdisc_sql.inference.unit_sums import Split
 from subdisc_sql.methods.search.space import SearchSpace
 from subdisc_sql.methods.search.task import Task, TopK
 from subdisc_sql.model.conditions import Conjunction, clauses
@@ -53,6 +56,7 @@ _ITEMS_PER_COLUMN = 10
 # On a large table even a condition that excludes next to nothing is significant.
 _LEAST_EXCLUDED = 0.02
 
+# Whether some sets of rows stand out among wider ones at a level, given the sums of both.
 _Test = Callable[[Sums, Sums, Floats | float], Flags]
 
 
@@ -60,8 +64,9 @@ class Filters:
     """The filters for one class. `twins` maps a candidate to the accepted rule that it overlaps,
     and how far.
 
-    The bitmap index decides every test of counts. Of scores it has only rounded sums, so there
-    it screens the candidates, and `hold_exactly` tests the few that remain.
+    The bitmap index decides every test of classes on independent rows. It has only rounded sums of
+    scores, and knows no units, so there it screens the candidates, and `hold_exactly` tests the
+    few that remain.
     """
 
     def __init__(self, space: SearchSpace, covers: Covers, class_index: int) -> None:
@@ -99,23 +104,32 @@ class Filters:
         sums = (Sums.of_counts(Tally.of(each[..., None])) for each in (own, general, everything))
 
         def test(inside: Sums, reference: Sums, log_level: Floats | float) -> Flags:
-            return self._population.target.may_be_significant(inside, reference, 0, log_level)
+            return passes_fisher(inside.tally.rows, reference.tally.rows, log_level)
 
         return self._stand_out(itemsets, next(sums), next(sums), next(sums), test)
 
     def hold_exactly(self, itemsets: Ints) -> Flags:
-        """The tests of `stand_out` and `are_new` again, on the target's own sums."""
-        if self._counter.has_exact_sums or not (self._is_testing and len(itemsets)):
+        """The tests of `stand_out` and `are_new` again, with the target's own variance."""
+        if counts_suffice(self._population) or not (self._is_testing and len(itemsets)):
             return np.ones(len(itemsets), dtype=bool)
-        sets, (shorter, places) = [*map(tuple, itemsets.tolist())], _without_each_item(itemsets)
-        new_sets = [(), *sets] if self._covers.chosen else []
-        whole, new = self._covers.exact_sums([*sets, *map(tuple, shorter.tolist())], new_sets)
-        own, general = whole[: len(sets)], whole[len(sets) + places]
-        everything = self._population.everything
-        holds = self._stand_out(itemsets, own, general, everything, self._is_significant)
-        if new_sets:
-            holds &= self._is_significant(new[1:], new[0], self._new_rows_level)
-        return holds
+        conditions, length = self._counter.conditions, itemsets.shape[1]
+        chosen = tuple(map(conditions, self._covers.chosen))
+        tests: list[tuple[Split, float]] = []
+        for itemset, level in zip(itemsets.tolist(), self._levels(itemsets).tolist(), strict=True):
+            rule = conditions(itemset)
+            wider = (itemset[:at] + itemset[at + 1 :] for at in range(length if length > 1 else 0))
+            tests.append((Split(rule), level))
+            tests += [(Split(rule, conditions(each)), self._condition_level) for each in wider]
+            if chosen:
+                tests.append((Split(rule, unless=chosen), self._new_rows_level))
+        splits, levels = zip(*tests, strict=True)
+        holds = split_log_p(self._population, splits, self._class_index) <= np.array(levels)
+        return np.asarray(holds.reshape(len(itemsets), -1).all(axis=1))
+
+    def _levels(self, itemsets: Ints) -> Floats:
+        """The log of the level that each must reach against all the other rows."""
+        factors = self._multiplicity.of_length(itemsets.shape[1])
+        return np.asarray(self._log_level - factors - self._item_factors[itemsets].sum(axis=1))
 
     def _stand_out(
         self, itemsets: Ints, own: Sums, general: Sums, everything: Sums, test: _Test
@@ -125,18 +139,13 @@ class Filters:
         holds = np.asarray((own.rows[:, None] < most_rows).all(axis=1))
         if not self._is_testing:
             return holds
-        factors = self._multiplicity.of_length(length) + self._item_factors[itemsets].sum(axis=1)
-        holds[holds] = test(own[holds], everything, self._log_level - factors[holds])
+        holds[holds] = test(own[holds], everything, self._levels(itemsets)[holds])
         for dropped in range(length if length > 1 else 0):
             holds[holds] = test(own[holds], general[holds, dropped], self._condition_level)
         return holds
 
     def _may_be_significant(self, inside: Sums, among: Sums, log_level: Floats | float) -> Flags:
-        target = self._population.target
-        return target.may_be_significant(inside, among, self._class_index, log_level)
-
-    def _is_significant(self, inside: Sums, among: Sums, log_level: Floats | float) -> Flags:
-        return self._population.target.log_p(inside, among, self._class_index) <= log_level
+        return may_be_significant(self._population, inside, among, self._class_index, log_level)
 
     @cached_property
     def _everything(self) -> Sums:

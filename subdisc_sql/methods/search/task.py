@@ -14,6 +14,7 @@ from subdisc_sql.counting.features.items import Item, make_items
 from subdisc_sql.counting.features.profile import Profile
 from subdisc_sql.counting.patterns import Patterns
 from subdisc_sql.errors import InputError
+from subdisc_sql.inference.segments import Inference
 from subdisc_sql.model.conditions import Condition, Conjunction
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import Deadline, progress_log
@@ -197,3 +198,7 @@ class Draft:
     notes: tuple[str, ...] = ()
     counter: BitmapIndex | None = None
     patterns: Patterns | None = None
+    # The rules' tests and intervals, if the learner has them already.
+    inference: Inference | None = None
+    # Whether a rule is tested for differing either way, as no search chose it for its side.
+    is_two_sided: bool = False

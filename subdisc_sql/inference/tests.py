@@ -1,0 +1,87 @@
+"""Tests of a difference between estimates, and corrections for making several."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.inference.variance import Sandwich
+
+# Fewer units than this do not show their spread.
+FEWEST_UNITS = 5
+# Without any spread, only rounding could open a gap of this share of the estimates.
+_ROUNDING = 1e-9
+
+
+def t_log_p(statistic: Floats | float, freedom: Floats | float) -> Floats:
+    """The log of the chance that Student's t exceeds the statistic."""
+    from scipy.special import stdtr
+
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(stdtr(freedom, np.negative(statistic))))
+
+
+@np.errstate(all="ignore")
+def gap_log_p(sandwich: Sandwich, signs: Ints | int) -> Floats:
+    """Test that the estimate inside each split lies beyond that outside, on the side of its sign.
+
+    A few units of a skewed distribution understate their own spread. So the smaller arm, and then
+    the smaller side, gets at least the variance that the larger implies for it, and the degrees of
+    freedom are those of the smallest. It is NaN where that has too few units.
+    """
+    sides = sandwich.inside, sandwich.outside
+    measured = np.split(sandwich.variances, 2, axis=1)
+    by_part = [_raised(own, side.information) for own, side in zip(measured, sides, strict=True)]
+    added = sum((raised - own).sum(axis=1) for raised, own in zip(by_part, measured, strict=True))
+    count = len(sandwich.inside.parts)
+    variances = np.column_stack(
+        [
+            sandwich.covariance[:, at : at + count, at : at + count].sum(axis=(1, 2))
+            + (raised - own).sum(axis=1)
+            for at, raised, own in zip((0, count), by_part, measured, strict=True)
+        ]
+    ).clip(0)
+    information = np.column_stack([1 / (1 / side.information).sum(axis=1) for side in sides])
+    added += (_raised(variances, information) - variances).sum(axis=1)
+    inside, outside = (side.estimate for side in sides)
+    error = np.sqrt(sandwich.gap_variance + added)
+    error = np.maximum(error, _ROUNDING * (np.abs(inside) + np.abs(outside)))
+    fewest = np.minimum(*(side.observations.min(axis=1) for side in sides))
+    log_p = np.where(error == 0, 0.0, t_log_p(signs * (inside - outside) / error, fewest - 1))
+    return np.where(fewest >= FEWEST_UNITS - _ROUNDING, log_p, np.nan)
+
+
+def _raised(variances: Floats, information: Floats) -> Floats:
+    """Each variance, or what the best informed one in its row implies for it, if that is more."""
+    best = information.round(6).argmax(axis=1)[:, None]
+    most = np.take_along_axis(information, best, axis=1)
+    implied = np.take_along_axis(variances, best, axis=1) * most / information
+    return np.where(information.round(6) < most.round(6), np.maximum(variances, implied), variances)
+
+
+def two_sided(log_p_higher: Floats, log_p_lower: Floats) -> Floats:
+    """The log p-value of a difference either way."""
+    return np.asarray(np.minimum(np.minimum(log_p_higher, log_p_lower) + math.log(2), 0))
+
+
+def paired_p_value(differences: Sequence[float], overlap: float = 0.0) -> float | None:
+    """The two-sided paired t-test, or None of a single difference.
+
+    `overlap`, test rows per training row, widens the variance as in Nadeau and Bengio's corrected
+    resampled test.
+    """
+    if (count := len(differences)) < 2:
+        return None
+    if (mean := abs(float(np.mean(differences)))) <= _ROUNDING:
+        return 1.0
+    error = math.sqrt(np.var(differences, ddof=1) * (1 / count + overlap))
+    return 2 * math.exp(t_log_p(mean / error, count - 1)) if error else 0.0
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's correction for the number of tests."""
+    order = np.argsort(p_values)
+    adjusted = np.empty_like(p_values)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1.0)
