@@ -15,7 +15,7 @@ from subdisc_sql.counting import fuzzy_sql
 from subdisc_sql.counting.features.partitions import Partition, Shape
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.model.conditions import Condition, Conjunction, Operator
-from subdisc_sql.queries.build import Sql, aliased, column, literal, named, sql
+from subdisc_sql.queries.build import Sql, aliased, column, named, sql
 from subdisc_sql.results.rule_set import TNorm
 from subdisc_sql.sources.population import Population
 
@@ -95,7 +95,7 @@ class FuzzyGrid:
         return [
             sql(
                 "CAST(:p AS SMALLINT)" if partition.is_crisp else "CAST(:p AS DOUBLE)",
-                p=_position(partition, population.field(name)),
+                p=_position(partition, population, name),
             )
             for partition in self.partitions
             for name in _source_columns(partition)
@@ -149,26 +149,20 @@ def _is_ready_made(partition: Partition) -> bool:
 
 def _source_columns(partition: Partition) -> list[str]:
     if _is_ready_made(partition):
-        return [each.term.degree_column or "" for each in partition.terms if each.term]
+        return [each.term.degree_column or "" for each in partition.terms]
     return [partition.column.name]
 
 
-def _position(partition: Partition, value: Sql) -> Sql:
-    if_missing = len(partition.values) if partition.has_missing else fuzzy_sql.NOWHERE
-    if not partition.values:
-        return fuzzy_sql.among_categories(value, [], if_missing)
-    match partition.shape:
-        case Shape.DEGREES:
-            return fuzzy_sql.from_degree(value)
-        case Shape.TRIANGLES:
-            peaks = [each.term.peak or 0.0 for each in partition.terms if each.term]
-            return fuzzy_sql.among_triangles(value.name, peaks, if_missing)
-        case Shape.RANGES:
-            cuts = [cell[-1].value for cell in partition.values[:-1]]
-            return fuzzy_sql.among_ranges(value.name, cuts, if_missing)
-        case Shape.CATEGORIES:
-            categories = [literal(cell[0].value) for cell in partition.values]
-            return fuzzy_sql.among_categories(value, categories, if_missing)
+def _position(partition: Partition, population: Population, name: str) -> Sql:
+    cells = len(partition.values)
+    if_missing = cells if partition.has_missing else fuzzy_sql.NOWHERE
+    if bins := partition.bins:
+        without_cell = [fuzzy_sql.NOWHERE] * (bins.missing - cells)
+        return bins.code(population.field, [*range(cells), *without_cell, if_missing])
+    if _is_ready_made(partition):
+        return fuzzy_sql.from_degree(population.field(name))
+    peaks = [each.term.peak or 0.0 for each in partition.terms]
+    return fuzzy_sql.among_triangles(population.field(name).name, peaks, if_missing)
 
 
 # From here on, planning a scan for each premise pays.

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from subdisc_sql.columns import Value
 from subdisc_sql.queries.build import (
     Sql,
     aliased,
@@ -18,7 +17,6 @@ from subdisc_sql.queries.build import (
     call,
     case,
     column,
-    first_passed,
     folded,
     literal,
     named,
@@ -48,22 +46,6 @@ def among_triangles(name: str, peaks: Sequence[float], if_missing: int) -> Sql:
     missing = (sql(":x IS NULL", x=column(name)), literal(if_missing))
     below = (exp.LTE(this=number(), expression=literal(peaks[0])), literal(0))
     return case([missing, below, *ramps], literal(len(peaks) - 1))
-
-
-def among_ranges(name: str, cuts: Sequence[Value | None], if_missing: int) -> Sql:
-    """The range that a value is in."""
-
-    def at_most(cell: int) -> Sql:
-        return exp.LTE(this=column(name), expression=literal(cuts[cell]))
-
-    missing = (sql(":x IS NULL", x=column(name)), literal(if_missing))
-    return case([missing], first_passed(at_most, 0, len(cuts)))
-
-
-def among_categories(value: Sql, categories: Sequence[Sql], if_missing: int) -> Sql:
-    found = [(category, literal(at)) for at, category in enumerate(categories)]
-    present = case(found, literal(NOWHERE), subject=value.copy())
-    return case([(sql(":x IS NULL", x=value), literal(if_missing))], present)
 
 
 def from_degree(value: Sql) -> Sql:

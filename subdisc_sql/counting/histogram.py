@@ -10,14 +10,14 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints, batched
+from subdisc_sql.counting.coded_table import HASH_MODULUS, key
 from subdisc_sql.counting.features.codebook import Codebook, CodedRule
 from subdisc_sql.counting.histogram_sql import (
-    HASH_MODULUS,
     MARKS_PER_COLUMN,
     bits,
     conditions_met,
     conjunction,
-    encoded_rows,
+    distinct_rows,
     first_marked,
     first_true,
     flag,
@@ -113,7 +113,7 @@ class HistogramCounter:
         return cls(
             engine,
             codebook,
-            engine.materialise(encoded_rows(population, codebook)),
+            engine.materialise(distinct_rows(population, codebook).query),
             population.size,
             groups=population.class_count,
             is_weighted=population.weight is not None,
@@ -156,10 +156,12 @@ class HistogramCounter:
 
         `copies` is how many times each counts.
         """
-        key = " + ".join([*bits([self.covered(rule) for rule in rules], self.groups), self._group])
+        group = " + ".join(
+            [*bits([self.covered(rule) for rule in rules], self.groups), self._group]
+        )
         form = sums_by_grouping_sets if rows >= MANY_ROWS else sums_by_unnesting
         kept = conjunction([within, *self._filters])
-        query = form(self.table, kept, key, self._amounts(copies), self._cells)
+        query = form(self.table, kept, group, self._amounts(copies), self._cells)
         found = self.engine.matrix(query).T
         keys, cells = found[:2].astype(np.int64)
         patterns, groups = np.divmod(keys, self.groups)
@@ -175,7 +177,7 @@ class HistogramCounter:
     def by_keys(self, keys: Sequence[tuple[str, int]], *copies: str) -> list[GroupCounts]:
         """Sums as [*keys, groups] for each of `copies`. A key comes with its number of values."""
         shape = (*(size for _, size in keys), self.groups)
-        fields = [*(key for key, _ in keys), self._group]
+        fields = [*(each for each, _ in keys), self._group]
         amounts = [amount for each in copies for amount in self._amounts(each)]
         query = sums_by_keys(self.table, conjunction(self._filters), fields, amounts)
         found = self.engine.matrix(query).T
@@ -206,7 +208,7 @@ class HistogramCounter:
 
     @property
     def _cells(self) -> list[str]:
-        return [f"k{position}" for position in range(len(self.codebook.columns))]
+        return [key(position) for position in range(len(self.codebook.columns))]
 
     def _amounts(self, copies: str) -> list[str]:
         return [copies, f"({copies}) * w"] if self.is_weighted else [copies]

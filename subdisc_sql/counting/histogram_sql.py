@@ -1,91 +1,44 @@
-"""The SQL of the histogram counter: a population as a table of cells, and statements on it.
+"""The statements of the histogram counter, on a coded table.
 
-The table has one row for each distinct combination of class and cells. Its columns are `g`, the
-class; `n`, how many rows it stands for; `w`, their mean survey weight, if there is one; `h`, a hash
-of the combination; and `k0`, `k1` and so on, each column's cell.
+The table has one row for each distinct combination of class and codes. Beside the codes, it has
+`g`, the class; `n`, how many rows it stands for; `w`, their mean survey weight, if there is one;
+and `h`, a hash of the combination.
 
-A search sends thousands of tests on cells, and as trees they would take as long to build and
+A search sends thousands of tests on codes, and as trees they would take as long to build and
 render as to run. They are text instead, which is safe: they hold only whole numbers, our own column
 names, and SQL that is the same in every dialect.
 """
 
-import random
 from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
 from subdisc_sql.arrays import batched
-from subdisc_sql.counting.features.codebook import NO_HOLE, Codebook, CodedColumn, CodedRule
-from subdisc_sql.model.conditions import Operator
+from subdisc_sql.counting.coded_table import CodedTable, key
+from subdisc_sql.counting.features.codebook import NO_HOLE, Codebook, CodedRule
 from subdisc_sql.queries.build import (
     Sql,
     call,
     case,
     column,
-    first_passed,
-    folded,
     literal,
-    named,
     sql,
     union_all,
 )
 from subdisc_sql.sources.population import Population
 
-HASH_MODULUS = 2**31 - 1
 
-
-def encoded_rows(population: Population, codebook: Codebook) -> Sql:
-    keys = [column(f"k{position}") for position in range(len(codebook.columns))]
-    cells = [
-        named(cell_of(population, coded), key.name)
-        for key, coded in zip(keys, codebook.columns, strict=True)
-    ]
-    rows = population.rows(coded.column.name for coded in codebook.columns)
-    amounts = [named(sql("CAST(sum(n) AS BIGINT)"), "n")]
+def distinct_rows(population: Population, codebook: Codebook) -> CodedTable:
+    """The table that the module's docstring describes."""
+    rows = CodedTable.of(population, codebook)
+    sums = {"n": sql("CAST(sum(n) AS BIGINT)"), "h": rows.content_hash(column("g"))}
     if population.weight:
-        amounts.append(
-            named(sql("sum(w) / sum(n) * :scale", scale=population.effective_scale), "w")
-        )
-    return sql(
-        "SELECT g, :amounts, :hash AS h, :keys"
-        " FROM (SELECT cls AS g, n, w, :cells FROM :rows) AS coded GROUP BY g, :keys",
-        amounts=amounts,
-        hash=cells_hash([column("g"), *keys]),
-        keys=keys,
-        cells=cells,
-        rows=rows,
-    )
-
-
-def cell_of(population: Population, coded: CodedColumn) -> Sql:
-    """A row's cell, by the very tests that rules print, so that the two agree on every row."""
-    operator = Operator.AT_MOST if coded.is_ordered else Operator.EQUALS
-
-    def test(cell: int) -> Sql:
-        return population.test([coded.condition(operator, coded.values[cell - coded.first])])
-
-    is_missing = population.test([coded.condition(Operator.MISSING)])
-    if coded.is_ordered:
-        present = first_passed(test, coded.first, coded.rest)
-    else:
-        present = case(
-            [(test(each), literal(each)) for each in coded.by_frequency], literal(coded.rest)
-        )
-    return case([(is_missing, literal(coded.missing))], present)
-
-
-def cells_hash(keys: Sequence[Sql]) -> Sql:
-    """Hash the keys by arithmetic, the same in every engine. Factors over 2^31 make it 64-bit."""
-    factors = random.Random(0)
-    terms = [
-        sql(":key * :a % :p", key=key, a=2**31 + factors.getrandbits(31), p=HASH_MODULUS)
-        for key in keys
-    ]
-    return sql(":total % :p", total=folded(exp.Add, terms), p=HASH_MODULUS)
+        sums["w"] = sql("sum(w) / sum(n) * :scale", scale=population.effective_scale)
+    return rows.select({"g": column("cls"), "n": column("n"), "w": column("w")}).merged(["g"], sums)
 
 
 def meets(codebook: Codebook, rule: CodedRule) -> str:
-    """A test for the rule's rows. It is never NULL, as a missing value has its own cell."""
+    """A test for the rule's rows. It is never NULL, as a missing value has its own code."""
     return conjunction(_selects(codebook, position) for position in rule)
 
 
@@ -115,11 +68,12 @@ def conjunction(tests: Iterable[str]) -> str:
 
 def _selects(codebook: Codebook, position: int) -> str:
     _, column, low, high, _, hole = codebook.selectors[position]
+    code = key(column)
     if low == high:
-        return f"k{column} = {low}"
-    if low > codebook.columns[column].first:
-        return f"k{column} BETWEEN {low} AND {high}"
-    return f"k{column} <= {high}" + ("" if hole == NO_HOLE else f" AND k{column} <> {hole}")
+        return f"{code} = {low}"
+    if low > codebook.firsts[column]:
+        return f"{code} BETWEEN {low} AND {high}"
+    return f"{code} <= {high}" + ("" if hole == NO_HOLE else f" AND {code} <> {hole}")
 
 
 # Their sum fits a 32-bit integer.
@@ -134,9 +88,9 @@ def kept_rows(source: Sql, kept: str, fields: Mapping[str, str]) -> Sql:
 
 
 def sums_by_unnesting(
-    source: Sql, kept: str, key: str, amounts: Sequence[str], cells: Sequence[str]
+    source: Sql, kept: str, group: str, amounts: Sequence[str], cells: Sequence[str]
 ) -> Sql:
-    """The sum of each amount by key and cell, in the form that is quicker to plan."""
+    """The sum of each amount by group and code, in the form that is quicker to plan."""
     named = _aliased(amounts)
     return sql(
         "SELECT k, cell, :sums FROM (SELECT k, :amounts, unnest(cells) AS cell FROM"
@@ -144,7 +98,7 @@ def sums_by_unnesting(
         ") AS spread GROUP BY k, cell",
         sums=_sums(named),
         amounts=_text(*named),
-        fields=_named({"k": key, **named}),
+        fields=_named({"k": group, **named}),
         cells=_text(*cells),
         source=source,
         kept=_text(kept),
@@ -152,7 +106,7 @@ def sums_by_unnesting(
 
 
 def sums_by_grouping_sets(
-    source: Sql, kept: str, key: str, amounts: Sequence[str], cells: Sequence[str]
+    source: Sql, kept: str, group: str, amounts: Sequence[str], cells: Sequence[str]
 ) -> Sql:
     """The same sums, in the form that is quicker to run."""
     named = _aliased(amounts)
@@ -163,7 +117,7 @@ def sums_by_grouping_sets(
                 " AS keyed GROUP BY GROUPING SETS (:sets)",
                 cell=call("COALESCE", _text(*part)),
                 sums=_sums(named),
-                fields=_named({"k": key, **named}),
+                fields=_named({"k": group, **named}),
                 source=source,
                 kept=_text(kept),
                 sets=_text(*(f"(k, {cell})" for cell in part)),
@@ -176,7 +130,7 @@ def sums_by_grouping_sets(
 def sums_by_keys(source: Sql, kept: str, keys: Sequence[str], amounts: Sequence[str]) -> Sql:
     return sql(
         "SELECT :keys, :sums FROM :source WHERE :kept GROUP BY :positions",
-        keys=[_text(key) for key in keys],
+        keys=[_text(each) for each in keys],
         sums=_sums(amounts),
         source=source,
         kept=_text(kept),

@@ -1,8 +1,8 @@
 """Histograms of what an additive model leaves unexplained, on a table of coded rows.
 
-The table has a row for each distinct combination of outcome `y` and cells `k0`, `k1` and so on,
-with its count `n`, its weight `w` and a hash `h`. Weights and scores are rounded to whole numbers
-of a small unit, so every sum is exact, in any order and on any engine.
+The table has a row for each distinct combination of the outcome `y` and the codes, with its count
+`n`, its weight `w` and a hash `h`. Weights and scores are rounded to whole numbers of a small unit,
+so every sum is exact, in any order and on any engine.
 """
 
 import math
@@ -15,10 +15,10 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Flags, Floats, Ints, batched
 from subdisc_sql.counting import histogram_sql as queries
-from subdisc_sql.counting.features.codebook import CodedColumn
+from subdisc_sql.counting.coded_table import HASH_MODULUS, CodedTable, key
 from subdisc_sql.counting.features.grid import Box, Grid
 from subdisc_sql.counting.features.sample import Sample
-from subdisc_sql.counting.histogram_sql import HASH_MODULUS, flag
+from subdisc_sql.counting.histogram_sql import flag
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries.build import (
     Sql,
@@ -78,11 +78,10 @@ class ClassResponse:
     def observed(self) -> str:
         return flag(f"y = {self.index}")
 
-    def rows(self, population: Population, grid: Grid) -> Sql:
-        """The rows with their cells, and their class as `y`."""
-        rows = population.rows(axis.column.name for axis in grid.axes)
-        cells = coded_fields(population, grid)
-        return sql("SELECT cls AS y, n, w, :cells FROM :rows", cells=cells, rows=rows)
+    def rows(self, population: Population, grid: Grid) -> CodedTable:
+        """The coded rows with `n`, `w`, and their class as `y`."""
+        fields = {"y": column("cls"), **_unchanged("n", "w")}
+        return CodedTable.of(population, grid.binning).select(fields)
 
     def rescaled(self, sums: Floats) -> Sql:
         return column("y")
@@ -101,21 +100,24 @@ class ScoreResponse:
     observed, expected, spread = "y", "level", "y * y"
     steps = (1, _STEPS, _STEPS, _STEPS**2)
 
-    def rows(self, population: Population, grid: Grid) -> Sql:
-        """The rows with their cells, and their standardised score as `y`."""
-        cells = coded_fields(population, grid)
-        rows = _by_exposure(population, [axis.column.name for axis in grid.axes])
-        query = "SELECT :y AS y, n, w, :cells FROM :rows"
-        typical = population.spread.typical
-        moments = "SELECT sum(w * power(:z, 2)) / sum(w), sum(w * power(:z, 4)) / sum(w) FROM :rows"
-        z = sql("score / :typical", typical=typical)
+    def rows(self, population: Population, grid: Grid) -> CodedTable:
+        """The coded rows with `n`, `w`, and their standardised score as `y`."""
+        extra, weight, score = _by_exposure(population)
+        coded = CodedTable.of(population, grid.binning, extra=extra)
+        z = sql(":score / :typical", score=score, typical=population.spread.typical)
         [(second, fourth)] = population.engine.rows(
-            sql(moments, z=z, rows=_by_exposure(population))
+            sql(
+                "SELECT sum(:w * power(:z, 2)) / sum(:w), sum(:w * power(:z, 4)) / sum(:w)"
+                " FROM :rows",
+                w=weight,
+                z=z,
+                rows=population.rows(extra=extra),
+            )
         )
         # Ranks keep the sense of a mean, but would distort a ratio or a difference of arms.
         if fourth <= _HEAVY_TAILS * second**2 or not population.target.is_linear:
             y = sql(":z * :factor", z=z, factor=_STEPS / math.sqrt(second or 1))
-            return sql(query, y=sql(_ROUNDED, x=y), cells=cells, rows=rows)
+            return coded.select({"y": sql(_ROUNDED, x=y), "n": column("n"), "w": weight})
         step = sql(_ROUNDED, x=sql(":z * :steps", z=z, steps=_RANK_STEPS))
         ranks = sql(
             "SELECT step, (sum(sum(n)) OVER (ORDER BY step) - sum(n) * :half) / :size AS u"
@@ -123,16 +125,17 @@ class ScoreResponse:
             half=0.5,
             size=float(population.size),
             step=step,
-            rows=population.rows(),
+            rows=population.rows(extra=extra),
         )
-        return sql(
-            f"{query} JOIN :ranks ON :step = step",
-            y=sql(_ROUNDED, x=sql(":normal * :steps", normal=sql(_NORMAL_SCORE), steps=_STEPS)),
-            cells=cells,
-            rows=rows,
+        ranked = sql(
+            "SELECT * FROM :rows JOIN :ranks ON :step = step",
+            rows=coded.source,
             ranks=aliased(ranks, "ranks"),
             step=step,
         )
+        y = sql(_ROUNDED, x=sql(":normal * :steps", normal=sql(_NORMAL_SCORE), steps=_STEPS))
+        fields = {"y": y, "n": column("n"), "w": weight}
+        return replace(coded, source=aliased(ranked)).select(fields)
 
     def rescaled(self, sums: Floats) -> Sql:
         """`y`, standardised anew on the rows that have these sums."""
@@ -159,9 +162,8 @@ class CodedRows:
     population that it holds.
     """
 
-    engine: Engine
     grid: Grid
-    table: Sql
+    table: CodedTable
     length: int
     weight_unit: float
     shares: Floats
@@ -169,20 +171,17 @@ class CodedRows:
 
     @classmethod
     def of(cls, sample: Sample, grid: Grid, response: Response) -> Self:
-        population, engine = sample.population, sample.population.engine
+        population = sample.population
         factor = max(2 ** math.floor(math.log2(_TOTAL_WEIGHT / population.size)), 1)
-        keys = [column(f"k{at}") for at in range(len(grid.axes))]
-        query = sql(
-            "SELECT y, CAST(sum(n) AS BIGINT) AS n, :weight AS w, :hash AS h, :keys"
-            " FROM :coded GROUP BY y, :keys",
-            weight=sql(_WHOLE, x=sql("sum(w) * :f", f=factor * population.weight_scale)),
-            hash=queries.cells_hash([sql("y + :shift", shift=2**29), *keys]),
-            keys=keys,
-            coded=aliased(response.rows(population, grid)),
-        )
-        table, length = _materialised(engine, query)
+        rows = response.rows(population, grid)
+        sums = {
+            "n": sql("CAST(sum(n) AS BIGINT)"),
+            "w": sql(_WHOLE, x=sql("sum(w) * :f", f=factor * population.weight_scale)),
+            "h": rows.content_hash(sql("y + :shift", shift=2**29)),
+        }
+        table = rows.merged(["y"], sums).materialised()
         unit = sample.effective_rows / population.size / factor
-        return cls(engine, grid, table, length, unit, sample.shares, response)
+        return cls(grid, table, table.count(), unit, sample.shares, response)
 
     @classmethod
     def of_scores(cls, engine: Engine, grid: Grid, table: Sql, score: Sql, share: Sql) -> Self:
@@ -190,57 +189,53 @@ class CodedRows:
 
         A row has a standardised `score` and a `share` of the total weight.
         """
-        keys = [column(f"k{at}") for at in range(len(grid.axes))]
-        query = sql(
-            "SELECT :y AS y, CAST(n AS BIGINT) AS n, :w AS w, :hash AS h, :keys FROM :table"
-            " WHERE :w > 0",
-            y=sql(_ROUNDED, x=sql(":score * :steps", score=score, steps=_STEPS)),
-            w=sql(_WHOLE, x=sql(":share * :total", share=share, total=_TOTAL_WEIGHT)),
-            hash=queries.cells_hash(keys),
-            keys=keys,
-            table=table,
-        )
-        coded, length = _materialised(engine, query)
-        return cls(engine, grid, coded, length, length / _TOTAL_WEIGHT, np.ones(1), ScoreResponse())
+        rows = CodedTable(engine, table, tuple(map(key, range(len(grid.axes)))))
+        weight = sql(_WHOLE, x=sql(":share * :total", share=share, total=_TOTAL_WEIGHT))
+        fields = {
+            "y": sql(_ROUNDED, x=sql(":score * :steps", score=score, steps=_STEPS)),
+            "n": sql("CAST(n AS BIGINT)"),
+            "w": weight,
+            "h": rows.content_hash(),
+        }
+        scored = rows.select(fields, where=sql(":w > 0", w=weight.copy())).materialised()
+        length = scored.count()
+        return cls(grid, scored, length, length / _TOTAL_WEIGHT, np.ones(1), ScoreResponse())
+
+    @property
+    def engine(self) -> Engine:
+        return self.table.engine
 
     def thinned(self, shares: Floats) -> Self:
         """Keep about this share of each class's rows, chosen by their content.
 
         A score has one share for all rows.
         """
-        kept = " ".join(f"WHEN {at} THEN {round(each * 2**30)}" for at, each in enumerate(shares))
-        query = sql(
-            "SELECT y, kept AS n, :weight AS w, h, :keys FROM"
-            " (SELECT *, floor(n * (:share / :whole) + h * h % :p / :modulus) AS kept FROM :table)"
-            " AS drawn WHERE kept > 0",
-            weight=sql(_WHOLE, x=sql("w * (kept / n)")),
-            keys=[column(each) for each in self._keys],
-            share=_text(f"(CASE y {kept} ELSE {round(shares[0] * 2**30)} END)"),
+        by_class = " ".join(f"WHEN {at} THEN {round(x * 2**30)}" for at, x in enumerate(shares))
+        kept = sql(
+            "floor(n * (:share / :whole) + h * h % :p / :modulus)",
+            share=_text(f"(CASE y {by_class} ELSE {round(shares[0] * 2**30)} END)"),
             whole=2.0**30,
             p=HASH_MODULUS,
             modulus=float(HASH_MODULUS),
-            table=self.table,
         )
-        table, length = _materialised(self.engine, query)
-        return replace(self, table=table, length=length, shares=self.shares * shares)
+        drawn = self.table.select({"kept": kept, **_unchanged("y", "n", "w", "h")})
+        fields = {"n": column("kept"), "w": sql(_WHOLE, x=sql("w * (kept / n)"))}
+        table = drawn.select(fields | _unchanged("y", "h"), where=sql("kept > 0")).materialised()
+        return replace(self, table=table, length=table.count(), shares=self.shares * shares)
 
     def outside(self, boxes: Sequence[Box]) -> Self:
         """Keep the rows that are in none of the boxes, with their scores standardised anew."""
         fires, sums = self.patterns(boxes)
         words = [marks(self.engine, self.grid, part) for part in batched(boxes, _BITS)]
-        query = sql(
-            "SELECT :y AS y, n, w, h, :keys FROM :table WHERE :tests",
-            y=self.response.rescaled(sums[:, ~fires.any(axis=1)].sum(axis=1)),
-            keys=[column(each) for each in self._keys],
-            table=self.table,
-            tests=all_of([sql(":word = 0", word=word) for word in words]),
-        )
-        return replace(self, table=self.engine.materialise(query))
+        y = self.response.rescaled(sums[:, ~fires.any(axis=1)].sum(axis=1))
+        is_outside = all_of([sql(":word = 0", word=word) for word in words])
+        table = self.table.select({"y": y, **_unchanged("n", "w", "h")}, where=is_outside)
+        return replace(self, table=table.materialised())
 
     def histograms(
         self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats
     ) -> Floats:
-        found = np.zeros((4, len(requests), self.grid.cell_count))
+        found = np.zeros((4, len(requests), self.grid.binning.code_count))
         response = self.response
         amounts = ["w", self._observed, f"w * {response.expected}", f"w * {response.spread}"]
         # The table is too short for an engine to share between threads by itself.
@@ -252,7 +247,7 @@ class CodedRows:
             rows = self._requested(requests[part::parts], boxes, models)
             statements.append(
                 queries.sums_by_unnesting(
-                    rows, "TRUE", f"q * {parts} + {part}", amounts, self._keys
+                    rows, "TRUE", f"q * {parts} + {part}", amounts, self.table.keys
                 )
             )
         places, sums = np.split(self.engine.matrix(union_all(statements)).T, [2])
@@ -261,7 +256,7 @@ class CodedRows:
 
     def patterns(self, boxes: Sequence[Box]) -> tuple[Flags, Floats]:
         amounts = ["w", self._observed, "0", f"{self._observed} * y"]
-        fires, sums = sums_by_pattern(self.engine, self.grid, self.table, boxes, amounts)
+        fires, sums = sums_by_pattern(self.engine, self.grid, self.table.source, boxes, amounts)
         return fires, sums.T * self._units[:, None]
 
     def cross_tables(self, pairs: Sequence[tuple[int, int]]) -> list[Floats]:
@@ -271,8 +266,8 @@ class CodedRows:
                 "SELECT :at, sum(w), sum(:observed), sum(:observed * y) FROM :table GROUP BY :keys",
                 at=at,
                 observed=_text(self._observed),
-                table=self.table,
-                keys=_text(", ".join(f"k{axis}" for axis in sorted(set(pair)))),
+                table=self.table.source,
+                keys=[column(key(axis)) for axis in sorted(set(pair))],
             )
             for at, pair in enumerate(pairs)
         ]
@@ -308,15 +303,11 @@ class CodedRows:
             " CROSS JOIN :requests WHERE (m0 >> q) & 1 = 1",
             level=folded(exp.Add, parts),
             words=_words(engine, self.grid, [*marked, *boxes]),
-            table=self.table,
+            table=self.table.source,
             requests=aliased(engine.inline_table(asked), "asked"),
         )
         query = "SELECT *, 1 / (1 + exp(level / :steps)) AS p FROM :rows WHERE level < :most"
         return aliased(sql(query, steps=-float(_STEPS), rows=aliased(rows), most=_LEFT_OUT // 2))
-
-    @property
-    def _keys(self) -> list[str]:
-        return [f"k{at}" for at in range(len(self.grid.axes))]
 
     @property
     def _observed(self) -> str:
@@ -325,12 +316,6 @@ class CodedRows:
     @property
     def _units(self) -> Floats:
         return self.weight_unit / np.array(self.response.steps, dtype=np.float64)
-
-
-def _materialised(engine: Engine, query: Sql) -> tuple[Sql, int]:
-    """A scratch table of the query's rows, and their number."""
-    table = engine.materialise(query)
-    return table, engine.rows(sql("SELECT count(*) FROM :table", table=table))[0][0]
 
 
 def sums_by_pattern(
@@ -363,8 +348,9 @@ def marks(engine: Engine, grid: Grid, boxes: Sequence[Box]) -> Sql:
             cells = allowed.setdefault(span.axis, np.full(len(grid.axes[span.axis].sizes), every))
             cells ^= 1 << bit
             cells[span.places] ^= 1 << bit
+    firsts = grid.binning.firsts
     picks = [
-        call("list_extract", engine.inline_list(cells), _text(f"k{at} + {1 - grid.firsts[at]}"))
+        call("list_extract", engine.inline_list(cells), _text(f"{key(at)} + {1 - firsts[at]}"))
         for at, cells in sorted(allowed.items())
     ]
     return folded(exp.BitwiseAnd, picks or [sql("CAST(:every AS BIGINT)", every=every)])
@@ -376,30 +362,20 @@ def _words(engine: Engine, grid: Grid, boxes: Sequence[Box]) -> list[Sql]:
     return [named(marks(engine, grid, part), f"m{at}") for at, part in enumerate(parts)]
 
 
-def coded_fields(population: Population, grid: Grid) -> list[Sql]:
-    """The fields `k0`, `k1` and so on, from those of `Population.rows`."""
-    cells = []
-    for at, (axis, first) in enumerate(zip(grid.axes, grid.firsts.tolist(), strict=False)):
-        commonest = first + np.argsort(-axis.sizes[: axis.rest], kind="stable")
-        coded = CodedColumn(axis.column, axis.is_ordered, axis.values, first, commonest.tolist())
-        cells.append(named(queries.cell_of(population, coded), f"k{at}"))
-    return cells
+def _by_exposure(population: Population) -> tuple[dict[str, Sql], Sql, Sql]:
+    """The extra fields of the rows, and from them each row's weight and score.
 
-
-def _by_exposure(population: Population, names: Sequence[str] = ()) -> Sql:
-    """The rows, each weighing what it says about the estimate, with its score per unit of that.
-
-    Otherwise the long stays within a dear segment would seem to be dearer still.
+    A row weighs what it says about the estimate, and has its score per unit of that. Otherwise
+    the long stays within a dear segment would seem to be dearer still.
     """
     if (exposure := population.target.exposure(population.means)) is None:
-        return population.rows(names)
+        return {}, sql("w"), sql("score")
     floored = sql("GREATEST(:exposure, :least)", exposure=exposure, least=_LEAST_EXPOSURE)
-    query = sql(
-        "SELECT n, w * exposure AS w, score / exposure AS score, :fields FROM :rows",
-        fields=[population.field(name) for name in names],
-        rows=population.rows(names, extra={"exposure": floored}),
-    )
-    return aliased(query)
+    return {"exposure": floored}, sql("w * exposure"), sql("score / exposure")
+
+
+def _unchanged(*names: str) -> dict[str, Sql]:
+    return {name: column(name) for name in names}
 
 
 def _text(expression: str) -> Sql:

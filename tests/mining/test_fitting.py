@@ -83,18 +83,18 @@ def test_the_conditions_of_a_column_share_at_most_its_level(kind, values, bins):
     column, ends, missing = Column("x", kind), list(range(values)), np.ones(2)
     if kind is Kind.TEXT:
         axis = axis_of(profile.Categories(column, ends, counts, missing, values), bins)
-        conditions = set(range(1, 2**axis.missing - 1))
+        conditions = set(range(1, 2**axis.bins.missing - 1))
     else:
         axis = axis_of(profile.Histogram(column, ends, ends, counts, missing), bins)
-        pairs = itertools.permutations(range(axis.missing + 1), 2)
+        pairs = itertools.permutations(range(axis.bins.missing + 1), 2)
         conditions = {
-            axis.cells_between(start, stop)
+            axis.mask_between(start, stop)
             for start, stop in pairs
-            if start < stop or (kind.is_cyclic and stop > 0 and start < axis.missing)
-        } - {2**axis.missing - 1}
-    if axis.sizes[axis.missing]:
-        conditions.add(1 << axis.missing)
-    total = sum(math.exp(-axis.cost(cells)) for cells in conditions)
+            if start < stop or (kind.is_cyclic and stop > 0 and start < axis.bins.missing)
+        } - {2**axis.bins.missing - 1}
+    if axis.sizes[axis.bins.missing]:
+        conditions.add(1 << axis.bins.missing)
+    total = sum(math.exp(-axis.cost(mask)) for mask in conditions)
     assert 0.3 < total <= 1 + 1e-9
 
 
@@ -116,7 +116,7 @@ def test_histograms_match_brute_force(frame, monkeypatch):
         return duckdb.from_df(frame).query("people", query).df().hit.to_numpy()
 
     fires = np.array([inside(box) for box in boxes])
-    city = grid.firsts[2] + 7
+    city = grid.binning.firsts[2] + 7
     in_city = inside((Span(2, 1 << 7),))
     for at, (box, model) in enumerate(requests):
         levels = models[model, 0] + np.where(fires.T, models[model, 1:], 0).sum(axis=1)

@@ -1,7 +1,7 @@
-"""Every column as a few numbered cells, and every condition as a range of those cells."""
+"""The conditions that CN2, CN2-SD and RIPPER may add to a rule, each as a range of codes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Ints
-from subdisc_sql.columns import Column, Value, value_text
+from subdisc_sql.columns import value_text
+from subdisc_sql.counting.bins import Binning, Bins, RangeBins, ValueBins
 from subdisc_sql.counting.features.cuts import find_cuts, thresholds, typed_value
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
 from subdisc_sql.errors import InputError
@@ -17,7 +18,6 @@ from subdisc_sql.model.conditions import (
     Condition,
     Conjunction,
     Operator,
-    condition_from,
     simplified,
 )
 from subdisc_sql.model.options import Options
@@ -29,35 +29,10 @@ NO_HOLE = -1
 CodedRule = tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class CodedColumn:
-    """A column's cells, from `first` on: one for each value or cut, the rest, and missing.
-
-    `by_frequency` holds the cells of a category's values, the commonest first.
-    """
-
-    column: Column
-    is_ordered: bool
-    values: Sequence[Value]
-    first: int
-    by_frequency: Sequence[int] = ()
-
-    @property
-    def rest(self) -> int:
-        return self.first + len(self.values)
-
-    @property
-    def missing(self) -> int:
-        return self.rest + 1
-
-    def condition(self, operator: Operator, value: Value | None = None) -> Condition:
-        return condition_from(self.column.name, self.column.kind, operator, value)
-
-
 class Selector(NamedTuple):
-    """A condition that holds in the cells from `low` to `high` of one column, but the `hole`.
+    """A condition that holds for the codes from `low` to `high` of one column, but the `hole`.
 
-    Among rows of which none is in its `edge` cell, it only repeats a neighbouring selector.
+    Among rows of which none has its `edge` code, it only repeats a neighbouring selector.
     """
 
     condition: Condition
@@ -69,40 +44,37 @@ class Selector(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Codebook:
-    """The coded columns, and their `selectors` in the order that breaks ties: column, value."""
+class Codebook(Binning):
+    """A binning with its `selectors`, in the order that breaks ties: by column, then by value."""
 
-    columns: tuple[CodedColumn, ...]
     selectors: tuple[Selector, ...]
     notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, profile: Profile, options: Options) -> Self:
-        columns: list[CodedColumn] = []
+        binning = Binning([_bins(each, options) for each in profile.columns])
         selectors: list[Selector] = []
         notes = []
-        for counted in profile.columns:
-            coded = _coded(counted, columns[-1].missing + 1 if columns else 0, options)
+        for at, (counted, bins) in enumerate(zip(profile.columns, binning.columns, strict=True)):
+            codes = binning.codes(at)
             distinct = counted.distinct if isinstance(counted, Categories) else 0
-            if coded.is_ordered:
-                selectors += _bounds(coded, len(columns))
+            if isinstance(bins, RangeBins):
+                selectors += _bounds(bins, at, codes)
             else:
-                selectors += _equalities(coded, len(columns), options.negations and distinct > 2)
-            if distinct > len(coded.values):
+                selectors += _equalities(bins, at, codes, options.negations and distinct > 2)
+            if distinct > len(bins.values):
                 notes.append(
-                    f"Only the {len(coded.values):,} commonest of the {distinct:,} values of "
-                    f"{coded.column.name!r} were tried."
+                    f"Only the {len(bins.values):,} commonest of the {distinct:,} values of "
+                    f"{bins.column.name!r} were tried."
                 )
             if counted.missing.any():
-                cell = coded.missing
-                is_missing = coded.condition(Operator.MISSING)
-                selectors.append(Selector(is_missing, len(columns), cell, cell, cell))
-            columns.append(coded)
-        return cls(tuple(columns), tuple(selectors), tuple(notes))
+                code = codes[bins.missing]
+                selectors.append(Selector(bins.condition([bins.missing]), at, code, code, code))
+        return cls(binning.columns, tuple(selectors), tuple(notes))
 
     @property
     def cell_count(self) -> int:
-        return self.columns[-1].missing + 1 if self.columns else 0
+        return self.code_count
 
     @cached_property
     def cell_ranges(self) -> Ints:
@@ -118,15 +90,15 @@ class Codebook:
         return simplified(self.selectors[position].condition for position in rule)
 
     def plainest(self, position: int, occupied: Flags) -> int:
-        """Of the bounds that select the same occupied cells, the shortest, then the middle one."""
+        """Of the bounds that select the same occupied bins, the shortest, then the middle one."""
         selector = self.selectors[position]
-        coded = self.columns[selector.column]
+        codes, rest = self.codes(selector.column), self.columns[selector.column].rest
         # The two bounds at each cut point alternate.
         match selector.condition.operator:
             case Operator.AT_MOST:
-                beyond, step = occupied[selector.high + 1 : coded.rest], 2
+                beyond, step = occupied[selector.high + 1 : codes[rest]], 2
             case Operator.ABOVE:
-                beyond, step = occupied[coded.first + 1 : selector.low][::-1], -2
+                beyond, step = occupied[codes[1] : selector.low][::-1], -2
             case _:
                 return position
         empty = int(np.argmax(beyond)) if beyond.any() else len(beyond)
@@ -137,38 +109,37 @@ class Codebook:
         )
 
 
-def _coded(counted: Categories | Histogram, first: int, options: Options) -> CodedColumn:
+def _bins(counted: Categories | Histogram, options: Options) -> Bins:
     column = counted.column
     if isinstance(counted, Categories):
         kept = _commonest(counted)
-        by_frequency = first + np.argsort(-counted.counts[kept].sum(axis=1), kind="stable")
-        values = [counted.values[position] for position in kept]
-        return CodedColumn(column, False, values, first, by_frequency.tolist())
+        values = tuple(counted.values[position] for position in kept)
+        return ValueBins(column, values, counted.counts[kept].sum(axis=1).tolist())
     if counted.lows[0] == counted.highs[-1]:
-        return CodedColumn(
-            column, False, [typed_value(counted.lows[0], column.kind)], first, [first]
-        )
+        return ValueBins(column, (typed_value(counted.lows[0], column.kind),))
     if options.discretize == "auto":
-        return CodedColumn(column, True, thresholds(counted, options.bins), first)
+        return RangeBins(column, tuple(thresholds(counted, options.bins)))
     if options.discretize == "fuzzy":
         raise InputError(f"{options.method} has crisp thresholds: leave out --discretize fuzzy.")
     cuts = sorted(find_cuts(counted, options.discretize, options.bins).values())
-    return CodedColumn(column, True, [typed_value(cut, column.kind) for cut in cuts], first)
+    return RangeBins(column, tuple(typed_value(cut, column.kind) for cut in cuts))
 
 
-def _bounds(coded: CodedColumn, column: int) -> Iterator[Selector]:
-    for cell, cut in enumerate(coded.values, coded.first):
-        yield Selector(coded.condition(Operator.AT_MOST, cut), column, coded.first, cell, cell)
-        yield Selector(coded.condition(Operator.ABOVE, cut), column, cell + 1, coded.rest, cell + 1)
+def _bounds(bins: RangeBins, column: int, codes: range) -> Iterator[Selector]:
+    """The two sides of each cut point."""
+    first, last = codes[0], codes[bins.rest]
+    for above in range(1, bins.missing):
+        code = codes[above]
+        yield Selector(bins.between(0, above), column, first, code - 1, edge=code - 1)
+        yield Selector(bins.between(above, bins.missing), column, code, last, edge=code)
 
 
-def _equalities(coded: CodedColumn, column: int, negations: bool) -> Iterator[Selector]:
-    cells = list(enumerate(coded.values, coded.first))
-    for cell, value in cells:
-        yield Selector(coded.condition(Operator.EQUALS, value), column, cell, cell, cell)
-    for cell, value in cells if negations else ():
-        differs = coded.condition(Operator.DIFFERS, value)
-        yield Selector(differs, column, coded.first, coded.rest, edge=cell, hole=cell)
+def _equalities(bins: Bins, column: int, codes: range, negations: bool) -> Iterator[Selector]:
+    for at, code in enumerate(codes[: bins.rest]):
+        yield Selector(bins.condition([at]), column, code, code, edge=code)
+    for at, code in enumerate(codes[: bins.rest]) if negations else ():
+        differs = bins.condition({*range(bins.missing)} - {at})
+        yield Selector(differs, column, codes[0], codes[bins.rest], edge=code, hole=code)
 
 
 def _commonest(categories: Categories) -> Ints:

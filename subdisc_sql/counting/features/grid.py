@@ -8,18 +8,19 @@ correction for having made it.
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.columns import Column, Kind, Value
+from subdisc_sql.columns import Kind, Value
+from subdisc_sql.counting.bins import Binning, Bins, RangeBins, ValueBins
 from subdisc_sql.counting.features.cuts import find_cuts, roundest, short_mdl_cuts, typed_value
 from subdisc_sql.counting.features.profile import Categories, Histogram
-from subdisc_sql.model.conditions import Above, Condition, Conjunction, IsMissing, between, one_of
+from subdisc_sql.model.conditions import Above, Condition, Conjunction, IsMissing
 
 _MOST_VALUES = 256
 # A rarer value, such as a typing error, would join a set on the luck of its rows.
@@ -33,74 +34,58 @@ _HALF = math.log(2)
 
 
 class Span(NamedTuple):
-    """A condition as some cells of one axis: bit i of `cells` stands for its i-th cell."""
+    """A condition as some bins of one axis: bit i of the `mask` stands for bin i."""
 
     axis: int
-    cells: int
+    mask: int
 
     @property
     def places(self) -> list[int]:
-        return [at for at, bit in enumerate(reversed(f"{self.cells:b}")) if bit == "1"]
+        return [at for at, bit in enumerate(reversed(f"{self.mask:b}")) if bit == "1"]
 
 
 # A conjunction with at most one span on each axis, in the order of the axes.
 Box = tuple[Span, ...]
 
 
-def cells_at(places: Ints) -> int:
+def mask_of(places: Ints) -> int:
     return sum(1 << at for at in places.tolist())
 
 
 @dataclass(frozen=True)
 class Axis:
-    """A column as cells: one for each of the `values`, one for the rest, one for missing.
+    """A column's `bins`, with what it costs to name some of them in a condition.
 
-    On an ordered axis the values are cut points, and a cell holds what lies above the last one
-    and up to its own. `sizes` counts each cell's rows. `cut_costs` has an entry for each value.
-    `points` are the cells that read better as their one value than as a range. `word_cost` is that
-    of choosing a derived word or item out of all that were screened. If the target had a say in
-    which values got a cell, `passed_over` counts the others.
+    `sizes` counts each bin's rows. Ordered bins have `cut_costs`, one for each cut point.
+    `word_cost` is that of choosing a derived word or item out of all that were screened. If the
+    target had a say in which values got a bin, `passed_over` counts the others.
     """
 
-    column: Column
-    values: Sequence[Value]
+    bins: Bins
     sizes: Floats
     cut_costs: Floats | None = None
-    points: Mapping[int, Value] = field(default_factory=dict)
     word_cost: float = 0.0
     passed_over: int = 0
 
-    @property
-    def is_ordered(self) -> bool:
-        return self.cut_costs is not None
-
-    @property
-    def rest(self) -> int:
-        return len(self.values)
-
-    @property
-    def missing(self) -> int:
-        return self.rest + 1
-
     @cached_property
     def end_costs(self) -> Floats:
-        """The cost of ending a range before each cell, or after the last. An open end is free."""
+        """The cost of ending a range before each bin, or after the last. An open end is free."""
         assert self.cut_costs is not None
         return np.concatenate([[0], self.cut_costs, [0]])
 
     @cached_property
     def shape_cost(self) -> float:
         """The cost of saying which ends a range has, or whether a set is negated."""
-        ranges = 2 if self.rest < 2 else 3 + self.column.kind.is_cyclic
-        shapes = ranges if self.is_ordered else 1 + self._may_negate
-        return math.log(shapes + bool(self.sizes[self.missing])) + self.word_cost
+        ranges = 2 if self.bins.rest < 2 else 3 + self.bins.column.kind.is_cyclic
+        shapes = ranges if self.bins.is_ordered else 1 + self._may_negate
+        return math.log(shapes + bool(self.sizes[self.bins.missing])) + self.word_cost
 
     @cached_property
     def set_costs(self) -> Floats:
         """[plain or negated, values listed]. A set that is shorter the other way is not allowed."""
-        count = self.rest
+        count = self.bins.rest
         costs = np.full((2, count + 1), np.inf)
-        has_others = self.sizes[self.rest] >= FEWEST_ROWS_OF_A_VALUE
+        has_others = self.sizes[self.bins.rest] >= FEWEST_ROWS_OF_A_VALUE
         longest = count if has_others else max(count // 2, min(count, 1))
         for listed in range(1, longest + 1):
             length = min(listed, longest - 1) * _HALF
@@ -112,67 +97,52 @@ class Axis:
         costs[1] += self.word_cost
         return costs
 
-    def cost(self, cells: int) -> float:
-        if cells >> self.missing:
+    def cost(self, mask: int) -> float:
+        if mask >> self.bins.missing:
             return self.shape_cost
-        if self.is_ordered:
-            return self.shape_cost + float(self.end_costs[self._ends(cells)].sum())
-        return float(self.set_costs[cells >> self.rest, self.value_count(cells)])
+        if self.bins.is_ordered:
+            return self.shape_cost + float(self.end_costs[self._ends(mask)].sum())
+        return float(self.set_costs[mask >> self.bins.rest, self.value_count(mask)])
 
-    def value_count(self, cells: int) -> int:
+    def value_count(self, mask: int) -> int:
         """How many values the condition names."""
-        if cells >> self.missing:
+        if mask >> self.bins.missing:
             return 1
-        if self.is_ordered:
-            return sum(0 < end < self.missing for end in self._ends(cells))
-        return self.missing - cells.bit_count() if cells >> self.rest else cells.bit_count()
+        if self.bins.is_ordered:
+            return sum(0 < end < self.bins.missing for end in self._ends(mask))
+        return self.bins.missing - mask.bit_count() if mask >> self.bins.rest else mask.bit_count()
 
-    def condition(self, cells: int) -> Condition:
-        name, kind = self.column.name, self.column.kind
-        if cells >> self.missing:
-            return IsMissing(name, kind)
-        if not self.is_ordered:
-            is_negated = cells >> self.rest
-            if kind is Kind.HAS:
-                return one_of(name, kind, [not is_negated])
-            listed = [each for at, each in enumerate(self.values) if cells >> at & 1 != is_negated]
-            return one_of(name, kind, listed, negated=bool(is_negated))
-        if cells in self.points:
-            return one_of(name, kind, [self.points[cells]])
-        low, high = ([None, *self.values, None][end] for end in self._ends(cells))
-        if kind.is_whole and isinstance(low, int) and high == low + 1:
-            return one_of(name, kind, [high])
-        return between(name, kind, low, high)
-
-    def cells_near(self, condition: Condition) -> int:
-        """The cells that come closest to a bound, a value or `is missing`, if any do."""
+    def mask_near(self, condition: Condition) -> int:
+        """The bins that come closest to a bound, a value or `is missing`, if any do."""
         if isinstance(condition, IsMissing):
-            return bool(self.sizes[self.missing]) << self.missing
-        if self.column.kind is Kind.HAS:
+            return bool(self.sizes[self.bins.missing]) << self.bins.missing
+        if self.bins.column.kind is Kind.HAS:
             return 1 << (not condition.value)
-        if not self.is_ordered:
-            return sum(1 << at for at, each in enumerate(self.values) if each == condition.value)
-        end = min(bisect_left(self.values, condition.value) + 1, self.rest)
-        return _run(end, self.missing) if isinstance(condition, Above) else _run(0, end)
+        if not self.bins.is_ordered:
+            return sum(
+                1 << at for at, each in enumerate(self.bins.values) if each == condition.value
+            )
+        end = min(bisect_left(self.bins.values, condition.value) + 1, self.bins.rest)
+        return _run(end, self.bins.missing) if isinstance(condition, Above) else _run(0, end)
 
-    def _ends(self, cells: int) -> list[int]:
-        """The first cell of a range, and the one after its last; lower, if it wraps round."""
-        if cells & 1 and cells >> self.rest:
-            return self._ends(cells ^ _run(0, self.missing))[::-1]
-        return [(cells & -cells).bit_length() - 1, cells.bit_length()]
+    def _ends(self, mask: int) -> list[int]:
+        """The first bin of a range, and the one after its last; lower, if it wraps round."""
+        if mask & 1 and mask >> self.bins.rest:
+            return self._ends(mask ^ _run(0, self.bins.missing))[::-1]
+        return [(mask & -mask).bit_length() - 1, mask.bit_length()]
 
-    def cells_between(self, start: int, stop: int) -> int:
-        """The cells from `start` on and before `stop`, wrapping round if that is lower."""
-        return _run(start, stop) if start < stop else _run(start, self.missing) | _run(0, stop)
+    def mask_between(self, start: int, stop: int) -> int:
+        """The bins from `start` on and before `stop`, wrapping round if that is lower."""
+        return _run(start, stop) if start < stop else _run(start, self.bins.missing) | _run(0, stop)
 
     @property
     def _may_negate(self) -> bool:
-        return self.rest > 2 or self.column.kind is Kind.HAS
+        return self.bins.rest > 2 or self.bins.column.kind is Kind.HAS
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The axes' cells are numbered in one row, each axis from its entry in `firsts`.
+    """The axes of the columns that a fit may use.
 
     `column_count` includes the columns that were passed over for these.
     """
@@ -194,76 +164,72 @@ class Grid:
         return cls([axis_of(each, bins, screened) for each in profiles], column_count)
 
     @cached_property
-    def firsts(self) -> Ints:
-        return np.cumsum([0, *(len(axis.sizes) for axis in self.axes)])
-
-    @property
-    def cell_count(self) -> int:
-        return int(self.firsts[-1])
+    def binning(self) -> Binning:
+        return Binning([axis.bins for axis in self.axes])
 
     def spans_cost(self, box: Box) -> float:
-        return sum(self.axes[span.axis].cost(span.cells) for span in box)
+        return sum(self.axes[span.axis].cost(span.mask) for span in box)
 
     def value_count(self, box: Box) -> int:
-        return sum(self.axes[span.axis].value_count(span.cells) for span in box)
+        return sum(self.axes[span.axis].value_count(span.mask) for span in box)
 
     def conditions(self, box: Box) -> Conjunction:
-        return tuple(self.axes[span.axis].condition(span.cells) for span in box)
+        return tuple(self.axes[span.axis].bins.condition(span.places) for span in box)
 
     def box_near(self, conditions: Conjunction) -> Box:
         """The box that comes closest to some simple conditions. It is empty if there is none."""
-        places = {axis.column.name: at for at, axis in enumerate(self.axes)}
+        places = {axis.bins.column.name: at for at, axis in enumerate(self.axes)}
         if any(each.column not in places for each in conditions):
             return ()
         axes = [places[each.column] for each in conditions]
         box = [
-            Span(at, self.axes[at].cells_near(each))
+            Span(at, self.axes[at].mask_near(each))
             for at, each in zip(axes, conditions, strict=True)
         ]
-        return tuple(sorted(box)) if all(span.cells for span in box) else ()
+        return tuple(sorted(box)) if all(span.mask for span in box) else ()
 
 
 def axis_of(profile: Categories | Histogram, bins: int, screened: int = 0) -> Axis:
-    """Give a column its cells: its commonest values, or at most `bins` ranges."""
+    """Give a column its bins: its commonest values, or at most `bins` ranges."""
     column, sizes, missing = profile.column, profile.counts.sum(axis=1), profile.missing.sum()
     if column.kind in (Kind.HOUR, Kind.WEEKDAY, Kind.MONTH):
         # That a date is missing is for its own column to say.
         missing = 0
     if isinstance(profile, Categories) and column.kind is Kind.HAS:
         has = sizes @ np.array(profile.values, dtype=bool)
-        cells = np.array([has, sizes.sum() - has, missing])
-        return Axis(column, [True], cells, word_cost=math.log(1 + screened))
+        by_bin = np.array([has, sizes.sum() - has, missing])
+        return Axis(ValueBins(column, (True,)), by_bin, word_cost=math.log(1 + screened))
     if isinstance(profile, Categories):
         kept = np.sort(np.argsort(-sizes.round(6), kind="stable")[:_MOST_VALUES])
-        values = [profile.values[at] for at in kept]
+        values = tuple(profile.values[at] for at in kept)
         # Each value that the profile left out has at least a row.
         rest = np.delete(sizes, kept).sum() + profile.distinct - len(sizes)
         others = profile.distinct - len(values) if profile.rare_share else 0
-        return Axis(column, values, np.append(sizes[kept], [rest, missing]), passed_over=others)
+        by_value = ValueBins(column, values, sizes[kept].tolist())
+        return Axis(by_value, np.append(sizes[kept], [rest, missing]), passed_over=others)
     if len(sizes) == 1:
-        values = [typed_value(profile.lows[0], column.kind)] * (profile.lows == profile.highs)
-        return Axis(column, values, np.array([sizes[0], 0, missing][1 - len(values) :]))
+        values = (typed_value(profile.lows[0], column.kind),) * (profile.lows == profile.highs)
+        return Axis(ValueBins(column, values), np.array([sizes[0], 0, missing][1 - len(values) :]))
     costs = _cut_costs(profile, bins)
     cuts = sorted(costs)
     places = [bisect_left(cuts, low) for low in profile.lows]
+    values = tuple(typed_value(cut, column.kind) for cut in cuts)
     return Axis(
-        column,
-        [typed_value(cut, column.kind) for cut in cuts],
+        RangeBins(column, values, _points(profile, places)),
         np.append(np.bincount(places, sizes, len(cuts) + 1), missing),
         np.array([costs[cut] for cut in cuts]),
-        _points(profile, places),
     )
 
 
 def _points(histogram: Histogram, places: Sequence[int]) -> dict[int, Value]:
-    """The cells whose one value is a grade, a month or the like, or the zero of an amount.
+    """The bins whose one value is a grade, a month or the like, or the zero of an amount.
 
-    `places` has each bucket's cell.
+    `places` has each bucket's bin.
     """
     kind, lows, buckets = histogram.column.kind, histogram.lows, Counter(places)
     has_names = histogram.is_scale or kind in (Kind.MONTH, Kind.WEEKDAY)
     return {
-        1 << place: typed_value(low, kind)
+        place: typed_value(low, kind)
         for place, low, high in zip(places, lows, histogram.highs, strict=True)
         if low == high and buckets[place] == 1
         if has_names or (kind.is_number and low == 0 == place)

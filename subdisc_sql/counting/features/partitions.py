@@ -1,4 +1,4 @@
-"""Each column as a row of cells: fuzzy terms, categories or ranges."""
+"""Each column as the sets that a fuzzy learner chooses from: fuzzy terms, or else crisp bins."""
 
 import json
 import math
@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum, auto
 from fractions import Fraction
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,15 @@ from typing import Any
 import numpy as np
 
 from subdisc_sql.columns import Column, Kind, Value
+from subdisc_sql.counting.bins import Bins, RangeBins, ValueBins
 from subdisc_sql.counting.features.cuts import cut_between
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.conditions import (
-    Condition,
     Conjunction,
-    Equals,
     FuzzyTerm,
     IsMissing,
     Term,
-    between,
 )
 from subdisc_sql.model.options import MOST_TERMS, Options
 from subdisc_sql.sources.population import Population
@@ -170,26 +169,35 @@ class Shape(Enum):
 
 @dataclass(frozen=True)
 class Partition:
-    """A column's cells. `values` are those of the values that are present, in ascending order."""
+    """A column's cells: its fuzzy `terms` in ascending order or, without any, its crisp `bins`."""
 
     column: Column
-    shape: Shape
-    values: tuple[Conjunction, ...]
+    terms: tuple[FuzzyTerm, ...] = ()
+    bins: Bins | None = None
     has_missing: bool = False
 
     @property
+    def shape(self) -> Shape:
+        if self.bins:
+            return Shape.RANGES if self.bins.is_ordered else Shape.CATEGORIES
+        return Shape.DEGREES if self.terms[0].term.degree_column else Shape.TRIANGLES
+
+    @property
     def is_crisp(self) -> bool:
-        return self.shape in (Shape.CATEGORIES, Shape.RANGES)
+        return self.bins is not None
+
+    @cached_property
+    def values(self) -> tuple[Conjunction, ...]:
+        """The cells of the rows that have a value. The rest of a column's categories has none."""
+        if self.bins is None:
+            return tuple((term,) for term in self.terms)
+        return tuple(map(self.bins.conditions, range(self.bins.rest + self.bins.is_ordered)))
 
     @property
     def cells(self) -> tuple[Conjunction, ...]:
         """The values' cells, then one for missing values if there are any."""
         missing = (IsMissing(self.column.name, self.column.kind),)
         return (*self.values, missing) if self.has_missing else self.values
-
-    @property
-    def terms(self) -> tuple[Condition, ...]:
-        return tuple(each for cell in self.values for each in cell if each.term)
 
 
 def fuzzy_partitions(population: Population, profile: Profile, options: Options) -> list[Partition]:
@@ -198,15 +206,12 @@ def fuzzy_partitions(population: Population, profile: Profile, options: Options)
     given = read_terms(options.terms_file, relation) if options.terms_file else {}
     attributes = membership_terms(population.features) if options.memberships else {}
     ready_made = {term.degree_column for terms in attributes.values() for term in terms}
-    partitions = [
-        _of_terms(Column(name, Kind.FLOAT), Shape.DEGREES, terms)
-        for name, terms in attributes.items()
-    ]
+    partitions = [_of_terms(Column(name, Kind.FLOAT), terms) for name, terms in attributes.items()]
     for summary in profile.columns:
         if summary.column.name in ready_made:
             continue
         if summary.column.name in given:
-            partition = _of_terms(summary.column, Shape.TRIANGLES, given[summary.column.name])
+            partition = _of_terms(summary.column, given[summary.column.name])
         elif isinstance(summary, Categories):
             partition = _categories(summary)
         else:
@@ -263,12 +268,11 @@ def _ordered(histogram: Histogram, options: Options, *, weighted: bool) -> Parti
     peaks = find_peaks(histogram, options.terms, private_extremes(histogram, weighted=weighted))
     if len(peaks) < 2 or not math.isfinite(peaks[-1] - peaks[0]):
         return _ranges(histogram, options.terms)
-    return _of_terms(column, Shape.TRIANGLES, triangles(term_labels(len(peaks)), peaks))
+    return _of_terms(column, triangles(term_labels(len(peaks)), peaks))
 
 
-def _of_terms(column: Column, shape: Shape, terms: list[Term]) -> Partition:
-    cells = [(FuzzyTerm(column.name, column.kind, term=term),) for term in terms]
-    return Partition(column, shape, tuple(cells))
+def _of_terms(column: Column, terms: list[Term]) -> Partition:
+    return Partition(column, tuple(FuzzyTerm(column.name, column.kind, term=x) for x in terms))
 
 
 def _categories(categories: Categories) -> Partition:
@@ -280,8 +284,7 @@ def _categories(categories: Categories) -> Partition:
 
 
 def _of_values(column: Column, values: Sequence[Value]) -> Partition:
-    cells = tuple((Equals(column.name, column.kind, value),) for value in values)
-    return Partition(column, Shape.CATEGORIES, cells)
+    return Partition(column, bins=ValueBins(column, tuple(values)))
 
 
 def _ranges(histogram: Histogram, count: int) -> Partition:
@@ -292,8 +295,6 @@ def _ranges(histogram: Histogram, count: int) -> Partition:
         wanted = np.arange(1, count) / count * below[-1] * (1 - 1e-9)
         ends = np.unique(np.minimum(np.searchsorted(below, wanted), ends[-1]))
     cuts = [cut_between(histogram.highs[at], histogram.lows[at + 1], column.kind) for at in ends]
-    if not cuts:
-        return Partition(column, Shape.RANGES, ())
-    spans = pairwise([None, *cuts, None])
-    cells = tuple(between(column.name, column.kind, *span).parts for span in spans)
-    return Partition(column, Shape.RANGES, cells)
+    return (
+        Partition(column, bins=RangeBins(column, tuple(cuts))) if cuts else _of_values(column, ())
+    )

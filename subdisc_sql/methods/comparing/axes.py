@@ -47,7 +47,7 @@ def describing_cells(
     grid, notes = Grid.of(columns, _BINS, len(columns) + profile.screened), []
     measures, is_screened = _by_layout(population, target, grid.axes, keep)
     reasons |= dict.fromkeys(measures, "another measure of pre-aggregated rows")
-    axes = [axis for axis in grid.axes if axis.column.name not in measures]
+    axes = [axis for axis in grid.axes if axis.bins.column.name not in measures]
     grid = Grid(axes, grid.column_count - len(measures))
     if is_screened:
         grid, quiet = _screened(population, grid, margins(population, target, grid), keep)
@@ -111,17 +111,17 @@ def _by_layout(
     takes rows to be independent, and so would miss what stands out only among paired cells.
     """
     over = partial(layout_over, population, target)
-    categories = [axis for axis in axes if not axis.is_ordered]
-    ordered = [axis for axis in axes if axis.is_ordered and axis.column.name not in keep]
+    categories = [axis for axis in axes if not axis.bins.is_ordered]
+    ordered = [axis for axis in axes if axis.bins.is_ordered and axis.bins.column.name not in keep]
     is_large = most_cells(population, axes) * len(axes) > _SCREENED_CODES
     if not categories or not (ordered or is_large) or not (plain := over(categories)).is_paired:
         return [], is_large
     measures = [
-        axis.column.name
+        axis.bins.column.name
         for axis in ordered
         if plain.is_cube and over([*categories, axis]).imbalance > plain.imbalance + 0.2
     ]
-    dimensions = [axis for axis in axes if axis.column.name not in measures]
+    dimensions = [axis for axis in axes if axis.bins.column.name not in measures]
     return measures, is_large and not over(dimensions).is_paired
 
 
@@ -133,16 +133,16 @@ def _screened(
     Each such axis would multiply the cells. Those nearest to a move stay while the cells are few.
     """
     gaps, variances = _gaps(sums)
-    surprises = [
-        _surprise(axis, gaps[:, first:end], variances[:, first:end])
-        for axis, first, end in zip(grid.axes, grid.firsts, grid.firsts[1:], strict=False)
+    statistics = [
+        _screening_statistic(axis, *(each[:, grid.binning.codes(at)] for each in (gaps, variances)))
+        for at, axis in enumerate(grid.axes)
     ]
-    kept = {at for at, axis in enumerate(grid.axes) if axis.column.name in keep}
-    for at in np.argsort(np.negative(surprises), kind="stable").tolist():
+    kept = {at for at, axis in enumerate(grid.axes) if axis.bins.column.name in keep}
+    for at in np.argsort(np.negative(statistics), kind="stable").tolist():
         codes = most_cells(population, [grid.axes[each] for each in {*kept, at}]) * (len(kept) + 1)
-        if surprises[at] > math.log(len(grid.axes)) or codes <= SAMPLE_CODES:
+        if statistics[at] > math.log(len(grid.axes)) or codes <= SAMPLE_CODES:
             kept.add(at)
-    quiet = [axis.column.name for at, axis in enumerate(grid.axes) if at not in kept]
+    quiet = [axis.bins.column.name for at, axis in enumerate(grid.axes) if at not in kept]
     return replace(grid, axes=[grid.axes[at] for at in sorted(kept)]), quiet
 
 
@@ -158,10 +158,10 @@ def _gaps(sums: Mapping[str, Floats]) -> tuple[Floats, Floats]:
     return amounts @ (np.array([-1, 1]) / whole), np.maximum(squares, 0) @ whole**-2.0
 
 
-def _surprise(axis: Axis, gaps: Floats, variances: Floats) -> float:
+def _screening_statistic(axis: Axis, gaps: Floats, variances: Floats) -> float:
     """The evidence, in nats, of the value or bound that moved most, less the cost of its choice."""
     total = variances.sum(axis=1, keepdims=True) + 1e-200
-    if axis.is_ordered:
+    if axis.bins.is_ordered:
         gaps, variances = (np.hstack([x, x.cumsum(axis=1)]) for x in (gaps, variances))
     # A cell with no rows, or with all, has neither a gap nor a variance.
     spread = variances * (1 - variances / total) + 1e-9 * total

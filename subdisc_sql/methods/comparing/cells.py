@@ -14,11 +14,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.counting.bins import Binning
+from subdisc_sql.counting.coded_table import CodedTable, key
 from subdisc_sql.counting.features.grid import Axis, Box, Grid
-from subdisc_sql.counting.histogram_sql import cells_hash, sums_by_grouping_sets
-from subdisc_sql.counting.residuals import coded_fields, sums_by_pattern
+from subdisc_sql.counting.histogram_sql import sums_by_grouping_sets
+from subdisc_sql.counting.residuals import sums_by_pattern
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.queries.build import Sql, aliased, column, literal, named, sql
+from subdisc_sql.queries.build import Sql, column, literal, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.move import MoveTarget
 
@@ -85,31 +87,21 @@ class Cells:
 
     @classmethod
     def of(cls, population: Population, target: MoveTarget, grid: Grid) -> Self:
-        keys, rows = _keys(len(grid.axes)), _coded(population, target, grid)
+        rows = _coded(population, target, grid.binning)
         share, kept = _sample(population, grid, rows)
         # Putting the periods side by side is dear, so the rows are merged first.
-        merged = sql(
-            "SELECT cls, :keys, :sums FROM :rows WHERE :kept GROUP BY cls, :keys",
-            keys=keys,
-            sums=[named(sql(f"CAST(sum({x}) AS DOUBLE)"), f"s{name}") for name, x in _SUMS.items()],
-            rows=rows,
-            kept=kept,
-        )
-        query = sql(
-            "SELECT :keys, :sums FROM :merged" + " GROUP BY :keys" * bool(keys),
-            keys=keys,
-            sums=[
-                named(sql(f"sum({_in_period(at, f's{name}')})"), f"{name}{at}")
-                for name in _SUMS
-                for at in (0, 1)
-            ],
-            merged=aliased(merged),
-        )
-        return cls(population.engine, grid, population.engine.materialise(query), share, rows)
+        sums = {f"s{name}": sql(f"CAST(sum({x}) AS DOUBLE)") for name, x in _SUMS.items()}
+        by_period = {
+            f"{name}{at}": sql(f"sum({_in_period(at, f's{name}')})")
+            for name in _SUMS
+            for at in (0, 1)
+        }
+        table = rows.merged(["cls"], sums, where=kept).merged([], by_period).materialised()
+        return cls(population.engine, grid, table.source, share, rows.source)
 
     @property
     def keys(self) -> list[Sql]:
-        return _keys(len(self.grid.axes))
+        return [column(key(at)) for at in range(len(self.grid.axes))]
 
     def by_pattern(
         self, boxes: Sequence[Box], names: Sequence[str] = "nab"
@@ -140,15 +132,10 @@ class Cells:
 
 def layout_over(population: Population, target: MoveTarget, axes: Sequence[Axis]) -> Layout:
     """How the rows would fall into the cells of these axes. Of many cells, a sample tells."""
-    keys, share = _keys(len(axes)), _PROBED_CELLS / most_cells(population, axes)
-    query = sql(
-        f"SELECT sum({_in_period(0, 'n')}) AS n0, sum({_in_period(1, 'n')}) AS n1"
-        " FROM :rows WHERE :kept GROUP BY :keys",
-        rows=_coded(population, target, Grid(axes, len(axes))),
-        kept=_drawn(keys, share),
-        keys=keys,
-    )
-    return _layout(population.engine, aliased(query), population.totals.rows)
+    rows = _coded(population, target, Binning([axis.bins for axis in axes]))
+    sizes = {f"n{at}": sql(f"sum({_in_period(at, 'n')})") for at in (0, 1)}
+    kept = _drawn(rows, _PROBED_CELLS / most_cells(population, axes))
+    return _layout(population.engine, rows.merged([], sizes, kept).source, population.totals.rows)
 
 
 def _layout(engine: Engine, table: Sql, rows: Floats) -> Layout:
@@ -169,29 +156,27 @@ def most_cells(population: Population, axes: Sequence[Axis]) -> int:
 
 
 def margins(population: Population, target: MoveTarget, grid: Grid) -> dict[str, Floats]:
-    """Each sum but `n` over all rows, by each axis alone: [the grid's cells, periods]."""
-    amounts, rows = {x: _SUMS[x] for x in _SUMS if x != "n"}, _coded(population, target, grid)
-    keys = [f"k{at}" for at in range(len(grid.axes))]
-    query = sums_by_grouping_sets(rows, "TRUE", "cls", [*amounts.values()], keys)
-    periods, cells, *sums = population.engine.matrix(query).T
-    found = np.zeros((len(amounts), grid.cell_count, 2))
-    found[:, cells.astype(int), periods.astype(int)] = sums
+    """Each sum but `n` over all rows, by each axis alone: [codes, periods]."""
+    amounts = {name: each for name, each in _SUMS.items() if name != "n"}
+    rows = _coded(population, target, grid.binning)
+    query = sums_by_grouping_sets(rows.source, "TRUE", "cls", [*amounts.values()], rows.keys)
+    periods, codes, *sums = population.engine.matrix(query).T
+    found = np.zeros((len(amounts), grid.binning.code_count, 2))
+    found[:, codes.astype(int), periods.astype(int)] = sums
     return dict(zip(amounts, found, strict=True))
 
 
-def _coded(population: Population, target: MoveTarget, grid: Grid) -> Sql:
-    names = (axis.column.name for axis in grid.axes)
-    rows = population.rows(names, extra={"a": target.a, "b": target.b})
-    query = "SELECT cls, n, a, b, :codes FROM :rows"
-    return aliased(sql(query, codes=coded_fields(population, grid), rows=rows))
+def _coded(population: Population, target: MoveTarget, binning: Binning) -> CodedTable:
+    rows = CodedTable.of(population, binning, extra={"a": target.a, "b": target.b})
+    return rows.select({name: column(name) for name in ("cls", "n", "a", "b")})
 
 
-def _sample(population: Population, grid: Grid, rows: Sql) -> tuple[float, Sql]:
+def _sample(population: Population, grid: Grid, rows: CodedTable) -> tuple[float, Sql]:
     """The share of the cells that there is room for, and a test for their rows.
 
     Whole cells are drawn, so that pairs stay together. A crowded one may be the finding, and stays.
     """
-    keys, room = _keys(len(grid.axes)), _MOST_VALUES // (len(grid.axes) + 2 * len(_SUMS))
+    room = _MOST_VALUES // (len(grid.axes) + 2 * len(_SUMS))
     if most_cells(population, grid.axes) <= room:
         return 1, sql("TRUE")
     # Every 64th bucket tells how many cells there are.
@@ -199,22 +184,22 @@ def _sample(population: Population, grid: Grid, rows: Sql) -> tuple[float, Sql]:
         "SELECT h % :buckets, sum(n), count(DISTINCT CASE WHEN h % 64 = 0 THEN h END)"
         " FROM (SELECT n, :digest AS h FROM :rows) AS hashed GROUP BY h % :buckets",
         buckets=_BUCKETS,
-        digest=cells_hash(keys),
-        rows=rows,
+        digest=rows.content_hash(),
+        rows=rows.source,
     )
     buckets, sizes, cells = population.engine.matrix(query).T
     share = max(room / max(64 * cells.sum(), 1), _FEWEST_ROWS / population.totals.rows.min())
     heavy = np.sort(buckets[sizes > _HEAVY * sizes.sum()]).astype(int).tolist()
-    return min(float(share), 1), _drawn(keys, share, heavy)
+    return min(float(share), 1), _drawn(rows, share, heavy)
 
 
-def _drawn(keys: Sequence[Sql], share: float, heavy: Sequence[int] = ()) -> Sql:
+def _drawn(rows: CodedTable, share: float, heavy: Sequence[int] = ()) -> Sql:
     """A test for the rows of this share of the cells, and for those in the `heavy` buckets."""
     if share >= 1:
         return sql("TRUE")
     return sql(
         ":bucket < :end" + " OR :bucket IN (:heavy)" * bool(heavy),
-        bucket=sql(":digest % :buckets", digest=cells_hash(keys), buckets=_BUCKETS),
+        bucket=sql(":digest % :buckets", digest=rows.content_hash(), buckets=_BUCKETS),
         end=math.ceil(share * _BUCKETS),
         heavy=[literal(each) for each in heavy],
     )
@@ -226,7 +211,3 @@ def _stored(names: Sequence[str]) -> list[str]:
 
 def _in_period(period: int, amount: str) -> str:
     return f"CASE WHEN cls = {period} THEN {amount} ELSE 0 END"
-
-
-def _keys(count: int) -> list[Sql]:
-    return [column(f"k{at}") for at in range(count)]

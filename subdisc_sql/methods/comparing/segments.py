@@ -159,14 +159,14 @@ def _shortened(grid: Grid, box: Box) -> Iterator[tuple[Box, float]]:
     """The box less a set or a value of one, each with the part of its gain that it may lose."""
     for at, span in enumerate(box):
         axis, places = grid.axes[span.axis], span.places
-        if axis.is_ordered or len(places) == 1:
+        if axis.bins.is_ordered or len(places) == 1:
             continue
-        is_exception = places[-1] == axis.rest
+        is_exception = places[-1] == axis.bins.rest
         if len(box) > 1:
             yield box[:at] + box[at + 1 :], _LOSS_OF_AN_EXCEPTION if is_exception else _LOSS
         for place in places[:-1] if is_exception else places:
-            cells = 1 << place if is_exception else span.cells ^ 1 << place
-            yield (*box[:at], Span(span.axis, cells), *box[at + 1 :]), _LOSS
+            mask = 1 << place if is_exception else span.mask ^ 1 << place
+            yield (*box[:at], Span(span.axis, mask), *box[at + 1 :]), _LOSS
 
 
 def _tested(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, cells_at
+from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, mask_of
 from subdisc_sql.inference.families import WEIGHT
 from subdisc_sql.methods.fitting.problem import Counter
 
@@ -50,8 +50,8 @@ def alternatives(
 def _stand_ins(grid: Grid, inside: Floats, wider: Floats, least_overlap: float) -> Iterator[Span]:
     """The conditions that pick nearly the rows `inside` from the `wider` ones."""
     for at, axis in enumerate(grid.axes):
-        own, among = (each[grid.firsts[at] : grid.firsts[at + 1]] for each in (inside, wider))
-        span = Span(at, _closest_cells(axis, (2 * own - among).round(6)))
+        own, among = (each[grid.binning.codes(at)] for each in (inside, wider))
+        span = Span(at, _closest_mask(axis, (2 * own - among).round(6)))
         shared, size = own[span.places].sum(), own.sum()
         overlap = shared / (size + among[span.places].sum() - shared + 1e-9)
         # Where the old condition hardly mattered, any that covers most rows would pass for it.
@@ -59,15 +59,15 @@ def _stand_ins(grid: Grid, inside: Floats, wider: Floats, least_overlap: float) 
             yield span
 
 
-def _closest_cells(axis: Axis, leads: Floats) -> int:
-    """The condition whose cells have the largest sum of `leads`."""
-    if leads[axis.missing] > np.maximum(leads[: axis.missing], 0).sum():
-        return 1 << axis.missing
-    if not axis.is_ordered:
-        return cells_at(np.flatnonzero(leads[: axis.rest] > 0))
-    below = np.append(0, leads[: axis.missing].cumsum())
+def _closest_mask(axis: Axis, leads: Floats) -> int:
+    """The condition whose bins have the largest sum of `leads`."""
+    if leads[axis.bins.missing] > np.maximum(leads[: axis.bins.missing], 0).sum():
+        return 1 << axis.bins.missing
+    if not axis.bins.is_ordered:
+        return mask_of(np.flatnonzero(leads[: axis.bins.rest] > 0))
+    below = np.append(0, leads[: axis.bins.missing].cumsum())
     costs = axis.end_costs * 1e-7
     sums = np.triu(below - below[:, None] - costs - costs[:, None])
     sums[0, -1] = 0
     start, stop = divmod(int(sums.argmax()), len(below))
-    return axis.cells_between(start, stop) if start < stop else 0
+    return axis.mask_between(start, stop) if start < stop else 0

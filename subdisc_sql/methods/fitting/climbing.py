@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, cells_at
+from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, mask_of
 from subdisc_sql.inference.families import EXPECTED, OBSERVED, WEIGHT, Family
 from subdisc_sql.methods.fitting.pool import Baseline, Model
 from subdisc_sql.methods.fitting.problem import LEAST_RETURN, Problem, Term
@@ -17,8 +17,8 @@ from subdisc_sql.methods.fitting.problem import LEAST_RETURN, Problem, Term
 _SHRINKAGE = 5
 # Two values differ clearly if intervals of so many standard errors about their means do not meet.
 _CLEARLY = 2
-# Padding so many cells costs less than a search of their own would.
-_FEW_CELLS = 1500
+# Padding so many bins costs less than a search of their own would.
+_FEW_BINS = 1500
 
 # Rates conditions, given their sums [sums, rules, axes, conditions] and their costs.
 Score = Callable[[Floats, Floats], Floats]
@@ -28,50 +28,51 @@ Score = Callable[[Floats, Floats], Floats]
 class Choices:
     """`scores` is [rules, axes], of the best condition on each of some `axes` for each rule.
 
-    `cells` gives that condition's cells, from the places of the rule and of the axis.
+    `mask` gives that condition's bins, from the places of the rule and of the axis.
     """
 
     axes: Sequence[int]
     scores: Floats
-    cells: Callable[[int, int], int]
+    mask: Callable[[int, int], int]
 
 
 def best_spans(
     grid: Grid, family: Family, histograms: Floats, signs: Floats, score: Score
 ) -> Iterator[Choices]:
-    """Search axes of one kind and of about one size together, padded with empty cells."""
+    """Search axes of one kind and of about one size together, padded with empty bins."""
     alike = defaultdict(list)
-    narrow = _FEW_CELLS * 4 // (histograms.shape[1] * len(grid.axes))
+    narrow = _FEW_BINS * 4 // (histograms.shape[1] * len(grid.axes))
     for at, axis in enumerate(grid.axes):
-        if axis.values:
-            alike[axis.is_ordered, max(axis.rest, narrow).bit_length() // 2].append(at)
+        if axis.bins.values:
+            alike[axis.bins.is_ordered, max(axis.bins.rest, narrow).bit_length() // 2].append(at)
+    firsts = grid.binning.firsts
     padded = np.pad(histograms, ((0, 0), (0, 0), (0, 1)))
     for (is_ordered, _), members in alike.items():
         axes = [grid.axes[at] for at in members]
-        cells = _stacked([grid.firsts[at] + np.arange(grid.axes[at].missing) for at in members], -1)
+        codes = _stacked([firsts[at] + np.arange(grid.axes[at].bins.missing) for at in members], -1)
         if is_ordered:
-            yield Choices(members, *_best_ranges(axes, padded[:, :, cells], score))
+            yield Choices(members, *_best_ranges(axes, padded[:, :, codes], score))
         else:
-            missing = histograms[WEIGHT][:, grid.firsts[1:][members] - 1, None]
-            sets = _best_sets(axes, padded[:, :, cells], missing, family, signs, score)
+            missing = histograms[WEIGHT][:, firsts[1:][members] - 1, None]
+            sets = _best_sets(axes, padded[:, :, codes], missing, family, signs, score)
             yield Choices(members, *sets)
-    if gappy := [at for at, axis in enumerate(grid.axes) if axis.sizes[axis.missing]]:
-        sums = histograms[:, :, grid.firsts[1:][gappy] - 1, None]
+    if gappy := [at for at, axis in enumerate(grid.axes) if axis.sizes[axis.bins.missing]]:
+        sums = histograms[:, :, firsts[1:][gappy] - 1, None]
         costs = np.array([[grid.axes[at].shape_cost] for at in gappy])
         yield Choices(
-            gappy, score(sums, costs)[..., 0], lambda _, at: 1 << grid.axes[gappy[at]].missing
+            gappy, score(sums, costs)[..., 0], lambda _, at: 1 << grid.axes[gappy[at]].bins.missing
         )
 
 
 def _best_ranges(
-    axes: Sequence[Axis], cells: Floats, score: Score
+    axes: Sequence[Axis], by_bin: Floats, score: Score
 ) -> tuple[Floats, Callable[[int, int], int]]:
-    below = _running(cells)
+    below = _running(by_bin)
     end_costs = _stacked([axis.end_costs for axis in axes], np.inf)
     shape_costs = np.array([[axis.shape_cost] for axis in axes])
-    lasts = np.array([[axis.missing] for axis in axes])
-    is_cyclic = np.array([[axis.column.kind.is_cyclic] for axis in axes])
-    rule, axis = np.ogrid[: cells.shape[1], : len(axes), :1][:2]
+    lasts = np.array([[axis.bins.missing] for axis in axes])
+    is_cyclic = np.array([[axis.bins.column.kind.is_cyclic] for axis in axes])
+    rule, axis = np.ogrid[: by_bin.shape[1], : len(axes), :1][:2]
 
     ends = np.arange(below.shape[-1])
 
@@ -94,16 +95,16 @@ def _best_ranges(
     ranges = (each[..., ::-1] for each in best(bounds[1][..., :1], bounds[2][..., 1:]))
     scores, starts, stops = (np.concatenate(x, axis=-1) for x in zip(bounds, ranges, strict=True))
 
-    def cells_of(rule: int, axis: int) -> int:
+    def best_mask(rule: int, axis: int) -> int:
         at = rule, axis, scores[rule, axis].argmax()
-        return axes[axis].cells_between(int(starts[at]), int(stops[at]))
+        return axes[axis].mask_between(int(starts[at]), int(stops[at]))
 
-    return scores.max(axis=-1), cells_of
+    return scores.max(axis=-1), best_mask
 
 
 def _best_sets(
     axes: Sequence[Axis],
-    cells: Floats,
+    by_bin: Floats,
     missing: Floats,
     family: Family,
     signs: Floats,
@@ -114,19 +115,19 @@ def _best_sets(
     Where that set skips a value between its own, it only steps round other rules, and would
     mislead. The values are then taken in the order of their plain means.
     """
-    present = cells.sum(axis=-1, keepdims=True)
-    is_value = _stacked([np.arange(axis.missing) < axis.rest for axis in axes], False)
+    present = by_bin.sum(axis=-1, keepdims=True)
+    is_value = _stacked([np.arange(axis.bins.missing) < axis.bins.rest for axis in axes], False)
     # The search for plain sets and that for negated ones lie side by side on a further axis.
     is_negated = np.array([[False], [True]])
     costs = np.stack([_stacked([x.set_costs[way] for x in axes], np.inf) for way in (0, 1)], 1)
-    excess = (signs * (cells[OBSERVED] - cells[EXPECTED]))[..., None, :]
-    information = family.information(cells)[..., None, :]
-    rule, axis, way = np.ogrid[: cells.shape[1], : len(axes), :2]
+    excess = (signs * (by_bin[OBSERVED] - by_bin[EXPECTED]))[..., None, :]
+    information = family.information(by_bin)[..., None, :]
+    rule, axis, way = np.ogrid[: by_bin.shape[1], : len(axes), :2]
 
     def best(worth: Floats) -> tuple[Floats, Ints, Ints, Floats]:
         keys = np.where(is_value[:, None], np.where(is_negated, worth, -worth), np.inf).round(6)
         order = np.argsort(keys, axis=-1, kind="stable")
-        listed = _running(cells[:, rule[..., None], axis[..., None], order])[..., :-1]
+        listed = _running(by_bin[:, rule[..., None], axis[..., None], order])[..., :-1]
         sums = np.where(is_negated, present[..., None] - listed, listed)
         scores = score(sums.reshape(*sums.shape[:3], -1), costs.reshape(len(axes), -1))
         # A negation that mostly leaves out missing values would say "is present" in disguise.
@@ -140,18 +141,18 @@ def _best_sets(
     scores, order, count, _ = best(excess - shift / 2 * information)
     is_inside = (order.argsort(axis=-1) < count[..., None]) != is_negated
     overall = present[OBSERVED] / (present[WEIGHT] + 1e-9)
-    weights = (cells[WEIGHT] * family.variance(overall))[..., None, :]
-    leads = (signs * (cells[OBSERVED] - cells[WEIGHT] * overall))[..., None, :]
+    weights = (by_bin[WEIGHT] * family.variance(overall))[..., None, :]
+    leads = (signs * (by_bin[OBSERVED] - by_bin[WEIGHT] * overall))[..., None, :]
     if (skips := _skips_a_value(leads, weights, is_inside)).any():
         plain = best(leads / (weights + _SHRINKAGE))
         scores[skips], order[skips], count[skips] = (each[skips] for each in plain[:3])
 
-    def cells_of(rule: int, axis: int) -> int:
+    def best_mask(rule: int, axis: int) -> int:
         at = rule, axis, scores[rule, axis].argmax()
-        listed = cells_at(order[at][: count[at]])
-        return listed ^ axes[axis].cells_between(0, axes[axis].missing) if at[2] else listed
+        listed = mask_of(order[at][: count[at]])
+        return listed ^ axes[axis].mask_between(0, axes[axis].bins.missing) if at[2] else listed
 
-    return scores.max(axis=-1), cells_of
+    return scores.max(axis=-1), best_mask
 
 
 def _skips_a_value(leads: Floats, information: Floats, is_inside: Flags) -> Flags:
@@ -164,9 +165,9 @@ def _skips_a_value(leads: Floats, information: Floats, is_inside: Flags) -> Flag
     return np.asarray((is_between & ~is_inside).any(axis=-1))
 
 
-def _running(cells: Floats) -> Floats:
-    """The sums of the first 0, 1, 2... cells."""
-    return np.concatenate([np.zeros_like(cells[..., :1]), cells.cumsum(axis=-1)], axis=-1)
+def _running(by_bin: Floats) -> Floats:
+    """The sums of the first 0, 1, 2... bins."""
+    return np.concatenate([np.zeros_like(by_bin[..., :1]), by_bin.cumsum(axis=-1)], axis=-1)
 
 
 def _stacked(rows: Sequence[np.ndarray], filler: float) -> np.ndarray:
@@ -275,10 +276,10 @@ class Climb:
             return False
         [span] = set(climber.box) - set(context.box)
         grid, histogram = self._problem.grid, self._histograms[context]
-        cells = histogram[:, grid.firsts[span.axis] : grid.firsts[span.axis + 1]]
+        by_bin = histogram[:, grid.binning.codes(span.axis)]
         cost = np.array(grid.spans_cost((span,)))
-        inside = cells[:, span.places].sum(axis=1)
-        return not self._problem.narrows(inside, cells.sum(axis=1), np.array(climber.sign), cost)
+        inside = by_bin[:, span.places].sum(axis=1)
+        return not self._problem.narrows(inside, by_bin.sum(axis=1), np.array(climber.sign), cost)
 
     def _count(self, contexts: Sequence[Climber]) -> None:
         requests = list(dict.fromkeys((each.box, each.baseline) for each in contexts))
@@ -293,7 +294,7 @@ class Climb:
         """Score each rule as it is, and then with its best further conditions."""
         problem, grid = self._problem, self._problem.grid
         histograms = np.stack([self._histograms[each] for each in contexts], axis=1)
-        wholes = histograms[:, :, : grid.firsts[1]].sum(axis=-1)[..., None, None]
+        wholes = histograms[:, :, : grid.binning.firsts[1]].sum(axis=-1)[..., None, None]
         baselines = [self._baselines[each.baseline] for each in contexts]
         score = _Score(problem, contexts, baselines, wholes, as_starts)
         own = score.as_they_are()
@@ -309,7 +310,7 @@ class Climb:
             rated[context] = [Scored(own[rule], box)]
             for place in order[is_open[order]][: kept if len(box) < problem.depth else 0].tolist():
                 each, at = places[place]
-                longer = tuple(sorted([*box, Span(each.axes[at], each.cells(rule, at))]))
+                longer = tuple(sorted([*box, Span(each.axes[at], each.mask(rule, at))]))
                 rated[context].append(Scored(float(scores[rule, place]), longer))
         return rated
 

@@ -211,7 +211,7 @@ class Pool:
         axes = self.problem.grid.axes
         cuts = np.zeros((len(self.terms), len(axes)), dtype=bool)
         for at, term in enumerate(self.terms):
-            cuts[at, [span.axis for span in term.box if axes[span.axis].is_ordered]] = True
+            cuts[at, [span.axis for span in term.box if axes[span.axis].bins.is_ordered]] = True
         breadth = np.minimum(self.shares / _BROAD, 1)
         is_other = ~np.eye(len(cuts), dtype=bool)
         return np.asarray(np.minimum.outer(breadth, breadth) * (cuts @ cuts.T) * is_other)

@@ -39,7 +39,7 @@ class Counter(Protocol):
     def histograms(
         self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats
     ) -> Floats:
-        """[sums, requests, cells], each over the rows of a box and under one of the `models`.
+        """[sums, requests, codes], each over the rows of a box and under one of the `models`.
 
         `models` is [models, 1 + boxes]: an intercept, and what each of the `boxes` adds to it.
         Infinity leaves the rows of a box out.

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting.features.grid import Box, Grid, Span, cells_at
+from subdisc_sql.counting.features.grid import Box, Grid, Span, mask_of
 from subdisc_sql.methods.fitting.climbing import Climb, Climber
 from subdisc_sql.methods.fitting.pool import Model, Pool, best_of
 from subdisc_sql.methods.fitting.problem import Problem, Term
@@ -267,14 +267,14 @@ def _halves(grid: Grid, box: Box) -> Iterator[tuple[Box, int]]:
     """The box with a range cut in two, or a set down to one of its two commonest values."""
     for at, span in enumerate(box):
         axis, places = grid.axes[span.axis], np.array(span.places)
-        if len(places) < 2 or (places[-1] - places[0] >= len(places) and axis.is_ordered):
+        if len(places) < 2 or (places[-1] - places[0] >= len(places) and axis.bins.is_ordered):
             continue
-        if axis.is_ordered:
+        if axis.bins.is_ordered:
             below = axis.sizes[places].cumsum().round(6)
             parts = np.split(places, [max(np.searchsorted(below, below[-1] / 2), 1)])
         else:
-            values = places[places < axis.rest]
+            values = places[places < axis.bins.rest]
             parts = list(values[np.argsort(-axis.sizes[values].round(6), kind="stable")[:2], None])
         for part in parts:
-            half = Span(span.axis, cells_at(part))
+            half = Span(span.axis, mask_of(part))
             yield (*box[:at], half, *box[at + 1 :]), span.axis
