@@ -59,12 +59,14 @@ class Column:
     """A column's name and type.
 
     `is_collated` says that the database compares its text other than byte by byte.
+    `is_key` says that its values name individuals, so that their order means nothing.
     """
 
     name: str
     kind: Kind
     type_name: str = ""
     is_collated: bool = False
+    is_key: bool = False
 
     @property
     def is_single(self) -> bool:
