@@ -2,16 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
-from subdisc_sql.columns import Kind
+import numpy as np
+from sqlglot import exp
+
+from subdisc_sql.columns import Kind, with_inputs
 from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.inference.sampling import target_columns
+from subdisc_sql.inference.unit_blocks import blocks_named, blocks_of, find_blocks
+from subdisc_sql.inference.unit_census import Census, source_columns
+from subdisc_sql.inference.unit_copies import ORIGINAL_ROWS, find_copies
+from subdisc_sql.inference.unit_keys import find_keys
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.units import NO_UNIT, Unit
+from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, column, sql, without_nan
 from subdisc_sql.results.rule_set import Run
 from subdisc_sql.sources.derived import with_named
 from subdisc_sql.sources.population import Population
+
+# Fewer rows cannot hold enough units of several rows.
+_FEWEST_ROWS = 20
+_MOST_CLASSES = 4
 
 
 def with_unit(
@@ -22,9 +36,17 @@ def with_unit(
     `outcomes` are numbers on the source's columns that may be alike within a unit. By default
     they are the target's.
     """
-    if options.unit is None or options.unit == NO_UNIT:
+    asked = options.unit
+    if asked == NO_UNIT:
         return population
-    return _by_column(population, options.unit)
+    if asked is None or (asked == ORIGINAL_ROWS and not population.relation.has_column(asked)):
+        return _searched(population, options, outcomes or _outcomes(population, options))
+    if not population.relation.has_column(asked) and (blocks := blocks_named(asked)):
+        name, length, tick = blocks
+        if not (held := population.relation.column(name)).kind.is_temporal:
+            raise InputError(f"Blocks of time need dates, but {name!r} holds {held.kind} values.")
+        return replace(population, unit=blocks_of(held, length, tick))
+    return _by_column(population, asked)
 
 
 def with_unit_of(run: Run, population: Population, given: str | None = None) -> Population:
@@ -56,6 +78,69 @@ def count_units(population: Population) -> int:
     )
     [(keys, alone)] = population.engine.rows(query)
     return int(keys) + int(alone or 0)
+
+
+def _outcomes(population: Population, options: Options) -> list[Sql]:
+    """Each row's score, or else its largest classes. An arm may have been drawn by unit."""
+    if scores := list(population.score_fields.values()):
+        return scores + list(population.target.values[:1] if options.treatment else ())
+    largest = np.argsort(-population.totals.rows, kind="stable")
+    return [
+        sql("CASE WHEN :test THEN 1 ELSE 0 END", test=population.class_tests[at])
+        for at in largest[: min(len(largest) - 1, _MOST_CLASSES) or 1]
+    ]
+
+
+def _searched(population: Population, options: Options, outcomes: Sequence[Sql]) -> Population:
+    """Of a key, blocks of time and copies, the unit that inflates a variance most."""
+    if population.size < _FEWEST_ROWS:
+        return population
+    progress_log.info("Looking for rows that share a unit")
+    screen = Census.of(population, outcomes)
+    found = _best_unit(screen, population, options) if screen.outcomes else population
+    if screen.share < 1:
+        population.engine.drop(cast(exp.Table, screen.population.relation.source))
+    return found
+
+
+def _best_unit(screen: Census, population: Population, options: Options) -> Population:
+    copies = find_copies(screen, population)
+    originals, repeats = (copies.originals, copies.design_effect) if copies else (None, 1)
+    of_target = with_inputs(population.relation.derived, target_columns(population))
+    # Whoever asks for rules on a column takes it for a feature.
+    taken = {*of_target, *options.keep, *options.categorical, options.count, options.weight}
+    columns = source_columns(population)
+    keys = find_keys(screen, population, [x for x in columns if x.name not in taken], originals)
+    in_time = screen.over(originals or population)
+    dates = (each for each in columns if each.kind.is_temporal)
+    blocks = max(
+        filter(None, (find_blocks(in_time, each) for each in dates)),
+        key=lambda each: each.design_effect,
+        default=None,
+    )
+    # One customer's rows are often close in time too, so blocks must matter clearly more.
+    if blocks and (not keys or blocks.design_effect * repeats > 1.25 * keys[0].design_effect):
+        found = replace(population, unit=blocks.unit)
+    elif keys:
+        found = _by_column(population, keys[0].column.name)
+    elif copies:
+        found = copies.population
+    else:
+        return population
+    others = {each.column.name for each in keys}
+    features = (replace(x, is_key=True) if x.name in others else x for x in found.features)
+    return replace(found, features=tuple(features), notes=(*found.notes, _note(found)))
+
+
+def _note(population: Population) -> Message:
+    unit = population.unit
+    if unit is None or unit.column is None:
+        fact = "Some rows are copies of others, so a row and its copies are tested as one."
+    elif unit.column == unit.noun:
+        fact = f"Rows that share a value of {unit.column!r} are alike, so they are tested as one."
+    else:
+        fact = f"Rows that are close in {unit.column!r} are alike, so a block is tested as one."
+    return Message(fact, "Name another unit with --unit COL, or none with --unit none.")
 
 
 def _by_column(population: Population, name: str) -> Population:

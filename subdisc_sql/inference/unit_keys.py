@@ -1,0 +1,326 @@
+"""Finding the column that names individuals, such as customers, whose rows are alike.
+
+A job or an age also has rows that are alike, but that is what rules are for. So a column must
+show both that the outcome is alike within its values, and that those name individuals.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from subdisc_sql.arrays import Floats, batched
+from subdisc_sql.columns import Column, Kind
+from subdisc_sql.inference.unit_census import (
+    LEAST_DESIGN_EFFECT,
+    Census,
+    selected,
+    source_columns,
+    value_of,
+)
+from subdisc_sql.queries.build import Sql, aliased, call, case, column, literal, named, sql
+from subdisc_sql.sources.key_names import names_category, names_individual, names_key
+from subdisc_sql.sources.population import Population
+
+# A rule needs five units on each side.
+_FEWEST_VALUES = 10
+# Outcomes are clipped at so many standard deviations, so that a long tail does not decide.
+_CLIP = 1.0
+# Signs of naming individuals add up to points. A key needs so many, and is clear with one more.
+_KEY_POINTS = 2
+# How many standard errors of alikeness it takes: of a clear key, and of any other column.
+_CLEAR_Z, _DOUBTFUL_Z = 2.0, 3.5
+# The least correlation within a column that is no key by its name. A sample is sure to show it.
+_LEAST_CORRELATION = 0.02
+# Where most rows are alone in their value, the others must matter this much.
+_SPARSE_DESIGN_EFFECT = 1.5
+# A number is a measurement if neighbouring values are at least this much as alike as equal ones.
+_SMOOTH = 0.5
+# A column is constant within a key if no more of its variance than this lies there.
+_CONSTANT = 0.03
+_COLUMNS_AT_ONCE, _MOST_ATTRIBUTES, _MOST_PERIODS, _MOST_EXAMINED = 50, 40, 6, 8
+
+
+class Key(NamedTuple):
+    """A column that names individuals, how much it inflates a variance, and its `points`."""
+
+    column: Column
+    design_effect: float
+    points: int
+
+
+@dataclass(frozen=True)
+class _Grouping:
+    """The rows grouped by a column's values. Sizes are those of the whole table.
+
+    `values` is Kish's number of them, and `size` how many rows share a row's value. `repeated` is
+    the share of rows that are not alone. `unevenness` is the sizes' variance over their mean.
+    `lopsidedness` is how far a number's mean lies from the middle of its range, in ranges.
+
+    The others are by outcome. `z` tests that rows of one value are alike, and `breadth` is the
+    root of how many values make them so. `smoothness` is how alike the rows of neighbouring
+    numbers are, as a share of that.
+    """
+
+    column: Column
+    rows: float
+    values: float
+    size: float
+    repeated: float
+    unevenness: float
+    lopsidedness: float
+    design_effect: Floats
+    correlation: Floats
+    z: Floats
+    breadth: Floats
+    smoothness: Floats
+
+    def inflation(self, least_z: float, *, is_screen: bool = False) -> float:
+        """The largest design effect of an outcome that is alike, or 0. A screen is lenient."""
+        name, z = self.column.name, self.z
+        slack = 0.5 if is_screen else 1
+        passes = self.breadth >= slack * min(least_z, math.sqrt(self.values) / 2.5)
+        least = LEAST_DESIGN_EFFECT
+        if not names_key(name):
+            passes &= self.correlation >= slack * _LEAST_CORRELATION
+            if self.repeated < 0.5 and not is_screen:
+                least = _SPARSE_DESIGN_EFFECT
+            if self.column.kind.is_number:
+                passes &= self.smoothness < 1 - slack * (1 - _SMOOTH)
+                z = z * (1 - np.maximum(self.smoothness, 0))
+        passes &= (z >= least_z) & (self.design_effect >= 1 + slack * (least - 1))
+        return float(self.design_effect[passes].max(initial=0))
+
+    @property
+    def points(self) -> int:
+        """The signs in its name and in the sizes of its groups."""
+        name = self.column.name
+        signs = (
+            (2, names_individual(name)),
+            (-3, names_category(name)),
+            # Individuals are many, and each has few of the rows.
+            (-2, self.values < 20),
+            (1, self.values >= max(30, math.sqrt(self.rows) / 2)),
+            (1, self.values >= max(100, math.sqrt(self.rows) / 2)),
+            # Only a design gives every value about the same number of rows.
+            (1, self.unevenness < 0.25 and self.repeated > 0.9),
+            # Amounts crowd at one end of their range, where numbers that are handed out do not.
+            (-1, self.lopsidedness > 0.15 and not names_key(name)),
+        )
+        return sum(points for points, holds in signs if holds)
+
+
+def find_keys(
+    screen: Census, whole: Population, columns: Sequence[Column], originals: Population | None
+) -> list[Key]:
+    """Those of the columns that could be the unit, the one that matters most first.
+
+    Where rows are copied, any column with many values has rows that are alike. It must then be a
+    key by its name, or by how it is laid out among the `originals`.
+    """
+    groupings = _groupings(screen, [each for each in columns if _may_be_key(screen, each)])
+    if screen.share < 1:
+        hopeful = [each.column for each in groupings if _is_hopeful(screen, each, columns)]
+        groupings = _groupings(screen.over(whole), hopeful)
+    alike = [x for x in groupings if x.values >= 0.95 * _FEWEST_VALUES and x.inflation(_CLEAR_Z)]
+    laid_out = screen.over(originals or whole)
+    keys = []
+    for each in _most_promising(alike):
+        layout = _layout_points(laid_out, each, columns)
+        points = each.points + layout
+        inflation = each.inflation(_CLEAR_Z if points > _KEY_POINTS else _DOUBTFUL_Z)
+        is_own = originals is None or layout or names_key(each.column.name)
+        if points >= _KEY_POINTS and inflation and is_own:
+            keys.append(Key(each.column, round(inflation, 6), points))
+    # A column that only mirrors the key, such as a household's income, inflates about as much.
+    most = max((each.design_effect for each in keys), default=0)
+    return sorted(keys, key=lambda x: (x.design_effect < 0.8 * most, -x.points, -x.design_effect))
+
+
+def _may_be_key(census: Census, held: Column) -> bool:
+    span = census.spans.get(held.name)
+    return held.kind is Kind.TEXT or bool(span and span.high - span.low >= _FEWEST_VALUES - 1)
+
+
+def _is_hopeful(sample: Census, grouping: _Grouping, columns: Sequence[Column]) -> bool:
+    """Whether a sample leaves room for the column to be a key. Only speed hangs on a yes."""
+    if grouping.values < 0.8 * _FEWEST_VALUES or grouping.size < 1.05:
+        return False
+    if not names_key(grouping.column.name) and not grouping.inflation(_CLEAR_Z, is_screen=True):
+        return False
+    # A sample does not show whether the sizes are even, which would be one more point.
+    return grouping.points + 1 + _layout_points(sample, grouping, columns) >= _KEY_POINTS
+
+
+def _most_promising(groupings: Sequence[_Grouping]) -> list[_Grouping]:
+    return sorted(groupings, key=lambda x: (-x.points, -round(x.values, 6)))[:_MOST_EXAMINED]
+
+
+def _layout_points(census: Census, key: _Grouping, columns: Sequence[Column]) -> int:
+    """The signs in the other columns: each value comes once a period, or has attributes."""
+    if key.points + 3 < _KEY_POINTS - (census.share < 1):
+        return 0
+    points = 2 * _comes_once_a_period(census, key, columns)
+    if key.points + points + 1 >= _KEY_POINTS - (census.share < 1):
+        points += _has_attributes(census.population, key.column)
+    return points
+
+
+def _comes_once_a_period(census: Census, key: _Grouping, columns: Sequence[Column]) -> bool:
+    """Whether a date or a count tells each value's rows apart, and is well filled with them."""
+
+    def periods_in(held: Column) -> float:
+        span = census.spans.get(held.name)
+        return 0 if held.kind.is_temporal else span.high - span.low + 1 if span else -1
+
+    # A value cannot have more rows than there are periods.
+    fitting = (x for x in columns if x.kind.is_temporal or periods_in(x) >= 0.9 * key.size)
+    periods = sorted((x for x in fitting if x != key.column), key=periods_in)[:_MOST_PERIODS]
+    if not periods:
+        return False
+    fields = {"v": value_of(key.column)} | {f"t{at}": value_of(x) for at, x in enumerate(periods)}
+    counts = [
+        sql("count(DISTINCT :x)", x=each)
+        for period in map(column, list(fields)[1:])
+        for each in (period, call("hash", column("v"), period))
+    ]
+    query = sql(
+        "SELECT count(*), :counts FROM :rows WHERE v IS NOT NULL",
+        counts=counts,
+        rows=selected(census.population, fields),
+    )
+    rows, *found = census.population.engine.matrix(query)[0]
+    for times, cells in zip(found[::2], found[1::2], strict=True):
+        # So many rows would meet an earlier one of their value and period by chance.
+        by_chance = rows * min(census.share * (key.size - 1) / max(times, 1) / 2, 1)
+        if 2 <= times <= 5 * key.size and by_chance >= 10 and rows - cells <= by_chance / 30:
+            return True
+    return False
+
+
+def _has_attributes(population: Population, key: Column) -> bool:
+    """Whether some other column is constant within the key, as a customer's sex is."""
+    others = [each for each in source_columns(population) if each != key][:_MOST_ATTRIBUTES]
+    # A hash turns a value of any type into a number that has a variance.
+    fields = {
+        f"a{at}": sql("CAST(abs(:h % 1000003) AS DOUBLE)", h=call("hash", column(each.name)))
+        for at, each in enumerate(others)
+    }
+    groups = sql(
+        "SELECT count(*) AS n, :sums FROM :rows WHERE v IS NOT NULL GROUP BY v HAVING count(*) > 1",
+        sums=[
+            named(sql(f"{aggregate}(:a)", a=column(name)), f"{aggregate}_{name}")
+            for name in fields
+            for aggregate in ("avg", "var_pop")
+        ],
+        rows=selected(population, {"v": value_of(key), **fields}),
+    )
+    figures = ["count(*)"]
+    for name in fields:
+        figures += [f"sum(var_pop_{name} * n) / sum(n - 1)", f"var_pop(avg_{name})"]
+    query = sql(
+        "SELECT :figures FROM :groups",
+        figures=[sql(f"COALESCE({each}, 0)") for each in figures],
+        groups=aliased(groups),
+    )
+    repeated, *found = population.engine.matrix(query)[0]
+    within, between = np.reshape(found, (-1, 2)).T
+    return bool(repeated >= _FEWEST_VALUES and (within < _CONSTANT * (between - 1e-3)).any())
+
+
+def _groupings(census: Census, columns: Sequence[Column]) -> list[_Grouping]:
+    """In the order of the columns. One that has no two rows of one value is left out."""
+    found = {
+        each.column: each
+        for kind in dict.fromkeys(each.kind for each in columns)
+        for batch in batched([x for x in columns if x.kind is kind], _COLUMNS_AT_ONCE)
+        for each in _of_one_kind(census, batch)
+    }
+    return [found[each] for each in columns if each in found]
+
+
+def _of_one_kind(census: Census, columns: Sequence[Column]) -> Iterator[_Grouping]:
+    share, found = census.share, census.population.engine.matrix(_pair_sums(census, columns))
+    for k, *sums in found:
+        distinct, rows, pairs, root_pairs, groups, neighbours, mean = sums[: len(_SIZE_SUMS)]
+        if not pairs:
+            continue
+        by_outcome = np.reshape(sums[len(_SIZE_SUMS) :], (-1, len(_OUTCOME_SUMS))).T
+        squares, products, scaled, scaled_squares, beside = by_outcome
+        held, variance = columns[int(k)], np.maximum(squares / rows, 1e-12)
+        size, lopsidedness = 1 + pairs / rows / share, 0.0
+        if (span := census.spans.get(held.name)) and 2 * distinct < span.high - span.low:
+            lopsidedness = abs((mean - span.low) / (span.high - span.low) - 0.5)
+        yield _Grouping(
+            held,
+            rows=rows / share,
+            values=rows / share / size,
+            size=size,
+            repeated=1 - (distinct - groups) / rows,
+            unevenness=size - rows / distinct if share == 1 else math.inf,
+            lopsidedness=lopsidedness,
+            design_effect=1 + products / variance / census.size / share,
+            correlation=products / variance / pairs,
+            z=scaled / variance / math.sqrt(2 * groups),
+            breadth=scaled / np.sqrt(np.maximum(scaled_squares, 1e-300)),
+            smoothness=beside / max(neighbours, 1) / np.maximum(scaled / root_pairs, 1e-12),
+        )
+
+
+# Sums over a column's groups of `n` rows. A group's outcomes, less their mean over the column,
+# add up to `s` and their squares to `q`, so s * s - q adds up the products of its pairs of rows.
+_SIZE_SUMS = (
+    *("1", "n", "n * (n - 1)", "sqrt(n * (n - 1))", "CASE WHEN n > 1 THEN 1 ELSE 0 END"),
+    *("sqrt(n * n_before)", "mean_part"),
+)
+_SCALED = "(s{at} * s{at} - q{at}) / sqrt(GREATEST(n * (n - 1), 1))"
+_OUTCOME_SUMS = (
+    *("q{at}", "s{at} * s{at} - q{at}", _SCALED, f"power({_SCALED}, 2)"),
+    "s{at} * s_before{at} / sqrt(n * GREATEST(n_before, 1))",
+)
+
+
+def _pair_sums(census: Census, columns: Sequence[Column]) -> Sql:
+    """For each column, its position, the `_SIZE_SUMS`, and each outcome's `_OUTCOME_SUMS`."""
+
+    def by_outcome(*templates: str) -> list[str]:
+        return [each.format(at=at) for at in range(len(census.outcomes)) for each in templates]
+
+    is_number = columns[0].kind.is_number
+    values = [
+        value_of(each) if is_number else sql("CAST(:x AS TEXT)", x=column(each.name))
+        for each in columns
+    ]
+    positions = census.population.engine.inline_table({"k": np.arange(len(columns))})
+    groups = sql(
+        "SELECT k, v, CAST(count(*) AS DOUBLE) AS n, "
+        + ", ".join(by_outcome("sum(y{at}) AS total{at}", "sum(y{at} * y{at}) AS squares{at}"))
+        + f" FROM (SELECT k, :v AS v, {', '.join(by_outcome('y{at}'))}"
+        " FROM :rows CROSS JOIN :positions) AS picked WHERE v IS NOT NULL GROUP BY k, v",
+        v=case([(literal(k), column(f"v{k}")) for k in range(len(columns))], subject=sql("k")),
+        rows=census.rows({f"v{k}": each for k, each in enumerate(values)}, _CLIP),
+        positions=aliased(positions, "positions"),
+    )
+    whole, ordered = "OVER (PARTITION BY k)", "OVER (PARTITION BY k ORDER BY v)"
+    means = by_outcome(f"sum(total{{at}}) {whole} / sum(n) {whole} AS m{{at}}")
+    centred = by_outcome(
+        "total{at} - n * m{at} AS s{at}",
+        "squares{at} - m{at} * (2 * total{at} - n * m{at}) AS q{at}",
+    )
+    # Text has no neighbours.
+    before = f"sum({{}}) {ordered[:-1]} ROWS BETWEEN 1 PRECEDING AND 1 PRECEDING)"
+    if is_number:
+        means += [f"{before.format('n')} AS n_before"]
+        means += by_outcome(before.format("total{at}") + " AS total_before{at}")
+        means += [f"CAST(v AS DOUBLE) / count(*) {whole} AS mean_part"]
+        centred += by_outcome("total_before{at} - n_before * m{at} AS s_before{at}")
+    else:
+        centred += ["1e0 AS n_before", "0e0 AS mean_part", *by_outcome("0e0 AS s_before{at}")]
+    sums = [f"COALESCE(sum({each}), 0)" for each in (*_SIZE_SUMS, *by_outcome(*_OUTCOME_SUMS))]
+    return sql(
+        f"SELECT k, {', '.join(sums)} FROM (SELECT *, {', '.join(centred)}"
+        f" FROM (SELECT *, {', '.join(means)} FROM :groups) AS with_means) AS centred GROUP BY k",
+        groups=aliased(groups, "groups"),
+    )

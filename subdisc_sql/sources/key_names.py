@@ -1,0 +1,52 @@
+"""What a column's name suggests about its values: a key, an individual or a category."""
+
+import re
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
+_KEY_WORDS = frozenset(("id", "ids", "key", "pk", "fk", "uid", "uuid", "guid"))
+# After an individual these mean a key too. After anything else they may count, as in visit_no.
+_NUMBER_WORDS = frozenset(("no", "nr", "num", "number", "code"))
+_INDIVIDUALS = frozenset(
+    """account animal case child client clinic cluster company cust customer device district doctor
+    driver employee family firm hh hospital household individual machine member merchant order
+    participant patient person player respondent school seller session shop site store student
+    subject teacher user village visitor""".split()  # noqa: SIM905
+)
+_CATEGORIES = frozenset(
+    """airline airport brand carrier category channel colour color department dept dest destination
+    diagnosis genre industry job language make model occupation origin plan reason region sector
+    segment status type""".split()  # noqa: SIM905
+)
+_JOINED_KEY = re.compile(
+    f"({'|'.join(sorted(_INDIVIDUALS))})({'|'.join(sorted(_KEY_WORDS | _NUMBER_WORDS))})"
+)
+
+
+def _words(name: str) -> list[str]:
+    return [each.lower() for each in _WORD.findall(name)] or [""]
+
+
+def names_key(name: str) -> bool:
+    """Whether it is a name such as `household_id`, `userID`, `id_student`, `patient no` or `nr`."""
+    words = _words(name)
+    if words[0] == "id" or words == ["nr"]:
+        return True
+    # A musical key is no identifier.
+    is_suffixed = words[-1] in _KEY_WORDS and words != ["key"]
+    return is_suffixed or any(_JOINED_KEY.fullmatch("".join(words[-n:])) for n in (1, 2))
+
+
+def names_individual(name: str) -> bool:
+    """Whether it is a key's name, or one such as `patient` or `store_name`."""
+    return names_key(name) or _subject(name) in _INDIVIDUALS
+
+
+def names_category(name: str) -> bool:
+    """Whether it is a name such as `job`, `dest_airport` or `category_id`."""
+    return _subject(name) in _CATEGORIES
+
+
+def _subject(name: str) -> str:
+    """The last word that says what the values stand for."""
+    words = [each for each in _words(name) if each not in {*_KEY_WORDS, *_NUMBER_WORDS, "name"}]
+    return words[-1] if words else ""
