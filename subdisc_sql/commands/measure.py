@@ -19,6 +19,7 @@ from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError, StoreError
 from subdisc_sql.inference.segments import Counted, infer
+from subdisc_sql.inference.units import recording_unit, with_unit
 from subdisc_sql.methods.figures.summary import count_rules
 from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.methods.mining import mine_population
@@ -85,7 +86,7 @@ def measure(
         reader = RuleReader(relation, "--rule", partial(_stored_condition, store))
         conjunctions = [reader.rule(text) for text in texts]
         names = columns_read(each for conditions in conjunctions for each in conditions)
-        population = select_population(reader.relation, resolved)
+        population = with_unit(select_population(reader.relation, resolved), resolved)
         used = (each for each in reader.relation.columns if each.name in names)
         # The other columns matter only to a target that is adjusted for them.
         others = population.features if population.target.nuisances else ()
@@ -95,6 +96,7 @@ def measure(
         run = mine_population(
             population, replace(resolved, keep=tuple(names), derive=bool(others)), learn=learn
         )
+        run = recording_unit(run, population)
     measured = tuple(
         each if each.size else replace(each, confidence=None, lift=None, interval=None)
         for each in run.rule_set.rules
@@ -286,6 +288,8 @@ def within_rule(
         for name in (_OF_THE_ROWS if "target" in explicit else (*QUESTION, "memberships"))
         if stored.get(name) not in (None, [], getattr(usual, name))
     }
+    if run.unit_noun:
+        inherited["unit"] = run.unit_noun
     if run.kind == "measure" and inherited.get("direction") == "both":
         del inherited["direction"]
     ignored = checked(MINING, explicit).get("ignore", ())
