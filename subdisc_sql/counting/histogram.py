@@ -1,6 +1,5 @@
 """Histograms of every column inside a rule, for learners that add one condition at a time."""
 
-import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,15 +9,13 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints, batched
-from subdisc_sql.counting.coded_table import HASH_MODULUS, key
+from subdisc_sql.counting.coded_table import key
 from subdisc_sql.counting.features.codebook import Codebook, CodedRule
 from subdisc_sql.counting.histogram_sql import (
     MARKS_PER_COLUMN,
     bits,
-    conditions_met,
     conjunction,
     distinct_rows,
-    first_marked,
     first_true,
     flag,
     kept_rows,
@@ -28,7 +25,6 @@ from subdisc_sql.counting.histogram_sql import (
     sums_by_unnesting,
 )
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.sources.population import Population
 
 
@@ -91,7 +87,8 @@ _MOST_PENDING_CONDITIONS = 10
 class HistogramCounter:
     """Counts histograms of the rows still in play, each of which is in one of `groups`.
 
-    At first the groups are the classes, and there are `size` rows.
+    At first the groups are the classes, and there are `size` rows. If it `is_by_unit`, only rows
+    of one unit are merged, and `h` is the unit's hash.
     """
 
     engine: Engine
@@ -100,6 +97,7 @@ class HistogramCounter:
     size: int
     groups: int
     is_weighted: bool
+    is_by_unit: bool = False
     _group_terms: tuple[str, ...] = ("g",)
     _filters: tuple[str, ...] = ()
     _marks: Mapping[str, str] = field(default_factory=dict)
@@ -107,16 +105,17 @@ class HistogramCounter:
     _owns_table: bool = False
 
     @classmethod
-    def of(cls, population: Population, codebook: Codebook) -> Self:
+    def of(cls, population: Population, codebook: Codebook, *, by_unit: bool = False) -> Self:
         """Encode the population. The codebook must have a column."""
-        engine = population.engine
+        engine, unit = population.engine, population.unit if by_unit else None
         return cls(
             engine,
             codebook,
-            engine.materialise(distinct_rows(population, codebook).query),
+            engine.materialise(distinct_rows(population, codebook, unit).query),
             population.size,
             groups=population.class_count,
             is_weighted=population.weight is not None,
+            is_by_unit=unit is not None,
         )
 
     @contextmanager
@@ -264,64 +263,3 @@ class BeamCounter:
         tested = [rule for rule in rules if rule]
         found = self.rows.overlaps(within, tested, size)
         return [found.passing([tested.index(rule)] if rule else []).measures for rule in rules]
-
-
-_TICKETS = 1024
-# With fewer, it is quicker to count the pruning rows as nothing than to plan their removal.
-_ROWS_WORTH_FILTERING = 5_000
-
-
-@dataclass(frozen=True)
-class PruningSplit:
-    """RIPPER's stratified split: two thirds of the rows to grow a rule on, one to prune it on.
-
-    It holds until the rows change, and `copies` are a row's growing ones. A split is drawn for
-    every rule, so it uses arithmetic that needs no sort and is the same in every engine.
-    Of identical rows, every third is held back for pruning. The one or two left over draw a
-    ticket from the hash of their cells, and each group holds back its lowest tickets.
-    """
-
-    counter: HistogramCounter
-    copies: str
-
-    @classmethod
-    def draw(cls, counter: HistogramCounter, chance: random.Random) -> Self:
-        drawn = f"h * {1 + chance.getrandbits(30)} % {HASH_MODULUS} % {_TICKETS}"
-        # Halving the ticket gives two left-over rows twice the chance of one.
-        ticket = (
-            f"CASE n % 3 WHEN 1 THEN {drawn} WHEN 2 THEN FLOOR({drawn} / 2) ELSE {_TICKETS} END"
-        )
-        counter.write(ticket=f"CAST({ticket} AS INTEGER)", undrawn="n - FLOOR(n / 3)")
-        holders, left_over = counter.by_keys([("ticket", _TICKETS + 1)], "1", "n % 3")
-        limits = " ".join(
-            f"WHEN {group} THEN {_ticket_limit(holders.rows[:, group], rows)}"
-            for group, rows in enumerate(left_over.total(0).rows)
-        )
-        return cls(counter, f"undrawn - {flag(f'ticket < CASE g {limits} END')}")
-
-    def growing(self, rule: CodedRule, additions: Sequence[int], rows: float) -> Overlaps:
-        """The rule's growing rows, about so many, by which of some further conditions they meet."""
-        within = self.counter.covered(rule)
-        if rows >= _ROWS_WORTH_FILTERING:
-            within += f" AND {self.copies} > 0"
-        return self.counter.overlaps(within, [(each,) for each in additions], rows, self.copies)
-
-    def by_prefix(
-        self, rules: Sequence[CodedRule], later: range = range(0)
-    ) -> tuple[GroupCounts, GroupCounts]:
-        """All the rows, and the pruning rows, as [*rules, later + 1, groups].
-
-        A rule's axis tells how many of its conditions a row meets before it fails one. The next
-        tells the first that the row meets of the `later` rules, the last of those marked.
-        """
-        counter = self.counter
-        keys = [(conditions_met(counter.codebook, rule), len(rule) + 1) for rule in rules]
-        keys.append((render(first_marked(later), counter.engine.dialect), len(later) + 1))
-        whole, pruning = counter.by_keys(keys, "n", f"n - ({self.copies})")
-        return whole, pruning
-
-
-def _ticket_limit(holders: Floats, left_over: float) -> int:
-    """The limit that holds back a third of the left-over rows, from each ticket's holders."""
-    below = np.append(0, holders[:_TICKETS].cumsum())
-    return int(np.argmin(np.abs(below - left_over // 3)))

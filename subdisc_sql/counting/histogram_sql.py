@@ -16,6 +16,7 @@ from sqlglot import exp
 from subdisc_sql.arrays import batched
 from subdisc_sql.counting.coded_table import CodedTable, key
 from subdisc_sql.counting.features.codebook import NO_HOLE, Codebook, CodedRule
+from subdisc_sql.model.units import Unit
 from subdisc_sql.queries.build import (
     Sql,
     call,
@@ -28,13 +29,16 @@ from subdisc_sql.queries.build import (
 from subdisc_sql.sources.population import Population
 
 
-def distinct_rows(population: Population, codebook: Codebook) -> CodedTable:
-    """The table that the module's docstring describes."""
-    rows = CodedTable.of(population, codebook)
-    sums = {"n": sql("CAST(sum(n) AS BIGINT)"), "h": rows.content_hash(column("g"))}
+def distinct_rows(population: Population, codebook: Codebook, unit: Unit | None) -> CodedTable:
+    """The table that the module's docstring describes. Given a `unit`, `h` is its hash."""
+    rows = CodedTable.of(population, codebook, extra={"u": unit.hash} if unit else None)
+    by, digest = {"g": column("cls")}, rows.content_hash(column("g"))
+    if unit:
+        by["u"], digest = column("u"), sql("COALESCE(u, :content)", content=digest)
+    sums = {"n": sql("CAST(sum(n) AS BIGINT)"), "h": digest}
     if population.weight:
         sums["w"] = sql("sum(w) / sum(n) * :scale", scale=population.effective_scale)
-    return rows.select({"g": column("cls"), "n": column("n"), "w": column("w")}).merged(["g"], sums)
+    return rows.select({**by, "n": column("n"), "w": column("w")}).merged([*by], sums)
 
 
 def meets(codebook: Codebook, rule: CodedRule) -> str:

@@ -17,7 +17,6 @@ from subdisc_sql.arrays import Flags, Floats, Ints, batched
 from subdisc_sql.counting import histogram_sql as queries
 from subdisc_sql.counting.coded_table import HASH_MODULUS, CodedTable, key
 from subdisc_sql.counting.features.grid import Box, Grid
-from subdisc_sql.counting.features.sample import Sample
 from subdisc_sql.counting.histogram_sql import flag
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries.build import (
@@ -170,8 +169,15 @@ class CodedRows:
     response: Response
 
     @classmethod
-    def of(cls, sample: Sample, grid: Grid, response: Response) -> Self:
-        population = sample.population
+    def of(
+        cls,
+        population: Population,
+        grid: Grid,
+        response: Response,
+        effective_rows: float,
+        shares: Floats,
+    ) -> Self:
+        """Code a sample, which holds these `shares` of each class and is worth so many rows."""
         factor = max(2 ** math.floor(math.log2(_TOTAL_WEIGHT / population.size)), 1)
         rows = response.rows(population, grid)
         sums = {
@@ -180,8 +186,8 @@ class CodedRows:
             "h": rows.content_hash(sql("y + :shift", shift=2**29)),
         }
         table = rows.merged(["y"], sums).materialised()
-        unit = sample.effective_rows / population.size / factor
-        return cls(grid, table, table.count(), unit, sample.shares, response)
+        unit = effective_rows / population.size / factor
+        return cls(grid, table, table.count(), unit, shares, response)
 
     @classmethod
     def of_scores(cls, engine: Engine, grid: Grid, table: Sql, score: Sql, share: Sql) -> Self:

@@ -1,11 +1,223 @@
-"""Samples of a large population."""
+"""Samples of a large table, for choosing rules that are then counted on all its rows.
 
-from collections.abc import Collection
-from dataclasses import replace
+Rows are picked by a hash of their unit or else of their content, worked out by arithmetic, so that
+a sample is the same in any row order and on any engine. Equal rows are taken or left together.
+"""
 
-from subdisc_sql.queries.build import Sql, call, column, sql
+import math
+import random
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from sqlglot import exp
+
+from subdisc_sql.arrays import Floats
+from subdisc_sql.columns import Kind
+from subdisc_sql.counting.coded_table import HASH_MODULUS
+from subdisc_sql.counting.features.grid import Grid
+from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
+from subdisc_sql.counting.features.profile_sql import as_number
+from subdisc_sql.counting.residuals import CodedRows, Response
+from subdisc_sql.model.units import Unit
+from subdisc_sql.queries.build import Sql, call, case, column, folded, literal, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import columns_in
+
+# A sample has this many rows times the root of the population's: 200,000 of a million.
+_ROWS_PER_ROOT = 200
+_LARGEST_SHARE = 0.5
+# Allowing for equal rows, it is worth at least so many independent ones.
+_FEWEST_INDEPENDENT = 50_000
+# Whole units are drawn if it then has this many. Of fewer, it takes some rows of each, as every
+# unit that it left out would cost evidence that more rows of the others cannot give.
+_FEWEST_UNITS = 2000
+# It grows until one condition alone would gain this many nats, or it has so many cells.
+AMPLE_EVIDENCE = 1200
+_MOST_CELLS = 40_000_000
+# Beyond this share of the population's information, more rows add little.
+_MOST_INFORMATION = 0.8
+# More rows would bear out no readable rule that these do not, and would swamp the fit's ridge.
+_MOST_EFFECTIVE_ROWS = 1e7
+
+# With these, the hash's sum stays within 63 bits.
+_MOST_HASHED, _STEPS = 40, 2**24
+_TEXTS_HASHED = 32
+_BUCKETS = 1024
+
+# The share of each class in a sample of so many rows.
+_Shares = Callable[[Population, float], Floats]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some rows of a population: about these `shares` of each class.
+
+    `design_effect` is how many of them it takes to say as much as one independent row, since
+    equal rows were drawn together. `share_of_unit` is the part of a unit's rows that it holds.
+    """
+
+    population: Population
+    shares: Floats
+    design_effect: float = 1.0
+    share_of_unit: float = 1.0
+
+    @classmethod
+    def whole(cls, population: Population) -> Self:
+        return cls(population, np.ones(population.class_count))
+
+    @property
+    def effective_rows(self) -> float:
+        """How many independent rows of equal weight it is taken for."""
+        kish = float(self.population.totals.effective().sum())
+        return min(kish / self.design_effect, _MOST_EFFECTIVE_ROWS)
+
+    def coded(self, grid: Grid, response: Response) -> CodedRows:
+        return CodedRows.of(self.population, grid, response, self.effective_rows, self.shares)
+
+
+def draw_sample(
+    population: Population, profile: Profile, names: Collection[str], evidence: float = math.inf
+) -> Sample:
+    """Put these columns of some rows into a scratch table, unless that would save little.
+
+    `evidence` is the log-likelihood ratio of the best single condition. The less it is, the
+    larger the sample.
+    """
+    size = population.size
+    least, most = _ROWS_PER_ROOT * math.sqrt(size), _LARGEST_SHARE * size
+
+    def rows_for(shares_of: _Shares, evidence: float) -> float:
+        needed = _rows_for(population, shares_of, evidence, least)
+        return max(least, min(needed, _MOST_CELLS / len(names)))
+
+    if rows_for(_shares, evidence) > most:
+        return Sample.whole(population)
+    content = _content_hash(population, profile)
+    wanted = rows_for(_one_share, evidence)
+    if (unit := population.unit) and _count_units(
+        population, unit
+    ) * wanted / size >= _FEWEST_UNITS:
+        if wanted > most:
+            return Sample.whole(population)
+        # Rows without a key that cannot be told apart are all kept.
+        draw = sql("COALESCE(:unit, :row)", unit=unit.hash, row=content or literal(0))
+        shares = _one_share(population, wanted)
+        return Sample(_drawn(population, draw, shares, names), shares)
+    if content is None:
+        return Sample.whole(population)
+    design_effect = _design_effect(population, content)
+    wanted = max(rows_for(_shares, evidence / design_effect), design_effect * _FEWEST_INDEPENDENT)
+    if wanted > most:
+        return Sample.whole(population)
+    shares = _shares(population, wanted)
+    return Sample(_drawn(population, content, shares, names), shares, design_effect, wanted / size)
+
+
+def _drawn(population: Population, draw: Sql, shares: Floats, names: Collection[str]) -> Population:
+    """The rows whose `draw`, a number below `HASH_MODULUS`, is within their class's share."""
+    limits = [literal(round(share * HASH_MODULUS)) for share in shares.tolist()]
+    limit = case([*zip(population.class_tests[:-1], limits, strict=False)], limits[-1])
+    is_drawn = sql(":h < :limit", h=draw, limit=limit)
+    return _copied(population.restricted(is_drawn, same_mean=True), names)
+
+
+def _count_units(population: Population, unit: Unit) -> float:
+    """Kish's number of units, which is smaller than their count where their sizes differ."""
+    query = sql(
+        "SELECT sum(CASE WHEN u IS NULL THEN size ELSE size * size END) FROM"
+        " (SELECT u, CAST(sum(n) AS DOUBLE) AS size FROM :rows GROUP BY u) AS units",
+        rows=population.rows(extra={"u": unit.key}),
+    )
+    return population.size**2 / float(population.engine.rows(query)[0][0])
+
+
+def _shares(population: Population, rows: float) -> Floats:
+    """One share for all classes, but more of any that would have few rows."""
+    favoured = population.target.sample_shares(population.totals.rows, rows / 2)
+    return np.maximum(favoured, rows / population.size)
+
+
+def _one_share(population: Population, rows: float) -> Floats:
+    """The same share for all classes, as a unit may have rows of each."""
+    return np.full(population.class_count, rows / population.size)
+
+
+def _rows_for(population: Population, shares_of: _Shares, evidence: float, rows: float) -> float:
+    """So many rows, doubled until they keep ample evidence."""
+    largest = np.argsort(population.totals.rows, kind="stable")[-2:]
+    sizes = np.maximum(population.totals.rows[largest], 1)
+    while rows < population.size:
+        kept = sizes * shares_of(population, rows)[largest]
+        information = (1 / sizes).sum() / (1 / kept).sum()
+        if information * evidence >= AMPLE_EVIDENCE or information >= _MOST_INFORMATION:
+            break
+        rows *= 2
+    return rows
+
+
+def _content_hash(population: Population, profile: Profile) -> Sql | None:
+    """A number below `HASH_MODULUS`, from the columns that best tell rows apart, if they can."""
+    ranked = sorted(profile.columns, key=lambda each: -_entropy(each))
+    factors, entropy = random.Random(0), 0.0
+    terms = [literal(2**31 + factors.getrandbits(31))]
+    for each in ranked:
+        # Columns that go together say less than their sum, hence the margin.
+        if len(terms) == _MOST_HASHED or entropy > 1.5 * math.log(population.size):
+            break
+        if (number := _as_whole_number(population, each)) is not None:
+            terms.append(sql(":x * :factor", x=number, factor=2**31 + factors.getrandbits(31)))
+            entropy += _entropy(each)
+    if entropy < math.log(_FEWEST_INDEPENDENT):
+        return None
+    return sql(":total % :modulus", total=folded(exp.Add, terms), modulus=HASH_MODULUS)
+
+
+def _entropy(profile: Categories | Histogram) -> float:
+    """Minus the log of the chance that two rows agree."""
+    sizes = np.sort(np.append(profile.counts.sum(axis=1), profile.missing.sum()))
+    if isinstance(profile, Categories):
+        sizes = np.append(sizes[-_TEXTS_HASHED:], sizes[:-_TEXTS_HASHED].sum())
+    return round(-math.log(((sizes / max(sizes.sum(), 1e-300)) ** 2).sum() or 1), 6)
+
+
+def _as_whole_number(population: Population, profile: Categories | Histogram) -> Sql | None:
+    """A column as a number from 0 to `_STEPS`, which is never missing."""
+    source, value = profile.column, column(profile.column.name)
+    if source.kind is Kind.TEXT and isinstance(profile, Categories) and profile.values:
+        commonest = np.argsort(-profile.counts.sum(axis=1).round(6), kind="stable")[:_TEXTS_HASHED]
+        texts = [str(profile.values[at]) for at in commonest]
+        return sql("COALESCE(:place, 0)", place=population.engine.position_among(source, texts))
+    if source.kind in (Kind.BOOLEAN, Kind.HAS):
+        return sql("CASE WHEN :x THEN 1 ELSE 0 END", x=value)
+    if not isinstance(profile, Histogram):
+        return None
+    finite = [float(each) for each in (*profile.lows, *profile.highs) if math.isfinite(each)]
+    low, high = min(finite, default=0.0), max(finite, default=0.0)
+    if not 1e-290 < high - low < math.inf:
+        return None
+    return sql(
+        "CASE WHEN :x BETWEEN :low AND :high"
+        " THEN CAST(floor((:x - :low) * :scale + :nudge) AS BIGINT) ELSE 0 END",
+        x=sql("CAST(:x AS DOUBLE)", x=as_number(value, source.kind)),
+        low=low,
+        high=high,
+        scale=_STEPS / (high - low),
+        # A value on a step must not change sides with the last digit of an engine's conversion.
+        nudge=0.4999,
+    )
+
+
+def _design_effect(population: Population, content: Sql) -> float:
+    """How many rows share a row's hash, on average. That inflates the variance of any bucket."""
+    bucket = sql(":h % :buckets", h=content, buckets=_BUCKETS)
+    rows = population.rows(extra={"bucket": bucket})
+    found = population.engine.matrix(
+        sql("SELECT bucket, sum(n) FROM :rows GROUP BY bucket", rows=rows)
+    )
+    sizes = np.bincount(found[:, 0].astype(np.int64), found[:, 1], _BUCKETS)
+    return max(round(float(sizes.var() / sizes.mean()), 2), 1)
 
 
 def random_rows(population: Population, share: float) -> Population:

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.columns import Column
+from subdisc_sql.columns import Column, Kind
 from subdisc_sql.counting.features.profile_sql import as_number
 from subdisc_sql.inference.unit_census import LEAST_DESIGN_EFFECT, Census
 from subdisc_sql.model.units import Unit
@@ -81,8 +81,8 @@ class _Series:
 
     def in_blocks(self, length: int) -> "_Series":
         ticks, places = np.unique(self.ticks // length, return_inverse=True)
-        sums = (np.bincount(places, each) for each in (self.rows, self.totals, self.squares))
-        return _Series(ticks, *sums)
+        sums = [np.bincount(places, each) for each in (self.rows, self.totals, self.squares)]
+        return _Series(ticks, *np.array(sums, dtype=np.float64))
 
     def scales(self) -> Iterator[tuple[int, "_Series"]]:
         """In blocks of 1, 2, 4... ticks, for as long as there are enough."""
@@ -115,7 +115,7 @@ class _Series:
     @property
     def follows_neighbours(self) -> bool:
         scaled = self.totals / np.sqrt(self.rows)
-        correlation = scaled[1:] @ scaled[:-1] / max(scaled @ scaled, 1e-300)
+        correlation = float(scaled[1:] @ scaled[:-1]) / max(float(scaled @ scaled), 1e-300)
         return bool(correlation + 1 / len(scaled) > _NEIGHBOUR_Z / math.sqrt(len(scaled)))
 
     @property
@@ -159,7 +159,7 @@ def _tick_sums(census: Census, held: Column) -> tuple[str, Floats]:
             best = tick, found
         elif len(found) >= _FEWEST_TICKS:
             break
-        if len(found) >= _ENOUGH_TICKS or held.kind.value == "date":
+        if len(found) >= _ENOUGH_TICKS or held.kind is Kind.DATE:
             break
     return best
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlglot import exp
 
+from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.inference.unit_census import (
     LEAST_DESIGN_EFFECT,
@@ -93,7 +94,7 @@ def _are_beyond_chance(
     return bool(has_room and recurring > 2 * (near * odds).sum())
 
 
-def _pairs_by_column(population: Population, columns: Sequence[Column]) -> np.ndarray:
+def _pairs_by_column(population: Population, columns: Sequence[Column]) -> Floats:
     """[2, columns]: the pairs of distinct rows that agree in a column, and in all but that one.
 
     The last columns of a wide table count as one.
@@ -132,13 +133,20 @@ def _numbered(
     """Equal rows are one unit, or else each `repeats` of them are."""
     relation, engine = population.relation, population.engine
     key, place = (relation.unused_name(f"subdisc_{name}") for name in ("original", "copy"))
+    # By the values and not their hash, so that every engine gives the same numbers.
+    content = [
+        sql('CAST(:x AS TEXT) COLLATE "binary"', x=column(each.name))
+        if each.kind is Kind.TEXT
+        else column(each.name)
+        for each in columns
+    ]
     order = "OVER (ORDER BY :content)"
     number, copy = f"dense_rank() {order}", f"row_number() {order} - rank() {order}"
     if repeats:
         number = f"floor((row_number() {order} - 1) / :repeats)"
         copy = f"(row_number() {order} - 1) % :repeats"
     added = [
-        named(sql(f"CAST({value} AS BIGINT)", content=_content(columns), repeats=repeats or 1), x)
+        named(sql(f"CAST({value} AS BIGINT)", content=content, repeats=repeats or 1), x)
         for x, value in ((key, number), (place, copy))
     ]
     query = sql(

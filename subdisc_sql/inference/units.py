@@ -153,6 +153,6 @@ def _by_column(population: Population, name: str) -> Population:
     return replace(
         population,
         relation=relation,
-        unit=Unit(without_nan(column(name), held.kind), name, name),
+        unit=Unit(without_nan(column(name), held.kind), name, name, held.kind),
         features=tuple(each for each in population.features if each.name != name),
     )

@@ -6,7 +6,7 @@ import pytest
 from support.covering import class_counts, coded_rows, counter_for, rule_set
 from support.oracle import conditions_of, random_table, rule_rows
 
-from subdisc_sql.counting.histogram import PruningSplit
+from subdisc_sql.inference.pruning_split import PruningSplit
 from subdisc_sql.methods.learners.ripper import Coding, Grower
 from subdisc_sql.progress import Deadline
 

@@ -15,9 +15,10 @@ from support.segments import rows_of
 import subdisc_sql as sd
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.counting.bitmap import BitmapIndex
-from subdisc_sql.counting.features import profile, sample
+from subdisc_sql.counting.features import profile
 from subdisc_sql.counting.features.grid import Span, axis_of
 from subdisc_sql.counting.residuals import CodedRows
+from subdisc_sql.inference import sampling
 from subdisc_sql.methods.fitting import proposals
 from subdisc_sql.methods.learners import fitted
 
@@ -250,7 +251,7 @@ def test_a_block_of_equal_rows_is_never_sampled_away(samples):
 
 
 def test_a_weak_signal_keeps_all_the_rows(samples, monkeypatch):
-    monkeypatch.setattr(sample, "AMPLE_EVIDENCE", 1200)
+    monkeypatch.setattr(sampling, "AMPLE_EVIDENCE", 1200)
     frame, rng = people(7, 40_000)
     frame["y"] = rng.random(len(frame)) < np.where(frame.plan == "gold", 0.53, 0.5)
     assert texts(frame, target_class=True) == ["plan = gold"]

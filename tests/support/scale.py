@@ -3,8 +3,9 @@
 import math
 
 from subdisc_sql.counting import bitmap_encoding, kernel, subgroup_stats
-from subdisc_sql.counting.features import profile, profile_sql, sample
+from subdisc_sql.counting.features import profile, profile_sql
 from subdisc_sql.counting.kernel import STORED_LIST
+from subdisc_sql.inference import sampling
 from subdisc_sql.methods.learners import fitted
 from subdisc_sql.methods.search import nodes, space, state
 
@@ -45,13 +46,13 @@ COVERING = {"fresh rows first", "new-coverage bound"}
 
 def sample_small_tables(monkeypatch, rows_per_root):
     """Fit on a sample, as on a large table. The list that is returned collects their sizes."""
-    monkeypatch.setattr(sample, "_ROWS_PER_ROOT", rows_per_root)
-    monkeypatch.setattr(sample, "_FEWEST_INDEPENDENT", 20 * rows_per_root)
-    monkeypatch.setattr(sample, "AMPLE_EVIDENCE", 0)
+    monkeypatch.setattr(sampling, "_ROWS_PER_ROOT", rows_per_root)
+    monkeypatch.setattr(sampling, "_FEWEST_INDEPENDENT", 20 * rows_per_root)
+    monkeypatch.setattr(sampling, "AMPLE_EVIDENCE", 0)
     drawn = []
 
     def recording(*given):
-        found = sample.draw_sample(*given)
+        found = sampling.draw_sample(*given)
         drawn.append(found.population.size)
         return found
 

@@ -9,8 +9,8 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Kind
 from subdisc_sql.counting.features.grid import Grid
 from subdisc_sql.counting.features.profile import KEY_NAME, Categories, Histogram, distinct_numbers
-from subdisc_sql.counting.features.sample import Sample, draw_sample
-from subdisc_sql.counting.residuals import CodedRows, response_of
+from subdisc_sql.counting.residuals import response_of
+from subdisc_sql.inference.sampling import Sample, draw_sample
 from subdisc_sql.methods.search.task import Task
 from subdisc_sql.model.conditions import Above, AtMost, columns_read
 from subdisc_sql.model.messages import Message
@@ -95,7 +95,7 @@ def _restating(task: Task, rule_set: RuleSet) -> list[tuple[str, str]]:
         grid, sample = Grid.of(profiles, bins, len(profiles)), Sample.whole(population)
         if math.prod(len(axis.sizes) for axis in grid.axes) > _MOST_CELLS:
             sample = draw_sample(population, task.profile, used)
-        rows = CodedRows.of(sample, grid, response_of(contrast))
+        rows = sample.coded(grid, response_of(contrast))
         shares = [round(_explained(table), 6) for table in rows.cross_tables(pairs)]
     return [
         (profiles[first].column.name, profiles[second].column.name)

@@ -10,10 +10,10 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.features.grid import FEWEST_ROWS_OF_A_VALUE, Box, Grid
 from subdisc_sql.counting.features.profile import Categories, Histogram, histograms
-from subdisc_sql.counting.features.sample import AMPLE_EVIDENCE, Sample, draw_sample
 from subdisc_sql.counting.patterns import Patterns, count_firings
 from subdisc_sql.counting.residuals import ClassResponse, CodedRows, ScoreResponse, response_of
 from subdisc_sql.inference.families import Bernoulli, Gaussian
+from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample
 from subdisc_sql.inference.segments import Counted, Inference, infer
 from subdisc_sql.methods.fitting.alternatives import alternatives
 from subdisc_sql.methods.fitting.pool import Model
@@ -58,7 +58,7 @@ def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
         evidence = screening.evidence if seeks_faint else math.inf
         sample = draw_sample(population, task.profile, names[:_MOST_SAMPLED_COLUMNS], evidence)
         proposals = propose(task, screening, sample.population)
-        rows = CodedRows.of(sample, _grid(task, names, proposals), response_of(contrasts[0]))
+        rows = sample.coded(_grid(task, names, proposals), response_of(contrasts[0]))
         fitter = _Fitter(task, sample, rows, _climbed(task, sample, rows, screening), proposals)
         fits = [*fitter.fits(contrasts)]
         found, patterns, inference = _verified(task, fits)

@@ -92,6 +92,7 @@ def draft_from(
     find_rules: Callable[[Task, HistogramCounter], list[CodedCandidate]],
     *,
     ordered: bool,
+    by_unit: bool = False,
 ) -> Draft:
     """Encode the rows and spell out the rules of `find_rules`, which may change only branches."""
     codebook = Codebook.of(task.profile, task.options)
@@ -99,7 +100,7 @@ def draft_from(
         return Draft([])
     progress_log.info("Encoding %s rows", f"{task.population.size:,}")
     with task.population.engine.scratch_scope():
-        counter = HistogramCounter.of(task.population, codebook)
+        counter = HistogramCounter.of(task.population, codebook, by_unit=by_unit)
         found = find_rules(task, counter)
         rules: list[Candidate[Condition, None]] = [
             Candidate(codebook.conditions(each.conditions), each.class_index, each.quality)

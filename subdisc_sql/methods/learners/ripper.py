@@ -18,8 +18,8 @@ from subdisc_sql.counting.histogram import (
     TESTS_AT_ONCE,
     GroupCounts,
     HistogramCounter,
-    PruningSplit,
 )
+from subdisc_sql.inference.pruning_split import PruningSplit
 from subdisc_sql.methods.learners.refinement import (
     CodedCandidate,
     Limits,
@@ -223,7 +223,7 @@ _TIED_BITS = 1e-6
 
 def ripper(task: Task) -> Draft:
     """Learn a decision list, or say why there is none."""
-    draft = draft_from(task, _decision_list, ordered=True)
+    draft = draft_from(task, _decision_list, ordered=True, by_unit=True)
     if draft.rules or task.deadline.was_hit:
         return draft
     advice = (
