@@ -16,7 +16,7 @@ from subdisc_sql.arrays import Ints
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, kind_named
 from subdisc_sql.engines.clickhouse_session import Session, error_name, location, open_url, reason
-from subdisc_sql.engines.dialects.clickhouse import STORED
+from subdisc_sql.engines.dialects.clickhouse import STORED, decoded
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import EngineError, InputError, SubdiscError
 from subdisc_sql.model.messages import Message, announce
@@ -161,10 +161,9 @@ class ClickHouseEngine(Engine):
             self._session.stream(text, "ArrowStream", lambda data: shutil.copyfileobj(data, file))
         file.seek(0)
         reader = pa.ipc.open_stream(file)
-        types = [
-            (each.name, pa.timestamp("us") if each.kind is Kind.TIMESTAMP else found)
-            for each, found in zip(columns, reader.schema.types, strict=True)
-        ]
+        types = dict(zip((each.name for each in columns), reader.schema.types, strict=True))
+        types |= {each.name: pa.timestamp("us") for each in columns if each.kind is Kind.TIMESTAMP}
+        types |= dict.fromkeys(self._not_utf8(rows, columns), pa.binary())
         return reader.cast(pa.schema(types))
 
     def inline_table(self, columns: Mapping[str, Ints]) -> Sql:
@@ -193,6 +192,16 @@ class ClickHouseEngine(Engine):
     def _files_behind(self, source: exp.Table) -> Iterator[str | None]:
         # Its globs also have {a,b} and {1..9}.
         return (x and re.sub(r"\{.*?\}", "*", x) for x in super()._files_behind(source))
+
+    def _not_utf8(self, rows: Sql, columns: Sequence[Column]) -> list[str]:
+        """The columns that must leave as bytes, because Arrow's text cannot hold them."""
+        names = [
+            each.name for each in columns if "String" in each.type_name and each.kind is Kind.TEXT
+        ]
+        tests = [call("min", call("isValidUTF8", column(name))) for name in names]
+        query = sql("SELECT :tests FROM :rows", tests=tests, rows=rows)
+        [are_valid] = self.rows(query) if names else [()]
+        return [name for name, is_valid in zip(names, are_valid, strict=True) if is_valid == 0]
 
     def _table_engine(self, found: exp.Table) -> str:
         return next((each[2] for each in self._listed([part.name for part in found.parts])), "")
@@ -231,13 +240,21 @@ class ClickHouseEngine(Engine):
             announce(Message(f"Rules give {times[0]!r} in UTC; ClickHouse shows it in {zone}."))
 
     def _with_stars_spelled_out(self, view: exp.Create) -> exp.Create:
-        """In a join, `t.*` would put `t.` before each name that another table also has."""
+        """A star would leave out MATERIALIZED and ALIAS columns, under its reader's settings.
+
+        In a join, `t.*` would also put `t.` before each name that another table has.
+        """
         view = view.copy()
         tables = {each.alias: each for each in view.find_all(exp.Table)}
         for star in list(view.find_all(exp.Column)):
             if star.is_star and star.table in tables:
                 names = [each.name for each in self.columns(tables[star.table])]
                 star.replace([exp.column(each, star.table, quoted=True) for each in names])
+        for select in list(view.find_all(exp.Select)):
+            stars = [each for each in select.expressions if isinstance(each, exp.Star)]
+            source = stars and not select.args.get("joins") and select.args["from_"].this
+            if isinstance(source, exp.Table) and source.db and not any(stars[0].args.values()):
+                stars[0].replace([column(each.name) for each in self.columns(source)])
         return view
 
     def _scratch_name(self, own_name: str) -> exp.Table:
@@ -266,11 +283,11 @@ class ClickHouseEngine(Engine):
         self.execute(f"DROP TABLE IF EXISTS {render(scratch, self.dialect)} SYNC")
 
     def _fetch(self, text: str) -> list[tuple[Any, ...]]:
-        result = self._session.query(text)
+        result = self._session.query(text, text_as_bytes=True)
         kinds = [_kind(each.name) for each in result.column_types]
-        if not any(kind.is_temporal for kind in kinds):
+        if all(kind.is_number for kind in kinds):
             return [tuple(row) for row in result.result_rows]
-        return [tuple(map(_in_utc, row, kinds)) for row in result.result_rows]
+        return [tuple(map(_plain, row, kinds)) for row in result.result_rows]
 
     def _execute(self, text: str) -> None:
         self._session.command(text)
@@ -307,7 +324,12 @@ def _kind(type_name: str) -> Kind:
     return kind_named(_bare_type(type_name), _KINDS)
 
 
-def _in_utc(value: Any, kind: Kind) -> Any:
+def _plain(value: Any, kind: Kind) -> Any:
+    """A value with text in the place of bytes, and times in UTC."""
+    if isinstance(value, bytes):
+        return decoded(value)
+    if isinstance(value, list | tuple):
+        return type(value)(_plain(each, kind) for each in value)
     if not isinstance(value, datetime):
         return value
     return value.astimezone(UTC).replace(tzinfo=UTC if kind is Kind.TIMESTAMPTZ else None)

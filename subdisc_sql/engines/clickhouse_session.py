@@ -34,6 +34,9 @@ _MEANING = {
     "count_distinct_implementation": "uniqExact",
     # UInt64 and the signed integers have no other type in common.
     "use_variant_as_common_type": "1",
+    # A star is all of a table's columns.
+    "asterisk_include_materialized_columns": "1",
+    "asterisk_include_alias_columns": "1",
 }
 _CONDITIONS = {
     "allow_suspicious_types_in_group_by": "1",
@@ -48,12 +51,30 @@ _CONDITIONS = {
     "compile_aggregate_expressions": "0",
     # A run's last row must not overtake the others.
     "async_insert": "0",
-    # A limit must be an error, and never cut a count short.
-    **{f"{limit}_overflow_mode": "throw" for limit in ("read", "result", "timeout", "group_by")},
-    "limit": "0",
     "print_pretty_type_names": "0",
     "output_format_arrow_string_as_string": "1",
 }
+# With any other values, a limit would cut a count short and not be an error.
+_OVERFLOWS = (
+    "read",
+    "result",
+    "timeout",
+    "group_by",
+    "sort",
+    "set",
+    "join",
+    "distinct",
+    "transfer",
+)
+_WHOLE_RESULTS = {
+    **{f"{limit}_overflow_mode": "throw" for limit in _OVERFLOWS},
+    **{f"{limit}_overflow_mode_leaf": "throw" for limit in ("read", "timeout")},
+    "limit": "0",
+    "offset": "0",
+    "skip_unavailable_shards": "0",
+}
+# The oldest that has been tried. 24.8 refuses a CASE on a subject whose branches are columns.
+_OLDEST_VERSION = "25.8"
 # The most that a server allows by default.
 _IDLE_SECONDS = 3600
 _STATEMENT_SECONDS = 86_400
@@ -63,6 +84,10 @@ class Session:
     """Runs statements on a client, which gets its own settings back in the end."""
 
     def __init__(self, client: Client, access: Access) -> None:
+        if not client.min_version(_OLDEST_VERSION):
+            raise InputError(
+                f"subdisc needs ClickHouse {_OLDEST_VERSION} or later, not {client.server_version}."
+            )
         self._client = client
         self._tag = unique_name()
         self._worker = Worker(self._cancel)
@@ -92,12 +117,15 @@ class Session:
         finally:
             self._apply({name: self._settings[name] for name in names})
 
-    def query(self, text: str) -> QueryResult:
+    def query(self, text: str, *, text_as_bytes: bool = False) -> QueryResult:
+        formats = {"String": "bytes"} if text_as_bytes else None
         # A limit of the caller's would be added to any SELECT that has none.
         limit, self._client.query_limit = self._client.query_limit, 0
         try:
             return self._worker.run(
-                lambda: self._client.query(text, settings=self._with_each, tz_mode="aware")
+                lambda: self._client.query(
+                    text, settings=self._with_each, tz_mode="aware", query_formats=formats
+                )
             )
         finally:
             self._client.query_limit = limit
@@ -115,14 +143,26 @@ class Session:
 
     def _changes(self, access: Access) -> tuple[dict[str, str], dict[str, str]]:
         """The settings to change, and the values that they have."""
-        wanted = _MEANING | _CONDITIONS | _limits(access) | {"log_comment": self._tag}
-        # In one row, which no limit on a result's rows can cut.
+        wanted = _MEANING | _CONDITIONS | _WHOLE_RESULTS | _limits(access)
+        wanted["log_comment"] = self._tag
+        # In one row, and without a set, so that no limit on either can cut it.
         [(listed,)] = self.query(
-            "SELECT groupArray((name, value, readonly)) FROM system.settings"
-            f" WHERE name IN {(*wanted, 'readonly')}"
-        ).result_rows
+            "SELECT groupArray([name, value, toString(readonly)]) FROM system.settings"
+            f" WHERE match(name, '^({'|'.join(wanted)}|readonly)$')"
+        ).result_rows or [([],)]
+        if not listed:
+            raise InputError("This ClickHouse user has an offset, which hides rows. Ask for 0.")
         values = {name: value for name, value, _ in listed}
-        if values.pop("readonly") == "1":
+        is_read_only = values.pop("readonly") == "1"
+        fixed = {name for name, _, readonly in listed if readonly == "1"}
+        for name, value in values.items():
+            if (name in fixed or is_read_only) and value != _WHOLE_RESULTS.get(name, value):
+                raise InputError(
+                    f"This ClickHouse user has {name} fixed at {value}, which would cut counts "
+                    f"short without an error. Ask for {_WHOLE_RESULTS[name]}, or for the right "
+                    "to change it."
+                )
+        if is_read_only:
             if not (access.is_source or access.write):
                 return {}, {}
             raise InputError(
@@ -130,7 +170,7 @@ class Session:
                 "tables that subdisc needs. Ask for readonly = 2, which still forbids all writing."
             )
         # An administrator's limits stand. A fixed setting that changes meaning must be an error.
-        fixed = {name for name, _, is_fixed in listed if is_fixed} - _MEANING.keys()
+        fixed -= _MEANING.keys()
         names = [name for name in values.keys() - fixed if values[name] != wanted[name]]
         return {name: wanted[name] for name in names}, {name: values[name] for name in names}
 

@@ -130,11 +130,78 @@ def test_the_client_is_left_as_found(client, table, expected):
     assert (client.command(listing), client.query_limit) == (before, 3)
 
 
+def test_no_limit_cuts_a_count_short(client):
+    listing = "SELECT groupArray(name) FROM system.settings WHERE name LIKE '%overflow_mode%'"
+    [(modes,)] = client.query(listing).result_rows
+    assert len(modes) >= 11
+    client.command("SET max_rows_in_set = 1, " + ", ".join(f"{x} = 'break'" for x in modes))
+    with open_engine(client, write=False) as engine:
+        values = engine.rows(f"SELECT {', '.join(f'getSetting({x!r})' for x in modes)}")
+        assert values == [("throw",) * len(modes)]
+        with pytest.raises(sd.EngineError, match="exceeded"):
+            engine.rows("SELECT count() FROM numbers(9) WHERE number IN (SELECT * FROM numbers(5))")
+
+
+def test_a_limit_that_is_fixed_to_cut_counts_is_refused(client, table, monkeypatch):
+    # chDB has no settings profiles, so its catalog is made to report the constraint.
+    client.command("SET sort_overflow_mode = 'break'")
+    query, fixed = client.query, "toString(name = 'sort_overflow_mode')"
+    monkeypatch.setattr(
+        client,
+        "query",
+        lambda text, **rest: query(text.replace("toString(readonly)", fixed), **rest),
+    )
+    with pytest.raises(sd.InputError, match="sort_overflow_mode fixed at break"):
+        sd.mine(table, connection=client, **CLASSES)
+
+
+def test_strings_that_are_not_utf8_keep_their_rules_and_bytes(clickhouse, tmp_path):
+    table, given = fresh_name(), {"connection": clickhouse.connection}
+    towns = [b"caf\xe9", b"caf\xe8", "café".encode(), "caf\uefe9".encode(), b"it's\\\xff"]
+    listed = [f"unhex('{each.hex()}')" for each in towns]
+    clickhouse.run(
+        f"CREATE TABLE {table} {STORED} AS SELECT [{', '.join(listed)}][number % 5 + 1] AS town,"
+        " if(number % 5 IN (0, 4), 'yes', 'no') AS y FROM numbers(200)"
+    )
+    sd.mine(table, **given, **EVERY_ITEM).save(tmp_path / "rules.duckdb")
+    result = sd.load(tmp_path / "rules.duckdb")
+    assert len({rule.text for rule in result.rules if rule.size == 40}) == len(towns)
+    for rule in result.rules:
+        counted = clickhouse.run(f"SELECT count() FROM {table} WHERE {rule.predicate}")
+        assert counted == [(rule.size,)], rule.text
+    typed_back = sd.measure(table, [rule.text for rule in result.rules], **given)
+    assert [rule.size for rule in typed_back.rules] == [rule.size for rule in result.rules]
+    scored = result.predict(table, **given)
+    assert (scored["predicted"] == scored["y"]).all()
+    assert set(map(bytes, scored["town"])) == set(towns)
+
+
+def test_materialized_and_alias_columns_are_columns(clickhouse):
+    table, view, given = fresh_name(), fresh_name(), {"connection": clickhouse.connection}
+    clickhouse.run(
+        f"CREATE TABLE {table} (n Int64, y Bool, a String MATERIALIZED toString(n % 2),"
+        f" b Int64 ALIAS n % 3) {STORED}"
+    )
+    clickhouse.run(f"INSERT INTO {table} SELECT number, number % 6 = 0 FROM numbers(300)")
+    result = sd.mine(table, target="y", ignore=["n"], depth=2, **given)
+    assert (result.rules[0].size, result.rules[0].positives) == (50, 50)
+    assert {"a", "b"} < set(result.predict(table, **given).columns)
+    result.install(clickhouse.connection, view, table=table)
+    for rows in (view, f"({result.to_sql('clickhouse')})"):
+        assert clickhouse.run(f"SELECT countIf(predicted = y) FROM {rows}") == [(300,)]
+
+
 def test_a_query_keeps_its_meaning_in_clickhouse(client, table):
     # There, an alias hides the column that has its name.
     query = f"SELECT size + 100 AS size, late FROM {table} WHERE size > 104"
     expected = sum(size > 4 for size in plain_orders()["size"].to_pylist())
     assert sd.mine(None, connection=client, query=query, top=1).to_dict()["rows"] == expected
+
+
+def test_an_old_server_is_refused(client, table):
+    client.server_version = "24.8.4.1"
+    with pytest.raises(sd.InputError, match=r"needs ClickHouse 25\.8 or later, not 24\.8"):
+        sd.mine(table, connection=client, **CLASSES)
 
 
 def test_a_read_only_user(client, table, expected):

@@ -2,6 +2,7 @@
 
 import os
 import traceback
+import uuid
 from importlib.util import find_spec
 
 import pytest
@@ -101,6 +102,47 @@ def test_only_the_catalog_settles_rival_versions(tmp_path, monkeypatch):
         load(table.location())
     monkeypatch.setattr("pyiceberg.catalog.load_catalog", {"shop": table.catalog}.get)
     assert rows_of("iceberg://shop/sales.orders") == rows_of(KEPT)
+
+
+def test_a_version_hint_may_name_a_file(tmp_path):
+    table = iceberg_table(str(tmp_path), tmp_path)
+    earlier = table.metadata.metadata_log[-1].metadata_file.rpartition("/")[2]
+    hint = tmp_path / "sales/orders/metadata/version-hint.text"
+    for text in (earlier, earlier.removesuffix(".metadata.json") + "\n"):
+        hint.write_text(text)
+        assert rows_of(table.location()) == rows_of(ROWS)
+    hint.write_text("00009-gone")
+    with pytest.raises(sd.InputError, match="not there"):
+        load(table.location())
+
+
+@pytest.mark.parametrize("is_cleaned", [False, True])
+def test_a_table_that_was_made_again_is_not_read_as_the_old_one(tmp_path, is_cleaned):
+    old, metadata = iceberg_table(str(tmp_path), tmp_path), tmp_path / "sales/orders/metadata"
+    for file in metadata.glob("0000[01]-*.json") if is_cleaned else ():
+        file.unlink()
+    old.catalog.drop_table("sales.orders")
+    new = old.catalog.create_table("sales.orders", ROWS.schema)
+    new.append(ROWS[:9])
+    with pytest.raises(sd.InputError, match=f"made again.*{new.metadata_location[-50:]}$"):
+        load(new.location())
+    (metadata / "version-hint.text").write_text(old.metadata_location)
+    with pytest.raises(sd.InputError, match="made again"):
+        load(new.location())
+    (metadata / "version-hint.text").write_text(new.metadata_location)
+    assert rows_of(new.location()) == rows_of(ROWS[:9])
+
+
+@pytest.mark.parametrize("table_format", ["DuckLake", "Hudi"])
+def test_tables_whose_log_cannot_be_read_are_refused(tmp_path, table_format):
+    (part := tmp_path / "orders/day=1").mkdir(parents=True)
+    name = f"ducklake-{uuid.uuid4()}" if table_format == "DuckLake" else "a"
+    parquet.write_table(ROWS, part / f"{name}.parquet")
+    if table_format == "Hudi":
+        (tmp_path / "orders/.hoodie").mkdir()
+    for source in (tmp_path, part.parent, part, tmp_path / "**/*.parquet"):
+        with pytest.raises(sd.InputError, match=f"a {table_format} table"):
+            load(source)
 
 
 def test_the_files_of_a_table_are_refused(folder, tmp_path):

@@ -1,5 +1,7 @@
 """ClickHouse. Scoring SQL holds under any settings; mining also needs the engine's own."""
 
+import re
+
 from sqlglot import exp
 
 from subdisc_sql.engines.dialects.registry import (
@@ -25,6 +27,33 @@ _CONVERSIONS = {
 }
 STORED = "ENGINE = MergeTree ORDER BY tuple()"
 
+# A String holds any bytes. Each that is no UTF-8 becomes a private character, which can be
+# printed and stored, and is the byte again in a statement. The range is that of OPTU-8.
+_FIRST_STAND_IN = 0xEF00
+_STAND_INS = re.compile("[\uef80-\uefff]")
+_UNDECODED = re.compile("[\udc80-\udcff\uef80-\uefff]")
+
+
+def decoded(raw: bytes) -> str:
+    """A String as text that differs for different bytes."""
+
+    def stand_ins(found: re.Match[str]) -> str:
+        own = found[0].encode(errors="surrogateescape")
+        return "".join(chr(_FIRST_STAND_IN + byte) for byte in own)
+
+    return _UNDECODED.sub(stand_ins, raw.decode(errors="surrogateescape"))
+
+
+def _with_raw_bytes(text: exp.Literal) -> Sql | None:
+    if not _STAND_INS.search(text.name):
+        return None
+    raw = b"".join(
+        bytes([ord(each) - _FIRST_STAND_IN]) if _STAND_INS.match(each) else each.encode()
+        for each in text.name
+    )
+    # An escape would put the bytes in the name of a result's column, where they stop the driver.
+    return call("unhex", literal(raw.hex()))
+
 
 def _in_utc(time: Sql) -> Sql:
     """Every time is an instant. Without a zone, its text would be read in the server's."""
@@ -46,7 +75,7 @@ def _number(number: exp.Literal) -> Sql | None:
     if number.is_int and isinstance(number.parent, exp.Alias):
         return call("toInt64", number)
     fraction = number.name.partition(".")[2]
-    if number.is_string or not fraction.isdigit() or not is_compared(number):
+    if not fraction.isdigit() or not is_compared(number):
         return None
     return call("toDecimal128", literal(number.name), literal(len(fraction)))
 
@@ -142,7 +171,7 @@ def _comment(comment: exp.Comment) -> Sql:
 
 _REWRITES: Rewrites = {
     exp.Cast: _conversion,
-    exp.Literal: _number,
+    exp.Literal: lambda node: _with_raw_bytes(node) if node.is_string else _number(node),
     exp.Case: _branches_alike,
     **dict.fromkeys(
         (exp.Coalesce, exp.Greatest, exp.Least, "coalesce", "greatest", "least"), _arguments_alike
