@@ -1,7 +1,6 @@
 """The functions behind the commands `mine`, `show`, `runs` and `predict`."""
 
 import dataclasses
-import json
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -81,20 +80,18 @@ def load_view(store: Store, wanted: str | None = None) -> View:
 
     The default is the run that was mined last or, in a store that holds none, the latest of all.
     """
-    from subdisc_sql.store.runs import find_run, has_rules
-    from subdisc_sql.store.tables import reading
+    from subdisc_sql.store.records import run_from
+    from subdisc_sql.store.runs import has_rules, load_rows
 
-    with reading(store) as tables:
-        run = find_run(tables, wanted)
-        found = tables.select("documents", run_id=run["run_id"])
-    if has_rules(run):
-        return load(store, run["run_id"]).view()
-    if not found:
+    rows = load_rows(store, wanted)
+    if has_rules(rows.run):
+        return Result(run_from(rows)).view()
+    if (document := rows.document) is None:
         raise InputError(
-            f"The store holds only the figures of {run['name']!r}, which are too few for a "
-            f"report: run {run['kind']} again with --report."
+            f"The store holds only the figures of {rows.run['name']!r}, which are too few for a "
+            f"report: run {rows.run['kind']} again with --report."
         )
-    return view_for(run["kind"], json.loads(found[0]["document"]))
+    return view_for(rows.run["kind"], document)
 
 
 def runs(store: Store = DEFAULT_STORE) -> "list[StoredRun]":

@@ -73,7 +73,7 @@ def mine_population(
         notes.append("The time limit cut the search short: these are the best rules so far.")
     return Run(
         rule_set,
-        options.method,
+        method=options.method,
         source=relation.description,
         population=relation.source_sql(population.condition),
         options=resolved.to_dict(),

@@ -1,23 +1,22 @@
 """What mining gives: rules, the rule set whose votes predict, and its run, also as JSON."""
 
 import math
-import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.columns import DerivedColumn, Kind, Skipped, value_text
+from subdisc_sql.columns import DerivedColumn, Kind, value_text
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.conditions import Condition, Conjunction, columns_read, describe
+from subdisc_sql.results.provenance import Provenance
+from subdisc_sql.results.serialise import to_json
 from subdisc_sql.targets.base import Target, Wording
 from subdisc_sql.targets.outcomes import TIE_TOLERANCE, Outcome, TargetClass, default_class
 from subdisc_sql.targets.registry import target_named
-from subdisc_sql.version import __version__
 
 
 @dataclass(frozen=True)
@@ -217,41 +216,15 @@ class RuleSet:
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Provenance):
     """A rule set, with how and on what it was mined.
 
-    `population` is the SQL condition for the rows that were counted.
-    `options` are the resolved mining options and `read_options` say how the source was read;
-    both are plain JSON. `notes` are sentences for the user. `name` is None until the user or
-    the store gives one. `categories` lists the values seen in each categorical column that a
-    rule uses, unless there were too many to be a vocabulary rather than data. `kind` is the
-    command that made the run, and `source_version` the version of the source, if it has one.
-
-    Where rows are not independent, `units` counts the units that they belong to, `unit_noun` is
-    what those are called, and `unit` is the column that they come from, if there is one.
+    `categories` lists the values seen in each categorical column that a rule uses, unless there
+    were too many to be a vocabulary rather than data.
     """
 
     rule_set: RuleSet
-    method: str
-    source: str
-    population: str
-    options: Mapping[str, Any]
-    read_options: Mapping[str, Any] = field(default_factory=dict)
-    exact: bool = True
-    timed_out: bool = False
-    skipped: tuple[Skipped, ...] = ()
-    rows_without_target: int = 0
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    kind: str = "mine"
-    source_version: str | None = None
-    unit: str | None = None
-    unit_noun: str | None = None
-    units: int | None = None
-    name: str | None = None
-    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
-    version: str = __version__
 
     def check_applicable(self) -> None:
         """Raise an `InputError` unless the rules can predict, and be checked on, other rows."""
@@ -326,42 +299,23 @@ def figure_names(rule_set: RuleSet) -> tuple[str, ...]:
 
 def run_dict(run: Run) -> dict[str, Any]:
     rule_set, outcome = run.rule_set, run.rule_set.outcome
-    described: dict[str, Any] = plain(
-        {
-            "run": run.name or run.run_id,
-            "run_id": run.run_id,
-            "created_at": run.created_at.isoformat(timespec="seconds"),
-            "version": run.version,
-            "method": run.method,
-            "source": run.source,
-            "source_version": run.source_version,
-            "target": rule_set.target,
-            "target_type": rule_set.target_type,
-            "population": run.population,
-            "rows": rule_set.rows,
-            "unit": run.unit,
-            "units": rule_set.rows if run.units is None else run.units,
-            "rows_without_target": run.rows_without_target,
-            "exact": run.exact,
-            "timed_out": run.timed_out,
-            "skipped": [asdict(each) for each in run.skipped],
-            **outcome.run_keys(),
-            **rule_set.figures,
-            "rules": [_rule_dict(rule, rule_set) for rule in rule_set.rules],
-            "default_rule": {"size": rule_set.uncovered_rows, **outcome.default_keys()},
-            "combine": rule_set.combine.value,
-            "terms": [
-                {"column": each.column, **asdict(each.term)} for each in rule_set.terms if each.term
-            ],
-            "derived_columns": [
-                {"name": each.name, "expression": each.expression, "time_zone": each.time_zone}
-                for each in rule_set.derived
-            ],
-            "notes": run.notes,
-            "options": run.options,
-            "read_options": run.read_options,
-        }
-    )
+    findings = {
+        "target": rule_set.target,
+        "target_type": rule_set.target_type,
+        **outcome.run_keys(),
+        **rule_set.figures,
+        "rules": [_rule_dict(rule, rule_set) for rule in rule_set.rules],
+        "default_rule": {"size": rule_set.uncovered_rows, **outcome.default_keys()},
+        "combine": rule_set.combine.value,
+        "terms": [
+            {"column": each.column, **asdict(each.term)} for each in rule_set.terms if each.term
+        ],
+        "derived_columns": [
+            {"name": each.name, "expression": each.expression, "time_zone": each.time_zone}
+            for each in rule_set.derived
+        ],
+    }
+    described: dict[str, Any] = to_json(run.json_around(rule_set.rows, findings))
     return described
 
 

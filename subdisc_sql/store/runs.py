@@ -3,53 +3,58 @@
 import re
 import shlex
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from subdisc_sql.errors import InputError, StoreError, SubdiscError, unknown
-from subdisc_sql.results.rule_set import Run, plain
+from subdisc_sql.results.provenance import Provenance
+from subdisc_sql.results.rule_set import Run
+from subdisc_sql.results.serialise import to_json
 from subdisc_sql.store import DEFAULT_STORE, Store, store_file
-from subdisc_sql.store.records import (
-    decoded_run,
-    detail_rows,
-    in_utc,
-    json_text,
-    note_rows,
-    run_row,
-)
-from subdisc_sql.store.tables import Row, RuleTables, reading, writing
+from subdisc_sql.store.opening import reading, writing
+from subdisc_sql.store.records import run_from, run_rows
+from subdisc_sql.store.rows import Row, RunRows, in_utc, json_text, note_rows
+from subdisc_sql.store.schema import FORMAT_VERSION
+from subdisc_sql.store.tables import RuleTables
+from subdisc_sql.store.upgrade import read_run, read_runs
 from subdisc_sql.version import __version__
 
 _LONGEST_TARGET_IN_NAME = 24
 
+_Made = TypeVar("_Made", bound=Provenance)
+
 
 def save_run(store: Store, run: Run, name: str | None = None) -> Run:
-    """Store a run and return it with its name. Under a new name, it is a new run."""
-    if name is not None and run.name not in (None, name):
-        run = replace(run, run_id=uuid.uuid4().hex)
-    wanted = run.name if name is None else name
-    return replace(run, name=save_rows(store, run_row(run), detail_rows(run), wanted))
+    return save_result(store, run, run_rows, name)
 
 
-def save_rows(
-    store: Store, run: Row, details: Mapping[str, Sequence[Row]], name: str | None
-) -> str:
+def save_result(
+    store: Store, result: _Made, as_rows: Callable[[_Made], RunRows], name: str | None = None
+) -> _Made:
+    """Store a result and return it with its name. Under a new name, it is a new run."""
+    if name is not None and result.name not in (None, name):
+        result = replace(result, run_id=uuid.uuid4().hex)
+    wanted = result.name if name is None else name
+    return replace(result, name=save_rows(store, as_rows(result), wanted))
+
+
+def save_rows(store: Store, rows: RunRows, name: str | None) -> str:
     """Write a run's rows and return its name. If the store fails, they go to a file beside it."""
     if name is not None and not name.strip():
         raise InputError("The name of a run cannot be blank.")
     try:
-        return _write(store, run, details, name)
+        return _write(store, rows, name)
     except SubdiscError as error:
         if not isinstance(store, str) and store_file(store) is None:
             raise
         spare = _spare_file(store)
         try:
-            _write(spare, run, details, name)
+            _write(spare, rows, name)
         except SubdiscError:
             for remnant in (spare, Path(f"{spare}.wal")):
                 with suppress(OSError):
@@ -60,17 +65,19 @@ def save_rows(
         raise failure(f"{str(error).rstrip('.')}. {advice}") from error
 
 
-def _write(store: Store, run: Row, details: Mapping[str, Sequence[Row]], name: str | None) -> str:
+def _write(store: Store, rows: RunRows, name: str | None) -> str:
+    run = rows.run
     with writing(store) as tables:
-        stored = tables.select("runs", "run_id", "run_number", "name")
+        stored = tables.select("runs", ("run_id", "run_number", "name"))
         for same in (each for each in stored if each["run_id"] == run["run_id"]):
             return str(same["name"])
         number = max((each["run_number"] for each in stored), default=0) + 1
         name = name or _default_name(run, number, {each["name"] for each in stored})
-        for table, rows in details.items():
-            tables.insert(table, rows, run_id=run["run_id"])
+        for table, own in rows.tables.items():
+            tables.insert(table, own, run_id=run["run_id"])
         # Last, so that on an engine without transactions a run appears only once it is whole.
-        tables.insert("runs", [{**run, "run_number": number, "name": name}])
+        given = {"run_number": number, "name": name, "format_version": FORMAT_VERSION}
+        tables.insert("runs", [run | given])
     return name
 
 
@@ -145,12 +152,12 @@ def save_metrics(
     details = {"metrics": [_metric_row(each) for each in metrics], "notes": note_rows(notes)}
     if document is not None:
         details["documents"] = [{"document": json_text(document)}]
-    return save_rows(store, run, details, name)
+    return save_rows(store, RunRows(run, details), name)
 
 
 def _metric_row(metric: Metric) -> Row:
     row = {_COLUMN_NAMES.get(field, field): value for field, value in vars(metric).items()}
-    return row | {"value": None if metric.value is None else plain(float(metric.value))}
+    return row | {"value": None if metric.value is None else to_json(float(metric.value))}
 
 
 _SHORTEST_ID = 6
@@ -187,20 +194,25 @@ def list_runs(store: Store) -> list[StoredRun]:
 
 def load_run(store: Store, wanted: str | None = None) -> Run:
     """A run with rules, by its name, its id or the start of its id; by default the latest."""
+    return run_from(load_rows(store, wanted, with_rules=True))
+
+
+def load_rows(store: Store, wanted: str | None = None, *, with_rules: bool = False) -> RunRows:
+    """The rows of a run of any kind, or of one that must be `with_rules`."""
     with reading(store) as tables:
-        run = find_run(tables, wanted)
-        if not has_rules(run) and wanted is None:
-            raise _nothing_mined(tables)
-        if not has_rules(run):
+        run = _find_run(tables, wanted)
+        if with_rules and not has_rules(run):
+            if wanted is None:
+                raise _nothing_mined(tables)
             raise InputError(
                 f"The run {wanted!r} came from {run['kind']}, and has no rules: "
                 "its figures are in the view subdisc.run_metrics."
             )
-        return decoded_run(tables, run)
+        return read_run(tables, run)
 
 
-def find_run(tables: RuleTables, wanted: str | None) -> Row:
-    """A run of any kind. One with rules comes before any other, and a newer before an older."""
+def _find_run(tables: RuleTables, wanted: str | None) -> Row:
+    """A run with rules comes before any other, and a newer before an older."""
     runs = sorted(_newest_first(tables), key=lambda run: not has_rules(run))
     if wanted is None:
         if not runs:
@@ -221,7 +233,7 @@ def has_rules(run: Row) -> bool:
 
 
 def _newest_first(tables: RuleTables) -> list[Row]:
-    return sorted(tables.select("runs"), key=itemgetter("run_number", "created_at"), reverse=True)
+    return sorted(read_runs(tables), key=itemgetter("run_number", "created_at"), reverse=True)
 
 
 def _nothing_mined(tables: RuleTables) -> InputError:

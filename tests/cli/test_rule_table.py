@@ -49,7 +49,13 @@ def printed(capsys, monkeypatch):
         if width:
             monkeypatch.setenv("COLUMNS", str(width))
         rule_set = replace(RuleSet("churned", 10_000, rules, Combine.SUM, CLASSES), **changes)
-        run = Run(rule_set, "apriori-sd", "churn.csv", "TRUE", Options().to_dict())
+        run = Run(
+            rule_set,
+            method="fit",
+            source="churn.csv",
+            population="TRUE",
+            options=Options().to_dict(),
+        )
         print_result(Result(run), output_format, details)
         return capsys.readouterr().out
 

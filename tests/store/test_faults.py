@@ -16,7 +16,7 @@ import pytest
 from support.made_runs import made_run
 
 import subdisc_sql as sd
-from subdisc_sql.store import tables as files
+from subdisc_sql.store import opening
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
 
@@ -37,7 +37,7 @@ def die(*_):
 
 class Killer(logging.Handler):
     def emit(self, record):
-        if record.getMessage().startswith(("INSERT", "COMMIT", "CREATE")):
+        if record.getMessage().startswith(("INSERT", "COMMIT", "CREATE", "ALTER")):
             self.left -= 1
             if self.left < 0:
                 die()
@@ -123,7 +123,7 @@ def test_threads_take_turns(store):
 
 
 def test_a_locked_store_gives_one_line_and_the_run_goes_beside_it(store, monkeypatch):
-    monkeypatch.setattr(files, "LOCK_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(opening, "LOCK_WAIT_SECONDS", 0.1)
     hold = "import duckdb; held = duckdb.connect(store); print(flush=True); input()"
     run = made_run(1)
     with writer(store, run, hold) as holder:
@@ -154,17 +154,19 @@ def test_a_killed_writer_leaves_whole_runs_only(store, is_new):
     assert sd.Result(made_run(3)).save(store).run == sd.load(store).run
 
 
-def test_a_kill_during_an_upgrade_leaves_format_1_whole(store):
-    packed = Path(__file__).with_name("format_1_commands.duckdb.gz").read_bytes()
+@pytest.mark.parametrize(("name", "version"), [("format_1_commands", 1), ("format_2", 2)])
+def test_a_kill_during_an_upgrade_leaves_the_older_format_whole(store, name, version):
+    packed = Path(__file__).with_name(f"{name}.duckdb.gz").read_bytes()
     store.write_bytes(gzip.decompress(packed))
-    earlier, run, steps = sd.load(store).run, made_run(2), [1, 4, 99]
+    earlier, run, steps = sd.load(store, "holdout").run, made_run(2), [1, 2, 5, 99]
     run_ids = run_ids_in_any_table(store)
     with writer(store, run, KILLED_AT_EACH_STEP, *steps) as process:
         for step in steps:
             assert process.stdout.readline() == "9\n"
             is_done = step == 99
             with duckdb.connect(store, read_only=True) as connection:
-                assert connection.execute("FROM subdisc.meta").fetchall() == [(1 + is_done,)]
+                [(found,)] = connection.execute("FROM subdisc.meta").fetchall()
+            assert found == (3 if is_done else version)
             assert run_ids_in_any_table(store) == run_ids | ({run.run_id} if is_done else set())
             assert sd.load(store, earlier.run_id).run == earlier
             resume(process)
@@ -193,10 +195,10 @@ except sd.StoreError as error:
 def test_a_newer_format_is_refused_untouched(store):
     sd.Result(made_run(1)).save(store)
     with duckdb.connect(store) as connection:
-        connection.execute("UPDATE subdisc.meta SET format_version = 3")
+        connection.execute("UPDATE subdisc.meta SET format_version = 4")
     before = hashlib.sha256(store.read_bytes()).digest()
     for use in (sd.load, sd.runs, sd.Result(made_run(2)).save):
-        with pytest.raises(sd.StoreError, match=r"has format 3.*upgrade subdisc"):
+        with pytest.raises(sd.StoreError, match=r"has format 4.*upgrade subdisc"):
             use(store)
     assert hashlib.sha256(store.read_bytes()).digest() == before
 

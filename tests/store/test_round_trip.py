@@ -113,7 +113,7 @@ def test_tables_views_and_columns_carry_comments(store):
     query = "SELECT column_name, comment FROM duckdb_columns() WHERE table_name = 'rules'"
     comments = dict(store.execute(query).fetchall())
     assert comments["confidence"] == "positives over size."
-    assert comments["extras"].startswith("Weighted")
+    assert comments["units"].startswith("The units")
 
 
 def test_saving_to_a_file_takes_one_insert_a_table_and_few_other_statements(tmp_path, caplog):

@@ -17,6 +17,7 @@ from subdisc_sql.model.conditions import (
     condition_from,
     predicate,
 )
+from subdisc_sql.model.messages import Message
 from subdisc_sql.results.rule_set import (
     Combine,
     Contribution,
@@ -85,7 +86,7 @@ def made_run(seed, combine=Combine.SUM, *, rules=6, fuzzy=False, columns=tuple(V
     )
     return Run(
         rule_set,
-        "top-k",
+        method="top-k",
         source="made.parquet",
         population='"the target" IS NOT NULL',
         options={"depth": 3, "ignore": ["it's"], "min_support": 0.1, "where": None},
@@ -95,7 +96,14 @@ def made_run(seed, combine=Combine.SUM, *, rules=6, fuzzy=False, columns=tuple(V
         skipped=(Skipped("id", "an identifier"), Skipped("a\nb", "constant")),
         rows_without_target=3,
         categories={'say "a.b"': tuple(VALUES['say "a.b"'][1]), "select": ("true", "false")},
-        notes=("Second to none.", "A 'quoted' \\ note."),
+        notes=(
+            Message("Second to none."),
+            Message.warning("A 'quoted' \\ note.", "Try --top 1."),
+            Message.hint("Or --top 2."),
+        ),
+        unit="id",
+        unit_noun="id",
+        units=400,
     )
 
 
@@ -124,6 +132,7 @@ def _rule(rng, rank, labels, fuzzy, columns):
         p_value=rng.choice([5e-324, rng.random() ** 200]),
         p_adjusted=rng.choice([None, rng.random()]),
         interval=rng.choice([None, (rng.random(), 1.0)]),
+        units=rng.randrange(400),
         new_rows=rng.randrange(100),
         contributions=tuple(Contribution(each.text, rank, rng.random()) for each in conditions),
         spellings=(Spelling("a = 'b'", "\"a\" = 'b'", rng.random()),) * (rank % 3),

@@ -1,0 +1,170 @@
+"""A run as rows of the rule tables, and the rows that every kind of run writes alike."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from operator import itemgetter
+from typing import Any, TypeVar
+
+from subdisc_sql.columns import DerivedColumn, Kind, Skipped
+from subdisc_sql.model.messages import Message, Severity
+from subdisc_sql.results.provenance import Provenance
+from subdisc_sql.results.serialise import to_json
+from subdisc_sql.text import without_passwords
+
+Row = dict[str, Any]
+_Record = TypeVar("_Record")
+
+# A record's fields are columns of the same name, but for these.
+_COLUMN_NAMES = {
+    **dict.fromkeys(("column", "name"), "column_name"),
+    "kind": "column_kind",
+    "left": "left_corner",
+    "right": "right_corner",
+}
+# The fields of `Provenance` that are columns of `runs` as they are.
+_PROVENANCE_COLUMNS = (
+    *("run_id", "kind", "version", "source", "method", "population", "rows_without_target"),
+    *("unit", "unit_noun", "units"),
+)
+
+
+@dataclass(frozen=True)
+class RunRows:
+    """A run's row of `runs`, and its rows in the other `tables`, which need no `run_id`."""
+
+    run: Row
+    tables: Mapping[str, Sequence[Row]]
+
+    def of(self, table: str, order: str = "position") -> list[Row]:
+        return sorted(self.tables.get(table, ()), key=itemgetter(order))
+
+    def adding(self, run: Row, **tables: Sequence[Row]) -> "RunRows":
+        return RunRows(self.run | run, {**self.tables, **tables})
+
+    @property
+    def document(self) -> dict[str, Any] | None:
+        """The JSON object of an evaluation, check or audit."""
+        return next((json.loads(row["document"]) for row in self.tables.get("documents", ())), None)
+
+
+def provenance_rows(made: Provenance) -> RunRows:
+    """How a result was made. The store gives the run its number and its name."""
+    read_options = dict(made.read_options)
+    if "query" in read_options:
+        # A query that reaches another server may spell out its credentials.
+        read_options["query"] = without_passwords(read_options["query"])
+    run = {
+        **{name: getattr(made, name) for name in _PROVENANCE_COLUMNS},
+        "created_at": in_utc(made.created_at),
+        "options": json_text(made.options),
+        "read_options": json_text(read_options),
+        "exact": bool(made.exact),
+        "timed_out": bool(made.timed_out),
+    }
+    tables = {
+        "source_versions": [{"version": made.source_version}] if made.source_version else [],
+        "skipped": numbered(map(row_of, made.skipped)),
+        "notes": note_rows(made.notes),
+    }
+    return RunRows(run, tables)
+
+
+def provenance_from(rows: RunRows) -> dict[str, Any]:
+    """The fields of `Provenance`, as keyword arguments."""
+    run, versions = rows.run, rows.of("source_versions", "version")
+    return {
+        **{name: run[name] for name in (*_PROVENANCE_COLUMNS, "name", "exact", "timed_out")},
+        "created_at": run["created_at"].replace(tzinfo=UTC),
+        "options": json.loads(run["options"]),
+        "read_options": json.loads(run["read_options"]),
+        "source_version": versions[0]["version"] if versions else None,
+        "skipped": tuple(record_of(Skipped, row) for row in rows.of("skipped")),
+        "notes": notes_from(rows),
+    }
+
+
+def note_rows(notes: Iterable[str]) -> list[Row]:
+    return numbered(
+        {"note": str(each), "severity": each.severity.value, "advice": each.advice}
+        for each in (note if isinstance(note, Message) else Message(note) for note in notes)
+    )
+
+
+def notes_from(rows: RunRows) -> tuple[Message, ...]:
+    return tuple(map(_message, rows.of("notes")))
+
+
+def _message(row: Row) -> Message:
+    severity, advice = Severity(row["severity"]), row["advice"]
+    fact = row["note"].removesuffix(advice).removesuffix(" ") if advice else row["note"]
+    if severity is Severity.WARNING:
+        fact = fact.removeprefix("Warning: ")
+    return Message(fact, advice, severity)
+
+
+def figure_rows(by_rank: Mapping[int | None, Mapping[str, Any]]) -> list[Row]:
+    """Figures by their JSON keys, for each rank, and under None for the whole run."""
+    return numbered(
+        {
+            "rank": rank,
+            "figure": name,
+            "value": float(value) if isinstance(value, int | float) else None,
+            "value_json": json_text(value),
+        }
+        for rank, figures in by_rank.items()
+        for name, value in to_json(figures).items()
+    )
+
+
+def figures_from(rows: RunRows) -> defaultdict[int | None, dict[str, Any]]:
+    by_rank: defaultdict[int | None, dict[str, Any]] = defaultdict(dict)
+    for row in rows.of("figures"):
+        by_rank[row["rank"]][row["figure"]] = json.loads(row["value_json"])
+    return by_rank
+
+
+def derived_rows(derived: Iterable[DerivedColumn]) -> list[Row]:
+    return numbered(
+        row_of(each) | {"column_kind": each.kind.value, "inputs": json_text(each.inputs)}
+        for each in derived
+    )
+
+
+def derived_from(rows: RunRows) -> tuple[DerivedColumn, ...]:
+    def typed(row: Row) -> Row:
+        inputs = {name: Kind(kind) for name, kind in json.loads(row["inputs"]).items()}
+        return row | {"column_kind": Kind(row["column_kind"]), "inputs": inputs}
+
+    return tuple(record_of(DerivedColumn, typed(row)) for row in rows.of("derived_columns"))
+
+
+def row_of(record: Any) -> Row:
+    """A dataclass's fields under the names of their columns."""
+    return {_COLUMN_NAMES.get(name, name): value for name, value in vars(record).items()}
+
+
+def record_of(record_type: type[_Record], row: Row) -> _Record:
+    names = (each.name for each in fields(record_type))  # type: ignore[arg-type]
+    return record_type(*(row[_COLUMN_NAMES.get(name, name)] for name in names))
+
+
+def numbered(rows: Iterable[Row]) -> list[Row]:
+    return [{"position": position, **row} for position, row in enumerate(rows)]
+
+
+def grouped(rows: Iterable[Row], *keys: str) -> defaultdict[Any, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[itemgetter(*keys)(row)].append(row)
+    return groups
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(to_json(value), ensure_ascii=False)
+
+
+def in_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
