@@ -1,7 +1,6 @@
 """Everything besides mining, on every engine."""
 
 import json
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
@@ -157,20 +156,3 @@ def test_ctrl_c_stops_a_running_statement(database, press_ctrl_c):
         engine.rows(database.endless)
     # A statement that still ran would keep the connection, or every core of Spark, busy.
     assert database.run(f"SELECT count(*) FROM {database.load(plain_orders())}") == [(240,)]
-
-
-def test_an_interrupted_upgrade_of_the_store_is_repeated(database, result, interrupt_at):
-    earlier = sd.Result(result.run).save(database.connection, name=fresh_name())
-    # Back to format 1, of which format 2 changes no table.
-    database.run("DROP VIEW subdisc.run_figures")
-    for table in ("condition_values", "derived_columns", "figures", "rule_bins", "source_versions"):
-        database.run(f"DROP TABLE subdisc.{table}")
-    database.run("TRUNCATE TABLE subdisc.meta")
-    database.run("INSERT INTO subdisc.meta VALUES (1)")
-    later = sd.Result(replace(result.run, name=None, run_id=fresh_name()))
-    with interrupt_at("CREATE TABLE .*rule_bins"), pytest.raises(KeyboardInterrupt):
-        later.save(database.connection)
-    assert database.run("SELECT format_version FROM subdisc.meta") == [(1,)]
-    assert sd.load(database.connection).run.run_id == earlier.run.run_id
-    assert later.save(database.connection).run == sd.load(database.connection).run
-    assert database.run("SELECT max(format_version) FROM subdisc.meta") == [(2,)]

@@ -1,13 +1,11 @@
 """Files as people, offices and spreadsheets save them, and clean files that only look like that."""
 
 import random
-from dataclasses import replace
 from datetime import date, time, timedelta
 
 import pytest
 from support.reading import load, written
 
-import subdisc_sql as sd
 from subdisc_sql.columns import Kind
 from subdisc_sql.errors import InputError
 
@@ -298,18 +296,3 @@ def test_the_century_follows_the_user_or_the_run(tmp_path):
 def test_labels_are_spelled_as_a_run_knows_them(tmp_path, known, values):
     loaded = column(tmp_path, ["YES", "YES", "Yes"], kinds={"x": Kind.TEXT}, known={"x": known})
     assert loaded.values("x") == values
-
-
-def test_a_run_of_the_first_release_is_scored_without_tidying(tmp_path):
-    rows = "".join(
-        f"{x},${n % 2},{'yes' if x == 'Lyon' else 'no'}\n"
-        for n in range(40)
-        for x in ("Lyon", "LYON")
-    )
-    path = written(tmp_path, "city,fee,hit\n" + rows + "Source: x,,\n")
-    mined = sd.mine(path, tidy=False, target_class="yes")
-    run = replace(mined.run, version="0.1.0", read_options={"delimiter": ","})
-    scored = sd.Result(run).predict(path)
-    assert scored.equals(mined.predict(path))
-    assert list(scored["city"][:2]) + list(scored["fee"][:1]) == ["Lyon", "LYON", "$0"]
-    assert len(scored) == 81

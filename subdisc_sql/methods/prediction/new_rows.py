@@ -42,8 +42,6 @@ from subdisc_sql.text import counted, listed
 
 # How values are written, unlike the layout of one file, holds for the next export too.
 _CONVENTIONS = ("null", "decimal", "date_format", "first_year", "tidy")
-# The release that wrote format 1 did no tidying, so the rules of its runs expect none.
-_UNTIDIED_VERSION = "0.1.0"
 _LABELLING = {*QUESTION, "memberships"} - {"where", "ignore", "keep", "categorical"}
 _EXAMPLES = 5
 
@@ -65,13 +63,11 @@ def reading_options(run: Run, source: Any, given: SourceOptions) -> SourceOption
     if isinstance(source, str | PathLike) and not is_database(source, given):
         if fspath(source) == run.source:
             reusable = SourceOptions.__annotations__.keys() - COLUMN_CHOICES
-        elif format_by_name(Path(source)) != "parquet":
-            reusable = _CONVENTIONS
+        else:
+            reusable = ("tidy",) if format_by_name(Path(source)) == "parquet" else _CONVENTIONS
     stored: Any = {key: value for key, value in run.read_options.items() if key in reusable}
     # The run's filter may name an hour or a weekday.
     stored |= {key: value for key, value in run.read_options.items() if key == "time_zone"}
-    if run.version == _UNTIDIED_VERSION:
-        stored["tidy"] = False
     explicit = {key: value for key, value in given.items() if value is not None}
     options: SourceOptions = stored | explicit
     return options
