@@ -273,7 +273,7 @@ def _audited(release: Release, attack: Callable[[], Findings]) -> Audit:
 
 def _skipped(release: Release, surface: AttackSurface) -> tuple[Skipped, ...]:
     """A nested column counts as audited if its parts were, and free text as audited in part."""
-    wholes = {each.whole for each in surface.codings}
+    wholes = {each.whole for each in surface.factors}
     in_part = (
         replace(each, reason=f"{each.reason} and its common words")
         if each.column in wholes

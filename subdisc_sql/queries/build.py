@@ -18,7 +18,6 @@ Sql = exp.Expr
 Part = Sql | Sequence[Sql] | int | float
 
 WORD = "word"
-_BRANCHES = 8
 _OPERATORS = (exp.Binary, exp.Unary, exp.Predicate)
 
 
@@ -148,19 +147,6 @@ def case(
         ifs=[exp.If(this=_own(test), true=_own(result)) for test, result in branches],
         default=default and _own(default),
     )
-
-
-def first_passed(test: Callable[[int], Sql], low: int, high: int) -> Sql:
-    """The first number from `low` on whose test a row passes, or else `high`, by nested CASEs.
-
-    A row that passes one test must pass all the later ones, as with ascending upper bounds.
-    """
-    step = -(-(high - low + 1) // _BRANCHES)
-    if step == 1:
-        return case([(test(at), literal(at)) for at in range(low, high)], literal(high))
-    *starts, last = range(low, high + 1, step)
-    branches = [(test(at + step - 1), first_passed(test, at, at + step - 1)) for at in starts]
-    return case(branches, first_passed(test, last, high))
 
 
 def all_of(tests: Sequence[Sql]) -> Sql:

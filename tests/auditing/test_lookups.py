@@ -37,7 +37,7 @@ def test_ranges_from_a_histogram_have_the_counts_of_a_query(rows):
     frame.loc[:4, "x"] = np.inf
     with open_source(frame, {}) as relation:
         [(secret, survey)] = AuditPlan.of(Release(relation, audit_options("y", {}))).secrets
-        ranges = [each for each in survey.codings if each.table]
+        ranges = [each for each in survey.factors if each.table]
         assert len(ranges) >= 4
         for each in ranges:
             _, counted = named_cells(secret.population, each)

@@ -211,9 +211,9 @@ def _assess(
         assignment = FoldAssignment.of(population, options, options.seed)
         # A formula is tested on rows that had no part in it, and corrected like the tables.
         ranked = _most_telling(lookups, surface)
-        codings = [each for name in ranked for each in surface.coarse if each.released == name]
+        factors = [each for name in ranked for each in surface.coarse if each.released == name]
         formulas = find_formulas(
-            secret, surface.numbers, codings, assignment, leak_test, 2 * tries, is_full
+            secret, surface.numbers, factors, assignment, leak_test, 2 * tries, is_full
         )
         found = replace(found, formulas=tuple(formulas))
         if is_full:
@@ -236,17 +236,17 @@ def _lookups(
     tries: int,
     focus: Collection[str] | None,
 ) -> list[AttackResult]:
-    """A table for each coding of each column, and for each pair of the most telling columns."""
+    """A table for each factor of each column, and for each pair of the most telling columns."""
     progress_log.info("Tabulating %d columns", len(surface.features))
-    alone = [(at,) for at in range(len(surface.codings))]
+    alone = [(at,) for at in range(len(surface.factors))]
     screened = len(alone) + surface.screened
-    lookups = list(look_up(population, surface.codings, alone, leak_test, tries * screened))
+    lookups = list(look_up(population, surface.factors, alone, leak_test, tries * screened))
     chosen = _most_telling(lookups, surface)[:MOST_PAIRED_COLUMNS]
-    codings = [coding for coding in surface.coarse if coding.released in chosen]
+    factors = [factor for factor in surface.coarse if factor.released in chosen]
     pairs = {
         (first, second): (a.released, b.released)
-        for (first, a), (second, b) in combinations(enumerate(codings), 2)
-        if a.column != b.column and a.codes * b.codes <= min(population.size, MOST_CELLS)
+        for (first, a), (second, b) in combinations(enumerate(factors), 2)
+        if a.column != b.column and a.levels * b.levels <= min(population.size, MOST_CELLS)
     }
     wanted = [
         pair
@@ -254,13 +254,13 @@ def _lookups(
         if focus is None or any(each in focus for each in names)
     ]
     progress_log.info("Tabulating %d pairs of columns", len(wanted))
-    return [*lookups, *look_up(population, codings, wanted, leak_test, tries * len(pairs))]
+    return [*lookups, *look_up(population, factors, wanted, leak_test, tries * len(pairs))]
 
 
 def _most_telling(lookups: Sequence[AttackResult], surface: AttackSurface) -> list[str]:
-    """The columns that have a coarse coding, by what each tells alone."""
+    """The columns that have a coarse factor, by what each tells alone."""
     alone = sorted((x for x in lookups if len(x.columns) == 1), key=lambda x: -x.information)
-    coarse = {coding.released for coding in surface.coarse}
+    coarse = {factor.released for factor in surface.coarse}
     return [*dict.fromkeys(name for each in alone if (name := each.columns[0]) in coarse)]
 
 

@@ -21,8 +21,8 @@ from subdisc_sql.counting.features.profile import Profile, profile_columns
 from subdisc_sql.counting.patterns import count_patterns
 from subdisc_sql.inference.splits import numbered_folds
 from subdisc_sql.methods.auditing.contingency import (
-    Coding,
     Contingency,
+    Factor,
     Places,
     named_cells,
     shares_class_with_cell,
@@ -55,14 +55,14 @@ _MOST_PARTS = 10_000
 
 def look_up(
     population: Population,
-    codings: Sequence[Coding],
+    factors: Sequence[Factor],
     tables: Sequence[Places],
     leak_test: LeakTest,
     tries: int,
 ) -> Iterator[AttackResult]:
     """Guess each row's class from the others in its cell, for each of these tables."""
-    for places, table in zip(tables, tabulate(population, codings, tables), strict=True):
-        own = [codings[at] for at in places]
+    for places, table in zip(tables, tabulate(population, factors, tables), strict=True):
+        own = [factors[at] for at in places]
         yield replace(
             score_lookup(table, leak_test, tries),
             method=f"a lookup by {' and '.join(each.title for each in own)}",
@@ -151,13 +151,13 @@ def stands_out(positives: Floats, sizes: Floats, cells: int, leak_test: LeakTest
 
 def _cell_rules(
     population: Population,
-    codings: Sequence[Coding],
+    factors: Sequence[Factor],
     table: Contingency,
     leak_test: LeakTest,
     class_index: int | None,
 ) -> list[AttackRule]:
     """Turn cells into rules: those where the class stands out or, for None, all that lean."""
-    codes, counts = named_cells(population, *codings)
+    codes, counts = named_cells(population, *factors)
     sizes = counts.sum(axis=1)
     if class_index is None:
         _, smoothing = _least_loss(table, leak_test.shares)
@@ -168,7 +168,7 @@ def _cell_rules(
         chosen = stands_out(counts, sizes[:, None], table.cells, leak_test)[:, class_index]
     rules = []
     for cell in np.flatnonzero(chosen):
-        parts = [coding.conditions(code) for coding, code in zip(codings, codes[cell], strict=True)]
+        parts = [factor.conditions(code) for factor, code in zip(factors, codes[cell], strict=True)]
         if all(parts):
             index = int(classes[cell])
             rules.append(

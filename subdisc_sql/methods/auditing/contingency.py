@@ -7,18 +7,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints, batched
-from subdisc_sql.columns import Column, Kind, Skipped, Value, with_inputs
+from subdisc_sql.columns import Column, Kind, Skipped, with_inputs
+from subdisc_sql.counting.bins import Binning, Bins, RangeBins
+from subdisc_sql.counting.coded_table import CodedTable, key
 from subdisc_sql.counting.features.cuts import find_cuts, typed_value
 from subdisc_sql.counting.features.offers import profile_with_offers
 from subdisc_sql.counting.features.profile import Histogram, histograms
 from subdisc_sql.counting.features.profile_sql import as_category, as_number
-from subdisc_sql.model.conditions import Conjunction, Operator, condition_from
+from subdisc_sql.model.conditions import Conjunction, Equals, Field, IsMissing
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, aliased, case, column, first_passed, literal, named, sql
+from subdisc_sql.queries.build import Sql, aliased, case, column, literal, named, sql
 from subdisc_sql.results.audit import Identifier
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
@@ -43,30 +44,34 @@ _PREFIXES = (2, 3, 4, 6)
 _FEW_VALUED = (Kind.HOUR, Kind.MONTH)
 DAY = 86_400
 
-# The positions of the one or two codings of a table.
+# The positions of the one or two factors of a table.
 Places = tuple[int, ...]
 # A cell's code under each of them.
 Codes = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
-class Coding:
-    """A column by the ranges that `cuts` part or, with None, by value. Missing is its own code.
+class Factor:
+    """A side of a contingency table: a column by its `bins` or, without any, by value.
 
-    `codes` is about how many different codes there are. Values of fewer than `least_rows` rows
+    `levels` is about how many different codes there are. Values of fewer than `least_rows` rows
     are counted, but stay in the database. With a `prefix`, so many characters are the value.
     A part of a column, such as its weekday or one of its words, names that as its `whole`.
     Ranges that were cut from a histogram come with their `table`, for the `target` that it counted.
     """
 
     column: Column
-    cuts: tuple[Value, ...] | None
-    codes: int
+    levels: int
+    bins: Bins | None = None
     least_rows: int = 1
     prefix: int = 0
     whole: str | None = None
     table: "Contingency | None" = field(default=None, compare=False)
     target: Target | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, bins: Bins) -> "Factor":
+        return cls(bins.column, bins.count, bins)
 
     @property
     def released(self) -> str:
@@ -81,37 +86,29 @@ class Coding:
     @property
     def code_type(self) -> str:
         """Codes of one type can share a column of a result."""
-        if self.cuts is not None:
-            return "range"
+        if self.bins:
+            return "bin"
         return self.column.kind if self.column.kind is Kind.TEXT else self.column.type_name
 
-    def code(self, name: str) -> Sql:
+    def code(self, read: Field) -> Sql:
+        """SQL for a row's bin or value. It is NULL where the column is missing."""
+        if self.bins:
+            return self.bins.code(read, [*range(self.bins.missing), None])
+        value = read(self.column.name)
         if self.prefix:
-            return sql(
-                "substring(CAST(:x AS TEXT), 1, :length)", x=column(name), length=self.prefix
-            )
-        if self.cuts is None:
-            return as_category(column(name), self.column.kind)
-        cuts = self.cuts
-        place = first_passed(
-            lambda at: exp.LTE(this=column(name), expression=literal(cuts[at])), 0, len(cuts)
-        )
-        return case([(sql(":x IS NOT NULL", x=column(name)), place)])
+            return sql("substring(CAST(:x AS TEXT), 1, :length)", x=value, length=self.prefix)
+        return as_category(value, self.column.kind)
 
     def conditions(self, code: Any) -> Conjunction:
         """The rows with this code. Empty if no condition describes them."""
-        kind = self.column.kind
-        tests: list[tuple[Operator, Value | None]]
+        name, kind = self.column.name, self.column.kind
         if code is None:
-            tests = [(Operator.MISSING, None)]
-        elif self.cuts is not None:
-            tests = [(Operator.ABOVE, cut) for cut in self.cuts[max(code - 1, 0) : code]]
-            tests += [(Operator.AT_MOST, cut) for cut in self.cuts[code : code + 1]]
-        elif kind.is_temporal:
-            tests = [(Operator.EQUALS, typed_value(code, kind))] if math.isfinite(code) else []
-        else:
-            tests = [(Operator.EQUALS, code)]
-        return tuple(condition_from(self.column.name, kind, *test) for test in tests)
+            return (IsMissing(name, kind),)
+        if self.bins:
+            return self.bins.conditions(code)
+        if not kind.is_temporal:
+            return (Equals(name, kind, code),)
+        return (Equals(name, kind, typed_value(code, kind)),) if math.isfinite(code) else ()
 
 
 @dataclass(frozen=True)
@@ -147,39 +144,40 @@ def count_values(population: Population, names: Sequence[str]) -> list[tuple[int
 
 
 def tabulate(
-    population: Population, codings: Sequence[Coding], tables: Sequence[Places]
+    population: Population, factors: Sequence[Factor], tables: Sequence[Places]
 ) -> list[Contingency]:
-    """The table of the one or two `codings` at each of these places."""
+    """The table of the one or two `factors` at each of these places."""
     found: dict[Places, Contingency] = {}
     by_types = defaultdict(list)
     for places in tables:
-        first = codings[places[0]]
+        first = factors[places[0]]
         if len(places) == 1 and first.table and first.target is population.target:
             found[places] = first.table
         else:
-            by_types[tuple(codings[at].code_type for at in places)].append(places)
+            by_types[tuple(factors[at].code_type for at in places)].append(places)
     step = _MOST_STACKED if len(tables) > 1 and population.size <= _STACKED_ROWS else 1
     with population.engine.scratch_scope():
         # Pairs use each code many times, so those are worked out once.
         is_reused = any(len(places) > 1 for places in tables)
-        shared = is_reused and population.engine.materialise(_coded(population, codings, tables))
+        shared = is_reused and _coded(population, factors, tables).materialised()
         for batch in (each for alike in by_types.values() for each in batched(alike, step)):
-            coded = shared or aliased(_coded(population, codings, batch))
-            found.update(zip(batch, _counted(population, coded, batch), strict=True))
+            coded = shared or _coded(population, factors, batch)
+            found.update(zip(batch, _counted(population, coded.source, batch), strict=True))
     return [found[places] for places in tables]
 
 
-def named_cells(population: Population, *codings: Coding) -> tuple[list[Codes], Floats]:
+def named_cells(population: Population, *factors: Factor) -> tuple[list[Codes], Floats]:
     """The cells of one table that may be named: their codes, and counts as [cells, classes]."""
-    places = tuple(range(len(codings)))
-    keys = [column(f"k{at}") for at in places]
-    cells = _by_class(population, aliased(_coded(population, codings, [places])), keys)
+    places = tuple(range(len(factors)))
+    coded = _coded(population, factors, [places])
+    keys = [column(each) for each in coded.keys]
+    cells = _by_class(population, coded.source, keys)
     rows = population.engine.rows(
         sql(
             "SELECT :fields FROM :cells WHERE size >= :least",
             fields=[*keys, *_class_counts(population)],
             cells=cells,
-            least=max(each.least_rows for each in codings),
+            least=max(each.least_rows for each in factors),
         )
     )
     # Sorted, so that ties do not depend on the order in which the engine answers.
@@ -188,24 +186,33 @@ def named_cells(population: Population, *codings: Coding) -> tuple[list[Codes], 
     return [row[: len(keys)] for row in rows], counts.reshape(-1, population.class_count)
 
 
-def shares_class_with_cell(population: Population, coding: Coding) -> Sql:
+def count_by_bin(population: Population, bins: Bins) -> Floats:
+    """Count the rows as [bins, classes]."""
+    coded = CodedTable.of(population, Binning([bins])).merged(["cls"], {"size": sql("count(*)")})
+    query = sql("SELECT k0, cls, size FROM :rows", rows=coded.source)
+    numbers, classes, sizes = population.engine.matrix(query).T
+    counts = np.zeros((bins.count, population.class_count))
+    counts[numbers.astype(int), classes.astype(int)] = sizes
+    return counts
+
+
+def shares_class_with_cell(population: Population, factor: Factor) -> Sql:
     """The condition that a row's code is also that of other rows, all of its own class."""
     query = (
         ":code IN (SELECT k0 FROM :coded GROUP BY k0 HAVING count(*) > 1 AND min(cls) = max(cls))"
     )
-    coded = aliased(_coded(population, [coding], [(0,)]))
-    return sql(query, code=coding.code(coding.column.name), coded=coded)
+    coded = _coded(population, [factor], [(0,)]).source
+    return sql(query, code=factor.code(column), coded=coded)
 
 
-def _coded(population: Population, codings: Sequence[Coding], tables: Sequence[Places]) -> Sql:
-    """Each row's class, and as `k0`, `k1`... its code under each coding that the tables use."""
-    used = {at: codings[at] for places in tables for at in places}
-    codes = [
-        named(each.code(population.field(each.column.name).name), f"k{at}")
-        for at, each in used.items()
-    ]
-    rows = population.rows(each.column.name for each in used.values())
-    return sql("SELECT cls, :codes FROM :rows", codes=codes, rows=rows)
+def _coded(
+    population: Population, factors: Sequence[Factor], tables: Sequence[Places]
+) -> CodedTable:
+    """Each row's class, and its code under each factor that the tables use."""
+    used = {at: factors[at] for places in tables for at in places}
+    codes = {at: each.code(population.field) for at, each in used.items()}
+    names = (each.column.name for each in used.values())
+    return CodedTable.of_codes(population, codes, names).select({"cls": column("cls")})
 
 
 def _counted(population: Population, coded: Sql, batch: Sequence[Places]) -> list[Contingency]:
@@ -217,7 +224,7 @@ def _counted(population: Population, coded: Sql, batch: Sequence[Places]) -> lis
         wanted = population.engine.inline_table({"item": np.arange(len(batch)), **sides})
         query = "SELECT item, cls, :keys FROM :coded CROSS JOIN :wanted"
         stacked = sql(query, keys=keys, coded=coded, wanted=aliased(wanted, "wanted"))
-    names = ["item", *(key.alias for key in keys)]
+    names = ["item", *(each.alias for each in keys)]
     found = population.engine.matrix(
         sql(
             "SELECT item, count(*), :counts FROM :cells GROUP BY item, :counts",
@@ -232,7 +239,7 @@ def _counted(population: Population, coded: Sql, batch: Sequence[Places]) -> lis
 
 
 def _code_at(side: str, places: Ints) -> Sql:
-    codes = [(literal(at), column(f"k{at}")) for at in np.unique(places).tolist()]
+    codes = [(literal(at), column(key(at))) for at in np.unique(places).tolist()]
     return case(codes[:-1], codes[-1][1], subject=column(side))
 
 
@@ -256,15 +263,15 @@ def _class_counts(population: Population) -> list[Sql]:
 class AttackSurface:
     """The released columns, in each form that some attack reads.
 
-    `features` are for the learners. `codings` are tabulated alone and `coarse` in pairs.
+    `features` are for the learners. `factors` are tabulated alone and `coarse` in pairs.
 
     `numbers` are the columns that formulas may use, as doubles. `screened` more parts of columns
-    were looked at than have codings.
+    were looked at than have factors.
     """
 
     features: tuple[Column, ...] = ()
-    codings: tuple[Coding, ...] = ()
-    coarse: tuple[Coding, ...] = ()
+    factors: tuple[Factor, ...] = ()
+    coarse: tuple[Factor, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     identifiers: tuple[Identifier, ...] = ()
     numbers: Mapping[str, Sql] = field(default_factory=dict)
@@ -272,17 +279,15 @@ class AttackSurface:
 
     def also_by_value(self, codes: Mapping[str, int]) -> "AttackSurface":
         """Also pair these columns by value. Each has about so many."""
-        paired = {each.column for each in self.coarse if each.cuts is None}
+        paired = {each.column for each in self.coarse if each.bins is None}
         added = [each for each in self.features if each.name in codes and each not in paired]
-        return replace(
-            self, coarse=(*self.coarse, *(Coding(x, None, codes[x.name]) for x in added))
-        )
+        return replace(self, coarse=(*self.coarse, *(Factor(x, codes[x.name]) for x in added)))
 
     def without(self, names: Collection[str]) -> "AttackSurface":
         return replace(
             self,
             features=tuple(each for each in self.features if each.name not in names),
-            codings=tuple(each for each in self.codings if each.released not in names),
+            factors=tuple(each for each in self.factors if each.released not in names),
             coarse=tuple(each for each in self.coarse if each.released not in names),
             numbers={name: value for name, value in self.numbers.items() if name not in names},
         )
@@ -306,7 +311,7 @@ def attack_surface(
     parts = [known[each.name] for each in population.features]
     return AttackSurface(
         features=tuple(each for part in parts for each in part.features),
-        codings=tuple(each for part in parts for each in part.codings),
+        factors=tuple(each for part in parts for each in part.factors),
         coarse=tuple(each for part in parts for each in part.coarse),
         skipped=tuple(each for part in parts for each in part.skipped),
         identifiers=tuple(each for part in parts for each in part.identifiers),
@@ -327,8 +332,8 @@ def with_parts(population: Population, surface: AttackSurface) -> tuple[Relation
         return before, surface
     found = attack_surface(replace(offered, features=parts), (), {})
 
-    def of_wholes(codings: Iterable[Coding]) -> Iterator[Coding]:
-        for each in codings:
+    def of_wholes(factors: Iterable[Factor]) -> Iterator[Factor]:
+        for each in factors:
             inputs = with_inputs(offered.relation.derived, [each.column.name])
             whole = [x.name for x in before.columns if x.name in inputs][-1]
             yield replace(each, whole=whole)
@@ -336,7 +341,7 @@ def with_parts(population: Population, surface: AttackSurface) -> tuple[Relation
     paired = (each for each in found.coarse if each.column.kind is not Kind.HAS)
     return offered.relation, replace(
         surface,
-        codings=(*surface.codings, *of_wholes(found.codings)),
+        factors=(*surface.factors, *of_wholes(found.factors)),
         coarse=(*surface.coarse, *of_wholes(paired)),
         screened=profile.screened,
     )
@@ -350,12 +355,12 @@ def _column_surface(
         return AttackSurface(skipped=(Skipped(column.name, "constant" if present else "empty"),))
     is_unique = is_nearly_unique(distinct, present)
     identifiers = (Identifier(column.name, distinct / present),) if is_unique else ()
-    by_value = Coding(column, None, distinct + has_missing)
+    by_value = Factor(column, distinct + has_missing)
     # Among values that seldom repeat, one stock phrase or the members of a household may tell all.
     repeats = present - distinct >= _FEWEST_REPEATS
     rare_values = replace(by_value, least_rows=max(_FEWEST_REPEATS + 1, rows // MOST_CELLS))
     if histogram:
-        is_code = by_value.codes <= min(_MOST_NUMBER_CODES, rows / 2)
+        is_code = by_value.levels <= min(_MOST_NUMBER_CODES, rows / 2)
         exact = (by_value,) if is_code else (rare_values,) * repeats
         surface = _ordered_surface(histogram, by_value, population, exact)
         return replace(surface, identifiers=identifiers, numbers={column.name: quantity(column)})
@@ -363,15 +368,15 @@ def _column_surface(
     lengths = _PREFIXES if distinct > _MOST_PLAIN_CATEGORIES else ()
     prefixes = tuple(replace(by_value, least_rows=rows + 1, prefix=each) for each in lengths)
     if distinct > MOST_CELLS and repeats:
-        return AttackSurface(codings=(rare_values, *prefixes), identifiers=identifiers)
+        return AttackSurface(factors=(rare_values, *prefixes), identifiers=identifiers)
     if repeats or not is_unique:
         return AttackSurface((column,), (by_value, *prefixes), (by_value,), identifiers=identifiers)
     # A clinic's record number says who went there, whatever the number is.
-    codings = (*prefixes, *[Coding(column, (), 2)] * has_missing)
+    factors = (*prefixes, *[Factor.of(RangeBins(column, ()))] * has_missing)
     audited = "how it starts" if prefixes else "whether it is missing"
     reason = f"identifier or free text, apart from {audited}"
     return AttackSurface(
-        codings=codings, skipped=(Skipped(column.name, reason),), identifiers=identifiers
+        factors=factors, skipped=(Skipped(column.name, reason),), identifiers=identifiers
     )
 
 
@@ -386,26 +391,26 @@ def quantity(source: Column) -> Sql:
 
 
 def _ordered_surface(
-    histogram: Histogram, by_value: Coding, population: Population, exact: tuple[Coding, ...]
+    histogram: Histogram, by_value: Factor, population: Population, exact: tuple[Factor, ...]
 ) -> AttackSurface:
     """Coarse and fine ranges, and the `exact` values."""
     column, rows = histogram.column, population.size
-    if column.kind.is_number and by_value.codes <= _MOST_PAIRED_NUMBERS:
+    if column.kind.is_number and by_value.levels <= _MOST_PAIRED_NUMBERS:
         return AttackSurface((column,), (by_value,), (by_value,))
     # An even number of ranges has a cut at the median, and a pair's cells stay well filled.
     count = min(2 * max(round(math.sqrt(rows / _ROWS_PER_RANGE) / 2), 1), _MOST_PAIRED_NUMBERS)
     finer = max(min(rows // _ROWS_PER_RANGE, _MOST_FINE_RANGES), 2 * count)
     coarse, fine = (_ranges(histogram, each, population.target) for each in (count, finer))
-    may_be_code = column.kind is Kind.INTEGER and by_value.codes <= min(
+    may_be_code = column.kind is Kind.INTEGER and by_value.levels <= min(
         _MOST_PAIRED_CODES, rows / _ROWS_PER_RANGE
     )
     return AttackSurface((column,), (coarse, fine, *exact), (coarse, *[by_value] * may_be_code))
 
 
-def _ranges(histogram: Histogram, count: int, target: Target) -> Coding:
+def _ranges(histogram: Histogram, count: int, target: Target) -> Factor:
     column, cuts = histogram.column, find_cuts(histogram, "quantile", count)
     counts = np.vstack([np.add.reduceat(histogram.counts, [0, *cuts]), histogram.missing])
     counts = counts[counts.any(axis=1)]
-    values = tuple(typed_value(cut, column.kind) for cut in cuts.values())
+    bins = RangeBins(column, tuple(typed_value(cut, column.kind) for cut in cuts.values()))
     table = Contingency(counts, np.ones(len(counts)))
-    return Coding(column, values, len(cuts) + 2, table=table, target=target)
+    return replace(Factor.of(bins), table=table, target=target)

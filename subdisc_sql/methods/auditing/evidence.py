@@ -7,9 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from subdisc_sql.counting.bins import RangeBins
 from subdisc_sql.methods.auditing.assessment import Assessment
 from subdisc_sql.methods.auditing.attacks import LearnerTrial
-from subdisc_sql.methods.auditing.contingency import Coding, named_cells
+from subdisc_sql.methods.auditing.contingency import count_by_bin
 from subdisc_sql.methods.auditing.leak_test import AttackResult, AttackRule
 from subdisc_sql.methods.evaluation.measures import interpretability
 from subdisc_sql.methods.prediction.new_rows import scored_relation
@@ -229,12 +230,11 @@ def _histogram(
 ) -> tuple[Bar, ...]:
     """Equal bars from the first peak to the last, joined until each holds `min_cell` rows."""
     edges = [float(f"{edge:.12g}") for edge in np.linspace(low, high, _BARS + 1)]
-    coding = Coding(population.relation.column(name), tuple(edges[1:-1]), _BARS)
-    codes, counts = named_cells(population, coding)
-    sizes = {code: int(row.sum()) for (code,), row in zip(codes, counts, strict=True)}
+    bins = RangeBins(population.relation.column(name), tuple(edges[1:-1]))
+    sizes = count_by_bin(population, bins).sum(axis=1)
     bars: list[Bar] = []
     for index in range(_BARS):
-        bars.append(Bar(edges[index], edges[index + 1], sizes.get(index, 0)))
+        bars.append(Bar(edges[index], edges[index + 1], int(sizes[index])))
         if len(bars) > 1 and bars[-2].rows < min_cell:
             _join_last(bars)
     if len(bars) > 1 and bars[-1].rows < min_cell:

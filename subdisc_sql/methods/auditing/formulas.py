@@ -14,10 +14,11 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.columns import Column, Kind
+from subdisc_sql.counting.bins import RangeBins
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.inference.intervals import lower_bound
 from subdisc_sql.methods.auditing.attacks import FoldAssignment, look_up
-from subdisc_sql.methods.auditing.contingency import Coding
+from subdisc_sql.methods.auditing.contingency import Factor
 from subdisc_sql.methods.auditing.formula_fitting import FEWEST_ROWS, FittingRows, LinearFit
 from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest
 from subdisc_sql.methods.auditing.scorecards import fit_scorecard
@@ -84,7 +85,7 @@ class _FittedFormula:
 def find_formulas(
     secret: Secret,
     numbers: Mapping[str, Sql],
-    codings: Sequence[Coding],
+    factors: Sequence[Factor],
     assignment: FoldAssignment,
     leak_test: LeakTest,
     tries: int,
@@ -92,14 +93,14 @@ def find_formulas(
 ) -> list[FormulaAttack]:
     """Fit each form to some rows and test it on the rest. The exact and short come first.
 
-    Arithmetic is on the `numbers`, and a scorecard on the `codings`, the most telling first.
+    Arithmetic is on the `numbers`, and a scorecard on the `factors`, the most telling first.
     """
     if secret.population.size < 2 * FEWEST_ROWS:
         return []
     train, test = assignment.for_formulas()
     found = [
         *_arithmetic(secret, numbers, train, with_exceptions),
-        *_scorecards(secret, codings, train, leak_test.options.min_cell),
+        *_scorecards(secret, factors, train, leak_test.options.min_cell),
     ]
     attacks = [
         _FormulaTest(secret, test, each, leak_test, tries * len(found)).attack() for each in found
@@ -111,10 +112,10 @@ def find_formulas(
 
 
 def _scorecards(
-    secret: Secret, codings: Sequence[Coding], train: Population, min_cell: int
+    secret: Secret, factors: Sequence[Factor], train: Population, min_cell: int
 ) -> Iterator[_FittedFormula]:
     for name, number in secret.numbers.items():
-        if card := fit_scorecard(train, codings, _moderate(number), min_cell):
+        if card := fit_scorecard(train, factors, _moderate(number), min_cell):
             weights = dict.fromkeys(card.points, 1.0)
             fit = LinearFit(weights, card.constant, 1 - card.explained, card.mean, card.spread)
             text = f"a sum of points for {counted(len(weights), 'column')}, above all "
@@ -280,10 +281,10 @@ class _FormulaTest:
         relation = replace(relation, source=aliased(rows), columns=(*relation.columns, derived))
         # On few rows, a tail may stand out as a whole though none of its ranges does.
         tails = sorted({*marks[np.abs(_SCORES) == _TAIL].tolist()})
-        codings = [Coding(derived, tuple(each), len(each) + 2) for each in (cuts, tails)]
+        factors = [Factor.of(RangeBins(derived, tuple(each))) for each in (cuts, tails)]
         unseen = replace(self.unseen, relation=relation)
         attack = max(
-            look_up(unseen, codings, [(0,), (1,)], leak_test, 2 * self.tries),
+            look_up(unseen, factors, [(0,), (1,)], leak_test, 2 * self.tries),
             key=lambda each: (leak_test.leaks(each), bool(leak_test.suspects(each))),
         )
         classes = [None] if leak_test.accuracy(attack).leak else leak_test.singles_out(attack)

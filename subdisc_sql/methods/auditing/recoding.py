@@ -8,6 +8,7 @@ greedy privacy funnel of Makhdoumi, Salamatian, Fawaz and Médard (2014).
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -16,6 +17,7 @@ from scipy.special import xlogy
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind, Value, value_text
+from subdisc_sql.counting.bins import Bins, RangeBins, ValueBins
 from subdisc_sql.counting.features.cuts import find_cuts, typed_value
 from subdisc_sql.counting.features.profile import histograms
 from subdisc_sql.engines.base import Engine
@@ -23,8 +25,9 @@ from subdisc_sql.methods.auditing.attacks import score_lookup, stands_out
 from subdisc_sql.methods.auditing.contingency import (
     DAY,
     MOST_CELLS,
-    Coding,
     Contingency,
+    Factor,
+    count_by_bin,
     count_values,
     named_cells,
 )
@@ -101,29 +104,9 @@ class Recoding:
         return replace(self, groups=groups, kind=Kind.FLOAT)
 
 
-# Groups of the finest cells, by their positions. The first holds the blanks, and may be empty.
-_Partition = tuple[tuple[int, ...], ...]
-
-
-@dataclass(frozen=True)
-class _Cells:
-    """A column's finest cells. Cell 0 is the missing values, and `place` gives a code's cell.
-
-    `values` are those of cells 1 and on, before a last cell for the rare ones. `means` are those
-    of ranges.
-    """
-
-    coding: Coding
-    place: Mapping[Any, int]
-    values: Sequence[Value] = ()
-    means: Sequence[float] = ()
-
-    def counts(self, population: Population) -> Floats:
-        codes, found = named_cells(population, self.coding)
-        rare = len(self.values) + 1
-        counts = np.zeros((max(rare + 1, len(self.means) + 1), population.class_count))
-        np.add.at(counts, [self.place.get(code, rare) for (code,) in codes], found)
-        return counts
+# Groups of a column's finest bins. Here the missing values are at place 0, and bin i at i + 1.
+# The first group holds the blanks, and may have no rows.
+_Grouping = tuple[tuple[int, ...], ...]
 
 
 def generalisation_hierarchy(
@@ -138,14 +121,16 @@ def generalisation_hierarchy(
     ):
         return [Recoding(source), dropped]
     is_ordered = source.kind.is_temporal or (source.kind.is_number and not is_label)
-    cells = (
-        _ranges(source, rows)
-        if is_ordered
-        else _categories(source, rows, secrets[0][1].options.min_cell)
-    )
-    sizes = cells.counts(rows)[:, 0]
+    bins: Bins
+    if is_ordered:
+        bins, means = _ranges(source, rows)
+        recode = partial(_widened, bins, means)
+    else:
+        bins = _categories(source, rows, secrets[0][1].options.min_cell)
+        recode = partial(_pooled, bins)
+    sizes = _counts(rows, bins)[:, 0]
     tries = _TRIES_PER_COLUMN * len(rows.relation.columns)
-    counted = [(cells.counts(population), leak_test) for population, leak_test in secrets]
+    counted = [(_counts(population, bins), leak_test) for population, leak_test in secrets]
     # The extremes guide the merges only of a column that gives them away.
     tables, leak_tests = zip(
         *(each for each in counted if not each[1].of_extremes or _may_fail(*each, tries)),
@@ -160,8 +145,8 @@ def generalisation_hierarchy(
         for each in _funnel(sizes, tables, is_ordered, may_blank)
     ]
     levels = [Recoding(source, leakage=_leakage(tables))]
-    for entropy, partition in sorted(set(candidates), reverse=True):
-        merged = [_merged(table, partition) for table in tables]
+    for entropy, grouping in sorted(set(candidates), reverse=True):
+        merged = [_merged(table, grouping) for table in tables]
         leakage, share, last = _leakage(merged), entropy / (whole or 1), levels[-1]
         is_next = (
             len(levels) == 1
@@ -174,12 +159,17 @@ def generalisation_hierarchy(
             _may_fail(table, leak_test, tries, is_suspect=_leakage([finest]) > 0)
             for table, finest, leak_test in zip(merged, tables, leak_tests, strict=True)
         ):
-            recoding = (_widened if is_ordered else _pooled)(cells, partition, sizes)
-            levels.append(replace(recoding, entropy=share, leakage=leakage))
+            levels.append(replace(recode(grouping, sizes), entropy=share, leakage=leakage))
     return [*levels, dropped]
 
 
-def _ranges(source: Column, rows: Population) -> _Cells:
+def _counts(population: Population, bins: Bins) -> Floats:
+    """Count the rows as [places, classes], with the missing values first."""
+    return np.roll(count_by_bin(population, bins), 1, axis=0)
+
+
+def _ranges(source: Column, rows: Population) -> tuple[RangeBins, list[float]]:
+    """Cut a column into narrow ranges, and find the mean of each."""
     [histogram] = histograms(rows, [source])
     count = min(max(rows.size // _ROWS_PER_RANGE, _FEWEST_RANGES), _MOST_RANGES)
     cuts = find_cuts(histogram, "quantile", count)
@@ -190,38 +180,32 @@ def _ranges(source: Column, rows: Population) -> _Cells:
         float(np.average(values[start:end], weights=histogram.sizes[start:end]))
         for start, end in pairwise([0, *cuts, len(values)])
     ]
-    coding = Coding(
-        source, tuple(typed_value(cut, source.kind) for cut in cuts.values()), len(means) + 1
-    )
-    return _Cells(coding, {None: 0} | {code: code + 1 for code in range(len(means))}, means=means)
+    return RangeBins(source, tuple(typed_value(x, source.kind) for x in cuts.values())), means
 
 
-def _categories(source: Column, rows: Population, least: int) -> _Cells:
-    """Give each common value a cell. A rare one is never named, in the release or its SQL."""
-    coding = Coding(source, None, _MOST_CATEGORIES)
-    codes, counts = named_cells(rows, coding)
+def _categories(source: Column, rows: Population, least: int) -> ValueBins:
+    """Give each common value a bin. A rare one is never named, in the release or its SQL."""
+    codes, counts = named_cells(rows, Factor(source, _MOST_CATEGORIES))
     sizes = {code: size for (code,), size in zip(codes, counts[:, 0], strict=True)}
     common = [code for code, size in sizes.items() if code is not None and size >= least]
     values = sorted(common, key=lambda code: -sizes[code])[:_MOST_CATEGORIES]
-    return _Cells(coding, {code: at for at, code in enumerate([None, *values])}, values)
+    return ValueBins(source, tuple(values))
 
 
 def _funnel(
     sizes: Floats, tables: Sequence[Floats], is_ordered: bool, may_blank: bool
-) -> Iterator[_Partition]:
+) -> Iterator[_Grouping]:
     """Merge two groups at a time. Ranges merge with their neighbours, or into the blanks."""
-    partition: _Partition = ((0,), *((at,) for at in range(1, len(sizes)) if sizes[at]))
+    grouping: _Grouping = ((0,), *((at,) for at in range(1, len(sizes)) if sizes[at]))
     freedom = sum(table.shape[1] - 1 for table in tables)
-    while len(partition) > 1:
-        yield partition
-        first, second = np.triu_indices(len(partition), 1)
-        own = _merged(sizes, partition)
+    while len(grouping) > 1:
+        yield grouping
+        first, second = np.triu_indices(len(grouping), 1)
+        own = _merged(sizes, grouping)
         costs = _mixing(own[first], own[second])
-        removed = sum(
-            _leakage_removed(_merged(table, partition), first, second) for table in tables
-        )
+        removed = sum(_leakage_removed(_merged(table, grouping), first, second) for table in tables)
         gains = np.maximum(2 * removed - freedom - 2 * math.sqrt(2 * freedom), 0)
-        starts, ends = (np.array([group[at] for group in partition]) for at in (0, -1))
+        starts, ends = (np.array([group[at] for group in grouping]) for at in (0, -1))
         is_plain = (first > 0) & ((starts[second] == ends[first] + 1) | (not is_ordered))
         # While there are no blanks, two ranges that lie apart can become them.
         may_go_blank = (first == 0) == bool(own[0])
@@ -237,16 +221,16 @@ def _funnel(
         )
         pair = (int(first[best]), int(second[best]))
         joined = {*pair} if is_plain[best] else {0, *pair}
-        union = tuple(sorted(cell for at in joined for cell in partition[at]))
-        partition = tuple(
+        union = tuple(sorted(place for at in joined for place in grouping[at]))
+        grouping = tuple(
             union if at == min(joined) else group
-            for at, group in enumerate(partition)
+            for at, group in enumerate(grouping)
             if at == min(joined) or at not in joined
         )
 
 
-def _merged(counts: Floats, partition: _Partition) -> Floats:
-    return np.array([counts[list(group)].sum(axis=0) for group in partition])
+def _merged(counts: Floats, grouping: _Grouping) -> Floats:
+    return np.array([counts[list(group)].sum(axis=0) for group in grouping])
 
 
 def _mixing(first: Floats, second: Floats) -> Floats:
@@ -293,28 +277,30 @@ def _may_fail(counts: Floats, leak_test: LeakTest, tries: int, is_suspect: bool 
     return leak_test.may_fail(score_lookup(table, leak_test, tries))
 
 
-def _widened(cells: _Cells, partition: _Partition, sizes: Floats) -> Recoding:
-    source, edges = cells.coding.column, [None, *(cells.coding.cuts or ()), None]
+def _widened(
+    bins: RangeBins, means: Sequence[float], grouping: _Grouping, sizes: Floats
+) -> Recoding:
+    source = bins.column
     value = without_nan(column(source.name), source.kind)
-    spans = sorted([*partition[1:], *((cell,) for cell in partition[0][1:])])
+    spans = sorted([*grouping[1:], *((place,) for place in grouping[0][1:])])
     groups: list[tuple[Sql, Sql | None]] = []
     middles = {}
     for span in spans:
-        low, high = edges[span[0] - 1], edges[span[-1]]
+        low, high = bins.ends(span[0] - 1, span[-1])
         test = (
             sql(":x IS NOT NULL", x=value)
             if high is None
             else sql(":x <= :high", x=column(source.name), high=literal(high))
         )
-        if span[0] in partition[0]:
+        if span[0] in grouping[0]:
             if groups and groups[-1][1] is None:
                 groups.pop()
             groups.append((test, None))
         else:
             label = _range_label(low, high)
             groups.append((test, literal(label)))
-            means = [cells.means[cell - 1] for cell in span]
-            middles[label] = float(np.average(means, weights=sizes[list(span)]))
+            own = [means[place - 1] for place in span]
+            middles[label] = float(np.average(own, weights=sizes[list(span)]))
     return Recoding(source, tuple(groups), middles)
 
 
@@ -332,14 +318,14 @@ def _range_label(low: Value | None, high: Value | None) -> str:
     return f"over {start} up to {end}"
 
 
-def _pooled(cells: _Cells, partition: _Partition, sizes: Floats) -> Recoding:
-    source, rare = cells.coding.column, len(cells.values) + 1
-    value = cells.coding.code(source.name) if source.kind is not Kind.TEXT else column(source.name)
+def _pooled(bins: ValueBins, grouping: _Grouping, sizes: Floats) -> Recoding:
+    source, rare = bins.column, bins.rest + 1
+    value = column(source.name)
     text = sql("CAST(:x AS TEXT)", x=column(source.name))
     groups: list[tuple[Sql, Sql | None]] = []
     alone, others = [], None
-    for at, group in enumerate(partition):
-        values = [cells.values[cell - 1] for cell in group if 0 < cell < rare]
+    for at, group in enumerate(grouping):
+        values = [bins.values[place - 1] for place in group if 0 < place < rare]
         label = literal(_pool_label(values, has_rare=rare in group)) if at else None
         if rare in group:
             others = label

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.inference.regression import LeastSquares
-from subdisc_sql.methods.auditing.contingency import Coding
+from subdisc_sql.methods.auditing.contingency import Factor
 from subdisc_sql.queries.build import Sql, aliased, call, case, column, literal, sql
 from subdisc_sql.sources.population import Population
 
@@ -45,14 +45,14 @@ class Scorecard:
 
 
 def fit_scorecard(
-    rows: Population, codings: Sequence[Coding], secret: Sql, min_cell: int
+    rows: Population, factors: Sequence[Factor], secret: Sql, min_cell: int
 ) -> Scorecard | None:
-    """Fit to these rows, with as many of the first `codings` as there is room for.
+    """Fit to these rows, with as many of the first `factors` as there is room for.
 
     A value of fewer than `min_cell` rows gets no points, and so is never shown.
     """
     # Lookup tables cover up to two columns.
-    if len(chosen := list(_usable(codings))) < 3:
+    if len(chosen := list(_usable(factors))) < 3:
         return None
     cells, pairs, totals, squares = _counted(rows, chosen, secret)
     owners, sizes = np.array([at for at, _ in cells]), np.diag(pairs)
@@ -72,10 +72,10 @@ def fit_scorecard(
     order = np.argsort(-(parts / scatter).round(9), kind="stable")
     count = int(np.argmax(parts[order].cumsum() >= _BLAMED * parts.sum())) + 1
     points = {}
-    for at, coding in enumerate(chosen):
+    for at, factor in enumerate(chosen):
         own = np.flatnonzero((owners == at) & (weights != 0)).tolist()
         branches = [(literal(cells[cell][1]), literal(float(weights[cell]))) for cell in own]
-        points[coding.released] = case(branches, literal(0.0), subject=_code(coding))
+        points[factor.released] = case(branches, literal(0.0), subject=_code(factor))
     return Scorecard(
         points,
         constant=float(f"{mean - weights @ sizes / size:.9g}"),
@@ -86,30 +86,30 @@ def fit_scorecard(
     )
 
 
-def _usable(codings: Sequence[Coding]) -> Iterator[Coding]:
-    """One coding of each whole column."""
+def _usable(factors: Sequence[Factor]) -> Iterator[Factor]:
+    """One factor of each whole column."""
     taken: dict[str, int] = {}
-    for each in codings:
-        is_new = each.whole is None and each.released not in taken and each.codes <= _MOST_CODES
+    for each in factors:
+        is_new = each.whole is None and each.released not in taken and each.levels <= _MOST_CODES
         if is_new and len(taken) < _MOST_COLUMNS and sum(taken.values()) < _MOST_CELLS:
-            taken[each.released] = each.codes
+            taken[each.released] = each.levels
             yield each
 
 
-def _code(coding: Coding) -> Sql:
+def _code(factor: Factor) -> Sql:
     """A row's code as text, so that the codes of all columns fit into one list."""
-    return sql("COALESCE(CAST(:x AS TEXT), '')", x=coding.code(coding.column.name))
+    return sql("COALESCE(CAST(:x AS TEXT), '')", x=factor.code(column))
 
 
 def _counted(
-    rows: Population, codings: Sequence[Coding], secret: Sql
+    rows: Population, factors: Sequence[Factor], secret: Sql
 ) -> tuple[list[tuple[int, str]], Floats, Floats, float]:
     """The cells, the rows that each pair of them shares, their sums of the secret, and its squares.
 
-    A cell is a coding's position and a code.
+    A cell is a factor's position and a code.
     """
-    first, second = np.triu_indices(len(codings))
-    codes = exp.Array(expressions=[*map(_code, codings)])
+    first, second = np.triu_indices(len(factors))
+    codes = exp.Array(expressions=[*map(_code, factors)])
     query = sql(
         "SELECT i - 1, a, j - 1, b, count(*), sum(y), sum(y * y) FROM (SELECT i, j, y, :a AS a,"
         " :b AS b FROM :rows CROSS JOIN :pairs WHERE y IS NOT NULL) AS paired GROUP BY i, a, j, b",

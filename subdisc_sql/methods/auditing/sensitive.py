@@ -10,11 +10,12 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind, Moment, Value, seconds_of
+from subdisc_sql.counting.bins import RangeBins
 from subdisc_sql.counting.features.cuts import cut_between
 from subdisc_sql.counting.features.partitions import term_labels
 from subdisc_sql.counting.features.profile import Histogram, histograms
 from subdisc_sql.errors import InputError
-from subdisc_sql.methods.auditing.contingency import DAY, Coding, count_values, quantity
+from subdisc_sql.methods.auditing.contingency import DAY, count_values, quantity
 from subdisc_sql.methods.auditing.leak_test import LeakTest
 from subdisc_sql.methods.auditing.options import DEFAULT_CLASSES, AuditOptions
 from subdisc_sql.methods.auditing.release import known_rows, secret_value
@@ -187,8 +188,8 @@ def _at_given_cuts(known: Population, sensitive: Column, cuts: tuple[float, ...]
 def _at_cuts(
     known: Population, sensitive: Column, cuts: tuple[Value, ...], labels: tuple[str, ...] = ()
 ) -> Secret:
-    coding = Coding(sensitive, cuts, len(cuts) + 1)
-    ranges = [coding.conditions(index) for index in range(coding.codes)]
+    bins = RangeBins(sensitive, cuts)
+    ranges = [bins.conditions(number) for number in range(bins.missing)]
     tests = tuple(predicate(conditions) for conditions in ranges)
     target = ClassTarget(sensitive.name, labels or term_labels(len(ranges)), tests)
     texts = tuple(map(describe, ranges))
