@@ -11,7 +11,7 @@ from subdisc_sql.inference.variance import Sandwich
 Z_95 = 1.959963984540054
 # The Cornish-Fisher expansion moves the end of an interval by this much for each unit of skewness.
 _SHIFT_PER_SKEWNESS = (2 * Z_95**2 + 1) / 6
-# A sample that misses the tail also understates its skewness. `benchmarks/coverage.py` measures
+# A sample that misses the tail also understates its skewness. `benchmarks/ranges.py` measures
 # what this allowance gives.
 _UNSEEN_SKEWNESS = 1.75
 

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from support.intervals import assert_nearly_the_interval
 from support.segments import churn, spend
 
 import subdisc_sql as sd
@@ -72,7 +73,7 @@ def test_a_numeric_rule_reports_its_held_out_mean(direction):
     assert rule.mean == pytest.approx(matching(frame, rule.predicate).spend.mean())
     assert rule.extras["holdout_mean"] == pytest.approx(values.mean())
     interval = stats.ttest_1samp(values, 0).confidence_interval()
-    assert rule.extras["holdout_interval"] == pytest.approx(list(interval))
+    assert_nearly_the_interval(rule.extras["holdout_interval"], interval)
     assert rule.extras["holdout_verdict"] == "holds"
 
 

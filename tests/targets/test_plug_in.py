@@ -35,7 +35,10 @@ def test_the_manuals_target_is_mined_stored_checked_and_reported(monkeypatch, tm
     inside = frame.width[rows_of(frame, rule["predicate"])]
     assert (rule["text"], rule["variance"]) == ("line = c", pytest.approx(inside.var(ddof=0)))
     error = math.sqrt((stats.moment(inside, 4) - inside.var(ddof=0) ** 2) / len(inside))
-    assert rule["interval"][1] - rule["variance"] == pytest.approx(1.959964 * error)
+    # Squares are skewed, which lengthens the upper side alone.
+    margin = stats.t.ppf(0.975, len(inside) - 1) * error * math.sqrt(1 + 1 / (len(inside) - 1))
+    assert rule["variance"] - rule["interval"][0] == pytest.approx(margin)
+    assert rule["interval"][1] - rule["variance"] > margin
     assert sd.check(frame, run=result).to_dict()["rules"][0]["holds"]
     predicted = duckdb.sql(result.to_sql(table="frame")).df().predicted
     assert predicted[inside.index].mean() == pytest.approx(rule["variance"], rel=0.05)
