@@ -16,7 +16,7 @@ import pandas as pd
 
 import subdisc_sql as sd
 
-AT_ONCE = 250
+AT_ONCE = 100
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ class DesignEffects:
         return self.cohesion.get(name, 1.0)
 
     def of_rule(self, share: ArrayLike, agreement: ArrayLike) -> Floats:
-        """Of a rule on this `share` of the rows, with the product of its conditions' `agreement`."""
+        """Of a rule on this `share` of the rows, given the product of its `agreement`s."""
         cohesion = np.subtract(agreement, share) / np.maximum(np.subtract(1, share), 1e-9)
         return np.asarray(1 + (self.largest - 1) * np.clip(cohesion, 0, 1))
 

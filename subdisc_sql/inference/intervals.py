@@ -61,11 +61,12 @@ def margins(sandwich: Sandwich, unit: float = 1.0) -> Floats:
     """
     side, count = sandwich.inside, len(sandwich.inside.parts)
     errors = np.sqrt(sandwich.variances[:, :count])
+    widened = errors * np.sqrt(sandwich.jackknife) * unit
     quantiles = t_quantile(np.where(side.observations > 1 + 1e-9, side.observations - 1, np.nan))
-    reach = _skewed_margins(errors * unit, quantiles, sandwich.skewness)
+    reach = _skewed_margins(widened, quantiles, sandwich.skewness)
     for at, part in enumerate(side.parts):
         rate = np.broadcast_to(part.rate, len(errors))
-        own = _rate_margins(rate, errors[:, at] * unit, quantiles[:, at], side.observations[:, at])
+        own = _rate_margins(rate, widened[:, at], quantiles[:, at], side.observations[:, at])
         reach[:, at] = np.where(np.isnan(rate)[:, None], reach[:, at], own[:, :: part.sign])
     correlation = sandwich.covariance[:, :count, :count] / errors[:, None] / errors[..., None]
     correlation = np.where(np.eye(count), 1, np.nan_to_num(correlation).clip(-1, 1))

@@ -22,12 +22,14 @@ class Side:
     """An estimate on one side of some splits. The arrays are [splits, parts].
 
     `scores` is [splits, parts, amounts]: what a unit's totals add to the estimate's error.
-    `observations` is Kish's effective number of units, each counted by its leverage.
+    `leverages` gives in the same way a unit's share of all that is known about the estimate.
+    `observations` is Kish's effective number of units, each counted by that share.
     A part's variance would be inversely proportional to its `information`, were all units alike.
     """
 
     parts: Sequence[Part]
     scores: Floats
+    leverages: Floats
     observations: Floats
     information: Floats
 
@@ -42,12 +44,15 @@ class Sandwich:
 
     `covariance` is [splits, parts, parts], with the inside's parts first. `skewness` is that of the
     sampling distribution of each of the inside's parts. Both allow for the parts' signs.
+    `jackknife` is about how many times as large each of those parts' variances would be, were each
+    unit's score taken against the estimate without it.
     """
 
     inside: Side
     outside: Side
     covariance: Floats
     skewness: Floats
+    jackknife: Floats
 
     @classmethod
     @np.errstate(all="ignore")
@@ -61,7 +66,7 @@ class Sandwich:
         # Each part's own estimate uses up one observation.
         scaled = scores * np.sqrt(observations / (observations - 1))[..., None]
         covariance = scaled @ sums.second @ scaled.transpose(0, 2, 1)
-        return cls(inside, outside, covariance, _skewness(inside.scores, sums))
+        return cls(inside, outside, covariance, _skewness(inside, sums), _jackknife(inside, sums))
 
     @property
     def variances(self) -> Floats:
@@ -95,10 +100,13 @@ def _side(
 
     signs = np.array([part.sign for part in parts])
     information = np.column_stack([part.information * np.ones(len(weight)) for part in parts])
+    leverages = stacked([part.leverage for part in parts])
+    leverages /= (leverages * sums.first[:, None]).sum(axis=-1, keepdims=True)
     return Side(
         parts,
         stacked([part.score for part in parts]) * (signs / weight[:, None])[..., None],
-        _effective_units(stacked([part.leverage for part in parts]), sums),
+        leverages,
+        _effective_units(leverages, sums),
         _effective_units(stacked([{part.rows: 1.0} for part in parts]), sums) * information,
     )
 
@@ -114,10 +122,22 @@ def _squares(coefficients: Floats, second: Floats) -> Floats:
     return np.asarray(((coefficients @ second) * coefficients).sum(axis=-1))
 
 
-def _skewness(scores: Floats, sums: UnitSums) -> Floats:
-    own, cubed = scores[..., : sums.width], "spi,spj,spk,sijk->sp"
-    cubes = np.einsum(cubed, own, own, own, sums.third)
-    size = np.einsum(cubed, *[np.abs(own)] * 3, np.abs(sums.third))
-    skewness = cubes / _squares(scores, sums.second) ** 1.5
-    is_known = np.abs(cubes) > _ROUNDING**0.5 * size
-    return np.asarray(np.clip(np.nan_to_num(np.where(is_known, skewness, 0)), -1, 1))
+def _skewness(side: Side, sums: UnitSums) -> Floats:
+    cubes = _squares_times(side.scores, side.scores, sums)
+    return np.asarray(np.nan_to_num(cubes / _squares(side.scores, sums.second) ** 1.5).clip(-1, 1))
+
+
+def _jackknife(side: Side, sums: UnitSums) -> Floats:
+    """A unit with much leverage draws the estimate to itself, and so hides its own error."""
+    typical = _squares_times(side.scores, side.leverages, sums) / _squares(side.scores, sums.second)
+    even = 1 / side.observations
+    # No unit's share can exceed the root of the sum of their squares.
+    leverage = np.clip(np.nan_to_num(typical), even, np.sqrt(even))
+    return np.asarray(((1 - even) / (1 - leverage)) ** 2)
+
+
+def _squares_times(scores: Floats, factors: Floats, sums: UnitSums) -> Floats:
+    """The sum over the units inside of a squared score times a factor, unless rounding hides it."""
+    terms = [each[..., : sums.width] for each in (scores, scores, factors)] + [sums.third]
+    total, size = (np.einsum("spi,spj,spk,sijk->sp", *x) for x in (terms, map(np.abs, terms)))
+    return np.where(np.abs(total) > _ROUNDING**0.5 * size, total, 0.0)
