@@ -26,6 +26,8 @@ from subdisc_sql.sources.population import Population
 
 # A rule needs five units on each side.
 _FEWEST_VALUES = 10
+# Few categories have so many values of about equal size.
+_MANY_VALUES = 30
 # Outcomes are clipped at so many standard deviations, so that a long tail does not decide.
 _CLIP = 1.0
 # Signs of naming individuals add up to points. A key needs so many, and is clear with one more.
@@ -102,7 +104,7 @@ class _Grouping:
             (-3, names_category(name)),
             # Individuals are many, and each has few of the rows.
             (-2, self.values < 20),
-            (1, self.values >= max(30, math.sqrt(self.rows) / 2)),
+            (1, self.values >= max(_MANY_VALUES, math.sqrt(self.rows) / 2)),
             (1, self.values >= max(100, math.sqrt(self.rows) / 2)),
             # Only a design gives every value about the same number of rows.
             (1, self.unevenness < 0.25 and self.repeated > 0.9),
@@ -137,6 +139,26 @@ def find_keys(
     # A column that only mirrors the key, such as a household's income, inflates about as much.
     most = max((each.design_effect for each in keys), default=0)
     return sorted(keys, key=lambda x: (x.design_effect < 0.8 * most, -x.points, -x.design_effect))
+
+
+def parent_keys(census: Census, key: Column, columns: Sequence[Column]) -> Iterator[Column]:
+    """The numbers that name groups of a key's values, as districts do those of their schools.
+
+    Such groups are numbered from 0 or 1, in step with the key, and their neighbours are not alike.
+    """
+    if (own := census.spans.get(key.name)) is None:
+        return
+    spans = ((each, census.spans.get(each.name)) for each in columns if each.name != key.name)
+    numbered = [x for x, span in spans if span and span.low in (0, 1) and span.high >= _MANY_VALUES]
+    for each in _groupings(census, numbered):
+        query = sql(
+            "SELECT sum(width) FROM (SELECT CAST(max(k) AS DOUBLE) - CAST(min(k) AS DOUBLE)"
+            " AS width FROM :rows WHERE v IS NOT NULL GROUP BY v) AS groups",
+            rows=selected(census.population, {"k": value_of(key), "v": value_of(each.column)}),
+        )
+        is_rough = (each.smoothness < _SMOOTH).all()
+        if is_rough and (census.population.engine.rows(query)[0][0] or 0) <= own.high - own.low:
+            yield each.column
 
 
 def _may_be_key(census: Census, held: Column) -> bool:

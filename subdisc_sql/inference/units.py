@@ -13,7 +13,7 @@ from subdisc_sql.inference.sampling import target_columns
 from subdisc_sql.inference.unit_blocks import blocks_named, blocks_of, find_blocks
 from subdisc_sql.inference.unit_census import Census, source_columns
 from subdisc_sql.inference.unit_copies import ORIGINAL_ROWS, find_copies
-from subdisc_sql.inference.unit_keys import find_keys
+from subdisc_sql.inference.unit_keys import find_keys, parent_keys
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.units import NO_UNIT, Unit
@@ -110,7 +110,8 @@ def _best_unit(screen: Census, population: Population, options: Options) -> Popu
     # Whoever asks for rules on a column takes it for a feature.
     taken = {*of_target, *options.keep, *options.categorical, options.count, options.weight}
     columns = source_columns(population)
-    keys = find_keys(screen, population, [x for x in columns if x.name not in taken], originals)
+    free = [each for each in columns if each.name not in taken]
+    keys = find_keys(screen, population, free, originals)
     in_time = screen.over(originals or population)
     dates = (each for each in columns if each.kind.is_temporal)
     blocks = max(
@@ -128,6 +129,8 @@ def _best_unit(screen: Census, population: Population, options: Options) -> Popu
     else:
         return population
     others = {each.column.name for each in keys}
+    if keys:
+        others |= {x.name for x in parent_keys(screen.over(population), keys[0].column, free)}
     features = (replace(x, is_key=True) if x.name in others else x for x in found.features)
     return replace(found, features=tuple(features), notes=(*found.notes, _note(found)))
 

@@ -29,7 +29,7 @@ def _words(name: str) -> list[str]:
 def names_key(name: str) -> bool:
     """Whether it is a name such as `household_id`, `userID`, `id_student`, `patient no` or `nr`."""
     words = _words(name)
-    if words[0] == "id" or words == ["nr"]:
+    if (words[0] == "id" and len(words) <= 2) or words == ["nr"]:
         return True
     # A musical key is no identifier.
     is_suffixed = words[-1] in _KEY_WORDS and words != ["key"]

@@ -15,6 +15,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind, Skipped, Value
 from subdisc_sql.counting.features import profile_sql as queries
+from subdisc_sql.counting.features.keys import NEARLY_UNIQUE, NumericKeys, numeric_keys
 from subdisc_sql.counting.features.profile_sql import Grid, distinct_count
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import aliased, exact_value, literal, named, sql
@@ -130,8 +131,10 @@ class Profile:
 def profile_columns(population: Population, options: Options) -> Profile:
     categorical: list[Column] = []
     ordered: list[Column] = []
+    keys = numeric_keys(population, population.features)
     for column in population.features:
-        is_ordered = column.kind.is_ordered and column.name not in options.categorical
+        is_ordered = column.kind.is_ordered
+        is_ordered &= column.name not in options.categorical and column.name not in keys.repeated
         (ordered if is_ordered else categorical).append(column)
     buckets = min(population.size, MOST_BUCKETS) * len(ordered)
     is_rough = options.refine and buckets > _MOST_FINE_BUCKETS and population.size <= _ROUGH_ROWS
@@ -142,7 +145,7 @@ def profile_columns(population: Population, options: Options) -> Profile:
     found.sort(key=lambda each: population.relation.position(each.column.name))
     usable, skipped = [], []
     for each in found:
-        if reason := reason_to_skip(each, population, options):
+        if reason := reason_to_skip(each, population, options, keys):
             skipped.append(Skipped(each.column.name, reason))
         else:
             usable.append(each)
@@ -366,7 +369,6 @@ def _histogram(population: Population, column: Column, rows: list[Row]) -> Histo
 
 
 _FEWEST_ROWS_TO_JUDGE = 20
-_NEARLY_UNIQUE = 0.9
 UNIQUE_TEXT = "identifier or free text: a different value in nearly every row"
 KEY_NAME = re.compile(
     r"(?i:(^|[\W_])(id|key|no|nr|pk)$|^id[\W_]|^unnamed|^__index"
@@ -377,7 +379,7 @@ KEY_NAME = re.compile(
 
 
 def reason_to_skip(
-    profile: Categories | Histogram, population: Population, options: Options
+    profile: Categories | Histogram, population: Population, options: Options, keys: NumericKeys
 ) -> str | None:
     present = population.size - profile.missing.sum()
     if present < 1e-6:
@@ -394,15 +396,17 @@ def reason_to_skip(
         return None
     if isinstance(profile, Categories):
         return _unique_text(profile, present)
-    is_key = profile.column.kind is Kind.INTEGER and KEY_NAME.search(name)
-    if is_key and distinct_numbers(population, name) > _NEARLY_UNIQUE * present:
+    may_number_rows = profile.column.kind is Kind.INTEGER and KEY_NAME.search(name)
+    if name in keys.unique or (
+        may_number_rows and distinct_numbers(population, name) > NEARLY_UNIQUE * present
+    ):
         return "identifier: a different number in nearly every row"
     return None
 
 
 def _unique_text(profile: Categories, present: float) -> str | None:
     commonest = profile.counts.sum(axis=1).max(initial=0)
-    if profile.distinct <= _NEARLY_UNIQUE * present or commonest >= max(5, 0.01 * present):
+    if profile.distinct <= NEARLY_UNIQUE * present or commonest >= max(5, 0.01 * present):
         return None
     return UNIQUE_TEXT
 

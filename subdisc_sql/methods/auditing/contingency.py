@@ -13,6 +13,7 @@ from subdisc_sql.columns import Column, Kind, Skipped, with_inputs
 from subdisc_sql.counting.bins import Binning, Bins, RangeBins
 from subdisc_sql.counting.coded_table import CodedTable, key
 from subdisc_sql.counting.features.cuts import find_cuts, typed_value
+from subdisc_sql.counting.features.keys import numeric_keys
 from subdisc_sql.counting.features.offers import profile_with_offers
 from subdisc_sql.counting.features.profile import Histogram, histograms
 from subdisc_sql.counting.features.profile_sql import as_category, as_number
@@ -299,11 +300,12 @@ def attack_surface(
     """Choose the ways to tabulate each column. `known` keeps them, for a later call to reuse."""
     new = [each for each in population.features if each.name not in known]
     progress_log.info("Surveying %d columns", len(new))
+    labels = {*categorical, *numeric_keys(population, new).repeated}
     ordered = [
         each
         for each in new
         if each.kind.is_temporal
-        or (each.kind.is_ordered and each.kind not in _FEW_VALUED and each.name not in categorical)
+        or (each.kind.is_ordered and each.kind not in _FEW_VALUED and each.name not in labels)
     ]
     found = {each.column.name: each for each in histograms(population, ordered)}
     for each, counts in zip(new, count_values(population, [x.name for x in new]), strict=True):

@@ -19,6 +19,7 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind, Value, value_text
 from subdisc_sql.counting.bins import Bins, RangeBins, ValueBins
 from subdisc_sql.counting.features.cuts import find_cuts, typed_value
+from subdisc_sql.counting.features.keys import numeric_keys
 from subdisc_sql.counting.features.profile import histograms
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.methods.auditing.attacks import score_lookup, stands_out
@@ -116,6 +117,7 @@ def generalisation_hierarchy(
     dropped = Recoding(source, (), entropy=0.0)
     if source.kind is Kind.OTHER:
         return [Recoding(source), dropped]
+    is_label = is_label or any(numeric_keys(rows, [source]))
     if count_values(rows, [source.name])[0][0] > MOST_CELLS and (
         is_label or not source.kind.is_ordered
     ):
