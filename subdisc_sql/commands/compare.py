@@ -14,12 +14,14 @@ from subdisc_sql.commands.keywords import CompareKeywords
 from subdisc_sql.commands.result import Result
 from subdisc_sql.counting.features.offers import profile_with_offers
 from subdisc_sql.errors import InputError
-from subdisc_sql.inference.intervals import Z_95
-from subdisc_sql.methods.comparing.accounts import DENOMINATOR, ROWS, Account
+from subdisc_sql.inference.units import recording_unit, with_unit
+from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.axes import describing_cells
 from subdisc_sql.methods.comparing.cells import Cells
+from subdisc_sql.methods.comparing.decomposition import DENOMINATOR, ROWS, Decomposition
+from subdisc_sql.methods.comparing.margin import change_margin
 from subdisc_sql.methods.comparing.periods import open_periods
-from subdisc_sql.methods.comparing.segments import Segment, find_segments
+from subdisc_sql.methods.comparing.segments import TestedBox, find_segments
 from subdisc_sql.model.conditions import Conjunction, predicate, simplified
 from subdisc_sql.model.declarations import checked, takes
 from subdisc_sql.model.options import COMPARING, MINING, Comparing, Options
@@ -31,8 +33,6 @@ from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.base import Figures, defined
 from subdisc_sql.targets.move import PERIODS, MoveTarget
 
-# A move is one of mix alone if the rate effects come to less than this part of it.
-_ONLY_MIX = 0.15
 # A sum this small beside another is what rounding leaves of zero.
 _ZERO = 1e-12
 _LARGEST = 1e60
@@ -62,7 +62,8 @@ def compare(
     with open_periods(source, after_source, asked, reading) as (relation, periods):
         population = labelled_rows(relation, resolved, partial(MoveTarget.between, periods))
         with population.engine.scratch_scope():
-            run = _explained(population, resolved)
+            population = with_unit(population, resolved)
+            run = recording_unit(_explained(population, resolved), population)
     stored = {key: value for key, value in resolved.to_dict().items() if key in COMPARING}
     # By these two, `rows` finds the rows that were counted.
     stored |= {"target": asked.metric, "within_sql": run.population}
@@ -87,7 +88,7 @@ def _explained(population: Population, options: Options) -> Run:
         conditions = simplified(cells.grid.conditions(segment.box))
         test = relation.source_sql(predicate(conditions, nan_columns=profile.nan_columns))
         rules.append(_rule(account, at, segment, conditions, test))
-    figures = {"metric": target.name, **_run_figures(account, cells)}
+    figures = {"metric": target.name, **_run_figures(account, cells, counted, target)}
     rule_set = RuleSet(
         target.name,
         population.size,
@@ -136,11 +137,13 @@ def _check_sums(target: MoveTarget, totals: Floats) -> None:
 
 
 def _listed(
-    cells: Cells, found: Sequence[Segment], target: MoveTarget, top: int
-) -> tuple[list[Segment], Account]:
+    cells: Cells, found: Sequence[TestedBox], target: MoveTarget, top: int
+) -> tuple[list[TestedBox], Decomposition]:
     """The segments that are worth listing, in rank order, and their account."""
     is_mix = np.array([each.is_volume and target.is_ratio for each in found], dtype=bool)
-    account = Account(*cells.by_pattern([each.box for each in found]), target.is_ratio, is_mix)
+    account = Decomposition(
+        *cells.by_pattern([each.box for each in found]), target.is_ratio, is_mix
+    )
     # The cells may be a sample, whose sums do not cancel as those of all rows do.
     _check_sums(target, account.total)
     strongest = sorted(range(len(found)), key=lambda at: round(found[at].log_p, 6))
@@ -148,7 +151,9 @@ def _listed(
     return [found[at] for at in listed], account.of(listed)
 
 
-def _rule(account: Account, at: int, segment: Segment, conditions: Conjunction, test: str) -> Rule:
+def _rule(
+    account: Decomposition, at: int, segment: TestedBox, conditions: Conjunction, test: str
+) -> Rule:
     figures, size = _segment_figures(account, at, segment), round(account.own[at, ROWS].sum())
     return Rule(
         rank=at + 1,
@@ -165,7 +170,7 @@ def _rule(account: Account, at: int, segment: Segment, conditions: Conjunction, 
     )
 
 
-def _segment_figures(account: Account, at: int, segment: Segment) -> Figures:
+def _segment_figures(account: Decomposition, at: int, segment: TestedBox) -> Figures:
     sums = account.own[at]
     contribution = float(account.contributions[at])
     rate, mix = account.effects[:, at].tolist()
@@ -184,32 +189,27 @@ def _segment_figures(account: Account, at: int, segment: Segment) -> Figures:
     }
 
 
-def _run_figures(account: Account, cells: Cells) -> Figures:
-    explained, is_paired = account.contributions.tolist(), cells.layout.is_paired
+def _run_figures(
+    account: Decomposition, cells: Cells, population: Population, target: MoveTarget
+) -> Figures:
+    explained, is_paired = account.contributions.tolist(), cells.is_paired
     rest = _in_periods(account, account.rest)
     return {
         **_in_periods(account, account.total),
         "change": account.change,
         # A sum's noise hangs on whether its number of rows is itself chance, which no table says.
-        "change_margin": _margin(cells) if account.is_ratio and not is_paired else None,
+        "change_margin": change_margin(population, target, cells)
+        if account.is_ratio and not is_paired
+        else None,
         "unexplained": account.change - math.fsum(explained),
         **_effects(account, account.rate_effects.sum(), account.mix_effects.sum()),
         **{f"rest_{key}": value for key, value in rest.items()},
         "verdict": _verdict(account),
-        "noise": "cells" if is_paired else "rows",
+        "noise": "cells" if is_paired else "units" if population.unit else "rows",
     }
 
 
-def _margin(cells: Cells) -> float | None:
-    """Half the 95% interval of a ratio's change, by the delta method."""
-    _, [(rows, a, b, aa, ab, bb)] = cells.by_pattern([], ("n", "a", "b", "aa", "ab", "bb"))
-    if rows.min() < 2:
-        return None
-    squares = np.maximum(aa - 2 * a / b * ab + (a / b) ** 2 * bb, 0)
-    return Z_95 * math.sqrt((squares / b**2 * rows / (rows - 1)).sum())
-
-
-def _in_periods(account: Account, sums: Floats) -> Figures:
+def _in_periods(account: Decomposition, sums: Floats) -> Figures:
     figures = zip(PERIODS, account.metric(sums), sums[ROWS].tolist(), strict=True)
     return {
         key: value
@@ -218,12 +218,12 @@ def _in_periods(account: Account, sums: Floats) -> Figures:
     }
 
 
-def _effects(account: Account, rate: float, mix: float) -> Figures:
+def _effects(account: Decomposition, rate: float, mix: float) -> Figures:
     effects = {"rate_effect": float(rate), "mix_effect": float(mix)}
     return effects if account.is_ratio else dict.fromkeys(effects)
 
 
-def _verdict(account: Account) -> str:
+def _verdict(account: Decomposition) -> str:
     if not account.fires.size:
         return "alike"
     if not account.is_ratio or not account.change:
@@ -233,4 +233,4 @@ def _verdict(account: Account) -> str:
     moves = moves[~np.isnan(moves)]
     if len(moves) > 1 and moves.max() < -_ZERO and rate_part < 0:
         return "simpson"
-    return "mix" if abs(rate_part) < _ONLY_MIX else "segments"
+    return "mix" if abs(rate_part) < limits.ONLY_MIX else "segments"

@@ -26,6 +26,7 @@ _REST = "All other rows"
 _TWO_FILES = re.compile(r"(?s)(.*?\.\w+) and (.*)")
 _NOISE = {
     "rows": "Each row was taken as one independent observation.",
+    "units": "Rows that share a unit were taken together as one observation.",
     "cells": "Both periods hold the same combinations of values, as pre-aggregated rows do, so "
     "chance was judged by how those combinations scatter.",
 }

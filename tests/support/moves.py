@@ -49,7 +49,7 @@ def with_noise(frame):
 def as_if_large(monkeypatch, *ways):
     """Lower the limits above which columns are "screened", or cells "sampled"."""
     if "screened" in ways:
-        monkeypatch.setattr("subdisc_sql.methods.comparing.axes._SCREENED_CODES", 0)
-        monkeypatch.setattr("subdisc_sql.methods.comparing.axes.SAMPLE_CODES", 100)
+        monkeypatch.setattr("subdisc_sql.methods.comparing.limits.SCREENED_CODES", 0)
+        monkeypatch.setattr("subdisc_sql.methods.comparing.limits.SPARED_CODES", 100)
     if "sampled" in ways:
-        monkeypatch.setattr("subdisc_sql.methods.comparing.cells._MOST_VALUES", 24_000)
+        monkeypatch.setattr("subdisc_sql.methods.comparing.limits.MOST_VALUES", 24_000)

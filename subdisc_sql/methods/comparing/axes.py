@@ -12,26 +12,18 @@ from subdisc_sql.columns import Kind, Skipped, with_inputs
 from subdisc_sql.counting.features.grid import Axis, Grid
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
 from subdisc_sql.errors import InputError
+from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.cells import (
-    SAMPLE_CODES,
     Cells,
     layout_over,
-    margins,
+    marginal_sums,
     most_cells,
 )
+from subdisc_sql.methods.comparing.margin import whole_design_effects
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.targets.move import MoveTarget
 from subdisc_sql.text import listed
-
-MOST_COLUMNS = 200
-_BINS = 64
-# A column restates the period if the periods have so little of its distribution in common.
-_LEAST_OVERLAP = 0.02
-# Dates that trail the period, such as that of shipping, overlap more and say no more.
-_LEAST_OVERLAP_OF_DATES = 0.5
-# Above so many codes the fit would see too small a part of the rows, so columns are screened.
-_SCREENED_CODES = 4_000_000
 
 
 def describing_cells(
@@ -39,18 +31,18 @@ def describing_cells(
 ) -> tuple[Cells, list[Skipped], list[str]]:
     """The cells of the columns that describe rows, the columns that were skipped, and notes."""
     columns, reasons = _without_restatements(profile, population.relation, keep)
-    if len(columns) > MOST_COLUMNS:
+    if len(columns) > limits.MOST_COLUMNS:
         raise InputError(
-            f"compare takes at most {MOST_COLUMNS} columns to describe segments, and this table "
-            f"has {len(columns):,}. Choose among them with --only or --ignore."
+            f"compare takes at most {limits.MOST_COLUMNS} columns to describe segments, and this "
+            f"table has {len(columns):,}. Choose among them with --only or --ignore."
         )
-    grid, notes = Grid.of(columns, _BINS, len(columns) + profile.screened), []
-    measures, is_screened = _by_layout(population, target, grid.axes, keep)
+    grid, notes = Grid.of(columns, limits.BINS, len(columns) + profile.screened), []
+    measures = _further_measures(population, target, grid.axes, keep)
     reasons |= dict.fromkeys(measures, "another measure of pre-aggregated rows")
     axes = [axis for axis in grid.axes if axis.bins.column.name not in measures]
     grid = Grid(axes, grid.column_count - len(measures))
-    if is_screened:
-        grid, quiet = _screened(population, grid, margins(population, target, grid), keep)
+    if _needs_screening(population, target, axes):
+        grid, quiet = _screened(population, target, grid, keep)
         because = "On so large a table, the search left out what shows no move by itself"
         notes += [f"{because}: {listed(quiet)}. Use one with --keep."] * bool(quiet)
     cells = Cells.of(population, target, grid)
@@ -98,41 +90,51 @@ def _restates(profile: Categories | Histogram) -> str | None:
         overlap = 1 - (np.abs(leads).max() if profile.column.kind.is_temporal else np.ptp(leads))
     else:
         overlap = shares.min(axis=1).sum()
-    least = _LEAST_OVERLAP_OF_DATES if profile.column.kind.is_temporal else _LEAST_OVERLAP
+    least = (
+        limits.LEAST_OVERLAP_OF_DATES if profile.column.kind.is_temporal else limits.LEAST_OVERLAP
+    )
     return "its values restate the period" if overlap < least else None
 
 
-def _by_layout(
+def _further_measures(
     population: Population, target: MoveTarget, axes: Sequence[Axis], keep: Collection[str]
-) -> tuple[list[str], bool]:
-    """The columns that are further measures of pre-aggregated rows, and whether to screen the rest.
+) -> list[str]:
+    """The numbers that are further measures of pre-aggregated rows.
 
-    A measure differs between the periods, so it parts rows that the categories pair. Screening
-    takes rows to be independent, and so would miss what stands out only among paired cells.
+    A measure differs between the periods, so it parts rows that the categories pair. The unit may
+    be one of those categories, as in a table with a row for each shop and week.
     """
-    over = partial(layout_over, population, target)
     categories = [axis for axis in axes if not axis.bins.is_ordered]
     ordered = [axis for axis in axes if axis.bins.is_ordered and axis.bins.column.name not in keep]
-    is_large = most_cells(population, axes) * len(axes) > _SCREENED_CODES
-    if not categories or not (ordered or is_large) or not (plain := over(categories)).is_paired:
-        return [], is_large
-    measures = [
-        axis.bins.column.name
-        for axis in ordered
-        if plain.is_cube and over([*categories, axis]).imbalance > plain.imbalance + 0.2
-    ]
-    dimensions = [axis for axis in axes if axis.bins.column.name not in measures]
-    return measures, is_large and not over(dimensions).is_paired
+    ways = [False] * bool(categories) + [True] * bool(population.unit)
+    for by_unit in ways if ordered else ():
+        over = partial(layout_over, population, target, by_unit=by_unit)
+        if (plain := over(categories)).is_cube:
+            most = plain.imbalance + limits.MEASURE_IMBALANCE
+            return [x.bins.column.name for x in ordered if over([*categories, x]).imbalance > most]
+    return []
+
+
+def _needs_screening(population: Population, target: MoveTarget, axes: Sequence[Axis]) -> bool:
+    """Whether the cells are too many. Paired ones are exempt, as only they show their noise."""
+    if most_cells(population, axes) * len(axes) <= limits.SCREENED_CODES:
+        return False
+    has_categories = not all(axis.bins.is_ordered for axis in axes)
+    may_be_paired = has_categories and not population.unit
+    return not (may_be_paired and layout_over(population, target, axes).is_paired)
 
 
 def _screened(
-    population: Population, grid: Grid, sums: Mapping[str, Floats], keep: Collection[str]
+    population: Population, target: MoveTarget, grid: Grid, keep: Collection[str]
 ) -> tuple[Grid, list[str]]:
     """The grid without the axes on which nothing moved, and their columns' names.
 
     Each such axis would multiply the cells. Those nearest to a move stay while the cells are few.
     """
-    gaps, variances = _gaps(sums)
+    gaps, variances = _gaps(marginal_sums(population, target, grid))
+    if population.unit:
+        # A screen must not miss a move, so it heeds only units that make a move clearer.
+        variances *= np.minimum(whole_design_effects(population, target), 1)[:, None]
     statistics = [
         _screening_statistic(axis, *(each[:, grid.binning.codes(at)] for each in (gaps, variances)))
         for at, axis in enumerate(grid.axes)
@@ -140,14 +142,14 @@ def _screened(
     kept = {at for at, axis in enumerate(grid.axes) if axis.bins.column.name in keep}
     for at in np.argsort(np.negative(statistics), kind="stable").tolist():
         codes = most_cells(population, [grid.axes[each] for each in {*kept, at}]) * (len(kept) + 1)
-        if statistics[at] > math.log(len(grid.axes)) or codes <= SAMPLE_CODES:
+        if statistics[at] > math.log(len(grid.axes)) or codes <= limits.SPARED_CODES:
             kept.add(at)
     quiet = [axis.bins.column.name for at, axis in enumerate(grid.axes) if at not in kept]
     return replace(grid, axes=[grid.axes[at] for at in sorted(kept)]), quiet
 
 
 def _gaps(sums: Mapping[str, Floats]) -> tuple[Floats, Floats]:
-    """[volume or rate, cells]: how far each cell moved unlike all rows, and its variance."""
+    """How far each code moved unlike all rows, and the variance: [volume or rate, codes]."""
     a, b, aa, ab, bb = (sums[name] for name in ("a", "b", "aa", "ab", "bb"))
     whole = np.where(b.sum(axis=0) == 0, 1, b.sum(axis=0))
     rate = a.sum(axis=0) / whole
@@ -159,7 +161,7 @@ def _gaps(sums: Mapping[str, Floats]) -> tuple[Floats, Floats]:
 
 
 def _screening_statistic(axis: Axis, gaps: Floats, variances: Floats) -> float:
-    """The evidence, in nats, of the value or bound that moved most, less the cost of its choice."""
+    """The log-likelihood ratio of the value or bound that moved most, less its choice's cost."""
     total = variances.sum(axis=1, keepdims=True) + 1e-200
     if axis.bins.is_ordered:
         gaps, variances = (np.hstack([x, x.cumsum(axis=1)]) for x in (gaps, variances))

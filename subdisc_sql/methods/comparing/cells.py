@@ -2,7 +2,8 @@
 
 The search for segments reads only this table, which on a large source is a sample. It has the
 codes `k0`, `k1` and so on, and for the periods 0 and 1 the rows `n`, the metric's sums `a` and
-`b`, and the sums of their products `aa`, `ab` and `bb`.
+`b`, and the sums of their products `aa`, `ab` and `bb`. Where rows share units, each unit has cells
+of its own, under its `unit_key`.
 """
 
 import math
@@ -13,36 +14,24 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.bins import Binning
-from subdisc_sql.counting.coded_table import CodedTable, key
+from subdisc_sql.counting.coded_table import HASH_MODULUS, CodedTable, key
 from subdisc_sql.counting.features.grid import Axis, Box, Grid
 from subdisc_sql.counting.histogram_sql import sums_by_grouping_sets
-from subdisc_sql.counting.residuals import sums_by_pattern
+from subdisc_sql.counting.residuals import marks, sums_by_pattern
 from subdisc_sql.engines.base import Engine
-from subdisc_sql.queries.build import Sql, column, literal, sql
+from subdisc_sql.methods.comparing import limits
+from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.move import MoveTarget
 
 _SUMS = {"n": "n"} | {name: " * ".join(["n", *name]) for name in ("a", "b", "aa", "ab", "bb")}
-# A larger table of cells is fitted on a sample of about so many codes.
-SAMPLE_CODES = 600_000
-# The table keeps about so many codes and sums, which bounds the memory that it and its copies take.
-_MOST_VALUES = 8_000_000
-_PROBED_CELLS = 200_000
-# A sample keeps at least so many rows of the smaller period.
-_FEWEST_ROWS = 200
-# Cells are sampled in buckets of their hash. A bucket with this share of the rows is always kept.
-_BUCKETS, _HEAVY = 2**16, 1 / 2048
-# Cells are paired if their rows in the two periods differ under half as much as chance makes them.
-_PAIRED_IMBALANCE = 0.5
-# The evidence, in nats, that it takes to believe so.
-_PAIRING_EVIDENCE = 7
-# A few cells of many rows each show their noise better by their rows than by their scatter.
-_FEW_CELLS, _MANY_ROWS = 30, 64
+# Cells are sampled in buckets of their hash.
+_BUCKETS = 2**16
 
 
-class Layout(NamedTuple):
+class CellLayout(NamedTuple):
     """How the rows fall into cells.
 
     `imbalance` is the mean chi-square of a cell's rows in the two periods: about 1 if rows are
@@ -63,27 +52,35 @@ class Layout(NamedTuple):
         """Whether the periods hold the same cells by design, as pre-aggregated rows do."""
         if self.most_rows == 1 and 2 * self.in_both >= self.cells:
             return True
-        if self.cells < _FEW_CELLS and self.rows > _MANY_ROWS * self.cells:
+        if self.cells < limits.FEW_CELLS and self.rows > limits.MANY_ROWS * self.cells:
             return False
         imbalance = max(self.imbalance, 0.01)
         evidence = self.cells / 2 * (imbalance - 1 - math.log(imbalance))
-        return imbalance < _PAIRED_IMBALANCE and evidence > _PAIRING_EVIDENCE
+        return imbalance < limits.PAIRED_IMBALANCE and evidence > limits.PAIRING_EVIDENCE
 
     @property
     def is_cube(self) -> bool:
         """Whether all cells have about the same few rows, such as one for each day."""
-        return self.is_paired and self.unevenness < 0.5 and self.rows < _MANY_ROWS * self.cells
+        return (
+            self.is_paired
+            and self.unevenness < limits.CUBE_UNEVENNESS
+            and self.rows < limits.MANY_ROWS * self.cells
+        )
 
 
 @dataclass(frozen=True)
 class Cells:
-    """`table` holds about a `share` of the cells. `rows` is every source row, with its codes."""
+    """The merged rows. `table` holds about a `share` of the cells.
+
+    `rows` is every source row, with its codes. `unit_fields` names the unit's key, if there is one.
+    """
 
     engine: Engine
     grid: Grid
     table: Sql
     share: float
     rows: Sql
+    unit_fields: tuple[str, ...]
 
     @classmethod
     def of(cls, population: Population, target: MoveTarget, grid: Grid) -> Self:
@@ -96,8 +93,14 @@ class Cells:
             for name in _SUMS
             for at in (0, 1)
         }
-        table = rows.merged(["cls"], sums, where=kept).merged([], by_period).materialised()
-        return cls(population.engine, grid, table.source, share, rows.source)
+        unit = _unit_fields(population)
+        table = rows.merged(["cls", *unit], sums, where=kept).merged(unit, by_period).materialised()
+        return cls(population.engine, grid, table.source, share, rows.source, unit)
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether the cells' scatter is all that shows the noise. Units would show it too."""
+        return not self.unit_fields and self._layout.is_paired
 
     @property
     def keys(self) -> list[Sql]:
@@ -113,9 +116,34 @@ class Cells:
         fires, sums = sums_by_pattern(self.engine, self.grid, table, boxes, amounts)
         return fires, sums.reshape(-1, len(names), 2)
 
+    def flags(self, boxes: Sequence[Box]) -> dict[str, Sql]:
+        """A field for each box, which is 1 in its rows and 0 in the others."""
+        return {f"x{at}": marks(self.engine, self.grid, [box]) for at, box in enumerate(boxes)}
+
+    def count_units(self, boxes: Sequence[Box]) -> Ints:
+        """How many units have a row in each box. A row without a key is a unit by itself."""
+        table, rows = (self.rows, "n") if self.share < 1 else (self.table, "n0 + n1")
+        flags = self.flags(boxes)
+        merged = sql(
+            f"SELECT unit_key, sum({rows}) AS n_rows, :flags FROM"
+            " (SELECT *, :fields FROM :table) AS marked GROUP BY unit_key, :flags",
+            flags=[*map(column, flags)],
+            fields=[named(value, name) for name, value in flags.items()],
+            table=table,
+        )
+        counts = [
+            sql(
+                f"count(DISTINCT CASE WHEN {x} = 1 THEN unit_key END)"
+                f" + sum(CASE WHEN {x} = 1 AND unit_key IS NULL THEN n_rows ELSE 0 END)"
+            )
+            for x in flags
+        ]
+        query = sql("SELECT :counts FROM :merged", counts=counts, merged=aliased(merged))
+        return self.engine.matrix(query)[0].round().astype(np.int64)
+
     @cached_property
     def totals(self) -> Floats:
-        """[n a b, periods] of the table."""
+        """The table's sums, as [n a b, periods]."""
         _, sums = sums_by_pattern(self.engine, self.grid, self.table, [], _stored("nab"))
         return sums.reshape(3, 2)
 
@@ -126,19 +154,28 @@ class Cells:
         return bool(self.engine.rows(query)[0][0] < 0)
 
     @cached_property
-    def layout(self) -> Layout:
-        return _layout(self.engine, self.table, self.totals[0])
+    def _layout(self) -> CellLayout:
+        return _layout_of(self.engine, self.table, self.totals[0])
 
 
-def layout_over(population: Population, target: MoveTarget, axes: Sequence[Axis]) -> Layout:
-    """How the rows would fall into the cells of these axes. Of many cells, a sample tells."""
+def layout_over(
+    population: Population, target: MoveTarget, axes: Sequence[Axis], *, by_unit: bool = False
+) -> CellLayout:
+    """How the rows would fall into the cells of these axes, and perhaps of each unit.
+
+    Of many cells, a sample tells.
+    """
+    unit = _unit_fields(population) if by_unit else ()
     rows = _coded(population, target, Binning([axis.bins for axis in axes]))
     sizes = {f"n{at}": sql(f"sum({_in_period(at, 'n')})") for at in (0, 1)}
-    kept = _drawn(rows, _PROBED_CELLS / most_cells(population, axes))
-    return _layout(population.engine, rows.merged([], sizes, kept).source, population.totals.rows)
+    cells = population.size if unit else most_cells(population, axes)
+    kept = _drawn(_cell_hash(rows, unit), limits.PROBED_CELLS / cells)
+    return _layout_of(
+        population.engine, rows.merged(unit, sizes, kept).source, population.totals.rows
+    )
 
 
-def _layout(engine: Engine, table: Sql, rows: Floats) -> Layout:
+def _layout_of(engine: Engine, table: Sql, rows: Floats) -> CellLayout:
     before, after = map(float, rows)
     figures = (
         *("count(*)", "count(CASE WHEN n0 > 0 AND n1 > 0 THEN 1 END)", "sum(n0 + n1)"),
@@ -148,14 +185,14 @@ def _layout(engine: Engine, table: Sql, rows: Floats) -> Layout:
     )
     fields = [sql(f"COALESCE({each}, 0)", before=before, after=after) for each in figures]
     query = sql("SELECT :fields FROM :table", fields=fields, table=table)
-    return Layout(*engine.matrix(query)[0].round(9).tolist())
+    return CellLayout(*engine.matrix(query)[0].round(9).tolist())
 
 
 def most_cells(population: Population, axes: Sequence[Axis]) -> int:
     return min(population.size, math.prod(int(np.count_nonzero(axis.sizes)) for axis in axes))
 
 
-def margins(population: Population, target: MoveTarget, grid: Grid) -> dict[str, Floats]:
+def marginal_sums(population: Population, target: MoveTarget, grid: Grid) -> dict[str, Floats]:
     """Each sum but `n` over all rows, by each axis alone: [codes, periods]."""
     amounts = {name: each for name, each in _SUMS.items() if name != "n"}
     rows = _coded(population, target, grid.binning)
@@ -167,41 +204,59 @@ def margins(population: Population, target: MoveTarget, grid: Grid) -> dict[str,
 
 
 def _coded(population: Population, target: MoveTarget, binning: Binning) -> CodedTable:
-    rows = CodedTable.of(population, binning, extra={"a": target.a, "b": target.b})
-    return rows.select({name: column(name) for name in ("cls", "n", "a", "b")})
+    extra = {"a": target.a, "b": target.b}
+    if population.unit:
+        extra["unit_key"] = population.unit.key
+    rows = CodedTable.of(population, binning, extra=extra)
+    return rows.select({name: column(name) for name in ("cls", "n", *extra)})
+
+
+def _unit_fields(population: Population) -> tuple[str, ...]:
+    return ("unit_key",) if population.unit else ()
+
+
+def _cell_hash(rows: CodedTable, unit_fields: Sequence[str]) -> Sql:
+    small = "CAST(abs(:hash % :modulus) AS BIGINT)"
+    keys = (sql(small, hash=call("hash", column(x)), modulus=HASH_MODULUS) for x in unit_fields)
+    return rows.content_hash(*keys)
 
 
 def _sample(population: Population, grid: Grid, rows: CodedTable) -> tuple[float, Sql]:
     """The share of the cells that there is room for, and a test for their rows.
 
     Whole cells are drawn, so that pairs stay together. A crowded one may be the finding, and stays.
+    A unit may lose some of its cells: the tests still sum by unit, and even a few large units are
+    all there.
     """
-    room = _MOST_VALUES // (len(grid.axes) + 2 * len(_SUMS))
-    if most_cells(population, grid.axes) <= room:
+    room = limits.MOST_VALUES // (len(grid.axes) + 2 * len(_SUMS))
+    if (population.size if population.unit else most_cells(population, grid.axes)) <= room:
         return 1, sql("TRUE")
+    digest = _cell_hash(rows, _unit_fields(population))
     # Every 64th bucket tells how many cells there are.
     query = sql(
         "SELECT h % :buckets, sum(n), count(DISTINCT CASE WHEN h % 64 = 0 THEN h END)"
         " FROM (SELECT n, :digest AS h FROM :rows) AS hashed GROUP BY h % :buckets",
         buckets=_BUCKETS,
-        digest=rows.content_hash(),
+        digest=digest,
         rows=rows.source,
     )
     buckets, sizes, cells = population.engine.matrix(query).T
-    share = max(room / max(64 * cells.sum(), 1), _FEWEST_ROWS / population.totals.rows.min())
-    heavy = np.sort(buckets[sizes > _HEAVY * sizes.sum()]).astype(int).tolist()
-    return min(float(share), 1), _drawn(rows, share, heavy)
+    share = max(
+        room / max(64 * cells.sum(), 1), limits.FEWEST_SAMPLED_ROWS / population.totals.rows.min()
+    )
+    crowded = np.sort(buckets[sizes > limits.CROWDED_SHARE * sizes.sum()]).astype(int).tolist()
+    return min(float(share), 1), _drawn(digest, share, crowded)
 
 
-def _drawn(rows: CodedTable, share: float, heavy: Sequence[int] = ()) -> Sql:
-    """A test for the rows of this share of the cells, and for those in the `heavy` buckets."""
+def _drawn(digest: Sql, share: float, crowded: Sequence[int] = ()) -> Sql:
+    """A test for the rows of this share of the cells, and for those in the `crowded` buckets."""
     if share >= 1:
         return sql("TRUE")
     return sql(
-        ":bucket < :end" + " OR :bucket IN (:heavy)" * bool(heavy),
-        bucket=sql(":digest % :buckets", digest=rows.content_hash(), buckets=_BUCKETS),
+        ":bucket < :end" + " OR :bucket IN (:crowded)" * bool(crowded),
+        bucket=sql(":digest % :buckets", digest=digest, buckets=_BUCKETS),
         end=math.ceil(share * _BUCKETS),
-        heavy=[literal(each) for each in heavy],
+        crowded=[literal(each) for each in crowded],
     )
 
 

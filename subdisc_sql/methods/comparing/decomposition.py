@@ -12,24 +12,16 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.methods.comparing import limits
 
 ROWS, NUMERATOR, DENOMINATOR = range(3)
-# Fewer other rows than this share of the volume are no yardstick for the segments.
-_LEAST_REST = 0.05
-# A segment is listed if its unusual part is this much of the largest one, and of the change.
-_OF_THE_LARGEST, _OF_THE_CHANGE = 0.1, 0.01
-# A change of share matters only through the metric, so it must be this much of the change.
-_MIX_OF_THE_CHANGE = 0.1
-# A segment that appeared or vanished is listed in any case, if it had this share of the volume.
-_NOTABLE_SHARE = 0.02
-# A segment repeats others that hold this much of its move, unless it is so small a part of them.
-_MOSTLY, _SMALL_PART = 2 / 3, 0.1
 
 
 @dataclass(frozen=True)
-class Account:
-    """`fires` is [groups, segments], and `sums` is [groups, ROWS to DENOMINATOR, periods].
+class Decomposition:
+    """Shares out the change among segments, from the sums of groups of rows.
 
+    `fires` is [groups, segments], and `sums` is [groups, ROWS to DENOMINATOR, periods].
     `is_mix` says which segments were found for their share of a ratio's denominator.
     """
 
@@ -39,7 +31,7 @@ class Account:
     is_mix: Flags
 
     def of(self, segments: list[int]) -> Self:
-        """The account of only these segments, in this order."""
+        """The decomposition among only these segments, in this order."""
         fires, groups = np.unique(self.fires[:, segments], axis=0, return_inverse=True)
         sums = np.zeros((len(fires), *self.sums.shape[1:]))
         np.add.at(sums, groups, self.sums)
@@ -64,12 +56,12 @@ class Account:
         return float(_change(self.metric(self.total)))
 
     def metric(self, sums: Floats) -> Floats:
-        """[..., periods]. A ratio is NaN where its denominator is zero."""
+        """The metric as [..., periods]. A ratio is NaN where its denominator is zero."""
         top, bottom = sums[..., NUMERATOR, :], sums[..., DENOMINATOR, :]
         return top / np.where(bottom == 0, np.nan, bottom) if self.is_ratio else top
 
     def shares(self, sums: Floats) -> Floats:
-        """[..., periods]: the part of the denominator or, for a sum, of the rows."""
+        """The part of the denominator or, for a sum, of the rows, as [..., periods]."""
         return np.asarray(sums[..., DENOMINATOR, :] / self.total[DENOMINATOR])
 
     @cached_property
@@ -81,7 +73,7 @@ class Account:
 
     @cached_property
     def effects(self) -> Floats:
-        """[rate or mix, segments]."""
+        """Each segment's rate effect and mix effect, as [2, segments]."""
         parts = (self.rate_effects, ~self.is_mix), (self.mix_effects, self.is_mix)
         return np.array([self._shared_out(*each) for each in parts])
 
@@ -116,9 +108,9 @@ class Account:
 
     @cached_property
     def mix_effects(self) -> Floats:
-        """Each group's change of share, times how far its ratio lies from the yardstick's."""
-        levels = _middle(self.metric(self.sums)) - _middle(self.metric(self._yardstick))
-        return np.asarray(_change(self.shares(self.sums)) * levels)
+        """Each group's change of share, times how far its ratio lies from the reference's."""
+        above = _middle(self.metric(self.sums)) - _middle(self.metric(self._reference))
+        return np.asarray(_change(self.shares(self.sums)) * above)
 
     def _shared_out(self, parts: Floats, has_claim: Flags) -> Floats:
         claims = self.fires & has_claim
@@ -127,8 +119,8 @@ class Account:
 
     @cached_property
     def _unusual(self) -> Floats:
-        """[groups, segments]: what each group adds, beyond moving as the yardstick did."""
-        before, after = self.metric(self._yardstick)
+        """What each group adds beyond moving as the reference did, as [groups, segments]."""
+        before, after = self.metric(self._reference)
         if self.is_ratio:
             is_in_both = self.sums[:, DENOMINATOR].all(axis=-1)
             usual = (after - before) * self.shares(self.sums).mean(axis=-1) * is_in_both
@@ -141,9 +133,13 @@ class Account:
         return np.asarray(parts * self.fires)
 
     def _is_material(self) -> Flags:
-        least = np.where(self.is_mix, _MIX_OF_THE_CHANGE, _OF_THE_CHANGE) * abs(self.change)
-        is_notable = np.abs(self.shares(self.own)).max(axis=1) >= _NOTABLE_SHARE
-        is_large = self.importance > np.maximum(least, _OF_THE_LARGEST * self.importance.max())
+        least = np.where(self.is_mix, limits.MIX_OF_THE_CHANGE, limits.OF_THE_CHANGE) * abs(
+            self.change
+        )
+        is_notable = np.abs(self.shares(self.own)).max(axis=1) >= limits.NOTABLE_SHARE
+        is_large = self.importance > np.maximum(
+            least, limits.OF_THE_LARGEST * self.importance.max()
+        )
         return np.asarray(is_large | is_notable & ~self.own[:, ROWS].all(axis=1))
 
     def _repeats(self) -> Flags:
@@ -153,15 +149,15 @@ class Account:
         for at, parts in enumerate(self._unusual.T):
             earlier = self.fires[:, :at].any(axis=1)
             shared = earlier & self.fires[:, at]
-            is_corner = volumes[shared].sum() < _SMALL_PART * volumes[earlier].sum()
-            is_mostly = parts[shared].sum() * parts.sum() > _MOSTLY * parts.sum() ** 2
+            is_corner = volumes[shared].sum() < limits.SMALL_PART * volumes[earlier].sum()
+            is_mostly = parts[shared].sum() * parts.sum() > limits.REPEATED_PART * parts.sum() ** 2
             repeats[at] = is_mostly and (self.is_mix[at] or not is_corner)
         return repeats
 
     @property
-    def _yardstick(self) -> Floats:
+    def _reference(self) -> Floats:
         """The other rows, or all rows if those are few."""
-        return self.rest if self.shares(self.rest).min() >= _LEAST_REST else self.total
+        return self.rest if self.shares(self.rest).min() >= limits.LEAST_REST else self.total
 
 
 def _change(figures: Floats) -> Floats:
