@@ -38,12 +38,14 @@ class DesignEffects:
         return cls(largest, {name: (x - 1) / (largest - 1 or 1) for name, x in known.items()})
 
     @classmethod
-    def count(cls, population: Population, items: Sequence[Item], class_index: int) -> Self:
-        """Count those of the item on each column that splits the rows most evenly."""
+    def count(
+        cls, population: Population, items: Sequence[Item], class_index: int, size: int
+    ) -> Self:
+        """Count those of the item on each column that splits its `size` rows most evenly."""
         if population.unit is None or not items:
             return cls()
         sizes = np.array([item.counts.sum() for item in items]).round(6)
-        unevenness = np.abs(sizes - population.size / 2)
+        unevenness = np.abs(sizes - size / 2)
         evenest = {
             items[at].column: items[at] for at in np.argsort(unevenness, kind="stable")[::-1]
         }
@@ -55,6 +57,10 @@ class DesignEffects:
         with np.errstate(all="ignore"):
             effects = (clustered / independent).tolist()
         return cls.of_columns(dict(zip(evenest, effects, strict=True)))
+
+    def thinned(self, share: float) -> Self:
+        """On this share of each unit's rows."""
+        return replace(self, largest=1 + (self.largest - 1) * share)
 
     def of_column(self, name: str) -> float:
         return self.cohesion.get(name, 1.0)

@@ -55,13 +55,12 @@ class Sample:
     """Some rows of a population: about these `shares` of each class.
 
     `design_effect` is how many of them it takes to say as much as one independent row, since
-    equal rows were drawn together. `share_of_unit` is the part of a unit's rows that it holds.
+    equal rows were drawn together.
     """
 
     population: Population
     shares: Floats
     design_effect: float = 1.0
-    share_of_unit: float = 1.0
 
     @classmethod
     def whole(cls, population: Population) -> Self:
@@ -112,7 +111,8 @@ def draw_sample(
     if wanted > most:
         return Sample.whole(population)
     shares = _shares(population, wanted)
-    return Sample(_drawn(population, content, shares, names), shares, design_effect, wanted / size)
+    # With a unit, each rule's own design effect is counted on the sample.
+    return Sample(_drawn(population, content, shares, names), shares, 1 if unit else design_effect)
 
 
 def _drawn(population: Population, draw: Sql, shares: Floats, names: Collection[str]) -> Population:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, mask_of
+from subdisc_sql.inference.design_effects import agreement
 from subdisc_sql.inference.families import EXPECTED, OBSERVED, WEIGHT, Family
 from subdisc_sql.methods.fitting.pool import Baseline, Model
 from subdisc_sql.methods.fitting.problem import LEAST_RETURN, Problem, Term
@@ -37,9 +39,16 @@ class Choices:
 
 
 def best_spans(
-    grid: Grid, family: Family, histograms: Floats, signs: Floats, score: Score
+    grid: Grid,
+    family: Family,
+    histograms: Floats,
+    signs: Floats,
+    score_on: Callable[[Sequence[int], Floats, Floats], Floats],
 ) -> Iterator[Choices]:
-    """Search axes of one kind and of about one size together, padded with empty bins."""
+    """Search axes of one kind and of about one size together, padded with empty bins.
+
+    `score_on` is a `Score` that is first told the axes.
+    """
     alike = defaultdict(list)
     narrow = _FEW_BINS * 4 // (histograms.shape[1] * len(grid.axes))
     for at, axis in enumerate(grid.axes):
@@ -50,6 +59,7 @@ def best_spans(
     for (is_ordered, _), members in alike.items():
         axes = [grid.axes[at] for at in members]
         codes = _stacked([firsts[at] + np.arange(grid.axes[at].bins.missing) for at in members], -1)
+        score = partial(score_on, members)
         if is_ordered:
             yield Choices(members, *_best_ranges(axes, padded[:, :, codes], score))
         else:
@@ -60,7 +70,9 @@ def best_spans(
         sums = histograms[:, :, firsts[1:][gappy] - 1, None]
         costs = np.array([[grid.axes[at].shape_cost] for at in gappy])
         yield Choices(
-            gappy, score(sums, costs)[..., 0], lambda _, at: 1 << grid.axes[gappy[at]].bins.missing
+            gappy,
+            score_on(gappy, sums, costs)[..., 0],
+            lambda _, at: 1 << grid.axes[gappy[at]].bins.missing,
         )
 
 
@@ -279,7 +291,10 @@ class Climb:
         by_bin = histogram[:, grid.binning.codes(span.axis)]
         cost = np.array(grid.spans_cost((span,)))
         inside = by_bin[:, span.places].sum(axis=1)
-        return not self._problem.narrows(inside, by_bin.sum(axis=1), np.array(climber.sign), cost)
+        problem, sign = self._problem, np.array(climber.sign)
+        within = problem.agreement(context.box)[1] * problem.cohesion(span.axis)
+        effect = problem.design_effects.of_rule(0, within)
+        return not problem.narrows(inside, by_bin.sum(axis=1), sign, cost, effect)
 
     def _count(self, contexts: Sequence[Climber]) -> None:
         requests = list(dict.fromkeys((each.box, each.baseline) for each in contexts))
@@ -338,20 +353,40 @@ class _Score:
         self._is_root = per_rule([len(each.box) for each in contexts]) == 0
         self._costs = per_rule([problem.cost(each.box) for each in contexts])
         self._longer_costs = per_rule([problem.cost(each.box, added=1) for each in contexts])
+        shares, agreements = zip(*(problem.agreement(each.box) for each in contexts), strict=True)
+        self._shares, self._agreements = per_rule(shares), per_rule(agreements)
 
     def as_they_are(self) -> list[float]:
-        scores = np.where(self._is_root, -np.inf, self._score(self._wholes, self._costs))
+        effects = self._problem.design_effects.of_rule(self._shares, self._agreements)
+        scores = np.where(self._is_root, -np.inf, self._score(self._wholes, self._costs, effects))
         return list(scores.ravel().tolist())
 
-    def extended(self, sums: Floats, span_costs: Floats) -> Floats:
-        narrows = self._is_root | self._problem.narrows(sums, self._wholes, self.signs, span_costs)
-        return np.where(narrows, self._score(sums, self._longer_costs + span_costs), -np.inf)
+    def extended(self, axes: Sequence[int], sums: Floats, span_costs: Floats) -> Floats:
+        of_span, of_rule = self._design_effects(axes, sums)
+        narrows = self._problem.narrows(sums, self._wholes, self.signs, span_costs, of_span)
+        scores = self._score(sums, self._longer_costs + span_costs, of_rule)
+        return np.where(self._is_root | narrows, scores, -np.inf)
 
-    def _score(self, sums: Floats, costs: Floats) -> Floats:
+    def _design_effects(self, axes: Sequence[int], sums: Floats) -> tuple[Floats, Floats]:
+        """Of each further condition among its rule's rows, and of the longer rule."""
+        effects = self._problem.design_effects
+        if effects.largest == 1:
+            return np.ones(()), np.ones(())
+        cohesion = np.array([[self._problem.cohesion(at)] for at in axes])
+        kept = sums[WEIGHT] / (self._wholes[WEIGHT] + 1e-9)
+        together = self._agreements * agreement(kept, cohesion)
+        of_span = effects.of_rule(0, self._agreements * cohesion)
+        return of_span, effects.of_rule(self._shares * kept, together)
+
+    def _score(self, sums: Floats, costs: Floats, design_effects: Floats) -> Floats:
         problem = self._problem
         gain = problem.family.gain(sums) + problem.family.gain(self._totals - sums)
         gain *= np.sign(self.signs * (sums[OBSERVED] - sums[EXPECTED])) / self._dispersions
-        merit = 1 if self._as_starts else problem.merit(sums, self._totals, self.signs, costs)
+        merit = (
+            1
+            if self._as_starts
+            else problem.merit(sums, self._totals, self.signs, costs, design_effects)
+        )
         gain = np.minimum(gain, gain * merit * np.exp(-LEAST_RETURN * costs))
-        scores = (gain - problem.price(costs, sums, self._totals)).round(6)
+        scores = (gain - problem.price(costs, sums, self._totals, design_effects)).round(6)
         return np.where(problem.is_large_enough(sums, self.signs), scores, -np.inf)

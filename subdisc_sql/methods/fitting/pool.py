@@ -119,11 +119,12 @@ class Pool:
         self.problem = problem
         own, totals = self._own, self.sums.sum(axis=1, keepdims=True)
         costs = np.array([problem.cost(term.box) for term in self.terms])
+        effects = np.array([problem.design_effect(term.box) for term in self.terms])
         # Of two rules that split the rows alike, the one on the smaller side says more.
-        self.prices = problem.price(costs, own, totals) + self.shares / 10
+        self.prices = problem.price(costs, own, totals, effects) + self.shares / 10
         self.step_prices = self._step_weights() * problem.family.step_price * problem.explained
         self.is_allowed = problem.is_large_enough(own, self.signs)
-        self.is_allowed &= problem.merit(own, totals, self.signs, costs) == 1
+        self.is_allowed &= problem.merit(own, totals, self.signs, costs, effects) == 1
         self._drop_twins(costs)
         self._models: dict[tuple[int, ...], Model] = {}
 

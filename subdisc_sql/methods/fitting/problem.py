@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.features.grid import Box, Grid
+from subdisc_sql.inference.design_effects import DesignEffects, agreement
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
 from subdisc_sql.progress import Deadline
 
@@ -54,7 +55,8 @@ class Problem:
     """`top` is the most terms of each sign. So many `lists` of rules share the `significance`.
 
     The limits are in rows of the population. `rows_each` says for how many of those a unit of
-    the counter's weight stands, in the outcome's class and in the rest.
+    the counter's weight stands, in the outcome's class and in the rest. The counter takes rows
+    to be independent, so a rule's gain and evidence are divided by its design effect.
     """
 
     grid: Grid
@@ -74,6 +76,7 @@ class Problem:
     # Whether overlapping rules may share one term, in place of adding up.
     tries_unions: bool = True
     explained: float = 0.0
+    design_effects: DesignEffects = field(default_factory=DesignEffects)
 
     def cost(self, box: Box, added: int = 0) -> float:
         """A rule's description length. Of `added` conditions, it includes only their columns."""
@@ -83,28 +86,49 @@ class Problem:
         lengths = min(length, min(self.depth, columns) - 1) * math.log(2)
         return lengths + math.log(math.comb(columns, length)) + self.grid.spans_cost(box)
 
+    def cohesion(self, axis: int) -> float:
+        """How nearly the conditions on an axis keep a unit's rows together."""
+        return self.design_effects.of_column(self.grid.axes[axis].bins.column.name)
+
+    def agreement(self, box: Box) -> tuple[float, float]:
+        """A rule's share of the rows, were its conditions unrelated, and the chance that it holds
+        a row if it holds another of the same unit."""
+        if self.design_effects.largest == 1:
+            return 0.0, 0.0
+        sizes = [self.grid.axes[span.axis].sizes for span in box]
+        shares = [x[span.places].sum() / x.sum() for x, span in zip(sizes, box, strict=True)]
+        together = agreement(shares, [self.cohesion(span.axis) for span in box])
+        return round(math.prod(shares), 9), round(float(together.prod()), 9)
+
+    def design_effect(self, box: Box) -> float:
+        return float(self.design_effects.of_rule(*self.agreement(box)))
+
     def correction(self, box: Box) -> float:
         """The log of a rule's Bonferroni factor."""
         return math.log(self.lists) + self.cost(box)
 
-    def price(self, cost: Floats, sums: Floats, totals: Floats) -> Floats:
+    def price(self, cost: Floats, sums: Floats, totals: Floats, design_effect: Floats) -> Floats:
         """The log-likelihood that a rule with this description length must add to the model.
 
         On many rows any detail is significant, so a broad rule must also be a fair part of all
         that the model has `explained`. A small one need not, and so is never crowded out.
         """
         share = sums[WEIGHT] / totals[WEIGHT]
-        markup = 1 + LEAST_RETURN * self.explained * share * (1 - share)
+        markup = design_effect + LEAST_RETURN * self.explained * share * (1 - share)
         return np.asarray(cost * markup * (1 if self.significance < 1 else _UNTESTED_PRICE))
 
-    def narrows(self, sums: Floats, wider: Floats, signs: Floats, cost: Floats) -> Flags:
+    def narrows(
+        self, sums: Floats, wider: Floats, signs: Floats, cost: Floats, design_effect: Floats
+    ) -> Flags:
         """Whether a condition of this cost picks rows that stand out among the `wider` ones.
 
         Otherwise it only serves the model, as by stepping round another rule, and would mislead.
         """
         excess = signs * (sums[OBSERVED] * wider[WEIGHT] - sums[WEIGHT] * wider[OBSERVED])
         needed = (cost + math.log(self.grid.column_count)) / 2 if self.significance < 1 else 0
-        return np.asarray((excess > 1e-6) & (self.family.evidence(sums, wider) > needed))
+        return np.asarray(
+            (excess > 1e-6) & (self.family.evidence(sums, wider) > needed * design_effect)
+        )
 
     def is_large_enough(self, sums: Floats, signs: Floats) -> Flags:
         """Whether the rows meet the limits that no narrower rule can meet if they do not."""
@@ -118,7 +142,9 @@ class Problem:
         is_large = (sizes >= self.least_size) & (positives >= self.least_support)
         return is_large & (positives >= self.least_confidence * sizes)
 
-    def merit(self, sums: Floats, totals: Floats, signs: Floats, cost: Floats) -> Floats:
+    def merit(
+        self, sums: Floats, totals: Floats, signs: Floats, cost: Floats, design_effect: Floats
+    ) -> Floats:
         """1 where the rows can stand as a rule, and less the further they are from it."""
         excess = signs * (sums[OBSERVED] - sums[WEIGHT] * totals[OBSERVED] / totals[WEIGHT])
         variance = self.family.variance(totals[OBSERVED] / totals[WEIGHT])
@@ -126,7 +152,8 @@ class Problem:
         merit = np.maximum(excess, 0) / (_LEAST_CONTRAST * spread * sums[WEIGHT] + 1e-9)
         if self.significance < 1:
             needed = cost + math.log(self.lists / max(self.significance, 1e-300)) - _TAIL_ALLOWANCE
-            merit = np.minimum(merit, self.family.evidence(sums, totals) / np.maximum(needed, 1e-9))
+            evidence = self.family.evidence(sums, totals) / design_effect
+            merit = np.minimum(merit, evidence / np.maximum(needed, 1e-9))
         if self.least_confidence:
             positives, size = self._rows(sums, signs)
             merit = np.minimum(merit, (positives / (size * self.least_confidence + 1e-12)) ** 8)

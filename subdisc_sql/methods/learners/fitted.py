@@ -12,6 +12,7 @@ from subdisc_sql.counting.features.grid import FEWEST_ROWS_OF_A_VALUE, Box, Grid
 from subdisc_sql.counting.features.profile import Categories, Histogram, histograms
 from subdisc_sql.counting.patterns import Patterns, count_firings
 from subdisc_sql.counting.residuals import ClassResponse, CodedRows, ScoreResponse, response_of
+from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.families import Bernoulli, Gaussian
 from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample
 from subdisc_sql.inference.segments import Counted, Inference, infer
@@ -59,7 +60,12 @@ def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
         sample = draw_sample(population, task.profile, names[:_MOST_SAMPLED_COLUMNS], evidence)
         proposals = propose(task, screening, sample.population)
         rows = sample.coded(_grid(task, names, proposals), response_of(contrasts[0]))
-        fitter = _Fitter(task, sample, rows, _climbed(task, sample, rows, screening), proposals)
+        gridded = {axis.bins.column.name for axis in rows.grid.axes}
+        items = [item for item in screening.items if item.column in gridded]
+        effects = DesignEffects.count(sample.population, items, task.classes[0], population.size)
+        fitter = _Fitter(
+            task, sample, rows, _climbed(task, sample, rows, screening), proposals, effects
+        )
         fits = [*fitter.fits(contrasts)]
         found, patterns, inference = _verified(task, fits)
         # Rows without an estimate, as where a ratio has no denominator, can swamp all the others.
@@ -123,6 +129,7 @@ class _Fitter:
     rows: CodedRows
     climbed: CodedRows
     proposals: Proposals
+    design_effects: DesignEffects
 
     def fits(self, contrasts: Sequence[Contrast]) -> Iterator[_Fit]:
         for contrast in contrasts:
@@ -167,6 +174,7 @@ class _Fitter:
         support = (options.min_support or 0) * population.size
         in_class = min(population.objective(options, Aim.RANK, first).least_support, support)
         response = response_of(contrast)
+        of_sample = float(totals.rows @ rows.shares / (totals.rows @ self.sample.shares))
         return Problem(
             rows.grid,
             replace(rows, response=response),
@@ -182,6 +190,7 @@ class _Fitter:
             least_size=max(options.min_size or 0, support) * SLACK,
             least_support=in_class * SLACK or -math.inf,
             least_confidence=options.min_confidence * SLACK,
+            design_effects=self.design_effects.thinned(round(of_sample, 6)),
         )
 
     def with_alternatives(self, rules: Mapping[tuple[Box, int], _Rule]) -> list[_Rule]:

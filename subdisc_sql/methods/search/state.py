@@ -9,6 +9,7 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.bitmap import Covers, Itemset, padded
 from subdisc_sql.counting.features.items import possible_items
+from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.fisher import passes_fisher
 from subdisc_sql.inference.segments import counts_suffice, may_be_significant, split_log_p
 from subdisc_sql.inference.unit_sums import Split
@@ -81,6 +82,11 @@ class Filters:
         self._log_level = math.log(max(options.significance, 1e-300))
         self._log_columns = math.log(max(len(space.task.profile.columns), 1))
         self._population = space.task.population
+        effects = DesignEffects.count(
+            self._population, space.task.items, class_index, self._population.size
+        )
+        self._largest_effect = effects.largest
+        self._cohesion = np.array([effects.of_column(item.column) for item in space.items])
         self._accepted: list[Itemset] = []
         self._uncovered: Sums | None = None
         self.twins: dict[Itemset, tuple[Itemset, float]] = {}
@@ -126,6 +132,11 @@ class Filters:
         holds = split_log_p(self._population, splits, self._class_index) <= np.array(levels)
         return np.asarray(holds.reshape(len(itemsets), -1).all(axis=1))
 
+    def _least_design_effects(self, itemsets: Ints) -> Floats:
+        """Half of what each is likely to have at least, so that the screen loses no finding."""
+        cohesion = self._cohesion[itemsets].prod(axis=1)
+        return np.asarray(np.maximum((1 + (self._largest_effect - 1) * cohesion) / 2, 1))
+
     def _levels(self, itemsets: Ints) -> Floats:
         """The log of the level that each must reach against all the other rows."""
         factors = self._multiplicity.of_length(itemsets.shape[1])
@@ -139,7 +150,8 @@ class Filters:
         holds = np.asarray((own.rows[:, None] < most_rows).all(axis=1))
         if not self._is_testing:
             return holds
-        holds[holds] = test(own[holds], everything, self._levels(itemsets)[holds])
+        levels = self._levels(itemsets) * self._least_design_effects(itemsets)
+        holds[holds] = test(own[holds], everything, levels[holds])
         for dropped in range(length if length > 1 else 0):
             holds[holds] = test(own[holds], general[holds, dropped], self._condition_level)
         return holds
