@@ -89,7 +89,8 @@ class Factor:
         """Codes of one type can share a column of a result."""
         if self.bins:
             return "bin"
-        return self.column.kind if self.column.kind is Kind.TEXT else self.column.type_name
+        is_text = self.prefix or self.column.kind is Kind.TEXT
+        return Kind.TEXT if is_text else self.column.type_name
 
     def code(self, read: Field) -> Sql:
         """SQL for a row's bin or value. It is NULL where the column is missing."""
