@@ -31,6 +31,10 @@ class SourceKeywords(TypedDict, total=False):
     """Such as csv, parquet, jsonl, xlsx or spss, if the name does not tell."""
     delimiter: str | None
     """The character between fields, or tab. Default: detected."""
+    quote: str | None
+    """The character round a field that holds the delimiter, or none. Default: detected."""
+    escape: str | None
+    """The character before a quote inside such a field. Default: detected."""
     decimal: str | None
     """The decimal mark: a point or a comma."""
     date_format: str | None
@@ -51,6 +55,8 @@ class SourceKeywords(TypedDict, total=False):
     """Drop footnotes, totals and units, and join labels that differ in case. Default: on."""
     sheet: str | None
     """A workbook's sheet, by name or from 1. Default: the only one with cells."""
+    notations: Any
+    """How a run read each column, from its read_options. It settles what is ambiguous."""
 
 
 class DescribeKeywords(SourceKeywords, total=False):

@@ -45,9 +45,10 @@ from subdisc_sql.sources.databases import (
     source_dialect,
     table_parts,
 )
+from subdisc_sql.sources.notations import tidied
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import COLUMN_CHOICES, SourceOptions
-from subdisc_sql.sources.readers.cells import Shape, matches, tidied
+from subdisc_sql.sources.readers.cells import Shape, matches
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.store import Store, store_file
 

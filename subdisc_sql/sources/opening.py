@@ -1,13 +1,13 @@
 """From whatever the user passed to a relation."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 from sqlglot import exp
@@ -40,10 +40,13 @@ from subdisc_sql.sources.readers.files import (
 from subdisc_sql.sources.relation import Relation, renaming_notes
 from subdisc_sql.text import listed
 
+if TYPE_CHECKING:
+    from subdisc_sql.sources.readers.cells import TextTable
+
 _CELL_OPTIONS = {"file_format", "decimal", "date_format", "first_year", "null", "text"}
 _TEXT_OPTIONS = {*_CELL_OPTIONS, "encoding"}
 _LAYOUT_OPTIONS = {"skip_rows", "header_rows"}
-_FILE_OPTIONS = {*_TEXT_OPTIONS, *_LAYOUT_OPTIONS, "delimiter", "sheet"}
+_FILE_OPTIONS = {*_TEXT_OPTIONS, *_LAYOUT_OPTIONS, "delimiter", "quote", "escape", "sheet"}
 _RANGES = {"skip_rows": Whole(0), "header_rows": Whole(0, 20), "first_year": Whole(100, 9900)}
 
 
@@ -54,6 +57,18 @@ class _Format(NamedTuple):
     options: set[str]
     joins_files: bool = False
     is_read_in_place: bool = False
+
+
+class _Found(NamedTuple):
+    """A source's rows, which in a text file have no types yet, and the options that it `used`.
+
+    A table of a database has no `request`.
+    """
+
+    rows: "Relation | TextTable"
+    options: SourceOptions
+    request: Request | None = None
+    used: Collection[str] = ()
 
 
 _DELIMITED = _Format("delimited.read", _FILE_OPTIONS - {"sheet"}, joins_files=True)
@@ -77,32 +92,76 @@ def open_source(
     known: Mapping[str, Collection[str]] | None = None,
     *,
     write: bool = False,
+    keeps_cells: bool = False,
 ) -> Iterator[Relation]:
     """Open a source for the length of a `with` block, then drop all scratch tables.
 
     `kinds` gives the types that a stored run expects of a file's or frame's columns, and `known`
-    the text of the values that it has for them.
-    `write` opens a database so that tables can be added to it.
+    the text of the values that it has for them. `write` opens a database so that tables can be
+    added to it. `keeps_cells` keeps a text file's cells as they came, beside their values.
     """
-    if options.get("connection") is not None:
-        options = options | {"connection": unwrapped(options["connection"])}
-    with ExitStack() as resources:
-        if is_database(source, options) and not _is_read_on_connection(source, options):
-            relation = resources.enter_context(open_database(source, options, write=write))
-            yield with_chosen_columns(_noting_unused(relation, options, set()), options)
-            return
-        _check_options(options)
-        engine, query = resources.enter_context(_open_engine(options)), options.get("query")
-        # A run's types are those of the query's columns, and not of the file's.
-        kinds = {} if query else kinds or {}
-        if isinstance(source, str | os.PathLike):
-            request = Request([], "", engine, options, kinds, known or {})
-            relation = resources.enter_context(_read_files(os.fspath(source), request))
-        else:
-            from subdisc_sql.sources.readers.frames import read_frame
+    sources = [(source, options)]
+    with open_together(sources, kinds, known, write=write, keeps_cells=keeps_cells) as [relation]:
+        yield relation
 
-            relation = _noting_unused(read_frame(source, engine, kinds), options, set())
-        yield with_chosen_columns(_queried(relation, query) if query else relation, options)
+
+@contextmanager
+def open_together(
+    sources: Sequence[tuple[Any, SourceOptions]],
+    kinds: Mapping[str, Kind] | None = None,
+    known: Mapping[str, Collection[str]] | None = None,
+    *,
+    write: bool = False,
+    keeps_cells: bool = False,
+) -> Iterator[list[Relation]]:
+    """`open_source` for sources with their own options, all on the connection of the first.
+
+    The text files among them are typed together, so that a value is the same in each.
+    """
+    with ExitStack() as resources:
+        engine: DuckDBEngine | None = None
+        found: list[_Found] = []
+        with ExitStack() as until_loaded:
+            for source, options in sources:
+                connection = engine.connection if engine else options.get("connection")
+                if connection is not None:
+                    options = options | {"connection": unwrapped(connection)}
+                if is_database(source, options) and not _is_read_on_connection(source, options):
+                    relation = resources.enter_context(open_database(source, options, write=write))
+                    engine = engine or (
+                        relation.engine if isinstance(relation.engine, DuckDBEngine) else None
+                    )
+                    found.append(_Found(relation, options))
+                    continue
+                _check_options(options)
+                engine = engine or resources.enter_context(_open_engine(options))
+                # A run's types are those of the query's columns, and not of the file's.
+                expected = {} if options.get("query") else kinds or {}
+                request = Request(
+                    [], "", engine, options, expected, known or {}, keeps_cells=keeps_cells
+                )
+                found.append(_read(source, request, resources, until_loaded))
+            relations = _loaded(found)
+        yield [_finished(*pair) for pair in zip(relations, found, strict=True)]
+
+
+def _loaded(found: Sequence[_Found]) -> list[Relation]:
+    tables = [(x.rows, x.request) for x in found if x.request and not isinstance(x.rows, Relation)]
+    if tables:
+        from subdisc_sql.sources.readers.loading import load_together
+
+        typed = iter(load_together(tables))
+    return [each.rows if isinstance(each.rows, Relation) else next(typed) for each in found]
+
+
+def _finished(relation: Relation, found: _Found) -> Relation:
+    options = found.options
+    if (chosen := options.get("file_format")) and "file_format" in found.used:
+        relation = replace(relation, read_options={"file_format": chosen, **relation.read_options})
+    relation = _noting_unused(relation, options, found.used)
+    if found.request and (query := options.get("query")):
+        relation = _queried(relation, query)
+    return with_chosen_columns(relation, options)
 
 
 def _is_read_on_connection(source: Any, options: SourceOptions) -> bool:
@@ -157,6 +216,8 @@ def _queried(relation: Relation, text: str) -> Relation:
         columns=columns,
         notes=(*relation.notes, *renaming_notes(selected, columns)),
         row_id=row_id,
+        notations={},
+        cells={},
         read_options={**relation.read_options, "query": text},
     )
 
@@ -174,33 +235,35 @@ def _check_options(options: SourceOptions) -> None:
             allowed(option, value)
 
 
-@contextmanager
-def _read_files(source: str, request: Request) -> Iterator[Relation]:
+def _read(source: Any, request: Request, resources: ExitStack, until_loaded: ExitStack) -> _Found:
+    """A file's or frame's rows. A file may not change for as long as it is being read."""
+    options = request.options
+    if not isinstance(source, str | os.PathLike):
+        from subdisc_sql.sources.readers.frames import read_frame
+
+        return _Found(read_frame(source, request.engine, request.kinds), options, request)
+    source = os.fspath(source)
     will_read(source)
     if table := lakehouse.read_table(source, request):
-        yield _noting_unused(table, request.options, set())
-        return
-    with ExitStack() as guards:
-        try:
-            originals = _files(source, request.engine)
-            guards.enter_context(unchanged(originals))
-            files = [unzipped(file, request.engine) for file in originals]
-            name = format_of(files, chosen := request.options.get("file_format"))
-            found = _FORMATS[name]
-            if len(files) > 1 and not found.joins_files:
-                raise InputError(f"{source!r} matches {len(files):,} {name} files. Name one.")
-            module, function = found.reader.split(".")
-            read = getattr(import_module(f"subdisc_sql.sources.readers.{module}"), function)
-            title = files[0].title if source == STANDARD_INPUT else source
-            relation = read(request._replace(files=files, title=title, format=name))
-            if chosen:
-                read_options = {"file_format": chosen, **relation.read_options}
-                relation = replace(relation, read_options=read_options)
-        except OSError as error:
-            raise InputError(f"Cannot read {source}: {error.strerror or error}") from error
-        if not found.is_read_in_place:
-            guards.close()
-        yield _noting_unused(relation, request.options, found.options)
+        return _Found(table, options, request)
+    try:
+        originals = _files(source, request.engine)
+        guard = until_loaded.enter_context(ExitStack())
+        guard.enter_context(unchanged(originals))
+        files = [unzipped(file, request.engine) for file in originals]
+        name = format_of(files, options.get("file_format"))
+        found = _FORMATS[name]
+        if len(files) > 1 and not found.joins_files:
+            raise InputError(f"{source!r} matches {len(files):,} {name} files. Name one.")
+        if found.is_read_in_place:
+            resources.enter_context(guard.pop_all())
+        module, function = found.reader.split(".")
+        read = getattr(import_module(f"subdisc_sql.sources.readers.{module}"), function)
+        title = files[0].title if source == STANDARD_INPUT else source
+        request = request._replace(files=files, title=title, format=name)
+        return _Found(read(request), options, request, found.options)
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror or error}") from error
 
 
 def _files(source: str, engine: DuckDBEngine) -> list[File]:
@@ -215,8 +278,8 @@ def _files(source: str, engine: DuckDBEngine) -> list[File]:
     return files
 
 
-def _noting_unused(relation: Relation, options: SourceOptions, used: set[str]) -> Relation:
-    unused = sorted(option for option in _FILE_OPTIONS - used if options.get(option))
+def _noting_unused(relation: Relation, options: SourceOptions, used: Collection[str]) -> Relation:
+    unused = sorted(option for option in _FILE_OPTIONS - {*used} if options.get(option))
     if not unused:
         return relation
     flags = ", ".join(map(flag, unused))

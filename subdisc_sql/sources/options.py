@@ -47,6 +47,12 @@ class SourceOptions(TypedDict, total=False):
     delimiter: Annotated[str | None, _file(
         "CHAR", "The character between fields, or tab.", shown="detected",
     )]
+    quote: Annotated[str | None, _file(
+        "CHAR", "The character round a field that holds the delimiter, or none.", shown="detected",
+    )]
+    escape: Annotated[str | None, _file(
+        "CHAR", "The character before a quote inside such a field.", shown="detected",
+    )]
     decimal: Annotated[str | None, _file("CHAR", "The decimal mark: a point or a comma.")]
     date_format: Annotated[str | None, _file("FORMAT", "How dates are written, such as %d/%m/%Y.")]
     first_year: Annotated[int | None, _file(
@@ -69,6 +75,9 @@ class SourceOptions(TypedDict, total=False):
     )]
     sheet: Annotated[str | None, _file(
         "NAME", "A workbook's sheet, by name or from 1.", shown="the only one with cells",
+    )]
+    notations: Annotated[Any, _file(
+        None, "How a run read each column, from its read_options. It settles what is ambiguous.",
     )]
 # fmt: on
 

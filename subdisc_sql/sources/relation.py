@@ -26,6 +26,7 @@ from subdisc_sql.queries.build import (
     sql,
     without_nan,
 )
+from subdisc_sql.sources.notations import Notation, on_cells
 from subdisc_sql.text import listed, shown
 
 MAX_COLUMNS = 5_000
@@ -43,6 +44,8 @@ class Relation:
     that was read, if the source keeps several.
     Of the `columns`, those in `derived` are expressions on the others, and take an instant's
     hour in `time_zone`. If there are any names in `only`, rules may use no other column.
+    `notations` say how the values of some columns came from a file's text. If that text was
+    kept, `cells` names the field of `source` that holds it for each of them.
     """
 
     engine: Engine
@@ -56,6 +59,8 @@ class Relation:
     derived: tuple[DerivedColumn, ...] = ()
     time_zone: str = "UTC"
     only: tuple[str, ...] = ()
+    notations: Mapping[str, Notation] = field(default_factory=dict)
+    cells: Mapping[str, str] = field(default_factory=dict)
 
     def column(self, name: str) -> Column:
         return self.columns[self.position(name)]
@@ -144,11 +149,28 @@ class Relation:
         return replace(self, source=self.engine.materialise(query), row_id=row_id)
 
     def source_sql(self, tree: Sql) -> str:
-        """The text of an expression on the source's own columns, with derived ones written out."""
+        """The text of an expression on the source's own columns, with derived ones written out.
+
+        It holds on a file as the user has it, and on the values that were read from it.
+        """
         dialect = self.engine.dialect
         used = {each.name.casefold() for each in tree.find_all(exp.Column)}
         names = [each.name for each in self.derived if each.name.casefold() in used]
-        return render(substituted(tree, expressions(needed(self.derived, names), dialect)), dialect)
+        whole = substituted(tree, expressions(needed(self.derived, names), dialect))
+        return render(on_cells(whole, self.notations), dialect)
+
+    def as_given(self, names: Iterable[str], *, as_text: bool) -> list[Sql]:
+        """These columns as the source has them, for writing its rows back.
+
+        Unless all is written `as_text`, a column of plain numbers or dates keeps its type.
+        """
+
+        def given(name: str) -> Sql:
+            is_changed = name in self.notations and self.notations[name].changes_cells
+            is_kept = name in self.cells and (as_text or is_changed)
+            return named(column(self.cells[name]), name) if is_kept else column(name)
+
+        return [given(name) for name in names]
 
     def _selecting(self, fields: list[Sql]) -> "Relation":
         """The source with more fields. A `row_id` is not among all of a table's columns."""

@@ -336,6 +336,6 @@ def test_a_csv_file_may_change_once_it_is_loaded_but_not_before(tmp_path, monkey
     path = written(tmp_path, "x\n1\n")
     with open_source(path, {}):
         written(tmp_path, "x\n22\n")
-    monkeypatch.setattr(loading, "tidy", lambda _: written(tmp_path, "x\nthree\n"))
+    monkeypatch.setattr(loading, "choose_types", lambda *_: written(tmp_path, "x\n3\n") and {})
     with pytest.raises(InputError, match="changed while"):
         load(path)

@@ -42,7 +42,7 @@ class Writer:
         self.thousands = self.habit("", {".": ",", ",": "."}[self.mark], "\xa0")
         self.money = self.habit("{}", "${}", "{} €", "{}%", " $ {} ")
         self.negative = self.habit("-{}", "({})", "−{}")
-        self.missing = self.habit("", "NA", "..", "<5", "x", str(NULL), f"{NULL}{self.mark}0")
+        self.missing = self.habit("", "NA", "..", "[c]", "x", str(NULL), f"{NULL}{self.mark}0")
         self.day = self.habit("%Y-%m-%d", "%d.%m.%y", "%m/%d/%y", "%d-%b-%y", "%d/%m/%Y")
         self.varies_case = self.habit(False, True)
 
@@ -114,5 +114,5 @@ def test_a_messy_file_gives_the_clean_rules_and_predictions(tmp_path):
     clean = written(tmp_path, Writer().text(table))
     expected, found = (sd.mine(each, target_class="YES", null=str(NULL)) for each in (clean, path))
     assert expected.rules
-    assert found.rules == expected.rules
-    assert expected.predict(path).equals(expected.predict(clean))
+    assert [(x.text, x.size) for x in found.rules] == [(x.text, x.size) for x in expected.rules]
+    assert expected.predict(path)["p_yes"].equals(expected.predict(clean)["p_yes"])

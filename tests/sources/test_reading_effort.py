@@ -42,7 +42,7 @@ def test_csv_is_read_twice_and_parquet_is_only_described(folder, caplog, name, u
     ("name", "unused_readers"),
     [
         ("rows.csv", {"parquet", "frames"}),
-        ("rows.parquet", {"cells", "column_types", "delimited", "tidying"}),
+        ("rows.parquet", {"cells", "column_types", "delimited", "loading"}),
     ],
 )
 def test_a_format_imports_only_its_own_reader(folder, name, unused_readers):

@@ -137,7 +137,7 @@ def test_a_total_under_any_label_is_kept_with_a_warning(tmp_path, figure, is_tot
 def test_an_accountants_dash_is_zero_and_says_so(tmp_path):
     loaded = load(written(tmp_path, "a,cost\nx,£12\ny,£ -\nz,£7\n"))
     assert loaded.values("cost") == [12, 0, 7]
-    assert "read '£ -' as 0" in loaded.notes
+    assert "Read '£ -' as 0" in loaded.notes
 
 
 def test_rows_may_leave_off_their_last_fields(tmp_path):
@@ -171,7 +171,7 @@ HABITS = {
     "measures": (["12 kg", "1.5kg"], [12, 1.5]),
     "flags": ([*MANY, "12 p", "13*", ": c"], [*NUMBERS, 12, 13, None]),
     "signs": (["1", "..", ":", "[c]", "(D)", "*"], [1, *[None] * 5]),
-    "letters and bounds": ([*MANY, "x", "<5", "under 5"], [*NUMBERS, None, None, None]),
+    "letters and bounds": ([*MANY, "x", "<5", "under 5"], [*NUMBERS, None, 4, 4]),
     "withheld money": (["$5", "..", "suppressed"], [5, None, None]),
     "versions": (VERSIONS, VERSIONS),
     "case": (["Yes", "YES", "Yes", "no", "No", "no"], ["Yes"] * 3 + ["no"] * 3),

@@ -13,8 +13,6 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import Sql
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
 from subdisc_sql.sources.readers.files import File, Request, check_width, open_text, plain_text
-from subdisc_sql.sources.readers.loading import load_text
-from subdisc_sql.sources.relation import Relation
 from subdisc_sql.text import QUOTED, shown
 
 # WEKA separates values by commas or white space. Other writers leave spaces in bare values.
@@ -63,7 +61,7 @@ class _Attribute:
         return text
 
 
-def read(request: Request) -> Relation:
+def read(request: Request) -> TextTable:
     title, engine = request.title, request.engine
     file = plain_text(request.files[0], request.options.get("encoding"), engine)
     attributes, rows, weights = _parse_arff(file)
@@ -82,8 +80,7 @@ def read(request: Request) -> Relation:
     declared = {at: each.kind for at, each in enumerate(attributes)}
     numbers = {at for at, kind in declared.items() if kind.is_number}
     names = [each.name for each in attributes]
-    table = TextTable(cells(), names, title, declared, (), numbers, numbers, cells, notes=notes)
-    return load_text(table, request)
+    return TextTable(cells(), names, title, declared, (), numbers, numbers, cells, notes=notes)
 
 
 def _with_comma(text: str | None) -> str | None:

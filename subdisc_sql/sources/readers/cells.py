@@ -10,19 +10,14 @@ from typing import Any, NamedTuple, Self
 from sqlglot import exp
 
 from subdisc_sql.columns import Kind, value_text
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.duckdb import DuckDBEngine
-from subdisc_sql.queries.build import Sql, aliased, case, literal, name, named, sql
-from subdisc_sql.sources.readers.files import File, Request, plain_text, scratch_file
+from subdisc_sql.queries.build import Sql, aliased, literal, name, sql
+from subdisc_sql.sources.notations import MARKER, TIDIED
+from subdisc_sql.sources.readers.files import File, Request, plain_text, scratch_file, tidy_text
 
 LONGEST_LINE = 2_000_000
 SAMPLE_SIZE = 100
-
-
-class Edit(NamedTuple):
-    """New text for the cells of some columns, and a test for the rows to leave out."""
-
-    changed: Mapping[int, Sql]
-    dropped: Sql | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +30,8 @@ class TextTable:
     of some of them have a decimal comma.
     `usual_decimal` is the mark to assume in 1.234 when nothing else tells, if that is safe.
     A table that `is_sheet` may have been laid out for people, with totals among its rows.
+    The rows that pass a test in `left_out` are no records. `explain` puts a fault that DuckDB
+    finds in the cells in the user's terms.
     """
 
     cells: Sql
@@ -49,23 +46,23 @@ class TextTable:
     is_sheet: bool = False
     read_options: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
-    edits: tuple[Edit, ...] = ()
+    left_out: tuple[Sql, ...] = ()
+    explain: Callable[[Exception], Exception | None] = lambda _: None
 
-    def edited(self, changed: Mapping[int, Sql], dropped: Sql | None = None) -> Self:
-        return replace(self, edits=(*self.edits, Edit(changed, dropped)))
+    def without(self, test: Sql) -> Self:
+        return replace(self, left_out=(*self.left_out, test))
+
+    def noting(self, note: str) -> Self:
+        """The table with a note on rows that a plain reader of the file would keep."""
+        read_options = {**self.read_options, "tidy": True}
+        return replace(self, notes=(*self.notes, note), read_options=read_options)
 
     @property
     def source(self) -> Sql:
-        """The cells after every edit."""
         rows = self.cells
-        for changed, dropped in self.edits:
-            query = sql(
-                "SELECT :fields FROM :rows WHERE NOT COALESCE(:dropped, FALSE)",
-                fields=exp.Star(replace=[named(new, cell(at).name) for at, new in changed.items()]),
-                rows=rows,
-                dropped=dropped or literal(False),
-            )
-            rows = aliased(query)
+        for test in self.left_out:
+            query = "SELECT * FROM :rows WHERE NOT COALESCE(:test, FALSE)"
+            rows = aliased(sql(query, rows=rows, test=test))
         return rows
 
 
@@ -75,7 +72,6 @@ class Shape(StrEnum):
     MARKER = auto()  # missing among numbers and dates, a label among words
     WITHHELD = auto()  # a publisher's sign for a figure that it does not give: .., [c]
     LETTER = auto()  # the same, or a label: x
-    BOUND = auto()  # the same, or a label: <5
     WORD = auto()
     TOTAL = auto()
     BOOLEAN = auto()
@@ -84,17 +80,17 @@ class Shape(StrEnum):
     HUGE = auto()
     WHOLE = auto()  # 12.0
     FLOAT = auto()  # the same with either decimal mark: 1e-5, inf
+    POWER = auto()  # a number or a code: 12E3
     POINT = auto()  # 12.5
     COMMA = auto()  # 12,5
     GROUPED_POINT = auto()  # 1,234.5
     GROUPED_COMMA = auto()  # 1.234,5
     THOUSANDS_COMMAS = auto()  # 1,234,567
     THOUSANDS_POINTS = auto()  # 1.234.567
+    QUAD = auto()  # a number or an address: 192.168.100.101
     SPACED = auto()  # 1 234
     EITHER_POINT = auto()  # 1.234
     EITHER_COMMA = auto()  # 1,234
-    DECORATED = auto()  # $12, 12%, (12), 12 kg
-    FLAGGED = auto()  # 12*, 12 p
     DATE = auto()
     TIMESTAMP = auto()
     TIMESTAMPTZ = auto()
@@ -106,58 +102,70 @@ class Shape(StrEnum):
     OBJECT = auto()
 
 
-@dataclass(frozen=True)
-class Group:
-    """The cells of one shape in one column. `untidy` of them change under `tidied`.
+class Group(NamedTuple):
+    """The cells of one column that have one shape, inside one `dress` such as "($#)" or "# kg".
 
-    `sample` has the first `SAMPLE_SIZE` of their `distinct` spellings, in an order that puts
-    yes beside YES, and 3.1 beside 3.10. `total` and `largest` take them as numbers, without commas.
+    `untidy` of them change under `tidied`, and one is the column's own if it `has_name`.
+    `sample` has the first `SAMPLE_SIZE` of their `distinct` spellings, without the dress, in an
+    order that puts yes beside YES, and 3.1 beside 3.10. `total` and `largest` take them as
+    numbers, without commas.
     """
 
-    count: int
-    first: str
-    last: str
+    shape: Shape
+    dress: str
+    size: int
     untidy: int
+    has_name: bool
     distinct: int
     sample: list[str]
     total: float
     largest: float
 
+    @property
+    def example(self) -> str:
+        return (self.dress or "#").replace("#", self.sample[0])
 
-Census = dict[Shape, Group]
 
-_SIGN = "[-+−]?"
+_SIGN = "[-+]?"
 _DIGITS = r"(0|[1-9]\d*)"
 _LEAD = r"[1-9]\d{0,2}"
 _EXPONENT = r"([eE][-+]?\d{1,3})"
 _SPACED = rf"{_LEAD}([\pZ'’]\d{{3}}){{1,5}}"
-_AMOUNT = "[.,]?\\d[\\d.,'’ \N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]*"
-_CURRENCY = (
-    r"[A-Z]{0,3}[$€£¥₹₩₽₺₪₫₴₦₱฿¢]|USD|EUR|GBP|CHF|JPY|CNY|INR|[AC][UA]D|[SND][EOK]K|PLN|CZK|BRL"
-    r"|[Kk]r\.?|Rs\.?|Fr\.|zł|Kč|Ft"
-)
-MEASURE = "[%‰]|°[CF]?|[km]?g|[kcm]m|m[²³2l]|km/h|mph|lbs?|kWh?"
-FLAG = r"\*{1,3}|[†‡EF]| [bdepru]{1,2}| ?[(\[][a-zA-Z][)\]]|\[\d\d?\]"
 _DAY = r"\d{4}-\d\d-\d\d"
 _TIME = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _SIXTY = r":[0-5]\d"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+WEEKDAY = "(?i:mon|tue|wed|thu|fri|sat|sun)[a-zA-Z]*,? "
 _ANY_DAY = (
     r"\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{4}[-/.]\d\d?[-/.]\d\d?"
-    rf"|(\d\d?[- /]?)?{_MONTH}[- /]?\d\d(\d\d)?|{_MONTH} \d\d?,? \d\d(\d\d)?"
+    rf"|({WEEKDAY})?((\d\d?[- /]?)?{_MONTH}[- /]?\d\d(\d\d)?|{_MONTH} \d\d?,? \d\d(\d\d)?)"
 )
+
+CURRENCY = (
+    r"[A-Z]{0,3}[$€£¥₹₩₽₺₪₫₴₦₱฿¢]|USD|EUR|GBP|CHF|JPY|CNY|INR|[AC][UA]D|[SND][EOK]K|PLN|CZK|BRL"
+    r"|[Kk]r\.?|Rs\.?|Fr\.|zł|Kč|Ft"
+)
+MEASURE = "[%‰]|°[CF]?|[km]?g|[kcm]m|m[²³l]|km/h|mph|lbs?|kWh?"
+BOUND = r"[<>]=?|[≤≥]|(?i:under|over|(?:less|fewer|more) than)"
+FLAG = r"\*{1,3}|[†‡EF]| [bdepru]{1,2}| ?[(\[][a-zA-Z][)\]]"
+# What may stand before and after the digits of a number. A plain sign is no dress.
+_DRESSED = (
+    rf"^((?:{BOUND})? ?[-−+(]*(?:(?:{CURRENCY}) *[-−(]*)?)([.,]?\d(?:[\d.,'’\pZ]*\d)?)"
+    rf"(\)?\pZ?(?:{CURRENCY}|{MEASURE})\)?|[-+)]|{FLAG})?$"
+)
+_NO_AMOUNT = rf"({CURRENCY}) *-|- *({CURRENCY})"
 
 # The first pattern that matches wins. The commonest shapes come first, for speed.
 PATTERNS = {
-    Shape.INTEGER: r"[-−]?(0|[1-9]\d{0,17})|\+(0|[1-9]\d{0,6})",
+    Shape.INTEGER: r"-?(0|[1-9]\d{0,17})|\+(0|[1-9]\d{0,6})",
     Shape.EITHER_POINT: rf"{_SIGN}{_LEAD}\.\d{{3}}",
     Shape.WHOLE: r"-?(0|[1-9]\d{0,14})\.0+",
     Shape.POINT: rf"{_SIGN}({_DIGITS}\.\d*|\.\d+){_EXPONENT}?",
     Shape.DATE: _DAY,
     Shape.TIMESTAMP: _DAY + _TIME,
     Shape.TIMESTAMPTZ: _DAY + _TIME + r"(Z| UTC|[-+]\d\d(:?\d\d)?)",
-    Shape.FLOAT: rf"{_SIGN}({_DIGITS}{_EXPONENT}|(?i:inf|infinity))",
-    Shape.MARKER: r"(?i)#?n/?a|n\.a\.|<na>|-?nan|nat|null|none|\\N|[?.–—-]|--|#[a-z/0]+[!?]",
+    Shape.FLOAT: rf"{_SIGN}({_DIGITS}[eE][-+]\d{{1,3}}|(?i:inf|infinity))",
+    Shape.MARKER: MARKER,
     Shape.BOOLEAN: "(?i)true|false",
     Shape.WITHHELD: (
         r"(?i)\.{2,4}|[…·/†‡~^#]|\*{1,4}|-{3,}|:( [a-z]{1,2})?|[(\[]([a-z]{1,2}|[-*.]|low)[)\]]"
@@ -166,29 +174,24 @@ PATTERNS = {
     ),
     Shape.LETTER: "(?i)[cdfsuwxz]",
     Shape.TOTAL: (
-        r"(?i)((grand|sub)[ -]?)?total[se]?( .*|:)?|.+ (sub)?total|all [a-z ]+"
+        r"(?i)((grand|sub)[ -]?)?total[se]?([ :].*)?|.+ (sub)?totals?|all [a-z ]+"
         r"|(sum|summe|gesamt(summe|ergebnis)?|insgesamt|zusammen|(eind)?totaal|totalt|ensemble"
         r"|all|overall|average|mean):?"
     ),
     Shape.HUGE: r"-?[1-9]\d{18,37}",
     Shape.CODE: r"[-+]?\d+",
+    Shape.POWER: rf"{_SIGN}{_DIGITS}[eE]\d{{1,2}}",
     Shape.EITHER_COMMA: rf"{_SIGN}{_LEAD},\d{{3}}",
     Shape.COMMA: rf"{_SIGN}{_DIGITS},\d+{_EXPONENT}?",
+    Shape.QUAD: r"[12]?\d?\d(\.[012]\d\d){3}",
     Shape.THOUSANDS_COMMAS: rf"{_SIGN}{_LEAD}(,\d\d){{0,2}}(,\d{{3}}){{1,3}}",
     Shape.THOUSANDS_POINTS: rf"{_SIGN}{_LEAD}(\.\d{{3}}){{2,5}}",
     Shape.GROUPED_POINT: rf"{_SIGN}({_LEAD}(,\d\d)*(,\d{{3}})+(\.\d+)?|{_SPACED}\.\d+)",
     Shape.GROUPED_COMMA: rf"{_SIGN}({_LEAD}(\.\d{{3}})+(,\d+)?|{_SPACED},\d+)",
     Shape.SPACED: _SIGN + _SPACED,
-    Shape.OTHER_DATE: rf"({_ANY_DAY})([T ]\d\d?:\d\d.*)?",
-    Shape.BOUND: rf"([<>]=?|[≤≥]|(?i:under|(less|fewer) than)) ?[$€£]?{_AMOUNT}%?|1[-–][2-9]",
-    Shape.DECORATED: (
-        rf"[-−+(]*({_CURRENCY}) *[-−(]*({_AMOUNT}|-)[-)]?"
-        rf"|[-−+(]*{_AMOUNT}(\)? ?({_CURRENCY}|{MEASURE})\)?|-)|\({_AMOUNT}\)"
-        r"|[０-９．]+|0\d+[.,]\d+"
-    ),
-    Shape.FLAGGED: rf"{_SIGN}{_AMOUNT}({FLAG})",
+    Shape.OTHER_DATE: rf"({_ANY_DAY})((T|,? +(at )?)\d\d?:\d\d.*)?",
     Shape.TIME: rf"([01]?\d|2[0-3]){_SIXTY}({_SIXTY}(\.\d+)?)?",
-    Shape.AM_PM: rf"(0?[1-9]|1[0-2]){_SIXTY}({_SIXTY})? ?[AaPp][Mm]",
+    Shape.AM_PM: rf"(0?[1-9]|1[0-2]){_SIXTY}({_SIXTY})?\pZ?[AaPp][Mm]",
     Shape.DURATION: (
         rf"(-?\d{{1,6}} days?,? \+?|-)?\d{{1,6}}{_SIXTY}{_SIXTY}(\.\d+)?|24:00"
         r"|P(\d{1,6}D)?T(\d{1,6}(\.\d+)?[HMS]){1,3}"
@@ -201,32 +204,45 @@ _LAST_WORDED = Shape.TOTAL
 _PLAIN_WORD = r"[A-Za-z]\D*[^\d-]"
 # Quick tests that spare most numbers a pattern.
 _HINTS = {
-    Shape.INTEGER: "NOT contains(tidy, '.')",
-    Shape.EITHER_POINT: "tidy LIKE '%.___'",
-    Shape.WHOLE: "tidy LIKE '%0'",
+    Shape.INTEGER: "NOT contains(bare, '.')",
+    Shape.EITHER_POINT: "bare LIKE '%.___'",
+    Shape.WHOLE: "bare LIKE '%0'",
 }
-_TIDIED = "nfc_normalize(trim(replace({}, chr(160), ' ')))"
 # Most cells are ASCII without a space, and have nothing to tidy.
 _COUNTED = f"""place, raw, count(*) AS n, CASE WHEN strlen(raw) = length(raw)
-    AND NOT contains(raw, ' ') THEN raw ELSE {_TIDIED.format("raw")} END AS tidy"""
-_NUMBER = "TRY_CAST(replace(tidy, ',', '') AS DOUBLE)"
-_FIGURES = f"""sum(n), COALESCE(min(tidy), ''), COALESCE(max(tidy), ''),
-    sum(CASE WHEN raw <> tidy THEN n ELSE 0 END), count(*),
-    COALESCE(arg_min(tidy, lower(tidy), {SAMPLE_SIZE}), []),
-    COALESCE(sum(n * {_NUMBER}), 0), COALESCE(max({_NUMBER}), 0)"""
+    AND NOT contains(raw, ' ') THEN raw ELSE {TIDIED.format("raw")} END AS tidy"""
+# The census is text, which is quicker to render than a tree.
+_CENSUS = r"""SELECT place, CASE WHEN COALESCE(tidy, '') = '' THEN 'blank'
+        WHEN tidy IN ({nulls}) THEN 'null' {shape} ELSE 'word' END, dress,
+    sum(n), sum(CASE WHEN raw <> tidy THEN n ELSE 0 END),
+    bool_or(trim(tidy, chr(65279) || '"') = [{names}][place + 1]), count(*),
+    COALESCE(arg_min(bare, lower(bare), {size}), []),
+    COALESCE(sum(n * number), 0), COALESCE(max(number), 0)
+FROM (SELECT *, TRY_CAST(replace(bare, ',', '') AS DOUBLE) AS number FROM (
+    SELECT *, CASE WHEN dress = '' THEN tidy WHEN dress = tidy THEN '0'
+        ELSE regexp_extract(tidy, {dressed}, 2) END AS bare
+    FROM (SELECT *, CASE WHEN tidy IS NULL OR tidy IN ({nulls}) THEN ''
+        WHEN ltrim(tidy, '-') BETWEEN '0' AND ':' AND right(tidy, 1) BETWEEN '0' AND '9' THEN ''
+        WHEN regexp_matches(tidy, {dressed})
+        THEN regexp_replace(regexp_replace(tidy, {dressed}, '\1#\3'), '^[-+]?#$', '')
+        WHEN regexp_full_match(tidy, {zero}) THEN tidy ELSE '' END AS dress FROM {cells})
+)) GROUP BY 1, 2, 3"""
 _READ_CSV = """SELECT * FROM read_csv(
-    [:paths], auto_detect=false, header=:header, delim=:delimiter, quote='"', escape='"',
-    strict_mode=:is_even, parallel=:is_even, null_padding=:is_ragged, hive_partitioning=false,
-    compression='none', columns=:columns, max_line_size=:longest_line, buffer_size=:buffer_size)"""
+    [:paths], auto_detect=false, header=:header, delim=:delimiter, quote=:quote, escape=:escape,
+    hive_partitioning=false, compression='none', columns=:columns, max_line_size=:longest_line,
+    buffer_size=:buffer_size)"""
+
+
+class Dialect(NamedTuple):
+    """An empty `quote` makes quotes plain characters."""
+
+    delimiter: str = ","
+    quote: str = '"'
+    escape: str = '"'
 
 
 def cell(position: int) -> Sql:
     return exp.Column(this=name(f"c{position}"), table=name("t"))
-
-
-def tidied(text: Sql) -> Sql:
-    """Trimmed, with plain spaces and composed accents: labels that look equal then are equal."""
-    return sql(_TIDIED.format(":text"), text=text)
 
 
 def matches(text: Sql, shape: Shape) -> Sql:
@@ -241,39 +257,31 @@ def cell_text(value: object, mark: str = ".") -> str:
     return value_text(value) if isinstance(value, bool | datetime) else str(value)
 
 
-def csv_query(
-    files: Sequence[File],
-    width: int,
-    delimiter: str = ",",
-    *,
-    header: bool = False,
-    is_ragged: bool = False,
-) -> Sql:
-    """The cells of well-formed CSV files in `plain_text`. Any other fails when it is read.
-
-    If the files are said to be ragged, their rows are padded or cut to the width unchecked.
-    """
+def csv_query(files: Sequence[File], width: int, dialect: Dialect, *, header: bool = False) -> Sql:
+    """The cells of well-formed CSV files in `plain_text`. Any other fails when it is read."""
     # One node for all the columns, as a tree of thousands is slow to copy and to render.
     columns = ", ".join(f"'c{position}': 'VARCHAR'" for position in range(width))
     return sql(
         _READ_CSV,
         paths=[file.pattern for file in files],
         header=literal(header),
-        delimiter=literal(delimiter),
-        is_even=literal(not is_ragged),
-        is_ragged=literal(is_ragged),
         columns=exp.Var(this=f"{{{columns}}}"),
         longest_line=LONGEST_LINE,
         buffer_size=4 * LONGEST_LINE,
+        **{key: literal(text) for key, text in dialect._asdict().items()},
     )
 
 
 def written_cells(rows: Iterable[Iterable[object]], width: int, engine: DuckDBEngine) -> Sql:
     """Rows that Python has parsed, as the cells of a `TextTable`."""
-    file = scratch_file("rows", engine)
+    return aliased(csv_query([written_rows(rows, "rows", engine)], width, Dialect()))
+
+
+def written_rows(rows: Iterable[Iterable[object]], title: str, engine: DuckDBEngine) -> File:
+    file = scratch_file(title, engine)
     with file.path.open("w", encoding="utf-8", newline="") as target:
         csv.writer(target, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
-    return aliased(csv_query([plain_text(file, None, engine)], width))
+    return plain_text(file, None, engine)
 
 
 def stacked(table: TextTable, positions: Collection[int]) -> Sql:
@@ -293,38 +301,32 @@ def stacked(table: TextTable, positions: Collection[int]) -> Sql:
     )
 
 
-def take_census(
-    table: TextTable, positions: Collection[int], request: Request
-) -> dict[int, Census]:
-    """The shapes of all the cells of some columns."""
-    if not positions:
-        return {}
-    query = sql(
-        "SELECT place, :shape AS shape, :figures FROM :cells GROUP BY 1, 2",
-        shape=_shape(request.nulls),
-        figures=exp.Var(this=_FIGURES),
-        cells=stacked(table, positions),
-    )
-    found: dict[int, Census] = {position: {} for position in positions}
+def take_census(table: TextTable, request: Request) -> list[list[Group]]:
+    """The groups of each column's cells."""
+    names = ", ".join(_quoted(tidy_text(name)) for name in table.names)
+    nulls = ", ".join(map(_quoted, ["", *request.nulls]))
+    parts = {"shape": _shape_test(), "dressed": _quoted(_DRESSED), "zero": _quoted(_NO_AMOUNT)}
+    cells = render(stacked(table, range(len(table.names))))
+    query = _CENSUS.format(names=names, nulls=nulls, cells=cells, size=SAMPLE_SIZE, **parts)
+    found: list[list[Group]] = [[] for _ in table.names]
     for position, shape, *figures in sorted(request.engine.rows(query)):
-        found[position][Shape(shape)] = Group(*figures)
+        found[position].append(Group(Shape(shape), *figures))
     return found
 
 
-def _shape(nulls: Sequence[str]) -> Sql:
-    """The shape of `tidy`. The fixed tests are text, which is quicker to render than a tree."""
+def _shape_test() -> str:
     tests = []
     for shape, pattern in PATTERNS.items():
-        test = "regexp_full_match(tidy, '{}')".format(pattern.replace("'", "''"))
+        test = f"regexp_full_match(bare, {_quoted(pattern)})"
         if shape in _HINTS:
             test = f"CASE WHEN {_HINTS[shape]} THEN {test} END"
         if shape in (Shape.DATE, Shape.TIMESTAMP, Shape.TIMESTAMPTZ):
-            test = f"CASE WHEN {test} THEN TRY_CAST(tidy AS TIMESTAMP) IS NOT NULL END"
+            test = f"CASE WHEN {test} THEN TRY_CAST(bare AS TIMESTAMP) IS NOT NULL END"
         tests.append(f"WHEN {test} THEN '{shape}'")
         if shape is _LAST_WORDED:
-            tests.append(f"WHEN regexp_full_match(tidy, '{_PLAIN_WORD}') THEN '{Shape.WORD}'")
-    absent = [(sql("COALESCE(tidy, '') = ''"), literal(Shape.BLANK.value))]
-    if nulls:
-        is_null = sql("tidy IN (:values)", values=[literal(each) for each in nulls])
-        absent.append((is_null, literal(Shape.NULL.value)))
-    return case(absent, exp.Var(this=f"CASE {' '.join(tests)} ELSE '{Shape.WORD}' END"))
+            tests.append(f"WHEN regexp_full_match(bare, '{_PLAIN_WORD}') THEN '{Shape.WORD}'")
+    return " ".join(tests)
+
+
+def _quoted(text: str) -> str:
+    return render(literal(text))

@@ -367,6 +367,7 @@ class Request(NamedTuple):
     kinds: Mapping[str, Kind]
     known: Mapping[str, Collection[str]]
     format: str = ""
+    keeps_cells: bool = False
 
     @property
     def tidies(self) -> bool:

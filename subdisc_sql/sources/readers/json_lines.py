@@ -9,8 +9,6 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql
 from subdisc_sql.sources.readers.cells import TextTable, cell
 from subdisc_sql.sources.readers.files import File, Request, check_width, utf8_copy
-from subdisc_sql.sources.readers.loading import load_text
-from subdisc_sql.sources.relation import Relation
 
 _OBJECTS = """SELECT json AS item
     FROM read_json_objects([:files], format='auto', hive_partitioning=false)"""
@@ -28,7 +26,7 @@ _NESTED = {"OBJECT", "ARRAY"}
 _NUMBERS = {"BIGINT", "UBIGINT", "DOUBLE"}
 
 
-def read(request: Request) -> Relation:
+def read(request: Request) -> TextTable:
     files, title, engine, options = request[:4]
     copies = [utf8_copy(file, options.get("encoding"), engine) for file in files]
     objects = aliased(sql(_OBJECTS, files=[copy.pattern for copy in copies]))
@@ -42,8 +40,7 @@ def read(request: Request) -> Relation:
     numbers = {at for at in types if types[at] <= _NUMBERS}
     mixed = {at for at in types if types[at] >= {"VARCHAR", "DOUBLE"}}
     cells = partial(_cells, objects, list(keys))
-    table = TextTable(cells(), list(keys), title, declared, strings, numbers, mixed, cells)
-    return load_text(table, request)
+    return TextTable(cells(), list(keys), title, declared, strings, numbers, mixed, cells)
 
 
 def _check_objects(objects: Sql, copies: list[File], request: Request) -> None:

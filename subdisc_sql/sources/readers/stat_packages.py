@@ -11,8 +11,6 @@ from subdisc_sql.columns import Kind, short_text
 from subdisc_sql.errors import InputError, MissingExtraError
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
 from subdisc_sql.sources.readers.files import SUFFIXES, File, Request, check_width, decompressed
-from subdisc_sql.sources.readers.loading import load_text
-from subdisc_sql.sources.relation import Relation
 from subdisc_sql.text import listed
 
 try:
@@ -70,7 +68,7 @@ _CALENDARS: dict[str, dict[str, Callable[[float], object]]] = {
 _BUILT_IN = r"\$(CHAR|UPCASE|F)?|[DEFZ]?|BESTD?|(COMMA|DOLLAR|EURO|NUM)X?|PERCENTN?|NL.*|PVALUE|SSN"
 
 
-def read(request: Request) -> Relation:
+def read(request: Request) -> TextTable:
     """Value labels take the place of their codes."""
     package = request.format
     data, about = _read_file(request.files[0], request)
@@ -112,8 +110,7 @@ def read(request: Request) -> Relation:
             "If some mean missing, name them with --null."
         )
     cells = written_cells(zip(*columns, strict=True), len(columns), request.engine)
-    table = TextTable(cells, list(data), request.title, declared, numbers=numbers, notes=notes)
-    return load_text(table, request)
+    return TextTable(cells, list(data), request.title, declared, numbers=numbers, notes=notes)
 
 
 def _read_file(file: File, request: Request) -> tuple[dict[str, Sequence[Any]], Any]:

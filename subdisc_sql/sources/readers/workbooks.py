@@ -18,29 +18,29 @@ from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.queries.build import Sql
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
 from subdisc_sql.sources.readers.files import File, Request, check_width
-from subdisc_sql.sources.readers.layout import HEAD_LINES, Layout, Record, find_footer, find_layout
-from subdisc_sql.sources.readers.loading import load_text
-from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.readers.layout import SAMPLE_LINES, Layout, Record, find_layout
 from subdisc_sql.text import counted, listed
 
 # The row and column of a range's first and last cell.
 _Range = tuple[tuple[int, int], tuple[int, int]]
 
 
-def read(request: Request) -> Relation:
+def read(request: Request) -> TextTable:
     title, options = request.title, request.options
     sheet, rows, merged = _read_sheet(request.files[0], options.get("sheet"))
     start, mark = options.get("skip_rows") or 0, options.get("decimal") or "."
 
-    def record(line: int) -> Record:
-        return Record(line, line + 1, [re.sub("\r\n?", "\n", cell_text(x)) for x in rows[line]])
-
-    layout = find_layout(map(record, range(len(rows))[start : start + HEAD_LINES]), title, request)
-    width, lines = len(layout.names), range(layout.start, len(rows))
+    is_long = len(rows) - start > 2 * SAMPLE_LINES
+    sampled = rows[start : start + SAMPLE_LINES] + rows[-SAMPLE_LINES:] if is_long else rows[start:]
+    sample = [
+        Record(line, line + 1, [re.sub("\r\n?", "\n", cell_text(x)) for x in row])
+        for line, row in enumerate(sampled, start)
+    ]
+    cut = SAMPLE_LINES if is_long else len(sample)
+    layout = find_layout(sample[:cut], sample[cut:], title, request)
+    width, lines = len(layout.names), range(layout.start, len(rows) - layout.footer)
     check_width(width, title)
     if request.tidies:
-        if footer := find_footer(map(record, reversed(lines)), layout, title):
-            lines = range(layout.start, footer.start)
         _fill_merged(rows, merged, lines, layout)
     body = rows[lines.start : lines.stop]
     types = [{type(row[at]) for row in body if row[at] != ""} for at in range(width)]
@@ -51,7 +51,7 @@ def read(request: Request) -> Relation:
         marks = ["," if at in commas else mark for at in range(width)]
         return written_cells((map(cell_text, row, marks) for row in body), width, request.engine)
 
-    table = TextTable(
+    return TextTable(
         cells(),
         layout.names,
         title,
@@ -64,7 +64,6 @@ def read(request: Request) -> Relation:
         read_options={"sheet": sheet, **layout.read_options},
         notes=layout.notes,
     )
-    return load_text(table, request)
 
 
 def _fill_merged(
@@ -77,7 +76,7 @@ def _fill_merged(
             continue
         value, across = rows[top][left], range(left + 1, min(right + 1, len(layout.names)))
         is_heading = len(across) == len(layout.names) - 1
-        alike = (at for at in across if layout.sample.holds_figures(at) != isinstance(value, str))
+        alike = (at for at in across if layout.profile.holds_figures(at) != isinstance(value, str))
         columns = [left] if is_heading else [left, *alike]
         for row in rows[top : min(bottom + 1, lines.stop)]:
             for at in columns:
