@@ -88,13 +88,12 @@ def audit(
         source, sensitive, original=original, control=control, exposed=exposed, name=name, **options
     )
     with persisting(result, None if no_store else store, report) as stored:
-        document = result.to_dict()
-        models = Table.of_records(document["models"]).only(*result.view().csv_keys)
+        models = Table.of_records(result.to_dict()["models"]).only(*result.view().csv_keys)
         print_result(result, output_format, sheet=models)
         if output_format is Format.CSV:
-            note(document["verdict"][0])
-        if document["exposed_rows"] is not None:
-            rows = counted(document["exposed_rows"], "exposed row")
+            note(result.verdict[0])
+        if result.exposed_rows is not None:
+            rows = counted(result.exposed_rows, "exposed row")
             note(f"Wrote {rows}. That file is as private as the sensitive column.")
         note_stored(stored, store)
     if (fail_on_leak and result.leak) or (fail_unless_clear and result.status != "clear"):

@@ -5,13 +5,14 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 import typer
 
+from subdisc_sql.columns import Skipped
 from subdisc_sql.errors import SubdiscError
 from subdisc_sql.progress import progress_log
 from subdisc_sql.report.tables import Record, Table
@@ -36,11 +37,11 @@ def note(text: str, style: str | None = None) -> None:
     typer.secho(printable(without_passwords(text)), err=True, fg=colour)
 
 
-def note_skipped(skipped: Iterable[Mapping[str, str]]) -> None:
-    """The `skipped` list of a result, one line for each reason."""
+def note_skipped(skipped: Iterable[Skipped]) -> None:
+    """Name the columns that were left out, in one line for each reason."""
     columns_by_reason: dict[str, list[str]] = {}
     for each in skipped:
-        columns_by_reason.setdefault(each["reason"], []).append(repr(each["column"]))
+        columns_by_reason.setdefault(each.reason, []).append(repr(each.column))
     for reason, columns in columns_by_reason.items():
         note(f"Skipped {and_more(columns, _COLUMNS_NAMED)}: {reason.rstrip('.')}.")
 
@@ -166,8 +167,7 @@ def persisting(result: Any, store: str | None, report: str | None = None) -> Ite
     name = None
     if store is not None:
         with _postponed(failures):
-            saved = result.save(store)
-            name = saved if isinstance(saved, str) else saved.name
+            name = result.save(store).name
     has_report = False
     if report is not None:
         from subdisc_sql.report.html import write_report

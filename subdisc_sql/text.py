@@ -47,6 +47,13 @@ def and_more(texts: Sequence[str], most: int, total: int | None = None) -> str:
     return ", ".join(texts[:most]) + (f" and {more:,} more" if more and texts else "")
 
 
+def joined_with_and(names: Iterable[str], most: int = 8) -> str:
+    """Join names as in a sentence, "a, b and c", counting those past the first `most`."""
+    every = list(names)
+    kept = every if len(every) <= most else [*every[:most], f"{len(every) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(kept[:-1]), kept[-1])))
+
+
 def listed(names: Iterable[str]) -> str:
     """Quote the first few names, and count the rest."""
     return and_more([*map(shown, names)], _NAMES_LISTED)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from subdisc_sql.columns import Skipped
 from subdisc_sql.commands.keywords import AuditKeywords
@@ -30,12 +30,15 @@ from subdisc_sql.methods.auditing.formulas import MOST_NUMBERS
 from subdisc_sql.methods.auditing.options import AUDITING, AuditOptions, for_each_sensitive
 from subdisc_sql.methods.auditing.release import Release, open_beside, releases_to_audit
 from subdisc_sql.methods.auditing.synthetic import audit_against_control
-from subdisc_sql.methods.auditing.verdict import word_verdict
 from subdisc_sql.methods.prediction.outputs import check_output
 from subdisc_sql.model.declarations import flag, takes
+from subdisc_sql.model.messages import Message
+from subdisc_sql.report.audit import AuditView
+from subdisc_sql.report.verdict import word_verdict
+from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.audit import AuditedModel, Findings, Status, worst_status
-from subdisc_sql.results.rule_set import plain
+from subdisc_sql.results.serialise import json_object, to_json
 from subdisc_sql.sources.object_stores import Destination
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, split_options
@@ -46,19 +49,26 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True, repr=False)
-class Audit(Findings, Viewable, kind="audit"):
+class Audit(Findings, Viewable):
     """What a release gives away about its sensitive column. It holds no source rows."""
 
     @property
-    def verdict(self) -> tuple[str, ...]:
+    def verdict(self) -> tuple[Message, ...]:
         """A few plain sentences, the headline first."""
         return word_verdict(self)
 
+    def view(self) -> View:
+        return AuditView(self)
+
+    def json_value(self) -> dict[str, Any]:
+        """The fields, led by the verdict."""
+        return {"leak": self.leak, "status": self.status, "verdict": self.verdict} | json_object(
+            self
+        )
+
     def to_dict(self) -> dict[str, Any]:
         """The object that `subdisc audit --format json` prints."""
-        document: dict[str, Any] = plain(_document(self))
-        return document
+        return dict(to_json(self))
 
     def to_pandas(self) -> "pd.DataFrame":
         """The grid: one row per model."""
@@ -67,30 +77,25 @@ class Audit(Findings, Viewable, kind="audit"):
         names = [field.name for field in fields(AuditedModel)]
         return pd.DataFrame(self.to_dict()["models"], columns=names)
 
-    def save(self, store: Store = DEFAULT_STORE, name: str | None = None) -> str:
-        """Store the figures in `metrics` and the verdict in `notes`. Returns the run's name."""
-        return save_metrics(
+    def save(self, store: Store = DEFAULT_STORE, *, name: str | None = None) -> Self:
+        """Add the figures to the store's `metrics` table, and the verdict to its `notes`."""
+        self.name = save_metrics(
             store,
             "audit",
             audit_metrics(self),
             source=self.source,
             target=self.sensitive,
-            method=", ".join(self.options["method"]),
+            method=", ".join(self.settings.method),
             rows=self.rows,
             options=self.options,
-            notes=(*self.verdict, *(rule.text for rule in self.rules), *self.notes),
+            notes=(*self.verdict, *(Message(rule.text) for rule in self.rules), *self.notes),
             document=self.to_dict(),
             name=name or self.name,
         )
+        return self
 
     def __repr__(self) -> str:
         return "\n".join(self.verdict)
-
-
-def _document(audit: Findings) -> dict[str, Any]:
-    head = {"leak": audit.leak, "status": audit.status, "verdict": word_verdict(audit)}
-    own = asdict(replace(audit, audits=()))
-    return head | own | {"audits": [_document(each) for each in audit.audits]}
 
 
 def audit_metrics(audit: Findings) -> Iterator[Metric]:
@@ -101,8 +106,9 @@ def audit_metrics(audit: Findings) -> Iterator[Metric]:
         about_each: dict[str, Any] = {"dataset": each.source, "column": each.sensitive}
         yield Metric("part_leak", each.leak, **about_each)
         yield Metric("part_clear", each.status is Status.CLEAR, **about_each)
-    for name in ("inference", "membership", "copies"):
-        if excess := getattr(audit, name):
+    risks = {"inference": audit.inference, "membership": audit.membership, "copies": audit.copies}
+    for name, excess in risks.items():
+        if excess:
             yield from _figures(excess, "members control risk", f"{name}_")
     if audit.reidentification:
         yield from _figures(
@@ -291,21 +297,29 @@ def _concern(assessment: Assessment) -> tuple[bool, bool, float]:
 def _notes(release: Release, plan: AuditPlan, assessments: Sequence[Assessment]) -> Iterator[str]:
     yield from release.relation.notes
     for option in release.options.idle:
-        yield f"Ignored {flag(option)}: no method of this audit reads it."
+        yield Message.hint(f"Ignored {flag(option)}: no method of this audit reads it.")
     name, least = release.options.sensitive, release.options.min_cell
     if unknown := release.rows.size - assessments[0].secret.population.size:
-        yield f"Rows left out of the audit of its values for having no {name!r}: {unknown:,}."
+        yield Message(
+            f"Rows left out of the audit of its values for having no {name!r}: {unknown:,}."
+        )
     for each in assessments:
         yield from each.secret.notes
         if small := int((each.leak_test.sizes < least).sum()):
-            yield f"Classes audited but not listed, for having fewer than {least} rows: {small}."
+            yield Message(
+                f"Classes audited but not listed, for having fewer than {least} rows: {small}."
+            )
         if each.trials and each.secret.population.size > MOST_LEARNED_ROWS:
-            yield (
+            yield Message(
                 f"The models learned from a sample of about {MOST_LEARNED_ROWS:,} rows. They were "
                 "tested on every row, as were the other attacks."
             )
     for _, surface in plan.secrets:
         if len({each.column for each in surface.coarse}) > MOST_PAIRED_COLUMNS:
-            yield f"Only the {MOST_PAIRED_COLUMNS} most telling columns were tabulated in pairs."
+            yield Message(
+                f"Only the {MOST_PAIRED_COLUMNS} most telling columns were tabulated in pairs."
+            )
         if len(surface.numbers) > MOST_NUMBERS:
-            yield f"Only the first {MOST_NUMBERS} columns of numbers were tried in formulas."
+            yield Message(
+                f"Only the first {MOST_NUMBERS} columns of numbers were tried in formulas."
+            )

@@ -1,7 +1,6 @@
 """How each column of a source was read, and what mining would make of it."""
 
 import math
-from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -15,8 +14,12 @@ from subdisc_sql.counting.features.profile import Categories, Histogram
 from subdisc_sql.model.declarations import checked, takes
 from subdisc_sql.model.options import DESCRIBING, Options
 from subdisc_sql.queries.build import sql
+from subdisc_sql.report.description import DescriptionView
+from subdisc_sql.report.text import terminal_lines
+from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
-from subdisc_sql.results.rule_set import plain
+from subdisc_sql.results.description import DescribedColumn, DescribedSource
+from subdisc_sql.results.serialise import json_object
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, split_options
 from subdisc_sql.sources.population import Population, one_spelling_each
@@ -28,42 +31,15 @@ if TYPE_CHECKING:
 _VALUES_SHOWN = 5
 
 
-@dataclass(frozen=True)
-class DescribedColumn:
-    """How one column was read.
-
-    `type` is the engine's name for what `kind` holds, and `missing` a share of the rows.
-    An ordered column has a `low` and a `high`. Any other has `distinct` values, and the commonest
-    in `values`, with their rows. `offers` names the columns derived from it, and `skipped` says
-    why no rule can use it. An added column, or a struct's field, has an `expression`.
-    """
-
-    name: str
-    kind: str
-    type: str
-    missing: float
-    low: Any = None
-    high: Any = None
-    distinct: int | None = None
-    values: dict[str, int] = field(default_factory=dict)
-    offers: tuple[str, ...] = ()
-    skipped: str | None = None
-    expression: str | None = None
-
-
-@dataclass(frozen=True)
-class Description(Viewable, kind="describe"):
+class Description(DescribedSource, Viewable):
     """A source's columns, with the `notes` of reading it."""
 
-    source: str
-    rows: int
-    columns: tuple[DescribedColumn, ...]
-    notes: tuple[str, ...]
-    read_options: dict[str, Any]
+    def view(self) -> View:
+        return DescriptionView(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `subdisc describe --format json` prints."""
-        return dict(plain(asdict(self)))
+        return json_object(self)
 
     def to_records(self) -> list[dict[str, Any]]:
         """One dictionary for each column."""
@@ -76,8 +52,6 @@ class Description(Viewable, kind="describe"):
         return pd.DataFrame(self.to_records())
 
     def __repr__(self) -> str:
-        from subdisc_sql.report.text import terminal_lines
-
         lines = (line for line, _ in terminal_lines(self.view().blocks(), 100))
         return "\n".join([*lines, *self.notes]).rstrip()
 
@@ -123,7 +97,7 @@ def describe(source: Any, **options: Unpack[DescribeKeywords]) -> Description:
             kind = found.column.kind
         return DescribedColumn(
             name,
-            kind.value,
+            kind,
             column.type_name,
             missing[name],
             **(_summary(found) if found else {}),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -15,16 +15,20 @@ from subdisc_sql.commands.keywords import ProtectKeywords
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError
-from subdisc_sql.methods.auditing.coarsening import Change, GeneralisationSearch, Levels
+from subdisc_sql.methods.auditing.coarsening import GeneralisationSearch, Levels
 from subdisc_sql.methods.auditing.options import PROTECTING, AuditOptions, for_each_sensitive
 from subdisc_sql.methods.auditing.release import Release
-from subdisc_sql.methods.auditing.verdict import listed
 from subdisc_sql.methods.prediction.outputs import check_output, write_file
 from subdisc_sql.model.declarations import checked, takes
+from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, named, sql, table
+from subdisc_sql.report.protection import ProtectionView
+from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.audit import Status
+from subdisc_sql.results.protection import ProtectionResult
+from subdisc_sql.results.serialise import json_object, to_json
 from subdisc_sql.sources.databases import table_parts
 from subdisc_sql.sources.object_stores import Destination, whole_file
 from subdisc_sql.sources.opening import open_source
@@ -39,54 +43,22 @@ __all__ = ["Protection", "protect"]
 _FRESH_AUDITS = 4
 
 
-@dataclass(frozen=True, repr=False)
-class Protection(Viewable, kind="protect"):
-    """A written release, with its `audit`. `sql` selects the same rows from the source.
+class Protection(ProtectionResult, Viewable):
+    """A written release, with its `changes`, its `audit`, and the `sql` that selects it."""
 
-    `information_kept` is the mean over the columns that vary, apart from the sensitive ones.
-    """
-
-    source: str
-    output: str
-    rows: int
-    sensitive: tuple[str, ...]
-    information_kept: float
-    changes: tuple[Change, ...]
-    sql: str
     audit: Audit
-    notes: tuple[str, ...]
 
     @property
-    def summary(self) -> tuple[str, ...]:
-        changed = sum(each.action != "unchanged" for each in self.changes)
-        anonymity = self.audit.anonymity
-        groups = (
-            f" Every group of {listed(anonymity.quasi)} has at least {anonymity.k:,} rows."
-            if anonymity
-            else ""
-        )
-        return (
-            f"Wrote {self.output}: {self.rows:,} rows, with {changed} of {len(self.changes)} "
-            f"columns changed and {self.information_kept:.0%} of their information kept.",
-            f"A fresh audit of the file: {self.audit.verdict[0]}{groups}",
-            f"The file still holds {listed(self.sensitive)}, so that it can be audited. Leave "
-            "that out of what you publish, unless it is meant to be read.",
-            *(
-                each
-                for each in self.audit.verdict
-                if each.startswith(("Not audited", "Nearly unique"))
-            ),
-            self.audit.verdict[-1],
-        )
+    def summary(self) -> tuple[Message, ...]:
+        """A few plain sentences, the headline first."""
+        return tuple(ProtectionView(self).sentences())
+
+    def view(self) -> View:
+        return ProtectionView(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `subdisc protect --format json` prints."""
-        own = {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in vars(self).items()
-        }
-        parts = {"changes": list(map(asdict, self.changes)), "audit": self.audit.to_dict()}
-        return {"summary": list(self.summary), **own, **parts}
+        return {"summary": to_json(self.summary), **json_object(self)}
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row for each column."""

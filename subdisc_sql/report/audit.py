@@ -1,70 +1,106 @@
-"""An audit, and a protected release, in sentences, tables and charts.
+"""An audit in sentences, tables and charts.
 
-An audit's figures already respect `--min-cell`, so whatever is drawn from them does too.
+Its figures already respect `--min-cell`, so whatever is drawn from them does too.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from subdisc_sql.model.messages import Message
 from subdisc_sql.report import charts
 from subdisc_sql.report.charts import MOST_BARS, amount, layer
-from subdisc_sql.report.tables import RULE, Field, Record, Table, percent, thousandths, times, whole
+from subdisc_sql.report.tables import (
+    RULE,
+    VERDICT,
+    Cells,
+    Field,
+    Record,
+    Table,
+    percent,
+    thousandths,
+    times,
+    whole,
+)
+from subdisc_sql.report.verdict import word_verdict
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
+from subdisc_sql.results.audit import (
+    Anonymity,
+    AuditedModel,
+    ClassRisk,
+    ColumnRisk,
+    Findings,
+    ShownRule,
+    Status,
+)
 from subdisc_sql.text import counted
 
 _ROWS_PRINTED = 12
-_RULES = (
-    RULE,
-    Field("size", "Rows", whole, "the rows that the rule applies to"),
-    Field("confidence", "Right", percent, "how often its guess is right on those rows"),
-    Field("lift", "Lift", times, "how many times better that is than chance", plain="Times chance"),
+_LIFT = Field(
+    "lift", "Lift", times, "how many times better that is than chance", plain="Times chance"
 )
-_COLUMNS = (
-    Field("column", "Column"),
-    Field(
-        "importance", "Importance", "{:.1%}".format, "the share of the uncertainty that it removes"
-    ),
-    Field("accuracy", "Accuracy alone", percent, "how often a guess from it alone is right"),
-    Field("partner", "Together with", meaning="a column that it needs for that"),
-)
-_CLASSES = (
-    Field("label", "Class"),
-    Field("range", "Values"),
-    Field("share", "Share", percent, "the part of all rows that is in the class"),
-    Field("confidence", "Right", percent, "how often a row that is pointed at is in the class"),
-    Field("lift", "Lift", times, "how many times better that is than chance", plain="Times chance"),
-    Field("recall", "Found", percent, "the part of the class that is pointed at"),
-    Field("verdict", "Verdict", style="verdict"),
-)
-_MODELS = (
-    Field("method", "Method"),
-    Field("classes", "Classes", whole, "how many classes the sensitive column was cut into"),
-    Field("terms", "Terms", whole, "how many words, such as low and high, describe a number"),
-    Field("baseline", "Guess", percent, "the accuracy of always naming the commonest class"),
-    Field("accuracy", "Right", percent, "the mean accuracy over the folds of unseen rows"),
-    Field("accuracy_best", "Best", percent, "the accuracy on the best fold"),
-    Field("nor", "Rules", whole),
-    Field("trl", "Conditions", whole, "their number in all rules together"),
-    Field("arl", "Per rule", "{:.2f}".format),
-    Field("nauck", "Nauck", thousandths, "an index of readability, from 0 to 1 (simplest)"),
-    Field("withheld_rules", "Withheld", whole, "the rules that rest on too few rows to be shown"),
-)
-_ANONYMITY = (
-    Field("k", "k", whole, "the rows in the smallest group"),
-    Field("l", "Distinct l", whole, "the fewest sensitive values in any group"),
-    Field("entropy_l", "Entropy l", whole, "the same, counting rare values for less"),
-    Field("t", "t", thousandths, "the furthest that a group's values lie from those of all rows"),
-    Field("groups", "Groups", whole),
-    Field("small_group_rows", "Rows in small groups", whole),
-)
-_CHANGES = (
-    Field("column", "Column"),
-    Field("action", "Change"),
-    Field("values_before", "Values", whole, "how many different values it had"),
-    Field("values_after", "Now", whole, "how many it has now"),
-    Field("blanked_cells", "Blanked", whole, "the cells that were emptied"),
-    Field("information_kept", "Kept", percent, "the part of its information that is left"),
-)
+
+# fmt: off
+_RULES: Cells[ShownRule] = {
+    RULE: lambda rule: rule.text,
+    Field("size", "Rows", whole, "the rows that the rule applies to"): lambda rule: rule.size,
+    Field("confidence", "Right", percent, "how often its guess is right on those rows"):
+        lambda rule: rule.confidence,
+    _LIFT: lambda rule: rule.lift,
+}
+_COLUMNS: Cells[ColumnRisk] = {
+    Field("column", "Column"): lambda risk: risk.column,
+    Field("importance", "Importance", "{:.1%}".format,
+          "the share of the uncertainty that it removes"): lambda risk: risk.importance,
+    Field("accuracy", "Accuracy alone", percent, "how often a guess from it alone is right"):
+        lambda risk: risk.accuracy,
+    Field("partner", "Together with", meaning="a column that it needs for that"):
+        lambda risk: risk.partner,
+}
+_CLASSES: Cells[ClassRisk] = {
+    Field("label", "Class"): lambda risk: risk.label,
+    Field("range", "Values"): lambda risk: risk.range,
+    Field("share", "Share", percent, "the part of all rows that is in the class"):
+        lambda risk: risk.share,
+    Field("confidence", "Right", percent, "how often a row that is pointed at is in the class"):
+        lambda risk: risk.confidence,
+    _LIFT: lambda risk: risk.lift,
+    Field("recall", "Found", percent, "the part of the class that is pointed at"):
+        lambda risk: risk.recall,
+    VERDICT: lambda risk: "leak" if risk.leak else "none found",
+}
+_MODELS: Cells[AuditedModel] = {
+    Field("method", "Method"): lambda model: model.method,
+    Field("classes", "Classes", whole, "how many classes the sensitive column was cut into"):
+        lambda model: model.classes,
+    Field("terms", "Terms", whole, "how many words, such as low and high, describe a number"):
+        lambda model: model.terms,
+    Field("baseline", "Guess", percent, "the accuracy of always naming the commonest class"):
+        lambda model: model.baseline,
+    Field("accuracy", "Right", percent, "the mean accuracy over the folds of unseen rows"):
+        lambda model: model.accuracy,
+    Field("accuracy_best", "Best", percent, "the accuracy on the best fold"):
+        lambda model: model.accuracy_best,
+    Field("nor", "Rules", whole): lambda model: model.nor,
+    Field("trl", "Conditions", whole, "their number in all rules together"):
+        lambda model: model.trl,
+    Field("arl", "Per rule", "{:.2f}".format): lambda model: model.arl,
+    Field("nauck", "Nauck", thousandths, "an index of readability, from 0 to 1 (simplest)"):
+        lambda model: model.nauck,
+    Field("withheld_rules", "Withheld", whole, "the rules that rest on too few rows to be shown"):
+        lambda model: model.withheld_rules or None,
+}
+_ANONYMITY: Cells[Anonymity] = {
+    Field("k", "k", whole, "the rows in the smallest group"): lambda worst: worst.k,
+    Field("l", "Distinct l", whole, "the fewest sensitive values in any group"):
+        lambda worst: worst.l,
+    Field("entropy_l", "Entropy l", whole, "the same, counting rare values for less"):
+        lambda worst: worst.entropy_l,
+    Field("t", "t", thousandths, "the furthest that a group's values lie from those of all rows"):
+        lambda worst: worst.t,
+    Field("groups", "Groups", whole): lambda worst: worst.groups,
+    Field("small_group_rows", "Rows in small groups", whole): lambda worst: worst.small_group_rows,
+}
+# fmt: on
 
 
 class AuditView(View):
@@ -73,26 +109,30 @@ class AuditView(View):
         *("nor", "trl", "arl", "nauck"),
     )
 
-    def __init__(self, audit: Record) -> None:
-        self.audit, self.notes, self.skipped = audit, audit["notes"], audit["skipped"]
+    def __init__(self, audit: Findings) -> None:
+        self.audit, self.notes, self.skipped = audit, audit.notes, audit.skipped
         classes = [
-            each | {"verdict": "leak" if each["leak"] else "none found"}
-            for each in sorted(audit["classes"], key=lambda each: not each["leak"])
-            if each["classes"] == audit["strongest"]["classes"] or each["leak"]
+            each
+            for each in sorted(audit.classes, key=lambda each: not each.leak)
+            if each.classes == audit.strongest.classes or each.leak
         ]
-        models = [x | {"withheld_rules": x["withheld_rules"] or None} for x in audit["models"]]
-        anonymity = [audit["anonymity"]] if audit["anonymity"] else []
-        self.quasi = ", ".join(name for each in anonymity for name in each["quasi"])
-        self.rules = Table(_RULES, audit["rules"], "Rules that give it away")
-        self.classes = Table(_CLASSES, classes, "Classes, on unseen rows")
-        self.columns = Table(_COLUMNS, audit["columns"], "Columns, worst first")
-        self.models = Table(
-            _MODELS, models, "Models: accuracy over the held-out folds, and simplicity"
+        anonymity = [audit.anonymity] if audit.anonymity else []
+        self.quasi = ", ".join(name for each in anonymity for name in each.quasi)
+        self.rules = Table.of(
+            audit.rules,
+            _RULES,
+            "Rules that give it away",
+            unlisted=lambda rule: {"predicate": rule.predicate},
         )
-        self.anonymity = Table(_ANONYMITY, anonymity, f"Anonymity by {self.quasi}")
+        self.classes = Table.of(classes, _CLASSES, "Classes, on unseen rows")
+        self.columns = Table.of(audit.columns, _COLUMNS, "Columns, worst first")
+        self.models = Table.of(
+            audit.models, _MODELS, "Models: accuracy over the held-out folds, and simplicity"
+        )
+        self.anonymity = Table.of(anonymity, _ANONYMITY, f"Anonymity by {self.quasi}")
 
-    def sentences(self) -> Sequence[str]:
-        return list(self.audit["verdict"])
+    def sentences(self) -> Sequence[Message]:
+        return word_verdict(self.audit)
 
     def table(self) -> Table:
         return self.columns
@@ -109,11 +149,11 @@ class AuditView(View):
         yield from (self.models.filled(), self.anonymity.filled())
 
     def page(self) -> Page:
-        audit, sensitive = self.audit, self.audit["sensitive"]
-        headline, *sentences = self.sentences()
+        audit, sensitive = self.audit, self.audit.sensitive
+        headline, *sentences = (each.for_readers for each in self.sentences())
         sections = [
             Section("The verdict", bullets=sentences),
-            *([self._what_to_withhold()] if audit["leak"] and audit["columns"] else []),
+            *([self._what_to_withhold()] if audit.leak and audit.columns else []),
             Section(
                 "The columns, worst first",
                 f"How much of the uncertainty about {sensitive} each released column removes, on "
@@ -156,75 +196,73 @@ class AuditView(View):
                 "anonymity",
             ),
         ]
-        # Audits that the first release stored have no status.
-        is_alarm = audit.get("status", "leak" if audit["leak"] else "clear") != "clear"
-        facts, tiles = self._of_control() if audit.get("membership") else self._of_attacks()
+        is_alarm = audit.status is not Status.CLEAR
+        facts, tiles = self._of_control() if audit.membership else self._of_attacks()
         title = f"What {{source}} gives away about {sensitive}"
-        sources = [each["source"] for each in (audit, *audit.get("audits", ()))]
+        sources = [each.source for each in (audit, *audit.audits)]
         facts = {"Sensitive column": sensitive, **facts}
         return Page(
             title, headline, sections, list(dict.fromkeys(sources)), facts, (), tiles, is_alarm
         )
 
     def _of_attacks(self) -> tuple[Record, list[Tile]]:
-        audit, options, best = self.audit, self.audit["options"], self.audit["strongest"]
+        audit, options, best = self.audit, self.audit.settings, self.audit.strongest
         facts = {
-            "Methods": ", ".join(options["method"]),
-            "Test": f"{options['folds']} folds, {counted(options['repeats'], 'repeat')}",
-            "A leak is": f"over {100 * options['max_advantage']:g} points better than guessing, or "
-            f"a class singled out over {options['max_lift']:g} times as often as by chance, or "
+            "Methods": ", ".join(options.method),
+            "Test": f"{options.folds} folds, {counted(options.repeats, 'repeat')}",
+            "A leak is": f"over {100 * options.max_advantage:g} points better than guessing, or "
+            f"a class singled out over {options.max_lift:g} times as often as by chance, or "
             "almost with certainty",
             "Small counts": "no rule or bar that rests on fewer than "
-            f"{counted(options['min_cell'], 'row')} is shown",
+            f"{counted(options.min_cell, 'row')} is shown",
         }
-        ways = len(audit["rules"]) + len(audit.get("formulas", ()))
+        ways = len(audit.rules) + len(audit.formulas)
         return facts, [
             Tile(
                 "How often can it be inferred?",
-                percent(best["accuracy"]),
+                percent(best.accuracy),
                 "by the strongest method",
             ),
             Tile(
                 "How often is a blind guess right?",
-                percent(best["baseline"]),
+                percent(best.baseline),
                 "by naming the commonest class",
             ),
-            Tile(
-                "How many rules give it away?", whole(ways), f"in {counted(audit['rows'], 'row')}"
-            ),
+            Tile("How many rules give it away?", whole(ways), f"in {counted(audit.rows, 'row')}"),
         ]
 
     def _of_control(self) -> tuple[Record, list[Tile]]:
+        audit = self.audit
         questions = {
-            "inference": f"Whose {self.audit['sensitive']} is inferred?",
-            "membership": "Who looks like a member?",
-            "copies": "Who is copied exactly?",
+            f"Whose {audit.sensitive} is inferred?": audit.inference,
+            "Who looks like a member?": audit.membership,
+            "Who is copied exactly?": audit.copies,
         }
         return {"Test": "the nearest released row to each of a sample of real ones"}, [
             Tile(
                 question,
-                percent(risk["members"]),
-                f"of members, and {percent(risk['control'])} of others",
+                percent(risk.members),
+                f"of members, and {percent(risk.control)} of others",
             )
-            for key, question in questions.items()
-            if (risk := self.audit[key])
+            for question, risk in questions.items()
+            if risk
         ]
 
     def figures(self) -> Iterator[Figure]:
         audit = self.audit
-        if audit["columns"]:
-            yield Figure("columns", "The columns that give most away", _columns(audit["columns"]))
-        for at, each in enumerate(audit["memberships"][:MOST_BARS], 1):
-            spec = charts.term_chart(each["terms"], each["histogram"])
-            yield Figure(f"terms-{at}", f"The words for {each['column']}", spec)
-        for classes in dict.fromkeys(model["classes"] for model in audit["models"]):
-            models = [model for model in audit["models"] if model["classes"] == classes]
+        if audit.columns:
+            yield Figure("columns", "The columns that give most away", _columns(audit.columns))
+        for at, each in enumerate(audit.memberships[:MOST_BARS], 1):
+            spec = charts.term_chart(each.terms, each.histogram)
+            yield Figure(f"terms-{at}", f"The words for {each.column}", spec)
+        for classes in dict.fromkeys(model.classes for model in audit.models):
+            models = [model for model in audit.models if model.classes == classes]
             title = f"Each method's accuracy and length, with {classes} classes"
             yield Figure(f"models-{classes}", title, _models(models))
 
     def _what_to_withhold(self) -> Section:
-        suggestion = self.audit["suggestion"]
-        if not (suggestion and suggestion["withhold"]):
+        suggestion = self.audit.suggestion
+        if not (suggestion and suggestion.withhold):
             return Section(
                 "What to withhold",
                 "The columns below are ranked from the worst, but others may stand in for one that "
@@ -232,61 +270,17 @@ class AuditView(View):
             )
         return Section(
             "What to withhold",
-            f"Without {'these columns' if len(suggestion['withhold']) > 1 else 'this column'}, a "
-            f"second audit {'still finds a leak' if suggestion['leak'] else 'finds no leak'}: the "
-            f"strongest method is right {percent(suggestion['accuracy'])} of the time, against "
-            f"{percent(suggestion['baseline'])} by guessing.",
-            bullets=suggestion["withhold"],
+            f"Without {'these columns' if len(suggestion.withhold) > 1 else 'this column'}, a "
+            f"second audit {'still finds a leak' if suggestion.leak else 'finds no leak'}: the "
+            f"strongest method is right {percent(suggestion.accuracy)} of the time, against "
+            f"{percent(suggestion.baseline)} by guessing.",
+            bullets=suggestion.withhold,
         )
 
 
-class ProtectionView(View):
-    def __init__(self, protection: Record) -> None:
-        self.protection, self.notes = protection, protection["notes"]
-
-    def sentences(self) -> Sequence[str]:
-        return list(self.protection["summary"])
-
-    def table(self) -> Table:
-        return Table(_CHANGES, self.protection["changes"], "What changed, and what it cost")
-
-    def blocks(self, details: bool = False) -> Iterator[Block]:
-        headline, *sentences = self.sentences()
-        yield from (Paragraph([headline], "bold"), Paragraph(sentences), self.table())
-
-    def page(self) -> Page:
-        done, table = self.protection, self.table()
-        headline, *sentences = self.sentences()
-        sections = [
-            Section("The release", bullets=sentences),
-            Section(table.title, table=table, id="changes", charts="kept"),
-            Section("The same change as SQL", sql=done["sql"]),
-        ]
-        facts = {"Sensitive columns": ", ".join(done["sensitive"])}
-        return Page(
-            "A release of {source}", headline, sections, [done["source"], done["output"]], facts
-        )
-
-    def figures(self) -> Iterator[Figure]:
-        rows = [
-            {
-                "label": x["column"],
-                "value": x["information_kept"],
-                "figure": percent(x["information_kept"]),
-            }
-            for x in sorted(self.protection["changes"], key=lambda x: x["information_kept"])[
-                :MOST_BARS
-            ]
-        ]
-        spec = charts.labelled_bars(
-            rows, "Information kept", scale={"domainMax": 1}, **charts.share_axis()
-        )
-        yield Figure("kept", "What is left of each column", spec)
-
-
-def _columns(columns: Sequence[Record]) -> charts.Spec:
+def _columns(columns: Sequence[ColumnRisk]) -> charts.Spec:
     rows = [
-        {"label": x["column"], "value": x["importance"], "figure": f"{x['importance']:.1%}"}
+        {"label": x.column, "value": x.importance, "figure": f"{x.importance:.1%}"}
         for x in columns[:MOST_BARS]
     ]
     # The whole scale, so that harmless columns look harmless.
@@ -294,18 +288,18 @@ def _columns(columns: Sequence[Record]) -> charts.Spec:
     return charts.labelled_bars(rows, "Uncertainty removed", scale=scale, **charts.share_axis())
 
 
-def _models(models: Sequence[Record]) -> charts.Spec:
+def _models(models: Sequence[AuditedModel]) -> charts.Spec:
     rows = [
-        {"method": each["method"], "terms": each["terms"] or "none", "rules": each["nor"]}
-        | {"conditions": each["trl"], "y": each["accuracy"], "accuracy": percent(each["accuracy"])}
-        | {"low": each["interval"][0], "high": each["interval"][1]}
+        {"method": each.method, "terms": each.terms or "none", "rules": each.nor}
+        | {"conditions": each.trl, "y": each.accuracy, "accuracy": percent(each.accuracy)}
+        | {"low": each.interval[0], "high": each.interval[1]}
         for each in models
     ]
     own = {
         "x": amount(
             "conditions",
             "Conditions to read (fewer is simpler)",
-            scale={"domainMax": 1.1 * max(each["trl"] for each in models) + 1},
+            scale={"domainMax": 1.1 * max(each.trl for each in models) + 1},
             axis={"tickMinStep": 1, "format": "d"},
         ),
         "color": charts.name("method", sort=None, title=None),
@@ -314,7 +308,7 @@ def _models(models: Sequence[Record]) -> charts.Spec:
     hover = charts.tooltip("method", "terms", "rules", "conditions", "accuracy")
     ends = {"y": {**up, "field": "low"}, "y2": {"field": "high"}}
     return charts.chart(
-        layer([{"y": models[0]["baseline"]}], "rule", charts.DASHED, y=up),
+        layer([{"y": models[0].baseline}], "rule", charts.DASHED, y=up),
         layer(rows, "rule", {"strokeWidth": 1.5}, **own, **ends),
         layer(rows, "circle", {"size": 110, "opacity": 1}, **own, y=up, tooltip=hover),
         height=280,

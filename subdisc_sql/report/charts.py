@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.report.tables import Record, percent
 from subdisc_sql.report.view import Figure, HasView, View, require_report_extra, view_of
+from subdisc_sql.results.audit import Bar, TermShape
 from subdisc_sql.results.rule_set import plain
 from subdisc_sql.sources.object_stores import destination, whole_file
 
@@ -210,19 +211,19 @@ def _numbers(points: Sequence[Record], axes: Record, height: float) -> Iterator[
                 break
 
 
-def term_chart(terms: Sequence[Record], histogram: Sequence[Record] = ()) -> Spec:
+def term_chart(terms: Sequence[TermShape], histogram: Sequence[Bar] = ()) -> Spec:
     """A column's fuzzy terms over its histogram, whose tallest bar reaches the top."""
-    corners = [term[key] for term in terms for key in ("left", "peak", "right")]
+    corners = [each for term in terms for each in (term.left, term.peak, term.right)]
     known = [each for each in corners if each is not None]
     margin = (max(known) - min(known)) / 20 or 1
     start, end = min(known) - margin, max(known) + margin
     points = [
-        {"term": label(term["label"]), "x": x, "y": y}
+        {"term": label(term.label), "x": x, "y": y}
         for term in terms
         for x, y in (
-            (start, 1) if term["left"] is None else (term["left"], 0),
-            (term["peak"], 1),
-            (end, 1) if term["right"] is None else (term["right"], 0),
+            (start, 1) if term.left is None else (term.left, 0),
+            (term.peak, 1),
+            (end, 1) if term.right is None else (term.right, 0),
         )
     ]
     axes = {
@@ -230,11 +231,11 @@ def term_chart(terms: Sequence[Record], histogram: Sequence[Record] = ()) -> Spe
         "y": amount("y", "How far the word fits", axis={"format": "%", "grid": False}),
     }
     # Bars differ in width, so their area stands for the rows.
-    densities = [bar["rows"] / (bar["high"] - bar["low"] or 1) for bar in histogram]
-    total = sum(bar["rows"] for bar in histogram)
+    densities = [bar.rows / (bar.high - bar.low or 1) for bar in histogram]
+    total = sum(bar.rows for bar in histogram)
     bars = [
-        {"x": bar["low"], "high": bar["high"], "y": density / max(densities), "floor": 0}
-        | {"rows": f"{bar['rows']:,} ({percent(bar['rows'] / total)})"}
+        {"x": bar.low, "high": bar.high, "y": density / max(densities), "floor": 0}
+        | {"rows": f"{bar.rows:,} ({percent(bar.rows / total)})"}
         for bar, density in zip(histogram, densities, strict=True)
     ]
     ends = {"x2": {"field": "high"}, "y2": {"field": "floor"}, "tooltip": tooltip("rows")}

@@ -3,34 +3,38 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from subdisc_sql.report.tables import Field, Record, Table, percent
+from subdisc_sql.columns import Kind
+from subdisc_sql.report.tables import Field, Table, percent
 from subdisc_sql.report.view import Block, Page, Paragraph, Section, View
+from subdisc_sql.results.description import DescribedColumn, DescribedSource
+from subdisc_sql.results.serialise import to_json
 from subdisc_sql.text import and_more, counted
 
-_FIELDS = (
-    Field("name", "Column"),
-    Field("type", "Type"),
-    Field("missing", "Missing", percent),
-    Field("holds", "Values"),
-    Field("use", "In rules"),
-)
 _LISTED = 4
 _LONGEST_VALUE = 24
 
 
 class DescriptionView(View):
-    def __init__(self, document: Record) -> None:
-        self._document = document
-        self.notes = document["notes"]
+    def __init__(self, described: DescribedSource) -> None:
+        self.described, self.notes = described, described.notes
 
     def sentences(self) -> Sequence[str]:
-        columns, rows = self._document["columns"], counted(self._document["rows"], "row")
-        skipped = sum(each["skipped"] is not None for each in columns)
-        first = f"{self._document['source']} has {rows} and {counted(len(columns), 'column')}."
+        columns, rows = self.described.columns, counted(self.described.rows, "row")
+        skipped = sum(each.skipped is not None for each in columns)
+        first = f"{self.described.source} has {rows} and {counted(len(columns), 'column')}."
         return [first, *([f"No rule can use {skipped:,} of them."] if skipped else [])]
 
     def table(self) -> Table:
-        return Table(_FIELDS, [_for_reading(each) for each in self._document["columns"]]).filled()
+        return Table.of(
+            self.described.columns,
+            {
+                Field("name", "Column"): lambda column: column.name,
+                Field("type", "Type"): _type,
+                Field("missing", "Missing", percent): lambda column: column.missing or None,
+                Field("holds", "Values"): _holds,
+                Field("use", "In rules"): _use,
+            },
+        ).filled()
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
         yield Paragraph(self.sentences(), "bold")
@@ -38,40 +42,34 @@ class DescriptionView(View):
 
     def page(self) -> Page:
         sections = [Section("Columns", table=self.table(), id="columns")]
-        sources = [self._document["source"]]
+        sources = [self.described.source]
         return Page("Columns of {source}", " ".join(self.sentences()), sections, sources, {})
 
 
-def _for_reading(column: Record) -> Record:
-    is_nested = column["kind"] == "other"
-    return {
-        "name": column["name"],
-        "type": _short(column["type"].lower()) if is_nested else column["kind"],
-        "missing": column["missing"] or None,
-        "holds": _holds(column),
-        "use": _use(column),
-    }
+def _type(column: DescribedColumn) -> str:
+    return _short(column.type.lower()) if column.kind is Kind.OTHER else column.kind.value
 
 
-def _holds(column: Record) -> str | None:
-    if column["distinct"] is not None:
-        values = [f"{_short(value)} ({rows:,})" for value, rows in column["values"].items()]
-        return and_more(values, _LISTED, column["distinct"]) or counted(column["distinct"], "value")
-    return None if column["low"] is None else f"{_plain(column['low'])} to {_plain(column['high'])}"
+def _holds(column: DescribedColumn) -> str | None:
+    if column.distinct is not None:
+        values = [f"{_short(value)} ({rows:,})" for value, rows in column.values.items()]
+        return and_more(values, _LISTED, column.distinct) or counted(column.distinct, "value")
+    return None if column.low is None else f"{_plain(column.low)} to {_plain(column.high)}"
 
 
-def _use(column: Record) -> str | None:
-    if column["skipped"]:
-        return f"skipped: {column['skipped']}"
-    start = f"{column['name']} has "
-    offers = [each.removeprefix(start) for each in column["offers"]]
+def _use(column: DescribedColumn) -> str | None:
+    if column.skipped:
+        return f"skipped: {column.skipped}"
+    start = f"{column.name} has "
+    offers = [each.removeprefix(start) for each in column.offers]
     if not offers:
         return None
-    verb = "has" if column["offers"][0].startswith(start) else "offers"
+    verb = "has" if column.offers[0].startswith(start) else "offers"
     return f"{verb} {and_more(offers, _LISTED)}"
 
 
 def _plain(value: Any) -> str:
+    value = to_json(value)
     return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 

@@ -4,7 +4,7 @@ All that differs between targets is in their `Wording`.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from subdisc_sql.columns import Kind
@@ -35,7 +35,7 @@ class RunView(View):
     def __init__(self, run: Run) -> None:
         self.run, self.notes, self.is_empty = run, run.notes, not run.rule_set.rules
         self.csv_keys = figure_names(run.rule_set)
-        self.skipped = [asdict(each) for each in run.skipped]
+        self.skipped = run.skipped
 
 
 def rule_text(rule: Rule) -> dict[str, Any]:

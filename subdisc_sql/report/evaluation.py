@@ -1,10 +1,14 @@
 """An evaluation, in sentences, tables and charts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from subdisc_sql.report import charts
 from subdisc_sql.report.tables import (
+    VERDICT,
+    Cells,
     Field,
     Record,
     Table,
@@ -16,123 +20,157 @@ from subdisc_sql.report.tables import (
     whole,
 )
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, View
+from subdisc_sql.results.evaluation import (
+    EvaluationResult,
+    Measure,
+    MethodComparison,
+    MethodResult,
+    MethodSummary,
+)
 from subdisc_sql.text import counted
 
-# Each measure's key, heading, format and meaning.
-_MEASURES = (
-    ("auc", "AUC", thousandths, "how well the rules rank rows, from 0.5 (chance) to 1 (perfect)"),
-    ("accuracy", "Accuracy", percent, "the share of rows whose class is predicted correctly"),
-    ("baseline", "Accuracy without rules", percent, "that of always naming the commonest class"),
-    ("r2", "R²", thousandths, "the share of the mean's squared error that the rules remove"),
-    ("rmse", "RMSE", number, "the typical error of a prediction, in the target's units"),
-    ("baseline_rmse", "RMSE without rules", number, "that of always predicting the mean"),
-    ("n_rules", "Rules", tenths, "the number of rules, on average"),
-    ("n_rules_with_default", "Rules, with the default", tenths, "one more, for uncovered rows"),
-    ("conditions", "Conditions in a rule", tenths, "the length of a rule, on average"),
-    ("coverage", "Coverage", percent, "the share of rows under an average rule"),
-    ("coverage_with_default", "Coverage, with the default", percent, "counting that rule too"),
-    ("support", "Support", percent, "the share of rows under some rule of their own class"),
-    ("significance", "Significance", tenths, "an average rule's likelihood ratio against chance"),
-    ("wracc", "WRAcc", thousandths, "an average rule's coverage times its gain over the base rate"),
-    ("auc_hull", "AUC of the rules' hull", thousandths, "the area under the best single rules"),
-    ("mean_shift", "Shift of a rule's mean", number, "how far it lies above that of all rows"),
+# fmt: off
+_FIELDS = (
+    Field(Measure.AUC, "AUC", thousandths,
+          "how well the rules rank rows, from 0.5 (chance) to 1 (perfect)",
+          plain="Ranking score (AUC)"),
+    Field(Measure.ACCURACY, "Accuracy", percent,
+          "the share of rows whose class is predicted correctly"),
+    Field(Measure.BASELINE, "Accuracy without rules", percent,
+          "that of always naming the commonest class"),
+    Field(Measure.R2, "R²", thousandths,
+          "the share of the mean's squared error that the rules remove",
+          plain="Variation explained (R²)"),
+    Field(Measure.RMSE, "RMSE", number, "the typical error of a prediction, in the target's units",
+          plain="Typical error (RMSE)"),
+    Field(Measure.BASELINE_RMSE, "RMSE without rules", number, "that of always predicting the mean",
+          plain="Typical error without rules"),
+    Field(Measure.N_RULES, "Rules", tenths, "the number of rules, on average"),
+    Field(Measure.N_RULES_WITH_DEFAULT, "Rules, with the default", tenths,
+          "one more, for uncovered rows"),
+    Field(Measure.CONDITIONS, "Conditions in a rule", tenths, "the length of a rule, on average"),
+    Field(Measure.COVERAGE, "Coverage", percent, "the share of rows under an average rule",
+          plain="Rows under a rule"),
+    Field(Measure.COVERAGE_WITH_DEFAULT, "Coverage, with the default", percent,
+          "counting that rule too", plain="Rows under a rule, with the default"),
+    Field(Measure.SUPPORT, "Support", percent,
+          "the share of rows under some rule of their own class", plain="Rows explained (support)"),
+    Field(Measure.SIGNIFICANCE, "Significance", tenths,
+          "an average rule's likelihood ratio against chance", plain="Strength of evidence"),
+    Field(Measure.WRACC, "WRAcc", thousandths,
+          "an average rule's coverage times its gain over the base rate",
+          plain="How far a rule stands out (WRAcc)"),
+    Field(Measure.AUC_HULL, "AUC of the rules' hull", thousandths,
+          "the area under the best single rules", plain="Ranking score of the best single rules"),
+    Field(Measure.MEAN_SHIFT, "Shift of a rule's mean", number,
+          "how far it lies above that of all rows"),
 )
-_PLAIN_NAMES = {
-    "auc": "Ranking score (AUC)",
-    "r2": "Variation explained (R²)",
-    "rmse": "Typical error (RMSE)",
-    "baseline_rmse": "Typical error without rules",
-    "coverage": "Rows under a rule",
-    "coverage_with_default": "Rows under a rule, with the default",
-    "support": "Rows explained (support)",
-    "significance": "Strength of evidence",
-    "wracc": "How far a rule stands out (WRAcc)",
-    "auc_hull": "Ranking score of the best single rules",
-}
-MEASURES = {each[0]: replace(Field(*each), plain=_PLAIN_NAMES.get(each[0])) for each in _MEASURES}
+# fmt: on
+MEASURES = {each.key: each for each in _FIELDS}
 # The measures that sum up a rule set, and how to read each.
-SCALES = {
-    "auc": "0.5 is guessing and 1 is perfect",
-    "r2": "0 is no better than the average and 1 is perfect",
+SCALES: Mapping[str, str] = {
+    Measure.AUC: "0.5 is guessing and 1 is perfect",
+    Measure.R2: "0 is no better than the average and 1 is perfect",
 }
 
 _METHOD, _MEASURE = Field("method", "Method"), Field("measure", "Measure")
-_AT_A_GLANCE = ("auc", "accuracy", "r2", "rmse", "n_rules", "coverage")
+_AT_A_GLANCE = (
+    Measure.AUC,
+    Measure.ACCURACY,
+    Measure.R2,
+    Measure.RMSE,
+    Measure.N_RULES,
+    Measure.COVERAGE,
+)
 _MAIN = (
-    *("auc", "accuracy", "baseline", "r2", "rmse", "baseline_rmse"),
-    *("n_rules", "conditions", "coverage"),
+    *(
+        Measure.AUC,
+        Measure.ACCURACY,
+        Measure.BASELINE,
+        Measure.R2,
+        Measure.RMSE,
+        Measure.BASELINE_RMSE,
+    ),
+    *(Measure.N_RULES, Measure.CONDITIONS, Measure.COVERAGE),
 )
 _LEVEL = 0.05
 _MOST_CLASSES_SHOWN = 12
 _MOST_CURVE_CHARTS = 24
 
 
+_Scored = MethodResult | MethodSummary
+
+
 class EvaluationView(View):
-    def __init__(self, evaluation: Record) -> None:
-        self.evaluation, self.notes = evaluation, evaluation["notes"]
-        self.results, self.summary = evaluation["results"], evaluation["summary"]
-        self.comparisons, self.folds = evaluation["comparisons"], evaluation["folds"]
-        self.datasets = Table([], self.results, group="dataset").groups()
-        self.skipped = list(
-            {x["column"]: x for one in self.results for x in one["skipped"]}.values()
-        )
+    def __init__(self, evaluation: EvaluationResult) -> None:
+        self.evaluation, self.notes = evaluation, evaluation.notes
+        self.results, self.summary = evaluation.results, evaluation.summary
+        self.comparisons, self.folds = evaluation.comparisons, evaluation.folds
+        self.datasets: dict[str, list[MethodResult]] = {}
+        for each in self.results:
+            self.datasets.setdefault(each.dataset, []).append(each)
+        self.skipped = list({x.column: x for one in self.results for x in one.skipped}.values())
         # The measure to choose a winner by, if one applies to all.
-        keys = (k for k in SCALES if all(each[k] is not None for each in self.summary))
-        self.key = next(keys, None)
+        shared = (
+            measure
+            for measure in map(Measure, SCALES)
+            if all(each.figures[measure] is not None for each in self.summary)
+        )
+        self.main = next(shared, None)
 
     def sentences(self) -> list[str]:
-        """The winner and any doubt about it, then the test."""
-        if not (key := self.key):
+        """Name the winner and any doubt about it, then the test."""
+        if not (main := self.main):
             return [self._how_tested()]
-        best, measure = self._best(key), MEASURES[key]
-        method, title = best["method"], measure.heading
+        best, title = self._best(main), MEASURES[main].heading
         reaches = f"has the best {title}," if len(self.summary) > 1 else f"has an {title} of"
-        found = f"{method} {reaches} {measure.text(best)}, with {tenths(best['n_rules'])} rules."
+        rules = tenths(best.figures.n_rules)
+        found = f"{best.method} {reaches} {_text(best, main)}, with {rules} rules."
         rivals = [
-            each["against"] if each["method"] == method else each["method"]
-            for each in self._duels(method, key)
-            if (each["p_value"] or 0) > _LEVEL
+            each.against if each.method == best.method else each.method
+            for each in self._comparisons_of(best.method, main)
+            if (each.p_value or 0) > _LEVEL
         ]
         doubt = [f"Its lead over {' and '.join(rivals)} may be chance."] if rivals else []
         return [found, *doubt, self._how_tested()]
 
     def table(self) -> Table:
-        first = [Field("dataset", "Data")] if len(self.datasets) > 1 else []
-        return Table([*first, _METHOD, *(MEASURES[key] for key in _MAIN)], self.results)
+        data: Cells[MethodResult] = {Field("dataset", "Data"): lambda each: each.dataset}
+        return Table.of(self.results, {**(data if len(self.datasets) > 1 else {}), **_main_cells()})
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
         measures = _measure_table if details else _at_a_glance
         yield Paragraph(self.sentences(), "bold")
         for name, results in self.datasets.items():
-            yield Paragraph([f"{name}: {_scope(results[0])}"])
+            yield Paragraph([f"{name}: {_scope(results[0], 'RMSE')}"])
             yield measures(results)
             for result in results if details or len(self.results) == 1 else ():
                 yield from _confusion(result)
         if len(self.datasets) > 1:
             title = f"Means over the {len(self.datasets)} data sets"
             yield replace(measures(self.summary), title=title)
-        shown = [each for each in self.comparisons if details or each["measure"] in _AT_A_GLANCE]
-        if any(each["p_value"] is not None for each in shown):
+        shown = [each for each in self.comparisons if details or each.measure in _AT_A_GLANCE]
+        if any(each.p_value is not None for each in shown):
             yield self._wins(shown)
         spread = "; ± is the standard deviation" if self.folds else ""
         legend = [f"Figures are from unseen rows{spread}."] + [
-            f"{MEASURES[key].heading}: {MEASURES[key].meaning}."
-            for key in ("auc", "r2", "coverage")
-            if any(each[key] is not None for each in self.results)
+            f"{MEASURES[measure].heading}: {MEASURES[measure].meaning}."
+            for measure in (Measure.AUC, Measure.R2, Measure.COVERAGE)
+            if any(each.figures[measure] is not None for each in self.results)
         ]
         legend += ["Fewer rules count as a win."] if self.comparisons and self.folds else []
         yield Paragraph(legend + ([] if details else ["--details shows every measure."]), "dim")
 
     def page(self) -> Page:
         is_several = len(self.datasets) > 1
-        means = Table(self.table().fields, self.summary if is_several else [])
+        means = Table.of(self.summary if is_several else (), _main_cells())
         spread = f" The thin line spans one standard deviation each way, over the {self._units}."
         sections = [
             Section("Means over the data sets", table=means, id="summary"),
             Section("The methods", table=self.table(), id="results"),
             Section(
                 "Are the differences more than noise?",
-                f"Each method is set against {self.summary[0]['method']} on the same "
+                f"Each method is set against {self.summary[0].method} on the same "
                 f"{self._units}. A difference counts as real if luck would give it less than once "
                 "in 20 times, so among many comparisons a few may pass by luck.",
                 self._comparison_table(),
@@ -157,8 +195,7 @@ class EvaluationView(View):
             sections.append(
                 Section(
                     "Every measure" + (f" in {name}" if is_several else ""),
-                    _scope(results[0]).replace("RMSE", "a typical error of")
-                    + (spread if self.folds else ""),
+                    _scope(results[0], "a typical error of") + (spread if self.folds else ""),
                     _measure_table(results, in_plain_words=True),
                     f"measures-{at}",
                 )
@@ -168,21 +205,21 @@ class EvaluationView(View):
             f"How well rules predict in {where}",
             self._headline(),
             sections,
-            [each["source"] for each in self.results],
+            [each.source for each in self.results],
             {"Test": self._how_tested()},
             [*self._noise(), "Every figure comes from rows that the method did not learn from."],
         )
 
     def figures(self) -> Iterator[Figure]:
         is_several = len(self.datasets) > 1
-        for key in ("auc", "r2", "accuracy"):
-            results = self.summary if is_several else self.results
-            if measured := [each for each in results if each[key] is not None]:
-                title = f"{MEASURES[key].label} of each method"
-                yield Figure(f"methods-{key}", title, _method_bars(measured, key))
+        results: Sequence[_Scored] = self.summary if is_several else self.results
+        for measure in (Measure.AUC, Measure.R2, Measure.ACCURACY):
+            if measured := [each for each in results if each.figures[measure] is not None]:
+                title = f"{MEASURES[measure].label} of each method"
+                yield Figure(f"methods-{measure}", title, _method_bars(measured, measure))
         curves = [(name, x, own) for name, own in self.datasets.items() for x in _drawn(own[0])]
         for at, (name, label, own) in enumerate(curves[:_MOST_CURVE_CHARTS], 1):
-            title = f"Hits against false alarms for {own[0]['target']} = {label}"
+            title = f"Hits against false alarms for {own[0].target} = {label}"
             yield Figure(
                 f"roc-{at}", title + (f" in {name}" if is_several else ""), _curves(own, label)
             )
@@ -191,108 +228,129 @@ class EvaluationView(View):
     def _units(self) -> str:
         return "data sets" if len(self.datasets) > 1 else "folds" if self.folds else "test rows"
 
-    def _best(self, key: str) -> Record:
-        best: Record = max(self.summary, key=lambda each: (each[key], -each["n_rules"]))
-        return best
+    def _best(self, measure: Measure) -> MethodSummary:
+        return max(self.summary, key=lambda each: (each.figures[measure], -each.figures.n_rules))
 
-    def _duels(self, method: str, key: str) -> list[Record]:
+    def _comparisons_of(self, method: str, measure: Measure) -> list[MethodComparison]:
         """The comparisons on one measure in which a method takes part."""
-        own = (each for each in self.comparisons if method in (each["method"], each["against"]))
-        return [each for each in own if each["measure"] == key]
+        own = (each for each in self.comparisons if method in (each.method, each.against))
+        return [each for each in own if each.measure is measure]
 
     def _how_tested(self) -> str:
         if not self.folds:
             return "Tested on a separate table."
-        repeats = self.evaluation["repeats"]
+        repeats = self.evaluation.repeats
         return (
             f"{self.folds}-fold cross-validation{f', {repeats} times over' if repeats > 1 else ''}."
         )
 
     def _headline(self) -> str:
-        if not (key := self.key):
+        if not (main := self.main):
             return f"The methods were tested on {counted(len(self.datasets), 'data set')}."
-        best = self._best(key)
-        score = MEASURES[key].text(best)
+        best = self._best(main)
         verb = "scores highest:" if len(self.summary) > 1 else "scores"
-        is_sure = all(_is_real(x) for x in self._duels(best["method"], key))
+        is_sure = all(map(_is_real, self._comparisons_of(best.method, main)))
         doubt = "" if is_sure else " Its lead may be noise."
-        return (
-            f"{best['method']} {verb} {score} with {number(round(best['n_rules'], 1))} rules, "
-            f"where {SCALES[key]}.{doubt}"
-        )
+        rules = number(round(best.figures.n_rules, 1))
+        found = f"{best.method} {verb} {_text(best, main)} with {rules} rules"
+        return f"{found}, where {SCALES[main]}.{doubt}"
 
     def _noise(self) -> Iterator[str]:
-        """Whether each method differs from the first by more than noise, on the main measure."""
+        """Say whether each method differs from the first by more than noise."""
         for each in self.comparisons:
-            if each["measure"] == self.key:
-                method, against, gap = each["method"], each["against"], each["difference"]
-                if each["p_value"] is None:
+            if each.measure is self.main:
+                if each.p_value is None:
                     verdict = "one test cannot tell whether that is more than noise"
                 else:
                     verdict = "that is more than noise" if _is_real(each) else "that may be noise"
-                side = "above" if gap > 0 else "below"
-                yield f"{method} scores {thousandths(abs(gap))} {side} {against}: {verdict}."
+                gap = thousandths(abs(each.difference))
+                side = "above" if each.difference > 0 else "below"
+                yield f"{each.method} scores {gap} {side} {each.against}: {verdict}."
 
     def _comparison_table(self) -> Table:
-        def record(each: Record) -> Record:
-            measure, gap = MEASURES[each["measure"]], each["difference"]
-            is_gain = (gap < 0) == (measure.key == "n_rules")
-            verdict = ("better" if is_gain else "worse") if _is_real(each) else "may be noise"
-            return {
-                **each,
-                "measure": measure.label,
-                "gap": "+" * (gap > 0) + measure.text({measure.key: gap}).replace("%", " points"),
-                "gap_order": gap,
-                "verdict": "cannot tell" if each["p_value"] is None else verdict,
-                "heading": f"{each['method']} against {each['against']}",
-            }
-
+        won = f"the {self._units} where it did better; fewer rules win"
         luck = "how often luck alone would give so large a difference (a paired t-test)"
-        fields = [
-            _MEASURE,
-            Field("gap", "Difference", str),
-            Field("wins", "Won", whole, f"the {self._units} where it did better; fewer rules win"),
-            Field("losses", "Lost", whole),
-            Field("draws", "Drawn", whole),
-            Field("p_value", "p", p_value, luck, plain="Chance by luck"),
-            Field("verdict", "Verdict", style="verdict"),
-        ]
-        own = [record(each) for key in _MAIN for each in self.comparisons if each["measure"] == key]
-        return Table(fields, own, group="heading")
+        return Table.of(
+            [each for measure in _MAIN for each in self.comparisons if each.measure is measure],
+            {
+                _MEASURE: lambda each: MEASURES[each.measure].label,
+                Field("gap", "Difference", str): _difference,
+                Field("wins", "Won", whole, won): lambda each: each.wins,
+                Field("losses", "Lost", whole): lambda each: each.losses,
+                Field("draws", "Drawn", whole): lambda each: each.draws,
+                Field("p_value", "p", p_value, luck, plain="Chance by luck"): lambda x: x.p_value,
+                VERDICT: _verdict,
+            },
+            unlisted=lambda each: {
+                "gap_order": each.difference,
+                "heading": f"{each.method} against {each.against}",
+            },
+            group="heading",
+        )
 
-    def _wins(self, comparisons: Sequence[Record]) -> Table:
+    def _wins(self, comparisons: Sequence[MethodComparison]) -> Table:
         cells: dict[str, dict[str, str]] = {}
         for each in comparisons:
-            cell = "{wins}-{losses}-{draws}".format(**each)
-            if each["p_value"] is not None:
-                cell += f" {p_value(each['p_value']):>6}"
-            cells.setdefault(each["measure"], {})[each["method"]] = cell
-        methods = dict.fromkeys(each["method"] for each in comparisons)
+            cell = f"{each.wins}-{each.losses}-{each.draws}"
+            if each.p_value is not None:
+                cell += f" {p_value(each.p_value):>6}"
+            cells.setdefault(each.measure, {})[each.method] = cell
+        methods = dict.fromkeys(each.method for each in comparisons)
         return Table(
             [_MEASURE, *(Field(method, method, str) for method in methods)],
             [{"measure": MEASURES[key].heading, **cells[key]} for key in MEASURES if key in cells],
-            f"Against {comparisons[0]['against']}: {self._units} won-lost-drawn, "
+            f"Against {comparisons[0].against}: {self._units} won-lost-drawn, "
             "and the paired p-value",
         )
 
 
-def _is_real(comparison: Record) -> bool:
-    return comparison["p_value"] is not None and comparison["p_value"] <= _LEVEL
+def _is_real(comparison: MethodComparison) -> bool:
+    return comparison.p_value is not None and comparison.p_value <= _LEVEL
 
 
-def _scope(result: Record) -> str:
-    """What was predicted in one source, and how well that goes without rules."""
-    scope = f"{result['target']} in {counted(result['rows'], 'row')}."
-    if result["baseline"] is not None:
-        return f"{scope} Always predicting the commonest class gets {percent(result['baseline'])}."
-    if result["baseline_rmse"] is not None:
-        return f"{scope} Always predicting the mean has RMSE {number(result['baseline_rmse'])}."
+def _verdict(comparison: MethodComparison) -> str:
+    if not _is_real(comparison):
+        return "cannot tell" if comparison.p_value is None else "may be noise"
+    is_gain = (comparison.difference < 0) == (comparison.measure is Measure.N_RULES)
+    return "better" if is_gain else "worse"
+
+
+def _difference(comparison: MethodComparison) -> str:
+    text = _format(comparison.measure)(comparison.difference)
+    return "+" * (comparison.difference > 0) + text.replace("%", " points")
+
+
+def _format(measure: Measure) -> Callable[[Any], str]:
+    return MEASURES[measure].figure or str
+
+
+def _text(result: _Scored, measure: Measure) -> str:
+    return _format(measure)(result.figures[measure])
+
+
+def _value(result: _Scored, measure: Measure) -> float | None:
+    return result.figures[measure]
+
+
+def _main_cells() -> Cells[_Scored]:
+    figures = {MEASURES[measure]: partial(_value, measure=measure) for measure in _MAIN}
+    return {_METHOD: lambda each: each.method, **figures}
+
+
+def _scope(result: MethodResult, error_name: str) -> str:
+    """Say what was predicted in one source, and how well that goes without rules."""
+    scope = f"{result.target} in {counted(result.rows, 'row')}."
+    if (accuracy := result.figures[Measure.BASELINE]) is not None:
+        return f"{scope} Always predicting the commonest class gets {percent(accuracy)}."
+    if (error := result.figures[Measure.BASELINE_RMSE]) is not None:
+        return f"{scope} Always predicting the mean has {error_name} {number(error)}."
     return scope
 
 
-def _with_spread(result: Record, key: str) -> str | None:
+def _with_spread(result: _Scored, measure: Measure) -> str | None:
     """A measure's mean and, where there is one, its standard deviation."""
-    mean, deviation, figure = result.get(key), result.get(f"{key}_std"), MEASURES[key].figure or str
+    mean, deviation = result.figures[measure], result.figures.deviations.get(measure)
+    figure = _format(measure)
     if mean is None:
         return None
     if deviation is None:
@@ -302,68 +360,71 @@ def _with_spread(result: Record, key: str) -> str | None:
     return f"{figure(mean)} ±{tenths(100 * deviation) if figure is percent else figure(deviation)}"
 
 
-def _at_a_glance(results: Sequence[Record]) -> Table:
-    fields = [Field(key, MEASURES[key].heading, str) for key in _AT_A_GLANCE]
-    records = [{**each, **{k: _with_spread(each, k) for k in _AT_A_GLANCE}} for each in results]
-    return Table([_METHOD, *fields], records).filled()
+def _at_a_glance(results: Sequence[_Scored]) -> Table:
+    figures = {
+        Field(measure, MEASURES[measure].heading, str): partial(_with_spread, measure=measure)
+        for measure in _AT_A_GLANCE
+    }
+    return Table.of(results, {_METHOD: lambda each: each.method, **figures}).filled()
 
 
-def _measure_table(results: Sequence[Record], *, in_plain_words: bool = False) -> Table:
+def _measure_table(results: Sequence[_Scored], *, in_plain_words: bool = False) -> Table:
     """A row for each measure, and a column for each method."""
     records = [
-        {"measure": measure.label if in_plain_words else measure.heading}
-        | {"meaning": measure.meaning if in_plain_words else None}
-        | {each["method"]: _with_spread(each, key) for each in results}
-        for key, measure in MEASURES.items()
-        if any(each.get(key) is not None for each in results)
+        {"measure": field.label if in_plain_words else field.heading}
+        | {"meaning": field.meaning if in_plain_words else None}
+        | {each.method: _with_spread(each, Measure(key)) for each in results}
+        for key, field in MEASURES.items()
+        if any(each.figures[Measure(key)] is not None for each in results)
     ]
-    methods = [Field(each["method"], each["method"], str) for each in results]
+    methods = [Field(each.method, each.method, str) for each in results]
     return Table([_MEASURE, *methods, Field("meaning", "Meaning")], records).filled()
 
 
-def _confusion(result: Record) -> Iterator[Block]:
-    labels = result["classes"]
-    if 0 < len(labels) <= _MOST_CLASSES_SHOWN:
-        rows = "weighted rows" if result["weight"] else "rows"
-        yield Paragraph([f"What {result['method']} predicted for the {rows} of each class"])
+def _confusion(result: MethodResult) -> Iterator[Block]:
+    labels = result.classes
+    if result.confusion and len(labels) <= _MOST_CLASSES_SHOWN:
+        rows = "weighted rows" if result.weight else "rows"
+        yield Paragraph([f"What {result.method} predicted for the {rows} of each class"])
         fields = [Field(str(at), label, whole) for at, label in enumerate(labels)]
         records = [
             {"actual": label} | {str(at): cell for at, cell in enumerate(predicted)}
-            for label, predicted in zip(labels, result["confusion"], strict=True)
+            for label, predicted in zip(labels, result.confusion, strict=True)
         ]
         yield Table([Field("actual", "Actual"), *fields], records)
 
 
-def _method_bars(results: Sequence[Record], key: str) -> charts.Spec:
-    rows = [
-        {
-            "label": f"{each['method']} ({tenths(each['n_rules'])} rules)",
-            "value": each[key],
-            "figure": MEASURES[key].text(each),
-            "interval": (spread := each[f"{key}_std"]) and (each[key] - spread, each[key] + spread),
-            "mark": {"auc": 0.5, "r2": 0, "accuracy": each["baseline"]}[key],
+def _method_bars(results: Sequence[_Scored], measure: Measure) -> charts.Spec:
+    def bar(result: _Scored) -> Record:
+        value, spread = result.figures[measure] or 0.0, result.figures.deviations.get(measure)
+        without_rules = {Measure.AUC: 0.5, Measure.R2: 0}
+        return {
+            "label": f"{result.method} ({tenths(result.figures.n_rules)} rules)",
+            "value": value,
+            "figure": _text(result, measure),
+            "interval": spread and (value - spread, value + spread),
+            "mark": without_rules.get(measure, result.figures[Measure.BASELINE]),
         }
-        for each in sorted(results, key=lambda each: -each[key])
-    ]
-    axis = {"format": "%" if key == "accuracy" else "~f"}
-    return charts.labelled_bars(rows, "Orange: without rules", axis=axis)
+
+    best_first = sorted(results, key=lambda each: -(each.figures[measure] or 0))
+    axis = {"format": "%" if measure is Measure.ACCURACY else "~f"}
+    return charts.labelled_bars(list(map(bar, best_first)), "Orange: without rules", axis=axis)
 
 
-def _drawn(result: Record) -> list[str]:
+def _drawn(result: MethodResult) -> list[str]:
     """The classes to draw a curve for. Two have mirrored curves, so the rarer stands for both."""
-    names = list(result["roc"])
-    if len(result["classes"]) != 2:
-        return names
-    sizes = dict(zip(result["classes"], map(sum, result["confusion"]), strict=True))
-    return sorted(names, key=lambda name: sizes[name])[:1]
+    if len(result.classes) != 2:
+        return list(result.roc)
+    sizes = dict(zip(result.classes, map(sum, result.confusion or ()), strict=True))
+    return sorted(result.roc, key=lambda name: sizes[name])[:1]
 
 
-def _curves(results: Sequence[Record], label: str) -> charts.Spec:
+def _curves(results: Sequence[MethodResult], label: str) -> charts.Spec:
     axes = charts.roc_axes("Other rows picked", "Rows of the class picked")
     points = [
-        {"method": each["method"], "x": x, "y": y, "at": at}
+        {"method": each.method, "x": x, "y": y, "at": at}
         for each in results
-        for at, (x, y) in enumerate(each["roc"].get(label, ()))
+        for at, (x, y) in enumerate(each.roc.get(label, ()))
     ]
     order = {"color": charts.name("method", sort=None, title=None), "order": charts.amount("at")}
     lines = charts.layer(points, "line", {"strokeWidth": 2}, **axes, **order)

@@ -1,7 +1,6 @@
 """The charts of a run's rules. A target's `Wording.charts` chooses among the `DRAWERS`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from subdisc_sql.report.charts import ACCENT, GREY, INK, MOST_BARS, WARM, amount
 from subdisc_sql.report.estimates import Estimates, without_each
 from subdisc_sql.report.tables import Record, Table, percent, whole
 from subdisc_sql.report.view import Figure, Section
+from subdisc_sql.results.audit import TermShape
 from subdisc_sql.results.rule_set import Rule, RuleSet
 
 _MOST_PANELS = 6
@@ -189,10 +189,11 @@ def _conditions(_: RuleSet, records: Sequence[Record], estimates: Estimates) -> 
 
 def _terms(rule_set: RuleSet, *_: object) -> Iterator[Figure]:
     used = dict.fromkeys(each.column for rule in rule_set.rules for each in rule.conditions)
-    shapes: dict[str, list[Record]] = {}
+    shapes: dict[str, list[TermShape]] = {}
     for each in rule_set.terms:
-        if each.column in used and each.term and each.term.peak is not None:
-            shapes.setdefault(each.column, []).append(asdict(each.term))
+        if each.column in used and (term := each.term) and term.peak is not None:
+            shape = TermShape(term.label, term.left, term.peak, term.right)
+            shapes.setdefault(each.column, []).append(shape)
     for at, (column, terms) in enumerate(list(shapes.items())[:MOST_BARS], 1):
         yield Figure(f"terms-{at}", f"The words for {column}", charts.term_chart(terms))
 

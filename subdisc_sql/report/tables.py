@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 Record = Mapping[str, Any]
 
@@ -95,6 +95,10 @@ class Field:
         return float(value) if isinstance(value, int | float) else None
 
 
+_Item = TypeVar("_Item")
+# The columns of a table, each with the function that reads its cell from a typed result.
+Cells = Mapping[Field, Callable[[_Item], Any]]
+
 RANK = Field("rank", "#", str, style="rank")
 RULE = Field("text", "Rule", style="rule")
 VERDICT = Field("verdict", "Verdict", style="verdict")
@@ -119,6 +123,22 @@ class Table:
     records: Sequence[Record]
     title: str = ""
     group: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        items: Iterable[_Item],
+        cells: Cells[_Item],
+        title: str = "",
+        unlisted: Callable[[_Item], Record] = lambda _: {},
+        group: str | None = None,
+    ) -> Self:
+        """Make a row of each item. `unlisted` gives what a record holds beside its cells."""
+        records = [
+            {**{field.key: cell(item) for field, cell in cells.items()}, **unlisted(item)}
+            for item in items
+        ]
+        return cls(list(cells), records, title, group)
 
     @classmethod
     def of_records(cls, records: Sequence[Record], first: Iterable[str] = ()) -> Self:

@@ -7,8 +7,9 @@ from importlib.util import find_spec
 from string import Formatter
 from typing import Any, Literal, NamedTuple, Protocol
 
+from subdisc_sql.columns import Skipped
 from subdisc_sql.errors import InputError, MissingExtraError
-from subdisc_sql.report.tables import Record, Table
+from subdisc_sql.report.tables import Table
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,9 @@ class View(ABC):
 
     # The columns that a CSV file has even if it has no rows.
     csv_keys: Sequence[str] = ()
-    # Remarks on the result, and the columns that were left out, with a `column` and a `reason`.
+    # Remarks on the result, and the columns that were left out.
     notes: Sequence[str] = ()
-    skipped: Sequence[Record] = ()
+    skipped: Sequence[Skipped] = ()
     # Whether nothing was found, which JSON and CSV then say in a note.
     is_empty = False
 

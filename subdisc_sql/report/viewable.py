@@ -7,23 +7,27 @@ import importlib
 from typing import Any, ClassVar
 
 from subdisc_sql.report.view import View
+from subdisc_sql.results.audit import Findings
+from subdisc_sql.results.evaluation import EvaluationResult
+from subdisc_sql.results.serialise import from_json
 
 # By the command that made the result: the module of this package, and its class. A view of a
 # result with rules takes the `Run`, and any other the object that `--format json` prints.
 VIEWS = {
     "mine": ("mining", "MiningView"),
     "measure": ("mining", "MiningView"),
-    "describe": ("description", "DescriptionView"),
     "compare": ("compare", "CompareView"),
     "check": ("check", "CheckView"),
     "evaluate": ("evaluation", "EvaluationView"),
     "audit": ("audit", "AuditView"),
-    "protect": ("audit", "ProtectionView"),
 }
+_STORED: dict[str, type] = {"audit": Findings, "evaluate": EvaluationResult}
 
 
 def view_for(kind: str, subject: Any) -> View:
     module, name = VIEWS[kind]
+    if kind in _STORED:
+        subject = from_json(_STORED[kind], subject)
     view: View = getattr(importlib.import_module(f"{__package__}.{module}"), name)(subject)
     return view
 

@@ -6,6 +6,11 @@ from enum import StrEnum
 from typing import Any
 
 from subdisc_sql.columns import Skipped
+from subdisc_sql.model.messages import Message
+from subdisc_sql.results.serialise import from_json
+
+# The method of the guess that reads no released column.
+GUESSING = "guessing the commonest class"
 
 
 class Status(StrEnum):
@@ -16,7 +21,7 @@ class Status(StrEnum):
     LEAK = "leak"
 
     @classmethod
-    def of(cls, leak: bool, doubts: Sequence[str]) -> "Status":
+    def of(cls, leak: bool, doubts: Sequence[Message]) -> "Status":
         return cls.LEAK if leak else cls.UNDECIDED if doubts else cls.CLEAR
 
 
@@ -240,7 +245,19 @@ class Suggestion:
     interval: tuple[float, float]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
+class AuditSettings:
+    """The options by which an audit reached its verdict."""
+
+    method: tuple[str, ...]
+    folds: int
+    repeats: int
+    max_advantage: float
+    max_lift: float
+    min_cell: int
+
+
+@dataclass(repr=False)
 class Findings:
     """All that an audit found.
 
@@ -272,12 +289,16 @@ class Findings:
     rows_without_value: int = 0
     name: str | None = None
     status: Status = Status.UNDECIDED
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Message, ...] = ()
     formulas: tuple[Formula, ...] = ()
     presence: Presence | None = None
-    failed_gates: tuple[str, ...] = ()
+    failed_gates: tuple[Message, ...] = ()
     reidentification: Reidentification | None = None
     inference: ExcessRisk | None = None
     membership: ExcessRisk | None = None
     copies: ExcessRisk | None = None
     audits: tuple["Findings", ...] = ()
+
+    @property
+    def settings(self) -> AuditSettings:
+        return from_json(AuditSettings, self.options)

@@ -8,7 +8,7 @@ implements `CustomJson`.
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
-from enum import Enum
+from enum import EnumType
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Protocol, Self, TypeVar, get_args, get_origin, get_type_hints
@@ -59,7 +59,9 @@ def json_object(result: Any) -> Json:
     return found
 
 
-def from_json(cls: type[_Result], document: Json, messages: Iterable[Message] = ()) -> _Result:
+def from_json(
+    cls: type[_Result], document: Mapping[str, Any], messages: Iterable[Message] = ()
+) -> _Result:
     """Rebuild a result from its JSON. Unknown keys are ignored, and absent ones take the default.
 
     JSON holds a message as one string. Its severity and advice come from the equal one among the
@@ -93,7 +95,7 @@ def _typed(hint: Any, value: Any, messages: Mapping[str, Message]) -> Any:
                 if is_flat or name in value
             }
         )
-    return hint(value) if issubclass(hint, Enum) else value
+    return hint(value) if isinstance(hint, EnumType) else value
 
 
 @cache

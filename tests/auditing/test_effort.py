@@ -18,19 +18,27 @@ def leaking_table(columns, rows=400):
 
 
 @pytest.fixture
-def statements(caplog):
+def statements_of(caplog):
+    """Counts the statements that a call runs. A call that is seen to run none fails the test."""
     caplog.set_level(logging.DEBUG, statement_log.name)
-    return lambda: [each.getMessage() for each in caplog.records if each.name == statement_log.name]
+
+    def count(call):
+        caplog.clear()
+        assert call()
+        found = sum(each.name == statement_log.name for each in caplog.records)
+        assert found > 0
+        return found
+
+    return count
 
 
-def test_a_wide_audit_takes_few_statements(statements):
+def test_a_wide_audit_takes_few_statements(statements_of):
     # A statement for each column or pair would add 20 or 190.
-    assert quick_audit(leaking_table(20, rows=100)).leak
-    assert len(statements()) <= 90
+    assert statements_of(lambda: quick_audit(leaking_table(20, rows=100)).leak) <= 90
 
 
-@pytest.mark.parametrize(("method", "most"), [("farni", 11), ("arni", 13), ("fid3", 3)])
-def test_a_tree_takes_few_statements(statements, method, most):
-    frame = leaking_table(4).assign(secret=lambda frame: frame["secret"] > 0)
-    assert sd.mine(frame, method=method).rules
-    assert sum("premise" in each or "bidder" in each for each in statements()) <= most
+@pytest.mark.parametrize(("method", "most"), [("farni", 38), ("arni", 40), ("fid3", 28)])
+def test_a_tree_takes_few_statements_however_wide_the_table(statements_of, method, most):
+    # A statement for each column would add 24 at every node.
+    frame = leaking_table(24).assign(secret=lambda frame: frame["secret"] > 0)
+    assert statements_of(lambda: sd.mine(frame, method=method).rules) <= most

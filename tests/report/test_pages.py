@@ -178,11 +178,18 @@ def test_a_check_marks_the_periods_in_which_a_rule_failed():
     [(0.01, "that is more than noise"), (0.3, "that may be noise"), (None, "cannot tell")],
 )
 def test_an_evaluation_says_whether_a_difference_is_noise(p_value, sentence):
-    document = sample("evaluation").to_dict()
-    for each in document["comparisons"]:
-        each.update(p_value=p_value, difference=-0.02)
-    page = words(report_html(EvaluationView(document)))
+    result = sample("evaluation").result
+    pairs = [replace(each, p_value=p_value, difference=-0.02) for each in result.comparisons]
+    page = words(report_html(EvaluationView(replace(result, comparisons=pairs))))
     assert re.search(rf"beam scores 0\.020 below top-k: [^.]*{sentence}", page)
+
+
+def test_the_page_of_a_leak_says_not_to_release_it_and_names_no_flag():
+    audit = replace(sample("audit"), suggestion=None)
+    assert any("do not release it as it is" in x and "--suggest" in x for x in audit.verdict)
+    page = words(report_html(audit))
+    assert "What to do: do not release it as it is." in page
+    assert "--suggest" not in page and "subdisc protect" not in page
 
 
 def test_an_audit_shows_no_rule_below_min_cell():

@@ -4,6 +4,13 @@ import pytest
 
 from subdisc_sql.report.check import CheckView
 from subdisc_sql.report.evaluation import EvaluationView
+from subdisc_sql.results.evaluation import (
+    EvaluationResult,
+    Measure,
+    MeasureValues,
+    MethodComparison,
+    MethodSummary,
+)
 
 
 @pytest.mark.parametrize(
@@ -39,16 +46,14 @@ def test_a_check_says_how_many_rules_hold(holds, classes, expected):
 )
 def test_a_lead_within_chance_is_doubted_whichever_method_came_first(aucs, winner, doubt):
     methods = zip(("first", "close", "far"), aucs, strict=True)
-    evaluation = {
-        "folds": 5,
-        "repeats": 1,
-        "notes": [],
-        "results": [],
-        "summary": [{"method": name, "auc": auc, "n_rules": 2} for name, auc in methods],
-        "comparisons": [
-            {"method": name, "against": "first", "measure": "auc", "p_value": p}
-            for name, p in (("close", 0.3), ("far", 0.01))
-        ],
-    }
+    summary = [
+        MethodSummary(name, 1, MeasureValues({Measure.AUC: auc, Measure.N_RULES: 2}))
+        for name, auc in methods
+    ]
+    comparisons = [
+        MethodComparison(name, "first", Measure.AUC, "folds", 0.1, 3, 2, 0, p_value)
+        for name, p_value in (("close", 0.3), ("far", 0.01))
+    ]
+    evaluation = EvaluationResult(None, 5, 1, (), summary, comparisons, ())
     found = f"{winner} has the best AUC, 0.900, with 2.0 rules."
     assert EvaluationView(evaluation).sentences() == [found, *doubt, "5-fold cross-validation."]

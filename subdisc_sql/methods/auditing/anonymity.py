@@ -14,6 +14,7 @@ from subdisc_sql.methods.auditing.contingency import quantity
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.release import secret_value
 from subdisc_sql.methods.auditing.sensitive import is_ordered
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, aliased, sql
 from subdisc_sql.results.audit import Anonymity, Reidentification
 from subdisc_sql.sources.population import Population
@@ -58,8 +59,8 @@ def measure_anonymity(released: Population, options: AuditOptions) -> Anonymity:
     )
 
 
-def failed_gates(found: Anonymity, options: AuditOptions) -> tuple[str, ...]:
-    """A sentence for each of `--min-k`, `--min-l` and `--max-t` that is not met."""
+def failed_gates(found: Anonymity, options: AuditOptions) -> tuple[Message, ...]:
+    """Word each of `--min-k`, `--min-l` and `--max-t` that is not met."""
     group = f"A group that agrees on {', '.join(found.quasi)}"
     failed = []
     if found.k < (options.min_k or 0):
@@ -69,7 +70,7 @@ def failed_gates(found: Anonymity, options: AuditOptions) -> tuple[str, ...]:
         failed.append(f"{group} has only {values}, but l must be {options.min_l}.")
     if options.max_t is not None and found.t > options.max_t:
         failed.append(f"{group} has a t of {found.t:.3g}, over the limit of {options.max_t:g}.")
-    return tuple(failed)
+    return tuple(map(Message, failed))
 
 
 def measure_reidentification(released: Population, options: AuditOptions) -> Reidentification:

@@ -22,13 +22,14 @@ from subdisc_sql.methods.auditing.contingency import (
     with_parts,
 )
 from subdisc_sql.methods.auditing.formulas import FormulaAttack, find_formulas
-from subdisc_sql.methods.auditing.leak_test import GUESSING, MARGIN, AttackResult, LeakTest
+from subdisc_sql.methods.auditing.leak_test import MARGIN, AttackResult, LeakTest
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.methods.auditing.sensitive import Secret, find_secrets, presence_secret
 from subdisc_sql.model.conditions import columns_read
+from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
-from subdisc_sql.results.audit import AttackAccuracy, ColumnRisk, Status, Suggestion
+from subdisc_sql.results.audit import GUESSING, AttackAccuracy, ColumnRisk, Status, Suggestion
 from subdisc_sql.sources.population import Population, one_spelling_each
 
 MOST_PAIRED_COLUMNS = 64
@@ -95,7 +96,7 @@ class Assessment:
         return replace(self, formulas=())
 
     @cached_property
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Message]:
         """Why a leak cannot be ruled out, where none was found."""
         leak_test, found = self.leak_test, []
         subject = self.secret.population.target.name
@@ -116,7 +117,7 @@ class Assessment:
         others = leak_test.sizes.sum() - leak_test.sizes.max()
         if others < _FEWEST_OTHERS and not (self.secret.is_presence or self.secret.is_extremes):
             found.append(f"Fewer than {_FEWEST_OTHERS} rows differ from the commonest {subject}.")
-        return [] if self.leak else found
+        return [] if self.leak else list(map(Message, found))
 
     @property
     def status(self) -> Status:

@@ -19,11 +19,12 @@ from subdisc_sql.methods.auditing.recoding import (
     with_small_groups_blanked,
 )
 from subdisc_sql.methods.auditing.release import Release
-from subdisc_sql.methods.auditing.verdict import listed
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, column, named, sql, without_nan
+from subdisc_sql.results.protection import Action, Change
 from subdisc_sql.sources.population import Population, one_spelling_each
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.text import joined_with_and
 
 # Each audit costs more the wider the table is, so their number must not grow with it too.
 _QUICK_AUDITS_TO_RESTORE = 12
@@ -34,21 +35,6 @@ _COLUMNS_PER_STEP = 4
 
 # Each column's level in its generalisation hierarchy. A column that is not listed is as it was.
 Levels = Mapping[str, int]
-
-
-@dataclass(frozen=True)
-class Change:
-    """What became of a column: `unchanged`, `ranges`, `merged`, `blanked` or `dropped`.
-
-    `information_kept` is the share of its entropy that the released column still holds.
-    """
-
-    column: str
-    action: str
-    values_before: int
-    values_after: int
-    blanked_cells: int
-    information_kept: float
 
 
 @dataclass
@@ -105,8 +91,8 @@ class GeneralisationSearch:
         for names in sorted(unsafe_sets, key=len):
             if not (free := [name for name in names if name not in self.keep]):
                 raise InputError(
-                    f"{listed(names)} may give {listed(self._private)} away, and --keep forbids "
-                    "changing that, so nothing was written."
+                    f"{joined_with_and(names)} may give {joined_with_and(self._private)} away, and "
+                    "--keep forbids changing that, so nothing was written."
                 )
             if chosen.isdisjoint(free):
                 free.sort(key=priority, reverse=True)
@@ -249,7 +235,7 @@ class GeneralisationSearch:
         k = measure_anonymity(rows, replace(options, quasi=kept)).k if kept else rows.size
         if k < (options.min_k or 0):
             group = (
-                f"a group of {listed(kept)}, which --keep forbids changing,"
+                f"a group of {joined_with_and(kept)}, which --keep forbids changing,"
                 if kept
                 else "the table"
             )
@@ -378,7 +364,7 @@ def _comparable(source: Column) -> Sql:
     return sql("CAST(:x AS TEXT)", x=value) if source.kind is Kind.OTHER else value
 
 
-def _action(recoding: Recoding | None, blanks: int) -> str:
+def _action(recoding: Recoding | None, blanks: int) -> Action:
     if recoding is None:
         return "dropped"
     if recoding.groups is None:

@@ -23,7 +23,6 @@ from subdisc_sql.methods.auditing.formula_fitting import FEWEST_ROWS, FittingRow
 from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest
 from subdisc_sql.methods.auditing.scorecards import fit_scorecard
 from subdisc_sql.methods.auditing.sensitive import Secret
-from subdisc_sql.methods.auditing.verdict import listed
 from subdisc_sql.model.conditions import predicate
 from subdisc_sql.queries.build import (
     Sql,
@@ -37,7 +36,7 @@ from subdisc_sql.queries.build import (
 )
 from subdisc_sql.results.audit import Formula
 from subdisc_sql.sources.population import Population
-from subdisc_sql.text import and_more, counted
+from subdisc_sql.text import and_more, counted, joined_with_and
 
 MOST_NUMBERS = 200
 _FEWEST_COMPLETE_ROWS = 30
@@ -120,7 +119,9 @@ def _scorecards(
             fit = LinearFit(weights, card.constant, 1 - card.explained, card.mean, card.spread)
             text = f"a sum of points for {counted(len(weights), 'column')}, above all "
             value = fit.value(card.points)
-            yield _FittedFormula(name, text + listed(card.blamed), value, card.blamed, fit, False)
+            yield _FittedFormula(
+                name, text + joined_with_and(card.blamed), value, card.blamed, fit, False
+            )
 
 
 def _arithmetic(

@@ -12,10 +12,8 @@ from subdisc_sql.inference.intervals import lower_bound
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.model.conditions import Conjunction
 from subdisc_sql.queries.build import Sql
-from subdisc_sql.results.audit import AttackAccuracy
+from subdisc_sql.results.audit import GUESSING, AttackAccuracy
 from subdisc_sql.results.rule_set import RuleSet
-
-GUESSING = "guessing the commonest class"
 
 # How many standard errors other folds may move a figure.
 MARGIN = 2.0

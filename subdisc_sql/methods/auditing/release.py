@@ -10,6 +10,7 @@ from subdisc_sql.columns import Column, Kind, Skipped
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.options import AuditOptions
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, aliased, all_of, column, named, sql, without_nan
 from subdisc_sql.sources.databases import is_database, table_parts
@@ -34,7 +35,7 @@ class Release:
     relation: Relation
     options: AuditOptions
     matched: Relation | None = None
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Message, ...] = ()
 
     @cached_property
     def rows(self) -> Population:
@@ -180,8 +181,10 @@ def _with_true_values(
     notes = [*release.notes, *original.notes]
     if matched < size:
         notes.append(
-            f"{size - matched:,} of the {size:,} released rows have no match in "
-            f"{original.description}, so their {sensitive!r} is unknown."
+            Message(
+                f"{size - matched:,} of the {size:,} released rows have no match in "
+                f"{original.description}, so their {sensitive!r} is unknown."
+            )
         )
     fields = [named(column(f"c{at}"), each.name) for at, each in enumerate(columns)]
 
@@ -226,7 +229,7 @@ def _told_apart(relation: Relation, links: Sequence[str]) -> Relation:
 
 def _joined(
     left: Relation, right: Relation, key: Sequence[str], private: Sequence[str]
-) -> tuple[Relation, list[str]]:
+) -> tuple[Relation, list[Message]]:
     """Each row of `left`, with every value on which all its matches in `right` agree.
 
     A shared column that changed between the two keeps rows from matching, and so raises a doubt.
@@ -279,7 +282,7 @@ def _joined(
         )
     fields = [named(sql(f"l.c{at}"), each.name) for at, each in enumerate(left.columns)]
     fields += [named(sql(f"r.c{at}"), each.name) for at, each in added.items()]
-    note = (
+    note = Message(
         f"Joined on {on}: {single:,} of the {rows:,} rows of {left.description} match one row of "
         f"{right.description}, and {matched - single:,} match several."
     )
@@ -293,9 +296,10 @@ def _joined(
         notes=(*left.notes, *right.notes, note),
     )
     [most] = right.count_where([sql("TRUE")])
-    doubt = (
+    doubt = Message(
         f"Only {matched:,} rows of {left.description} and {right.description} agree on {on}. A "
-        "reader may join them on fewer columns: name those with --key."
+        "reader may join them on fewer columns.",
+        "Name those with --key.",
     )
     return joined, [doubt] * (not key and len(links) > 1 and matched < _MOST * min(rows, most))
 

@@ -20,6 +20,7 @@ from subdisc_sql.methods.auditing.leak_test import LeakTest
 from subdisc_sql.methods.auditing.options import DEFAULT_CLASSES, AuditOptions
 from subdisc_sql.methods.auditing.release import known_rows, secret_value
 from subdisc_sql.model.conditions import describe, predicate
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.sources.population import Population
@@ -42,7 +43,7 @@ class Secret:
 
     population: Population
     ranges: tuple[str, ...] | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     cuts: tuple[float, ...] = ()
     is_presence: bool = False
     is_extremes: bool = False
@@ -151,7 +152,9 @@ def _by_value(known: Population, distinct: int, options: AuditOptions) -> Secret
     labelled = labelled_rows(known.relation, as_classes)
     notes = []
     if set(options.classes) - {distinct}:
-        notes.append(f"{name!r} has {distinct} different values, and each is a class of its own.")
+        notes.append(
+            Message(f"{name!r} has {distinct} different values, and each is a class of its own.")
+        )
     population = replace(known, target=labelled.target, condition=labelled.condition)
     sensitive = known.relation.column(name)
     if distinct == 2 or not (sensitive.kind.is_number and is_ordered(sensitive, options)):
@@ -170,7 +173,7 @@ def _split(known: Population, histogram: Histogram, count: int, split: str) -> S
     if len(cuts) + 1 == count:
         return secret
     note = f"{name!r} has {len(cuts) + 1} classes, not {count}: the others would be empty."
-    return replace(secret, notes=(note,))
+    return replace(secret, notes=(Message(note),))
 
 
 def _at_given_cuts(known: Population, sensitive: Column, cuts: tuple[float, ...]) -> Secret:

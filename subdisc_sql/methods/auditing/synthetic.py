@@ -18,6 +18,7 @@ from subdisc_sql.inference.intervals import lower_bound, rate_ratio_interval
 from subdisc_sql.methods.auditing.contingency import is_nearly_unique, quantity
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.release import released_rows
+from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import (
     Sql,
@@ -115,7 +116,7 @@ def audit_against_control(
         strongest=_as_accuracy(inference or membership),
         skipped=(*skipped, *(Skipped(name, "it only labels the rows") for name in row_labels)),
         notes=tuple(note for each in tables for note in each.notes),
-        doubts=tuple(doubts),
+        doubts=tuple(map(Message, doubts)),
         inference=inference,
         membership=membership,
         copies=copies,

@@ -14,6 +14,7 @@ from subdisc_sql.methods.prediction import scoring
 from subdisc_sql.model.conditions import clauses
 from subdisc_sql.model.significance import Tally
 from subdisc_sql.queries.build import aliased, column, named, sql
+from subdisc_sql.results.evaluation import Measure
 from subdisc_sql.results.rule_set import RuleSet, combine_votes, predicted_classes
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import defined
@@ -146,11 +147,6 @@ def with_classes_of(rule_set: RuleSet, population: Population) -> Population:
     return replace(population, target=target.with_labels(rule_set.labels))
 
 
-MEASURES = (
-    *("n_rules", "n_rules_with_default", "conditions", "coverage", "coverage_with_default"),
-    *("support", "significance", "wracc", "accuracy", "baseline", "auc", "auc_hull"),
-    *("mean_shift", "rmse", "baseline_rmse", "r2"),
-)
 Figures = dict[str, float | None]
 
 
@@ -158,7 +154,7 @@ Figures = dict[str, float | None]
 class Measured:
     """A rule set's figures on some rows.
 
-    `figures` has each of `MEASURES`, None where it does not apply or is undefined.
+    `figures` has each `Measure`, None where it does not apply or is undefined.
     `confusion` is [actual, predicted] in the order of `labels`; `curves` are by class.
     """
 
@@ -185,7 +181,7 @@ def measure(
     """Measure a rule set. With a `target_class`, the AUC is that class's against the rest."""
     population = with_classes_of(rule_set, population)
     patterns = patterns or count_patterns(rule_set, population)
-    measured = Measured(dict.fromkeys(MEASURES) | _extent(rule_set, patterns))
+    measured = Measured(dict.fromkeys(map(str, Measure)) | _extent(rule_set, patterns))
     for name in population.target.measures:
         MEASURERS[name](_Tested(rule_set, population, patterns, target_class), measured)
     return measured

@@ -1,41 +1,40 @@
 """An audit in plain words: what can be inferred, about how many, how surely, and what to do."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from subdisc_sql.methods.auditing.leak_test import GUESSING
-from subdisc_sql.results.audit import AttackAccuracy, ClassRisk, ExcessRisk, Findings, Status
+from subdisc_sql.model.messages import Message
+from subdisc_sql.results.audit import (
+    GUESSING,
+    AttackAccuracy,
+    ClassRisk,
+    ExcessRisk,
+    Findings,
+    Status,
+)
+from subdisc_sql.text import joined_with_and
 
 _CLASSES_DESCRIBED = 3
 _COLUMNS_NAMED = 3
 _NOTABLE_IMPORTANCE = 0.01
-_NAMES_LISTED = 8
 _CLOSE_FIT = 0.5
-_CAVEAT = (
+CAVEAT = (
     "Finding no rule is not proof of safety: other methods or outside knowledge may infer more."
 )
 
 
-def word_verdict(audit: Findings) -> tuple[str, ...]:
+def word_verdict(audit: Findings) -> tuple[Message, ...]:
+    """Word an audit in a few sentences, the headline first."""
     found = _against_control(audit) if audit.membership else _inferences(audit)
     return (
-        _headline(audit),
-        *_each_audit(audit),
+        *map(Message, (headline(audit), *_each_audit(audit))),
         *audit.failed_gates,
-        *found,
-        *_advice(audit),
-        *_reidentification(audit),
-        *_gaps(audit),
-        _CAVEAT,
+        *map(Message, found),
+        *_what_to_do(audit),
+        *map(Message, (*_reidentification(audit), *gaps(audit), CAVEAT)),
     )
 
 
-def listed(names: Iterable[str], most: int = _NAMES_LISTED) -> str:
-    every = list(names)
-    shown = every if len(every) <= most else [*every[:most], f"{len(every) - most:,} more"]
-    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
-
-
-def _headline(audit: Findings) -> str:
+def headline(audit: Findings) -> str:
     name = audit.sensitive
     if audit.status is Status.CLEAR:
         names = dict.fromkeys(each.sensitive for each in audit.audits or [audit])
@@ -76,7 +75,7 @@ def _inferences(audit: Findings) -> Iterator[str]:
         yield f"It can be {verb}: {formula.text}." + (
             f" That is within 1% for {tested}." if formula.leak else ""
         )
-    limit = audit.options["max_advantage"]
+    limit = audit.settings.max_advantage
     if not presence or presence.strongest != audit.strongest:
         yield from _gains(audit.strongest, audit.classes, name, _question(audit), audit.rows, limit)
     if presence and presence.status is Status.LEAK:
@@ -145,7 +144,7 @@ def _groups(risks: Sequence[ClassRisk], name: str) -> Iterator[str]:
                 f"{risk.lift_low * risk.share:.1%}), against {risk.share:.1%} of everyone."
             )
     if others := leaking[_CLASSES_DESCRIBED:]:
-        yield f"The same goes for {listed(repr(risk.label) for risk in others)}."
+        yield f"The same goes for {joined_with_and(repr(risk.label) for risk in others)}."
 
 
 def _rules(audit: Findings) -> Iterator[str]:
@@ -159,14 +158,14 @@ def _rules(audit: Findings) -> Iterator[str]:
         yield f"It takes {count} on {length}{such_as}: {example.text}."
     if withheld := audit.withheld_rules:
         subject = "1 rule is" if withheld == 1 else f"{withheld:,} rules are"
-        yield f"{subject} withheld for resting on fewer than {audit.options['min_cell']} rows."
+        yield f"{subject} withheld for resting on fewer than {audit.settings.min_cell} rows."
     worst = [
         risk.column
         for risk in audit.columns[:_COLUMNS_NAMED]
         if risk.importance > max(_NOTABLE_IMPORTANCE, audit.columns[0].importance / 4)
     ]
     if audit.leak and worst:
-        yield f"Most is given away by {listed(worst)}."
+        yield f"Most is given away by {joined_with_and(worst)}."
 
 
 def _against_control(audit: Findings) -> Iterator[str]:
@@ -193,43 +192,48 @@ def _against_control(audit: Findings) -> Iterator[str]:
     yield "A risk of 0 is that of a fresh sample of other people, and 1 that of a copy."
 
 
-def _advice(audit: Findings) -> Iterator[str]:
+def _what_to_do(audit: Findings) -> Iterator[Message]:
     if audit.status is Status.UNDECIDED:
         yield from audit.doubts
         remedy = "these rows are too few to tell, so audit more of them"
         if audit.membership:
             remedy = "compare more rows, in columns of like types"
-        elif any("--key" in each for each in audit.doubts):
-            remedy = "audit again with --key"
-        yield f"What to do: {remedy}. Until then, treat it as a leak."
+        elif any(each.advice for each in audit.doubts):
+            remedy = "settle that, and audit again"
+        yield Message(f"What to do: {remedy}. Until then, treat it as a leak.")
     elif audit.leak and (after := audit.suggestion) and after.withhold:
-        yield (
-            f"Withhold {listed(after.withhold, len(after.withhold))}. A second audit then finds "
-            f"{'a leak still' if after.leak else 'no leak'}: {after.accuracy:.1%} right, against "
-            f"{after.baseline:.1%} by guessing."
+        yield Message(
+            f"Withhold {joined_with_and(after.withhold, len(after.withhold))}. A second audit then "
+            f"finds {'a leak still' if after.leak else 'no leak'}: {after.accuracy:.1%} right, "
+            f"against {after.baseline:.1%} by guessing."
         )
     elif audit.leak and audit.membership:
-        yield "What to do: do not release it. Make it again, further from any one real row."
+        yield Message(
+            "What to do: do not release it. Make it again, further from any one real row."
+        )
     elif audit.leak:
-        yield (
-            "What to do: do not release it as it is. `subdisc protect` writes a coarser file that "
-            "passes, and --suggest names columns to withhold."
+        yield Message(
+            "What to do: do not release it as it is.",
+            "`subdisc protect` writes a coarser file that passes, and --suggest names columns to "
+            "withhold.",
         )
 
 
 def _reidentification(audit: Findings) -> Iterator[str]:
     if risk := audit.reidentification:
         yield (
-            f"The rows stand for {risk.population:,.0f} people. Matching on {listed(risk.quasi)} "
-            f"would find the right person for about {risk.expected:,.1f} rows "
-            f"({risk.mean_risk:.2%}). The highest chance for one row is {risk.max_risk:.1%}."
+            f"The rows stand for {risk.population:,.0f} people. Matching on "
+            f"{joined_with_and(risk.quasi)} would find the right person for about "
+            f"{risk.expected:,.1f} rows ({risk.mean_risk:.2%}). The highest chance for one row "
+            f"is {risk.max_risk:.1%}."
         )
 
 
-def _gaps(audit: Findings) -> Iterator[str]:
+def gaps(audit: Findings) -> Iterator[str]:
+    """Name the columns that were not audited, and those that could link rows to other data."""
     if audit.skipped:
         skipped = (f"{each.column} ({each.reason})" for each in audit.skipped)
-        yield f"Not audited: {listed(skipped)}."
+        yield f"Not audited: {joined_with_and(skipped)}."
     if audit.identifiers:
-        names = listed(each.column for each in audit.identifiers)
+        names = joined_with_and(each.column for each in audit.identifiers)
         yield f"Nearly unique, and so usable as an identifier to link rows to other data: {names}."

@@ -1,0 +1,40 @@
+"""How a source was read. Every field is under its JSON key."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from subdisc_sql.columns import Kind
+
+
+@dataclass(frozen=True)
+class DescribedColumn:
+    """How one column was read.
+
+    `type` is the engine's name for what `kind` holds, and `missing` a share of the rows.
+    An ordered column has a `low` and a `high`. Any other has `distinct` values, and the commonest
+    in `values`, with their rows. `offers` names the columns derived from it, and `skipped` says
+    why no rule can use it. An added column, or a struct's field, has an `expression`.
+    """
+
+    name: str
+    kind: Kind
+    type: str
+    missing: float
+    low: Any = None
+    high: Any = None
+    distinct: int | None = None
+    values: dict[str, int] = field(default_factory=dict)
+    offers: tuple[str, ...] = ()
+    skipped: str | None = None
+    expression: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class DescribedSource:
+    """A source's columns, with the `notes` of reading it."""
+
+    source: str
+    rows: int
+    columns: tuple[DescribedColumn, ...]
+    notes: tuple[str, ...]
+    read_options: dict[str, Any]
