@@ -2,19 +2,22 @@
 
 Each class's rows are shuffled by a hash of their content and their ordinal among duplicates,
 then assigned to the parts in turn. Duplicates thus fall independently. Spreading them evenly would
-make every part a copy of the others, and noise would seem to hold on unseen rows.
+make every part a copy of the others, and noise would seem to hold on unseen rows. Where rows
+share units, the units are shuffled and assigned in the same way, each with all its rows.
 
 The parts share one scratch table, which lasts until the caller's `scratch_scope` ends.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
+import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.columns import Kind
-from subdisc_sql.errors import InputError
+from subdisc_sql.model.units import Unit
 from subdisc_sql.queries.build import (
     Sql,
     aliased,
@@ -48,6 +51,47 @@ class _Assignment:
         return [0, *accumulate(self.widths)]
 
 
+def _assigned(population: Population, assignment: _Assignment) -> Sql:
+    """A query for the source's columns, as `s0`, `s1`..., and each row's `part` and `copies`."""
+    fields = [*map(column, _source_fields(population)), column("part")]
+    fields += [column("copies")] if population.count else []
+    tables = []
+    if (unit := population.unit) is not None:
+        is_alone = sql(":key IS NULL", key=unit.key)
+        keyed = population.restricted(sql("NOT :alone", alone=is_alone), same_mean=True)
+        population = population.restricted(is_alone, same_mean=True)
+        tables += [_assigned_units(keyed, unit, assignment)] if keyed.size else []
+    tables += [_assigned_rows(population, assignment)] if population.size else []
+    return union_all([sql("SELECT :fields FROM :rows", fields=fields, rows=x) for x in tables])
+
+
+def _source_fields(population: Population) -> dict[str, Sql]:
+    return {f"s{at}": column(each.name) for at, each in enumerate(population.relation.columns)}
+
+
+def _assigned_units(population: Population, unit: Unit, assignment: _Assignment) -> Sql:
+    """The rows with the `part` of their unit. A unit counts as of the rarest class that it has."""
+    rarity = np.argsort(np.argsort(population.totals.rows, kind="stable")).tolist()
+    key = sql("CAST(:x AS TEXT)", x=unit.key) if unit.kind is Kind.TEXT else unit.key
+    units = population.engine.materialise(
+        sql(
+            "SELECT u, :content AS content, 1 AS ordinal, min(rarity) AS cls"
+            " FROM (SELECT u, :rarity AS rarity FROM :rows) AS ranked GROUP BY u",
+            content=_hash(column("u")),
+            rarity=_by_class(rarity),
+            rows=population.rows(extra={"u": key}),
+        )
+    )
+    sizes = dict(population.engine.rows(sql("SELECT cls, count(*) FROM :t GROUP BY cls", t=units)))
+    parts = _with_parts(units, [sizes.get(at, 0) for at in range(len(rarity))], assignment)
+    query = sql(
+        "SELECT own.*, own.n AS copies, units.part FROM :rows JOIN :parts ON own.u = units.u",
+        rows=aliased(population.rows(extra={**_source_fields(population), "u": key}).this, "own"),
+        parts=aliased(sql("SELECT u, part FROM :parts", parts=parts), "units"),
+    )
+    return aliased(query)
+
+
 def _assigned_rows(population: Population, assignment: _Assignment) -> Sql:
     """A table of the source's columns, as `s0`, `s1`..., and each row's `part`.
 
@@ -61,7 +105,7 @@ def _assigned_rows(population: Population, assignment: _Assignment) -> Sql:
         )
     )
     if not population.count:
-        return _with_parts(numbered, population, assignment)
+        return _with_parts(numbered, _class_sizes(population), assignment)
     query = sql(
         "SELECT one.*, shares.part, shares.copies FROM :one"
         " JOIN :shares ON one.content = shares.content WHERE one.ordinal = 1",
@@ -76,6 +120,11 @@ def _hash(*values: Sql) -> Sql:
     return call("hash", *values)
 
 
+def _draw(content: Sequence[Sql], seed: int) -> Sql:
+    """What a shuffle sorts by. It differs between equal rows, by their `ordinal`."""
+    return _hash(_hash(*content, sql("CAST(ordinal AS BIGINT)"), literal(seed)))
+
+
 def _hashed_rows(population: Population) -> Sql:
     """The rows, with a hash of all that a learner can see of them as `content`."""
     relation = population.relation
@@ -85,9 +134,7 @@ def _hashed_rows(population: Population) -> Sql:
         value = column(f"s{relation.position(feature.name)}")
         # An enumeration hashes by its code, which is no part of the data.
         seen.append(sql("CAST(:x AS TEXT)", x=value) if feature.kind is Kind.TEXT else value)
-    extra: dict[str, Sql] = {
-        f"s{at}": column(each.name) for at, each in enumerate(relation.columns)
-    }
+    extra = _source_fields(population)
     if population.weight:
         extra["survey_weight"] = population.weight
         seen.append(column("survey_weight"))
@@ -95,16 +142,24 @@ def _hashed_rows(population: Population) -> Sql:
     return aliased(sql(query, content=_hash(*seen), rows=population.rows(extra=extra | own)))
 
 
-def _with_parts(numbered: Sql, population: Population, assignment: _Assignment) -> Sql:
-    """Add `part` to a table that has `cls`, `content` and `ordinal`."""
-    sizes = [round(size) for size in population.totals.rows]
+def _class_sizes(population: Population) -> list[int]:
+    return [round(size) for size in population.totals.rows]
+
+
+def _with_parts(
+    numbered: Sql, sizes: list[int], assignment: _Assignment, *, in_blocks: bool = False
+) -> Sql:
+    """Add `part` to a table that has `cls`, `content` and `ordinal`, and classes of these sizes.
+
+    A table `in_blocks` of copies has far fewer rows than that.
+    """
     circle = assignment.edges[-1]
     buckets = _by_class([max(1, math.ceil(size / _BUCKET_ROWS)) for size in sizes])
-    if population.count and population.size > _MOST_SINGLE_COPIES:
+    if in_blocks:
         buckets = literal(_MOST_SINGLE_COPIES // _BUCKET_ROWS)
     # Each class goes on where the last one stopped, so that the parts come out even.
     starts = _by_class([start % circle for start in accumulate([0, *sizes[:-1]])])
-    draw = _hash(_hash(sql("content"), sql("CAST(ordinal AS BIGINT)"), literal(assignment.seed)))
+    draw = _draw([sql("content")], assignment.seed)
     drawn = sql(
         "SELECT *, :draw AS draw, CAST(abs(:draw % :buckets) AS BIGINT) AS bucket FROM :numbered",
         draw=draw,
@@ -139,8 +194,8 @@ def _copies_by_part(rows: Sql, population: Population, assignment: _Assignment) 
     Billions of copies cannot be assigned one by one. Of n copies, n / b² blocks of b are assigned
     at random and the rest are shared out evenly, which gives each part the same mean and variance.
     """
-    block = literal(1)
-    if population.size > _MOST_SINGLE_COPIES:
+    block, in_blocks = literal(1), population.size > _MOST_SINGLE_COPIES
+    if in_blocks:
         block = sql("GREATEST(1, floor(sqrt(sum(n) / :fewest)))", fewest=float(_FEWEST_BLOCKS))
     merged = sql(
         "SELECT content, cls, CAST(sum(n) AS BIGINT) AS n, CAST(:block AS BIGINT) AS block"
@@ -154,8 +209,9 @@ def _copies_by_part(rows: Sql, population: Population, assignment: _Assignment) 
     query = "SELECT content, cls, block, :ordinals AS ordinal FROM :groups"
     numbered = aliased(sql(query, ordinals=ordinals, groups=groups))
     query = "SELECT content, part, block AS copies FROM :assigned"
-    pieces = [sql(query, assigned=_with_parts(numbered, population, assignment))]
-    if population.size > _MOST_SINGLE_COPIES:
+    assigned = _with_parts(numbered, _class_sizes(population), assignment, in_blocks=in_blocks)
+    pieces = [sql(query, assigned=assigned)]
+    if in_blocks:
         pieces += _even_shares(groups, assignment)
     return sql(
         "SELECT content, part, CAST(sum(copies) AS BIGINT) AS copies FROM :pieces"
@@ -181,19 +237,8 @@ def _even_shares(groups: Sql, assignment: _Assignment) -> list[Sql]:
 _SHARE_STEPS = 1_000_000
 
 
-def folds(population: Population, count: int, seed: int) -> list[tuple[Population, Population]]:
-    """A (train, test) pair for each fold. A class with few rows is absent from some tests."""
-    assigned, fold = numbered_folds(population, count, seed)
-    return [without_and_with(assigned, fold, index) for index in range(count)]
-
-
-def numbered_folds(population: Population, count: int, seed: int) -> tuple[Population, Sql]:
-    """The whole population, and its column of fold numbers from 0."""
-    if count > population.size:
-        raise InputError(
-            f"{population.relation.description} has {population.size:,} rows, too few for "
-            f"{count:,} folds. Lower --folds."
-        )
+def numbered_parts(population: Population, count: int, seed: int) -> tuple[Population, Sql]:
+    """The whole population in so many equal parts, and its column of their numbers from 0."""
     return _split(population, _Assignment(widths=(1,) * count, stride=1, seed=seed))
 
 
@@ -203,14 +248,30 @@ def holdout(population: Population, share: float, seed: int) -> tuple[Population
     assigned, part = _split(
         population, _Assignment((held, _SHARE_STEPS - held), stride=held, seed=seed)
     )
-    return without_and_with(assigned, part, 0)
+    return without_and_with(assigned, sql(":part = 0", part=part))
 
 
-def without_and_with(assigned: Population, part: Sql, index: int) -> tuple[Population, Population]:
-    return (
-        replace(assigned, condition=sql(":part <> :index", part=part, index=index)),
-        replace(assigned, condition=sql(":part = :index", part=part, index=index)),
+def without_and_with(assigned: Population, is_held: Sql) -> tuple[Population, Population]:
+    is_kept = sql("NOT :held", held=is_held)
+    return replace(assigned, condition=is_kept), replace(assigned, condition=is_held)
+
+
+def shuffled_sides(table: Sql, values: Sequence[Sql], seed: int) -> Sql:
+    """A table's `side` and `values`, with each row's `place` from 1 in a shuffle of its side."""
+    numbered = sql(
+        "SELECT side, :values, CAST(row_number() OVER (PARTITION BY side, :values ORDER BY side)"
+        " AS BIGINT) AS ordinal FROM :table",
+        values=values,
+        table=table,
     )
+    query = sql(
+        "SELECT side, :values, row_number() OVER (PARTITION BY side ORDER BY :draw) AS place"
+        " FROM :numbered",
+        values=values,
+        draw=_draw([*values, sql("side")], seed),
+        numbered=aliased(numbered),
+    )
+    return aliased(query)
 
 
 def _split(population: Population, assignment: _Assignment) -> tuple[Population, Sql]:
@@ -222,7 +283,7 @@ def _split(population: Population, assignment: _Assignment) -> tuple[Population,
     if population.count:
         fields.append(named(column("copies"), copies))
     query = sql(
-        "SELECT :fields FROM :rows", fields=fields, rows=_assigned_rows(population, assignment)
+        "SELECT :fields FROM :rows", fields=fields, rows=aliased(_assigned(population, assignment))
     )
     scratch = population.engine.materialise_shared(query)
     columns = population.engine.columns(scratch)

@@ -5,11 +5,16 @@ import pandas as pd
 import pytest
 
 from subdisc_sql.errors import InputError
-from subdisc_sql.inference.splits import folds, holdout
+from subdisc_sql.inference.cross_validation import FoldAssignment
+from subdisc_sql.inference.splits import holdout
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import sql
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.targets import select_population
+
+
+def folds(population, count, seed):
+    return [(x.train, x.test) for x in FoldAssignment.of(population, count, seed).each_fold()]
 
 
 @contextmanager

@@ -11,9 +11,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from subdisc_sql.columns import Skipped
-from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
-from subdisc_sql.inference.splits import folds
+from subdisc_sql.inference.cross_validation import Fold, FoldAssignment, cross_validate
 from subdisc_sql.inference.units import with_unit
 from subdisc_sql.methods.evaluation.measures import Measured, mean_of, measure
 from subdisc_sql.methods.mining import mine_population
@@ -26,9 +25,6 @@ from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.targets import select_population
-
-# Past every seed that a user may give, so that no two seeds share a repeat.
-_SEED_STEP = 2**31
 
 
 @dataclass(frozen=True)
@@ -129,28 +125,29 @@ class _FoldStatus(logging.Filter):
 def _cross_validate(
     population: Population, pairs: Sequence[tuple[Trial, Options]], plan: Plan
 ) -> None:
-    engine, status = population.engine, _FoldStatus()
+    (first, shared), status = pairs[0], _FoldStatus()
+    progress_log.info("Splitting %s into folds", first.dataset)
 
-    def tried(session: Engine, job: tuple[int, int, Trial, Options]) -> tuple[Run, Measured]:
-        repeat, fold, trial, options = job
-        count = f"fold {repeat * plan.folds + fold + 1} of {plan.repeats * plan.folds}"
-        status.own.place = f"{trial.dataset}, {count}, {trial.method}: "
-        train, test = (each.on(session) for each in parts[fold])
-        run = mine_population(train, options, explain=False)
-        return run, _measured(run, test)
+    def tried(fold: Fold) -> list[tuple[Run, Measured]]:
+        count = f"fold {(fold.repeat - 1) * folds + fold.number} of {plan.repeats * folds}"
+        found = []
+        for trial, options in pairs:
+            status.own.place = f"{trial.dataset}, {count}, {trial.method}: "
+            run = mine_population(fold.train, options, explain=False)
+            found.append((run, _measured(run, fold.test)))
+        return found
 
-    for repeat in range(plan.repeats):
-        first, options = pairs[0]
-        progress_log.info("Splitting %s into folds", first.dataset)
-        with engine.scratch_scope(), status:
-            parts = folds(population, plan.folds, options.seed + repeat * _SEED_STEP)
-            jobs = [(repeat, fold, *pair) for fold in range(plan.folds) for pair in pairs]
-            # Folds that shared the cores would each get less of their time limit.
-            found = (
-                [tried(engine, x) for x in jobs] if options.time_limit else engine.map(tried, jobs)
-            )
-        for (_, fold, trial, _), (run, measured) in zip(jobs, found, strict=True):
-            trial.add((repeat + 1, fold + 1), run, measured)
+    with population.engine.scratch_scope(), status:
+        assignment = FoldAssignment.of(population, plan.folds, shared.seed)
+        folds = assignment.folds
+        # Folds that shared the cores would each get less of their time limit.
+        found = cross_validate(assignment, tried, plan.repeats, side_by_side=not shared.time_limit)
+    for place, results in found.items():
+        for (trial, _), (run, measured) in zip(pairs, results, strict=True):
+            trial.add(place, run, measured)
+    if folds < plan.folds:
+        for trial, _ in pairs:
+            trial.notes += (Message(f"There are only {folds} units, so each is one fold."),)
 
 
 def _test(trials: Sequence[Trial], runs: Sequence[Run], test: Any, reading: SourceOptions) -> None:
