@@ -140,7 +140,9 @@ def run_mine(rng, frame, groups):
 def run_treatment(rng, frame, groups):
     """An A/A test."""
     treated = (rng.random(groups.max() + 1) < 0.5)[groups]
-    return sd.mine(frame.assign(treated=treated), target="y", treatment="treated", **_weighted(frame))
+    return sd.mine(
+        frame.assign(treated=treated), target="y", treatment="treated", **_weighted(frame)
+    )
 
 
 def run_compare(rng, frame, groups):
@@ -180,7 +182,9 @@ def noise(arguments, seeds):
 
 def planted(arguments, seeds):
     """Rows in the segments are one standard deviation higher."""
-    print("| Table | Segments | Recovered | Other rules a run | Unit found |\n|---|--:|--:|--:|--:|")
+    print(
+        "| Table | Segments | Recovered | Other rules a run | Unit found |\n|---|--:|--:|--:|--:|"
+    )
     for name in arguments.tables:
         unit, outcome = PANELS[name]
         table = pd.read_parquet(arguments.data / f"panel/{name}.parquet").drop(columns=outcome)

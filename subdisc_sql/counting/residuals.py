@@ -15,7 +15,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Flags, Floats, Ints, batched
 from subdisc_sql.counting import histogram_sql as queries
-from subdisc_sql.counting.coded_table import HASH_MODULUS, CodedTable, key
+from subdisc_sql.counting.coded_table import CodedTable, key
 from subdisc_sql.counting.features.grid import Box, Grid
 from subdisc_sql.counting.histogram_sql import flag
 from subdisc_sql.engines.base import Engine
@@ -211,19 +211,8 @@ class CodedRows:
     def engine(self) -> Engine:
         return self.table.engine
 
-    def thinned(self, shares: Floats) -> Self:
-        """Keep about this share of each class's rows, chosen by their content.
-
-        A score has one share for all rows.
-        """
-        by_class = " ".join(f"WHEN {at} THEN {round(x * 2**30)}" for at, x in enumerate(shares))
-        kept = sql(
-            "floor(n * (:share / :whole) + h * h % :p / :modulus)",
-            share=_text(f"(CASE y {by_class} ELSE {round(shares[0] * 2**30)} END)"),
-            whole=2.0**30,
-            p=HASH_MODULUS,
-            modulus=float(HASH_MODULUS),
-        )
+    def keeping(self, kept: Sql, shares: Floats) -> Self:
+        """Keep so many of each row's `n`, which come to about these shares of each class."""
         drawn = self.table.select({"kept": kept, **_unchanged("y", "n", "w", "h")})
         fields = {"n": column("kept"), "w": sql(_WHOLE, x=sql("w * (kept / n)"))}
         table = drawn.select(fields | _unchanged("y", "h"), where=sql("kept > 0")).materialised()

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self, TypeVar
 
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
-from subdisc_sql.inference.splits import numbered_parts, without_and_with
+from subdisc_sql.inference.splits import numbered_folds, without_and_with
 from subdisc_sql.inference.units import count_units
 from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.sources.population import Population
@@ -54,7 +54,7 @@ class FoldAssignment:
             )
         if (folds := min(folds, count_units(population))) < 2:
             raise InputError(f"{description} has one unit, so no other is left to test on.")
-        rows, part = numbered_parts(population, folds * slices, seed)
+        rows, part = numbered_folds(population, folds * slices, seed)
         return cls(population, rows, rows, part, folds, slices, seed)
 
     def sampled(self, most_rows: int | None) -> Self:
@@ -115,7 +115,7 @@ def cross_validate(
     def on_session(session: Engine, fold: Fold) -> _Found:
         return work(fold._replace(train=fold.train.on(session), test=fold.test.on(session)))
 
-    engine, found = assignment.rows.engine, {}
+    engine, found = assignment.rows.engine, dict[tuple[int, int], _Found]()
     for repeat in range(repeats):
         with engine.scratch_scope():
             folds = (assignment.shuffled(repeat) if repeat else assignment).each_fold(repeat + 1)

@@ -6,7 +6,7 @@ a sample is the same in any row order and on any engine. Equal rows are taken or
 
 import math
 import random
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,6 +20,7 @@ from subdisc_sql.counting.features.grid import Grid
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
 from subdisc_sql.counting.features.profile_sql import as_number
 from subdisc_sql.counting.residuals import CodedRows, Response
+from subdisc_sql.engines.base import Engine
 from subdisc_sql.model.units import Unit
 from subdisc_sql.queries.build import Sql, call, case, column, folded, literal, sql
 from subdisc_sql.sources.population import Population
@@ -45,6 +46,8 @@ _MOST_EFFECTIVE_ROWS = 1e7
 _MOST_HASHED, _STEPS = 40, 2**24
 _TEXTS_HASHED = 32
 _BUCKETS = 1024
+# Cells are drawn in so many buckets of their hash.
+_CELL_BUCKETS = 2**16
 
 # The share of each class in a sample of so many rows.
 _Shares = Callable[[Population, float], Floats]
@@ -218,6 +221,52 @@ def _design_effect(population: Population, content: Sql) -> float:
     )
     sizes = np.bincount(found[:, 0].astype(np.int64), found[:, 1], _BUCKETS)
     return max(round(float(sizes.var() / sizes.mean()), 2), 1)
+
+
+def thinned(rows: CodedRows, shares: Floats) -> CodedRows:
+    """About this share of each class's coded rows. A score has one share for all rows.
+
+    They need not be whole units: rules only take shape on them, and are chosen and tested on more.
+    """
+    steps = [literal(round(share * 2**30)) for share in shares.tolist()]
+    by_class = case([(literal(at), x) for at, x in enumerate(steps)], steps[0], subject=sql("y"))
+    kept = sql(
+        "floor(n * (:share / :whole) + h * h % :p / :modulus)",
+        share=by_class,
+        whole=2.0**30,
+        p=HASH_MODULUS,
+        modulus=float(HASH_MODULUS),
+    )
+    return rows.keeping(kept, shares)
+
+
+def survey_cells(
+    engine: Engine, rows: Sql, digest: Sql, crowded_share: float
+) -> tuple[float, list[int]]:
+    """About how many hashes some rows have, and the buckets with over this share of the rows."""
+    # Every 64th bucket tells how many there are.
+    query = sql(
+        "SELECT h % :buckets, sum(n), count(DISTINCT CASE WHEN h % 64 = 0 THEN h END)"
+        " FROM (SELECT n, :digest AS h FROM :rows) AS hashed GROUP BY h % :buckets",
+        buckets=_CELL_BUCKETS,
+        digest=digest,
+        rows=rows,
+    )
+    buckets, sizes, cells = engine.matrix(query).T
+    crowded = np.sort(buckets[sizes > crowded_share * sizes.sum()])
+    return max(64 * float(cells.sum()), 1), crowded.astype(int).tolist()
+
+
+def is_cell_drawn(digest: Sql, share: float, crowded: Sequence[int] = ()) -> Sql:
+    """A test for the rows of this share of the cells, and for those in the `crowded` buckets."""
+    if share >= 1:
+        return sql("TRUE")
+    return sql(
+        ":bucket < :end" + " OR :bucket IN (:crowded)" * bool(crowded),
+        bucket=sql(":digest % :buckets", digest=digest, buckets=_CELL_BUCKETS),
+        end=math.ceil(share * _CELL_BUCKETS),
+        crowded=[literal(each) for each in crowded],
+    )
 
 
 def random_rows(population: Population, share: float) -> Population:

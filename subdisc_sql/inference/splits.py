@@ -237,7 +237,7 @@ def _even_shares(groups: Sql, assignment: _Assignment) -> list[Sql]:
 _SHARE_STEPS = 1_000_000
 
 
-def numbered_parts(population: Population, count: int, seed: int) -> tuple[Population, Sql]:
+def numbered_folds(population: Population, count: int, seed: int) -> tuple[Population, Sql]:
     """The whole population in so many equal parts, and its column of their numbers from 0."""
     return _split(population, _Assignment(widths=(1,) * count, stride=1, seed=seed))
 

@@ -21,7 +21,7 @@ class NumericKeys(NamedTuple):
 
 def numeric_keys(population: Population, columns: Iterable[Column]) -> NumericKeys:
     """Those of the columns that are marked as keys, or hold whole numbers under a key's name."""
-    repeated, unique = set(), set()
+    repeated, unique = set[str](), set[str]()
     for each in columns:
         if each.is_key:
             repeated.add(each.name)

@@ -21,14 +21,13 @@ from subdisc_sql.counting.features.grid import Axis, Box, Grid
 from subdisc_sql.counting.histogram_sql import sums_by_grouping_sets
 from subdisc_sql.counting.residuals import marks, sums_by_pattern
 from subdisc_sql.engines.base import Engine
+from subdisc_sql.inference.sampling import is_cell_drawn, survey_cells
 from subdisc_sql.methods.comparing import limits
-from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql
+from subdisc_sql.queries.build import Sql, aliased, call, column, named, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.move import MoveTarget
 
 _SUMS = {"n": "n"} | {name: " * ".join(["n", *name]) for name in ("a", "b", "aa", "ab", "bb")}
-# Cells are sampled in buckets of their hash.
-_BUCKETS = 2**16
 
 
 class CellLayout(NamedTuple):
@@ -169,7 +168,7 @@ def layout_over(
     rows = _coded(population, target, Binning([axis.bins for axis in axes]))
     sizes = {f"n{at}": sql(f"sum({_in_period(at, 'n')})") for at in (0, 1)}
     cells = population.size if unit else most_cells(population, axes)
-    kept = _drawn(_cell_hash(rows, unit), limits.PROBED_CELLS / cells)
+    kept = is_cell_drawn(_cell_hash(rows, unit), limits.PROBED_CELLS / cells)
     return _layout_of(
         population.engine, rows.merged(unit, sizes, kept).source, population.totals.rows
     )
@@ -232,32 +231,9 @@ def _sample(population: Population, grid: Grid, rows: CodedTable) -> tuple[float
     if (population.size if population.unit else most_cells(population, grid.axes)) <= room:
         return 1, sql("TRUE")
     digest = _cell_hash(rows, _unit_fields(population))
-    # Every 64th bucket tells how many cells there are.
-    query = sql(
-        "SELECT h % :buckets, sum(n), count(DISTINCT CASE WHEN h % 64 = 0 THEN h END)"
-        " FROM (SELECT n, :digest AS h FROM :rows) AS hashed GROUP BY h % :buckets",
-        buckets=_BUCKETS,
-        digest=digest,
-        rows=rows.source,
-    )
-    buckets, sizes, cells = population.engine.matrix(query).T
-    share = max(
-        room / max(64 * cells.sum(), 1), limits.FEWEST_SAMPLED_ROWS / population.totals.rows.min()
-    )
-    crowded = np.sort(buckets[sizes > limits.CROWDED_SHARE * sizes.sum()]).astype(int).tolist()
-    return min(float(share), 1), _drawn(digest, share, crowded)
-
-
-def _drawn(digest: Sql, share: float, crowded: Sequence[int] = ()) -> Sql:
-    """A test for the rows of this share of the cells, and for those in the `crowded` buckets."""
-    if share >= 1:
-        return sql("TRUE")
-    return sql(
-        ":bucket < :end" + " OR :bucket IN (:crowded)" * bool(crowded),
-        bucket=sql(":digest % :buckets", digest=digest, buckets=_BUCKETS),
-        end=math.ceil(share * _BUCKETS),
-        crowded=[literal(each) for each in crowded],
-    )
+    cells, crowded = survey_cells(population.engine, rows.source, digest, limits.CROWDED_SHARE)
+    share = max(room / cells, limits.FEWEST_SAMPLED_ROWS / population.totals.rows.min())
+    return min(float(share), 1), is_cell_drawn(digest, share, crowded)
 
 
 def _stored(names: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span
+from subdisc_sql.inference.sampling import thinned
 from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.cells import Cells
 from subdisc_sql.methods.comparing.contrasts import (
@@ -89,7 +90,7 @@ def _problem(contrast: PeriodContrast, options: Options, deadline: Deadline) -> 
         return None
     rows, family = fitting
     if (share := limits.SAMPLE_CODES / (rows.length * len(rows.grid.axes))) < 1:
-        rows = rows.thinned(np.array([share]))
+        rows = thinned(rows, np.array([share]))
     grid = rows.grid
     if contrast.cells.is_paired:
         axes = [_PairedAxis(*(getattr(x, each.name) for each in fields(x))) for x in grid.axes]

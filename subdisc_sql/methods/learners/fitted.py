@@ -14,7 +14,7 @@ from subdisc_sql.counting.patterns import Patterns, count_firings
 from subdisc_sql.counting.residuals import ClassResponse, CodedRows, ScoreResponse, response_of
 from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.families import Bernoulli, Gaussian
-from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample
+from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample, thinned
 from subdisc_sql.inference.segments import Counted, Inference, infer
 from subdisc_sql.methods.fitting.alternatives import alternatives
 from subdisc_sql.methods.fitting.pool import Model
@@ -105,7 +105,9 @@ def _climbed(task: Task, sample: Sample, rows: CodedRows, screening: Screening) 
     wanted = min(wanted, max(enough, _CLIMBED_ROWS / 2))
     if rows.length <= 1.25 * wanted:
         return rows
-    return rows.thinned(task.population.target.sample_shares(sample.population.totals.rows, wanted))
+    return thinned(
+        rows, task.population.target.sample_shares(sample.population.totals.rows, wanted)
+    )
 
 
 @dataclass
