@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Self, cast
 
 from sqlglot import exp, parse_one
 
-from subdisc_sql.columns import Kind, Value, in_words, short_text
+from subdisc_sql.columns import Kind, Value, in_words, short_text, value_text
 from subdisc_sql.queries.build import Sql, all_of, any_of, call, column, literal, sql, without_nan
 
 # Turns a column's name into SQL.
@@ -23,14 +23,18 @@ Field = Callable[[str], Sql]
 _AS_NAMED: Field = column
 
 # Text that could be taken for part of the rule, or whose edges are invisible, is quoted.
-_NEEDS_QUOTES = re.compile(r"^$|^[\s'\"]|\s$| AND ")
+_NEEDS_QUOTES = re.compile(r"^$|^[\s'\"]|\s$|(^| )(AND|OR)( |$)| (=|!=|<>|[<>]=?) ")
+# So is what SQL takes for a constant: to it, `zip = 7` is also true of the text 007.
+_CONSTANT = re.compile(
+    r"(?i)[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?|0x[\da-f]+|true|false|null|current_\w+"
+)
+# A name that SQL takes for arithmetic with a number, such as n-1.
+_ARITHMETIC = re.compile(r"[^()]*[-+*/%^] *[\d.]+( *[-+*/%^][^()]*)?|[\d.]+ *[-+*/%^][^()]+")
 _NEEDS_QUOTES_IN_A_SET = re.compile(r"[,()]|^\.\.\.")
 # The "has" before the word or item, which is in quotes if it holds one itself.
 _HAS = re.compile(r""" has (?=(?:'.*'|".*"|(?!has )(?:(?! has ).)*)$)""")
 _LONGEST_WHOLE_SET = 8
 _SHOWN_OF_A_LONG_SET = 6
-# Some dialects need a rewrite to compare other kinds exactly, and have it only for `=` and `!=`.
-_LISTABLE = (Kind.TEXT, Kind.BOOLEAN, *(kind for kind in Kind if kind.is_whole))
 
 
 class Operator(StrEnum):
@@ -94,7 +98,7 @@ class Condition(ABC):
     def subject(self) -> str:
         """The column as the text names it. Seconds go by the name of what they are taken from."""
         is_seconds = self.kind in (Kind.TIME, Kind.DURATION)
-        return _shown(self.column[len("seconds(") : -1] if is_seconds else self.column)
+        return _shown_name(self.column[len("seconds(") : -1] if is_seconds else self.column)
 
     @property
     def brief(self) -> str:
@@ -236,17 +240,16 @@ class _Listing(_ValueTest):
 
     def _listing(self, count: int) -> str:
         shown = [
-            repr(each) if _NEEDS_QUOTES_IN_A_SET.search(str(each)) else self._worded(each)
+            repr(each)
+            if isinstance(each, str) and _NEEDS_QUOTES_IN_A_SET.search(each)
+            else self._worded(each)
             for each in self.value[:count]
         ]
         more = [f"... {len(self.value) - count:,} more"] if len(self.value) > count else []
         return f"{self.subject} {self.operator.upper()} ({', '.join(shown + more)})"
 
     def _is_listed(self, value: Sql) -> Sql:
-        listed = [literal(each) for each in self.value]
-        if self.kind in _LISTABLE:
-            return exp.In(this=value, expressions=listed)
-        return any_of([exp.EQ(this=value.copy(), expression=each) for each in listed])
+        return exp.In(this=value, expressions=[literal(each) for each in self.value])
 
 
 class OneOf(_Listing, _Membership):
@@ -263,7 +266,14 @@ class NoneOf(_Listing, _Exclusion):
         return sql("NOT :listed", listed=self._is_listed(value))
 
 
-class Above(_ValueTest):
+class _Bound(_ValueTest):
+    def _worded(self, value: Value) -> str:
+        # Shortened like a 32-bit value, a cut could pass to the other side of some rows.
+        is_number = self.kind is Kind.FLOAT
+        return value_text(value) if is_number else super()._worded(value)
+
+
+class Above(_Bound):
     operator = Operator.ABOVE
     _lets_nan_through = True
 
@@ -285,7 +295,7 @@ class Above(_ValueTest):
         return any(isinstance(each, Above) and each.value >= self.value for each in other.parts)
 
 
-class AtMost(_ValueTest):
+class AtMost(_Bound):
     operator = Operator.AT_MOST
 
     @property
@@ -305,7 +315,7 @@ class AtMost(_ValueTest):
         return any(isinstance(each, AtMost) and each.value <= self.value for each in other.parts)
 
 
-class _TwoBounds(_ValueTest):
+class _TwoBounds(_Bound):
     """A condition whose `value` is (low, high): it starts above the one and ends at the other."""
 
     @property
@@ -542,7 +552,19 @@ def _shown(value: Value) -> str:
     text = short_text(value)
     if not isinstance(value, str):
         return text.replace(" 00:00:00+00:00", " UTC").removesuffix(" 00:00:00")
-    return repr(text) if _NEEDS_QUOTES.search(text) or not text.isprintable() else text
+    return repr(text) if _needs_quotes(text) else text
+
+
+def _shown_name(name: str) -> str:
+    """A name goes in double quotes, as in SQL."""
+    if not _needs_quotes(name) and not _ARITHMETIC.fullmatch(name):
+        return name
+    escaped = "".join('\\"' if each == '"' else repr(each)[1:-1] for each in name)
+    return f'"{escaped}"'
+
+
+def _needs_quotes(text: str) -> bool:
+    return bool(_NEEDS_QUOTES.search(text) or _CONSTANT.fullmatch(text)) or not text.isprintable()
 
 
 def _midpoint(low: float | None, high: float | None) -> float | None:

@@ -1,18 +1,19 @@
 """Reading a condition that the user typed: as SQL, or else as the text that rules print.
 
-SQL comes first: text that the engine runs, and that selects a row, means what SQL says. Any other
-text is read part by part, each as printed if it can be. In a rule, `hour(at)` and `month(at)` are
-the derived columns, which mean the same on every engine.
+Text that is exactly as a rule of this table prints means that rule. Next comes SQL: text that the
+engine runs, and that selects a row, means what SQL says. Any other text is read part by part, each
+as printed if it can be. In a rule, `hour(at)` and `month(at)` are the derived columns, which mean
+the same on every engine.
 """
 
 import difflib
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 from sqlglot import Dialect, exp
@@ -33,18 +34,20 @@ from subdisc_sql.model.conditions import (
     OneOf,
     SqlCondition,
     between,
+    describe,
     one_of,
     predicate,
     simplified,
 )
 from subdisc_sql.model.messages import Message
-from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
+from subdisc_sql.queries.build import Sql, aliased, as_exact, column, literal, sql
 from subdisc_sql.sources.derived import CALENDAR, each_member, with_named
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.text import QUOTED, counted, unquoted
 
 _VALUES_COMPARED = 10_000
 _MOST_SIGNS_IN_A_NAME = 5
+_MOST_REMARKS = 5
 _MISSPELT = 0.8
 _COMPARISONS: dict[str, type[exp.Binary]] = {
     **{"=": exp.EQ, "!=": exp.NEQ, "<>": exp.NEQ},
@@ -115,18 +118,22 @@ class RuleReader:
 
     def _read(self, text: str, *, is_rule: bool) -> Sql | Conjunction:
         """The whole text as SQL, or else the conditions between its ANDs."""
-        try:
+        tree: Sql | None = None
+        typed: Conjunction = ()
+        exact = self._exactly_as_printed(text)
+        with suppress(InputError):
             tree = self._as_sql(text)
-        except InputError:
+            # To SQL, the value in `site = gmail.com` is a column of some table.
+            typed = tuple(self._conditions(tree))
+        if exact and exact != typed and not any(map(self._names_no_value, exact)):
+            self._remark_on_columns_as_values(text, exact)
+            return exact
+        if tree is None:
             return tuple(self._by_parts(text))
         try:
             printed = tuple(self._by_parts(text))
         except InputError:
             return tree
-        # To SQL, the value in `site = gmail.com` is a column of some table.
-        typed: Conjunction = ()
-        with suppress(InputError):
-            typed = tuple(self._conditions(tree))
         if printed == typed:
             return tree
         # No engine's own hour() knows of --time-zone.
@@ -140,6 +147,31 @@ class RuleReader:
         if is_rule and (tree.find(exp.PositionalColumn) or not all(x.columns for x in typed)):
             return printed
         return tree if self._sql_wins(tree, predicate(printed), text) else printed
+
+    def _exactly_as_printed(self, text: str) -> Conjunction:
+        """The conditions that print as this very text, if there are any."""
+        found: list[Condition] = []
+        start = 0
+        for end in re.finditer(rf"(?<![^ (])(?:{QUOTED})|( AND |\Z)", text, re.DOTALL):
+            if end[1] is None:
+                continue
+            part, start = text[start : end.start()], end.end()
+            readings = self._readings(part, is_exact=True)
+            if not (same := next((x for x in readings if describe(x, whole=True) == part), None)):
+                return ()
+            found += same
+        return tuple(found)
+
+    def _remark_on_columns_as_values(self, text: str, printed: Conjunction) -> None:
+        tests = (each for each in printed if isinstance(each, Equals | Differs))
+        for value in (each.value for each in tests if isinstance(each.value, str)):
+            if value.isidentifier() and self.relation.has_column(value):
+                self.notes.append(
+                    Message(
+                        f"In {text!r}, {value} was read as a value.",
+                        f"For the column of that name, write ({value}).",
+                    )
+                )
 
     def _sql_wins(self, tree: Sql, printed: Sql, text: str) -> bool:
         """Whether the SQL runs, and selects some rows but not those of the printed reading."""
@@ -296,21 +328,31 @@ class RuleReader:
 
     def _as_printed(self, text: str) -> Conjunction | None:
         """One printed condition, or None if the text does not start like one."""
-        if ends := re.fullmatch(r"\((.+) OR (.+)\)", text):
-            arms = [*(self._as_printed(ends[1]) or ()), *(self._as_printed(ends[2]) or ())]
-            return _wrapped(*arms) if len(arms) == 2 else None
-        has = re.fullmatch(r"(.+?) (has|lacks) (.+)", text, re.DOTALL)
-        if has and (member := self._derived_column(f"{has[1]} has {has[3]}")):
-            return (Equals(member.name, member.kind, has[2] == "has"),)
+        return next(self._readings(text), None)
+
+    def _readings(self, text: str, *, is_exact: bool = False) -> Iterator[Conjunction]:
+        """Each way to read one printed condition. A search for the exact one passes over slips."""
+        slips = suppress(InputError) if is_exact else nullcontext()
+        with slips:
+            if ends := re.fullmatch(r"\((.+) OR (.+)\)", text):
+                arms = [*(self._as_printed(ends[1]) or ()), *(self._as_printed(ends[2]) or ())]
+                yield from filter(None, [len(arms) == 2 and _wrapped(*arms)])
+                if not is_exact:
+                    return
+            has = re.fullmatch(r"(.+?) (has|lacks) (.+)", text, re.DOTALL)
+            if has and (member := self._derived_column(f"{has[1]} has {has[3]}")):
+                yield (Equals(member.name, member.kind, has[2] == "has"),)
         for tested, rest in self._leading_columns(text):
-            if (condition := self._test_of(tested, rest, text)) is not None:
-                return condition.crisp()
+            with slips:
+                if (condition := self._test_of(tested, rest, text)) is not None:
+                    yield condition.crisp()
         if start := _LOWER_END.fullmatch(text):
             for tested, rest in self._leading_columns(start[3]):
-                if rest.lstrip().startswith("<") and (upper := self._test_of(tested, rest, text)):
-                    lower = self._compared(tested, start[2].replace("<", ">"), start[1])
-                    return (tested.kind.is_cyclic and _wrapped(lower, upper)) or (lower, upper)
-        return None
+                with slips:
+                    upper = rest.lstrip().startswith("<") and self._test_of(tested, rest, text)
+                    if upper:
+                        lower = self._compared(tested, start[2].replace("<", ">"), start[1])
+                        yield (tested.kind.is_cyclic and _wrapped(lower, upper)) or (lower, upper)
 
     def _leading_columns(self, text: str) -> Iterator[tuple[Column, str]]:
         """Each column whose name starts the text, the longest first, with the rest of the text."""
@@ -337,7 +379,7 @@ class RuleReader:
             )
         if listed := _LISTED.fullmatch(rest):
             items = _LIST_ITEM.findall(listed[2])
-            values = [_held(self._value(each, tested), tested) for each in items]
+            values = self._as_held([self._value(each, tested) for each in items], tested)
             return one_of(tested.name, tested.kind, values, negated=bool(listed[1]))
         return None
 
@@ -351,11 +393,19 @@ class RuleReader:
         if tested.kind is Kind.MONTH and (comparison, value) in ((exp.GT, 12), (exp.LTE, 0)):
             raise InputError(f"No month is {sign} {text}.")
         if comparison in (exp.EQ, exp.NEQ):
-            value = _held(value, tested)
+            [value] = self._as_held([value], tested)
         if comparison in _KINDS:
             return _KINDS[comparison](tested.name, tested.kind, value)
         name = exp.Column(this=exp.to_identifier(tested.name))
         return self._any_sql(comparison(this=name, expression=_as_typed(value)))
+
+    def _as_held(self, values: list[Any], tested: Column) -> list[Any]:
+        """A 32-bit 0.7 is printed so even among doubles, where it serves if no row holds 0.7."""
+        singles = {x: as_single(x) for x in values if isinstance(x, float) and as_single(x) != x}
+        if tested.is_single or tested.kind is not Kind.FLOAT or not singles:
+            return [_held(each, tested) for each in values]
+        held = self._held_among(tested, [*singles, *singles.values()])
+        return [singles[x] if x not in held and singles.get(x) in held else x for x in values]
 
     def _value(self, text: str, tested: Column) -> Value:
         if text[0] in "'\"" and not re.fullmatch(QUOTED, text):
@@ -393,18 +443,25 @@ class RuleReader:
                 )
         elif condition.kind is Kind.HAS:
             self._check_member(condition.column)
-        for value in self._absent(condition):
+        if absent := self._absent(condition):
+            self._remark_on_absent(condition, absent)
+
+    def _remark_on_absent(self, condition: Condition, absent: list[str]) -> None:
+        known = self._commonest(condition.column, self.relation.source)
+        for value in absent[:_MOST_REMARKS]:
             if re.search(r"\sor\s.*[=<>]", value, re.IGNORECASE):
                 raise InputError(
                     f"No {condition.column!r} value {value!r}. To join tests with OR, write SQL, "
                     "with text in single quotes."
                 )
-            known = self._commonest(condition.column, relation.source)
             error = unknown(f"{condition.column!r} value", value, known)
             is_near = difflib.get_close_matches(value.casefold(), map(str.casefold, known), n=1)
             if isinstance(condition, Equals) and is_near:
                 raise error
             self.notes.append(Message(str(error)))
+        if others := len(absent[_MOST_REMARKS:]):
+            more = counted(others, "more listed value")
+            self.notes.append(Message(f"Column {condition.column!r} lacks {more}."))
 
     def _check_member(self, name: str) -> None:
         """Remark on a word or item that no row has."""
@@ -430,9 +487,23 @@ class RuleReader:
         if not isinstance(condition, Equals | Differs | OneOf | NoneOf):
             return []
         values: list[Any] = [each for each in condition.values if isinstance(each, str)]
-        tests = [Equals(condition.column, condition.kind, each).test() for each in values]
-        found = self.relation.count_where(tests)
-        return [value for value, rows in zip(values, found, strict=True) if not rows]
+        held = self._held_among(Column(condition.column, condition.kind), values)
+        return [value for value in values if value not in held]
+
+    def _held_among(self, tested: Column, values: list[Any]) -> set[Any]:
+        """Those of the values that some row holds, by one scan."""
+        relation = self.relation
+        if len(values) <= relation.engine.batch_width:
+            # The engine's own `=` knows the column's collation and padding.
+            tests = [Equals(tested.name, tested.kind, each).test() for each in values]
+            return set(compress(values, relation.count_where(tests)))
+        query = sql(
+            "SELECT DISTINCT :x FROM :source WHERE :is_listed",
+            x=as_exact(column(tested.name), tested.kind),
+            source=relation.source,
+            is_listed=exp.In(this=column(tested.name), expressions=[*map(literal, values)]),
+        )
+        return {value for (value,) in relation.engine.rows(query)}
 
     def _commonest(self, name: str, source: Sql) -> list[str]:
         query = sql(

@@ -1,11 +1,16 @@
 """The user's own rules, of every kind of condition, select the same rows on every engine."""
 
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
 import pyarrow as pa
 import pytest
 from support.databases import on_servers
 from support.orders import awkward_orders
 
 import subdisc_sql as sd
+from subdisc_sql.columns import Kind
+from subdisc_sql.model.conditions import one_of
 
 RULES = [
     "select IN (1152921504606846977, 1152921504606846979) AND n = true",
@@ -51,3 +56,29 @@ def test_a_bare_number_beside_text_is_sql_only_where_the_engine_runs_it(database
     casts_text = database.dialect in ("duckdb", "spark")
     assert [rule.size for rule in found.rules] == [3 if casts_text else 2, 2]
     assert any("read as SQL" in note for note in found.run.notes) == casts_text
+
+
+def test_a_printed_set_of_any_kind_selects_its_rows(database):
+    steps = range(4)
+    start = datetime(2024, 3, 1, 0, 0, 0, 500_001)
+    rows = pa.table(
+        {
+            "double": [0.1 * at for at in steps],
+            "single": pa.array([0.7 * at for at in steps], pa.float32()),
+            "decimal": [Decimal(f"{at}.10") for at in steps],
+            "day": [date(2024, 3, 1 + at) for at in steps],
+            "at": [start + timedelta(microseconds=at) for at in steps],
+            "instant": [start.replace(tzinfo=UTC) + timedelta(hours=at) for at in steps],
+            "code": ["007", "7", "true", "7.0"],
+            "y": [False, True, True, False],
+        }
+    )
+    kinds = ["float", "float", "decimal", "date", "timestamp", "timestamptz", "text"]
+    rules = [
+        one_of(name, Kind(kind), rows[name].to_pylist()[1:3]).text
+        for name, kind in zip(rows.column_names, kinds, strict=False)
+    ]
+    result = sd.measure(
+        database.load(rows), rules, target_class=True, connection=database.connection
+    )
+    assert [(rule.size, rule.positives) for rule in result.rules] == [(2, 2)] * len(rules)

@@ -28,7 +28,7 @@ def customers():
 @pytest.fixture(scope="module")
 def result(customers):
     mined = sd.mine(customers, target="churned", target_class=1, method="top-k", top=1)
-    assert [rule.text for rule in mined.rules] == ["zip = 007 AND spend > 0.5"]
+    assert [rule.text for rule in mined.rules] == ["zip = '007' AND spend > 0.5"]
     return mined
 
 

@@ -11,7 +11,7 @@ from support.made_runs import VALUES, made_table
 
 import subdisc_sql as sd
 from subdisc_sql import InputError
-from subdisc_sql.columns import Kind
+from subdisc_sql.columns import Kind, as_single
 from subdisc_sql.model.conditions import IsMissing, between, describe, one_of, predicate
 from subdisc_sql.queries.build import sql
 from subdisc_sql.sources.opening import open_source
@@ -50,7 +50,8 @@ def ids(relation, test):
         ("carrier = EV", [0]),
         ("CARRIER = 'EV'", [0]),
         ("carrier = O'Hare", [3]),
-        ("carrier = origin", [0]),
+        ("carrier = origin", [2]),
+        ("carrier = (origin)", [0]),
         ("carrier != EV AND 10 < hours-per-week <= 30", [1, 2]),
         ("20 <= hours-per-week < 40", [1, 2]),
         ("carrier IN (EV, O'Hare) and hours-per-week >= 40", [3]),
@@ -144,8 +145,8 @@ CODES = pa.table(
 SQL_PARTS = [
     *(f"zip {test}" for test in ("= 7", "= 007", "!= 7", "= 10-3", "= -7", "= 7.0", "= 8", "= 9")),
     *("zip IN (7, 10)", "zip NOT IN (8, 007)", "zip = '7'", "zip = id", "flag = true", "flag != 0"),
-    *("doors = other", "doors = 2", "doors = '2'", "doors != null", "day > '2024-01-02'"),
-    *("day < current_date", "month(day) = 1", "weekday(day) = 5", "2020 > 5", "id-2020 < 3"),
+    *("doors = (other)", "doors = 2", "doors = '2'", "doors != null", "day > '2024-01-02'"),
+    *("day < current_date", "month(day) = 1", "weekday(day) = 5", "2020 > 5", "id - 2020 < 3"),
     *("id < 2", "id >= 1", "(id < 3) < true", "id = 0 OR zip = 8", "NOT zip = 7"),
 ]
 
@@ -167,24 +168,86 @@ def test_whatever_runs_as_sql_and_selects_a_row_means_what_duckdb_says():
     assert compared > 35
 
 
-def test_a_printed_rule_selects_its_rows_or_a_note_gives_the_sql_that_does():
-    noted = []
+def test_what_sql_would_take_for_a_constant_or_a_sum_is_printed_in_quotes():
+    texts = [one_of("c", Kind.TEXT, [each]).text for each in ("7", "007", "true", "18-25", "7a")]
+    assert texts == ["c = '7'", "c = '007'", "c = 'true'", "c = 18-25", "c = 7a"]
+    names = ("n-1", "2020", "hours-per-week", "hour(n-1)")
+    subjects = [between(each, Kind.INTEGER, 3, None).subject for each in names]
+    assert subjects == ['"n-1"', '"2020"', "hours-per-week", "hour(n-1)"]
+
+
+def test_text_that_is_not_as_printed_gets_a_note_if_sql_reads_it_otherwise():
     with open_source(CODES, {}) as relation:
-        for name in ("zip", "doors", "flag"):
-            for value in sorted(set(CODES[name].drop_null().to_pylist())):
-                rows = [at for at, each in enumerate(CODES[name].to_pylist()) if each == value]
-                reader = RuleReader(relation, "--rule")
-                found = ids(relation, predicate(reader.rule(f"{name} = {value}")))
-                if reader.notes:
-                    noted.append(value)
-                    found = ids(
-                        relation, predicate(reader.rule(reader.notes[0].split("write ")[1]))
-                    )
-                assert found == rows, value
-        assert noted == ["007", "7", "other", "false", "true"]
+        reader = RuleReader(relation, "--rule")
+        assert ids(relation, predicate(reader.rule("zip = 7"))) == [0, 1, 2]
+        assert ids(relation, predicate(reader.rule(reader.notes[0].split("write ")[1]))) == [0]
         # As a whole this is no SQL, so no part of it is read as such.
         rule = RuleReader(relation, "--rule").rule("zip = 7 AND 0 <= id <= 5 AND 2020 <= 3")
         assert ids(relation, predicate(rule)) == [0]
+
+
+PIECES = [
+    *("n", "m", "1", "7", "007", "2.5", "true", "null", "user", "é", "missing"),
+    *(" ", "-", "+", "*", "/", ".", ",", "(", ")", "'", '"', "\\", "\n", "--", "=", "<", ">"),
+    *(" = ", " < ", " and ", " AND ", " or ", " OR ", " is ", " in ", " has ", "not "),
+]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_printed_text_selects_its_own_rows_whatever_the_names_and_values(seed):
+    rng = random.Random(seed)
+
+    def text():
+        return "".join(rng.choices(PIECES, k=rng.randint(1, 3)))
+
+    names = {each.lower(): each for each in ("n", "m", "n-1", "n-m", *(text() for _ in range(8)))}
+    names = [*names.values()]
+    pools = [
+        (Kind.INTEGER, range(-2, 4)),
+        (Kind.FLOAT, [0.25, 0.3, as_single(0.1), as_single(0.7)]),
+        (Kind.TEXT, ["7", "007", "7.0", "1", "1e0"]),
+        (Kind.TEXT, ["true", "t", "1", "false"]),
+        *((Kind.TEXT, [*rng.sample(names, 2), *(text() for _ in range(4))]) for _ in range(4)),
+    ]
+    chosen = {name: rng.choice(pools) for name in names} | dict.fromkeys("nm", pools[0])
+    rows = {name: rng.choices([None, *pool], k=60) for name, (_, pool) in chosen.items()}
+
+    def condition():
+        kind, _ = chosen[name := rng.choice(names)]
+        some = rng.sample(sorted(set(rows[name]) - {None}), 2)
+        if rng.random() < 0.1:
+            return IsMissing(name, kind)
+        if kind.is_ordered and rng.random() < 0.6:
+            return between(name, kind, *rng.sample([None, *some], 2))
+        return one_of(name, kind, some[: rng.randint(1, 2)], negated=rng.random() < 0.4)
+
+    def meets(test, value):
+        if isinstance(test, IsMissing):
+            return value is None
+        return value is not None and test.admits(value)
+
+    with open_source(pa.table({"id": range(60), **rows}), {}) as relation:
+        for _ in range(25):
+            rule = list({x.column: x for x in (condition() for _ in range(2))}.values())
+            rule = rule[: rng.randint(1, 2)]
+            expected = [at for at in range(60) if all(meets(x, rows[x.column][at]) for x in rule)]
+            printed = describe(rule, whole=True)
+            reader = RuleReader(relation, "--rule")
+            assert ids(relation, reader.filter(printed)) == expected, printed
+            assert ids(relation, predicate(reader.rule(printed))) == expected, printed
+
+
+def test_a_long_list_of_absent_values_costs_no_more_statements_or_notes(relation, caplog):
+    def effort(length):
+        caplog.clear()
+        reader, absent = RuleReader(relation, "--rule"), ", ".join(f"v{x}" for x in range(length))
+        with caplog.at_level("DEBUG", "subdisc_sql.statements"):
+            rule = reader.rule(f"carrier IN (EV, {absent})")
+        assert f"{length - 5:,} more" in reader.notes[-1]
+        assert ids(relation, predicate(rule)) == [0]
+        return len(caplog.messages), len(reader.notes)
+
+    assert effort(300) == effort(1200)
 
 
 def test_plain_sql_costs_no_statement(caplog):

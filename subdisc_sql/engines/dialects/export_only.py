@@ -82,6 +82,13 @@ def _compare_times(test: exp.Binary) -> None:
         test.set("expression", call("JULIANDAY", literal(time)))
 
 
+def _list_times(test: exp.In) -> None:
+    times = [isinstance(x, exp.Cast) and typed_text(x, *_TIMES) for x in test.expressions]
+    if times and all(times):
+        test.set("this", call("JULIANDAY", test.this))
+        test.set("expressions", [call("JULIANDAY", literal(time)) for time in times])
+
+
 def _limit(select: exp.Select) -> None:
     """OFFSET needs a LIMIT, which older releases of sqlglot do not add."""
     if select.args.get("offset") and not select.args.get("limit"):
@@ -97,6 +104,7 @@ _SQLITE_REWRITES: Rewrites = {
     "greatest": lambda node: call("MAX", *node.expressions),
     "least": lambda node: call("MIN", *node.expressions),
     **dict.fromkeys((exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE), _compare_times),
+    exp.In: _list_times,
 }
 
 
