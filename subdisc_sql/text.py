@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
-# A spreadsheet runs text that starts like this, unless it is only a number or a lone sign.
+# A spreadsheet runs text that starts like this, unless it is only an amount or a lone sign.
 # Both patterns also serve in SQL.
 FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-HARMLESS = r"^[+\-]?([0-9]+[.,]?[0-9]*([eE][+\-]?[0-9]+)?)?$"
+HARMLESS = r"^ *([+\-]?[$€£¥]? ?[.,]?[0-9][0-9.,' ]*([eE][+\-]?[0-9]+|[%€]|[a-z]{1,2})?|\+|-*) *$"
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # A password may hold spaces, unless it starts like a port number.

@@ -1,7 +1,6 @@
 """`audit`: what would let a reader of a release infer a private column?"""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import fields, replace
 from functools import partial
 from os import PathLike
@@ -28,7 +27,7 @@ from subdisc_sql.methods.auditing.contingency import AttackSurface
 from subdisc_sql.methods.auditing.evidence import Evidence, write_exposed
 from subdisc_sql.methods.auditing.formulas import MOST_NUMBERS
 from subdisc_sql.methods.auditing.options import AUDITING, AuditOptions, for_each_sensitive
-from subdisc_sql.methods.auditing.release import Release, open_beside, releases_to_audit
+from subdisc_sql.methods.auditing.release import Release, open_releases, releases_to_audit
 from subdisc_sql.methods.auditing.synthetic import audit_against_control
 from subdisc_sql.methods.prediction.outputs import check_output
 from subdisc_sql.model.declarations import flag, takes
@@ -40,7 +39,6 @@ from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.audit import AuditedModel, Findings, Status, worst_status
 from subdisc_sql.results.serialise import json_object, to_json
 from subdisc_sql.sources.object_stores import Destination
-from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, split_options
 from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.store.runs import Metric, save_metrics
@@ -167,18 +165,13 @@ def audit(
         subjects, len(sources), original is not None, control is not None, exposed is not None
     )
     path = None if exposed is None else check_output(exposed)
-    with ExitStack() as stack:
-        relation = stack.enter_context(open_source(first, reading))
-
-        def beside(other: Any, role: str) -> Any:
-            return (
-                None
-                if other is None
-                else stack.enter_context(open_beside(other, relation, reading, role))
-            )
-
-        relations = [relation, *(beside(each, "A further release") for each in others)]
-        truth, strangers = beside(original, "--original"), beside(control, "--control")
+    roles = {"--original": original, "--control": control}
+    beside = [(each, "A further release") for each in others]
+    beside += [(each, role) for role, each in roles.items() if each is not None]
+    with open_releases(first, beside, reading) as opened:
+        relation, *_ = relations = opened[: len(sources)]
+        truth = None if original is None else opened[len(sources)]
+        strangers = None if control is None else opened[-1]
         audits = []
         for subject in subjects:
             with relation.engine.scratch_scope():

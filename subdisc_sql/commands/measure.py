@@ -30,7 +30,7 @@ from subdisc_sql.methods.prediction.new_rows import (
     open_for,
     rows_to_score,
 )
-from subdisc_sql.methods.prediction.outputs import check_output, fetch_frame, write_file
+from subdisc_sql.methods.prediction.outputs import check_output, fetch_frame, holds_text, write_file
 from subdisc_sql.methods.search.task import Candidate, Draft, Task
 from subdisc_sql.model.conditions import Condition, Conjunction, columns_read, predicate
 from subdisc_sql.model.declarations import Whole, checked, takes
@@ -233,7 +233,8 @@ def rows(
     path = None if output is None else check_output(output)
     mined = run.run if isinstance(run, Result) else load_run(store, run)
     rule = _ranked(mined, rank, "--rank")
-    with _rows_of(rule, mined, source, split_options(options)[0], where) as (relation, every):
+    reading, as_text = split_options(options)[0], holds_text(path)
+    with _rows_of(rule, mined, source, reading, where, as_text=as_text) as (relation, every):
         engine, kept = relation.engine, every
         if limit is not None:
             query = "SELECT * FROM :rows LIMIT :limit"
@@ -248,10 +249,10 @@ def rows(
 
 @contextmanager
 def _rows_of(
-    rule: Rule, run: Run, source: Any, given: SourceOptions, where: str | None
+    rule: Rule, run: Run, source: Any, given: SourceOptions, where: str | None, *, as_text: bool
 ) -> Iterator[tuple[Relation, Sql]]:
     alone = replace(run.rule_set, rules=(rule,))
-    with open_for(run, source, given, expected_kinds(alone)) as relation:
+    with open_for(run, source, given, expected_kinds(alone), keeps_cells=True) as relation:
         scored = rows_to_score(alone, relation)
         relation = relation.with_derived(alone.derived, scored.stand_ins)
         try:
@@ -265,7 +266,7 @@ def _rows_of(
         test = predicate(rule.conditions, scored.value, floats - set(scored.stand_ins))
         query = sql(
             "SELECT :fields FROM :source WHERE :test",
-            fields=[column(name) for name in relation.only or scored.kinds],
+            fields=relation.as_given(relation.only or scored.kinds, as_text=as_text),
             source=relation.source,
             test=all_of([*scope, test]),
         )

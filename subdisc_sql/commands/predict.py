@@ -7,13 +7,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlglot import exp
-
 from subdisc_sql.columns import Kind
 from subdisc_sql.engines.dialects.registry import QUOTED, dialect_named, parse_query, render
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.methods.prediction.as_read import delimited_rows, read_as_the_run_did
 from subdisc_sql.methods.prediction.new_rows import (
     expected_kinds,
     open_for,
@@ -21,19 +20,15 @@ from subdisc_sql.methods.prediction.new_rows import (
     scored_relation,
     warn_of_new_categories,
 )
-from subdisc_sql.methods.prediction.outputs import check_output, fetch_frame, write_file
+from subdisc_sql.methods.prediction.outputs import check_output, fetch_frame, holds_text, write_file
 from subdisc_sql.methods.prediction.own_tables import free_name, write_macro, write_table
 from subdisc_sql.methods.prediction.scoring import Input, Threshold, scored_rows
 from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.queries.build import (
-    TYPE_NAMES,
-    Sql,
     aliased,
     call,
-    cast,
     column,
     literal,
-    named,
     sql,
     table,
 )
@@ -45,10 +40,8 @@ from subdisc_sql.sources.databases import (
     source_dialect,
     table_parts,
 )
-from subdisc_sql.sources.notations import tidied
 from subdisc_sql.sources.opening import open_source
-from subdisc_sql.sources.options import COLUMN_CHOICES, SourceOptions
-from subdisc_sql.sources.readers.cells import Shape, matches
+from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.store import Store, store_file
 
@@ -89,7 +82,7 @@ def predict_file(
 ) -> Written:
     path = check_output(output)
     with _opened(run, source, options) as relation:
-        query = scored_relation(run.rule_set, relation, threshold)
+        query = scored_relation(run.rule_set, relation, threshold, as_text=holds_text(path))
         return Written(write_file(relation.engine, query, path), str(path))
 
 
@@ -116,7 +109,7 @@ def predict_table(
 
 @contextmanager
 def _opened(run: Run, source: Any, options: SourceOptions) -> Iterator[Relation]:
-    with open_for(run, source, options, expected_kinds(run.rule_set)) as relation:
+    with open_for(run, source, options, expected_kinds(run.rule_set), keeps_cells=True) as relation:
         for note in relation.notes:
             announce(Message(note))
         warn_of_new_categories(run, relation)
@@ -130,7 +123,7 @@ def scoring_sql(run: Run, dialect: str, table_name: str | None, threshold: Thres
         rows.source.meta[QUOTED] = table_name.endswith('"')
     else:
         rows = _mined_rows(run, dialect, kinds)
-    rows = rows.with_derived(run.rule_set, dialect)
+    rows = read_as_the_run_did(run, rows, dialect).with_derived(run.rule_set, dialect)
     return render(scored_rows(run.rule_set, rows, dialect, threshold), dialect, pretty=True)
 
 
@@ -146,42 +139,17 @@ def _mined_rows(run: Run, dialect: str, kinds: Mapping[str, Kind]) -> Input:
         return Input(aliased(parse_query(read["query"], typed_in, "The run's --query")), kinds)
     if dialect == "duckdb" and path.suffix == ".parquet" and not read.get("tidy"):
         return Input(call("read_parquet", literal(run.source)), kinds)
-    is_plain = _is_plain_text(run) and Kind.OTHER not in kinds.values()
-    if dialect == "duckdb" and path.suffix in (".csv", ".tsv") and is_plain:
-        return Input(_delimited_rows(run, kinds), kinds)
+    is_text = dialect == "duckdb" and path.suffix in (".csv", ".tsv")
+    if is_text and (rows := delimited_rows(run, kinds)):
+        return Input(rows, kinds)
     guess = path.name.partition(".")[0] if path.suffix and path.stem != "*" else "data"
-    announce(Message(f"The query reads a table called {guess!r}.", "Name another with --table."))
-    return Input(table(guess), kinds)
-
-
-def _is_plain_text(run: Run) -> bool:
-    # A semicolon hints at decimal commas, which only our own reader would recognise.
-    layout = {key: value for key, value in run.read_options.items() if key not in COLUMN_CHOICES}
-    return layout in ({"delimiter": ","}, {"delimiter": "\t"})
-
-
-def _delimited_rows(run: Run, kinds: Mapping[str, Kind]) -> Sql:
-    """The rules' columns are read as text and then converted, so that nothing is guessed."""
-    as_text = [exp.PropertyEQ(this=literal(name), expression=literal("VARCHAR")) for name in kinds]
-    typed = [named(_converted(column(name), kind), name) for name, kind in kinds.items()]
-    query = sql(
-        "SELECT :fields FROM read_csv(:path, delim=:delimiter, header=true, sample_size=-1,"
-        f" auto_type_candidates=['BIGINT', 'DOUBLE']{', types=:types' if kinds else ''})",
-        fields=exp.Star(replace=typed),
-        path=literal(run.source),
-        delimiter=literal(run.read_options["delimiter"]),
-        types=exp.Struct(expressions=as_text),
+    announce(
+        Message(
+            f"The query reads a table called {guess!r}, which must hold the records of {path}.",
+            "Name another with --table.",
+        )
     )
-    return aliased(query, "source")
-
-
-def _converted(text: Sql, kind: Kind) -> Sql:
-    if kind is Kind.TEXT:
-        return sql("NULLIF(:text, '')", text=tidied(text))
-    text = sql("NULLIF(trim(:text), '')", text=text)
-    is_missing = matches(text, Shape.MARKER)
-    present = sql("CASE WHEN NOT :is_missing THEN :text END", is_missing=is_missing, text=text)
-    return cast(present, TYPE_NAMES[kind])
+    return Input(table(guess), kinds)
 
 
 _MACRO_PARAMETER = "subdisc_table"
@@ -217,7 +185,9 @@ def install_view(
                 f"The column {wrong!r} of {table_name} must hold "
                 f"{expected_kinds(run.rule_set)[wrong]} values, as when the rules were mined."
             )
-        query = scored_rows(run.rule_set, rows, engine.dialect, threshold, kept=list(rows.kinds))
+        query = scored_rows(
+            run.rule_set, rows, engine.dialect, threshold, kept=[*map(column, rows.kinds)]
+        )
         write_table(engine, view, query)
 
 
@@ -228,6 +198,7 @@ def install_macro(
         if not isinstance(engine, DuckDBEngine):
             raise InputError("Only DuckDB has macros. Install a view instead.")
         rows = Input(call("query_table", column(_MACRO_PARAMETER)), expected_kinds(run.rule_set))
+        rows = read_as_the_run_did(run, rows, engine.dialect)
         rows = rows.with_derived(run.rule_set, engine.dialect)
         query = scored_rows(run.rule_set, rows, engine.dialect, threshold)
         write_macro(engine, name, _MACRO_PARAMETER, query, replace)

@@ -117,6 +117,12 @@ def is_database(source: Any, options: SourceOptions) -> bool:
     return options.get("connection") is not None or is_known(source) or is_duckdb_file(source)
 
 
+def is_on_server(source: Any, options: SourceOptions) -> bool:
+    """Whether the source is a table of another engine than DuckDB."""
+    target = source if (given := options.get("connection")) is None else unwrapped(given)
+    return _entry_for(target) not in (None, _DUCKDB)
+
+
 def open_engine(target: Any, *, write: bool) -> Engine:
     """An engine on a path, a URL or the caller's connection, to be used in a `with` block."""
     return connect(target, Access(write))

@@ -37,7 +37,8 @@ class Notation:
     """The steps from a column's cells to values of the DuckDB type `type_name`.
 
     Cells that are `untidy` are `tidied` first. Those in `missing` are no values, and neither are
-    the `missing_numbers`, however they are spelled. A cell in `spellings` is read as another.
+    the `missing_numbers`, however they are spelled. A cell in `spellings` is read as another, and
+    those are all the variants of its words if the column `joins_case`.
     A number has the `decimal` mark, and thousands separators if it `is_grouped`. It may carry
     a `unit`, and have the characters of `affixes` at its ends: signs, brackets, flags and bounds.
     A strict bound such as >90 becomes the nearest number beyond it that has `bound_digits`.
@@ -50,6 +51,7 @@ class Notation:
     missing: Sequence[str] = ()
     missing_numbers: Sequence[float] = ()
     spellings: Mapping[str, str] = field(default_factory=dict)
+    joins_case: bool = False
     decimal: str | None = None
     is_grouped: bool = False
     unit: str = ""
@@ -84,8 +86,10 @@ class Notation:
         return not (self.rewrites or self.missing or self.missing_numbers)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields that are set, as JSON can hold them. `Notation(**fields)` undoes it."""
+        """The fields that are set, for a run to keep. It keeps none of a column's labels."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
+        if self.type_name == "VARCHAR":
+            del values["spellings"]
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in values.items()

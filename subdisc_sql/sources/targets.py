@@ -167,9 +167,23 @@ class _TargetSource:
         if self.relation.has_column(text):
             return None
         try:
-            return parse_condition(text, self.relation.engine.dialect, "--target")
+            tree = parse_condition(text, self.relation.engine.dialect, "--target")
         except InputError:
             return None
+        for total in tree.find_all(exp.Avg, exp.Sum):
+            if isinstance(total.this, exp.Column) and (bit := self._as_bit(total.this.name)):
+                total.set("this", bit)
+        return tree
+
+    def _as_bit(self, name: str) -> Sql | None:
+        """1 or 0 for a column that holds true and false as text, as a CSV file does."""
+        found = next((x for x in self.relation.columns if x.name.lower() == name.lower()), None)
+        if not found or found.kind is not Kind.TEXT:
+            return None
+        text = sql("lower(:x)", x=column(found.name))
+        is_other = sql(":x NOT IN ('true', 'false', 'na', 'n/a', 'null', 'none', 'nan')", x=text)
+        bit = sql("CASE WHEN :x = 'true' THEN 1 WHEN :x = 'false' THEN 0 END", x=text)
+        return None if self.relation.count_where([is_other])[0] else bit
 
     def operand(self, given: str | Sql, flag: str = "--target") -> Operand:
         relation = self.relation

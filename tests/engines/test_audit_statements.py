@@ -13,7 +13,7 @@ from subdisc_sql.methods.auditing import attacks
 from subdisc_sql.methods.auditing.anonymity import measure_reidentification
 from subdisc_sql.methods.auditing.assessment import AuditPlan
 from subdisc_sql.methods.auditing.options import audit_options
-from subdisc_sql.methods.auditing.release import open_beside, releases_to_audit
+from subdisc_sql.methods.auditing.release import open_releases, releases_to_audit
 from subdisc_sql.sources.opening import open_source
 
 
@@ -72,10 +72,7 @@ def test_formulas_joins_and_weights_agree_with_duckdb(database, tmp_path):
     options = audit_options("secret", {"weight": "b", "quasi": "town"})
 
     def findings(sources, **reading):
-        with (
-            open_source(sources[0], reading) as first,
-            open_beside(sources[1], first, reading, "") as second,
-        ):
+        with open_releases(sources[0], [(sources[1], "")], reading) as (first, second):
             *_, joined = releases_to_audit([first, second], None, options)
             found, *_ = AuditPlan.of(joined).assess(only_tables_of=())
             risk = measure_reidentification(joined.rows, options)

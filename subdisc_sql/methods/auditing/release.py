@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 from subdisc_sql.columns import Column, Kind, Skipped
-from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, aliased, all_of, column, named, sql, without_nan
-from subdisc_sql.sources.databases import is_database, table_parts
-from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.databases import is_database, is_on_server, table_parts
+from subdisc_sql.sources.opening import open_source, open_together
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
@@ -80,23 +80,30 @@ def known_rows(released: Population, sensitive: Column) -> Population:
 
 
 @contextmanager
-def open_beside(
-    source: Any, release: Relation, options: SourceOptions, role: str
-) -> Iterator[Relation]:
-    """Open a table on the release's engine: one of the same database or, on DuckDB, a file."""
-    engine = release.engine
-    if is_database(source, {}):
-        raise InputError(f"{role} takes a file, or a table in the database of the release.")
-    if isinstance(engine, DuckDBEngine):
-        shared = {key: value for key, value in options.items() if key not in _OF_THE_RELEASE_ALONE}
-        shared["connection"] = engine.connection
-        with open_source(source, cast(SourceOptions, shared)) as relation:
-            yield replace(relation, engine=engine)
+def open_releases(
+    release: Any, others: Sequence[tuple[Any, str]], options: SourceOptions
+) -> Iterator[list[Relation]]:
+    """Open the release, and on its engine the `others`, each of which comes with its role.
+
+    They are tables of the same database or, on DuckDB, files, which are typed together.
+    """
+    for source, role in others:
+        if is_database(source, {}):
+            raise InputError(f"{role} takes a file, or a table in the database of the release.")
+    shared: Any = {key: x for key, x in options.items() if key not in _OF_THE_RELEASE_ALONE}
+    if not is_on_server(release, options):
+        with open_together([(release, options), *((x, shared) for x, _ in others)]) as relations:
+            yield [replace(each, engine=relations[0].engine) for each in relations]
         return
+    with open_source(release, options) as first:
+        yield [first, *(_table_beside(source, first.engine, role) for source, role in others)]
+
+
+def _table_beside(source: Any, engine: Engine, role: str) -> Relation:
     found = isinstance(source, str) and engine.find_table(table_parts(source, engine.dialect))
     if not found:
         raise InputError(f"{role} must name a table in {engine.location}, like the release.")
-    yield Relation(engine, found, engine.columns(found), source)
+    return Relation(engine, found, engine.columns(found), source)
 
 
 def releases_to_audit(

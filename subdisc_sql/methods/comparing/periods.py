@@ -6,12 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.options import Comparing
 from subdisc_sql.queries.build import Sql, aliased, cast, column, literal, named, sql, union_all
 from subdisc_sql.sources.databases import is_database
-from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.opening import open_source, open_together
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.sources.rule_text import RuleReader
@@ -53,16 +52,13 @@ def _open_both(
             "Two sources must be files or frames. For two tables of a database, give one source, "
             "a --query that joins them by UNION ALL, and --before and --after."
         )
-    with open_source(before, options) as first:
-        if isinstance(first.engine, DuckDBEngine):
-            options = options | {"connection": connection or first.engine.connection}
-        with open_source(after, options) as second:
-            relation, periods, differences = _stacked(first, second)
-            try:
-                yield relation, periods
-            except InputError as error:
-                # A column that the question needs may be missing for being in only one source.
-                raise InputError(" ".join([str(error), *differences])) from error
+    with open_together([(before, options), (after, options)]) as (first, second):
+        relation, periods, differences = _stacked(first, second)
+        try:
+            yield relation, periods
+        except InputError as error:
+            # A column that the question needs may be missing for being in only one source.
+            raise InputError(" ".join([str(error), *differences])) from error
 
 
 def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period], list[str]]:
@@ -109,6 +105,7 @@ def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period],
         columns=(*columns, typed[-1]),
         description=f"{first.description} and {second.description}",
         row_id=None,
+        notations={**second.notations, **first.notations},
         notes=tuple(dict.fromkeys([*first.notes, *second.notes, *notes])),
         version=" and ".join(each or "none" for each in versions) if any(versions) else None,
     )

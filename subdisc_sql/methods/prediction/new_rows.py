@@ -41,7 +41,7 @@ from subdisc_sql.targets.registry import target_named
 from subdisc_sql.text import counted, listed
 
 # How values are written, unlike the layout of one file, holds for the next export too.
-_CONVENTIONS = ("null", "decimal", "date_format", "first_year", "tidy")
+_CONVENTIONS = ("null", "decimal", "date_format", "first_year", "tidy", "notations")
 _LABELLING = {*QUESTION, "memberships"} - {"where", "ignore", "keep", "categorical"}
 _EXAMPLES = 5
 
@@ -73,23 +73,36 @@ def reading_options(run: Run, source: Any, given: SourceOptions) -> SourceOption
     return options
 
 
-def _known_values(run: Run) -> dict[str, set[str]]:
-    """The text of the values that a run has for each column, which new data is spelled like."""
-    known = {name: set(values) for name, values in run.categories.items()}
-    known.setdefault(run.rule_set.target, set()).update(run.rule_set.labels)
-    for condition in (each for rule in run.rule_set.rules for each in rule.conditions):
+def values_in_rules(rule_set: RuleSet) -> dict[str, set[str]]:
+    """The text of the values that the conditions name, by column."""
+    named: dict[str, set[str]] = {}
+    for condition in (each for rule in rule_set.rules for each in rule.conditions):
         for part in condition.parts:
             values = part.value if isinstance(part.value, tuple) else (part.value,)
             texts = (value_text(value) for value in values if value is not None)
-            known.setdefault(part.column, set()).update(texts)
+            named.setdefault(part.column, set()).update(texts)
+    return named
+
+
+def _known_values(run: Run) -> dict[str, set[str]]:
+    """The text of the values that a run has for each column, which new data is spelled like."""
+    known = values_in_rules(run.rule_set)
+    for name, values in (*run.categories.items(), (run.rule_set.target, run.rule_set.labels)):
+        known.setdefault(name, set()).update(values)
     return known
 
 
 def open_for(
-    run: Run, source: Any, given: SourceOptions, kinds: Mapping[str, Kind]
+    run: Run,
+    source: Any,
+    given: SourceOptions,
+    kinds: Mapping[str, Kind],
+    *,
+    keeps_cells: bool = False,
 ) -> AbstractContextManager[Relation]:
     """Open a source so that it has these `kinds`, and its values are spelled as the run's were."""
-    return open_source(source, reading_options(run, source, given), kinds, _known_values(run))
+    options = reading_options(run, source, given)
+    return open_source(source, options, kinds, _known_values(run), keeps_cells=keeps_cells)
 
 
 def rows_to_score(rule_set: RuleSet, relation: Relation) -> Input:
@@ -297,10 +310,13 @@ def new_categories(run: Run, population: Population) -> Iterator[NewCategories]:
 
 
 def scored_relation(
-    rule_set: RuleSet, relation: Relation, threshold: Threshold | None = None
+    rule_set: RuleSet,
+    relation: Relation,
+    threshold: Threshold | None = None,
+    *,
+    as_text: bool = False,
 ) -> Sql:
-    """A SELECT of the relation's columns, or of those in its `only`, and then the `added_names`."""
+    """A SELECT of the relation's columns `as_given`, or those in its `only`, and the scores."""
     rows = rows_to_score(rule_set, relation)
-    return scored_rows(
-        rule_set, rows, relation.engine.dialect, threshold, relation.only or [*rows.kinds]
-    )
+    kept = relation.as_given(relation.only or rows.kinds, as_text=as_text)
+    return scored_rows(rule_set, rows, relation.engine.dialect, threshold, kept)

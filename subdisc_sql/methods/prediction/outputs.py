@@ -42,6 +42,11 @@ def check_output(output: str | PathLike[str]) -> Destination:
     return path
 
 
+def holds_text(path: Destination | None) -> bool:
+    """Whether the file has no types, so that it can have each cell just as it came."""
+    return path is not None and "csv" in _copy_options(path)
+
+
 def write_file(engine: Engine, query: Sql, path: Destination) -> int:
     """Write the rows and return their number. The file appears only once it is whole."""
     options = _copy_options(path)

@@ -234,7 +234,7 @@ def scored_rows(
     rows: Input,
     dialect: str,
     threshold: Threshold | None = None,
-    kept: Sequence[str] | None = None,
+    kept: Sequence[Sql] | None = None,
 ) -> Sql:
     """The `kept` columns, or else all that the source has, followed by the `added_names`."""
     if len(rule_set.rules) > MAX_RULES:
@@ -260,7 +260,7 @@ def scored_rows(
 
 
 def _with_named_steps(
-    source: Sql, steps: Steps, traits: Traits, kept: Sequence[str] | None, added: list[Sql]
+    source: Sql, steps: Steps, traits: Traits, kept: Sequence[Sql] | None, added: list[Sql]
 ) -> Sql:
     definitions = []
     for number, step in enumerate(steps.steps, 1):
@@ -270,18 +270,18 @@ def _with_named_steps(
         definitions.append(exp.CTE(this=_fenced(query, traits), alias=alias))
     working = [column(key) for step in steps.steps for key in step]
     hidden = working if traits.excludes_columns else []
-    own = [exp.Star(except_=hidden)] if kept is None else [column(each) for each in kept]
+    own = [exp.Star(except_=hidden)] if kept is None else list(kept)
     query = sql("SELECT :fields FROM :source", fields=[*own, *added], source=source)
     query.set("with_", exp.With(expressions=definitions))
     return query
 
 
 def _with_lateral_joins(
-    source: Sql, steps: Steps, traits: Traits, kept: Sequence[str] | None, added: list[Sql]
+    source: Sql, steps: Steps, traits: Traits, kept: Sequence[Sql] | None, added: list[Sql]
 ) -> Sql:
     rows = aliased(sql("SELECT * FROM :source", source=source), "source")
     everything = exp.Column(this=exp.Star(), table=name("source"))
-    own = [everything] if kept is None else [column(each) for each in kept]
+    own = [everything] if kept is None else list(kept)
     query = sql("SELECT :fields FROM :rows", fields=[*own, *added], rows=rows)
     for number, step in enumerate(steps.steps, 1):
         values = exp.Subquery(this=_fenced(exp.Select(expressions=_fields(step)), traits))

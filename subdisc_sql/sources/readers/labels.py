@@ -32,9 +32,8 @@ def join_spellings(columns: Sequence[TextColumn], request: Request) -> None:
         ranked = sorted({*known, *pooled}, key=lambda x: (x not in known, -pooled[x], x))
         # Every line end is read as a newline, but a run may know a label that has another.
         joined = {re.sub("\r\n?", "\n", text): text for text in known if "\r" in text}
-        if request.tidies and not each.is_verbatim:
-            joined |= _joined(ranked, known)
-        each.notation = replace(each.notation, spellings=joined)
+        words = _joined(ranked, known) if request.tidies and not each.is_verbatim else {}
+        each.notation = replace(each.notation, spellings=joined | words, joins_case=bool(words))
 
 
 def _may_vary(column: TextColumn, known: Collection[str]) -> bool:

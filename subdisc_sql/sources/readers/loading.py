@@ -165,7 +165,9 @@ def _read_options(
     given = {key: options.get(key) for key in _KEPT_OPTIONS}
     given |= {"null": request.nulls or None, "text": as_list(options.get("text")) or None}
     notations = {
-        x.name: x.notation.to_dict() for x in columns if x.notation.rewrites or x.notation.decimal
+        x.name: x.notation.to_dict()
+        for x in columns
+        if not x.notation.is_plain or x.notation.decimal
     }
     given |= {**table.read_options, "notations": notations or None}
     return {key: value for key, value in given.items() if value is not None}
