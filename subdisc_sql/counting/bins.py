@@ -58,7 +58,7 @@ class Bins(ABC):
         return self.rest + 2
 
     def code(self, read: Field, codes: Codes | None = None) -> Sql:
-        """SQL for a row's bin: its number, or its entry in `codes`.
+        """Write the SQL for a row's bin: its number, or its entry in `codes`.
 
         `read` turns the column's name into SQL, in which NaN must already be NULL.
         """
@@ -67,7 +67,7 @@ class Bins(ABC):
         return case([(is_missing, literal(codes[self.missing]))], self._code(read, codes))
 
     def condition(self, numbers: Collection[int]) -> Condition:
-        """The plainest condition for the rows of these bins.
+        """Make the plainest condition for the rows of these bins.
 
         They are `missing` alone, or some but not all of the others.
         """
@@ -76,11 +76,11 @@ class Bins(ABC):
         return self._condition(set(numbers))
 
     def conditions(self, number: int) -> Conjunction:
-        """The conditions for the rows of one bin, with a range as its bounds."""
+        """Make the conditions for the rows of one bin, with a range as its bounds."""
         return self.condition([number]).parts
 
     def label(self, numbers: Collection[int]) -> str:
-        """A short name for these bins together."""
+        """Give these bins together a short name."""
         is_all = set(numbers) == set(range(self.missing))
         return "any value" if is_all else self.condition(numbers).brief
 
@@ -139,11 +139,11 @@ class RangeBins(Bins):
         return low, self.values[stop - 1] if stop <= self.rest else None
 
     def between(self, start: int, stop: int) -> Condition:
-        """The bins from `start` on and before `stop` as a range, which may wrap round."""
+        """Make the range of the bins from `start` on and before `stop`. It may wrap round."""
         return between(self.column.name, self.column.kind, *self.ends(start, stop))
 
     def conditions(self, number: int) -> Conjunction:
-        """There are none for the only range of a column without cuts."""
+        """Give the bin's bounds. The only range of a column without cuts has none."""
         if number == self.missing:
             return super().conditions(number)
         return self.between(number, number + 1).parts if self.values else ()
@@ -164,7 +164,7 @@ class RangeBins(Bins):
         return among(0, self.rest)
 
     def _condition(self, numbers: set[int]) -> Condition:
-        """The bins must be one run, which may wrap round from the last to the first."""
+        """Describe one run of bins, which may wrap round from the last to the first."""
         [start] = (at for at in numbers if (at - 1) % self.missing not in numbers)
         [stop] = (at + 1 for at in numbers if (at + 1) % self.missing not in numbers)
         name, kind, (low, high) = self.column.name, self.column.kind, self.ends(start, stop)

@@ -39,14 +39,14 @@ class CountCache:
         self._keys, self._counts = keys[order], counts[order]
 
     def read(self, itemsets: Ints) -> Floats | None:
-        """Their counts, if it has them all."""
+        """Look up the itemsets' counts, or give None unless all are known."""
         if not len(self._keys) or (keys := self._numbered(itemsets)) is None:
             return None
         places = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
         return self._counts[places] if (self._keys[places] == keys).all() else None
 
     def _numbered(self, itemsets: Ints) -> Ints | None:
-        """The padding in front of a short itemset becomes leading zeros."""
+        """Give each itemset a number. The padding in front of a short one becomes leading zeros."""
         length = itemsets.shape[1]
         if self._base**length >= 2**63:
             return None
@@ -57,7 +57,7 @@ Itemset = tuple[int, ...]
 
 
 def padded(itemsets: Sequence[Itemset]) -> Ints:
-    """Itemsets of any lengths as one array."""
+    """Put itemsets of any lengths into one array."""
     length = max(map(len, itemsets), default=0)
     rows = [(kernel.LIVE,) * (length - len(itemset)) + itemset for itemset in itemsets]
     return np.array(rows, dtype=np.int64).reshape(len(itemsets), length)
@@ -92,7 +92,7 @@ class BitmapIndex:
         return Tally.of(kernel.count(self.by_class, itemsets))
 
     def sums(self, itemsets: Ints, outside: "Covers | None" = None) -> Sums:
-        """The sums to test, of all rows or of those `outside` some chosen rules."""
+        """Sum what the tests need, over all rows or those `outside` some chosen rules."""
         return Sums.of_counts(
             outside.count_uncovered(itemsets) if outside else self.count(itemsets)
         )
@@ -156,7 +156,7 @@ class BitmapIndex:
 
 
 class Covers:
-    """Keeps one mask per number of covers, so that a weighted sum is a few exact popcounts.
+    """Counts rows by how often the chosen rules cover them, with one mask for each number.
 
     Rows covered more than `most` times share the last level, `most + 1`.
     """
@@ -202,7 +202,7 @@ class Covers:
         return Tally.of(self._count_everything(itemsets))
 
     def count_if_trifling(self, itemsets: Ints) -> Tally | None:
-        """`count_by_level` if it is known or costs next to nothing, as on a small table.
+        """Count by level if that is known or costs next to nothing, as on a small table.
 
         One statement then answers every question about these itemsets in this round.
         """

@@ -117,7 +117,7 @@ class Recipe:
         return words
 
     def _names_a_text(self, item: Conjunction) -> bool:
-        """Under a collation, a row could equal two of the texts."""
+        """Tell whether a value can be coded. Under a collation, a row could equal two texts."""
         if [(each.operator, type(each.value)) for each in item] != [(Operator.EQUALS, str)]:
             return False
         source = self._population.relation.column(item[0].column)
@@ -131,7 +131,7 @@ class Recipe:
         return _word(self._test(item))
 
     def _test(self, key: Conjunction | str) -> int:
-        """A column's name stands for its having a value."""
+        """Give a test its place among the `tests`. A column name stands for having a value."""
         if key not in self._positions:
             self._positions[key] = len(self.tests)
             self.tests.append(
@@ -174,6 +174,7 @@ class _Piece:
 
 
 def encode(population: Population, items: Sequence[Conjunction], bands: Bands | None) -> exp.Table:
+    """Write the bitmap index of these items to a scratch table."""
     strata = _strata(population, bands)
     pieces = list(_pieces(population, len(items), bands))
     # A class that is numbered by a window keeps one thread busy, so several go side by side.

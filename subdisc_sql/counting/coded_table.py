@@ -60,7 +60,7 @@ class CodedTable:
         names: Iterable[str],
         extra: Mapping[str, Sql] | None = None,
     ) -> Self:
-        """The same, given the SQL for each position's code and the `names` of the columns read."""
+        """Add codes that the caller has written, by position. They read the columns in `names`."""
         fields = {key(at): code for at, code in codes.items()}
         rows = population.rows(names, extra=extra)
         query = sql("SELECT *, :codes FROM :rows", codes=_named(fields), rows=rows)

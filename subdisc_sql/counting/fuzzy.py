@@ -98,7 +98,7 @@ class FuzzyCounter:
         return self.is_crisp and not self.population.weight
 
     def count(self, premises: Sequence[Premise]) -> SigmaCounts:
-        """The counts of the premises, in one statement at most."""
+        """Count the premises, in one statement at most."""
         known = {premise: self._recalled(premise) for premise in premises}
         unknown = [premise for premise, counts in known.items() if counts is None]
         found = self._counts(self.rows.by_premise(unknown, self._sums))
@@ -108,7 +108,7 @@ class FuzzyCounter:
     def extend(
         self, premises: Sequence[Premise], alpha: float = 0, *, within_cut: bool = False
     ) -> tuple[SigmaCounts, SigmaCounts]:
-        """The counts of every premise with every cell, [premises, cells], in one statement.
+        """Count every premise with every cell, as [premises, cells], in one statement.
 
         In the second result, degrees below `alpha` count as 0. With `within_cut`, both leave out
         the rows that meet the premise itself to less than that.
@@ -141,7 +141,7 @@ class FuzzyCounter:
         return found
 
     def confined_to(self, premises: Sequence[Premise]) -> Self:
-        """A counter for parts of these premises alone, which is quicker if they are crisp."""
+        """Make a counter for parts of these premises alone, which is quicker if they are crisp."""
         selectors = sorted({each for premise in premises for each in premise})
         are_crisp = [self.rows.cells.is_crisp[each.first] for each in selectors]
         if self.has_fuzzy_classes or not (are_crisp and all(are_crisp)):
@@ -149,7 +149,7 @@ class FuzzyCounter:
         return replace(self, rows=self.rows.merged_for(selectors))
 
     def without(self, premise: Premise, alpha: float) -> Self:
-        """A counter of the rows that meet the premise to less than `alpha`, or not at all."""
+        """Make a counter of the rows that meet the premise to less than `alpha`, or not at all."""
         query = fuzzy_sql.uncovered(self.rows.source, self.rows.fired([premise], at_least=alpha))
         return replace(self, rows=self.rows.derived(query), extended={})
 

@@ -194,7 +194,7 @@ class FuzzyRows:
 
     @classmethod
     def of(cls, population: Population, cells: FuzzyGrid, t_norm: TNorm, scale: float) -> Self:
-        """The population's rows, with their weights multiplied by `scale`."""
+        """Encode the population's rows, with their weights multiplied by `scale`."""
         engine, target, own_id = population.engine, population.target, population.relation.row_id
         degrees = {f"d{at}": degree for at, degree in enumerate(target.degrees)}
         placed = [named(each, f"p{axis}") for axis, each in enumerate(cells.positions(population))]
@@ -218,13 +218,13 @@ class FuzzyRows:
         return exp.alias_(self.table.copy(), "t", table=True, quoted=True, copy=False)
 
     def derived(self, query: Sql, amounts: Sequence[str] = ()) -> Self:
-        """The rows of a query on `source`, which keeps its columns and may add `amounts`."""
+        """Store the rows of a query on `source`, which keeps its columns and may add `amounts`."""
         return replace(
             self, table=self.engine.materialise(query), amounts=(*self.amounts, *amounts)
         )
 
     def merged_for(self, selectors: Iterable[Selector]) -> Self:
-        """Fewer rows, which give the same sums for premises of these crisp selectors."""
+        """Merge the rows that premises of these crisp selectors cannot tell apart."""
         if self.size < _FEWEST_ROWS_TO_MERGE:
             return self
         ranges = [self.cells.cell_range(each) for each in selectors]
@@ -243,7 +243,7 @@ class FuzzyRows:
         at_least: float = 0,
         **labels: Ints,
     ) -> Sql:
-        """The `carried` columns of the rows, once for each premise that they meet above 0.
+        """Select the rows' `carried` columns, once for each premise that they meet above 0.
 
         Each comes with its degree `m`, the number of its `premise`, and that one's `labels`.
         """

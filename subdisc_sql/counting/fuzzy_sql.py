@@ -33,6 +33,8 @@ _LONGEST_CASE = 8
 
 
 def among_triangles(name: str, peaks: Sequence[float], if_missing: int) -> Sql:
+    """Write a value's position among the triangles that have these peaks."""
+
     def number() -> Sql:
         return exp.Cast(this=column(name), to=exp.DataType(this=exp.DataType.Type.DOUBLE))
 
@@ -93,7 +95,7 @@ def fired_by_list(
     length: int,
     t_norm: TNorm,
 ) -> Sql:
-    """Each row with each premise that it meets, and its degree `m`. Quick to plan.
+    """Select each row with each premise that it meets, and its degree `m`. Quick to plan.
 
     A premise is a row of `picks`. Its `length` columns `pick0`, `pick1`, ... are places in a list
     of degrees: 1 stands for no condition, and the `ranges` follow.
@@ -123,7 +125,7 @@ def fired_by_branch(
     labels: Mapping[str, Sequence[int]],
     t_norm: TNorm,
 ) -> Sql:
-    """Each row with the `labels` of each premise that it meets, and its degree `m`. Quick to run.
+    """Select each row with the `labels` and degree `m` of each premise it meets. Quick to run.
 
     Every premise gets a scan of its own, and the engine runs those side by side.
     """
@@ -145,11 +147,12 @@ def fired_by_branch(
 
 
 def above(fired: Sql, degree: float) -> Sql:
+    """Keep the firings that pass a degree."""
     return sql("SELECT * FROM :fired WHERE m > :degree", fired=aliased(fired), degree=degree)
 
 
 def merged(rows: Sql, ranges: Sequence[CellRange], row_id: Sql) -> Sql:
-    """One row for all those of a class that the crisp `ranges` cannot tell apart."""
+    """Merge the rows of a class that the crisp `ranges` cannot tell apart."""
     ends: dict[int, set[int]] = {}
     for each in ranges:
         ends.setdefault(each.axis, set()).update((each.low - 1, each.high))
@@ -171,6 +174,7 @@ def merged(rows: Sql, ranges: Sequence[CellRange], row_id: Sql) -> Sql:
 
 
 def uncovered(rows: Sql, fired: Sql) -> Sql:
+    """Keep the rows on which nothing fired."""
     return sql(
         "SELECT * FROM :rows WHERE NOT EXISTS (SELECT 1 FROM :covered WHERE covered.id = t.id)",
         rows=rows,
@@ -179,7 +183,7 @@ def uncovered(rows: Sql, fired: Sql) -> Sql:
 
 
 def with_covers(rows: Sql, fired: Sql) -> Sql:
-    """The rows with the sum of their firing degrees, `times`, and the largest, `most`."""
+    """Give each row the sum of its firing degrees, `times`, and the largest, `most`."""
     covers = sql("SELECT id, sum(m) AS total, max(m) AS top FROM :fired GROUP BY id", fired=fired)
     return aliased(
         sql(
@@ -198,6 +202,7 @@ def sigma_counts(degree: Sql, fuzzy_classes: int, t_norm: TNorm) -> list[Sql]:
 
 
 def alpha_cut(degree: Sql, alpha: float) -> Sql:
+    """Turn a degree below `alpha` into 0."""
     return sql("CASE WHEN :m >= :alpha THEN :m ELSE 0 END", m=degree, alpha=alpha - SLACK)
 
 
@@ -212,7 +217,7 @@ class Spread(NamedTuple):
 def spread(
     rows: Sql, degrees: Sequence[Sql], chooser: str, axes: Sequence[int], t_norm: TNorm | None
 ) -> Spread:
-    """Each of the `degrees` with the cell that a row is in, on the axis that `chooser` names.
+    """Pair each of the `degrees` with the row's cell on the axis that `chooser` names.
 
     Only fuzzy axes need a `t_norm`. Each degree then gives two: with that cell and with the next.
     """

@@ -120,7 +120,7 @@ class HistogramCounter:
 
     @contextmanager
     def branch(self, positive: int | None = None) -> Iterator[Self]:
-        """A copy to change freely. Given a `positive` group, that is its 1 and the rest its 0."""
+        """Give a copy to change freely. A `positive` group becomes its 1, and the rest its 0."""
         self.settle()
         copy = replace(self, _owns_table=False)
         if positive is not None:
@@ -129,7 +129,7 @@ class HistogramCounter:
             yield copy
 
     def covered(self, rule: CodedRule, *, only_positives: bool = False) -> str:
-        """A test for the rule's rows. The positives are those outside group 0."""
+        """Write a test for the rule's rows. The positives are those outside group 0."""
         test = meets(self.codebook, rule)
         return f"{self._group_terms[0]} > 0 AND {test}" if only_positives else test
 
@@ -151,7 +151,7 @@ class HistogramCounter:
     def overlaps(
         self, within: str, rules: Sequence[CodedRule], rows: float, copies: str = "n"
     ) -> Overlaps:
-        """The rows `within` a test, about so many, by which of the `rules` they meet.
+        """Count the rows `within` a test, about so many, by which of the `rules` they meet.
 
         `copies` is how many times each counts.
         """
@@ -168,13 +168,13 @@ class HistogramCounter:
         return Overlaps(patterns, cells * self.groups + groups, found[2:], shape)
 
     def by_first_rule(self, rules: Sequence[CodedRule]) -> GroupCounts:
-        """The rows that each rule of a list decides, then the rest, as [rules + 1, groups]."""
+        """Count the rows that each rule of a list decides, then the rest: [rules + 1, groups]."""
         first = first_true([self.covered(rule) for rule in rules])
         [sums] = self.by_keys([(first, len(rules) + 1)], "n")
         return sums
 
     def by_keys(self, keys: Sequence[tuple[str, int]], *copies: str) -> list[GroupCounts]:
-        """Sums as [*keys, groups] for each of `copies`. A key comes with its number of values."""
+        """Sum as [*keys, groups] for each of `copies`. A key comes with its number of values."""
         shape = (*(size for _, size in keys), self.groups)
         fields = [*(each for each, _ in keys), self._group]
         amounts = [amount for each in copies for amount in self._amounts(each)]
@@ -225,7 +225,7 @@ class BeamCounter:
         self._kept: dict[CodedRule, Floats] = {}
 
     def histograms(self, parents: Mapping[CodedRule, float]) -> GroupCounts:
-        """Each parent's rows as [parents, cells, groups]. A parent comes with about how many."""
+        """Count each parent as [parents, codes, groups]. It comes with about how many rows."""
         self.rows.settle()
         counts = dict(self._kept)
         unknown = [rule for rule in parents if rule not in counts]

@@ -100,7 +100,7 @@ class Selection:
 
 
 def distinct_items(items: Ints) -> Ints:
-    """As `np.unique`, without a sort."""
+    """List the items that occur, as `np.unique` does but without a sort."""
     return np.flatnonzero(np.bincount(items - LIVE)) + LIVE
 
 
@@ -180,7 +180,7 @@ def _by_stratum(selection: Selection, query: Sql, sets: int) -> Floats:
 
 
 def _grid_counts(selection: Selection, parents: Ints, children: Ints, branch: int) -> Sql:
-    """(parent, stratum, branch, sums...). Each parent's mask is computed once."""
+    """Select (parent, stratum, branch, sums...), computing each parent's mask once."""
     tested = ([item for item in child if item != LIVE] for child in children.tolist())
     both = [folded(exp.BitwiseAnd, [column("m"), *map(_item, child)]) for child in tested]
     return sql(
@@ -213,7 +213,7 @@ def _count_scattered(selection: Selection, itemsets: Ints) -> Floats:
 
 
 def _count_listed(selection: Selection, itemsets: Ints) -> Floats:
-    """Scattered candidates pick their words from a list, which leaves almost nothing to plan."""
+    """Count scattered candidates, which pick their words from a list and so are quick to plan."""
     engine, items, length = selection.engine, selection.list_for(itemsets), itemsets.shape[1]
     seconds = len(itemsets) * listed_cost(selection, length)
     branches = _branches(selection, seconds, len(itemsets))
@@ -233,7 +233,7 @@ def _count_listed(selection: Selection, itemsets: Ints) -> Floats:
 
 
 def next_layers(table: Sql, layers: Sql | None, itemset: Sequence[int], top_level: int) -> Sql:
-    """(layer_cls, layer_word, covers, bits): the rows by how often they have been covered.
+    """Select the rows by how often they have been covered: (layer_cls, layer_word, covers, bits).
 
     The rows of `itemset` move up one layer, as far as `top_level`.
     """
@@ -307,11 +307,12 @@ def is_trifling(selection: Selection, itemsets: Ints) -> bool:
 
 
 def starts_parent(itemsets: Ints) -> Flags:
+    """Mark the itemsets whose parent differs from that of the one before."""
     return np.concatenate([[True], (itemsets[1:, :-1] != itemsets[:-1, :-1]).any(axis=1)])
 
 
 def blocks(selection: Selection, itemsets: Ints) -> list[Ints]:
-    """Groups of parents whose children are alike, each large enough to repay its planning."""
+    """Group the parents whose children are alike, in groups that repay their planning."""
     is_first = starts_parent(itemsets)
     parent_of = is_first.cumsum() - 1
     family_sizes = np.bincount(parent_of)
@@ -335,6 +336,7 @@ def _cell_cost(selection: Selection) -> float:
 
 
 def listed_cost(selection: Selection, length: int) -> float:
+    """Estimate the cost of an itemset that picks its words from a list."""
     return _LISTED_CANDIDATE + selection.words * length * _LISTED_ITEM
 
 
@@ -344,7 +346,7 @@ def lone_cost(selection: Selection, length: int) -> float:
 
 
 def suits_grid(selection: Selection, itemsets: Ints) -> Flags:
-    """The itemsets whose last item is shared by enough parents to deserve an aggregate."""
+    """Mark the itemsets whose last item is shared by enough parents to deserve an aggregate."""
     parents, length = starts_parent(itemsets).sum(), itemsets.shape[1]
     scattered = min(listed_cost(selection, length), lone_cost(selection, length))
     aggregate = selection.width * (_PLAN_AN_AGGREGATE + parents * _cell_cost(selection))
@@ -364,6 +366,7 @@ def _branches(selection: Selection, seconds: float, parts: int) -> int:
 
 
 def grid_branches(selection: Selection, parents: Ints, children: int) -> int:
+    """Choose how many branches of a statement should share a grid of parents and children."""
     cells = len(parents) * children * selection.words * _GRID_CELL
     # Each branch computes the parents' masks anew.
     masks = len(parents) * listed_cost(selection, parents.shape[1])

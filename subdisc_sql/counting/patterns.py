@@ -32,7 +32,7 @@ _CELLS_AT_ONCE = 4_000_000
 
 @dataclass(frozen=True)
 class Patterns:
-    """One entry for each group, class and set of firing rules, which `words` holds as bits.
+    """Sums for each group, class and set of firing rules, which `words` holds as bits.
 
     `sums` has the population's sums, then from `first_moment` on the target's.
     """
@@ -103,7 +103,7 @@ class Patterns:
         return self._sums(sums)
 
     def overlaps(self) -> Floats:
-        """[rules, rules]: the Jaccard index of their rows, by weight."""
+        """Give the Jaccard index of each pair of rules, by weight, as [rules, rules]."""
         shared = np.zeros((self.rule_count, self.rule_count))
         for entries, fires in self.firing():
             shared += (fires.T * self.tally.weight[entries]) @ fires
@@ -129,7 +129,7 @@ class Patterns:
 
 
 def count_patterns(rule_set: RuleSet, population: Population, group: Sql | None = None) -> Patterns:
-    """The `count_firings` of a set's rules."""
+    """Group the rows by which of a set's rules fire on them."""
     population = population.with_derived(rule_set.derived)
     return count_firings([rule.conditions for rule in rule_set.rules], population, group)
 
@@ -137,7 +137,7 @@ def count_patterns(rule_set: RuleSet, population: Population, group: Sql | None 
 def count_firings(
     rules: Sequence[Conjunction], population: Population, group: Sql | None = None
 ) -> Patterns:
-    """One scan. A fuzzy rule fires where its crisp predicate holds.
+    """Group the rows by which rules fire, in one scan. A fuzzy rule fires by its crisp predicate.
 
     `group` is an integer expression on the source's columns, to count groups apart.
     """

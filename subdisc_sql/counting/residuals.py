@@ -150,12 +150,13 @@ Response = ClassResponse | ScoreResponse
 
 
 def response_of(contrast: Contrast) -> Response:
+    """Choose how the fit sees a contrast: as a class against the rest, or as a score."""
     return ScoreResponse() if contrast.outcome is None else ClassResponse(contrast.outcome)
 
 
 @dataclass(frozen=True)
 class CodedRows:
-    """A counter for `fitting`.
+    """Counts, for a fit, what a model leaves unexplained in each bin of the rows of a rule.
 
     `weight_unit` turns `w` into effective rows. `shares` is the part of each class of the whole
     population that it holds.
@@ -191,7 +192,7 @@ class CodedRows:
 
     @classmethod
     def of_scores(cls, engine: Engine, grid: Grid, table: Sql, score: Sql, share: Sql) -> Self:
-        """From a table that has the codes and `n`. Each of its rows is one observation.
+        """Make a counter from a table with the codes and `n`, whose rows are one observation each.
 
         A row has a standardised `score` and a `share` of the total weight.
         """
@@ -255,7 +256,7 @@ class CodedRows:
         return fires, sums.T * self._units[:, None]
 
     def cross_tables(self, pairs: Sequence[tuple[int, int]]) -> list[Floats]:
-        """For each pair of axes, [3, cells]: each occupied cell's weight, total and squares."""
+        """Sum the weight, total and squares in each occupied cell of each pair of axes: [3, cells]."""
         tables = [
             sql(
                 "SELECT :at, sum(w), sum(:observed), sum(:observed * y) FROM :table GROUP BY :keys",
@@ -316,7 +317,7 @@ class CodedRows:
 def sums_by_pattern(
     engine: Engine, grid: Grid, table: Sql, boxes: Sequence[Box], amounts: Sequence[str]
 ) -> tuple[Flags, Floats]:
-    """Each combination of boxes that some coded rows are in, and [patterns, amounts] of sums."""
+    """Find each combination of boxes that some rows are in, and its [patterns, amounts] sums."""
     words = _words(engine, grid, boxes)
     query = sql(
         "SELECT :keys, :sums FROM (SELECT *, :words FROM :table) AS marked GROUP BY :keys",
@@ -332,7 +333,7 @@ def sums_by_pattern(
 
 
 def marks(engine: Engine, grid: Grid, boxes: Sequence[Box]) -> Sql:
-    """A number with a bit for each of at most 50 boxes, set if a coded row is in it.
+    """Write a number with a bit for each of at most 50 boxes, set if a coded row is in it.
 
     Each axis has a list of the boxes that its cells allow, so the work grows with the axes alone.
     """

@@ -216,7 +216,7 @@ class ScoreIndex(BitmapIndex):
         self.bands = bands
 
     def sums(self, itemsets: Ints, outside: Covers | None = None) -> Sums:
-        """The moments are the sums of the banded score and of its square."""
+        """Sum the rows, with the banded score and its square as the moments."""
         selection = outside.uncovered if outside else self.by_class
         weight = column("w") if selection.factors else literal(1)
         first = sql(":w * :d", w=weight, d=self.bands.middle)
@@ -268,7 +268,7 @@ class ScoreStats(BitmapStats):
     def tightened(
         self, itemsets: Ints, bounds: Floats, matter: Flags, objective: Objective
     ) -> Floats:
-        """The best refinement keeps the farthest scores and drops the others."""
+        """Lower the bounds to those of a refinement that keeps only the farthest scores."""
         if self.round or objective.is_additive:
             return bounds
         selection, farthest = self._steps

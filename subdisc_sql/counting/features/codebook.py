@@ -90,7 +90,7 @@ class Codebook(Binning):
         return simplified(self.selectors[position].condition for position in rule)
 
     def plainest(self, position: int, occupied: Flags) -> int:
-        """Of the bounds that select the same occupied bins, the shortest, then the middle one."""
+        """Choose the shortest bound that selects the same occupied bins, or else the middle one."""
         selector = self.selectors[position]
         codes, rest = self.codes(selector.column), self.columns[selector.column].rest
         # The two bounds at each cut point alternate.

@@ -27,7 +27,7 @@ _SINGLE_PRECISION = 2e-7
 
 
 def cut_between(low: float, high: float, kind: Kind) -> Value:
-    """The roundest c with low <= c < high; of several, the nearest to the middle.
+    """Find the roundest c with low <= c < high; of several, the nearest to the middle.
 
     Dates and timestamps go in as seconds since 1970.
     """
@@ -35,7 +35,7 @@ def cut_between(low: float, high: float, kind: Kind) -> Value:
 
 
 def roundest(low: float, high: float, kind: Kind) -> tuple[float, float]:
-    """`cut_between` as a plain number, with the log10 of the unit that it is a multiple of."""
+    """Find `cut_between` as a plain number, and the log10 of the unit that it is a multiple of."""
     if isinstance(low, Fraction) and isinstance(high, Fraction):
         found, power = _roundest_decimal(_as_decimal(low), _as_decimal(high))
         return Fraction(found), power
@@ -57,6 +57,7 @@ def roundest(low: float, high: float, kind: Kind) -> tuple[float, float]:
 
 
 def typed_value(number: float, kind: Kind) -> Value:
+    """Turn a histogram's number into a value of the column's kind."""
     if kind.is_temporal:
         return moment_at(number, kind)
     if kind is Kind.DECIMAL:
@@ -150,7 +151,7 @@ _Test = Callable[[Floats, Floats], bool]
 
 
 def find_cuts(histogram: Histogram, method: str, bins: int, widest_share: float = 1) -> Cuts:
-    """The cut point at each chosen boundary, in ascending order.
+    """Choose boundaries between buckets by a `method`, and a cut point at each, ascending.
 
     `auto` halves any interval that holds more than `widest_share` of the rows.
     """
@@ -169,13 +170,13 @@ def find_cuts(histogram: Histogram, method: str, bins: int, widest_share: float 
 
 
 def short_mdl_cuts(histogram: Histogram, most: int) -> list[float]:
-    """The most informative cut points that MDL accepts, each moved to a short number nearby."""
+    """Find the most informative cuts that MDL accepts, and move each to a short number nearby."""
     boundaries = _split(histogram, kononenko_accepts, most, prefer_short=True)
     return [_cut_at(histogram, boundary)[0] for boundary in boundaries]
 
 
 def kononenko_costs(left: Floats, right: Floats) -> tuple[float, float]:
-    """The bits that encode the classes without the cut, and with it."""
+    """Count the bits that encode the classes without the cut, and with it."""
     whole = left + right
     classes = np.count_nonzero(whole)
 
@@ -187,11 +188,13 @@ def kononenko_costs(left: Floats, right: Floats) -> tuple[float, float]:
 
 
 def kononenko_accepts(left: Floats, right: Floats) -> bool:
+    """Tell whether a cut between these class counts passes Kononenko's MDL criterion."""
     before, after = kononenko_costs(left, right)
     return before > after
 
 
 def fayyad_accepts(left: Floats, right: Floats) -> bool:
+    """Tell whether a cut between these class counts passes Fayyad and Irani's criterion."""
     whole = left + right
     bits, left_bits, right_bits = (float(_bits(counts)) for counts in (whole, left, right))
     delta = math.log2(3 ** int(np.count_nonzero(whole)) - 2)
@@ -211,7 +214,7 @@ def _bits(counts: Floats) -> Floats:
 
 
 def _split(histogram: Histogram, accepts: _Test, most: int, *, prefer_short: bool) -> set[int]:
-    """Recursive entropy splits, the most informative first."""
+    """Split by entropy again and again, the most informative split first."""
     waiting: list[tuple[float, int, int, int]] = []
 
     def consider(start: int, end: int) -> None:
@@ -247,7 +250,7 @@ def _short_and_good(histogram: Histogram, start: int, gains: Floats) -> int:
 
 
 def _auto(histogram: Histogram, bins: int, widest_share: float) -> set[int]:
-    """MDL's cuts, then medians: a column may matter only together with another."""
+    """Take MDL's cuts, and then medians, as a column may matter only together with another."""
     boundaries = _split(histogram, kononenko_accepts, bins - 1, prefer_short=True)
     shares = np.concatenate([[0], histogram.sizes.cumsum()]) / histogram.sizes.sum()
     while len(boundaries) < bins - 1:
@@ -302,7 +305,7 @@ _SPIKE = 3
 
 
 def thresholds(histogram: Histogram, ranges: int) -> list[Value]:
-    """Ascending short cut points: one in every gap, or enough to make this many ranges."""
+    """Choose ascending short cut points: one in every gap, or enough for this many ranges."""
     gaps = len(histogram.lows) - 1
     stretches = [(gap, gap) for gap in range(gaps)]
     if gaps >= ranges:

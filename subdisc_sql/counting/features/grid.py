@@ -49,6 +49,7 @@ Box = tuple[Span, ...]
 
 
 def mask_of(places: Ints) -> int:
+    """Turn the numbers of some bins into the `mask` of a span."""
     return sum(1 << at for at in places.tolist())
 
 
@@ -82,7 +83,7 @@ class Axis:
 
     @cached_property
     def set_costs(self) -> Floats:
-        """[plain or negated, values listed]. A set that is shorter the other way is not allowed."""
+        """The cost of a set, as [plain or negated, values listed]. Only its shorter form is finite."""
         count = self.bins.rest
         costs = np.full((2, count + 1), np.inf)
         has_others = self.sizes[self.bins.rest] >= FEWEST_ROWS_OF_A_VALUE
@@ -158,7 +159,7 @@ class Grid:
         column_count: int,
         screened: int = 0,
     ) -> "Grid":
-        """So many words were `screened` and passed over for those that are columns."""
+        """Give each column an axis. So many other words were `screened` and passed over."""
         ordered = sum(isinstance(each, Histogram) for each in profiles)
         bins = min(bins, _MOST_CUTS // max(ordered, 1))
         return cls([axis_of(each, bins, screened) for each in profiles], column_count)
@@ -177,7 +178,7 @@ class Grid:
         return tuple(self.axes[span.axis].bins.condition(span.places) for span in box)
 
     def box_near(self, conditions: Conjunction) -> Box:
-        """The box that comes closest to some simple conditions. It is empty if there is none."""
+        """Find the box that comes closest to some simple conditions, or else the empty box."""
         places = {axis.bins.column.name: at for at, axis in enumerate(self.axes)}
         if any(each.column not in places for each in conditions):
             return ()
@@ -237,7 +238,7 @@ def _points(histogram: Histogram, places: Sequence[int]) -> dict[int, Value]:
 
 
 def _cut_costs(histogram: Histogram, bins: int) -> dict[float, float]:
-    """Short cut points with their costs. The rounder a cut, the cheaper."""
+    """Choose short cut points, and give each its cost. The rounder a cut, the cheaper."""
     gaps = len(histogram.lows) - 1
     if gaps < bins:
         return _round_cuts(histogram, np.arange(gaps))

@@ -36,7 +36,7 @@ class Item:
 
 
 def make_items(profile: Profile, options: Options) -> list[Item]:
-    """Every item, by column and then by value: the order that breaks ties."""
+    """List every item, by column and then by value, which is the order that breaks ties."""
     items: list[Item] = []
     ordered = sum(isinstance(each, Histogram) for each in profile.columns)
     widest_share = 1.4 / max(min(_SPARE_RANGES / max(ordered, 1), options.bins), _FEWEST_RANGES)
@@ -51,7 +51,7 @@ def make_items(profile: Profile, options: Options) -> list[Item]:
 
 
 def possible_items(profile: Categories | Histogram, options: Options) -> int:
-    """How many items the column could have given, had the target been another."""
+    """Count the items that the column could have given, had the target been another."""
     missing = int(profile.missing.any())
     if isinstance(profile, Categories):
         return profile.distinct * (2 if options.negations else 1) + missing

@@ -44,17 +44,18 @@ _LABELS = {
 
 
 def term_labels(count: int) -> tuple[str, ...]:
+    """Name so many terms, from the lowest to the highest."""
     return _LABELS.get(count) or tuple(f"level {at + 1} of {count}" for at in range(count))
 
 
 def triangles(labels: tuple[str, ...], peaks: list[float]) -> list[Term]:
-    """A strong partition: each term falls to 0 at its neighbours' peaks."""
+    """Make a strong partition, in which each term falls to 0 at its neighbours' peaks."""
     corners = [None, *peaks, None]
     return [Term(label, corners[at], peaks[at], corners[at + 2]) for at, label in enumerate(labels)]
 
 
 def private_extremes(histogram: Histogram, *, weighted: bool) -> set[float]:
-    """The lowest and highest value, unless a crowd is known to share them."""
+    """Find the lowest and highest value, unless a crowd is known to share them."""
     lows, highs, sizes = histogram.lows, histogram.highs, histogram.sizes
     return {
         value
@@ -64,7 +65,7 @@ def private_extremes(histogram: Histogram, *, weighted: bool) -> set[float]:
 
 
 def uniform_peaks(histogram: Histogram, count: int, avoid: set[float]) -> list[float]:
-    """Evenly spaced short numbers that span the column's range, rounded outward."""
+    """Choose evenly spaced short numbers that span the column's range, rounded outward."""
     low, high = Decimal(str(histogram.lows[0])), Decimal(str(histogram.highs[-1]))
     unit = _second_digit((high - low) / (count - 1))
     start = _floor(low, unit)
@@ -77,7 +78,7 @@ def uniform_peaks(histogram: Histogram, count: int, avoid: set[float]) -> list[f
 
 
 def quantile_peaks(histogram: Histogram, count: int, avoid: set[float]) -> list[float]:
-    """Short numbers near the middle of each of `count` equal shares of the rows."""
+    """Choose short numbers near the middle of each of `count` equal shares of the rows."""
     sizes = histogram.sizes
     # A very common value gets one term, and leaves the others to the rest of the column.
     for _ in range(4 * count):
@@ -109,7 +110,7 @@ _EXAMPLE = '{"age": {"young": 20, "middle-aged": 45, "old": 70}}'
 
 
 def read_terms(path: str, relation: Relation) -> dict[str, list[Term]]:
-    """The terms of each column that the file names."""
+    """Read the terms of each column that the file names."""
     try:
         given = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
     except OSError as error:
@@ -201,7 +202,7 @@ class Partition:
 
 
 def fuzzy_partitions(population: Population, profile: Profile, options: Options) -> list[Partition]:
-    """A partition of each usable column, in table order."""
+    """Partition each usable column, in table order."""
     relation = population.relation
     given = read_terms(options.terms_file, relation) if options.terms_file else {}
     attributes = membership_terms(population.features) if options.memberships else {}
@@ -221,7 +222,7 @@ def fuzzy_partitions(population: Population, profile: Profile, options: Options)
 
 
 def crisp_partitions(profile: Profile) -> list[Partition]:
-    """Categories as they are, and ordered columns in narrow ranges that a learner may join."""
+    """Keep categories as they are, and cut ordered columns into ranges that a learner may join."""
     partitions = [
         replace(
             _categories(each) if isinstance(each, Categories) else _ranges(each, CRISP_RANGES),
@@ -233,6 +234,7 @@ def crisp_partitions(profile: Profile) -> list[Partition]:
 
 
 def omission_notes(profile: Profile) -> tuple[str, ...]:
+    """Say which columns had more categories than were tried."""
     return tuple(
         f"Of the {each.distinct:,} categories of {each.column.name!r}, only the "
         f"{MOST_CATEGORIES} that hold the most of some class were tried."

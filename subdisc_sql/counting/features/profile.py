@@ -24,7 +24,9 @@ from subdisc_sql.sources.population import Population
 
 @dataclass(frozen=True)
 class Categories:
-    """`counts` is [values, classes] and `missing` is [classes], in survey-weighted rows.
+    """A column's values, with the rows of each class that have each.
+
+    `counts` is [values, classes] and `missing` is [classes], in survey-weighted rows.
 
     `values` is sorted. Of a column with very many, it keeps those that are frequent in some
     class: `distinct` counts them all, and `rare_share` is the most of a class that one of the
@@ -88,7 +90,7 @@ Row = tuple[Any, ...]
 def batches(
     columns: Iterable[Column], value_type: Callable[[Column], Hashable]
 ) -> Iterator[list[Column]]:
-    """Columns can share a statement if their values share a type."""
+    """Group the columns whose values share a type, so that each group can share a statement."""
     by_type: dict[Hashable, list[Column]] = defaultdict(list)
     for column in columns:
         by_type[value_type(column)].append(column)
@@ -98,6 +100,7 @@ def batches(
 
 
 def by_position(rows: Iterable[Row]) -> dict[int, list[Row]]:
+    """Group a result's rows by their first field, which is a column's position."""
     grouped: dict[int, list[Row]] = defaultdict(list)
     for row in rows:
         grouped[row[0]].append(row[1:])
@@ -105,7 +108,7 @@ def by_position(rows: Iterable[Row]) -> dict[int, list[Row]]:
 
 
 def by_class(population: Population, rows: list[Row]) -> dict[Any, Any]:
-    """Each value's weight in each class, scaled so that the weights add up to the rows."""
+    """Add up each value's weight in each class, scaled so that the weights add up to the rows."""
     scale, classes = population.weight_scale, population.class_count
     counts: dict[Any, Any] = defaultdict(lambda: [0.0] * classes)
     for value, cls, weight, *_ in rows:
@@ -117,7 +120,7 @@ def by_class(population: Population, rows: list[Row]) -> dict[Any, Any]:
 
 @dataclass(frozen=True)
 class Profile:
-    """The usable `columns`, in table order. `nan_columns` are those that hold NaN."""
+    """What the usable `columns` hold, in table order. `nan_columns` are those that hold NaN."""
 
     columns: tuple[Categories | Histogram, ...]
     skipped: tuple[Skipped, ...]
@@ -129,6 +132,7 @@ class Profile:
 
 
 def profile_columns(population: Population, options: Options) -> Profile:
+    """Count each feature by class, and set aside those that no rule should use."""
     categorical: list[Column] = []
     ordered: list[Column] = []
     keys = numeric_keys(population, population.features)
@@ -163,7 +167,7 @@ _GROUPS_IN_A_BUNDLE = 1000
 
 
 def categories(population: Population, columns: Sequence[Column]) -> list[Categories]:
-    """In no particular order."""
+    """Count the values of some columns by class. The result is in no particular order."""
     alike = batches(columns, lambda each: each.kind)
     return [each for batch in alike for each in _of_one_kind(population, batch)]
 
@@ -246,7 +250,7 @@ _CALENDAR_STEPS = (1, 60, 3600, 86_400, 10 * 86_400, 100 * 86_400)
 
 
 def histograms(population: Population, columns: Sequence[Column]) -> list[Histogram]:
-    """Of ordered columns, in no particular order."""
+    """Count some ordered columns by bucket and class. The result is in no particular order."""
     alike = batches(columns, lambda each: each.kind.is_whole)
     found = [each for batch in alike for each in _of_one_type(population, batch)]
     return [_in_full(population, each) if _is_blurred(each, population) else each for each in found]
@@ -381,6 +385,7 @@ KEY_NAME = re.compile(
 def reason_to_skip(
     profile: Categories | Histogram, population: Population, options: Options, keys: NumericKeys
 ) -> str | None:
+    """Say why no rule should use a column, if it is empty, constant or an identifier."""
     present = population.size - profile.missing.sum()
     if present < 1e-6:
         return "empty"

@@ -59,7 +59,7 @@ def in_ticks(feature: Column) -> tuple[Sql, int]:
 def value_counts(
     population: Population, columns: Sequence[Column], *, numbers: bool, most_rows: int = 0
 ) -> Sql:
-    """(position in `columns`, value, class, weight). The columns' values must share a type.
+    """Select (position in `columns`, value, class, weight). The values must share a type.
 
     It suits a small table, or the first `most_rows` of a large one.
     """
@@ -79,7 +79,7 @@ def value_counts(
 
 
 def quantile_counts(population: Population, columns: Sequence[Column], buckets: int) -> Sql:
-    """`bucket_counts`, with about as many rows in each of so many buckets."""
+    """Select as `bucket_counts` does, with about as many rows in each of so many buckets."""
     return sql(
         "SELECT k, bucket, cls, sum(w), min(v), max(v) FROM (SELECT *, CASE WHEN v IS NOT NULL"
         " THEN floor(sum(w) OVER (PARTITION BY k ORDER BY v NULLS LAST) * :scale - 1e-9) END"
@@ -92,7 +92,7 @@ def quantile_counts(population: Population, columns: Sequence[Column], buckets: 
 def bundled_value_counts(
     population: Population, columns: Sequence[Column], bundles: Sequence[Sequence[int]]
 ) -> Sql:
-    """`value_counts` of categories on a large table. `bundles` shares out the positions.
+    """Select the `value_counts` of a large table, grouping each of the `bundles` at once.
 
     The columns of a bundle are grouped together, which costs little more than one of them,
     and their counts are then added up from those few groups.
@@ -105,7 +105,7 @@ def bundled_value_counts(
 
 
 def distinct_counts(counts: Sql) -> Sql:
-    """(position, distinct values), from `value_counts`."""
+    """Select (position, distinct values) from `value_counts`."""
     return sql("SELECT k, count(DISTINCT v) FROM :counts GROUP BY k", counts=aliased(counts))
 
 
@@ -115,7 +115,7 @@ def distinct_count(population: Population, name: str) -> Sql:
 
 
 def frequent_value_counts(population: Population, feature: Column, least: Sequence[float]) -> Sql:
-    """`value_counts` for NULL and the values that reach the `least` weight of some class."""
+    """Select the `value_counts` of NULL and of values with the `least` weight of some class."""
     counts = aliased(value_counts(population, [feature], numbers=False))
     return sql(
         "SELECT k, v, cls, w FROM :counts"
@@ -129,7 +129,7 @@ def frequent_value_counts(population: Population, feature: Column, least: Sequen
 
 
 def finite_ranges(population: Population, columns: Sequence[Column]) -> Sql:
-    """One row: the lowest and the highest finite value of each column in turn."""
+    """Select one row with the lowest and the highest finite value of each column in turn."""
     extremes = []
     for each in columns:
         value = _value(population, each, numbers=True)
@@ -141,7 +141,7 @@ def finite_ranges(population: Population, columns: Sequence[Column]) -> Sql:
 
 
 def bucket_counts(population: Population, grids: Sequence[Grid]) -> Sql:
-    """(position in `grids`, bucket, class, weight, lowest value, highest value)."""
+    """Select (position in `grids`, bucket, class, weight, lowest value, highest value)."""
     return union_all([_buckets(population, k, grid) for k, grid in enumerate(grids)])
 
 

@@ -77,7 +77,7 @@ class Lattice:
         return self._top_k.ranked()
 
     def _first_levels(self) -> tuple[Ints, list[Nodes]]:
-        """Good items come first, so that good parents have the most children."""
+        """Count the root and the single items, the best first so that they get most children."""
         nothing = np.zeros((1, 0), dtype=np.int32)
         root = Nodes.fresh(nothing, nothing)
         self._ids = np.arange(len(self._space.items))
@@ -155,7 +155,7 @@ class Lattice:
         return nodes.subset(self._living(nodes))
 
     def _promising(self, nodes: Nodes, chosen: Ints) -> Ints:
-        """Those whose every subset can still matter, with the bounds that the subsets give."""
+        """Keep those whose every subset can still matter, with the bounds that the subsets give."""
         is_open = self._top_k.admits(self._levels[nodes.length - 1].reach, nodes.length)
         # An UNKNOWN subset reads the extra last entry.
         chosen = chosen[np.append(is_open, False)[nodes.subsets[chosen]].all(axis=1)]
@@ -192,7 +192,7 @@ class Lattice:
             )
 
     def _wanted(self, nodes: Nodes, chosen: Ints) -> Ints:
-        """Those that could make the top_k, or lead to one that does."""
+        """Keep those that could make the top k, or lead to one that does."""
         objective, admits = self._state.objective, self._top_k.admits
         positives = nodes.positives.take(chosen, axis=0)
         negatives = nodes.negatives.take(chosen, axis=0)
@@ -240,7 +240,7 @@ class Lattice:
             nodes.has_negatives[unknown] = True
 
     def _batch_sizes(self, seconds: float) -> Iterator[int]:
-        """Small at first, to raise the threshold early; never so large as to miss a deadline."""
+        """Yield sizes that start small, to raise the threshold early, and never miss a deadline."""
         each = min(self._stats.seconds_each)
         while True:
             yield int(np.clip(seconds / each, 4 * _PROBE, _LARGEST_BATCH))
@@ -262,7 +262,7 @@ def _row_counts(nodes: Nodes, chosen: Ints | Indices) -> Floats:
 
 
 def list_rules(space: SearchSpace, class_index: int) -> list[Candidate[int, None]]:
-    """Best quality first. `space.counter.conditions` spells an itemset out."""
+    """List every rule of one class that keeps the limits, the best first."""
     return Lattice(SearchState(space, class_index)).best(0)
 
 

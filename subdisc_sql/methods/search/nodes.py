@@ -95,7 +95,7 @@ class Families:
         return np.asarray(self._family_end[rank] - rank - 1)
 
     def children(self, chosen: Ints) -> tuple[Indices, Indices]:
-        """Their items, and their subsets as far as the parent and the sibling give them."""
+        """Make their items, and their subsets as far as the parent and the sibling give them."""
         counts = self.child_counts(chosen)
         parent = np.repeat(chosen, counts)
         offset = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
@@ -161,7 +161,7 @@ def tighten(levels: Sequence[Nodes], nodes: Nodes, chosen: Ints, current_round: 
 
 @dataclass(frozen=True)
 class Pass:
-    """What the search's shortcuts may read. `ids` gives the space's item for the lattice's."""
+    """One pass over the lattice, as its shortcuts see it. `ids` maps its items to the space's."""
 
     state: SearchState
     top_k: TopK
@@ -221,7 +221,7 @@ _UNION_WORTH_SHARE = 0.7
 def pass_union_bound(
     current: Pass, parents: Nodes, parent_of: Indices, last_items: Indices
 ) -> Flags:
-    """Which children may matter, by one count of a parent with the union of several items.
+    """Mark the children that may matter, by one count of a parent with a union of items.
 
     No child has more positives than that. Where even so many fall short of the top k, none of
     those children needs a count of its own. Those of one parent adjoin, in their items' order.
@@ -278,7 +278,7 @@ class NewCoverageBound:
         self._new_negatives: dict[int, Floats] = {}
 
     def rule_out(self, nodes: Nodes, chosen: Ints) -> Ints:
-        """The chosen candidates that remain."""
+        """Return those of the chosen candidates that the bound leaves in."""
         state, length = self._pass.state, nodes.length
         filters = state.filters
         applies = state.stats.are_row_counts and length > 2

@@ -25,6 +25,7 @@ class Search(Protocol):
 def select_rules(
     task: Task, aim: Aim, new_search: Callable[[SearchState], Search], *, is_exact: bool
 ) -> Draft:
+    """Search the task's items for each class in turn, and return the rules that are chosen."""
     options = task.options
     aim = Aim.LIST if options.select == "all" else aim
     kind = _space_type(options)
@@ -49,7 +50,7 @@ def _space_type(options: Options) -> type[SearchSpace]:
 def _selected(
     space: SearchSpace, new_search: Callable[[SearchState], Search], is_exact: bool
 ) -> tuple[Draft, dict[int, float]]:
-    """The rules, and for each class the quality that a further one would have to reach."""
+    """Choose the rules, and say for each class what quality a further one would have to reach."""
     task, options = space.task, space.task.options
     rules: list[Candidate[Condition, None]] = []
     reached: dict[int, float] = {}
@@ -107,7 +108,7 @@ _RULES_EXPLAINED = 50
 def alternatives(
     state: SearchState, found: Sequence[Candidate[int, None]]
 ) -> dict[Itemset, tuple[tuple[Conjunction, float], ...]]:
-    """For each rule, those on nearly the same rows, with the Jaccard index, closest first.
+    """Find for each rule those on nearly the same rows, with the Jaccard index, closest first.
 
     They are the rules that differ in one column, and the better candidates merged into it.
     """

@@ -31,7 +31,7 @@ _PROFILED_EXACTLY = {Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER, Kind.FLOAT}
 
 
 def warn_if_long(population: Population, options: Options) -> None:
-    """Say so before any counting, where the table's shape alone makes a search long."""
+    """Warn before any counting if the table's shape alone makes a search long."""
     classes = len(population.target.classes_to_mine(population.totals.rows, options))
     columns = len(population.features)
     pairs = classes * math.comb(columns, 2) * _ITEMS_PER_COLUMN**2
@@ -49,7 +49,7 @@ def warn_if_long(population: Population, options: Options) -> None:
 
 
 class SearchSpace:
-    """`items` are in tie-breaking order, and `counter` counts their crisp rows."""
+    """The `items` that a search combines, in tie-breaking order, and the `counter` of their rows."""
 
     def __init__(self, task: Task, aim: Aim, items: Sequence[Item]) -> None:
         self.task = task
@@ -75,7 +75,7 @@ class SearchSpace:
 
     @staticmethod
     def hoped_qualities(task: Task, aim: Aim) -> dict[int, float]:
-        """A guess at the quality of each class's last rule, where one would save much work.
+        """Guess the quality of each class's last rule, where a guess would save much work.
 
         The best conjunctions are mostly about as good as the best single item.
         """
@@ -95,16 +95,16 @@ class SearchSpace:
         return self.task.population.objective(self.task.options, self.aim, class_index)
 
     def stats(self, covers: Covers, class_index: int) -> SubgroupStats:
-        """They follow the rules that `covers` is given."""
+        """Make the counter of one class's positives and negatives, as weighted by `covers`."""
         weights, objective = self.task.options.cover_weights, self.objective(class_index)
         return self._stats(covers, class_index, weights, objective.least_fresh)
 
     def finished(self, draft: Draft) -> Draft:
-        """Where another kind of space adds what it alone knows."""
+        """Return the draft. Another kind of space adds to it what it alone knows."""
         return draft
 
     def are_compatible(self, first: Ints, second: Ints) -> Flags:
-        """Two items on one column go together only as a range, or as two `!=`."""
+        """Tell which pairs may share a rule. On one column, that is a range or two `!=`."""
         columns, is_above, is_at_most, is_differs = self._traits
         low, high = np.minimum(first, second), np.maximum(first, second)
         is_range = is_above[low] & is_at_most[high]

@@ -74,7 +74,7 @@ def cover(
 
 
 def best_first(scores: Floats, eligible: Flags) -> Iterator[int]:
-    """The positions of the eligible scores from the highest down, the earlier of a tie first."""
+    """Yield the positions of the eligible scores from the highest down, ties in their order."""
     waiting, batch = np.flatnonzero(eligible), _FIRST_BATCH
     while len(waiting):
         rank = max(len(waiting) - batch, 0)
@@ -183,7 +183,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Draft:
-    """The rules in rank order. `exact` says that no heuristic cut the search.
+    """What a learner returns: its rules in rank order. `exact` says that no heuristic cut it short.
 
     Left out, `combine` follows `--vote` and `default_shares` is the class distribution of the
     uncovered rows. A `counter` that holds all the rules' conditions saves encoding them again,
