@@ -36,7 +36,7 @@ from subdisc_sql.targets.base import Contrast
 # So many steps make a standard deviation of a score, or a unit of log odds.
 _STEPS = 256
 _PROBABILITY_STEPS = 2**16
-# The level that stands for infinity.
+# The linear predictor that stands for infinity.
 _LEFT_OUT = 2**26
 # All the weights add up to about this, which leaves their products room in a double.
 _TOTAL_WEIGHT = 2**30
@@ -65,7 +65,8 @@ class ClassResponse:
     """One class against the rest, on log odds.
 
     `observed`, `expected` and `spread` are a row's amounts, in terms of its `y` and its model's
-    `level` and probability `p`. `steps` has how many make a unit, for the weight and those three.
+    linear `predictor` and probability `p`. `steps` has how many make a unit, for the weight and
+    those three.
     """
 
     index: int
@@ -96,7 +97,7 @@ class ClassResponse:
 class ScoreResponse:
     """A standardised score, with the same members as `ClassResponse`."""
 
-    observed, expected, spread = "y", "level", "y * y"
+    observed, expected, spread = "y", "predictor", "y * y"
     steps = (1, _STEPS, _STEPS, _STEPS**2)
 
     def rows(self, population: Population, grid: Grid) -> CodedTable:
@@ -256,7 +257,7 @@ class CodedRows:
         return fires, sums.T * self._units[:, None]
 
     def cross_tables(self, pairs: Sequence[tuple[int, int]]) -> list[Floats]:
-        """Sum the weight, total and squares in each occupied cell of each pair of axes: [3, cells]."""
+        """Sum weight, total and squares in the occupied cells of each pair of axes: [3, cells]."""
         tables = [
             sql(
                 "SELECT :at, sum(w), sum(:observed), sum(:observed * y) FROM :table GROUP BY :keys",
@@ -274,7 +275,7 @@ class CodedRows:
     def _requested(
         self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats
     ) -> Sql:
-        """Each row once for each request `q` that it is in, with its model's `level` and `p`."""
+        """Give a row for each request `q` that it is in, with its model's `predictor` and `p`."""
         engine, step = self.engine, _TERMS_AT_ONCE
         used, numbers = np.unique([model for _, model in requests], return_inverse=True)
         terms = np.rint(np.minimum(models[used] * _STEPS, _LEFT_OUT)).astype(np.int64)
@@ -284,25 +285,27 @@ class CodedRows:
         parts = []
         for at in range(0, len(boxes) or 1, step):
             own = terms[:, 1 + at : 1 + at + step]
-            levels = own @ fires[: own.shape[1]] + terms[:, :1] * (at == 0)
+            predictors = own @ fires[: own.shape[1]] + terms[:, :1] * (at == 0)
             word, bit = divmod(len(marked) + at, _BITS)
             place = sql(
-                "levels_from + ((:word >> :bit) & :mask)",
+                "list_start + ((:word >> :bit) & :mask)",
                 word=column(f"m{word}"),
                 bit=bit,
                 mask=2**step - 1,
             )
-            parts.append(call("list_extract", engine.inline_list(levels.ravel()), place))
-        asked = {"q": np.arange(len(requests)), "levels_from": 1 + numbers * 2**step}
+            parts.append(call("list_extract", engine.inline_list(predictors.ravel()), place))
+        asked = {"q": np.arange(len(requests)), "list_start": 1 + numbers * 2**step}
         rows = sql(
-            "SELECT *, :level AS level FROM (SELECT *, :words FROM :table) AS marked"
+            "SELECT *, :predictor AS predictor FROM (SELECT *, :words FROM :table) AS marked"
             " CROSS JOIN :requests WHERE (m0 >> q) & 1 = 1",
-            level=folded(exp.Add, parts),
+            predictor=folded(exp.Add, parts),
             words=_words(engine, self.grid, [*marked, *boxes]),
             table=self.table.source,
             requests=aliased(engine.inline_table(asked), "asked"),
         )
-        query = "SELECT *, 1 / (1 + exp(level / :steps)) AS p FROM :rows WHERE level < :most"
+        query = (
+            "SELECT *, 1 / (1 + exp(predictor / :steps)) AS p FROM :rows WHERE predictor < :most"
+        )
         return aliased(sql(query, steps=-float(_STEPS), rows=aliased(rows), most=_LEFT_OUT // 2))
 
     @property
@@ -335,19 +338,19 @@ def sums_by_pattern(
 def marks(engine: Engine, grid: Grid, boxes: Sequence[Box]) -> Sql:
     """Write a number with a bit for each of at most 50 boxes, set if a coded row is in it.
 
-    Each axis has a list of the boxes that its cells allow, so the work grows with the axes alone.
+    Each axis has a list of the boxes that its bins allow, so the work grows with the axes alone.
     """
     every = (1 << len(boxes)) - 1
     allowed: dict[int, Ints] = {}
     for bit, box in enumerate(boxes):
         for span in box:
-            cells = allowed.setdefault(span.axis, np.full(len(grid.axes[span.axis].sizes), every))
-            cells ^= 1 << bit
-            cells[span.places] ^= 1 << bit
+            by_bin = allowed.setdefault(span.axis, np.full(len(grid.axes[span.axis].sizes), every))
+            by_bin ^= 1 << bit
+            by_bin[span.places] ^= 1 << bit
     firsts = grid.binning.firsts
     picks = [
-        call("list_extract", engine.inline_list(cells), _text(f"{key(at)} + {1 - firsts[at]}"))
-        for at, cells in sorted(allowed.items())
+        call("list_extract", engine.inline_list(by_bin), _text(f"{key(at)} + {1 - firsts[at]}"))
+        for at, by_bin in sorted(allowed.items())
     ]
     return folded(exp.BitwiseAnd, picks or [sql("CAST(:every AS BIGINT)", every=every)])
 

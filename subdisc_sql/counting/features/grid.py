@@ -1,8 +1,8 @@
 """The conditions that a fitted rule may use, and what it costs to describe each one.
 
 A cost is in nats: minus the log of the condition's share of its column. The shares of a column
-add up to at most 1, so the same number is the price of a choice in the fit and the Bonferroni
-correction for having made it.
+add up to at most 1, so the same number is the complexity penalty of a choice in the fit and the
+Bonferroni correction for having made it.
 """
 
 import math
@@ -83,7 +83,7 @@ class Axis:
 
     @cached_property
     def set_costs(self) -> Floats:
-        """The cost of a set, as [plain or negated, values listed]. Only its shorter form is finite."""
+        """A set's cost, as [plain or negated, values listed]. Its longer form is infinite."""
         count = self.bins.rest
         costs = np.full((2, count + 1), np.inf)
         has_others = self.sizes[self.bins.rest] >= FEWEST_ROWS_OF_A_VALUE

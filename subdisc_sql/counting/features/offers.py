@@ -1,4 +1,4 @@
-"""The derived columns that a population offers with no flags, and the profile of all its columns.
+"""Deriving columns with no flags, and profiling them together with the source's own.
 
 Calendar parts, seconds and fields follow from a column's type. Items and words are many, so the
 commonest are kept, and those most associated with the target. The rest still count as tried.
@@ -34,7 +34,7 @@ from subdisc_sql.sources.derived import (
 from subdisc_sql.sources.population import Population
 from subdisc_sql.text import counted
 
-# Offers end where the table would be too wide for PostgreSQL.
+# Derived columns end where the table would be too wide for PostgreSQL.
 MOST_COLUMNS = 1500
 MOST_CANDIDATES = 2000
 COMMONEST, MOST_KEPT = 10, 30
@@ -53,7 +53,7 @@ _EMPTY_WORD = re.compile(
 
 
 def profile_with_offers(population: Population, options: Options) -> tuple[Population, Profile]:
-    """The population with what its columns offer among its features, and their profile."""
+    """Add the derived columns to the population's features, and profile them all."""
     if not options.derive:
         return population, profile_columns(population, options)
     source_columns = len(population.relation.columns)
@@ -119,13 +119,13 @@ def _nested(population: Population) -> list[Column]:
 
 
 def _extended(
-    population: Population, offers: Sequence[DerivedColumn], options: Options
+    population: Population, derived: Sequence[DerivedColumn], options: Options
 ) -> Population:
-    """The population with those of the offers that are wanted, and whose names are free."""
+    """Add those of the derived columns that are wanted, and whose names are free."""
     traits, before = traits_of(population.engine.dialect), population.relation
     taken = {traits.fitted(each.name).casefold() for each in before.columns}
     wanted = []
-    for each in offers:
+    for each in derived:
         key = traits.fitted(each.name).casefold()
         if key not in taken and each.name not in options.ignore:
             taken.add(key)
@@ -153,7 +153,7 @@ def _extended(
 
 
 def _with_several_values(population: Population, profile: Profile) -> list[Column]:
-    """The lists, and the text columns that hold free text."""
+    """Find the lists, and the text columns that hold free text."""
     distinct = {each.column: np.inf for each in profile.skipped if each.reason == UNIQUE_TEXT}
     for each in profile.columns:
         if isinstance(each, Categories) and each.column.kind is Kind.TEXT:
@@ -185,7 +185,7 @@ def _with_members(
     population: Population, columns: Sequence[Column], options: Options
 ) -> tuple[Population, int]:
     """Add some of the columns' items and words, and say how many others were looked at."""
-    offers: dict[str, DerivedColumn] = {}
+    derived: dict[str, DerivedColumn] = {}
     looked_at = 0
     for found in sorted(columns, key=lambda each: population.relation.position(each.name)):
         recipe = member_recipe(population.relation, found)
@@ -202,19 +202,19 @@ def _with_members(
             population = replace(population, skipped=skipped)
         for value in sorted(_chosen(counts, population), key=str.swapcase):
             # Items may differ in case alone, which names may not.
-            offer = member(found, recipe, value)
-            if offer.name.casefold() in offers:
-                offer = member(found, recipe, value, quoted=True)
-            offers.setdefault(offer.name.casefold(), offer)
-    if not offers:
+            candidate = member(found, recipe, value)
+            if candidate.name.casefold() in derived:
+                candidate = member(found, recipe, value, quoted=True)
+            derived.setdefault(candidate.name.casefold(), candidate)
+    if not derived:
         return population, 0
-    extended = _extended(population, [*offers.values()], options)
+    extended = _extended(population, [*derived.values()], options)
     # Searching a text or list costs too much to repeat in every scan.
-    return replace(extended, relation=extended.relation.materialised()), looked_at - len(offers)
+    return replace(extended, relation=extended.relation.materialised()), looked_at - len(derived)
 
 
 def _member_counts(population: Population, found: Column, recipe: str) -> dict[str, list[float]]:
-    """The rows of each class that have each frequent word or item."""
+    """Count the rows of each class that have each frequent word or item."""
     members = sql(
         "SELECT :each AS member, cls, n, w FROM :rows",
         each=each_member(population.field(found.name), recipe, population.engine.dialect),
@@ -242,7 +242,7 @@ def _member_counts(population: Population, found: Column, recipe: str) -> dict[s
 
 
 def _chosen(counts: dict[str, list[float]], population: Population) -> list[str]:
-    """The commonest, then those with the largest chi-square against the classes."""
+    """Choose the commonest, then those with the largest chi-square against the classes."""
     if len(counts) <= MOST_KEPT:
         return list(counts)
     observed = np.array([*counts.values()])

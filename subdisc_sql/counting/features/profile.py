@@ -16,7 +16,7 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind, Skipped, Value
 from subdisc_sql.counting.features import profile_sql as queries
 from subdisc_sql.counting.features.keys import NEARLY_UNIQUE, NumericKeys, numeric_keys
-from subdisc_sql.counting.features.profile_sql import Grid, distinct_count
+from subdisc_sql.counting.features.profile_sql import Buckets, distinct_count
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import aliased, exact_value, literal, named, sql
 from subdisc_sql.sources.population import Population
@@ -308,14 +308,14 @@ def _of_one_type(population: Population, columns: Sequence[Column]) -> list[Hist
         return [_histogram(population, each, found[k]) for k, each in enumerate(columns)]
     [extremes] = population.engine.rows(queries.finite_ranges(population, columns))
     grids = [
-        Grid(each, _step(each.kind, low or 0, high or 0, MOST_BUCKETS))
+        Buckets(each, _step(each.kind, low or 0, high or 0, MOST_BUCKETS))
         for each, low, high in zip(columns, extremes[::2], extremes[1::2], strict=True)
     ]
     coarse = _bucketed(population, grids)
     return [_zoomed(population, each) for each in coarse]
 
 
-def _bucketed(population: Population, grids: Sequence[Grid]) -> list[Histogram]:
+def _bucketed(population: Population, grids: Sequence[Buckets]) -> list[Histogram]:
     found = by_position(population.engine.rows(queries.bucket_counts(population, grids)))
     for k, grid in enumerate(grids):
         if grid.step is None:
@@ -334,7 +334,9 @@ def _zoomed(population: Population, histogram: Histogram) -> Histogram:
         if not spans:
             break
         buckets = MOST_BUCKETS // max(len(spans), 4)
-        grids = [Grid(column, _step(column.kind, *span, buckets), span) for span in spans.values()]
+        grids = [
+            Buckets(column, _step(column.kind, *span, buckets), span) for span in spans.values()
+        ]
         for at, finer in reversed(list(zip(spans, _bucketed(population, grids), strict=True))):
             histogram = histogram.with_bucket_split(at, finer)
     return histogram

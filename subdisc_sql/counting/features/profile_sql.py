@@ -14,7 +14,7 @@ from subdisc_sql.sources.population import Population
 
 
 @dataclass(frozen=True)
-class Grid:
+class Buckets:
     """Buckets `step` wide over a column, or over the part `within` two values.
 
     Without a step, each value is a bucket.
@@ -140,7 +140,7 @@ def finite_ranges(population: Population, columns: Sequence[Column]) -> Sql:
     return sql("SELECT :extremes FROM :rows", extremes=extremes, rows=rows)
 
 
-def bucket_counts(population: Population, grids: Sequence[Grid]) -> Sql:
+def bucket_counts(population: Population, grids: Sequence[Buckets]) -> Sql:
     """Select (position in `grids`, bucket, class, weight, lowest value, highest value)."""
     return union_all([_buckets(population, k, grid) for k, grid in enumerate(grids)])
 
@@ -192,7 +192,7 @@ def _picked(values: Mapping[int, Sql]) -> Sql:
     return case([(literal(k), value) for k, value in values.items()], subject=sql("k"))
 
 
-def _buckets(population: Population, position: int, grid: Grid) -> Sql:
+def _buckets(population: Population, position: int, grid: Buckets) -> Sql:
     value = _value(population, grid.column, numbers=True)
     bucket, within = value, sql("TRUE")
     if grid.step is not None:

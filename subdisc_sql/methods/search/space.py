@@ -49,7 +49,7 @@ def warn_if_long(population: Population, options: Options) -> None:
 
 
 class SearchSpace:
-    """The `items` that a search combines, in tie-breaking order, and the `counter` of their rows."""
+    """The `items` of a search, in tie-breaking order, and the `counter` of their crisp rows."""
 
     def __init__(self, task: Task, aim: Aim, items: Sequence[Item]) -> None:
         self.task = task
