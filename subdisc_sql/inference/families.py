@@ -5,7 +5,6 @@ total that a model expects, and a spread, which each family defines.
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
 
 import numpy as np
 
@@ -16,12 +15,7 @@ _TINY = 1e-9
 
 
 class Family(ABC):
-    """How an outcome is distributed, given the linear `predictor`: the sum of a model's terms.
-
-    `step_price` is the share of what is explained that two rules pay for cutting the same column.
-    """
-
-    step_price: ClassVar[float]
+    """How an outcome is distributed, given the linear `predictor`: the sum of a model's terms."""
 
     @abstractmethod
     def expected(self, predictor: Floats) -> Floats:
@@ -64,8 +58,6 @@ class Family(ABC):
 
 class Bernoulli(Family):
     """A class against the rest, on log odds. The spread is the sum of the rows' variances."""
-
-    step_price = 0.015
 
     def expected(self, predictor: Floats) -> Floats:
         return np.asarray((1 + np.tanh(predictor / 2)) / 2)
@@ -111,9 +103,6 @@ class Bernoulli(Family):
 
 class Gaussian(Family):
     """A score with an unknown variance. The spread is the sum of its squares."""
-
-    # A number has no ceiling, so a further step tells more than it does of a rate.
-    step_price = 0.002
 
     def expected(self, predictor: Floats) -> Floats:
         return predictor

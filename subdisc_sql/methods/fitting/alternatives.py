@@ -7,10 +7,8 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, mask_of
 from subdisc_sql.inference.families import WEIGHT
+from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.problem import Counter
-
-_MOST_LISTED = 5
-_MOST_EXTRA_VALUES = 4
 
 
 def alternatives(
@@ -34,7 +32,7 @@ def alternatives(
         for rest in wider[box]
         for span in _stand_ins(grid, histograms[box], histograms[rest], least_overlap)
         if all(span.axis != each.axis for each in box)
-        if grid.value_count((*rest, span)) <= grid.value_count(box) + _MOST_EXTRA_VALUES
+        if grid.value_count((*rest, span)) <= grid.value_count(box) + limits.MOST_EXTRA_VALUES
     ]
     found: dict[Box, list[tuple[Box, float]]] = {box: [] for box in boxes}
     if pairs:
@@ -44,7 +42,7 @@ def alternatives(
         for at in np.argsort(-overlaps, kind="stable").tolist():
             if overlaps[at] >= least_overlap:
                 found[pairs[at][0]].append((pairs[at][1], float(overlaps[at])))
-    return [found[box][:_MOST_LISTED] for box in boxes]
+    return [found[box][: limits.MOST_ALTERNATIVES] for box in boxes]
 
 
 def _stand_ins(grid: Grid, inside: Floats, wider: Floats, least_overlap: float) -> Iterator[Span]:
@@ -59,13 +57,13 @@ def _stand_ins(grid: Grid, inside: Floats, wider: Floats, least_overlap: float) 
             yield span
 
 
-def _closest_mask(axis: Axis, leads: Floats) -> int:
-    """The condition whose bins have the largest sum of `leads`."""
-    if leads[axis.bins.missing] > np.maximum(leads[: axis.bins.missing], 0).sum():
+def _closest_mask(axis: Axis, excesses: Floats) -> int:
+    """The condition whose bins have the largest sum of `excesses`."""
+    if excesses[axis.bins.missing] > np.maximum(excesses[: axis.bins.missing], 0).sum():
         return 1 << axis.bins.missing
     if not axis.bins.is_ordered:
-        return mask_of(np.flatnonzero(leads[: axis.bins.rest] > 0))
-    below = np.append(0, leads[: axis.bins.missing].cumsum())
+        return mask_of(np.flatnonzero(excesses[: axis.bins.rest] > 0))
+    below = np.append(0, excesses[: axis.bins.missing].cumsum())
     costs = axis.end_costs * 1e-7
     sums = np.triu(below - below[:, None] - costs - costs[:, None])
     sums[0, -1] = 0

@@ -12,13 +12,10 @@ from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, mask_of
 from subdisc_sql.inference.design_effects import agreement
 from subdisc_sql.inference.families import EXPECTED, OBSERVED, WEIGHT, Family
+from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.pool import Baseline, Model
-from subdisc_sql.methods.fitting.problem import LEAST_RETURN, Problem, Term
+from subdisc_sql.methods.fitting.problem import Problem, Term
 
-# A value's mean residual is shrunk as if it had this much more information, with none to show.
-_SHRINKAGE = 5
-# Two values differ clearly if intervals of so many standard errors about their means do not meet.
-_CLEARLY = 2
 # Padding so many bins costs less than a search of their own would.
 _FEW_BINS = 1500
 
@@ -143,20 +140,22 @@ def _best_sets(
         sums = np.where(is_negated, present[..., None] - listed, listed)
         scores = score(sums.reshape(*sums.shape[:3], -1), costs.reshape(len(axes), -1))
         # A negation that mostly leaves out missing values would say "is present" in disguise.
-        is_plain = listed[WEIGHT] >= missing[..., None] * is_negated
+        is_plain = (
+            listed[WEIGHT] >= missing[..., None] * is_negated * limits.LISTED_ROWS_PER_MISSING
+        )
         scores = np.where(is_plain, scores.reshape(order.shape), -np.inf)
         count = scores.argmax(axis=-1)
         return scores.max(axis=-1), order, count, sums[:, rule, axis, way, count, None]
 
-    *_, sums = best(excess / (information + _SHRINKAGE))
+    *_, sums = best(excess / (information + limits.VALUE_SHRINKAGE))
     shift = np.abs(sums[OBSERVED] - sums[EXPECTED]) / (family.information(sums) + 1e-9)
     scores, order, count, _ = best(excess - shift / 2 * information)
     is_inside = (order.argsort(axis=-1) < count[..., None]) != is_negated
     overall = present[OBSERVED] / (present[WEIGHT] + 1e-9)
     weights = (by_bin[WEIGHT] * family.variance(overall))[..., None, :]
-    leads = (signs * (by_bin[OBSERVED] - by_bin[WEIGHT] * overall))[..., None, :]
-    if (skips := _skips_a_value(leads, weights, is_inside)).any():
-        plain = best(leads / (weights + _SHRINKAGE))
+    excesses = (signs * (by_bin[OBSERVED] - by_bin[WEIGHT] * overall))[..., None, :]
+    if (skips := _skips_a_value(excesses, weights, is_inside)).any():
+        plain = best(excesses / (weights + limits.VALUE_SHRINKAGE))
         scores[skips], order[skips], count[skips] = (each[skips] for each in plain[:3])
 
     def best_mask(rule: int, axis: int) -> int:
@@ -167,10 +166,10 @@ def _best_sets(
     return scores.max(axis=-1), best_mask
 
 
-def _skips_a_value(leads: Floats, information: Floats, is_inside: Flags) -> Flags:
+def _skips_a_value(excesses: Floats, information: Floats, is_inside: Flags) -> Flags:
     """Whether a value outside a set is clearly above one inside it, and below another."""
     information = information + 1e-9
-    means, margins = leads / information, _CLEARLY / np.sqrt(information)
+    means, margins = excesses / information, limits.CLEAR_STANDARD_ERRORS / np.sqrt(information)
     lowest = np.where(is_inside, means + margins, np.inf).min(axis=-1, keepdims=True)
     highest = np.where(is_inside, means - margins, -np.inf).max(axis=-1, keepdims=True)
     is_between = ((means - margins - lowest).round(6) > 0) & ((highest - means).round(6) > 0)
@@ -294,7 +293,7 @@ class Climb:
         problem, sign = self._problem, np.array(climber.sign)
         within = problem.agreement(context.box)[1] * problem.cohesion(span.axis)
         effect = problem.design_effects.of_rule(0, within)
-        return not problem.narrows(inside, by_bin.sum(axis=1), sign, cost, effect)
+        return not problem.condition_stands_out(inside, by_bin.sum(axis=1), sign, cost, effect)
 
     def _count(self, contexts: Sequence[Climber]) -> None:
         requests = list(dict.fromkeys((each.box, each.baseline) for each in contexts))
@@ -331,7 +330,7 @@ class Climb:
 
 
 class _Score:
-    """What rules gain over their baselines, less their prices. `wholes` are their own sums."""
+    """What rules gain over their baselines, less their penalties. `wholes` are their own sums."""
 
     def __init__(
         self,
@@ -351,8 +350,10 @@ class _Score:
         self._totals = np.array([each.totals for each in baselines]).T[..., None, None]
         self._dispersions = per_rule([each.dispersion for each in baselines])
         self._is_root = per_rule([len(each.box) for each in contexts]) == 0
-        self._costs = per_rule([problem.cost(each.box) for each in contexts])
-        self._longer_costs = per_rule([problem.cost(each.box, added=1) for each in contexts])
+        self._costs = per_rule([problem.description_length(each.box) for each in contexts])
+        self._longer_costs = per_rule(
+            [problem.description_length(each.box, added=1) for each in contexts]
+        )
         shares, agreements = zip(*(problem.agreement(each.box) for each in contexts), strict=True)
         self._shares, self._agreements = per_rule(shares), per_rule(agreements)
 
@@ -363,9 +364,11 @@ class _Score:
 
     def extended(self, axes: Sequence[int], sums: Floats, span_costs: Floats) -> Floats:
         of_span, of_rule = self._design_effects(axes, sums)
-        narrows = self._problem.narrows(sums, self._wholes, self.signs, span_costs, of_span)
+        stands_out = self._problem.condition_stands_out(
+            sums, self._wholes, self.signs, span_costs, of_span
+        )
         scores = self._score(sums, self._longer_costs + span_costs, of_rule)
-        return np.where(self._is_root | narrows, scores, -np.inf)
+        return np.where(self._is_root | stands_out, scores, -np.inf)
 
     def _design_effects(self, axes: Sequence[int], sums: Floats) -> tuple[Floats, Floats]:
         """Of each further condition among its rule's rows, and of the longer rule."""
@@ -382,11 +385,11 @@ class _Score:
         problem = self._problem
         gain = problem.family.gain(sums) + problem.family.gain(self._totals - sums)
         gain *= np.sign(self.signs * (sums[OBSERVED] - sums[EXPECTED])) / self._dispersions
-        merit = (
+        admissibility = (
             1
             if self._as_starts
-            else problem.merit(sums, self._totals, self.signs, costs, design_effects)
+            else problem.admissibility(sums, self._totals, self.signs, costs, design_effects)
         )
-        gain = np.minimum(gain, gain * merit * np.exp(-LEAST_RETURN * costs))
-        scores = (gain - problem.price(costs, sums, self._totals, design_effects)).round(6)
+        gain = np.minimum(gain, gain * admissibility * np.exp(-limits.LEAST_GAIN_PER_NAT * costs))
+        scores = (gain - problem.penalty(costs, sums, self._totals, design_effects)).round(6)
         return np.where(problem.is_large_enough(sums, self.signs), scores, -np.inf)

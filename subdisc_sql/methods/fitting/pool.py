@@ -12,14 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.inference.families import OBSERVED, WEIGHT
+from subdisc_sql.inference.families import OBSERVED, WEIGHT, Bernoulli
 from subdisc_sql.inference.regression import GlmFit, derivatives, fit_glm
+from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.problem import Problem, Term
-
-# The prior precision of a term, which keeps that of a pure segment finite.
-_RIDGE = 0.1
-# A rule on this share of the rows is a broad one.
-_BROAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,15 +29,15 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Model:
-    """`members` are places in the `pool`. `value` is the log-likelihood less their prices.
+    """`members` are places in the `pool`. `objective` is the log-likelihood less their penalties.
 
-    `fit` is always additive. With `is_union`, the value is that of the rules as a union.
+    `fit` is always additive. With `is_union`, the objective is that of the rules as a union.
     """
 
     pool: "Pool"
     members: tuple[int, ...]
     fit: GlmFit
-    value: float
+    objective: float
     is_union: bool = False
 
     @property
@@ -54,9 +50,9 @@ class Model:
         return max(self.fit.log_likelihood - self.pool.additive([]).fit.log_likelihood, 0)
 
     @property
-    def prices(self) -> Floats:
+    def penalties(self) -> Floats:
         """What each rule of the pool costs beside the members."""
-        return self.pool.prices_beside(list(self.members))
+        return self.pool.penalties_beside(list(self.members))
 
     @cached_property
     def pool_derivatives(self) -> tuple[Floats, Floats]:
@@ -65,7 +61,9 @@ class Model:
         gradient, information = derivatives(
             family, pool.design, pool.sums, self.fit.linear_predictor
         )
-        return gradient, information + np.diag(np.append(np.full(len(pool.terms), _RIDGE), 1e-6))
+        return gradient, information + np.diag(
+            np.append(np.full(len(pool.terms), limits.RIDGE), 1e-6)
+        )
 
     def baseline(self, omitted: Collection[Term]) -> Baseline:
         """The model without some members. The other terms stay, and the intercept is refitted.
@@ -90,11 +88,11 @@ class Model:
 
 
 def best_of(*models: Model) -> Model:
-    return max(models, key=lambda model: round(model.value, 4))
+    return max(models, key=lambda model: round(model.objective, 4))
 
 
 class Pool:
-    """Rules with their prices. `design` is [patterns, rules], with the intercept last, at -1.
+    """Rules with their penalties. `design` is [patterns, rules], with the intercept last, at -1.
 
     `clashes` marks the pairs that are too alike to stand in one model.
     """
@@ -112,19 +110,25 @@ class Pool:
         self.overlaps = (shared / np.maximum(sizes + sizes[:, None] - shared, 1e-9)).round(9)
         self.clashes = (self.signs == self.signs[:, None]) & (self.overlaps >= problem.max_overlap)
         np.fill_diagonal(self.clashes, False)
-        self.reprice(problem)
+        self.set_penalties(problem)
 
-    def reprice(self, problem: Problem) -> None:
-        """Take this problem's prices and limits."""
+    def set_penalties(self, problem: Problem) -> None:
+        """Take this problem's penalties and limits."""
         self.problem = problem
         own, totals = self._own, self.sums.sum(axis=1, keepdims=True)
-        costs = np.array([problem.cost(term.box) for term in self.terms])
+        costs = np.array([problem.description_length(term.box) for term in self.terms])
         effects = np.array([problem.design_effect(term.box) for term in self.terms])
         # Of two rules that split the rows alike, the one on the smaller side says more.
-        self.prices = problem.price(costs, own, totals, effects) + self.shares / 10
-        self.step_prices = self._step_weights() * problem.family.step_price * problem.explained
+        self.penalties = (
+            problem.penalty(costs, own, totals, effects) + self.shares * limits.SIZE_PENALTY
+        )
+        is_rate = isinstance(problem.family, Bernoulli)
+        share = (
+            limits.SHARED_CUT_PENALTY_OF_RATES if is_rate else limits.SHARED_CUT_PENALTY_OF_NUMBERS
+        )
+        self.shared_cut_penalties = self._shared_cuts() * share * problem.explained
         self.is_allowed = problem.is_large_enough(own, self.signs)
-        self.is_allowed &= problem.merit(own, totals, self.signs, costs, effects) == 1
+        self.is_allowed &= problem.admissibility(own, totals, self.signs, costs, effects) == 1
         self._drop_twins(costs)
         self._models: dict[tuple[int, ...], Model] = {}
 
@@ -134,8 +138,8 @@ class Pool:
     def places(self, terms: Collection[Term]) -> list[int]:
         return [at for at, term in enumerate(self.terms) if term in terms]
 
-    def prices_beside(self, members: list[int] | Ints) -> Floats:
-        return np.asarray(self.prices + self.step_prices[members].sum(axis=0))
+    def penalties_beside(self, members: list[int] | Ints) -> Floats:
+        return np.asarray(self.penalties + self.shared_cut_penalties[members].sum(axis=0))
 
     def is_surplus(self, members: Sequence[int]) -> Flags:
         """Whether each one clashes with another, or has a sign of which there are too many."""
@@ -158,19 +162,19 @@ class Pool:
                 start[[-1, *near.members]] = near.fit.coefficients
             places = [-1, *members]
             design, family = self.design[:, places], self.problem.family
-            fit = fit_glm(family, design, self.sums, _RIDGE, start[places], 0)
-            value = fit.log_likelihood - self._price_of(list(members))
-            self._models[members] = Model(self, members, fit, value)
+            fit = fit_glm(family, design, self.sums, limits.RIDGE, start[places], 0)
+            objective = fit.log_likelihood - self._penalty_of(list(members))
+            self._models[members] = Model(self, members, fit, objective)
         return self._models[members]
 
     def union(self, members: Collection[int]) -> Model:
-        value = float(self.union_values(list(members), [])[0])
-        return replace(self.additive(members), value=value, is_union=True)
+        objective = float(self.union_objectives(list(members), [])[0])
+        return replace(self.additive(members), objective=objective, is_union=True)
 
-    def union_values(self, members: list[int], others: list[int]) -> Floats:
-        """The value of the members' union, and then with each one of the others added.
+    def union_objectives(self, members: list[int], others: list[int]) -> Floats:
+        """The objective of the members' union, and then with each one of the others added.
 
-        A union has none unless each rule's own rows lean its way.
+        A union has none unless each rule's own rows differ in the direction of its sign.
         """
         family, strengths = self.problem.family, self._strengths
         claims = np.vstack([np.full(len(self.design), 0.5), self._claims[members]])
@@ -185,10 +189,10 @@ class Pool:
         predictor = family.link(sums[OBSERVED] / np.maximum(sums[WEIGHT], 1e-9))
         signs = np.zeros(predictor.shape)
         signs[:, 1:-1], signs[1:, -1] = self.signs[members], self.signs[others]
-        leans = (sums[WEIGHT] > 1e-6) & (signs * (predictor - predictor[:, :1]) > 0)
-        is_sound = (leans | (signs == 0)).all(axis=1) & (sums[WEIGHT, :, 0] > 1e-6)
-        prices = self._price_of(members) + np.append(0, self.prices_beside(members)[others])
-        return np.where(is_sound, family.log_likelihood(sums, predictor) - prices, -np.inf)
+        has_expected_sign = (sums[WEIGHT] > 1e-6) & (signs * (predictor - predictor[:, :1]) > 0)
+        is_sound = (has_expected_sign | (signs == 0)).all(axis=1) & (sums[WEIGHT, :, 0] > 1e-6)
+        penalties = self._penalty_of(members) + np.append(0, self.penalties_beside(members)[others])
+        return np.where(is_sound, family.log_likelihood(sums, predictor) - penalties, -np.inf)
 
     @cached_property
     def _strengths(self) -> Ints:
@@ -201,10 +205,12 @@ class Pool:
     def _claims(self) -> Floats:
         return np.asarray(self._fires * self._strengths[:, None])
 
-    def _price_of(self, members: list[int]) -> float:
-        return float(self.prices[members].sum() + self.step_prices[members][:, members].sum() / 2)
+    def _penalty_of(self, members: list[int]) -> float:
+        return float(
+            self.penalties[members].sum() + self.shared_cut_penalties[members][:, members].sum() / 2
+        )
 
-    def _step_weights(self) -> Floats:
+    def _shared_cuts(self) -> Floats:
         """[rules, rules]: 1 where two broad rules cut the same column, and less for narrow ones.
 
         A smooth trend would otherwise fill the list with thresholds on one column.
@@ -213,7 +219,7 @@ class Pool:
         cuts = np.zeros((len(self.terms), len(axes)), dtype=bool)
         for at, term in enumerate(self.terms):
             cuts[at, [span.axis for span in term.box if axes[span.axis].bins.is_ordered]] = True
-        breadth = np.minimum(self.shares / _BROAD, 1)
+        breadth = np.minimum(self.shares / limits.BROAD_SHARE, 1)
         is_other = ~np.eye(len(cuts), dtype=bool)
         return np.asarray(np.minimum.outer(breadth, breadth) * (cuts @ cuts.T) * is_other)
 

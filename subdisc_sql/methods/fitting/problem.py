@@ -11,20 +11,8 @@ from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.features.grid import Box, Grid
 from subdisc_sql.inference.design_effects import DesignEffects, agreement
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
+from subdisc_sql.methods.fitting import limits
 from subdisc_sql.progress import Deadline
-
-# On many rows any detail is significant, so a nat of description must also buy this share of
-# what is being explained.
-LEAST_RETURN = 0.004
-# A rule's own rows differ from the average by at least this many standard deviations of the
-# model's predictions. A weaker one may help to predict, but is no finding.
-_LEAST_CONTRAST = 0.5
-# A likelihood ratio understates a p-value's log by about this. The exact test has the last word.
-_TAIL_ALLOWANCE = 1.5
-# A climb through rules that cannot stand yet should end on one that can.
-_SHORTFALL = 0.9
-# Without tests, prices only serve to prefer the simpler rule.
-_UNTESTED_PRICE = 0.1
 
 
 class Term(NamedTuple):
@@ -78,7 +66,7 @@ class Problem:
     explained: float = 0.0
     design_effects: DesignEffects = field(default_factory=DesignEffects)
 
-    def cost(self, box: Box, added: int = 0) -> float:
+    def description_length(self, box: Box, added: int = 0) -> float:
         """A rule's description length. Of `added` conditions, it includes only their columns."""
         columns = self.grid.column_count
         length = min(len(box) + added, columns)
@@ -105,19 +93,20 @@ class Problem:
 
     def correction(self, box: Box) -> float:
         """The log of a rule's Bonferroni factor."""
-        return math.log(self.lists) + self.cost(box)
+        return math.log(self.lists) + self.description_length(box)
 
-    def price(self, cost: Floats, sums: Floats, totals: Floats, design_effect: Floats) -> Floats:
-        """The log-likelihood that a rule with this description length must add to the model.
+    def penalty(self, cost: Floats, sums: Floats, totals: Floats, design_effect: Floats) -> Floats:
+        """The complexity penalty: the log-likelihood that a rule must add to the model.
 
-        On many rows any detail is significant, so a broad rule must also be a fair part of all
-        that the model has `explained`. A small one need not, and so is never crowded out.
+        `cost` is its description length. On many rows any detail is significant, so a broad rule
+        must also be a fair part of all that the model has `explained`. A small one need not, and
+        so is never crowded out.
         """
         share = sums[WEIGHT] / totals[WEIGHT]
-        markup = design_effect + LEAST_RETURN * self.explained * share * (1 - share)
-        return np.asarray(cost * markup * (1 if self.significance < 1 else _UNTESTED_PRICE))
+        markup = design_effect + limits.LEAST_GAIN_PER_NAT * self.explained * share * (1 - share)
+        return np.asarray(cost * markup * (1 if self.significance < 1 else limits.UNTESTED_PENALTY))
 
-    def narrows(
+    def condition_stands_out(
         self, sums: Floats, wider: Floats, signs: Floats, cost: Floats, design_effect: Floats
     ) -> Flags:
         """Whether a condition of this cost picks rows that stand out among the `wider` ones.
@@ -125,7 +114,8 @@ class Problem:
         Otherwise it only serves the model, as by stepping round another rule, and would mislead.
         """
         excess = signs * (sums[OBSERVED] * wider[WEIGHT] - sums[WEIGHT] * wider[OBSERVED])
-        needed = (cost + math.log(self.grid.column_count)) / 2 if self.significance < 1 else 0
+        share = limits.LEAST_CONDITION_EVIDENCE if self.significance < 1 else 0
+        needed = share * (cost + math.log(self.grid.column_count))
         return np.asarray(
             (excess > 1e-6) & (self.family.evidence(sums, wider) > needed * design_effect)
         )
@@ -142,22 +132,28 @@ class Problem:
         is_large = (sizes >= self.least_size) & (positives >= self.least_support)
         return is_large & (positives >= self.least_confidence * sizes)
 
-    def merit(
+    def admissibility(
         self, sums: Floats, totals: Floats, signs: Floats, cost: Floats, design_effect: Floats
     ) -> Floats:
         """1 where the rows can stand as a rule, and less the further they are from it."""
         excess = signs * (sums[OBSERVED] - sums[WEIGHT] * totals[OBSERVED] / totals[WEIGHT])
         variance = self.family.variance(totals[OBSERVED] / totals[WEIGHT])
         spread = np.sqrt(-variance * np.expm1(-2 * max(self.explained, 0) / totals[WEIGHT]))
-        merit = np.maximum(excess, 0) / (_LEAST_CONTRAST * spread * sums[WEIGHT] + 1e-9)
+        admissibility = np.maximum(excess, 0) / (
+            limits.LEAST_CONTRAST * spread * sums[WEIGHT] + 1e-9
+        )
         if self.significance < 1:
-            needed = cost + math.log(self.lists / max(self.significance, 1e-300)) - _TAIL_ALLOWANCE
+            needed = (
+                cost + math.log(self.lists / max(self.significance, 1e-300)) - limits.TAIL_ALLOWANCE
+            )
             evidence = self.family.evidence(sums, totals) / design_effect
-            merit = np.minimum(merit, evidence / np.maximum(needed, 1e-9))
+            admissibility = np.minimum(admissibility, evidence / np.maximum(needed, 1e-9))
         if self.least_confidence:
             positives, size = self._rows(sums, signs)
-            merit = np.minimum(merit, (positives / (size * self.least_confidence + 1e-12)) ** 8)
-        return np.where(merit >= 1, 1, merit * _SHORTFALL)
+            admissibility = np.minimum(
+                admissibility, (positives / (size * self.least_confidence + 1e-12)) ** 8
+            )
+        return np.where(admissibility >= 1, 1, admissibility * limits.INADMISSIBLE_GAIN)
 
     def _rows(self, sums: Floats, signs: Floats) -> tuple[Floats, Floats]:
         """The rows of the population in each rule's own class, and in all."""

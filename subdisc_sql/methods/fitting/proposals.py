@@ -17,45 +17,41 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap import BitmapIndex
 from subdisc_sql.counting.features.items import Item, make_items
 from subdisc_sql.inference.families import Bernoulli
+from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.search.task import Task
 from subdisc_sql.model.conditions import Conjunction
 from subdisc_sql.model.options import Options
 from subdisc_sql.sources.population import Population
 
-_CANDIDATES = 200_000
-# On many rows, or with many classes, the default budget is this over the rows or the classes.
-_CANDIDATE_ROWS = 1e10
-_CANDIDATE_CLASSES = 2e6
-_FEWEST_CANDIDATES, _FEWEST_ON_A_SAMPLE = 5_000, 20_000
-_PROPOSED = 12
-# A rarer value is left to the fit, as it can hardly be narrowed down.
-_FEWEST_ROWS = 8
-
 
 @dataclass(frozen=True)
 class Screening:
-    """The coarse `items`, with the log-likelihood ratio of each one by itself as its `promise`."""
+    """The coarse `items`. Their `statistics` are the log-likelihood ratio of each by itself."""
 
     items: Sequence[Item]
-    promise: Floats
+    statistics: Floats
 
     @classmethod
     def of(cls, task: Task) -> Self:
         population, bins = task.population, min(task.options.bins, Options.bins)
         coarse = replace(task.options, bins=bins, intervals=False, negations=False)
-        items = [x for x in make_items(task.profile, coarse) if x.counts.sum() >= _FEWEST_ROWS]
+        items = [
+            x
+            for x in make_items(task.profile, coarse)
+            if x.counts.sum() >= limits.FEWEST_ROWS_TO_PROPOSE
+        ]
         totals = population.totals.weight * population.weight_scale
         counts = np.array([item.counts for item in items]).reshape(-1, len(totals))
         return cls(items, _evidence(counts, totals)[:, task.classes].max(axis=1, initial=0))
 
     @property
     def evidence(self) -> float:
-        return float(self.promise.max(initial=0))
+        return float(self.statistics.max(initial=0))
 
     @property
     def columns(self) -> list[str]:
         """The items' columns, from the most promising."""
-        ranked = np.argsort(-self.promise, kind="stable")
+        ranked = np.argsort(-self.statistics, kind="stable")
         return list(dict.fromkeys(self.items[at].column for at in ranked))
 
 
@@ -74,7 +70,7 @@ def propose(task: Task, screening: Screening, sample: Population) -> Proposals:
     options, items = task.options, screening.items
     budget = options.budget or _default_budget(task.population, sample)
     most = min((1 + math.isqrt(1 + 8 * budget)) // 2, sample.engine.max_items)
-    ranked = np.argsort(-screening.promise, kind="stable").tolist()
+    ranked = np.argsort(-screening.statistics, kind="stable").tolist()
     usable = [at for at in ranked if sample.relation.has_column(items[at].column)]
     kept = [items[at] for at in sorted(usable[:most])]
     if min(options.depth, len({item.column for item in kept})) < 2 or task.deadline.passed():
@@ -87,8 +83,10 @@ def propose(task: Task, screening: Screening, sample: Population) -> Proposals:
 
 def _default_budget(population: Population, sample: Population) -> int:
     rows, classes = population.size, population.class_count
-    budget = min(_CANDIDATES, _CANDIDATE_ROWS / rows, _CANDIDATE_CLASSES / classes)
-    fewest = _FEWEST_CANDIDATES if sample is population else _FEWEST_ON_A_SAMPLE
+    budget = min(
+        limits.BUDGET, limits.BUDGET_TIMES_ROWS / rows, limits.BUDGET_TIMES_CLASSES / classes
+    )
+    fewest = limits.LEAST_BUDGET if sample is population else limits.LEAST_BUDGET_ON_A_SAMPLE
     return max(int(round(budget, -3)), fewest)
 
 
@@ -111,15 +109,15 @@ def _search(
         found = [(pairs, ratings, len(pairs))]
         room = (budget - len(pairs)) // len(items)
         if task.options.depth > 2 and room > 0 and not task.deadline.passed():
-            promise = (ratings + _evidence(counts, totals))[:, classes].max(axis=1)
-            parents = pairs[np.sort(np.argsort(-promise, kind="stable")[:room])]
+            statistics = (ratings + _evidence(counts, totals))[:, classes].max(axis=1)
+            parents = pairs[np.sort(np.argsort(-statistics, kind="stable")[:room])]
             grid = index.count_crossed(parents, np.arange(len(items))[:, None])
             found.append(_triples(parents, grid.weight * scale, square))
     by_class = {
         each: [
             index.conditions(itemset)
             for itemsets, ratings, tried in found
-            for itemset in _distinct_best(itemsets, ratings[:, each], _chance(tried), columns)
+            for itemset in _distinct_best(itemsets, ratings[:, each], _chance_level(tried), columns)
         ]
         for each in classes
     }
@@ -135,13 +133,13 @@ def _triples(parents: Ints, counts: Floats, square: Floats) -> tuple[Ints, Float
     is_tried = overlaps[parents[:, 0]] & overlaps[parents[:, 1]]
     tried = int(is_tried.sum())
     bound = _chi_square(counts, square[*parents.T][:, None])
-    parent, item = np.nonzero(is_tried & (bound > _chance(tried)))
+    parent, item = np.nonzero(is_tried & (bound > _chance_level(tried)))
     triples, counts = np.column_stack([parents[parent], item]), counts[parent, item]
     ratings = np.full(counts.shape, np.inf)
     for first, second in combinations(range(3), 2):
         wider = square[triples[:, first], triples[:, second]]
         ratings = np.minimum(ratings, _evidence(counts, wider))
-        kept = np.flatnonzero(ratings.max(axis=1) > _chance(tried))
+        kept = np.flatnonzero(ratings.max(axis=1) > _chance_level(tried))
         triples, counts, ratings = triples[kept], counts[kept], ratings[kept]
     return triples, ratings, tried
 
@@ -157,23 +155,23 @@ def _chi_square(counts: Floats, among: Floats) -> Floats:
     return np.asarray(largest / spread)
 
 
-def _chance(tried: int) -> float:
+def _chance_level(tried: int) -> float:
     return math.log(max(tried, 1)) / 2
 
 
 def _distinct_best(
     itemsets: Ints, ratings: Floats, chance: float, columns: Ints
 ) -> list[list[int]]:
-    """The best itemsets that beat chance, at most two on the same columns."""
+    """The best itemsets that beat chance, only a few on the same columns."""
     good = np.flatnonzero(ratings > chance)
     chosen: dict[frozenset[int], set[tuple[int, ...]]] = {}
     best = []
     for itemset in np.sort(itemsets[good[np.argsort(-ratings[good], kind="stable")]]):
         alike = chosen.setdefault(frozenset(columns[itemset].tolist()), set())
-        if len(alike) < 2 and tuple(itemset) not in alike:
+        if len(alike) < limits.PROPOSALS_ON_SAME_COLUMNS and tuple(itemset) not in alike:
             alike.add(tuple(itemset))
             best.append(itemset.tolist())
-            if len(best) == _PROPOSED:
+            if len(best) == limits.PROPOSALS:
                 break
     return best
 

@@ -7,18 +7,13 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.features.grid import Box, Grid, Span, mask_of
+from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.climbing import Climb, Climber
 from subdisc_sql.methods.fitting.pool import Model, Pool, best_of
 from subdisc_sql.methods.fitting.problem import Problem, Term
 
-# Moves are ranked by a quadratic approximation, and this many of the best are then fitted.
-_MOVES_TRIED = 4
+# A smaller change of the objective is rounding noise.
 _LEAST_IMPROVEMENT = 1e-4
-# A larger model is seldom a few distinct segments, and does not repay splits or unions.
-_FEW_RULES = 6
-# Refitting more rules than this is dear, so this share of them may go between two refits.
-_CROWDED = 10
-_DROPPED_SHARE = 0.25
 
 
 def best_model(pool: Pool, start: Collection[Term]) -> Model:
@@ -33,45 +28,52 @@ def best_model(pool: Pool, start: Collection[Term]) -> Model:
     if not pool.problem.tries_unions:
         return best
     starts = (each for each in dict.fromkeys([(*given,), best.members]) if each)
-    unions = (_best_union(pool, [*each], allowed) for each in starts if len(each) <= _FEW_RULES)
+    unions = (
+        _best_union(pool, [*each], allowed)
+        for each in starts
+        if len(each) <= limits.MOST_RULES_OF_A_UNION
+    )
     return best_of(best, *(each for each in unions if not pool.is_surplus(each.members).any()))
 
 
-def _by_promise(model: Model) -> list[Term]:
+def _by_score_test_gain(model: Model) -> list[Term]:
     """The pool's rules, from the one that would add most to the model."""
-    return [model.pool.terms[at] for at in np.argsort(-_promise(model), kind="stable")]
+    return [model.pool.terms[at] for at in np.argsort(-_score_test_gains(model), kind="stable")]
 
 
 def _runners_up(model: Model, most: int, skipped: Container[object]) -> list[Term]:
     """Rules that come near to paying their way, on rows unlike the model's and each other's."""
-    pool, promise, picked = model.pool, _promise(model), list(model.members)
-    for at in np.argsort(-promise, kind="stable").tolist():
-        is_new = pool.terms[at] not in skipped and not (pool.overlaps[at, picked] > 0.5).any()
-        if is_new and promise[at] > -pool.prices[at] / 2:
+    pool, gains, picked = model.pool, _score_test_gains(model), list(model.members)
+    for at in np.argsort(-gains, kind="stable").tolist():
+        is_new = (
+            pool.terms[at] not in skipped
+            and not (pool.overlaps[at, picked] > limits.MOST_OVERLAP_OF_RETRIED).any()
+        )
+        if is_new and gains[at] > -pool.penalties[at] / 2:
             picked.append(at)
     return [pool.terms[at] for at in picked[len(model.members) :][:most]]
 
 
-def _promise(model: Model) -> Floats:
-    """About how much each rule of the pool would add to the model's value."""
+def _score_test_gains(model: Model) -> Floats:
+    """Estimate by the score test what each rule of the pool would add to the objective."""
     gradient, information = model.pool_derivatives
     places = [-1, *model.members]
     inverse = np.linalg.inv(information[np.ix_(places, places)])
     cross = information[places]
     unexplained = np.diag(information) - (cross * (inverse @ cross)).sum(axis=0)
     gains = np.maximum(gradient, 0) ** 2 / (2 * np.maximum(unexplained, 1e-9))
-    return np.asarray(gains[:-1] - model.prices).round(4)
+    return np.asarray(gains[:-1] - model.penalties).round(4)
 
 
 def _pruned(model: Model) -> Model:
-    """Drop the weakest rule until the rest keep the limits and each one pays its price."""
+    """Drop the weakest rule until the rest keep the limits and each one pays its penalty."""
     pool = model.pool
     while model.members:
         members = np.array(model.members)
         covariance = model.fit.covariance[1:, 1:]
         for at, is_surplus in _weakest(pool, members, model.fit.coefficients[1:], covariance):
             shorter = pool.additive(np.delete(members, at).tolist(), near=model)
-            if is_surplus or shorter.value > model.value:
+            if is_surplus or shorter.objective > model.objective:
                 model = shorter
                 break
         else:
@@ -82,10 +84,10 @@ def _pruned(model: Model) -> Model:
 def _thinned(model: Model) -> Model:
     """Prune a crowded model. Between refits, the terms follow a quadratic approximation."""
     pool = model.pool
-    while len(model.members) > _CROWDED:
+    while len(model.members) > limits.CROWDED_MODEL:
         members, terms = np.array(model.members), model.fit.coefficients[1:]
         covariance = model.fit.covariance[1:, 1:]
-        for _ in range(int(_DROPPED_SHARE * len(members))):
+        for _ in range(int(limits.DROPPED_SHARE * len(members))):
             if not (weakest := _weakest(pool, members, terms, covariance)):
                 break
             at = weakest[0][0]
@@ -104,7 +106,7 @@ def _weakest(
 ) -> list[tuple[int, bool]]:
     """The places of the rules that seem not to pay, worst first, and whether each must go."""
     losses = terms * np.abs(terms) / (2 * np.diag(covariance))
-    margins = (losses - pool.prices_beside(members)[members]).round(4)
+    margins = (losses - pool.penalties_beside(members)[members]).round(4)
     is_surplus = pool.is_surplus(members.tolist()) | (terms <= 0)
     order = np.argsort(margins, kind="stable").tolist()
     return [(at, is_surplus[at]) for at in order if margins[at] <= 0 or is_surplus[at]]
@@ -113,15 +115,15 @@ def _weakest(
 def _improved(model: Model) -> Model:
     while True:
         trials = (_pruned(model.pool.additive(each, near=model)) for each in _moves(model))
-        least = model.value + _LEAST_IMPROVEMENT
-        if (better := next((each for each in trials if each.value > least), None)) is None:
+        least = model.objective + _LEAST_IMPROVEMENT
+        if (better := next((each for each in trials if each.objective > least), None)) is None:
             return model
         model = better
 
 
 def _moves(model: Model) -> Iterator[list[int]]:
     """The most promising models that have one more rule, or another in the place of one."""
-    pool, members, prices = model.pool, list(model.members), model.prices
+    pool, members, penalties = model.pool, list(model.members), model.penalties
     gradient, information = model.pool_derivatives
     places = [-1, *members]
     inverse = np.linalg.inv(information[np.ix_(places, places)])
@@ -132,8 +134,8 @@ def _moves(model: Model) -> Iterator[list[int]]:
     terms = model.fit.coefficients[:, None]
     pull = np.maximum(gradient[:-1] + slopes * terms * precision, 0)
     changes = pull**2 / (2 * np.maximum(unexplained + slopes**2 * precision, 1e-9))
-    changes += np.append(0, prices[members])[:, None] - terms**2 * precision / 2
-    changes -= prices - np.vstack([np.zeros_like(prices), pool.step_prices[members]])
+    changes += np.append(0, penalties[members])[:, None] - terms**2 * precision / 2
+    changes -= penalties - np.vstack([np.zeros_like(penalties), pool.shared_cut_penalties[members]])
     is_open = pool.is_allowed.copy()
     is_open[members] = False
     clashes = np.vstack([np.zeros_like(is_open), pool.clashes[members]])
@@ -141,9 +143,9 @@ def _moves(model: Model) -> Iterator[list[int]]:
     is_open = is_open & (clashes.sum(axis=0) == clashes)
     is_open &= alike.sum(axis=0) - alike < pool.problem.top
     changes = np.where(is_open, changes.round(4), -np.inf)
-    for flat in np.argsort(-changes, axis=None, kind="stable")[:_MOVES_TRIED].tolist():
+    for flat in np.argsort(-changes, axis=None, kind="stable")[: limits.MOVES_TRIED].tolist():
         dropped, added = divmod(flat, len(pool.terms))
-        if changes[dropped, added] > -pool.prices[added] / 2:
+        if changes[dropped, added] > -pool.penalties[added] / 2:
             yield [added, *(each for at, each in enumerate(members, 1) if at != dropped)]
 
 
@@ -152,28 +154,14 @@ def _best_union(pool: Pool, members: list[int], allowed: list[int]) -> Model:
     while True:
         others = [at for at in allowed if at not in members]
         rests = [members[:at] + members[at + 1 :] for at in range(len(members) + 1)]
-        values = np.array([pool.union_values(rest, others) for rest in rests]).round(4)
-        for flat in np.argsort(-values, axis=None, kind="stable").tolist():
-            dropped, added = divmod(flat, values.shape[1])
-            if values[dropped, added] <= values[-1, 0] + _LEAST_IMPROVEMENT:
+        objectives = np.array([pool.union_objectives(rest, others) for rest in rests]).round(4)
+        for flat in np.argsort(-objectives, axis=None, kind="stable").tolist():
+            dropped, added = divmod(flat, objectives.shape[1])
+            if objectives[dropped, added] <= objectives[-1, 0] + _LEAST_IMPROVEMENT:
                 return pool.union(members)
             if not pool.is_surplus(moved := rests[dropped] + others[added - 1 : added]).any():
                 members = moved
                 break
-
-
-# There are so many rounds, and one more for every five rules wanted.
-_ROUNDS = 3
-_FURTHER_ROUNDS = 2
-_STEPS = 3
-# A round climbs from so many single conditions, and from so many of the rules that lost before.
-_SINGLES = 3
-_RETRIED = 3
-_POOL = 40
-# A round that adds less than this share to the log-likelihood explained is the last.
-_LEAST_PROGRESS = 0.01
-# A rule on a larger share of the rows is no merger of segments, and is dear to climb from.
-_WIDEST_SPLIT = 0.25
 
 
 def fit_rules(
@@ -181,18 +169,20 @@ def fit_rules(
     proposals: Sequence[Term],
     given: Sequence[Term] = (),
     *,
-    rounds: int = _ROUNDS,
+    rounds: int | None = None,
 ) -> Model:
     """Fit rules of the problem's signs, beside any that are `given`."""
     model = best_model(Pool(problem, [*given, *proposals]), given)
     tried: set[object] = set()
-    for _ in range(_FURTHER_ROUNDS if given else rounds + problem.top // 5):
+    for _ in range(
+        limits.FURTHER_ROUNDS if given else (rounds or limits.ROUNDS) + problem.top // 5
+    ):
         reached = _reached(model, tried)
-        terms = [*dict.fromkeys([*model.terms, *reached, *_by_promise(model)])]
-        pool = Pool(_priced(model), terms[: len(model.terms) + _POOL])
+        terms = [*dict.fromkeys([*model.terms, *reached, *_by_score_test_gain(model)])]
+        pool = Pool(_given_explained(model), terms[: len(model.terms) + limits.POOL_SIZE])
         before, model = pool.model_of(model.terms), best_model(pool, model.terms)
         is_settled = pool.is_allowed[list(before.members)].all()
-        is_settled &= model.value - before.value <= _LEAST_PROGRESS * model.explained
+        is_settled &= model.objective - before.objective <= limits.LEAST_PROGRESS * model.explained
         if is_settled or problem.deadline.passed():
             break
     return model
@@ -204,7 +194,7 @@ def settle(problem: Problem, terms: Sequence[Term], proposals: Sequence[Term]) -
     A proposal that only these rows bear out, such as a small segment, is fitted here.
     """
     pool = Pool(problem, [*terms, *proposals])
-    pool.reprice(_priced(pool.model_of(terms)))
+    pool.set_penalties(_given_explained(pool.model_of(terms)))
     model = best_model(pool, terms)
     if not (new := [term for term in model.terms if term not in terms]):
         return model
@@ -215,11 +205,11 @@ def settle(problem: Problem, terms: Sequence[Term], proposals: Sequence[Term]) -
 
 def best_alone(model: Model, proposals: Sequence[Term]) -> Model:
     """The one best rule without the model's, though held to the model's standard."""
-    singles = [each.term for each in Climb(model, [model.terms]).singles(_SINGLES)]
-    return best_model(Pool(replace(_priced(model), top=1), [*singles, *proposals]), [])
+    singles = [each.term for each in Climb(model, [model.terms]).singles(limits.SINGLE_STARTS)]
+    return best_model(Pool(replace(_given_explained(model), top=1), [*singles, *proposals]), [])
 
 
-def _priced(model: Model) -> Problem:
+def _given_explained(model: Model) -> Problem:
     return replace(model.pool.problem, explained=model.explained)
 
 
@@ -228,15 +218,18 @@ def _reached(model: Model, tried: set[object]) -> list[Term]:
     starts = [each for each in _starts(model) if each not in tried]
     tried.update(starts)
     omissions = [*dict.fromkeys([(), *(omitted for _, omitted, _ in starts)])]
-    climb = Climb(model, omissions, _priced(model))
+    climb = Climb(model, omissions, _given_explained(model))
     climbers = [
         climber._replace(baseline=omissions.index(omitted)) for climber, omitted, _ in starts
     ]
-    for term in _runners_up(model, _RETRIED, skipped=tried):
+    for term in _runners_up(model, limits.RETRIED_STARTS, skipped=tried):
         tried.add(term)
         climbers.append(Climber(*term))
-    singles = climb.singles(_SINGLES)
-    return [*climb.climb([*climbers, *singles], _STEPS), *(each.term for each in singles)]
+    singles = climb.singles(limits.SINGLE_STARTS)
+    return [
+        *climb.climb([*climbers, *singles], limits.CLIMB_STEPS),
+        *(each.term for each in singles),
+    ]
 
 
 def _starts(model: Model) -> Iterator[tuple[Climber, tuple[Term, ...], tuple[Term, ...]]]:
@@ -256,7 +249,7 @@ def _starts(model: Model) -> Iterator[tuple[Climber, tuple[Term, ...], tuple[Ter
             if other != term and any(span.axis in axes for span in other.box)
         )
         yield Climber(*term), (term,), neighbours
-        if len(model.terms) <= _FEW_RULES and share <= _WIDEST_SPLIT:
+        if len(model.terms) <= limits.MOST_RULES_TO_SPLIT and share <= limits.WIDEST_SPLIT:
             for other in neighbours:
                 yield Climber(*term), (term, other), ()
             for box, axis in _halves(problem.grid, term.box):

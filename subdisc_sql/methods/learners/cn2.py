@@ -13,6 +13,7 @@ from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.features.codebook import CodedRule
 from subdisc_sql.counting.histogram import BeamCounter, GroupCounts, HistogramCounter
 from subdisc_sql.errors import InputError
+from subdisc_sql.methods import limits
 from subdisc_sql.methods.learners.refinement import (
     CodedCandidate,
     Limits,
@@ -27,9 +28,6 @@ from subdisc_sql.methods.search.task import (
     best_first,
     cover,
 )
-
-# So little that coverage only decides between rules of all but equal entropy.
-_COVERAGE_BONUS = 1e-6
 
 
 @dataclass(frozen=True)
@@ -159,7 +157,7 @@ class Purity:
         return np.asarray(self.is_open & (covered.weight > self.limits.positives) & is_large)
 
     def _bonus(self, weight: Floats) -> Floats:
-        return np.asarray(_COVERAGE_BONUS * weight / self.total.weight.sum())
+        return np.asarray(limits.COVERAGE_BONUS * weight / self.total.weight.sum())
 
 
 @dataclass(frozen=True)

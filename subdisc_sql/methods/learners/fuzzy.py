@@ -12,6 +12,7 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.features.partitions import Shape, crisp_partitions
 from subdisc_sql.counting.fuzzy import FuzzyCounter, SigmaCounts
 from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, Premise, Selector
+from subdisc_sql.methods import limits
 from subdisc_sql.methods.learners.fuzzy_induction import (
     FuzzyCandidate,
     Induction,
@@ -25,11 +26,6 @@ from subdisc_sql.methods.learners.fuzzy_induction import (
 )
 from subdisc_sql.methods.search.task import Draft, Task, cover
 from subdisc_sql.progress import progress_log
-
-# Only the largest nodes of a level are split.
-_MOST_SPLITS_PER_LEVEL = 48
-# In a smaller table few splits could beat chance, so none is asked to.
-_FEWEST_ROWS_TO_TEST = 100
 
 
 class Criterion(Protocol):
@@ -91,7 +87,7 @@ def grow(induction: Induction, criterion: Criterion) -> Tree:
             key=lambda node: (criterion.is_settled(node.rule), -node.rule.covered.size.round(6))
         )
         unsettled = sum(not criterion.is_settled(node.rule) for node in level)
-        count = min(unsettled, _MOST_SPLITS_PER_LEVEL)
+        count = min(unsettled, limits.MOST_SPLITS_PER_LEVEL)
         if not count or induction.task.deadline.passed():
             break
         progress_log.info("Splitting %d nodes at depth %d", count, depth)
@@ -176,7 +172,7 @@ def _children(
 
 
 def _is_tested(induction: Induction) -> bool:
-    return bool(induction.everything.size >= _FEWEST_ROWS_TO_TEST)
+    return bool(induction.everything.size >= limits.FEWEST_ROWS_TO_TEST)
 
 
 def _splits(cells: FuzzyGrid) -> list[_Splits]:
@@ -270,12 +266,6 @@ def arni(task: Task) -> Draft:
     return _impurity_rules(Induction(task, crisp_partitions(task.profile)))
 
 
-# Each attempt must cover this share of its class, which bounds their number.
-_LEAST_SHARE = 0.05
-# A class is finished once this many attempts have stayed below the truth level.
-_MOST_FAILURES = 2
-
-
 def fprism(task: Task) -> Draft:
     """Fuzzy PRISM: for each class, grow a rule term by term, remove its rows, and start again."""
     induction = Induction.over_terms(task)
@@ -298,7 +288,7 @@ def _class_rules(induction: Induction, class_index: int) -> list[FuzzyCandidate]
     def next_rule(earlier: Sequence[FuzzyCandidate]) -> FuzzyCandidate | None:
         rule = _grown(induction, remaining, class_index)
         failures = sum(each.quality < options.truth for each in (*earlier, rule) if each)
-        return rule if failures < _MOST_FAILURES else None
+        return rule if failures < limits.MOST_FAILURES else None
 
     def remove(rule: FuzzyCandidate) -> None:
         nonlocal remaining
@@ -314,7 +304,7 @@ def _grown(
 ) -> FuzzyCandidate | None:
     """Add the term of highest gain until the rule is true enough, or no term helps."""
     alpha, cells = induction.options.evidence, induction.cells
-    least_positives = _LEAST_SHARE * induction.everything.by_class[class_index]
+    least_positives = limits.LEAST_CLASS_SHARE * induction.everything.by_class[class_index]
     rule = None
     for _ in range(induction.options.depth):
         if (rule and rule.quality >= induction.options.truth) or induction.task.deadline.passed():

@@ -13,6 +13,7 @@ from subdisc_sql.counting.features.partitions import Partition, fuzzy_partitions
 from subdisc_sql.counting.fuzzy import Contest, FuzzyCounter, SigmaCounts
 from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, Premise, Selector
 from subdisc_sql.inference.intervals import wilson_interval
+from subdisc_sql.methods import limits
 from subdisc_sql.methods.search.task import Candidate, Draft, Task, cover
 from subdisc_sql.model.conditions import Condition
 from subdisc_sql.results.rule_set import Combine, TNorm
@@ -70,11 +71,6 @@ def beyond_chance(tables: Floats, odds: float) -> Flags:
     return np.asarray((freedom > 0) & (statistic > bound))
 
 
-# A rule for a class that the method overlooked must be this unlikely by chance.
-_RESCUE_ODDS = 20
-# Without --min-size, a rule covers this many rows, or 1% of a smaller table.
-_LEAST_ROWS = 5
-
 # From the counts of some rules, their cost as a rule for each class. Lower is better.
 Cost = Callable[[SigmaCounts], Floats]
 
@@ -95,7 +91,7 @@ class Induction:
         self.cells = FuzzyGrid(partitions)
         self.counter = FuzzyCounter.of(task.population, self.cells, TNorm(task.options.t_norm))
         self.everything = self.counter.everything
-        least_rows = task.options.min_size or min(_LEAST_ROWS, task.population.size / 100)
+        least_rows = task.options.min_size or min(limits.FEWEST_ROWS, task.population.size / 100)
         self.min_size = least_rows / self.counter.rows_per_count - 1e-9
 
     @classmethod
@@ -182,7 +178,7 @@ class Induction:
         inside = _against_rest(counts, rule.class_index)
         outside = np.maximum(_against_rest(rule.covered, rule.class_index) - inside, 0)
         is_allowed = (
-            beyond_chance(np.stack([inside, outside], axis=-2), _RESCUE_ODDS * len(selectors))
+            beyond_chance(np.stack([inside, outside], axis=-2), limits.RESCUE_ODDS * len(selectors))
             & (counts.size >= self.min_size)
             & (counts.truths[:, rule.class_index] > rule.quality)
             & ~np.isin(
@@ -207,11 +203,6 @@ class Induction:
 def _against_rest(counts: SigmaCounts, class_index: int) -> Floats:
     positives = counts.by_class[..., class_index]
     return np.stack([positives, np.maximum(counts.size - positives, 0)], axis=-1)
-
-
-_MOST_CANDIDATES = 200
-# A rule must put right this share of the rows.
-_LEAST_GAIN = 0.002
 
 
 def shortened(
@@ -252,7 +243,7 @@ def selected(induction: Induction, candidates: Sequence[FuzzyCandidate]) -> list
         zip(distinct, induction.costs(distinct, induction.impurities), strict=True),
         key=lambda pair: (pair[1], len(pair[0].conditions), pair[0].conditions),
     )
-    rules = [rule for rule, _ in ranked[:_MOST_CANDIDATES]]
+    rules = [rule for rule, _ in ranked[: limits.MOST_CANDIDATES]]
     if not rules or induction.task.deadline.passed():
         return rules
     votes = np.array([induction.votes(rule) for rule in rules])
@@ -266,7 +257,7 @@ def selected(induction: Induction, candidates: Sequence[FuzzyCandidate]) -> list
         gains = (won * change).sum(axis=(1, 2)).round(6)
         # A gain within one standard error of the rows that change hands may well be luck.
         luck = np.sqrt((won * change**2).sum(axis=(1, 2))).round(6)
-        is_worthwhile = gains > np.maximum(luck, _LEAST_GAIN * induction.everything.size)
+        is_worthwhile = gains > np.maximum(luck, limits.LEAST_CORRECTED * induction.everything.size)
         return (
             int(np.where(is_worthwhile, gains, -np.inf).argmax()) if is_worthwhile.any() else None
         )

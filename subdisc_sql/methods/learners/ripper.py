@@ -20,6 +20,7 @@ from subdisc_sql.counting.histogram import (
     HistogramCounter,
 )
 from subdisc_sql.inference.pruning_split import PruningSplit
+from subdisc_sql.methods import limits
 from subdisc_sql.methods.learners.refinement import (
     CodedCandidate,
     Limits,
@@ -120,7 +121,6 @@ def _subset_bits(size: float, chosen: float, rate: float) -> float:
     return -chosen * math.log2(rate) - (size - chosen) * math.log2(1 - rate)
 
 
-_LEAST_POSITIVES = 2
 # So many of the conditions that followed a rule are guessed when it is met again.
 _SEQUELS = 3
 # Over many rows, each guess slows the statement by more than a right one is likely to save.
@@ -158,7 +158,7 @@ class Grower:
             gains = information_gain(found.parent_sums.weight, found.sums.weight)
             is_eligible = (gains > TOLERANCE) & self.is_large(found.sums)
             best = next(best_first(gains, is_eligible), None)
-            if best is None or found.sums.weight[best, 1] < _LEAST_POSITIVES - TOLERANCE:
+            if best is None or found.sums.weight[best, 1] < limits.LEAST_POSITIVES - TOLERANCE:
                 break
             rule, rows = found.rule(best), float(found.sums.rows[best].sum())
             rivals.append(_rivals(found, np.where(is_eligible, gains, 0), best))
@@ -213,11 +213,6 @@ def _first_best(worth: Floats) -> int:
     return int(np.argmax(worth >= worth.max() - TOLERANCE))
 
 
-# How far the description length may rise above its lowest before no more rules are added.
-_SURPLUS_BITS = 64
-# The growing rows, two thirds of all, must meet this much of a size limit. The margin is there
-# because one rule that falls short on all the rows ends its class's search.
-_GROWING_SHARE_OF_LIMITS = 0.75
 _TIED_BITS = 1e-6
 
 
@@ -295,7 +290,7 @@ class _ClassSearch:
                 self.coding.bits(earlier[:end]) for end in range(len(start), len(earlier) + 1)
             )
             surplus = self.coding.bits([*earlier, found]) - lowest
-            return None if surplus > _SURPLUS_BITS else found
+            return None if surplus > limits.SURPLUS_BITS else found
 
         return cover(
             next_rule,
@@ -362,7 +357,7 @@ class _ClassSearch:
     @cached_property
     def _grower(self) -> Grower:
         def is_large(growing: GroupCounts) -> Flags:
-            scaled = GroupCounts(growing.measures / _GROWING_SHARE_OF_LIMITS)
+            scaled = GroupCounts(growing.measures / limits.GROWING_SHARE_OF_LIMITS)
             return self.limits.is_large(scaled, self.class_index)
 
         return Grower(self.task.options.depth, is_large, self.task.deadline)

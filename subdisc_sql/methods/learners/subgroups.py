@@ -10,6 +10,7 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.bitmap import BitmapIndex, Covers, padded
 from subdisc_sql.errors import InputError
+from subdisc_sql.methods import limits
 from subdisc_sql.methods.search.lattice import Beam, Lattice, list_rules
 from subdisc_sql.methods.search.selection import select_rules
 from subdisc_sql.methods.search.space import SearchSpace
@@ -114,12 +115,6 @@ class SupportRanking:
         return np.where(is_over_represented, self._bounds[positions], 0)
 
 
-# Without `--min-confidence`, a rule must multiply its class's odds by this much. For two even
-# classes that is the paper's 0.8, and it still means something for a rare or a dominant one.
-_DEFAULT_ODDS_RATIO = 4
-_PAPER_CONFIDENCE = 0.8
-
-
 def apriori_c(task: Task) -> Draft:
     """Choose a decision list from the frequent class rules (Jovanoski and Lavrač, 2001)."""
     options = task.options
@@ -175,5 +170,5 @@ def _class_rules(space: SearchSpace, class_index: int) -> list[_Rule]:
 
 def _confidences(share: float) -> list[float]:
     """The thresholds to try in turn: a rare class may have no rule as sure as the paper's."""
-    by_odds = _DEFAULT_ODDS_RATIO * share / (_DEFAULT_ODDS_RATIO * share + 1 - share)
-    return [_PAPER_CONFIDENCE, by_odds] if by_odds < _PAPER_CONFIDENCE else [by_odds]
+    by_odds = limits.LEAST_ODDS_RATIO * share / (limits.LEAST_ODDS_RATIO * share + 1 - share)
+    return [limits.PAPER_CONFIDENCE, by_odds] if by_odds < limits.PAPER_CONFIDENCE else [by_odds]

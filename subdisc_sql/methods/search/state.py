@@ -13,6 +13,7 @@ from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.fisher import passes_fisher
 from subdisc_sql.inference.segments import counts_suffice, may_be_significant, split_log_p
 from subdisc_sql.inference.unit_sums import Split
+from subdisc_sql.methods import limits
 from subdisc_sql.methods.search.space import SearchSpace
 from subdisc_sql.methods.search.task import Task, TopK
 from subdisc_sql.model.conditions import Conjunction, clauses
@@ -51,11 +52,6 @@ class Multiplicity:
             items = clauses(conditions)
         return self.of_length(len(items)) + sum(self.of_column(item[0].column) for item in items)
 
-
-# A condition added to a rule is the best of about this many on each column.
-_ITEMS_PER_COLUMN = 10
-# On a large table even a condition that excludes next to nothing is significant.
-_LEAST_EXCLUDED = 0.02
 
 # Whether some sets of rows stand out among wider ones at a level, given the sums of both.
 _Test = Callable[[Sums, Sums, Floats | float], Flags]
@@ -146,7 +142,7 @@ class Filters:
         self, itemsets: Ints, own: Sums, general: Sums, everything: Sums, test: _Test
     ) -> Flags:
         length = itemsets.shape[1]
-        most_rows = general.rows * (1 - _LEAST_EXCLUDED if length > 1 else 1)
+        most_rows = general.rows * (1 - limits.LEAST_EXCLUDED if length > 1 else 1)
         holds = np.asarray((own.rows[:, None] < most_rows).all(axis=1))
         if not self._is_testing:
             return holds
@@ -216,7 +212,7 @@ class Filters:
     @property
     def _condition_level(self) -> float:
         """Any item on any column might have been added to a rule by chance."""
-        return self._log_level - self._log_columns - math.log(_ITEMS_PER_COLUMN)
+        return self._log_level - self._log_columns - math.log(limits.CONDITIONS_PER_COLUMN)
 
     def _are_distinct(self, itemsets: Ints) -> Flags:
         everyone = padded([*self._accepted, *map(tuple, itemsets.tolist())])
