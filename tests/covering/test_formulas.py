@@ -11,7 +11,7 @@ from subdisc_sql.methods.learners.cn2 import (
     LikelihoodRatioTest,
     WeightedRelativeAccuracy,
 )
-from subdisc_sql.methods.learners.refinement import Limits
+from subdisc_sql.methods.learners.refinement import Minimums
 from subdisc_sql.methods.learners.ripper import (
     Coding,
     information_gain,
@@ -21,7 +21,7 @@ from subdisc_sql.methods.learners.ripper import (
 from subdisc_sql.methods.search.task import Candidate, best_first
 
 EVEN = LikelihoodRatioTest.at_level(0.01, np.array([50.0, 50.0]))
-CRITERIA = ClassCriteria(1, Limits(np.zeros(2), 1, 0), EVEN)
+CRITERIA = ClassCriteria(1, Minimums(np.zeros(2), 1, 0), EVEN)
 
 
 def sums(*groups):

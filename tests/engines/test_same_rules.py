@@ -9,7 +9,7 @@ from support.scale import ENCODING, pretend_large, sample_small_tables
 
 import subdisc_sql as sd
 from subdisc_sql.counting.features import profile
-from subdisc_sql.methods.learners import fitted
+from subdisc_sql.methods.fitting import limits
 
 FIGURES = ("confidence", "mean", "quality", "p_adjusted")
 CLASSES = {"target": "late", "ignore": ["copies", "cost"], "depth": 2}
@@ -162,8 +162,8 @@ def test_mistakes_get_one_line_and_leave_the_connection_usable(database):
 
 @pytest.mark.parametrize("target", ["hit", "amount"])
 def test_fitted_sets_and_ranges_on_a_sample(database, monkeypatch, target):
-    monkeypatch.setattr(fitted, "_CLIMBED_CELLS", 0)
-    monkeypatch.setattr(fitted, "_CLIMBED_ROWS", 700)
+    monkeypatch.setattr(limits, "CLIMBED_CELLS", 0)
+    monkeypatch.setattr(limits, "CLIMBED_ROWS", 700)
     monkeypatch.setattr(profile, "_MOST_FINE_BUCKETS", 0)
     drawn = sample_small_tables(monkeypatch, rows_per_root=24)
     rng = np.random.default_rng(0)

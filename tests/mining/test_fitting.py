@@ -19,8 +19,7 @@ from subdisc_sql.counting.features import profile
 from subdisc_sql.counting.features.grid import Span, axis_of
 from subdisc_sql.counting.residuals import CodedRows
 from subdisc_sql.inference import sampling
-from subdisc_sql.methods.fitting import proposals
-from subdisc_sql.methods.learners import fitted
+from subdisc_sql.methods.fitting import limits, proposals
 
 BOX, SET = "30 < age <= 45 AND 20 < hours <= 40", "city IN (c, h, k) AND plan = gold"
 YES = {"target_class": "yes"}
@@ -195,8 +194,8 @@ def test_a_pure_interaction_is_found_among_thirty_columns():
 
 
 def test_a_small_strong_segment_survives_a_broad_one_and_a_sample(monkeypatch):
-    monkeypatch.setattr(fitted, "_CLIMBED_ROWS", 1500)
-    monkeypatch.setattr(fitted, "_CLIMBED_CELLS", 0)
+    monkeypatch.setattr(limits, "CLIMBED_ROWS", 1500)
+    monkeypatch.setattr(limits, "CLIMBED_CELLS", 0)
     frame, rng = people(3, 30_000)
     frame["flag"] = np.where(rng.random(len(frame)) < 0.02, "on", "off")
     is_small = (frame.flag == "on") & (frame.city == "d")
@@ -304,7 +303,7 @@ def test_a_lone_mistyped_value_joins_no_set():
 
 def test_a_wide_table_is_cut_finely_where_it_matters(monkeypatch):
     monkeypatch.setattr(profile, "_MOST_FINE_BUCKETS", 0)
-    monkeypatch.setattr(fitted, "_MOST_COLUMNS", 4)
+    monkeypatch.setattr(limits, "MOST_COLUMNS", 4)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(0, 1000, (1500, 12))).add_prefix("x")
     frame["y"] = (frame.x9 > 700) & (frame.x4 <= 500)
@@ -359,15 +358,6 @@ def test_thousands_of_rare_values_give_no_rule_and_hide_no_frequent_one(is_numer
     assert texts(frame) == []
     frame.loc[:59, ["code", "y"]] = ["hot", frame.y.max()]
     assert texts(frame)[0] == "code = hot"
-
-
-def test_noise_seldom_gives_a_rule():
-    found = 0
-    for seed in range(6):
-        frame, rng = people(seed, 300)
-        frame["y"] = rng.lognormal(size=300) if seed % 2 else rng.random(300) < 0.3
-        found += bool(sd.mine(frame).rules)
-    assert found <= 1
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.methods import limits
 from subdisc_sql.methods.learners.refinement import (
     CodedCandidate,
-    Limits,
+    Minimums,
     Refinements,
     draft_from,
 )
@@ -83,7 +83,7 @@ class ClassCriteria:
     """What a rule for one class must pass. Group 0 holds the negatives, the others positives."""
 
     class_index: int
-    limits: Limits
+    minimums: Minimums
     test: LikelihoodRatioTest
 
     @classmethod
@@ -91,21 +91,21 @@ class ClassCriteria:
         sizes = task.population.totals.weight
         against_rest = np.array([sizes.sum() - sizes[class_index], sizes[class_index]])
         test = LikelihoodRatioTest.at_level(task.options.significance, against_rest)
-        return cls(class_index, Limits.of(task), test)
+        return cls(class_index, Minimums.of(task), test)
 
     def accepts(self, covered: GroupCounts) -> Flags:
         counts = _against_rest(covered)
         positives, size = counts[..., 1], counts.sum(axis=-1)
         return np.asarray(
-            self.limits.is_large(covered, self.class_index)
-            & self.limits.is_confident(positives, size)
+            self.minimums.is_large(covered, self.class_index)
+            & self.minimums.is_confident(positives, size)
             & (positives > (self.test.priors[1] + TOLERANCE) * size)
             & self.test.passes(counts)
         )
 
     def is_within_reach(self, covered: GroupCounts) -> Flags:
         purified = _against_rest(covered) * [0, 1]
-        return self.limits.is_large(covered, self.class_index) & self.test.may_pass(purified)
+        return self.minimums.is_large(covered, self.class_index) & self.test.may_pass(purified)
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class Laplace:
 class Purity:
     """Low entropy, for a rule that predicts its majority. `is_open` marks the classes allowed."""
 
-    limits: Limits
+    minimums: Minimums
     test: LikelihoodRatioTest
     is_open: Flags
     total: GroupCounts
@@ -144,7 +144,7 @@ class Purity:
         predicted = np.arange(len(covered.rows)), majority(covered)
         return np.asarray(
             self._could_predict(covered)[predicted]
-            & self.limits.is_confident(covered.weight[predicted], covered.weight.sum(axis=-1))
+            & self.minimums.is_confident(covered.weight[predicted], covered.weight.sum(axis=-1))
             & self.test.passes(covered.weight)
         )
 
@@ -153,8 +153,8 @@ class Purity:
         return np.where(self.test.may_pass(covered.weight), if_pure.max(axis=-1), -np.inf)
 
     def _could_predict(self, covered: GroupCounts) -> Flags:
-        is_large = covered.rows.sum(axis=-1, keepdims=True) >= self.limits.size
-        return np.asarray(self.is_open & (covered.weight > self.limits.positives) & is_large)
+        is_large = covered.rows.sum(axis=-1, keepdims=True) >= self.minimums.size
+        return np.asarray(self.is_open & (covered.weight > self.minimums.positives) & is_large)
 
     def _bonus(self, weight: Floats) -> Floats:
         return np.asarray(limits.COVERAGE_BONUS * weight / self.total.weight.sum())
@@ -309,13 +309,13 @@ def _by_laplace(task: Task, left: BeamCounter, class_index: int) -> list[CodedCa
 
 
 def _by_entropy(task: Task, counter: HistogramCounter) -> list[CodedCandidate]:
-    options, limits = task.options, Limits.of(task)
+    options, minimums = task.options, Minimums.of(task)
     test = LikelihoodRatioTest.at_level(options.significance, task.population.totals.weight)
 
     def next_rule(earlier: Sequence[CodedCandidate]) -> CodedCandidate | None:
         classes = np.array([each.class_index for each in earlier], dtype=np.intp)
         is_open = np.bincount(classes, minlength=counter.groups) < (options.top or math.inf)
-        if (rule := _best_rule(task, left, partial(Purity, limits, test, is_open))) is None:
+        if (rule := _best_rule(task, left, partial(Purity, minimums, test, is_open))) is None:
             return None
         bits = float(entropy(rule.covered.weight)) / math.log(2)
         return replace(rule, class_index=int(majority(rule.covered)), quality=0.0 - bits)

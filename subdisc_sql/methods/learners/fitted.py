@@ -16,6 +16,7 @@ from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.families import Bernoulli, Gaussian
 from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample, thinned
 from subdisc_sql.inference.segments import Counted, Inference, infer
+from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.alternatives import alternatives
 from subdisc_sql.methods.fitting.pool import Model
 from subdisc_sql.methods.fitting.problem import Problem, Term
@@ -28,14 +29,6 @@ from subdisc_sql.progress import progress_log
 from subdisc_sql.targets.base import Contrast, Sums
 from subdisc_sql.targets.objective import SLACK, Aim
 
-_MOST_COLUMNS = 48
-# Of a table that is both long and wide, the sample has the most promising columns.
-_MOST_SAMPLED_COLUMNS = 200
-# Rules climb on a part of the sample: about so many cells, or at least so many rows. Half as
-# many do where the evidence is ample.
-_CLIMBED_CELLS = 600_000
-_CLIMBED_ROWS = 25_000
-_MOST_RULES = 100
 _FAMILIES = {ClassResponse: Bernoulli(), ScoreResponse: Gaussian()}
 
 
@@ -57,7 +50,9 @@ def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
     contrasts = population.target.contrasts(task.classes, population.totals.rows)
     with population.engine.scratch_scope():
         evidence = screening.evidence if seeks_faint else math.inf
-        sample = draw_sample(population, task.profile, names[:_MOST_SAMPLED_COLUMNS], evidence)
+        sample = draw_sample(
+            population, task.profile, names[: limits.MOST_SAMPLED_COLUMNS], evidence
+        )
         proposals = propose(task, screening, sample.population)
         rows = sample.coded(_grid(task, names, proposals), response_of(contrasts[0]))
         gridded = {axis.bins.column.name for axis in rows.grid.axes}
@@ -82,11 +77,11 @@ def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
     )
 
 
-def _grid(task: Task, by_promise: Sequence[str], proposals: Proposals) -> Grid:
+def _grid(task: Task, by_statistic: Sequence[str], proposals: Proposals) -> Grid:
     """Of a wide table, keep the columns of the proposals and those that say most by themselves."""
     proposed = [each for rules in proposals.by_class.values() for rule in rules for each in rule]
-    best = by_promise[: _MOST_COLUMNS // 2]
-    names = [*dict.fromkeys([*best, *columns_read(proposed), *by_promise])][:_MOST_COLUMNS]
+    best = by_statistic[: limits.MOST_COLUMNS // 2]
+    names = [*dict.fromkeys([*best, *columns_read(proposed), *by_statistic])][: limits.MOST_COLUMNS]
     profiles = [
         each.without_rare(FEWEST_ROWS_OF_A_VALUE) if isinstance(each, Categories) else each
         for each in task.profile.columns
@@ -100,9 +95,9 @@ def _grid(task: Task, by_promise: Sequence[str], proposals: Proposals) -> Grid:
 
 
 def _climbed(task: Task, sample: Sample, rows: CodedRows, screening: Screening) -> CodedRows:
-    wanted = max(_CLIMBED_CELLS / len(rows.grid.axes), _CLIMBED_ROWS)
+    wanted = max(limits.CLIMBED_CELLS / len(rows.grid.axes), limits.CLIMBED_ROWS)
     enough = task.population.size * AMPLE_EVIDENCE / max(screening.evidence, 1)
-    wanted = min(wanted, max(enough, _CLIMBED_ROWS / 2))
+    wanted = min(wanted, max(enough, limits.CLIMBED_ROWS / 2))
     if rows.length <= 1.25 * wanted:
         return rows
     return thinned(
@@ -183,7 +178,7 @@ class _Fitter:
             _FAMILIES[type(response)],
             self.task.deadline,
             signs,
-            top=options.top or _MOST_RULES,
+            top=options.top or limits.MOST_RULES,
             depth=options.depth,
             lists=len(self.task.classes),
             significance=options.significance,

@@ -62,7 +62,7 @@ class Refinements:
 
 
 @dataclass(frozen=True)
-class Limits:
+class Minimums:
     """The user's thresholds. `positives` is the weight that a rule must cover of each class."""
 
     positives: Floats

@@ -23,7 +23,7 @@ from subdisc_sql.inference.pruning_split import PruningSplit
 from subdisc_sql.methods import limits
 from subdisc_sql.methods.learners.refinement import (
     CodedCandidate,
-    Limits,
+    Minimums,
     Refinements,
     draft_from,
 )
@@ -239,7 +239,7 @@ def _decision_list(task: Task, counter: HistogramCounter) -> list[CodedCandidate
             with left.branch(positive=index) as rows:
                 total = rows.by_first_rule([]).weight[0]
                 coding = Coding(len(counter.codebook.selectors), sizes[index] / unfinished, total)
-                rules = _ClassSearch(task, index, rows, coding, Limits.of(task), chance).run()
+                rules = _ClassSearch(task, index, rows, coding, Minimums.of(task), chance).run()
             for found in rules:
                 left.remove(found.conditions)
                 listed.append(replace(found, class_index=index))
@@ -255,7 +255,7 @@ class _ClassSearch:
     class_index: int
     rows: HistogramCounter
     coding: Coding
-    limits: Limits
+    minimums: Minimums
     chance: random.Random
 
     def run(self) -> list[CodedCandidate]:
@@ -358,14 +358,14 @@ class _ClassSearch:
     def _grower(self) -> Grower:
         def is_large(growing: GroupCounts) -> Flags:
             scaled = GroupCounts(growing.measures / limits.GROWING_SHARE_OF_LIMITS)
-            return self.limits.is_large(scaled, self.class_index)
+            return self.minimums.is_large(scaled, self.class_index)
 
         return Grower(self.task.options.depth, is_large, self.task.deadline)
 
     def _is_allowed(self, found: CodedCandidate) -> bool:
         weight = found.covered.weight
-        is_confident = self.limits.is_confident(weight[1], weight.sum())
-        return bool(is_confident and self.limits.is_large(found.covered, self.class_index))
+        is_confident = self.minimums.is_confident(weight[1], weight.sum())
+        return bool(is_confident and self.minimums.is_large(found.covered, self.class_index))
 
 
 def _found(rule: CodedRule, covered: GroupCounts) -> CodedCandidate:
