@@ -59,7 +59,7 @@ def mine(
     with open_source(source, source_options) as relation:
         population = with_unit(select_population(relation.with_derived(added), resolved), resolved)
         if resolved.holdout:
-            from subdisc_sql.commands.check import mine_with_holdout
+            from subdisc_sql.methods.evaluation.holdout import mine_with_holdout
 
             mined = mine_with_holdout(population, resolved)
         else:

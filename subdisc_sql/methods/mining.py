@@ -13,6 +13,7 @@ from subdisc_sql.counting.features.profile import Categories, Profile
 from subdisc_sql.engines.dialects.recipes import expressions, substituted
 from subdisc_sql.methods.figures.breakdown import with_breakdowns
 from subdisc_sql.methods.figures.leakage import leakage_notes
+from subdisc_sql.methods.figures.remarks import Finding, Outline, remarks
 from subdisc_sql.methods.figures.summary import summarise
 from subdisc_sql.methods.learners.registry import learner_named, resolve_options, without_idle
 from subdisc_sql.methods.search.space import warn_if_long
@@ -24,7 +25,6 @@ from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.queries.build import Sql, case, folded, literal
 from subdisc_sql.results.rule_set import RuleSet, Run
 from subdisc_sql.sources.population import Population, one_spelling_each
-from subdisc_sql.targets.base import Finding, Outline
 
 _MOST_KNOWN_CATEGORIES = 200
 _SHARED_WITH_NUISANCES = ("keep", "categorical", "time_limit")
@@ -60,7 +60,7 @@ def mine_population(
         rule_set = summarise(task, draft)
         leakage = leakage_notes(task, rule_set)
         outline = Outline(bool(rule_set.rules), nuisances, counted.everything, counted.means)
-        remarks = [*counted.target.remarks(options, outline)]
+        on_target = [*remarks(counted.target, options, outline)]
         if explain and not options.holdout:
             rule_set = with_breakdowns(rule_set, counted, options, profile)
     # The user's own columns may serve the target or the filter, if no rule.
@@ -68,7 +68,7 @@ def mine_population(
     rule_set = replace(rule_set, derived=needed(counted.relation.derived, wanted))
     resolved = replace(options, target=population.target.name)
     notes = [*relation.notes, *counted.notes, *idle_notes, *leakage, *draft.notes]
-    notes += remarks
+    notes += on_target
     if deadline.was_hit:
         notes.append("The time limit cut the search short: these are the best rules so far.")
     return Run(

@@ -163,6 +163,15 @@ def _give_an_audit_its_status(rows: RunRows) -> RunRows:
     return _with_document(rows, {"status": "leak" if audit["leak"] else "clear", **audit})
 
 
+def _complete_a_check(rows: RunRows) -> RunRows:
+    """No check had units, and the first release's had no filter and no `mined_base`."""
+    if rows.run["kind"] != "check" or not (check := rows.document):
+        return rows
+    for part in (check, *check["groups"]):
+        part["rules"] = [{"mined_base": None, **rule} for rule in part["rules"]]
+    return _with_document(rows, dict.fromkeys(("unit", "unit_noun", "where", "within")) | check)
+
+
 def _with_document(rows: RunRows, document: Any) -> RunRows:
     return rows.adding({}, documents=[{"document": json_text(document)}]) if document else rows
 
@@ -174,4 +183,5 @@ _STEPS: Sequence[Callable[[RunRows], RunRows]] = (
     _mark_as_untidied,
     _shorten_float_labels,
     _give_an_audit_its_status,
+    _complete_a_check,
 )

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Column, Kind, Value
+from subdisc_sql.model.estimates import TargetFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.significance import Tally
@@ -17,70 +18,11 @@ from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.objective import Aim, Objective, Spread
 from subdisc_sql.targets.outcomes import Outcome
 from subdisc_sql.targets.parts import Means, Part
+from subdisc_sql.targets.wording import Wording as Wording
 
 Figures = dict[str, Any]
 # One class for all sets of rows, or one for each.
 Classes = int | Ints
-
-
-class Shown(NamedTuple):
-    """A further column of the rule table: a rule's figure under `key`.
-
-    `format` is estimate, number, signed, whole, times, percent or points. A report uses the `plain`
-    heading, and gives the first rule's figure a tile if it answers a `question`.
-    """
-
-    key: str
-    heading: str
-    format: str
-    meaning: str
-    plain: str | None = None
-    question: str | None = None
-
-
-# Any rule has this figure, though no JSON key holds it.
-DIFFERENCE = Shown(
-    "difference",
-    "Vs all",
-    "signed",
-    "the rule's figure less that of all rows, in the same unit",
-    "Difference from all rows",
-    "How far does it differ from all rows?",
-)
-
-
-@dataclass(frozen=True)
-class Wording:
-    """How a target's figures are named and read.
-
-    `key` is the estimate's JSON key, and `base_key` that of all rows in a check. `figure_names`
-    are a rule's figures, in the order of a CSV file. The sentences are templates: `heading`
-    takes {outcome}, {base} and {rows}, and `finding` follows "Rule 1 picks 20 rows", with
-    {estimate}, {outcome}, {base} and the keys of the `columns`. So does a report's `headline`,
-    which follows "Where plan = basic,". So does `overall`, a sentence on all the rows. Each may
-    also name an option. `format` is that of an estimate which is no share, as in `Shown`. `charts`
-    are keys of `report.mining_charts.DRAWERS`.
-    """
-
-    key: str
-    base_key: str
-    noun: str
-    meaning: str
-    heading: str
-    finding: str
-    legend: str
-    figure_names: tuple[str, ...]
-    is_share: bool = False
-    format: str = "number"
-    overall: str | None = None
-    columns: tuple[Shown, ...] = (DIFFERENCE,)
-    charts: tuple[str, ...] = ("rules", "means")
-    headline: str = "the {noun} of {outcome} is {estimate}, against {base} overall."
-    purpose: str = (
-        "Each rule describes rows where the {noun} of {outcome} is unusually {direction}."
-    )
-    base_question: str = "What is the {noun} over all rows?"
-    base_noun: str | None = None
 
 
 @dataclass(frozen=True)
@@ -121,13 +63,6 @@ class Sums:
         return np.asarray(self.tally.effective().sum(axis=-1))
 
 
-class Ranges(NamedTuple):
-    """95% intervals, as [..., 2]: of an estimate, and of the same without survey weights."""
-
-    weighted: Floats
-    plain: Floats
-
-
 @dataclass(frozen=True)
 class Operand:
     """A column of the source, or an expression on its columns. `column` has its name and type."""
@@ -147,24 +82,6 @@ class Operand:
     def or_zero(self) -> "Operand":
         value = sql("CASE WHEN :has THEN :y ELSE 0 END", has=self.is_present, y=self.value)
         return replace(self, value=value)
-
-
-class Finding(NamedTuple):
-    """A rule's text and estimate, beside the estimate over all rows."""
-
-    text: str
-    estimate: float
-    base: float
-
-
-class Outline(NamedTuple):
-    """What a run came to: the first rule for each of the target's nuisances, its sums over all
-    rows, and the means of its `score_amounts`."""
-
-    has_rules: bool
-    nuisances: Sequence[Finding | None]
-    everything: Sums
-    means: Mapping[str, float]
 
 
 class Contrast(NamedTuple):
@@ -225,7 +142,8 @@ class Target(ABC):
     """The question asked of a segment.
 
     A target sorts the rows into classes, and a rule points to one of them. They are the user's
-    own, with `labels`, or else the rows whose `score` lies on either side of zero.
+    own, with `labels`, or else the rows whose `score` lies on either side of zero. How its figures
+    are named and reported is in its `wording`.
     """
 
     type_name: ClassVar[str]
@@ -381,6 +299,15 @@ class Target(ABC):
     def estimate(self, sums: Sums, classes: Classes = 0) -> Floats:
         """The figure that a rule is about. It is NaN for rows that have none."""
 
+    def figures(
+        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None
+    ) -> Sequence[TargetFigures]:
+        """What each set of rows has beside its estimate, of the class that its wording names.
+
+        `weight_unit` turns the sums' weights into the user's. It is None without survey weights.
+        """
+        return [TargetFigures()] * len(classes)
+
     def overall(self, sums: Sums) -> float | None:
         """The one number that describes some rows, where no class need be named."""
         return None
@@ -417,50 +344,10 @@ class Target(ABC):
         """The root mean squared error of predicting one number for each set of rows."""
         return None
 
-    # What is reported
-
     def subject(self, class_index: int) -> str:
         """What to call the search for one class."""
         return self.name
 
-    @abstractmethod
-    def rule_figures(
-        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None, ranges: Ranges
-    ) -> list[Figures]:
-        """Each rule's figures, by JSON key. `weight_unit` is None without survey weights."""
-
-    def run_figures(self, everything: Sums, weight_unit: float | None, interval: Floats) -> Figures:
-        """Further figures of all the rows, by JSON key."""
-        return {}
-
-    def check_figures(
-        self, mined: Figures, own: Sums | None, everything: Sums, class_index: int, ranges: Ranges
-    ) -> Figures:
-        """A rule's figures on new rows, beside those it was `mined` with.
-
-        `own` is None where the rule could not be counted.
-        """
-        key = self.wording.key
-        return {
-            key: None if own is None else defined(self.estimate(own)),
-            self.wording.base_key: defined(self.estimate(everything)),
-            f"mined_{key}": mined[key],
-        }
-
-    def holdout_figures(
-        self, own: Sums, everything: Sums, class_index: int, interval: Floats
-    ) -> Figures:
-        """A rule's figures on held-out rows."""
-        return {self.wording.key: defined(self.estimate(own))}
-
-    def remarks(self, options: Options, outline: Outline) -> Iterable[Message]:
-        """What a reader of its rules should know."""
-        return ()
-
 
 def defined(figure: Floats | float) -> float | None:
     return None if np.isnan(figure) else float(figure)
-
-
-def defined_interval(bounds: Floats) -> tuple[float, float] | None:
-    return None if np.isnan(bounds).any() else (float(bounds[0]), float(bounds[1]))

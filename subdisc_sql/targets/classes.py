@@ -1,8 +1,6 @@
 """The target of classes: in which segments is an outcome unusually common?"""
 
-import shlex
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -12,23 +10,17 @@ from sqlglot import exp
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Kind, short_text, value_text
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.model.messages import Message
+from subdisc_sql.model.estimates import RateFigures
 from subdisc_sql.model.options import Options
-from subdisc_sql.queries.build import Sql, column, literal, sql
+from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.base import (
     Classes,
     Contrast,
-    Figures,
     Operand,
-    Outline,
-    Ranges,
-    Shown,
     Source,
     Sums,
     Target,
-    Wording,
     defined,
-    defined_interval,
 )
 from subdisc_sql.targets.objective import (
     SLACK,
@@ -43,7 +35,8 @@ from subdisc_sql.targets.objective import (
 )
 from subdisc_sql.targets.outcomes import ClassOutcome, Outcome
 from subdisc_sql.targets.parts import Means, Part, ratio_part
-from subdisc_sql.text import in_case_of, listed
+from subdisc_sql.targets.wording import RATE
+from subdisc_sql.text import in_case_of
 
 MAX_CLASSES = 200
 MOST_INTEGER_CLASSES = 20
@@ -62,35 +55,7 @@ class ClassTarget(Target):
 
     type_name = "class"
     restated_share = 0.9
-    wording = Wording(
-        key="confidence",
-        base_key="base_rate",
-        noun="rate",
-        meaning="the share of the rule's rows that have the outcome",
-        heading="{outcome}: base rate {base} ({rows})",
-        finding="; {estimate} have {outcome}, against {base} overall.",
-        legend="Rate: the share of the rule's rows in the class. Lift: rate over base rate.",
-        figure_names=(
-            *("target_class", "size", "positives", "coverage", "support", "confidence"),
-            *("lift", "wracc"),
-        ),
-        is_share=True,
-        columns=(
-            Shown(
-                "lift",
-                "Lift",
-                "times",
-                "the rule's rate over that of all rows (the lift)",
-                "Times as common",
-                "How much more common is it there?",
-            ),
-        ),
-        charts=("rules", "roc"),
-        headline="{estimate} have {outcome}, against {base} overall.",
-        purpose="Each rule describes rows in which {outcome} is unusually common.",
-        base_question="How common is {outcome} overall?",
-        base_noun="base rate",
-    )
+    wording = RATE
     outcome: ClassVar[type[Outcome]] = ClassOutcome
     measures = ("unusualness", "accuracy")
 
@@ -161,18 +126,6 @@ class ClassTarget(Target):
     def vote(self, options: Options) -> str:
         return options.vote
 
-    def remarks(self, options: Options, outline: Outline) -> Iterator[Message]:
-        """Warn of classes that differ only in case or spaces, which a typed source may hold."""
-        spellings = defaultdict(list)
-        for label in self.labels:
-            spellings[label.strip().lower()].append(label)
-        if alike := next((each for each in spellings.values() if len(each) > 1), None):
-            joined = f"lower(trim({column(self.name).sql()}))"
-            yield Message.warning(
-                f"{listed(alike)} are counted as different classes.",
-                f"If they are one, give --target {shlex.quote(joined)}",
-            )
-
     def subject(self, class_index: int) -> str:
         return repr(self.labels[class_index])
 
@@ -180,9 +133,7 @@ class ClassTarget(Target):
         return self.labels.index(label or "")
 
     def with_labels(self, labels: Sequence[str]) -> Self:
-        # Runs of the first release spell a 32-bit float with the digits of a double.
-        spelled = {short_text(float(x)): x for x in labels} if self.kind is Kind.FLOAT else {}
-        tests = {spelled.get(x, x): test for x, test in zip(self.labels, self.tests, strict=True)}
+        tests = dict(zip(self.labels, self.tests, strict=True))
         every = tuple(dict.fromkeys((*labels, *tests)))
         return replace(self, labels=every, tests=tuple(tests.get(x) or exp.false() for x in every))
 
@@ -207,7 +158,7 @@ class ClassTarget(Target):
         return ClassObjective(options, aim, *sizes, sizes[0], spread)
 
     def estimate(self, sums: Sums, classes: Classes = 0) -> Floats:
-        return _share(sums.tally.against_rest(classes).weight[..., 0], sums.weight, np.nan)
+        return _share(sums.tally.against_rest(classes).weight[..., 0], sums.weight)
 
     def estimate_amounts(self, class_index: int) -> Mapping[str, Sql]:
         return {"hit": sql("CASE WHEN :test THEN 1 ELSE 0 END", test=self.tests[class_index])}
@@ -222,29 +173,22 @@ class ClassTarget(Target):
         own, whole = (each.tally.against_rest(class_index).weight for each in (inside, everything))
         return np.asarray(own[..., 0] * whole[1] > own[..., 1] * whole[0])
 
-    def rule_figures(
-        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None, ranges: Ranges
-    ) -> list[Figures]:
-        """The plain figures count rows. Survey-weighted ones have keys of their own."""
-        inside, totals = own.tally.against_rest(classes), everything.tally.against_rest(classes)
-        plain, intervals = _rates(inside.rows, totals.rows), ranges.plain
-        found = [
-            {key: float(values[at]) for key, values in plain.items() if key != "size"}
-            | {
-                "target_class": self.labels[index],
-                "class_counts": tuple(map(round, own.tally.rows[at].tolist())),
-                "positives": round(plain["positives"][at]),
-                "interval": defined_interval(intervals[at]),
-            }
-            for at, index in enumerate(classes.tolist())
+    def figures(
+        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None
+    ) -> list[RateFigures]:
+        inside, whole = (each.tally.against_rest(classes).weight for each in (own, everything))
+        hits, sizes, total = inside[:, 0], inside.sum(axis=1), whole.sum(axis=1)
+        base = whole[:, 0] / total
+        positives = (
+            hits * weight_unit if weight_unit else own.tally.against_rest(classes).rows[:, 0]
+        )
+        lifts = _share(_share(hits, sizes), base)
+        return [
+            RateFigures(found if weight_unit else round(found), support, defined(lift), wracc)
+            for found, support, lift, wracc in np.column_stack(
+                [positives, hits / total, lifts, (hits - sizes * base) / total]
+            ).tolist()
         ]
-        if weight_unit:
-            weighted = _rates(inside.weight * weight_unit, totals.weight * weight_unit)
-            weighted |= {"interval": ranges.weighted}
-            for at, (figures, size) in enumerate(zip(found, own.effective_rows, strict=True)):
-                figures |= {f"weighted_{key}": each[at].tolist() for key, each in weighted.items()}
-                figures["effective_size"] = float(size)
-        return found
 
     def expected(self, mined: float, mined_base: float, base: float) -> float:
         """The rule keeps its odds ratio."""
@@ -254,47 +198,6 @@ class ClassTarget(Target):
     def obstacle(self, everything: Sums, class_index: int) -> str | None:
         own, others = everything.tally.against_rest(class_index).rows
         return None if own and others else "one class" if own else "class absent"
-
-    def check_figures(
-        self, mined: Figures, own: Sums | None, everything: Sums, class_index: int, ranges: Ranges
-    ) -> Figures:
-        rows = float(everything.rows)
-        base = float(everything.tally.rows[class_index]) / rows
-        size = np.nan if own is None else float(own.rows)
-        positives = np.nan if own is None else float(own.tally.rows[class_index])
-        confidence = positives / size if size else np.nan
-        figures: Figures = {
-            "target_class": self.labels[class_index],
-            "positives": None if own is None else round(positives),
-            "support": defined(positives / rows),
-            "confidence": defined(confidence),
-            "base_rate": base,
-            "lift": defined(confidence / base) if base else None,
-            "wracc": defined((positives - size * base) / rows),
-            "mined_confidence": mined.get("weighted_confidence", mined["confidence"]),
-            "mined_lift": mined.get("weighted_lift", mined["lift"]),
-        }
-        if "weighted_confidence" not in mined:
-            return figures
-        counted = own or everything - everything
-        weighted = self.holdout_figures(counted, everything, class_index, ranges.weighted)
-        return figures | {
-            "interval": defined_interval(ranges.plain),
-            "weighted_confidence": weighted["confidence"],
-            "weighted_base_rate": own and defined(self.estimate(everything, class_index)),
-            "weighted_lift": weighted["lift"],
-            "weighted_interval": defined_interval(ranges.weighted),
-        }
-
-    def holdout_figures(
-        self, own: Sums, everything: Sums, class_index: int, interval: Floats
-    ) -> Figures:
-        rate, base = (float(self.estimate(each, class_index)) for each in (own, everything))
-        return {
-            "positives": round(own.tally.rows[class_index]),
-            "confidence": defined(rate),
-            "lift": defined(rate / base) if base else None,
-        }
 
 
 @dataclass(frozen=True)
@@ -408,20 +311,5 @@ def _most_classes(target: Operand, options: Options) -> int:
     return MOST_INTEGER_CLASSES if kind is Kind.INTEGER and not target.is_expression else 0
 
 
-def _rates(own: Floats, totals: Floats) -> dict[str, Floats]:
-    positives, size, total = own[:, 0], own.sum(axis=1), totals.sum(axis=1)
-    prior = totals[:, 0] / total
-    confidence = _share(positives, size)
-    return {
-        "size": size,
-        "positives": positives,
-        "coverage": size / total,
-        "support": positives / total,
-        "confidence": confidence,
-        "lift": _share(confidence, prior),
-        "wracc": size / total * (confidence - prior),
-    }
-
-
-def _share(part: Floats, whole: Floats, otherwise: float = 0.0) -> Floats:
-    return np.asarray(np.divide(part, whole, out=np.full_like(part, otherwise), where=whole > 0))
+def _share(part: Floats, whole: Floats) -> Floats:
+    return np.asarray(np.divide(part, whole, out=np.full_like(part, np.nan), where=whole > 0))

@@ -1,6 +1,6 @@
 """The target of `--treatment`: for whom did the change work better, or worse?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.columns import Kind, Value, value_text
 from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.model.estimates import EffectFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
-from subdisc_sql.targets.base import Operand, Outline, Shown, Source, Sums, Wording
+from subdisc_sql.targets.base import Operand, Source, Sums, defined
 from subdisc_sql.targets.classes import MAX_CLASSES
 from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.targets.ratio import ratio_terms
@@ -24,19 +25,11 @@ from subdisc_sql.targets.scored import (
     product,
 )
 from subdisc_sql.targets.slope import RegressionTarget
+from subdisc_sql.targets.wording import EFFECT, RATE_EFFECT
 from subdisc_sql.text import in_case_of
 
 # Of two labels, such a one marks the outcome of interest or the treated arm. Each has its opposite.
 _EVENTS = {"true": "false", "yes": "no", "y": "n", "t": "f", "1": "0"}
-
-
-def _arm_columns(format_name: str) -> tuple[Shown, ...]:
-    return (
-        Shown("treated", "Treated", format_name, "the outcome in the rule's treated rows"),
-        Shown("treated_size", "of", "whole", "how many those are", "Treated rows"),
-        Shown("control", "Control", format_name, "the outcome in the rule's control rows"),
-        Shown("control_size", "of", "whole", "how many those are", "Control rows"),
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,26 +40,7 @@ class EffectTarget(RegressionTarget):
     """
 
     type_name = "effect"
-    wording = Wording(
-        key="effect",
-        base_key="base_effect",
-        noun="effect",
-        meaning="the treated rows' mean less the control rows', among the rule's rows",
-        heading="Effect of {treatment} on {outcome}: {base} overall",
-        overall="Overall, {treatment} changes {outcome} by {estimate} ({interval}): {treated} in "
-        "{treated_size} treated rows, against {control} in {control_size} others.",
-        finding=" where the effect is {estimate}: {treated} treated, against {control}.",
-        headline="{treatment} changes {outcome} by {estimate}, against {base} overall.",
-        purpose="Each rule describes rows where the effect on {outcome} is unusually {direction}.",
-        legend="Effect: the treated rows' figure less the control rows', among the rule's rows.",
-        format="signed",
-        columns=_arm_columns("number"),
-        charts=("forest",),
-        figure_names=(
-            *("size", "coverage", "treated_size", "control_size", "treated", "control"),
-            *("effect", "effect_low", "effect_high"),
-        ),
-    )
+    wording = EFFECT
     fewest_units = 10
     estimated = ("t", "ty", "c", "cy")
 
@@ -113,27 +87,14 @@ class EffectTarget(RegressionTarget):
         return found
 
     def check_minable(self, everything: Sums, options: Options) -> None:
-        figures = self.run_figures(everything, None, np.full(2, np.nan))
-        for arm, rows in (("meets", figures["treated_size"]), ("fails", figures["control_size"])):
+        [arms] = self.figures(everything[None], everything, np.zeros(1, dtype=np.int64), None)
+        for arm, rows in (("meets", arms.treated_size), ("fails", arms.control_size)):
             if not rows:
                 raise InputError(
                     f"No row {arm} --treatment {options.treatment!r}, so there is no second arm."
                 )
         if not everything.tally.rows.all():
             raise InputError(f"The target {self.name!r} has one value throughout each arm.")
-
-    def remarks(self, options: Options, outline: Outline) -> Iterator[Message]:
-        if outline.nuisances and (found := outline.nuisances[0]):
-            yield Message.warning(
-                f"other columns predict the arm. Where {found.text}, {found.estimate:.0%} "
-                f"are treated, against {found.base:.0%} overall. Unless that is by design, the "
-                "arms were not randomised, and a difference between them need not be an effect."
-            )
-        if outline.has_rules and not options.holdout:
-            yield Message(
-                "A segment is chosen for its effect, which that choice overstates.",
-                "--holdout 0.3, or subdisc check on new rows, gives an unbiased figure.",
-            )
 
     def shift(self, means: Means) -> Floats:
         treated, control = self.parts(means)
@@ -148,28 +109,26 @@ class EffectTarget(RegressionTarget):
             arms.append(replace(part, sign=sign, rate=rate))
         return arms
 
+    @np.errstate(all="ignore")
     def figures(
-        self, means: Means, sums: Sums, weight_unit: float, intervals: Floats
-    ) -> Mapping[str, Floats]:
-        found: dict[str, Any] = {}
-        for name, arm in zip(("treated", "control"), self.parts(means), strict=True):
-            rows = means.get(f"{name[0]}/w", means[name[0]]) * sums.weight
-            found[f"{name}_size"] = np.nan_to_num(rows).round().astype(np.int64)
-            found[name] = (self.y.offset + arm.estimate) * self.y.unit
-        bounds = {"effect_low": intervals[..., 0], "effect_high": intervals[..., 1]}
-        return found | {"effect": self.estimate(sums)} | bounds
+        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None
+    ) -> list[EffectFigures]:
+        means = self.means(own)
+        sizes = [np.nan_to_num(means.get(f"{arm}/w", means[arm]) * own.weight) for arm in "tc"]
+        outcomes = [(self.y.offset + arm.estimate) * self.y.unit for arm in self.parts(means)]
+        return [
+            EffectFigures(
+                round(treated_size), defined(treated), round(control_size), defined(control)
+            )
+            for treated_size, control_size, treated, control in zip(*sizes, *outcomes, strict=True)
+        ]
 
 
 class RateEffectTarget(EffectTarget):
     """The same on the rate of a class, which reads in percent."""
 
     type_name = "rate effect"
-    wording = replace(
-        EffectTarget.wording,
-        meaning="the treated rows' rate less the control rows', among the rule's rows",
-        format="points",
-        columns=_arm_columns("percent"),
-    )
+    wording = RATE_EFFECT
 
     @classmethod
     def kind_to_read(cls, mined: Kind) -> Kind:

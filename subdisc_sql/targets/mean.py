@@ -10,7 +10,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.queries.build import Sql, sql
-from subdisc_sql.targets.base import Figures, Source, Sums, Wording
+from subdisc_sql.targets.base import Source, Sums
 from subdisc_sql.targets.objective import Spread
 from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.targets.scored import (
@@ -21,6 +21,7 @@ from subdisc_sql.targets.scored import (
     product,
     refuse_classes,
 )
+from subdisc_sql.targets.wording import MEAN
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,17 +29,7 @@ class MeanTarget(ScoredTarget):
     """The mean of a `number`. `y` is the same, centred and scaled."""
 
     type_name = "numeric"
-    wording = Wording(
-        key="mean",
-        base_key="base_mean",
-        noun="mean",
-        meaning="the target's mean over the rule's rows",
-        heading="{outcome}: overall mean {base}",
-        finding=" with a mean of {estimate}, against {base} overall.",
-        legend="Vs all: the mean of the rule's rows less the overall mean.",
-        figure_names=("size", "coverage", "mean"),
-        headline="{outcome} averages {estimate}, against {base} overall.",
-    )
+    wording = MEAN
     is_linear = True
     estimated = ("y",)
 
@@ -86,9 +77,6 @@ class MeanTarget(ScoredTarget):
 
     def score(self, means: Mapping[str, float]) -> Sql:
         return sql(":y - :mean", y=self.y, mean=means["y"])
-
-    def run_figures(self, everything: Sums, weight_unit: float | None, interval: Floats) -> Figures:
-        return {}
 
     def rms_error(self, sums: Sums, predicted: Floats) -> float:
         guess, (total, squares) = predicted / self.unit - self.offset, sums.moments.T

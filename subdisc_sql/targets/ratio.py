@@ -9,11 +9,12 @@ from typing import Self
 import numpy as np
 from sqlglot import exp
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.estimates import RatioFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, any_of, case, literal, sql
-from subdisc_sql.targets.base import Operand, Source, Sums, Wording
+from subdisc_sql.targets.base import Operand, Source, Sums, defined
 from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.targets.scored import (
     Scaled,
@@ -22,6 +23,7 @@ from subdisc_sql.targets.scored import (
     product,
     refuse_classes,
 )
+from subdisc_sql.targets.wording import RATIO
 from subdisc_sql.text import counted
 
 # A sum this small beside its terms is what rounding leaves of zero.
@@ -38,18 +40,7 @@ class RatioTarget(ScoredTarget):
     """
 
     type_name = "ratio"
-    wording = Wording(
-        key="ratio",
-        base_key="base_ratio",
-        noun="ratio",
-        meaning="the ratio of the two sums over the rule's rows",
-        heading="{outcome}: overall ratio {base}",
-        finding=" with a ratio of {estimate}, against {base} overall.",
-        legend="Vs all: the ratio over the rule's rows less the overall ratio.",
-        figure_names=("size", "coverage", "numerator", "denominator", "ratio"),
-        headline="{outcome} is {estimate}, against {base} overall.",
-        purpose="Each rule describes rows where {outcome} is unusually {direction}.",
-    )
+    wording = RATIO
 
     estimated = ("d", "b")
 
@@ -108,14 +99,10 @@ class RatioTarget(ScoredTarget):
         return sql(":b * :factor", b=self.b.value, factor=1 / (means["b"] or 1.0))
 
     def figures(
-        self, means: Means, sums: Sums, weight_unit: float, intervals: Floats
-    ) -> Mapping[str, Floats]:
-        a, b = (sums.moments[..., at] * weight_unit for at in range(2))
-        return {
-            "numerator": a * self.a.unit,
-            "denominator": b * self.b.unit,
-            "ratio": self.estimate(sums),
-        }
+        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None
+    ) -> list[RatioFigures]:
+        sums = own.moments[:, :2] * (weight_unit or 1) * [self.a.unit, self.b.unit]
+        return [RatioFigures(*map(defined, each)) for each in sums]
 
     def rms_error(self, sums: Sums, predicted: Floats) -> float:
         """The error of the numerator, when it is predicted as the ratio times the denominator."""

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from subdisc_sql.arrays import Flags, Floats, Ints
+from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.columns import Kind
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.options import Options
@@ -20,14 +20,11 @@ from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.base import (
     Classes,
     Contrast,
-    Figures,
     Operand,
-    Ranges,
     Source,
     Sums,
     Target,
     defined,
-    defined_interval,
 )
 from subdisc_sql.targets.objective import (
     DISTANCE,
@@ -127,12 +124,6 @@ class ScoredTarget(Target):
     def parts(self, means: Means) -> Sequence[Part]:
         return [smooth_part(means, self.shift)]
 
-    def figures(
-        self, means: Means, sums: Sums, weight_unit: float, intervals: Floats
-    ) -> Mapping[str, Floats]:
-        """The figures of each set of rows, by JSON key."""
-        return {self.wording.key: self.estimate(sums)}
-
     def means(self, sums: Sums) -> Means:
         weight = np.where(sums.rows > 0.5, sums.weight, np.nan)
         means = {name: sums.moments[..., at] / weight for at, name in enumerate(self.amounts)}
@@ -226,35 +217,6 @@ class ScoredTarget(Target):
     def leans(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
         return np.asarray(self.sign(class_index) * inside.moments[..., 0] > 0)
 
-    def rule_figures(
-        self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None, ranges: Ranges
-    ) -> list[Figures]:
-        """With survey weights, the estimate and its interval are weighted, like the overall one."""
-        figures = {
-            "mean": self.estimate(own),
-            **self._figures(own, weight_unit or 1, ranges.weighted),
-        }
-        if weight_unit:
-            figures["weighted_size"] = own.weight * weight_unit
-            figures["effective_size"] = own.effective_rows
-        return [
-            {key: _number(values[at]) for key, values in figures.items()}
-            | {"interval": defined_interval(interval)}
-            for at, interval in enumerate(ranges.weighted)
-        ]
-
-    def check_figures(
-        self, mined: Figures, own: Sums | None, everything: Sums, class_index: int, ranges: Ranges
-    ) -> Figures:
-        figures = self._of_one(own or everything, ranges.weighted)
-        counted = figures if own else dict.fromkeys(figures)
-        return counted | super().check_figures(mined, own, everything, class_index, ranges)
-
-    def holdout_figures(
-        self, own: Sums, everything: Sums, class_index: int, interval: Floats
-    ) -> Figures:
-        return self._of_one(own, interval)
-
     @np.errstate(all="ignore")
     def precision(self, sums: Sums) -> Floats:
         means = self.means(sums)
@@ -263,20 +225,6 @@ class ScoredTarget(Target):
 
     def overall(self, sums: Sums) -> float | None:
         return defined(self.estimate(sums))
-
-    def run_figures(self, everything: Sums, weight_unit: float | None, interval: Floats) -> Figures:
-        bounds = defined_interval(interval)
-        return self._of_one(everything, interval, weight_unit or 1) | {
-            "interval": bounds and [*bounds]
-        }
-
-    def _of_one(self, sums: Sums, interval: Floats, weight_unit: float = 1) -> Figures:
-        figures = self._figures(sums, weight_unit, interval)
-        return {key: _number(value) for key, value in figures.items()}
-
-    @np.errstate(all="ignore")
-    def _figures(self, sums: Sums, weight_unit: float, intervals: Floats) -> Mapping[str, Floats]:
-        return self.figures(self.means(sums), sums, weight_unit, intervals)
 
 
 @dataclass(frozen=True)
@@ -307,10 +255,6 @@ class ScoreObjective(Objective):
 
     def _quality(self, excess: Floats, size: Floats) -> Floats:
         return mean_shift(excess, size, self.total, self.exponent)
-
-
-def _number(figure: Floats) -> float | None:
-    return int(figure) if figure.dtype.kind == "i" else defined(figure)
 
 
 def as_double(operand: Operand) -> Sql:

@@ -1,6 +1,6 @@
 """The target of `--slope-on`: where does y depend on x more, or less, than elsewhere?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,10 +9,9 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.errors import InputError
-from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
-from subdisc_sql.targets.base import Outline, Source, Sums, Target, Wording
+from subdisc_sql.targets.base import Source, Sums, Target
 from subdisc_sql.targets.mean import MeanTarget
 from subdisc_sql.targets.parts import ONE, Means, Part
 from subdisc_sql.targets.scored import (
@@ -22,13 +21,12 @@ from subdisc_sql.targets.scored import (
     product,
     refuse_classes,
 )
+from subdisc_sql.targets.wording import SLOPE
 
 # A variance this small beside the mean square is what rounding leaves of zero.
 _ZERO = 1e-12
 # A slope is clearly not zero beyond so many standard errors.
 _CLEAR_T = 2
-# A slope rests on too few rows if they are in effect fewer than this, and than this share of all.
-_FEW_OBSERVATIONS, _SMALL_SHARE = 30, 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,20 +84,7 @@ class SlopeTarget(RegressionTarget):
     """Exceptional model mining, with a straight line as the model."""
 
     type_name = "slope"
-    wording = Wording(
-        key="slope",
-        base_key="base_slope",
-        noun="slope",
-        meaning="how far the target rises, in the rule's rows, for each unit of the other column",
-        heading="Slope of {outcome} on {slope_on}: {base} overall",
-        overall="Overall, {outcome} moves by {estimate} ({interval}) for each unit of {slope_on}.",
-        headline="{outcome} moves by {estimate} a unit of {slope_on}, against {base} overall.",
-        format="signed",
-        charts=("forest",),
-        finding=" with a slope of {estimate}, against {base} overall.",
-        legend="Vs all: the slope within the rule's rows less the overall slope.",
-        figure_names=("size", "coverage", "slope"),
-    )
+    wording = SLOPE
     fewest_units = 5
     estimated = ("x", "y", "xx", "xy")
 
@@ -129,35 +114,19 @@ class SlopeTarget(RegressionTarget):
         if not everything.tally.rows.all():
             raise InputError(f"{self.name!r} lies on one straight line in every row.")
 
-    def remarks(self, options: Options, outline: Outline) -> Iterator[Message]:
-        yield from self._few_extremes(options, outline.everything)
-        yield from self._paradox(outline)
+    def effective_share(self, everything: Sums) -> float:
+        """Kish's effective share of the rows, each counted by its part in the spread of x."""
+        means = self.means(everything)
+        x = means["x"]
+        fourth = means["xxxx"] - 4 * x * means["xxx"] + 6 * x**2 * means["xx"] - 3 * x**4
+        return float(_spread(means) ** 2 / fourth)
 
-    def _few_extremes(self, options: Options, everything: Sums) -> Iterator[Message]:
-        rows = everything.effective_rows
-        observations = _share_that_counts(self.means(everything)) * float(rows)
-        if observations < min(_FEW_OBSERVATIONS, _SMALL_SHARE * float(rows)):
-            yield Message.warning(
-                f"the slope hangs on a few rows with extreme values of "
-                f"{options.slope_on!r}, so its ranges are wide and little can be found.",
-                "Leave those out with --where, or take the logarithm.",
-            )
-
-    def _paradox(self, outline: Outline) -> Iterator[Message]:
-        """Warn of Simpson's paradox: a slope that turns once the rules on levels are taken out."""
-        means, rows = outline.means, float(outline.everything.effective_rows)
+    def slope_within_groups(self, means: Mapping[str, float], rows: float) -> float | None:
+        """The slope of the `residuals`, from their means, if it is clearly not zero."""
         covariance = means["xy"] - means["x"] * means["y"]
-        within, overall = covariance * _precision(means), float(self.estimate(outline.everything))
-        noise = means["yy"] - means["y"] ** 2 - within * covariance
-        is_clear = rows * within * covariance > _CLEAR_T**2 * noise
-        found = next(filter(None, outline.nuisances), None)
-        if found and is_clear and within * overall < 0:
-            yield Message.warning(
-                "the overall slope comes from differences between groups, such as "
-                f"{found.text}. Inside the groups it is {within * self.unit:+.3g} "
-                "(Simpson's paradox).",
-                "Use --where to look at one.",
-            )
+        slope = covariance * _precision(means)
+        noise = means["yy"] - means["y"] ** 2 - slope * covariance
+        return slope * self.unit if rows * slope * covariance > _CLEAR_T**2 * noise else None
 
     def shift(self, means: Means) -> Floats:
         spread = _spread(means)
@@ -177,13 +146,6 @@ class SlopeTarget(RegressionTarget):
         }
         score = {name: coefficient / spread for name, coefficient in pull.items()}
         return [Part(slope, score, {"xx": 1.0, "x": -2 * centre, ONE: centre**2}, ONE, spread)]
-
-
-def _share_that_counts(means: Means) -> float:
-    """Kish's effective share of the rows, each counted by its part in the spread of x."""
-    x = means["x"]
-    fourth = means["xxxx"] - 4 * x * means["xxx"] + 6 * x**2 * means["xx"] - 3 * x**4
-    return float(_spread(means) ** 2 / fourth)
 
 
 def _precision(means: Mapping[str, float]) -> float:

@@ -11,6 +11,7 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap import BitmapIndex, Itemset, padded
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.inference.segments import Counted, Inference, infer
+from subdisc_sql.methods.figures.segments import overall_estimate, segments_of
 from subdisc_sql.methods.figures.voting import with_votes
 from subdisc_sql.methods.search.state import Multiplicity
 from subdisc_sql.methods.search.task import Candidate, Draft, Task
@@ -23,6 +24,7 @@ from subdisc_sql.model.conditions import (
     simplified,
 )
 from subdisc_sql.model.significance import Tally
+from subdisc_sql.results.keys import estimate_keys, segment_keys, weighted_keys
 from subdisc_sql.results.rule_set import (
     Combine,
     Contribution,
@@ -31,8 +33,9 @@ from subdisc_sql.results.rule_set import (
     Spelling,
     TNorm,
 )
+from subdisc_sql.results.serialise import to_json
 from subdisc_sql.sources.population import Population
-from subdisc_sql.targets.base import Ranges, Sums, defined
+from subdisc_sql.targets.base import Sums, defined
 from subdisc_sql.targets.outcomes import TargetClass
 
 # Figures that relate rules to each other grow with the square of their number.
@@ -149,6 +152,7 @@ def _rows(tally: Tally) -> list[int]:
 
 
 _RULE_FIELDS = {each.name for each in fields(Rule)}
+_SET_APART = {"size", "units", "coverage", "p_value", "p_adjusted"}
 
 
 def summarise(task: Task, draft: Draft) -> RuleSet:
@@ -244,15 +248,27 @@ def _inferred(
 def _with_counts(
     rule_set: RuleSet, population: Population, counted: RuleCounts, inference: Inference
 ) -> RuleSet:
-    target, everything, unit = population.target, population.everything, population.weight_unit
-    ranges = Ranges(inference.intervals, inference.plain_intervals)
-    figures = target.rule_figures(counted.own, everything, counted.classes, unit, ranges)
+    target, everything = population.target, population.everything
+    segments = segments_of(population, Counted(counted.own, everything), counted.classes, inference)
+    figures = [
+        to_json(segment_keys(each, target.wording) | weighted_keys(each, target.wording))
+        | {"interval": each.counted.interval}
+        | (
+            {"target_class": target.labels[index], "class_counts": tuple(map(round, rows))}
+            if target.labels
+            else {"mean": each.estimate.value}
+        )
+        for each, index, rows in zip(
+            segments, counted.classes, counted.own.tally.rows.tolist(), strict=True
+        )
+    ]
+    overall = overall_estimate(population, inference)
     contributions = _contributions(population, counted)
     sizes = counted.own.rows.round().tolist()
     rules = tuple(
         replace(
             rule,
-            **{key: value for key, value in own.items() if key in _RULE_FIELDS - {"coverage"}},
+            **{key: value for key, value in own.items() if key in _RULE_FIELDS - _SET_APART},
             size=int(sizes[at]),
             units=None if inference.units is None else int(inference.units[at]),
             coverage=sizes[at] / population.size,
@@ -272,7 +288,9 @@ def _with_counts(
         classes=_target_classes(population, counted),
         mean=mean,
         default_mean=mean if default_mean is None else default_mean,
-        figures=target.run_figures(everything, unit, inference.overall_interval),
+        figures=to_json(estimate_keys(overall, target.wording) | {"interval": overall.interval})
+        if overall
+        else {},
     )
 
 

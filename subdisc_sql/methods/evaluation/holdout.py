@@ -1,0 +1,70 @@
+"""Mining on one part of the rows, and testing the rules on the other."""
+
+from dataclasses import replace
+
+from subdisc_sql.counting.patterns import count_patterns
+from subdisc_sql.errors import InputError
+from subdisc_sql.inference.splits import holdout
+from subdisc_sql.methods.evaluation.retest import Retest, retest
+from subdisc_sql.methods.figures.breakdown import with_breakdowns
+from subdisc_sql.methods.figures.summary import recount
+from subdisc_sql.methods.mining import mine_population
+from subdisc_sql.model.estimates import RateFigures
+from subdisc_sql.model.messages import Message
+from subdisc_sql.model.options import Options
+from subdisc_sql.progress import progress_log
+from subdisc_sql.results.keys import holdout_keys
+from subdisc_sql.results.rule_set import Run
+from subdisc_sql.results.segment import Holdout
+from subdisc_sql.results.serialise import to_json
+from subdisc_sql.sources.population import Population
+
+
+def mine_with_holdout(population: Population, options: Options) -> Run:
+    """The rules, their votes and their p-values come from the mining part alone.
+
+    The plain figures are the whole population's, since a split cannot be stored as a condition
+    and a stored predicate must return its `size`. Its `holdout` has the unseen rows' figures.
+    """
+    with population.engine.scratch_scope():
+        progress_log.info("Setting rows aside")
+        seen, unseen = holdout(population, options.holdout or 0, options.seed)
+        if not (seen.size and unseen.size):
+            raise InputError(
+                f"--holdout {options.holdout} leaves none of the {population.size:,} rows to "
+                f"{'test' if seen.size else 'mine'}. Try 0.3."
+            )
+        run = mine_population(seen, options)
+        patterns = count_patterns(run.rule_set, unseen)
+        [tests] = retest(run.rule_set, unseen, [patterns], run.options["significance"])
+        rule_set = with_breakdowns(recount(population, run.rule_set), population, options)
+    rules = tuple(
+        replace(
+            rule, extras={**rule.extras, **to_json(holdout_keys(_holdout(test), rule_set.wording))}
+        )
+        for rule, test in zip(rule_set.rules, tests, strict=True)
+    )
+    note = f"Mined on {seen.size:,} rows, with {unseen.size:,} held out."
+    if rules:
+        holding = sum(test.verdict.holds for test in tests)
+        note += f" Rules that hold there: {holding:,} of {len(rules):,}."
+    return replace(
+        run,
+        rule_set=replace(rule_set, rules=rules),
+        population=population.relation.source_sql(population.condition),
+        notes=(*run.notes, Message(note)),
+    )
+
+
+def _holdout(retested: Retest) -> Holdout:
+    segment, estimate = retested.segment, retested.segment.estimate
+    rate, counted = estimate.figures, segment.counted.figures
+    if isinstance(rate, RateFigures) and isinstance(counted, RateFigures):
+        estimate = replace(estimate, figures=RateFigures(counted.positives, None, rate.lift, None))
+    return Holdout(
+        size=segment.size,
+        units=segment.units,
+        estimate=estimate,
+        test=segment.test,
+        verdict=retested.verdict,
+    )

@@ -1,0 +1,65 @@
+"""A target's estimate on some rows, its interval, its test, and each kind of target's figures."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Interval(NamedTuple):
+    """A 95% interval. The estimate need not lie in its middle."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Significance:
+    """The test of a segment against the other rows, before and after correction for the search.
+
+    Both are None where there was no test.
+    """
+
+    p_value: float | None = None
+    p_adjusted: float | None = None
+
+
+@dataclass(frozen=True)
+class TargetFigures:
+    """What a target says beside its estimate. A subclass's fields are JSON keys.
+
+    A mean or a slope has nothing to add.
+    """
+
+
+@dataclass(frozen=True)
+class RateFigures(TargetFigures):
+    """The rows in the class, and what they are to all rows. A holdout has no support or WRAcc."""
+
+    positives: float | None
+    support: float | None
+    lift: float | None
+    wracc: float | None
+
+
+@dataclass(frozen=True)
+class RatioFigures(TargetFigures):
+    numerator: float | None
+    denominator: float | None
+
+
+@dataclass(frozen=True)
+class EffectFigures(TargetFigures):
+    """Each arm's rows, and its outcome."""
+
+    treated_size: int
+    treated: float | None
+    control_size: int
+    control: float | None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The rate, mean, ratio, effect or slope of some rows. It is None if they have none."""
+
+    value: float | None
+    interval: Interval | None = None
+    figures: TargetFigures = TargetFigures()

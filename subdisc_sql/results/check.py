@@ -1,0 +1,111 @@
+"""What `check` finds: a run's rules, recounted on other rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from subdisc_sql.columns import Skipped
+from subdisc_sql.results.segment import Segment, Verdict
+
+
+@dataclass(frozen=True)
+class AsMined:
+    """A rule's figures in the run. `base` is the estimate over all the rows that were mined."""
+
+    size: int
+    estimate: float | None
+    base: float | None
+    quality: float
+    lift: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckedRule:
+    """A rule as it was `mined`, and `now`. It has no figures now if the rows lack a column.
+
+    `base` is the estimate over all the new rows, and `unweighted_base` is the same without survey
+    weights, where the segment has both.
+    """
+
+    rank: int
+    text: str
+    predicate: str
+    target_class: str | None
+    mined: AsMined
+    now: Segment | None
+    base: float | None
+    unweighted_base: float | None = None
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class CheckedRows:
+    """All the new rows, or one group of them. `class_counts` is empty without classes."""
+
+    rows: int
+    class_counts: Mapping[str, int]
+    rules: tuple[CheckedRule, ...]
+
+
+@dataclass(frozen=True)
+class Performance:
+    """How well the rules predict together: three figures for classes, or three for a number."""
+
+    accuracy: float | None = None
+    baseline: float | None = None
+    auc: float | None = None
+    rmse: float | None = None
+    baseline_rmse: float | None = None
+    r2: float | None = None
+
+
+@dataclass(frozen=True)
+class NewCategories:
+    """A column has `count` values that mining never saw, in `rows` rows.
+
+    `values` are the commonest of them.
+    """
+
+    column: str
+    count: int
+    rows: int
+    values: tuple[str, ...]
+
+
+@dataclass(kw_only=True, repr=False)
+class CheckFindings:
+    """The rules of the run `run_name`, on the rows of a `source` that meet `within` and `where`.
+
+    `method`, `exact`, `timed_out` and `skipped` are the run's, and `name` is the check's own. The
+    unit is that of the new rows, as in `Provenance`. `groups` holds them for each value of `by`.
+    `new_classes` are those that mining never saw, and `absent_classes` those without rows here.
+    """
+
+    run_name: str
+    name: str | None
+    method: str
+    source: str
+    target: str
+    target_type: str
+    exact: bool
+    timed_out: bool
+    skipped: tuple[Skipped, ...]
+    overall: CheckedRows
+    unit: str | None
+    unit_noun: str | None
+    units: int | None
+    performance: Performance
+    where: str | None
+    within: str | None
+    by: str | None
+    groups: Mapping[str | None, CheckedRows]
+    missing_columns: list[str]
+    new_categories: list[NewCategories]
+    new_classes: list[str]
+    absent_classes: list[str]
+    notes: list[str]
+
+    @property
+    def broken(self) -> list[int]:
+        """The ranks of the rules that fail on all the rows together, or that lost a column."""
+        breaks = (Verdict.FAILS, Verdict.MISSING_COLUMN)
+        return [rule.rank for rule in self.overall.rules if rule.verdict in breaks]

@@ -1,0 +1,230 @@
+"""How each kind of target is named and worded, in JSON keys, tables and sentences."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+from subdisc_sql.model.estimates import (
+    EffectFigures,
+    Estimate,
+    RateFigures,
+    RatioFigures,
+    TargetFigures,
+)
+
+_Figures = TypeVar("_Figures", bound=TargetFigures)
+# Takes a segment's estimate, and that of all rows.
+Reader = Callable[[Estimate, float | None], float | None]
+
+
+class Shown(NamedTuple):
+    """A further column of the rule table: the figure that `read` gives, which templates call `key`.
+
+    `format` is estimate, number, signed, whole, times, percent or points. A report uses the `plain`
+    heading, and gives the first rule's figure a tile if it answers a `question`.
+    """
+
+    key: str
+    read: Reader
+    heading: str
+    format: str
+    meaning: str
+    plain: str | None = None
+    question: str | None = None
+
+
+def figure(kind: type[_Figures], read: Callable[[_Figures], float | None]) -> Reader:
+    """Read one of a target's figures, from those estimates that come with them."""
+    return lambda own, _: read(own.figures) if isinstance(own.figures, kind) else None
+
+
+def _difference(own: Estimate, base: float | None) -> float | None:
+    return None if own.value is None or base is None else own.value - base
+
+
+# Any rule has this figure, though no JSON key holds it.
+DIFFERENCE = Shown(
+    "difference",
+    _difference,
+    "Vs all",
+    "signed",
+    "the rule's figure less that of all rows, in the same unit",
+    "Difference from all rows",
+    "How far does it differ from all rows?",
+)
+
+
+@dataclass(frozen=True)
+class Wording:
+    """How a target's figures are named and read.
+
+    `key` is the estimate's JSON key, and `base_key` that of all rows in a check. `figure_names`
+    are a rule's figures, in the order of a CSV file, and `figures` is the class of those that the
+    target adds to its estimate.
+
+    The sentences are templates: `heading` takes {outcome}, {base} and {rows}, and `finding` follows
+    "Rule 1 picks 20 rows", with {estimate}, {outcome}, {base} and the keys of the `columns`. So
+    does a report's `headline`, which follows "Where plan = basic,". So does `overall`, a sentence
+    on all the rows. Each may also name an option. `format` is that of an estimate which is no
+    share, as in `Shown`. `charts` are keys of `report.mining_charts.DRAWERS`.
+    """
+
+    key: str
+    base_key: str
+    noun: str
+    meaning: str
+    heading: str
+    finding: str
+    legend: str
+    figure_names: tuple[str, ...]
+    figures: type[TargetFigures] = TargetFigures
+    is_share: bool = False
+    format: str = "number"
+    overall: str | None = None
+    columns: tuple[Shown, ...] = (DIFFERENCE,)
+    charts: tuple[str, ...] = ("rules", "means")
+    headline: str = "the {noun} of {outcome} is {estimate}, against {base} overall."
+    purpose: str = (
+        "Each rule describes rows where the {noun} of {outcome} is unusually {direction}."
+    )
+    base_question: str = "What is the {noun} over all rows?"
+    base_noun: str | None = None
+
+
+RATE = Wording(
+    key="confidence",
+    base_key="base_rate",
+    noun="rate",
+    meaning="the share of the rule's rows that have the outcome",
+    heading="{outcome}: base rate {base} ({rows})",
+    finding="; {estimate} have {outcome}, against {base} overall.",
+    legend="Rate: the share of the rule's rows in the class. Lift: rate over base rate.",
+    figure_names=(
+        *("target_class", "size", "positives", "coverage", "support", "confidence"),
+        *("lift", "wracc"),
+    ),
+    figures=RateFigures,
+    is_share=True,
+    columns=(
+        Shown(
+            "lift",
+            figure(RateFigures, lambda each: each.lift),
+            "Lift",
+            "times",
+            "the rule's rate over that of all rows (the lift)",
+            "Times as common",
+            "How much more common is it there?",
+        ),
+    ),
+    charts=("rules", "roc"),
+    headline="{estimate} have {outcome}, against {base} overall.",
+    purpose="Each rule describes rows in which {outcome} is unusually common.",
+    base_question="How common is {outcome} overall?",
+    base_noun="base rate",
+)
+
+MEAN = Wording(
+    key="mean",
+    base_key="base_mean",
+    noun="mean",
+    meaning="the target's mean over the rule's rows",
+    heading="{outcome}: overall mean {base}",
+    finding=" with a mean of {estimate}, against {base} overall.",
+    legend="Vs all: the mean of the rule's rows less the overall mean.",
+    figure_names=("size", "coverage", "mean"),
+    headline="{outcome} averages {estimate}, against {base} overall.",
+)
+
+RATIO = Wording(
+    key="ratio",
+    base_key="base_ratio",
+    noun="ratio",
+    meaning="the ratio of the two sums over the rule's rows",
+    heading="{outcome}: overall ratio {base}",
+    finding=" with a ratio of {estimate}, against {base} overall.",
+    legend="Vs all: the ratio over the rule's rows less the overall ratio.",
+    figure_names=("size", "coverage", "numerator", "denominator", "ratio"),
+    figures=RatioFigures,
+    headline="{outcome} is {estimate}, against {base} overall.",
+    purpose="Each rule describes rows where {outcome} is unusually {direction}.",
+)
+
+SLOPE = Wording(
+    key="slope",
+    base_key="base_slope",
+    noun="slope",
+    meaning="how far the target rises, in the rule's rows, for each unit of the other column",
+    heading="Slope of {outcome} on {slope_on}: {base} overall",
+    overall="Overall, {outcome} moves by {estimate} ({interval}) for each unit of {slope_on}.",
+    headline="{outcome} moves by {estimate} a unit of {slope_on}, against {base} overall.",
+    format="signed",
+    charts=("forest",),
+    finding=" with a slope of {estimate}, against {base} overall.",
+    legend="Vs all: the slope within the rule's rows less the overall slope.",
+    figure_names=("size", "coverage", "slope"),
+)
+
+
+def _arm_columns(format_name: str) -> tuple[Shown, ...]:
+    return (
+        Shown(
+            "treated",
+            figure(EffectFigures, lambda arms: arms.treated),
+            "Treated",
+            format_name,
+            "the outcome in the rule's treated rows",
+        ),
+        Shown(
+            "treated_size",
+            figure(EffectFigures, lambda arms: arms.treated_size),
+            "of",
+            "whole",
+            "how many those are",
+            "Treated rows",
+        ),
+        Shown(
+            "control",
+            figure(EffectFigures, lambda arms: arms.control),
+            "Control",
+            format_name,
+            "the outcome in the rule's control rows",
+        ),
+        Shown(
+            "control_size",
+            figure(EffectFigures, lambda arms: arms.control_size),
+            "of",
+            "whole",
+            "how many those are",
+            "Control rows",
+        ),
+    )
+
+
+EFFECT = Wording(
+    key="effect",
+    base_key="base_effect",
+    noun="effect",
+    meaning="the treated rows' mean less the control rows', among the rule's rows",
+    heading="Effect of {treatment} on {outcome}: {base} overall",
+    overall="Overall, {treatment} changes {outcome} by {estimate} ({interval}): {treated} in "
+    "{treated_size} treated rows, against {control} in {control_size} others.",
+    finding=" where the effect is {estimate}: {treated} treated, against {control}.",
+    headline="{treatment} changes {outcome} by {estimate}, against {base} overall.",
+    purpose="Each rule describes rows where the effect on {outcome} is unusually {direction}.",
+    legend="Effect: the treated rows' figure less the control rows', among the rule's rows.",
+    format="signed",
+    figures=EffectFigures,
+    columns=_arm_columns("number"),
+    charts=("forest",),
+    figure_names=(
+        *("size", "coverage", "treated_size", "control_size", "treated", "control"),
+        *("effect", "effect_low", "effect_high"),
+    ),
+)
+
+RATE_EFFECT = replace(
+    EFFECT,
+    meaning="the treated rows' rate less the control rows', among the rule's rows",
+    format="points",
+    columns=_arm_columns("percent"),
+)
