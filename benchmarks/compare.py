@@ -3,10 +3,11 @@
     python benchmarks/compare.py incidents        real incidents with recorded causes
     python benchmarks/compare.py planted          moves of known size, planted in real tables
     python benchmarks/compare.py halves           random halves of real tables
+    python benchmarks/compare.py units            noise and planted moves where rows share units
     python benchmarks/compare.py speed            beside wise-pizza, as whole processes
     python benchmarks/compare.py growth           with mine --treatment, at 10 times the size
 
-The first three read the public data sets from the folder in SUBDISC_DATA.
+The first four read the public data sets from the folder in SUBDISC_DATA.
 """
 
 import argparse
@@ -32,6 +33,15 @@ TABLES = {
     "bank-full.csv": "avg(duration)",
     "california-housing.csv": "sum(population) / sum(households)",
 }
+# Each table with several rows to a unit, and the column that names it.
+PANELS = {"males": "nr", "chem97": "school", "guns": "state", "respiratory": "patient"}
+LAYOUTS = {
+    "both": "units in both periods",
+    "each": "units with a level and a volume for each period",
+    "one": "units in one period",
+    "copies": "copied rows",
+}
+PANEL_METRICS = ("avg(y)", "sum(y)", "sum(y * visits) / sum(visits)", "count(*)")
 SAME_ROWS = 0.8
 MOVE = ("--metric", "sum(revenue) / sum(visits)", "--before", "week = 11", "--after", "week = 12")
 EFFECT = ("--target", "revenue", "--treatment", "week = 12")
@@ -47,7 +57,16 @@ def matching(frame, predicate):
     return duckdb.sql(query).df()["hit"].to_numpy()
 
 
+def is_same(rows, planted):
+    return (rows & planted).sum() >= SAME_ROWS * (rows | planted).sum()
+
+
 def incidents(_):
+    for name, score in incident_scores().items():
+        print(f"F1 on the incidents, counting {name}: {score:.2f}")
+
+
+def incident_scores():
     """A segment is right if it has exactly the rows of a recorded cause."""
     causes = json.loads(data("incidents", "causes.json").read_text())
     counts = {"every segment": np.zeros(2), "the first segment": np.zeros(2)}
@@ -60,8 +79,7 @@ def incidents(_):
         right = [any((rows == cause).all() for cause in truth) for rows in found]
         for total, given in zip(counts.values(), (right, right[:1]), strict=True):
             total += 2 * sum(given), len(given) + len(truth)
-    for name, (right, stated) in counts.items():
-        print(f"F1 on {len(causes)} incidents, counting {name}: {right / stated:.2f}")
+    return {name: right / stated for name, (right, stated) in counts.items()}
 
 
 def real_rows(name, random, after_share=0.5):
@@ -116,7 +134,7 @@ def planted(given):
                 hits = [
                     rule
                     for rule, rows in zip(result.rules, found, strict=True)
-                    if (rows & inside).sum() >= SAME_ROWS * (rows | inside).sum()
+                    if is_same(rows, inside)
                 ]
                 errors += [abs(rule.contribution / size - 1) for rule in hits[:1]]
                 others, runs = others + len(found) - len(hits[:1]), runs + 1
@@ -135,6 +153,65 @@ def halves(given):
             frame = real_rows(name, np.random.default_rng(seed), 0.2 if seed % 2 else 0.5)
             alarms += bool(sd.compare(frame, metric=metric, **PERIODS).rules)
         print(f"{metric} in {name}: a segment in {alarms} of {given.runs} runs")
+
+
+def panel(name, layout, random):
+    """A real table's rows, dealt to the periods, and a normal outcome that no column explains.
+
+    A unit's own level is a third of its variance. Copies are of rows that share no unit.
+    """
+    frame = pd.read_parquet(data("panel", f"{name}.parquet")).head(5000)
+    if layout == "copies":
+        frame = frame.drop(columns=PANELS[name]).head(1500)
+    unit = np.arange(len(frame)) if layout == "copies" else pd.factorize(frame[PANELS[name]])[0]
+    share, count = random.choice([0.25, 0.5]), unit.max() + 1
+    shares = {
+        "each": random.beta(4 * share, 4 * (1 - share), count),
+        "one": random.random(count) < share,
+    }.get(layout, np.full(count, share))
+    is_after = random.random(len(frame)) < shares[unit]
+    levels = random.normal(size=(count, 2))[unit, is_after * (layout == "each")]
+    frame = frame.assign(
+        period=np.where(is_after, "after", "before"),
+        y=(levels + np.sqrt(2) * random.normal(size=len(frame))) / np.sqrt(3),
+        visits=random.integers(1, 4, len(frame)),
+    )
+    copies = random.integers(1, 5, len(frame)) if layout == "copies" else 1
+    return frame.loc[frame.index.repeat(copies)].reset_index(drop=True)
+
+
+def compared_panel(frame, seed, **options):
+    """The seed picks the metric, and makes the outcome normal, skewed or a rate."""
+    metric = PANEL_METRICS[seed % 4]
+    y = (frame.y + 5, np.exp(frame.y), 1 * (frame.y > 0.8))[seed % 3]
+    ignored = [name for name in ("y", "visits") if name not in metric]
+    return sd.compare(frame.assign(y=y), metric=metric, ignore=ignored, **PERIODS, **options)
+
+
+def units(given):
+    """No flag names the unit. A planted move is one standard deviation of the outcome."""
+    for layout, title in LAYOUTS.items():
+        alarms = found = recovered = others = moves = runs = 0
+        for seed in range(given.seed, given.seed + given.runs):
+            for at, name in enumerate(PANELS):
+                random = np.random.default_rng([seed, at])
+                frame = panel(name, layout, random)
+                result = compared_panel(frame, seed + at, unit=given.unit)
+                alarms, runs = alarms + bool(result.rules), runs + 1
+                found += result.to_dict()["noise"] == "units"
+                # The two small tables have too few units for a move of this size.
+                if name in ("males", "chem97") and (seed + at) % 4 != 3:
+                    columns = [x for x in frame if x not in (PANELS[name], "period", "y", "visits")]
+                    inside = random_segment(frame, [x for x in columns if x != "lea"], random)
+                    frame["y"] += inside & (frame.period == "after")
+                    rules = compared_panel(frame, seed + at, unit=given.unit).rules
+                    hit = any(is_same(matching(frame, x.predicate), inside) for x in rules)
+                    recovered, others, moves = recovered + hit, others + len(rules) - hit, moves + 1
+        print(
+            f"{title}: a segment in {alarms} of {runs} runs on noise, with a unit in {found}; "
+            f"{recovered} of {moves} moves recovered, with {others} other segments",
+            flush=True,
+        )
 
 
 def orders(rows, labels=6, numbers=0):
@@ -193,7 +270,7 @@ def growth(given):
 
 
 if __name__ == "__main__":
-    measures = {each.__name__: each for each in (incidents, planted, halves, speed, growth)}
+    measures = {each.__name__: each for each in (incidents, planted, halves, units, speed, growth)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -201,5 +278,6 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=10, help="for each table and question")
     parser.add_argument("--seed", type=int, default=100, help="of the first run")
     parser.add_argument("--rows", type=int, help="for speed and growth")
+    parser.add_argument("--unit", help="for units: none shows what clustering gains")
     arguments = parser.parse_args()
     measures[arguments.measure](arguments)

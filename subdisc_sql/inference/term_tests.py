@@ -100,7 +100,7 @@ class UnitRows:
         """
         fit = regression.fit
         everything = np.eye(len(fit.cross))[-1:]
-        sums = self.squares(np.vstack([fit.inverse * self.scale, everything]), fit, weight)
+        sums = self._squares(np.vstack([fit.inverse * self.scale, everything]), fit, weight)
         own, whole = (UnitSquares(*np.array(sums)[:, at]) for at in (slice(-1), slice(-1, None)))
         units = own.leverage**2 / np.maximum(own.leverage_squares, 1e-300)
         implied = whole.independent / whole.leverage * own.leverage * _moulton_factor(own, whole)
@@ -108,13 +108,15 @@ class UnitRows:
         freedom = np.where(units.round(6) >= FEWEST_UNITS, units - 1, 0)
         return TermTests(fit.coefficients, np.maximum(measured, implied), freedom)
 
-    def design_effect(self, regression: GroupedRegression, weight: str) -> float:
-        """By what factor the units change the variance of the sum of all residuals."""
-        fit = regression.fit
-        sums = self.squares(np.eye(len(fit.cross))[-1:], fit, weight)
-        return float(sums.sandwich[0] / max(sums.independent[0], 1e-300))
+    def design_effects(self, regression: GroupedRegression, weight: str) -> Floats:
+        """By what factor the units change the variance of each term, were it the only one."""
+        weights, design = regression.weights, regression.design
+        influence = np.eye(design.shape[1])[:-1]
+        influence[:, -1] = -(weights @ design[:, :-1]) / weights.sum()
+        sums = self._squares(influence, regression.fit, weight)
+        return np.asarray(sums.sandwich / np.where(sums.independent > 0, sums.independent, np.nan))
 
-    def squares(self, influence: Floats, fit: LeastSquares, weight: str) -> UnitSquares:
+    def _squares(self, influence: Floats, fit: LeastSquares, weight: str) -> UnitSquares:
         """Count the sums about a `fit`.
 
         `influence` is [estimates, terms]: a row's residual counts by the sum over its terms.

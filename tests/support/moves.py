@@ -22,6 +22,31 @@ def orders(rows=6000, seed=0, after_share=0.5):
     )
 
 
+def shoppers(layout, customers=300, seed=0):
+    """Nothing moves, but each customer has a level, and a region.
+
+    In the `layout` "both" they shop in both weeks, and in "one" in only one. In "each" they have a
+    level and a number of orders for each week.
+    """
+    random = np.random.default_rng(seed)
+    who = np.repeat(np.arange(customers), 1 + random.poisson(random.gamma(4, 3, customers)))
+    shares = {"each": random.beta(2, 2, customers), "one": random.random(customers) < 0.5}
+    is_after = random.random(len(who)) < shares.get(layout, np.full(customers, 0.5))[who]
+    level = random.normal(size=(customers, 2))[who, is_after * (layout == "each")]
+    visits = random.integers(1, 4, len(who))
+    return pd.DataFrame(
+        {
+            "week": 11 + is_after,
+            "customer_id": who,
+            "region": random.choice(["east", "north", "south", "west", "isles"], customers)[who],
+            "age": random.integers(18, 80, customers)[who],
+            "device": random.choice(["phone", "tablet", "web"], len(who)),
+            "visits": visits,
+            "revenue": visits * 10 * np.exp(0.3 * (level + random.normal(size=len(who)))),
+        }
+    )
+
+
 def scaled(frame, segment, factor):
     """The segment's revenue in week 12 times a factor."""
     return frame.assign(

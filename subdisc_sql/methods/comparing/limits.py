@@ -43,6 +43,9 @@ DRIFT_DEVIANCE = 1
 LEVEL_RULES = 3
 # A stratum has at least this part of the usual variance, or a constant one would outweigh all.
 LEAST_STRATUM_VARIANCE = 0.1
+# Where each unit has the same rows in both periods, a change of volume has no noise at all. The
+# search still needs some, so it takes at least this design effect.
+LEAST_DESIGN_EFFECT = 0.01
 
 # The search
 

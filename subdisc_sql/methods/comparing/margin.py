@@ -8,6 +8,7 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.inference.intervals import t_quantile
 from subdisc_sql.inference.unit_sums import Split, UnitSums, count_unit_sums
 from subdisc_sql.inference.variance import Sandwich
+from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.cells import Cells
 from subdisc_sql.queries.build import sql
 from subdisc_sql.sources.population import Population
@@ -42,7 +43,7 @@ def whole_design_effects(population: Population, target: MoveTarget) -> Floats:
 
     with np.errstate(all="ignore"):
         effects = variances(population) / variances(replace(population, unit=None))
-    return np.asarray(np.nan_to_num(effects, nan=1).clip(1e-6))
+    return np.asarray(np.nan_to_num(effects, nan=1).clip(limits.LEAST_DESIGN_EFFECT))
 
 
 def _unit_sums(population: Population, target: MoveTarget) -> UnitSums:

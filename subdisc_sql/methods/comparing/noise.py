@@ -14,9 +14,10 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.counting.features.grid import Box
+from subdisc_sql.arrays import Flags, Floats, batched
+from subdisc_sql.counting.features.grid import Axis, Box, Span
 from subdisc_sql.counting.residuals import CodedRows, sums_by_pattern
+from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Gaussian
 from subdisc_sql.inference.regression import LeastSquares
 from subdisc_sql.inference.term_tests import GroupedRegression, TermTests, UnitRows
@@ -31,6 +32,8 @@ _PRECISION = 1e-7
 _ROUNDING = 1e-4
 # Degrees of freedom that leave the scatter of cells, which are not independent, no say.
 _CERTAIN = 1e8
+# The work of a statement grows with the square of this.
+_AXES_AT_ONCE = 6
 _LEAST_LOG_P = math.log(1e-300)
 _SQUARES = "COALESCE(gap * gap / NULLIF(mass, 0), 0)"
 
@@ -126,6 +129,10 @@ class PeriodContrast(ABC):
     def prior_noise(self) -> tuple[float, float]:
         """A gap's variance for each unit of weight, and how many observations say so."""
 
+    def design_effects(self) -> DesignEffects:
+        """How far the noise of a rule exceeds the `prior_noise`, by the columns that it tests."""
+        return DesignEffects()
+
     def log_p(self, boxes: Sequence[Box]) -> Floats:
         """Test each box's term in a weighted regression of the shifts on all the boxes.
 
@@ -203,10 +210,11 @@ class ClusteredRows(PeriodContrast):
 
     def prior_noise(self) -> tuple[float, float]:
         [pooled] = self._sums("pooled")
-        regression = self.groups([]).regressions["size"]
-        with self.cells.engine.scratch_scope():
-            effect = self._by_unit([]).design_effect(regression, "size")
-        return pooled * effect / self._moments[1], _CERTAIN
+        return pooled * self._least_effect / self._moments[1], _CERTAIN
+
+    def design_effects(self) -> DesignEffects:
+        least = self._least_effect
+        return DesignEffects.of_columns({x: each / least for x, each in self._effects.items()})
 
     def term_tests(self, boxes: Sequence[Box]) -> list[TermTests]:
         """Cluster the variances, and raise them as far as `pooled` would those of single rows."""
@@ -235,6 +243,23 @@ class ClusteredRows(PeriodContrast):
             table=self.table,
         )
         return aliased(query)
+
+    @cached_property
+    def _effects(self) -> dict[str, float]:
+        """For each column, the design effect of a condition that halves the rows."""
+        axes, effects = self.cells.grid.axes, []
+        for batch in batched(range(len(axes)), _AXES_AT_ONCE):
+            boxes = [(Span(at, _half_of(axes[at])),) for at in batch]
+            regression = self.groups(boxes).regressions["size"]
+            with self.cells.engine.scratch_scope():
+                effects += self._by_unit(boxes).design_effects(regression, "size").tolist()
+        named_effects = zip((axis.bins.column.name for axis in axes), effects, strict=True)
+        return {name: effect for name, effect in named_effects if not math.isnan(effect)}
+
+    @property
+    def _least_effect(self) -> float:
+        """It lies below 1 where a unit's rows in the two periods cancel."""
+        return max(min(self._effects.values(), default=1), limits.LEAST_DESIGN_EFFECT)
 
     def _by_unit(self, boxes: Sequence[Box]) -> UnitRows:
         engine, flags = self.cells.engine, self.cells.flags(boxes)
@@ -301,6 +326,12 @@ class PairedCells(PeriodContrast):
         damped = {name: f"{name} / {dampings[best]}" for name in ("gap", "mass", "size")}
         fields = {"n": "n", "volume": "volume", **damped}
         return PairedCells(self.cells, materialised_fields(self.cells, self.table, fields))
+
+
+def _half_of(axis: Axis) -> int:
+    """The mask of the first bins, as many as come nearest to half of the rows."""
+    below = axis.sizes.cumsum()
+    return (2 << int(np.abs(below - below[-1] / 2).round(6).argmin())) - 1
 
 
 def _scatter(gap: Floats, mass: Floats, squares: Floats) -> Floats:

@@ -102,6 +102,7 @@ def _problem(contrast: PeriodContrast, options: Options, deadline: Deadline) -> 
         significance=options.significance,
         # The test and the decomposition both take the segments' moves to add up.
         tries_unions=False,
+        design_effects=contrast.design_effects(),
     )
 
 
