@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.counting.features.items import Item
+from subdisc_sql.counting.bitmap.items import Item
 from subdisc_sql.inference.segments import split_sandwich
 from subdisc_sql.inference.unit_sums import Split
 from subdisc_sql.sources.population import Population

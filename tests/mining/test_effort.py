@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import subdisc_sql as sd
-from subdisc_sql.counting import kernel
+from subdisc_sql.counting.bitmap import kernel
 from subdisc_sql.engines.base import statement_log
 from subdisc_sql.methods.search import lattice, nodes, space
 

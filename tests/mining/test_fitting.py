@@ -14,7 +14,7 @@ from support.segments import rows_of
 
 import subdisc_sql as sd
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.counting.bitmap import BitmapIndex
+from subdisc_sql.counting.bitmap.index import BitmapIndex
 from subdisc_sql.counting.features import profile
 from subdisc_sql.counting.features.grid import Span, axis_of
 from subdisc_sql.counting.residuals import CodedRows

@@ -5,7 +5,7 @@ from support import oracle
 from support.scale import ENCODING, RANKING, pretend_large
 
 import subdisc_sql as sd
-from subdisc_sql.counting import bitmap_encoding, kernel
+from subdisc_sql.counting.bitmap import encoding, kernel
 
 QUALITIES = ["wracc", "binomial", "klosgen", "lift", "chi-square", "likelihood-ratio"]
 
@@ -59,8 +59,8 @@ def test_the_statements_for_large_tables_give_the_same_rules(seed, classes, monk
     frame = oracle.random_table(seed, rows=1000, classes=classes)
     frame.to_parquet(tmp_path / "t.parquet")
     taken = pretend_large(monkeypatch)
-    monkeypatch.setattr(bitmap_encoding, "_LARGE_CLASS", 250)
-    monkeypatch.setattr(bitmap_encoding, "_CELLS_AT_ONCE", 100)
+    monkeypatch.setattr(encoding, "_LARGE_CLASS", 250)
+    monkeypatch.setattr(encoding, "_CELLS_AT_ONCE", 100)
     monkeypatch.setattr(kernel, "_PLAN_AN_AGGREGATE", 1e-9)
     monkeypatch.setattr(kernel, "_WORTH_SPLITTING", 0)
     result = mine(tmp_path / "t.parquet", quality="binomial", top=40, target_class="k1")

@@ -2,19 +2,19 @@
 
 import math
 
-from subdisc_sql.counting import bitmap_encoding, kernel, subgroup_stats
+from subdisc_sql.counting.bitmap import encoding, kernel, subgroup_stats
+from subdisc_sql.counting.bitmap.kernel import STORED_LIST
 from subdisc_sql.counting.features import profile, profile_sql
-from subdisc_sql.counting.kernel import STORED_LIST
 from subdisc_sql.inference import sampling
 from subdisc_sql.methods.learners import fitted
 from subdisc_sql.methods.search import nodes, space, state
 
 _SETTINGS = [
     (profile, "_SMALL_TABLE", 0),
-    (bitmap_encoding, "_LARGE_TABLE", 0),
-    (bitmap_encoding, "_LARGE_CLASS", 50),
-    (bitmap_encoding, "_LISTED_BITS", 0),
-    (bitmap_encoding, "_WORTH_A_CODE", 2),
+    (encoding, "_LARGE_TABLE", 0),
+    (encoding, "_LARGE_CLASS", 50),
+    (encoding, "_LISTED_BITS", 0),
+    (encoding, "_WORTH_A_CODE", 2),
     (kernel, "_PLAN_A_STATEMENT", 1e-9),
     (subgroup_stats, "_WORTH_TWO_STATEMENTS", 0),
     (space, "_HOPEFUL_ROWS", 0),
@@ -29,8 +29,8 @@ _SETTINGS = [
 # For each shortcut, a function that it calls, and how its result and arguments show it.
 _SIGNS = {
     "bundled profile": (profile_sql, "bundled_value_counts", lambda *_: True),
-    "class by class": (bitmap_encoding, "_statement", lambda _, x, *__: x.only_class is not None),
-    "coded text": (bitmap_encoding.Recipe, "_coded", lambda words, *_: words),
+    "class by class": (encoding, "_statement", lambda _, x, *__: x.only_class is not None),
+    "coded text": (encoding.Recipe, "_coded", lambda words, *_: words),
     "no stored list": (kernel.Selection, "list_for", lambda items, *_: items[0] != STORED_LIST),
     "grid": (kernel, "_count_grid", lambda *_: True),
     "fresh rows first": (kernel, "count", lambda _, x, __: "covers > 0" in x.where.sql()),

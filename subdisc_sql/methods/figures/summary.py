@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting.bitmap import BitmapIndex, Itemset, padded
+from subdisc_sql.counting.bitmap.index import BitmapIndex, Itemset, padded
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.inference.segments import Counted, Inference, infer
 from subdisc_sql.methods.figures.segments import overall_estimate, segments_of

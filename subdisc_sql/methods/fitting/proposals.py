@@ -14,8 +14,8 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting.bitmap import BitmapIndex
-from subdisc_sql.counting.features.items import Item, make_items
+from subdisc_sql.counting.bitmap.index import BitmapIndex
+from subdisc_sql.counting.bitmap.items import Item, make_items
 from subdisc_sql.inference.families import Bernoulli
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.search.task import Task

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.counting.bitmap import BitmapIndex, Covers, padded
+from subdisc_sql.counting.bitmap.index import BitmapIndex, Covers, padded
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods import limits
 from subdisc_sql.methods.search.lattice import Beam, Lattice, list_rules

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints, batched
-from subdisc_sql.counting.bitmap import padded
+from subdisc_sql.counting.bitmap.index import padded
 from subdisc_sql.methods.search.nodes import (
     UNKNOWN,
     Families,

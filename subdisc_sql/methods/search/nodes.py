@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subdisc_sql.arrays import Flags, Floats, Ints, batched
-from subdisc_sql.counting.subgroup_stats import BitmapStats
+from subdisc_sql.counting.bitmap.subgroup_stats import BitmapStats
 from subdisc_sql.methods.search.state import Filters, SearchState
 from subdisc_sql.methods.search.task import TopK
 from subdisc_sql.targets.objective import FRESH, WEIGHT

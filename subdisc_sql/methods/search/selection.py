@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from subdisc_sql.counting.bitmap import Itemset, padded
+from subdisc_sql.counting.bitmap.index import Itemset, padded
 from subdisc_sql.methods.search.space import SMALLER_SEARCH, SearchSpace
 from subdisc_sql.methods.search.state import SearchState
 from subdisc_sql.methods.search.task import TIE_TOLERANCE, Candidate, Draft, Task, cover

@@ -10,10 +10,10 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Ints
 from subdisc_sql.columns import Kind
-from subdisc_sql.counting.bitmap import Covers
-from subdisc_sql.counting.features.items import Item
+from subdisc_sql.counting.bitmap.index import Covers
+from subdisc_sql.counting.bitmap.items import Item
+from subdisc_sql.counting.bitmap.subgroup_stats import SubgroupStats, indexed
 from subdisc_sql.counting.features.profile import Categories
-from subdisc_sql.counting.subgroup_stats import SubgroupStats, indexed
 from subdisc_sql.methods.search.task import TIE_TOLERANCE, Draft, Task
 from subdisc_sql.model.conditions import Operator
 from subdisc_sql.model.methods import METHODS

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.counting.bitmap import Covers, Itemset, padded
-from subdisc_sql.counting.features.items import possible_items
+from subdisc_sql.counting.bitmap.index import Covers, Itemset, padded
+from subdisc_sql.counting.bitmap.items import possible_items
 from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.fisher import passes_fisher
 from subdisc_sql.inference.segments import counts_suffice, may_be_significant, split_log_p

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.counting.bitmap import BitmapIndex
-from subdisc_sql.counting.features.items import Item, make_items
+from subdisc_sql.counting.bitmap.index import BitmapIndex
+from subdisc_sql.counting.bitmap.items import Item, make_items
 from subdisc_sql.counting.features.profile import Profile
 from subdisc_sql.counting.patterns import Patterns
 from subdisc_sql.errors import InputError

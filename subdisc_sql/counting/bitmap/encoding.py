@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Kind
-from subdisc_sql.counting import kernel
+from subdisc_sql.counting.bitmap import kernel
 from subdisc_sql.model.conditions import AtMost, Conjunction, Operator, columns_read
 from subdisc_sql.queries.build import (
     Sql,

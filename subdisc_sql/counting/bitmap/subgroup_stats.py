@@ -12,10 +12,10 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.counting import kernel
-from subdisc_sql.counting.bitmap import BitmapIndex, CountCache, Covers
-from subdisc_sql.counting.bitmap_encoding import Bands
-from subdisc_sql.counting.kernel import Selection
+from subdisc_sql.counting.bitmap import kernel
+from subdisc_sql.counting.bitmap.encoding import Bands
+from subdisc_sql.counting.bitmap.index import BitmapIndex, CountCache, Covers
+from subdisc_sql.counting.bitmap.kernel import Selection
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.model.conditions import Conjunction
 from subdisc_sql.model.significance import Tally

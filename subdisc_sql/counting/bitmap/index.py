@@ -8,9 +8,9 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting import kernel
-from subdisc_sql.counting.bitmap_encoding import Bands, encode, stores_list
-from subdisc_sql.counting.kernel import Selection
+from subdisc_sql.counting.bitmap import kernel
+from subdisc_sql.counting.bitmap.encoding import Bands, encode, stores_list
+from subdisc_sql.counting.bitmap.kernel import Selection
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.conditions import Conjunction, clauses
 from subdisc_sql.model.significance import Tally
