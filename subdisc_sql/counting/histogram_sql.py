@@ -1,12 +1,7 @@
-"""The statements of the histogram counter, on a coded table.
+"""Sums by code over a coded table: the histograms of all its columns in one statement.
 
-The table has one row for each distinct combination of class and codes. Beside the codes, it has
-`g`, the class; `n`, how many rows it stands for; `w`, their mean survey weight, if there is one;
-and `h`, a hash of the combination.
-
-A search sends thousands of tests on codes, and as trees they would take as long to build and
-render as to run. They are text instead, which is safe: they hold only whole numbers, our own column
-names, and SQL that is the same in every dialect.
+Tests and amounts come as text, which is quicker than trees. They must hold only numbers, our own
+field names, and SQL that is the same in every dialect.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,76 +9,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from sqlglot import exp
 
 from subdisc_sql.arrays import batched
-from subdisc_sql.counting.coded_table import CodedTable, key
-from subdisc_sql.counting.features.codebook import NO_HOLE, Codebook, CodedRule
-from subdisc_sql.model.units import Unit
 from subdisc_sql.queries.build import (
     Sql,
     call,
-    case,
-    column,
     literal,
     sql,
     union_all,
 )
-from subdisc_sql.sources.population import Population
 
-
-def distinct_rows(population: Population, codebook: Codebook, unit: Unit | None) -> CodedTable:
-    """The table that the module's docstring describes. Given a `unit`, `h` is its hash."""
-    rows = CodedTable.of(population, codebook, extra={"u": unit.hash} if unit else None)
-    by, digest = {"g": column("cls")}, rows.content_hash(column("g"))
-    if unit:
-        by["u"], digest = column("u"), sql("COALESCE(u, :content)", content=digest)
-    sums = {"n": sql("CAST(sum(n) AS BIGINT)"), "h": digest}
-    if population.weight:
-        sums["w"] = sql("sum(w) / sum(n) * :scale", scale=population.effective_scale)
-    return rows.select({**by, "n": column("n"), "w": column("w")}).merged([*by], sums)
-
-
-def meets(codebook: Codebook, rule: CodedRule) -> str:
-    """A test for the rule's rows. It is never NULL, as a missing value has its own code."""
-    return conjunction(_selects(codebook, position) for position in rule)
-
-
-def conditions_met(codebook: Codebook, rule: CodedRule) -> str:
-    """The length of the rule's longest prefix that a row meets."""
-    return first_true([f"NOT ({_selects(codebook, position)})" for position in rule])
-
-
-def first_true(tests: Sequence[str]) -> str:
-    """The position of the first test that a row passes, or the number of tests."""
-    branches = " ".join(f"WHEN {test} THEN {position}" for position, test in enumerate(tests))
-    return f"CASE {branches} ELSE {len(tests)} END" if tests else "0"
+# Spark groups by at most 64 columns at once.
+_MOST_SETS = 63
 
 
 def flag(test: str, value: int = 1) -> str:
     return f"CASE WHEN {test} THEN {value} ELSE 0 END"
-
-
-def bits(tests: Sequence[str], lowest: int = 1) -> list[str]:
-    """Terms whose sum tells which tests a row passes."""
-    return [flag(test, lowest << position) for position, test in enumerate(tests)]
-
-
-def conjunction(tests: Iterable[str]) -> str:
-    return " AND ".join(tests) or "TRUE"
-
-
-def _selects(codebook: Codebook, position: int) -> str:
-    _, column, low, high, _, hole = codebook.selectors[position]
-    code = key(column)
-    if low == high:
-        return f"{code} = {low}"
-    if low > codebook.firsts[column]:
-        return f"{code} BETWEEN {low} AND {high}"
-    return f"{code} <= {high}" + ("" if hole == NO_HOLE else f" AND {code} <> {hole}")
-
-
-# Their sum fits a 32-bit integer.
-MARKS_PER_COLUMN = 31
-# Spark groups by at most 64 columns at once.
-_MOST_SETS = 63
 
 
 def kept_rows(source: Sql, kept: str, fields: Mapping[str, str]) -> Sql:
@@ -92,41 +31,41 @@ def kept_rows(source: Sql, kept: str, fields: Mapping[str, str]) -> Sql:
 
 
 def sums_by_unnesting(
-    source: Sql, kept: str, group: str, amounts: Sequence[str], cells: Sequence[str]
+    source: Sql, kept: str, group: str, amounts: Sequence[str], keys: Sequence[str]
 ) -> Sql:
-    """The sum of each amount by group and code, in the form that is quicker to plan."""
+    """Sum each amount by group and code, in the form that is quicker to plan."""
     named = _aliased(amounts)
     return sql(
-        "SELECT k, cell, :sums FROM (SELECT k, :amounts, unnest(cells) AS cell FROM"
-        " (SELECT :fields, [:cells] AS cells FROM :source WHERE :kept) AS keyed"
-        ") AS spread GROUP BY k, cell",
+        "SELECT k, code, :sums FROM (SELECT k, :amounts, unnest(codes) AS code FROM"
+        " (SELECT :fields, [:keys] AS codes FROM :source WHERE :kept) AS keyed"
+        ") AS spread GROUP BY k, code",
         sums=_sums(named),
         amounts=_text(*named),
         fields=_named({"k": group, **named}),
-        cells=_text(*cells),
+        keys=_text(*keys),
         source=source,
         kept=_text(kept),
     )
 
 
 def sums_by_grouping_sets(
-    source: Sql, kept: str, group: str, amounts: Sequence[str], cells: Sequence[str]
+    source: Sql, kept: str, group: str, amounts: Sequence[str], keys: Sequence[str]
 ) -> Sql:
-    """The same sums, in the form that is quicker to run."""
+    """Sum each amount by group and code, in the form that is quicker to run."""
     named = _aliased(amounts)
     return union_all(
         [
             sql(
-                "SELECT k, :cell, :sums FROM (SELECT *, :fields FROM :source WHERE :kept)"
+                "SELECT k, :code, :sums FROM (SELECT *, :fields FROM :source WHERE :kept)"
                 " AS keyed GROUP BY GROUPING SETS (:sets)",
-                cell=call("COALESCE", _text(*part)),
+                code=call("COALESCE", _text(*part)),
                 sums=_sums(named),
                 fields=_named({"k": group, **named}),
                 source=source,
                 kept=_text(kept),
-                sets=_text(*(f"(k, {cell})" for cell in part)),
+                sets=_text(*(f"(k, {code})" for code in part)),
             )
-            for part in batched(cells, _MOST_SETS)
+            for part in batched(keys, _MOST_SETS)
         ]
     )
 
@@ -140,21 +79,6 @@ def sums_by_keys(source: Sql, kept: str, keys: Sequence[str], amounts: Sequence[
         kept=_text(kept),
         positions=[literal(position + 1) for position in range(len(keys))],
     )
-
-
-def first_marked(rules: range) -> Sql:
-    """The place in `rules`, the last of those marked, of a row's first mark, or else their number.
-
-    The columns `m0`, `m1` and so on hold a bit for each marked rule.
-    """
-    branches = []
-    for place in sorted({position // MARKS_PER_COLUMN for position in rules}):
-        offset = place * MARKS_PER_COLUMN - rules.start
-        bits = sql(":word >> :skipped", word=column(f"m{place}"), skipped=max(-offset, 0))
-        zeros = call("bit_count", sql("(:bits - 1) & ~:bits", bits=bits))
-        first = sql("CAST(:zeros AS INTEGER) + :offset", zeros=zeros, offset=max(offset, 0))
-        branches.append((sql(":bits > 0", bits=bits), first))
-    return case(branches, literal(len(rules)))
 
 
 def _aliased(amounts: Sequence[str]) -> dict[str, str]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.coded_table import HASH_MODULUS
-from subdisc_sql.counting.features.codebook import CodedRule
-from subdisc_sql.counting.histogram import GroupCounts, HistogramCounter, Overlaps
-from subdisc_sql.counting.histogram_sql import conditions_met, first_marked, flag
+from subdisc_sql.counting.histogram_sql import flag
+from subdisc_sql.counting.histograms.codebook import CodedRule
+from subdisc_sql.counting.histograms.counter import GroupCounts, HistogramCounter, Overlaps
+from subdisc_sql.counting.histograms.rule_sql import conditions_met, first_marked
 from subdisc_sql.engines.dialects.registry import render
 
 _TICKETS = 1024

@@ -9,7 +9,7 @@ from support.covering import class_counts, coded_rows, counter_for
 from support.oracle import conditions_of, random_table
 
 from subdisc_sql.counting import histogram_sql
-from subdisc_sql.counting.histogram import MANY_ROWS, BeamCounter
+from subdisc_sql.counting.histograms.counter import MANY_ROWS, BeamCounter
 from subdisc_sql.inference.pruning_split import PruningSplit
 from subdisc_sql.methods.learners.refinement import Refinements
 

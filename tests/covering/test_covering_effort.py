@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support.covering import rule_set
 
-from subdisc_sql.counting.histogram import HistogramCounter
+from subdisc_sql.counting.histograms.counter import HistogramCounter
 from subdisc_sql.methods.learners.refinement import Refinements
 
 ROWS = 2_000

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import chi2
 
-from subdisc_sql.counting.histogram import GroupCounts
+from subdisc_sql.counting.histograms.counter import GroupCounts
 from subdisc_sql.methods.learners.cn2 import (
     ClassCriteria,
     Laplace,
@@ -13,7 +13,7 @@ from subdisc_sql.methods.learners.cn2 import (
 )
 from subdisc_sql.methods.learners.refinement import Minimums
 from subdisc_sql.methods.learners.ripper import (
-    Coding,
+    DescriptionLength,
     information_gain,
     most_accurate_prefix,
     most_precise_prefix,
@@ -66,17 +66,19 @@ def test_information_gain():
 
 
 def test_description_lengths():
-    coding = Coding(possible_conditions=10, error_share=5 / 14, total=np.array([9.0, 5.0]))
-    assert coding.theory_bits(0) == 0
-    assert coding.theory_bits(2) == pytest.approx(4.1096, abs=5e-5)
-    assert coding.bits([]) == pytest.approx(17.9079, abs=5e-5)
-    assert coding.bits([rule(2, 0, 5)]) == pytest.approx(4.1096 + np.log2(15), abs=5e-5)
+    mdl = DescriptionLength(possible_conditions=10, error_share=5 / 14, total=np.array([9.0, 5.0]))
+    assert mdl.theory_bits(0) == 0
+    assert mdl.theory_bits(2) == pytest.approx(4.1096, abs=5e-5)
+    assert mdl.bits([]) == pytest.approx(17.9079, abs=5e-5)
+    assert mdl.bits([rule(2, 0, 5)]) == pytest.approx(4.1096 + np.log2(15), abs=5e-5)
 
 
 def test_rules_that_cost_more_than_they_explain_or_are_mostly_wrong_are_deleted():
-    coding = Coding(possible_conditions=200, error_share=0.3, total=np.array([700.0, 300.0]))
+    mdl = DescriptionLength(
+        possible_conditions=200, error_share=0.3, total=np.array([700.0, 300.0])
+    )
     rules = [rule(2, 5, 150), rule(6, 0, 2), rule(1, 40, 40), rule(2, 1, 60)]
-    assert set(coding.deletions(rules, [3, 2, 1, 0])) == {1, 2}
+    assert set(mdl.deletions(rules, [3, 2, 1, 0])) == {1, 2}
 
 
 def test_pruning_keeps_the_best_prefix_and_the_shorter_of_a_tie():

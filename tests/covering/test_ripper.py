@@ -7,7 +7,7 @@ from support.covering import class_counts, coded_rows, counter_for, rule_set
 from support.oracle import conditions_of, random_table, rule_rows
 
 from subdisc_sql.inference.pruning_split import PruningSplit
-from subdisc_sql.methods.learners.ripper import Coding, Grower
+from subdisc_sql.methods.learners.ripper import DescriptionLength, Grower
 from subdisc_sql.progress import Deadline
 
 
@@ -92,7 +92,7 @@ def test_classes_go_from_the_rarest_up_and_votes_come_from_the_rows_that_reach_a
 
 
 def test_quality_is_taken_over_the_rows_that_reach_a_rule_once_others_are_deleted(monkeypatch):
-    monkeypatch.setattr(Coding, "deletions", lambda *_: {0: 0.0})
+    monkeypatch.setattr(DescriptionLength, "deletions", lambda *_: {0: 0.0})
     frame = planted(0)
     left, rules = np.ones(len(frame), dtype=bool), rule_set(frame, "ripper", optimisations=1).rules
     assert rules

@@ -4,14 +4,14 @@ import pytest
 from support.orders import plain_orders
 
 import subdisc_sql as sd
-from subdisc_sql.counting import histogram
+from subdisc_sql.counting.histograms import counter
 
 
 @pytest.mark.parametrize(
     ("many_rows", "options"),
     [
         (0, {"method": "cn2", "target_class": "true", "weight": "copies"}),
-        (histogram.MANY_ROWS, {"method": "ripper", "optimisations": 1}),
+        (counter.MANY_ROWS, {"method": "ripper", "optimisations": 1}),
     ],
     ids=["grouping sets", "ripper"],
 )
@@ -22,6 +22,6 @@ def test_the_rules_are_those_of_an_arrow_table(database, monkeypatch, many_rows,
 
     rows = plain_orders()
     expected = outline(rows)
-    monkeypatch.setattr(histogram, "MANY_ROWS", many_rows)
+    monkeypatch.setattr(counter, "MANY_ROWS", many_rows)
     assert len(expected) == 2
     assert outline(database.load(rows), connection=database.connection) == expected

@@ -6,9 +6,9 @@ import numpy as np
 from support.oracle import rows_of
 
 import subdisc_sql as sd
-from subdisc_sql.counting.features.codebook import Codebook
 from subdisc_sql.counting.features.profile import profile_columns
-from subdisc_sql.counting.histogram import HistogramCounter
+from subdisc_sql.counting.histograms.codebook import Codebook
+from subdisc_sql.counting.histograms.counter import HistogramCounter
 from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.targets import select_population

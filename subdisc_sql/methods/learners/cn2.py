@@ -10,8 +10,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.counting.features.codebook import CodedRule
-from subdisc_sql.counting.histogram import BeamCounter, GroupCounts, HistogramCounter
+from subdisc_sql.counting.histograms.codebook import CodedRule
+from subdisc_sql.counting.histograms.counter import BeamCounter, GroupCounts, HistogramCounter
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods import limits
 from subdisc_sql.methods.learners.refinement import (
@@ -230,7 +230,7 @@ def _best_rule(
     `heuristic_for` is given the sums of all the rows in play.
     """
     options, rows, codebook = task.options, counter.rows, counter.rows.codebook
-    if options.beam_width * codebook.cell_count * rows.groups > _MOST_COUNTS:
+    if options.beam_width * codebook.code_count * rows.groups > _MOST_COUNTS:
         raise InputError(
             f"Each step would hold more than {_MOST_COUNTS:,} counts, which is the limit. "
             "Lower --beam-width or --bins, or --ignore some columns."

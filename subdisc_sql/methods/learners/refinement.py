@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.counting.features.codebook import NO_HOLE, Codebook, CodedRule
-from subdisc_sql.counting.histogram import GroupCounts, HistogramCounter
+from subdisc_sql.counting.histograms.codebook import NO_HOLE, Codebook, CodedRule
+from subdisc_sql.counting.histograms.counter import GroupCounts, HistogramCounter
 from subdisc_sql.methods.search.task import Candidate, Draft, Task
 from subdisc_sql.model.conditions import Condition
 from subdisc_sql.progress import progress_log
@@ -37,16 +37,16 @@ class Refinements:
     sums: GroupCounts
 
     @classmethod
-    def of(cls, codebook: Codebook, parents: Sequence[CodedRule], by_cell: GroupCounts) -> Self:
-        """Refine some parents, from their counts as [parents, cells, groups]."""
-        low, high, edge, hole = codebook.cell_ranges
-        occupied = np.asarray(by_cell.rows.any(axis=-1))
+    def of(cls, codebook: Codebook, parents: Sequence[CodedRule], by_code: GroupCounts) -> Self:
+        """Refine some parents, from their counts as [parents, codes, groups]."""
+        low, high, edge, hole = codebook.code_ranges
+        occupied = np.asarray(by_code.rows.any(axis=-1))
         parent_of, selector_of = np.nonzero(occupied[:, edge])
-        through = by_cell.measures.cumsum(axis=2)
+        through = by_code.measures.cumsum(axis=2)
         first, last, skipped = low[selector_of], high[selector_of], hole[selector_of]
-        sums = through[:, parent_of, last] - (through - by_cell.measures)[:, parent_of, first]
+        sums = through[:, parent_of, last] - (through - by_code.measures)[:, parent_of, first]
         holed = np.flatnonzero(skipped != NO_HOLE)
-        sums[:, holed] -= by_cell.measures[:, parent_of[holed], skipped[holed]]
+        sums[:, holed] -= by_code.measures[:, parent_of[holed], skipped[holed]]
         # Subtracting weights leaves rounding errors where there are no rows.
         sums[-1, sums[0] == 0] = 0
         parent_sums = GroupCounts(through[:, :, codebook.columns[0].missing])

@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.counting.features.codebook import CodedRule
-from subdisc_sql.counting.histogram import (
+from subdisc_sql.counting.histograms.codebook import CodedRule
+from subdisc_sql.counting.histograms.counter import (
     MANY_ROWS,
     TESTS_AT_ONCE,
     GroupCounts,
@@ -41,7 +41,7 @@ _EDGE = 1e-12
 
 
 @dataclass(frozen=True)
-class Coding:
+class DescriptionLength:
     """Gives the description length of one class's rules: the bits to send them and their errors.
 
     A rule counts the rows that it is the first to cover. `total` is the weight of the negatives,
@@ -153,8 +153,8 @@ class Grower:
                 most = _GUESSES_ON_MANY_ROWS if rows >= MANY_ROWS else TESTS_AT_ONCE
                 guesses = [each for each in likely if each not in rule][:most]
                 counted, counted_length = split.growing(rule, guesses, rows), len(rule)
-            by_cell = counted.passing(map(guesses.index, rule[counted_length:]))
-            found = Refinements.of(split.counter.codebook, [rule], by_cell)
+            by_code = counted.passing(map(guesses.index, rule[counted_length:]))
+            found = Refinements.of(split.counter.codebook, [rule], by_code)
             gains = information_gain(found.parent_sums.weight, found.sums.weight)
             is_eligible = (gains > TOLERANCE) & self.is_large(found.sums)
             best = next(best_first(gains, is_eligible), None)
@@ -238,8 +238,10 @@ def _decision_list(task: Task, counter: HistogramCounter) -> list[CodedCandidate
         for index in task.classes[:-1] if task.options.target_class is None else task.classes:
             with left.branch(positive=index) as rows:
                 total = rows.by_first_rule([]).weight[0]
-                coding = Coding(len(counter.codebook.selectors), sizes[index] / unfinished, total)
-                rules = _ClassSearch(task, index, rows, coding, Minimums.of(task), chance).run()
+                mdl = DescriptionLength(
+                    len(counter.codebook.selectors), sizes[index] / unfinished, total
+                )
+                rules = _ClassSearch(task, index, rows, mdl, Minimums.of(task), chance).run()
             for found in rules:
                 left.remove(found.conditions)
                 listed.append(replace(found, class_index=index))
@@ -254,7 +256,7 @@ class _ClassSearch:
     task: Task
     class_index: int
     rows: HistogramCounter
-    coding: Coding
+    mdl: DescriptionLength
     minimums: Minimums
     chance: random.Random
 
@@ -281,15 +283,15 @@ class _ClassSearch:
         """Add rules for the positives that are left."""
 
         def next_rule(earlier: Sequence[CodedCandidate]) -> CodedCandidate | None:
-            if _covered(earlier)[1] >= self.coding.total[1] * (1 - 1e-12):
+            if _covered(earlier)[1] >= self.mdl.total[1] * (1 - 1e-12):
                 return None
             found = self._new_rule(left)
             if found is None or not self._is_allowed(found) or _is_mostly_wrong(found):
                 return None
             lowest = min(
-                self.coding.bits(earlier[:end]) for end in range(len(start), len(earlier) + 1)
+                self.mdl.bits(earlier[:end]) for end in range(len(start), len(earlier) + 1)
             )
-            surplus = self.coding.bits([*earlier, found]) - lowest
+            surplus = self.mdl.bits([*earlier, found]) - lowest
             return None if surplus > limits.SURPLUS_BITS else found
 
         return cover(
@@ -344,14 +346,14 @@ class _ClassSearch:
                 # The rows that the variant leaves go to the first later rule that they meet.
                 missed = sums[: len(rule)].total(0)
                 rest = [Candidate(each, covered=missed[at]) for at, each in enumerate(later)]
-                bits = self.coding.variant_bits([*earlier, found, *rest], len(earlier))
+                bits = self.mdl.variant_bits([*earlier, found, *rest], len(earlier))
                 costed.append((bits, found))
         fewest = min(bits for bits, _ in costed)
         return next(found for bits, found in costed if bits <= fewest + _TIED_BITS)
 
     def _without_wasteful(self, rules: Sequence[CodedCandidate]) -> list[CodedCandidate]:
         allowed = [each for each in rules if self._is_allowed(each)]
-        deleted = self.coding.deletions(allowed, range(len(allowed))[::-1])
+        deleted = self.mdl.deletions(allowed, range(len(allowed))[::-1])
         return [each for position, each in enumerate(allowed) if position not in deleted]
 
     @cached_property

@@ -10,19 +10,21 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints, batched
 from subdisc_sql.counting.coded_table import key
-from subdisc_sql.counting.features.codebook import Codebook, CodedRule
 from subdisc_sql.counting.histogram_sql import (
+    flag,
+    kept_rows,
+    sums_by_grouping_sets,
+    sums_by_keys,
+    sums_by_unnesting,
+)
+from subdisc_sql.counting.histograms.codebook import Codebook, CodedRule
+from subdisc_sql.counting.histograms.rule_sql import (
     MARKS_PER_COLUMN,
     bits,
     conjunction,
     distinct_rows,
     first_true,
-    flag,
-    kept_rows,
     meets,
-    sums_by_grouping_sets,
-    sums_by_keys,
-    sums_by_unnesting,
 )
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.sources.population import Population
@@ -55,10 +57,10 @@ class GroupCounts:
 
 @dataclass(frozen=True)
 class Overlaps:
-    """Sums by cell and group, kept apart by which of a few tests the rows pass.
+    """Sums by code and group, kept apart by which of a few tests the rows pass.
 
     Each entry has the tests passed as bits in `patterns`, a place in an array of the `shape`
-    [cells, groups], and a column of `measures`.
+    [codes, groups], and a column of `measures`.
     """
 
     patterns: Ints
@@ -67,7 +69,7 @@ class Overlaps:
     shape: tuple[int, int]
 
     def passing(self, tests: Iterable[int]) -> GroupCounts:
-        """The rows that pass all the tests at these positions, as [1, cells, groups]."""
+        """The rows that pass all the tests at these positions, as [1, codes, groups]."""
         wanted = sum(1 << position for position in set(tests))
         kept = self.patterns & wanted == wanted
         size = self.shape[0] * self.shape[1]
@@ -160,12 +162,12 @@ class HistogramCounter:
         )
         form = sums_by_grouping_sets if rows >= MANY_ROWS else sums_by_unnesting
         kept = conjunction([within, *self._filters])
-        query = form(self.table, kept, group, self._amounts(copies), self._cells)
+        query = form(self.table, kept, group, self._amounts(copies), self._keys)
         found = self.engine.matrix(query).T
-        keys, cells = found[:2].astype(np.int64)
+        keys, codes = found[:2].astype(np.int64)
         patterns, groups = np.divmod(keys, self.groups)
-        shape = self.codebook.cell_count, self.groups
-        return Overlaps(patterns, cells * self.groups + groups, found[2:], shape)
+        shape = self.codebook.code_count, self.groups
+        return Overlaps(patterns, codes * self.groups + groups, found[2:], shape)
 
     def by_first_rule(self, rules: Sequence[CodedRule]) -> GroupCounts:
         """Count the rows that each rule of a list decides, then the rest: [rules + 1, groups]."""
@@ -191,7 +193,7 @@ class HistogramCounter:
 
     def write(self, **extra: str) -> None:
         """Copy the rows in play to a new table, with `extra` columns that last until the next."""
-        carried = ["n", "h", *self._cells, *(["w"] if self.is_weighted else [])]
+        carried = ["n", "h", *self._keys, *(["w"] if self.is_weighted else [])]
         fields = {"g": self._group, **{name: name for name in carried}, **self._marks, **extra}
         stale = self.table
         self.table = self.engine.materialise(kept_rows(stale, conjunction(self._filters), fields))
@@ -206,7 +208,7 @@ class HistogramCounter:
         return " + ".join(self._group_terms)
 
     @property
-    def _cells(self) -> list[str]:
+    def _keys(self) -> list[str]:
         return [key(position) for position in range(len(self.codebook.columns))]
 
     def _amounts(self, copies: str) -> list[str]:
@@ -214,7 +216,7 @@ class HistogramCounter:
 
 
 class BeamCounter:
-    """Counts rules by cell, on `rows` that must change through this object alone.
+    """Counts rules by code, on `rows` that must change through this object alone.
 
     Every search starts with the empty rule and much the same rules of one condition, which cover
     the most rows. When a few rows leave, their counts are subtracted, and the rest not taken again.

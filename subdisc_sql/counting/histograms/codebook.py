@@ -72,12 +72,8 @@ class Codebook(Binning):
                 selectors.append(Selector(bins.condition([bins.missing]), at, code, code, code))
         return cls(binning.columns, tuple(selectors), tuple(notes))
 
-    @property
-    def cell_count(self) -> int:
-        return self.code_count
-
     @cached_property
-    def cell_ranges(self) -> Ints:
+    def code_ranges(self) -> Ints:
         """The selectors' low, high, edge and hole, as [4, selectors]."""
         ranges = [(each.low, each.high, each.edge, each.hole) for each in self.selectors]
         return np.array(ranges, dtype=np.int64).reshape(-1, 4).T
