@@ -77,10 +77,12 @@ _FORMATS = {
     "tsv": _DELIMITED,
     "parquet": _Format("parquet.read", {"file_format"}, joins_files=True, is_read_in_place=True),
     "feather": _Format("frames.read_feather", {"file_format"}),
-    "jsonl": _Format("json_lines.read", _TEXT_OPTIONS, joins_files=True),
+    "jsonl": _Format("json_lines.read", {*_TEXT_OPTIONS, "table"}, joins_files=True),
     "xlsx": _Format("workbooks.read", {*_CELL_OPTIONS, *_LAYOUT_OPTIONS, "sheet"}),
     "arff": _Format("arff.read", _TEXT_OPTIONS),
-    **dict.fromkeys(("spss", "stata", "sas"), _Format("stat_packages.read", _TEXT_OPTIONS)),
+    **dict.fromkeys(("spss", "stata"), _Format("stat_packages.read", _TEXT_OPTIONS)),
+    "sas": _Format("stat_packages.read", {*_TEXT_OPTIONS, "table"}),
+    "sqlite": _Format("sqlite.read", {*_TEXT_OPTIONS, "table", "query"}),
 }
 
 
@@ -159,7 +161,7 @@ def _finished(relation: Relation, found: _Found) -> Relation:
     if (chosen := options.get("file_format")) and "file_format" in found.used:
         relation = replace(relation, read_options={"file_format": chosen, **relation.read_options})
     relation = _noting_unused(relation, options, found.used)
-    if found.request and (query := options.get("query")):
+    if found.request and "query" not in found.used and (query := options.get("query")):
         relation = _queried(relation, query)
     return with_chosen_columns(relation, options)
 
@@ -223,16 +225,19 @@ def _queried(relation: Relation, text: str) -> Relation:
 
 
 def _check_options(options: SourceOptions) -> None:
-    if options.get("table") is not None:
-        raise InputError(
-            "--table is for a database, and this source is not an existing DuckDB file "
-            "or a database URL. To use some rows of a file or frame, give --where."
-        )
     if options.get("decimal") not in (None, ".", ","):
         raise InputError(f"--decimal takes . or , and not {options['decimal']!r}.")
     for option, allowed in _RANGES.items():
         if (value := options.get(option)) is not None:
             allowed(option, value)
+
+
+def _refuse_table(options: SourceOptions, used: Collection[str] = ()) -> None:
+    if options.get("table") is not None and "table" not in used:
+        raise InputError(
+            "--table is for a database, and this source is not an existing DuckDB or SQLite file "
+            "or a database URL. To use some rows of a file or frame, give --where."
+        )
 
 
 def _read(source: Any, request: Request, resources: ExitStack, until_loaded: ExitStack) -> _Found:
@@ -241,10 +246,12 @@ def _read(source: Any, request: Request, resources: ExitStack, until_loaded: Exi
     if not isinstance(source, str | os.PathLike):
         from subdisc_sql.sources.readers.frames import read_frame
 
+        _refuse_table(options)
         return _Found(read_frame(source, request.engine, request.kinds), options, request)
     source = os.fspath(source)
     will_read(source)
     if table := lakehouse.read_table(source, request):
+        _refuse_table(options)
         return _Found(table, options, request)
     try:
         originals = _files(source, request.engine)
@@ -253,6 +260,7 @@ def _read(source: Any, request: Request, resources: ExitStack, until_loaded: Exi
         files = [unzipped(file, request.engine) for file in originals]
         name = format_of(files, options.get("file_format"))
         found = _FORMATS[name]
+        _refuse_table(options, found.options)
         if len(files) > 1 and not found.joins_files:
             raise InputError(f"{source!r} matches {len(files):,} {name} files. Name one.")
         if found.is_read_in_place:

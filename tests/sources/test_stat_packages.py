@@ -103,6 +103,35 @@ def test_a_display_format_makes_a_number_a_date_or_time(tmp_path, suffix):
     assert load(path, file_format=package).rows[0] == expected
 
 
+def test_codes_that_share_a_label_stay_apart(tmp_path):
+    labels = {
+        "agree": {1: "never", 2: "..", 3: "..", 4: "..", 5: "always"},
+        "pain": {1: "none", 2: "2", 3: "3", 4: "4", 5: "worst"},
+        "job": {1: "cook", 2: "nurse", 3: "clerk", 4: "Other", 5: "other "},
+    }
+    frame = pd.DataFrame(dict.fromkeys(labels, range(1, 6)))
+    pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels=labels)
+    loaded = load(tmp_path / "a.sav")
+    assert loaded.values("agree") == loaded.values("pain") == [1, 2, 3, 4, 5]
+    assert loaded.values("job") == ["cook", "nurse", "clerk", "Other (4)", "other (5)"]
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_one_member_of_a_transport_file_must_be_chosen(tmp_path, version):
+    members = {"DM": {"AGE": [31, 45, 50]}, "AE": {"TERM": ["rash"], "DAY": [2]}}
+    parts = []
+    for name, columns in members.items():
+        options = {"table_name": name, "file_format_version": version}
+        pyreadstat.write_xport(pd.DataFrame(columns), tmp_path / "one.xpt", **options)
+        parts.append((tmp_path / "one.xpt").read_bytes())
+    # The library's own header is three records of 80 bytes.
+    path = written(tmp_path, parts[0] + parts[1][240:], "both.xpt")
+    with pytest.raises(InputError, match=r"2 tables .* 'DM', 'AE'\. Choose one with --table"):
+        load(path)
+    assert load(path, table="DM").rows == [(31,), (45,), (50,)]
+    assert load(path, table="ae").rows == [("rash", 2)]
+
+
 def test_a_32_bit_float_keeps_its_short_digits(tmp_path):
     pd.DataFrame({"dose": [0.7]}, dtype="float32").to_stata(tmp_path / "a.dta", write_index=False)
     assert load(tmp_path / "a.dta").rows == [(0.7,)]

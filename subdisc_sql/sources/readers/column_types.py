@@ -1,22 +1,21 @@
 """What type each column of text gets. Peers get one type, though each has its own notation."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
 
 from subdisc_sql.columns import Kind
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.messages import Message
-from subdisc_sql.queries.build import TYPE_NAMES, sql
+from subdisc_sql.queries.build import TYPE_NAMES
 from subdisc_sql.sources.notations import Notation
 from subdisc_sql.sources.readers import numbers
-from subdisc_sql.sources.readers.cells import Group, Shape, stacked
+from subdisc_sql.sources.readers.cells import Group, Shape
 from subdisc_sql.sources.readers.dates import DATE_SHAPES, date_notation, fitting_formats
 from subdisc_sql.sources.readers.files import Request
 from subdisc_sql.sources.readers.labels import join_spellings
 from subdisc_sql.sources.readers.numbers import NUMBER_SHAPES
+from subdisc_sql.sources.readers.structures import structure_notations
 from subdisc_sql.sources.readers.text_columns import (
     ABSENT,
     NEARLY_ALL,
@@ -33,11 +32,6 @@ _FIGURES = {*NUMBER_SHAPES, *DATE_SHAPES, Shape.CODE}
 _CLOCKS = {"TIME": {Shape.TIME, Shape.AM_PM}, "INTERVAL": {Shape.TIME, Shape.DURATION}}
 # So few different times or lists serve better as labels, which can also be a target's classes.
 _FEW_LABELS = 12
-# An object with more keys than this is a map from data to data, not a record.
-_MOST_FIELDS = 200
-_STRUCTURES = """SELECT place, json_group_structure(TRY_CAST(tidy AS JSON)),
-        bool_and(json_valid(tidy)), bool_and(TRY_CAST(tidy AS VARCHAR[]) IS NOT NULL)
-    FROM :cells WHERE tidy LIKE '[%' OR tidy LIKE '{%' GROUP BY place"""
 
 Readings = Mapping[TextColumn, Notation | Objection]
 
@@ -171,37 +165,12 @@ def _as_compounds(columns: Sequence[TextColumn], request: Request) -> Readings:
             shapes(values) in ({Shape.LIST}, {Shape.OBJECT}) and not _are_labels(spellings(values))
         ):
             nested.append(each)
-    return found | dict(_structures(nested, request))
+    for _, of_table in groupby(nested, lambda each: id(each.table)):
+        found.update(structure_notations([*of_table], request, choose_types))
+    return found
 
 
 def _are_labels(texts: set[str]) -> bool:
     """Whether they are all like [unknown], or all like the interval [0, 5]."""
     is_quoted = any("'" in text or '"' in text for text in texts)
     return not is_quoted and {text.count(",") for text in texts} in ({0}, {1})
-
-
-def _structures(
-    columns: list[TextColumn], request: Request
-) -> Iterator[tuple[TextColumn, Notation]]:
-    for _, of_table in groupby(columns, lambda each: id(each.table)):
-        by_position = {each.position: each for each in of_table}
-        table = by_position[min(by_position)].table
-        query = sql(_STRUCTURES, cells=stacked(table, by_position))
-        for at, structure, are_json, are_lists in request.engine.rows(query):
-            found = _usable(json.loads(structure)) if are_json else None
-            if isinstance(found, list | dict):
-                yield by_position[at], Notation("JSON", structure=json.dumps(found))
-            elif are_lists and at not in table.declared:
-                yield by_position[at], Notation("VARCHAR[]")
-
-
-def _usable(structure: Any) -> Any:
-    """DuckDB's description of some JSON, with text in place of whatever has no type of its own."""
-    if isinstance(structure, list):
-        return [_usable(structure[0])]
-    if not isinstance(structure, dict):
-        return "VARCHAR" if structure in ("NULL", "JSON") else structure
-    names = {key.lower() for key in structure if key}
-    if not 0 < len(names) == len(structure) <= _MOST_FIELDS:
-        return "VARCHAR"
-    return {key: _usable(structure[key]) for key in sorted(structure)}

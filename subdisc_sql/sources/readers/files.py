@@ -27,7 +27,7 @@ from subdisc_sql.queries.build import Sql, literal
 from subdisc_sql.sources import object_stores
 from subdisc_sql.sources.options import SourceOptions, as_list
 from subdisc_sql.sources.relation import MAX_COLUMNS
-from subdisc_sql.text import listed, shown
+from subdisc_sql.text import in_case_of, listed, shown
 
 STANDARD_INPUT = "-"
 
@@ -42,8 +42,10 @@ SUFFIXES = {
     "spss": (".sav", ".zsav", ".por"),
     "stata": (".dta",),
     "sas": (".sas7bdat", ".xpt"),
+    "sqlite": (".sqlite", ".sqlite3"),
 }
 _FORMATS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
+_SIGNATURES = {b"PAR1\x15": "parquet", b"SQLite format 3\0": "sqlite"}
 # What an archive may hold beside its table.
 _DOCUMENTS = r"(?i)(.*/)?((readme|licen[sc]e|metadata_|codebook)[^/]*|.*(_metadata\.csv|\.names))"
 _TEXT_SUFFIXES = (".txt", ".data", ".dat", "")
@@ -215,12 +217,13 @@ def _spooled(stream: Any, title: str, engine: DuckDBEngine, suffixes: Sequence[s
 
 
 def _own_format(path: Path) -> str:
-    return format_by_name(path) or ("parquet" if _starts_as_parquet(path) else "csv")
+    return format_by_name(path) or _format_by_signature(path) or "csv"
 
 
-def _starts_as_parquet(path: Path) -> bool:
+def _format_by_signature(path: Path) -> str | None:
     with path.open("rb") as file:
-        return file.read(5) == b"PAR1\x15"
+        start = file.read(max(map(len, _SIGNATURES)))
+    return next((name for mark, name in _SIGNATURES.items() if start.startswith(mark)), None)
 
 
 def _parquet_files_in(folder: Path) -> list[Path]:
@@ -376,6 +379,22 @@ class Request(NamedTuple):
     @property
     def nulls(self) -> list[str]:
         return [tidy_text(each) for each in as_list(self.options.get("null"))]
+
+
+def chosen_table(names: Sequence[str], request: Request) -> str:
+    """The one that `--table` names among a file's tables, or else its only one."""
+    if (wanted := request.options.get("table")) is not None:
+        if (found := in_case_of(names, wanted)) not in names:
+            raise unknown(f"table in {request.title} called", wanted, names)
+        return found
+    if not names:
+        raise InputError(f"There is no table in {request.title}.")
+    if len(names) > 1:
+        raise InputError(
+            f"There are {len(names):,} tables in {request.title}: {listed(names)}. "
+            "Choose one with --table."
+        )
+    return names[0]
 
 
 def tidy_text(text: str) -> str:

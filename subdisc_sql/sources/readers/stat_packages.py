@@ -1,16 +1,27 @@
 """The files of SPSS, Stata and SAS, with their value labels and dates."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from subdisc_sql.columns import Kind, short_text
 from subdisc_sql.errors import InputError, MissingExtraError
+from subdisc_sql.model.messages import Message
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
-from subdisc_sql.sources.readers.files import SUFFIXES, File, Request, check_width, decompressed
+from subdisc_sql.sources.readers.files import (
+    SUFFIXES,
+    File,
+    Request,
+    check_width,
+    decompressed,
+    tidy_text,
+)
+from subdisc_sql.sources.readers.sas_transport import chosen_member
 from subdisc_sql.text import listed
 
 try:
@@ -71,7 +82,7 @@ _BUILT_IN = r"\$(CHAR|UPCASE|F)?|[DEFZ]?|BESTD?|(COMMA|DOLLAR|EURO|NUM)X?|PERCEN
 def read(request: Request) -> TextTable:
     """Value labels take the place of their codes."""
     package = request.format
-    data, about = _read_file(request.files[0], request)
+    data, about, member = _read_file(request.files[0], request)
     check_width(len(data), request.title)
     # Without their widths: DATE9. is DATE.
     formats = {
@@ -79,7 +90,7 @@ def read(request: Request) -> TextTable:
         for name, text in about.original_variable_types.items()
     }
     calendars = {name: _calendar(package, text) for name, text in formats.items()}
-    labels, notes = about.variable_value_labels, list[str]()
+    labels, notes = about.variable_value_labels, list[Message]()
     if package == "sas":
         undated = {name: text.upper() for name, text in formats.items() if not calendars[name]}
         labels, notes = _catalog_labels(undated, request)
@@ -88,11 +99,12 @@ def read(request: Request) -> TextTable:
     for at, (name, values) in enumerate(data.items()):
         own, expected = labels.get(name, {}), request.kinds.get(name)
         codes = {x for x in values if x is not None and x == x and cell_text(x) not in nulls} - {""}
+        telling = _telling_codes(own)
         # Labels for a few values, such as the ends of a scale, do not make a number a category.
-        is_labelled = 2 * len(codes - own.keys()) < len(codes)
+        is_labelled = 2 * len(codes - telling) < len(codes)
         if own and (expected is Kind.TEXT if expected else is_labelled):
             labelled.append(name)
-            texts = {x: own.get(x) or cell_text(x) for x in codes}
+            texts = {x: own[x] if x in telling else _with_code(own.get(x), x) for x in codes}
         else:
             partial += [name] if codes & own.keys() and not expected else []
             is_single = about.readstat_variable_types[name] == "float"
@@ -103,31 +115,51 @@ def read(request: Request) -> TextTable:
             numbers.add(at)
         columns.append([texts.get(x, "") for x in values])
     if labelled:
-        notes.append(f"Read the value labels of {listed(labelled)}.")
+        notes.append(Message(f"Read the value labels of {listed(labelled)}."))
     if partial:
-        notes.append(
-            f"Kept the codes of {listed(partial)}, as most have no label. "
-            "If some mean missing, name them with --null."
-        )
+        fact = f"Kept the codes of {listed(partial)}, as most have no label of their own."
+        notes.append(Message(fact, "If some mean missing, name them with --null."))
     cells = written_cells(zip(*columns, strict=True), len(columns), request.engine)
-    return TextTable(cells, list(data), request.title, declared, numbers=numbers, notes=notes)
+    table = TextTable(cells, list(data), request.title, declared, numbers=numbers, notes=notes)
+    return replace(table, read_options={"table": member} if member else {})
 
 
-def _read_file(file: File, request: Request) -> tuple[dict[str, Sequence[Any]], Any]:
-    path = decompressed(file, request.engine).path
-    named = ("." + (request.options.get("file_format") or "").lstrip("."), path.suffix)
+def _telling_codes(labels: Mapping[Any, str]) -> set[Any]:
+    """The codes whose label sets them apart: no other has it, and it is not just the code."""
+    texts = {code: tidy_text(label).casefold() for code, label in labels.items()}
+    uses = Counter(texts.values())
+    return {
+        code
+        for code, text in texts.items()
+        if text and uses[text] == 1 and text != cell_text(code).casefold()
+    }
+
+
+def _with_code(label: str | None, code: Any) -> str:
+    text = cell_text(code)
+    return f"{label.strip()} ({text})" if label and label.strip() not in ("", text) else text
+
+
+def _read_file(file: File, request: Request) -> tuple[dict[str, Sequence[Any]], Any, str | None]:
+    """The columns, what the file says about them, and the member that was chosen."""
+    file, member = decompressed(file, request.engine), None
+    named = ("." + (request.options.get("file_format") or "").lstrip("."), file.path.suffix)
     own = SUFFIXES[request.format]
     suffix = next((each.lower() for each in named if each.lower() in own), own[0])
+    if suffix == ".xpt":
+        file, member = chosen_member(file, request)
+    elif request.options.get("table"):
+        raise InputError(f"{file.title} holds one table, so leave out --table.")
     # A portable file has no encoding but its own.
     options = {} if suffix == ".por" else {"encoding": request.options.get("encoding")}
     try:
         data, about = _READERS[suffix](
-            str(path), output_format="dict", disable_datetime_conversion=True, **options
+            str(file.path), output_format="dict", disable_datetime_conversion=True, **options
         )
     except _FAULTS as error:
         advice = " Name its encoding with --encoding." if "encod" in str(error).lower() else ""
         raise InputError(f"{file.title} cannot be read as {suffix}: {error}.{advice}") from error
-    return data, about
+    return data, about, member
 
 
 def _calendar(package: str, display_format: str) -> Callable[[float], object] | None:
@@ -145,7 +177,7 @@ def _text(value: Any, calendar: Callable[[float], object] | None, *, is_single: 
 
 def _catalog_labels(
     formats: Mapping[str, str], request: Request
-) -> tuple[dict[str, Mapping[Any, str]], list[str]]:
+) -> tuple[dict[str, Mapping[Any, str]], list[Message]]:
     """The labels of each SAS variable, from the catalogs beside the file, and notes on any gap."""
     wanted = {name: text for name, text in formats.items() if not re.fullmatch(_BUILT_IN, text)}
     path = request.files[0].path
@@ -159,10 +191,11 @@ def _catalog_labels(
             )
             defined |= {text.upper().rstrip("."): x for text, x in about.value_labels.items()}
         except _FAULTS as error:
-            notes.append(f"The catalog {catalog.name} cannot be read: {error}.")
+            notes.append(Message(f"The catalog {catalog.name} cannot be read: {error}."))
     if lacking := [name for name, text in wanted.items() if text not in defined]:
-        notes.append(
-            f"Found no value labels for {listed(lacking)}. If there are any, put their catalog "
-            "beside the file, as formats.sas7bcat, outside any archive."
+        advice = (
+            "If there are any, put their catalog beside the file, as formats.sas7bcat, "
+            "outside any archive."
         )
+        notes.append(Message(f"Found no value labels for {listed(lacking)}.", advice))
     return {name: defined.get(text, {}) for name, text in wanted.items()}, notes
