@@ -10,22 +10,20 @@ from subdisc_sql.columns import Skipped
 from subdisc_sql.commands.keywords import AuditKeywords
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.anonymity import (
     failed_gates,
     measure_anonymity,
     measure_reidentification,
 )
 from subdisc_sql.methods.auditing.assessment import (
-    MOST_PAIRED_COLUMNS,
     Assessment,
     AuditPlan,
     rank_columns,
     suggest,
 )
-from subdisc_sql.methods.auditing.attacks import MOST_LEARNED_ROWS
 from subdisc_sql.methods.auditing.contingency import AttackSurface
 from subdisc_sql.methods.auditing.evidence import Evidence, write_exposed
-from subdisc_sql.methods.auditing.formulas import MOST_NUMBERS
 from subdisc_sql.methods.auditing.options import AUDITING, AuditOptions, for_each_sensitive
 from subdisc_sql.methods.auditing.release import Release, open_releases, releases_to_audit
 from subdisc_sql.methods.auditing.synthetic import audit_against_control
@@ -177,7 +175,7 @@ def audit(
             with relation.engine.scratch_scope():
                 for release in releases_to_audit(relations, None if strangers else truth, subject):
                     attack = partial(_attack, release, path)
-                    if strangers:
+                    if truth and strangers:
                         tables = release.relation, truth, strangers
                         attack = partial(audit_against_control, *tables, release.options)
                     audits.append(_audited(release, attack))
@@ -302,17 +300,18 @@ def _notes(release: Release, plan: AuditPlan, assessments: Sequence[Assessment])
             yield Message(
                 f"Classes audited but not listed, for having fewer than {least} rows: {small}."
             )
-        if each.trials and each.secret.population.size > MOST_LEARNED_ROWS:
+        if each.trials and each.secret.population.size > limits.MOST_LEARNED_ROWS:
             yield Message(
-                f"The models learned from a sample of about {MOST_LEARNED_ROWS:,} rows. They were "
-                "tested on every row, as were the other attacks."
+                f"The models learned from a sample of about {limits.MOST_LEARNED_ROWS:,} rows. "
+                "They were tested on every row, as were the other attacks."
             )
     for _, surface in plan.secrets:
-        if len({each.column for each in surface.coarse}) > MOST_PAIRED_COLUMNS:
+        if len({each.column for each in surface.coarse}) > limits.MOST_PAIRED_COLUMNS:
             yield Message(
-                f"Only the {MOST_PAIRED_COLUMNS} most telling columns were tabulated in pairs."
+                f"Only the {limits.MOST_PAIRED_COLUMNS} most telling columns were tabulated in "
+                "pairs."
             )
-        if len(surface.numbers) > MOST_NUMBERS:
+        if len(surface.numbers) > limits.MOST_NUMBERS:
             yield Message(
-                f"Only the first {MOST_NUMBERS} columns of numbers were tried in formulas."
+                f"Only the first {limits.MOST_NUMBERS} columns of numbers were tried in formulas."
             )

@@ -15,6 +15,7 @@ from subdisc_sql.commands.keywords import ProtectKeywords
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.coarsening import GeneralisationSearch, Levels
 from subdisc_sql.methods.auditing.options import PROTECTING, AuditOptions, for_each_sensitive
 from subdisc_sql.methods.auditing.release import Release
@@ -39,8 +40,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = ["Protection", "protect"]
-
-_FRESH_AUDITS = 4
 
 
 class Protection(ProtectionResult, Viewable):
@@ -123,7 +122,7 @@ def _write_passing(
             draft = stack.enter_context(whole_file(path))
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-        for attempt in range(1, _FRESH_AUDITS + 1):
+        for attempt in range(1, limits.FRESH_AUDITS + 1):
             write_file(search.relation.engine, search.in_source_order(levels), draft)
             own, released = search.options_for(levels, search.options), {*search.recodings(levels)}
             settings: dict[str, Any] = {

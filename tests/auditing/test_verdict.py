@@ -5,7 +5,7 @@ import pytest
 from support.releases import quick_audit as audit
 from support.releases import unrelated_table, verdict_of_tables
 
-from subdisc_sql.methods.auditing import attacks
+from subdisc_sql.methods.auditing import attacks, limits
 
 LEARNERS = {"method": "farni", "depth": 3}
 
@@ -40,7 +40,7 @@ def test_a_rare_class_in_one_group_leaks_though_it_is_never_the_likeliest():
 
 @pytest.mark.parametrize("most_learned", [20_000, 1000])
 def test_a_rare_class_in_a_group_of_three_columns_leaks(monkeypatch, most_learned):
-    monkeypatch.setattr(attacks, "MOST_LEARNED_ROWS", most_learned)
+    monkeypatch.setattr(limits, "MOST_LEARNED_ROWS", most_learned)
     rng = np.random.default_rng(1)
     frame = pd.DataFrame({name: rng.choice(list("abcdef"), 20_000) for name in "pqrs"})
     risk = np.where((frame[["p", "q", "r"]] == "a").all(axis=1), 0.6, 0.1)
@@ -50,8 +50,8 @@ def test_a_rare_class_in_a_group_of_three_columns_leaks(monkeypatch, most_learne
 
 
 def test_models_of_a_sample_are_counted_and_tested_on_every_row(monkeypatch):
-    monkeypatch.setattr(attacks, "MOST_LEARNED_ROWS", 400)
-    monkeypatch.setattr(attacks, "_MOST_FITTED_ROWS", 100)
+    monkeypatch.setattr(limits, "MOST_LEARNED_ROWS", 400)
+    monkeypatch.setattr(limits, "MOST_FITTED_ROWS", 100)
     taught, learn = [], attacks.TrainingSet.learn
     monkeypatch.setattr(
         attacks.TrainingSet,

@@ -9,7 +9,7 @@ from support.releases import questionnaire
 
 import subdisc_sql as sd
 from subdisc_sql.counting import fuzzy_rows
-from subdisc_sql.methods.auditing import attacks
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.anonymity import measure_reidentification
 from subdisc_sql.methods.auditing.assessment import AuditPlan
 from subdisc_sql.methods.auditing.options import audit_options
@@ -43,7 +43,7 @@ def test_an_audit_against_the_original_agrees_with_duckdb(database, tmp_path):
 
 
 def test_a_sample_teaches_and_every_row_is_counted(database, monkeypatch):
-    monkeypatch.setattr(attacks, "MOST_LEARNED_ROWS", 120)
+    monkeypatch.setattr(limits, "MOST_LEARNED_ROWS", 120)
     rows = pa.table({"x": list("abc") * 80, "secret": list("yyn") * 80})
     options = {"method": "fid3", "folds": 2, "depth": 1, "connection": database.connection}
     [model] = sd.audit(database.load(rows), "secret", **options).models

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.attacks import (
     FoldAssignment,
     LearnerTrial,
@@ -16,13 +17,12 @@ from subdisc_sql.methods.auditing.attacks import (
     search_subgroups,
 )
 from subdisc_sql.methods.auditing.contingency import (
-    MOST_CELLS,
     AttackSurface,
     attack_surface,
     with_parts,
 )
 from subdisc_sql.methods.auditing.formulas import FormulaAttack, find_formulas
-from subdisc_sql.methods.auditing.leak_test import MARGIN, AttackResult, LeakTest
+from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.methods.auditing.sensitive import Secret, find_secrets, presence_secret
@@ -31,9 +31,6 @@ from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
 from subdisc_sql.results.audit import GUESSING, AttackAccuracy, ColumnRisk, Status, Suggestion
 from subdisc_sql.sources.population import Population, one_spelling_each
-
-MOST_PAIRED_COLUMNS = 64
-_FEWEST_OTHERS = 20
 
 # The attack surface of each column, by the sensitive column and whether its presence is the secret.
 KnownSurfaces = defaultdict[tuple[str, bool], dict[str, AttackSurface]]
@@ -115,8 +112,13 @@ class Assessment:
                 "be chance."
             )
         others = leak_test.sizes.sum() - leak_test.sizes.max()
-        if others < _FEWEST_OTHERS and not (self.secret.is_presence or self.secret.is_extremes):
-            found.append(f"Fewer than {_FEWEST_OTHERS} rows differ from the commonest {subject}.")
+        if others < limits.FEWEST_ROWS_OF_OTHER_CLASSES and not (
+            self.secret.is_presence or self.secret.is_extremes
+        ):
+            found.append(
+                f"Fewer than {limits.FEWEST_ROWS_OF_OTHER_CLASSES} rows differ from the commonest "
+                f"{subject}."
+            )
         return [] if self.leak else list(map(Message, found))
 
     @property
@@ -136,7 +138,9 @@ class Assessment:
         return [each for each in dict.fromkeys(found) if each]
 
     def _columns_of_rules(self, attack: AttackResult) -> tuple[str, ...]:
-        classes = self.leak_test.suspects(attack, MARGIN) if attack.right is None else [None]
+        classes = (
+            self.leak_test.suspects(attack, limits.SEED_MARGIN) if attack.right is None else [None]
+        )
         rules = [rule for index in classes for rule in attack.rules(index)]
         used = columns_read(each for rule in rules for each in rule.conditions)
         return tuple(used or (each.name for each in self.secret.population.features))
@@ -242,12 +246,12 @@ def _lookups(
     alone = [(at,) for at in range(len(surface.factors))]
     screened = len(alone) + surface.screened
     lookups = list(look_up(population, surface.factors, alone, leak_test, tries * screened))
-    chosen = _most_telling(lookups, surface)[:MOST_PAIRED_COLUMNS]
+    chosen = _most_telling(lookups, surface)[: limits.MOST_PAIRED_COLUMNS]
     factors = [factor for factor in surface.coarse if factor.released in chosen]
     pairs = {
         (first, second): (a.released, b.released)
         for (first, a), (second, b) in combinations(enumerate(factors), 2)
-        if a.column != b.column and a.levels * b.levels <= min(population.size, MOST_CELLS)
+        if a.column != b.column and a.levels * b.levels <= min(population.size, limits.MOST_CELLS)
     }
     wanted = [
         pair
@@ -263,10 +267,6 @@ def _most_telling(lookups: Sequence[AttackResult], surface: AttackSurface) -> li
     alone = sorted((x for x in lookups if len(x.columns) == 1), key=lambda x: -x.information)
     coarse = {factor.released for factor in surface.coarse}
     return [*dict.fromkeys(name for each in alone if (name := each.columns[0]) in coarse)]
-
-
-# A pair is tried in many ways, so a gain this small over the column alone is taken for luck.
-_LEAST_JOINT_GAIN = 0.02
 
 
 def rank_columns(assessments: Sequence[Assessment]) -> tuple[ColumnRisk, ...]:
@@ -298,7 +298,7 @@ def _risks(assessment: Assessment) -> Iterator[ColumnRisk]:
         if len(set(lookup.columns)) == 2:
             for name, partner in (lookup.columns, lookup.columns[::-1]):
                 gain = lookup.information - information[partner]
-                if gain > information[name] + _LEAST_JOINT_GAIN:
+                if gain > information[name] + limits.LEAST_JOINT_GAIN:
                     yield ColumnRisk(name, gain, accuracy[name], partner)
 
 

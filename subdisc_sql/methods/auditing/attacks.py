@@ -20,6 +20,7 @@ from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.features.profile import Profile, profile_columns
 from subdisc_sql.counting.patterns import count_patterns
 from subdisc_sql.inference.splits import numbered_folds
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.contingency import (
     Contingency,
     Factor,
@@ -40,15 +41,6 @@ from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.results.rule_set import Rule, RuleSet
 from subdisc_sql.sources.population import Population
 
-# How many imagined rows at the base rates each cell gets. The best on held-out rows is used.
-_SMOOTHINGS = np.array([0.01, 0.25, 1, 4, 16, 64, 256, 4096])[:, None]
-_LEAST_EVIDENCE = 4.0
-_DECISIVE = math.log(100)
-_SMALL_CELL = 30
-_MANY_CELLS = 50
-_SMALLEST_GROUP = 5
-MOST_LEARNED_ROWS = 20_000
-_MOST_FITTED_ROWS = 2000
 # Far fewer than the rows that are shuffled together, so that the parts come out even.
 _MOST_PARTS = 10_000
 
@@ -83,9 +75,9 @@ def score_lookup(table: Contingency, leak_test: LeakTest, tries: int) -> AttackR
 
     # Cells such as households are each too small to stand out, yet together they may surely tell.
     are_telling = (
-        _SMALL_CELL * table.cells > rows.sum()
-        and table.cells >= _MANY_CELLS
-        and evidence > _DECISIVE + math.log(tries)
+        limits.SMALL_CELL_ROWS * table.cells > rows.sum()
+        and table.cells >= limits.FEWEST_SMALL_CELLS
+        and evidence > limits.DECISIVE_LOG_BAYES_FACTOR + math.log(tries)
     )
 
     def flags(positives: Floats) -> Flags:
@@ -122,9 +114,9 @@ def _least_loss(table: Contingency, shares: Floats) -> tuple[float, float]:
     """The lowest log loss, each row judged by the others in its cell, and its smoothing."""
     cells, classes = np.nonzero(table.counts)
     own, sizes = table.counts[cells, classes], table.counts.sum(axis=1)[cells]
-    likelihood = (own - 1 + _SMOOTHINGS * shares[classes]) / (sizes - 1 + _SMOOTHINGS)
+    likelihood = (own - 1 + limits.PRIOR_ROWS * shares[classes]) / (sizes - 1 + limits.PRIOR_ROWS)
     losses = -np.log(likelihood) @ (own * table.repeats[cells])
-    return float(losses.min()), float(_SMOOTHINGS[losses.argmin(), 0])
+    return float(losses.min()), float(limits.PRIOR_ROWS[losses.argmin(), 0])
 
 
 def _log_bayes_factor(table: Contingency, shares: Floats) -> float:
@@ -133,9 +125,9 @@ def _log_bayes_factor(table: Contingency, shares: Floats) -> float:
     By Markov's inequality, chance gives a factor of x at most once in x times.
     """
     cells, classes = np.nonzero(table.counts)
-    own, prior = table.counts[cells, classes], _SMOOTHINGS * shares[classes]
+    own, prior = table.counts[cells, classes], limits.PRIOR_ROWS * shares[classes]
     gains = gammaln(own + prior) - gammaln(prior) - own * np.log(shares[classes])
-    costs = gammaln(table.counts.sum(axis=1) + _SMOOTHINGS) - gammaln(_SMOOTHINGS)
+    costs = gammaln(table.counts.sum(axis=1) + limits.PRIOR_ROWS) - gammaln(limits.PRIOR_ROWS)
     factors = gains @ table.repeats[cells] - costs @ table.repeats
     return float(np.logaddexp.reduce(factors)) - math.log(len(factors))
 
@@ -145,7 +137,7 @@ def stands_out(positives: Floats, sizes: Floats, cells: int, leak_test: LeakTest
     rate = np.clip(positives / np.maximum(sizes, 1), 0, 1)
     shares = leak_test.shares
     evidence = 2 * sizes * (rel_entr(rate, shares) + rel_entr(1 - rate, 1 - shares))
-    needed = max(_LEAST_EVIDENCE, 2 * np.log(cells))
+    needed = max(limits.LEAST_CELL_DEVIANCE, 2 * np.log(cells))
     return np.asarray((rate >= leak_test.needed_confidence) & (evidence >= needed))
 
 
@@ -217,17 +209,19 @@ class FoldAssignment:
     @classmethod
     def of(cls, population: Population, audit: AuditOptions, seed: int) -> "FoldAssignment":
         size, folds = population.size, audit.folds
-        slices = min(max(math.ceil(size / _MOST_FITTED_ROWS), 2), min(size, _MOST_PARTS) // folds)
+        slices = min(
+            max(math.ceil(size / limits.MOST_FITTED_ROWS), 2), min(size, _MOST_PARTS) // folds
+        )
         slices = max(slices, 1)
         return cls(*numbered_folds(population, folds * slices, seed), slices, audit)
 
     @property
     def is_sampled(self) -> bool:
-        return self.rows.size > MOST_LEARNED_ROWS
+        return self.rows.size > limits.MOST_LEARNED_ROWS
 
     def for_formulas(self) -> tuple[Population, Population]:
         """A few rows to fit, at most half, and the others to test on."""
-        share = min(0.5, _MOST_FITTED_ROWS / self.rows.size)
+        share = min(0.5, limits.MOST_FITTED_ROWS / self.rows.size)
         end = max(round(share * self.slices * self.audit.folds), 1)
         return self._parted(self.rows, sql(":part >= :end", part=self.part, end=end))
 
@@ -243,7 +237,7 @@ class FoldAssignment:
             part=self.part,
             folds=folds,
             parts=self.slices * folds,
-            kept=max(self.slices * MOST_LEARNED_ROWS // self.rows.size, 1),
+            kept=max(self.slices * limits.MOST_LEARNED_ROWS // self.rows.size, 1),
         )
         return replace(self.rows, relation=replace(relation, source=engine.materialise(drawn)))
 
@@ -393,7 +387,7 @@ def _best_groups(training: TrainingSet, leak_test: LeakTest, classes: Sequence[i
             # WRAcc would prefer a broad group of little lift.
             quality="likelihood-ratio",
             min_confidence=least,
-            min_size=_SMALLEST_GROUP,
+            min_size=limits.SMALLEST_SUBGROUP,
             top=1,
         )
         rule_set = training.learn(options)

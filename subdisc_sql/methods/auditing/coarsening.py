@@ -8,6 +8,7 @@ from itertools import product
 
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.errors import InputError
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.anonymity import measure_anonymity
 from subdisc_sql.methods.auditing.assessment import AuditPlan, KnownSurfaces
 from subdisc_sql.methods.auditing.leak_test import LeakTest
@@ -25,13 +26,6 @@ from subdisc_sql.results.protection import Action, Change
 from subdisc_sql.sources.population import Population, one_spelling_each
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.text import joined_with_and
-
-# Each audit costs more the wider the table is, so their number must not grow with it too.
-_QUICK_AUDITS_TO_RESTORE = 12
-_FULL_AUDITS_TO_RESTORE = 4
-_LEAST_GAIN = 0.05
-# A rule set may use many columns, and a full audit is dear, so one in so many is coarsened at once.
-_COLUMNS_PER_STEP = 4
 
 # Each column's level in its generalisation hierarchy. A column that is not listed is as it was.
 Levels = Mapping[str, int]
@@ -85,7 +79,8 @@ class GeneralisationSearch:
 
         def priority(name: str) -> float:
             here, below = self._hierarchy(name)[levels.get(name, 0) :][:2]
-            return (here.leakage + 1e-5) / here.entropy / (2 if below.is_dropped else 1)
+            cost = here.entropy * (limits.COST_OF_DROPPING if below.is_dropped else 1)
+            return (here.leakage + 1e-5) / cost
 
         chosen: set[str] = set()
         for names in sorted(unsafe_sets, key=len):
@@ -96,7 +91,7 @@ class GeneralisationSearch:
                 )
             if chosen.isdisjoint(free):
                 free.sort(key=priority, reverse=True)
-                chosen.update(free[: max(len(free) // _COLUMNS_PER_STEP, 1)])
+                chosen.update(free[: max(len(free) // limits.COLUMNS_PER_STEP, 1)])
         return {**levels, **{name: levels.get(name, 0) + 1 for name in sorted(chosen)}}
 
     def query(
@@ -341,7 +336,7 @@ class GeneralisationSearch:
             for to in (floor.get(name, 0), at - 1)
             if floor.get(name, 0) <= to < at
         }
-        quick_left, full_left = _QUICK_AUDITS_TO_RESTORE, _FULL_AUDITS_TO_RESTORE
+        quick_left, full_left = limits.QUICK_AUDITS_TO_RESTORE, limits.FULL_AUDITS_TO_RESTORE
         for name, level in sorted(sorted(moves), key=gain, reverse=True):
             tried = {**levels, name: level}
             has_failed = any(
@@ -349,7 +344,11 @@ class GeneralisationSearch:
                 for each in self._failed
                 if name in dict(each)
             )
-            if has_failed or gain((name, level)) <= _LEAST_GAIN or not (quick_left and full_left):
+            if (
+                has_failed
+                or gain((name, level)) <= limits.LEAST_RESTORED_ENTROPY
+                or not (quick_left and full_left)
+            ):
                 continue
             quick_left -= 1
             if not self._unsafe_sets(tried, [name]):

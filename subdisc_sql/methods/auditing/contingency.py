@@ -17,6 +17,7 @@ from subdisc_sql.counting.features.keys import numeric_keys
 from subdisc_sql.counting.features.offers import profile_with_offers
 from subdisc_sql.counting.features.profile import Histogram, histograms
 from subdisc_sql.counting.features.profile_sql import as_category, as_number
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.model.conditions import Conjunction, Equals, Field, IsMissing
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import progress_log
@@ -30,18 +31,6 @@ from subdisc_sql.targets.base import Target
 _STACKED_ROWS = 50_000
 _MOST_STACKED = 256
 _COLUMNS_AT_ONCE = 50
-MOST_CELLS = 100_000
-# A number or a date may be a code, such as a postcode, so it is also tabulated by value.
-_MOST_NUMBER_CODES = 10_000
-_MOST_PAIRED_NUMBERS = 12
-_MOST_FINE_RANGES = 32
-_ROWS_PER_RANGE = 40
-_NEARLY_UNIQUE = 0.9
-_FEWEST_ROWS_TO_JUDGE = 20
-_FEWEST_REPEATS = 4
-_MOST_PAIRED_CODES = 200
-_MOST_PLAIN_CATEGORIES = 50
-_PREFIXES = (2, 3, 4, 6)
 _FEW_VALUED = (Kind.HOUR, Kind.MONTH)
 DAY = 86_400
 
@@ -360,17 +349,19 @@ def _column_surface(
     identifiers = (Identifier(column.name, distinct / present),) if is_unique else ()
     by_value = Factor(column, distinct + has_missing)
     # Among values that seldom repeat, one stock phrase or the members of a household may tell all.
-    repeats = present - distinct >= _FEWEST_REPEATS
-    rare_values = replace(by_value, least_rows=max(_FEWEST_REPEATS + 1, rows // MOST_CELLS))
+    repeats = present - distinct >= limits.FEWEST_REPEATS
+    rare_values = replace(
+        by_value, least_rows=max(limits.FEWEST_REPEATS + 1, rows // limits.MOST_CELLS)
+    )
     if histogram:
-        is_code = by_value.levels <= min(_MOST_NUMBER_CODES, rows / 2)
+        is_code = by_value.levels <= min(limits.MOST_NUMBER_CODES, rows / 2)
         exact = (by_value,) if is_code else (rare_values,) * repeats
         surface = _ordered_surface(histogram, by_value, population, exact)
         return replace(surface, identifiers=identifiers, numbers={column.name: quantity(column)})
     # The start of a postcode or a record's number says where it is from.
-    lengths = _PREFIXES if distinct > _MOST_PLAIN_CATEGORIES else ()
+    lengths = limits.PREFIX_LENGTHS if distinct > limits.MOST_PLAIN_CATEGORIES else ()
     prefixes = tuple(replace(by_value, least_rows=rows + 1, prefix=each) for each in lengths)
-    if distinct > MOST_CELLS and repeats:
+    if distinct > limits.MOST_CELLS and repeats:
         return AttackSurface(factors=(rare_values, *prefixes), identifiers=identifiers)
     if repeats or not is_unique:
         return AttackSurface((column,), (by_value, *prefixes), (by_value,), identifiers=identifiers)
@@ -384,7 +375,9 @@ def _column_surface(
 
 
 def is_nearly_unique(distinct: int, present: int) -> bool:
-    return present >= _FEWEST_ROWS_TO_JUDGE and distinct > _NEARLY_UNIQUE * present
+    return (
+        present >= limits.FEWEST_ROWS_OF_AN_IDENTIFIER and distinct > limits.NEARLY_UNIQUE * present
+    )
 
 
 def quantity(source: Column) -> Sql:
@@ -398,14 +391,16 @@ def _ordered_surface(
 ) -> AttackSurface:
     """Coarse and fine ranges, and the `exact` values."""
     column, rows = histogram.column, population.size
-    if column.kind.is_number and by_value.levels <= _MOST_PAIRED_NUMBERS:
+    if column.kind.is_number and by_value.levels <= limits.MOST_PAIRED_RANGES:
         return AttackSurface((column,), (by_value,), (by_value,))
     # An even number of ranges has a cut at the median, and a pair's cells stay well filled.
-    count = min(2 * max(round(math.sqrt(rows / _ROWS_PER_RANGE) / 2), 1), _MOST_PAIRED_NUMBERS)
-    finer = max(min(rows // _ROWS_PER_RANGE, _MOST_FINE_RANGES), 2 * count)
+    count = min(
+        2 * max(round(math.sqrt(rows / limits.ROWS_PER_RANGE) / 2), 1), limits.MOST_PAIRED_RANGES
+    )
+    finer = max(min(rows // limits.ROWS_PER_RANGE, limits.MOST_FINE_RANGES), 2 * count)
     coarse, fine = (_ranges(histogram, each, population.target) for each in (count, finer))
     may_be_code = column.kind is Kind.INTEGER and by_value.levels <= min(
-        _MOST_PAIRED_CODES, rows / _ROWS_PER_RANGE
+        limits.MOST_PAIRED_CODES, rows / limits.ROWS_PER_RANGE
     )
     return AttackSurface((column,), (coarse, fine, *exact), (coarse, *[by_value] * may_be_code))
 

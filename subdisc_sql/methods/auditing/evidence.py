@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.counting.bins import RangeBins
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.assessment import Assessment
 from subdisc_sql.methods.auditing.attacks import LearnerTrial
 from subdisc_sql.methods.auditing.contingency import count_by_bin
@@ -42,9 +43,6 @@ from subdisc_sql.results.rule_set import RuleSet
 from subdisc_sql.sources.object_stores import Destination
 from subdisc_sql.sources.population import Population
 
-# A simple model explains a leak if its accuracy is this near to the strongest attack's.
-_NEAR_STRONGEST = 0.1
-_CLOSE_FIT = 0.9
 _BARS = 20
 
 
@@ -58,7 +56,7 @@ class Evidence:
     @property
     def explaining_trial(self) -> LearnerTrial | None:
         """The model that shows the leak best: in fuzzy words if that will do, then the shortest."""
-        floor = self.assessment.by_rules.inference.accuracy - _NEAR_STRONGEST
+        floor = self.assessment.by_rules.inference.accuracy - limits.NEAR_STRONGEST
         trials = [
             trial
             for trial, attack in self._tried
@@ -103,7 +101,7 @@ class Evidence:
             if each.formula.leak
             or (
                 assessment.leak_test.leaks(each.result)
-                and (each.formula.explained > _CLOSE_FIT or not assessment.by_rules.leak)
+                and (each.formula.explained > limits.CLOSE_FIT or not assessment.by_rules.leak)
             )
         ]
 

@@ -11,10 +11,8 @@ from sqlglot import exp
 from subdisc_sql.arrays import Floats
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.inference.subsets import EXACT, best_subset, fit_subset
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.queries.build import Sql, aliased, all_of, call, folded, literal, sql
-
-FEWEST_ROWS = 8
-_TRIMMINGS = 3
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class FittingRows:
         """The fit to all rows, unless it becomes exact once the rows that fit worst are dropped."""
         first = fit = self.fit([])
         kept: list[Sql] = []
-        for _ in range(_TRIMMINGS):
+        for _ in range(limits.TRIMMINGS):
             if fit is None or fit.unexplained <= EXACT:
                 break
             limit = fit.spread * math.sqrt(fit.unexplained) / 2
@@ -64,7 +62,7 @@ class FittingRows:
 
     def fit(self, kept: Sequence[Sql]) -> LinearFit | None:
         sums = self._sums_of_products(kept) if self.terms else np.zeros((1, 1))
-        if (size := sums[0, 0]) < FEWEST_ROWS:
+        if (size := sums[0, 0]) < limits.FEWEST_ROWS_TO_FIT:
             return None
         offsets = sums[0, 1:] / size
         covariance = sums[1:, 1:] / size - np.outer(offsets, offsets)

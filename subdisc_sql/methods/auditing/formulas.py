@@ -17,9 +17,10 @@ from subdisc_sql.columns import Column, Kind
 from subdisc_sql.counting.bins import RangeBins
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.inference.intervals import lower_bound
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.attacks import FoldAssignment, look_up
 from subdisc_sql.methods.auditing.contingency import Factor
-from subdisc_sql.methods.auditing.formula_fitting import FEWEST_ROWS, FittingRows, LinearFit
+from subdisc_sql.methods.auditing.formula_fitting import FittingRows, LinearFit
 from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest
 from subdisc_sql.methods.auditing.scorecards import fit_scorecard
 from subdisc_sql.methods.auditing.sensitive import Secret
@@ -38,16 +39,7 @@ from subdisc_sql.results.audit import Formula
 from subdisc_sql.sources.population import Population
 from subdisc_sql.text import and_more, counted, joined_with_and
 
-MOST_NUMBERS = 200
-_FEWEST_COMPLETE_ROWS = 30
-_MOST_NUMBERS_TRIMMED = 50
-# A formula is right about a row if it misses by at most this part of the value, or of the spread.
-_TOLERANCE = 0.01
-_NEARLY_ALL = 0.99
 _COLUMNS_NAMED = 8
-# The formula's value is tabulated at the classes' cuts, and at these standard scores.
-_TAIL = 1.3
-_SCORES = (-_TAIL, 0.0, _TAIL, 2.0)
 
 
 @dataclass(frozen=True)
@@ -94,7 +86,7 @@ def find_formulas(
 
     Arithmetic is on the `numbers`, and a scorecard on the `factors`, the most telling first.
     """
-    if secret.population.size < 2 * FEWEST_ROWS:
+    if secret.population.size < 2 * limits.FEWEST_ROWS_TO_FIT:
         return []
     train, test = assignment.for_formulas()
     found = [
@@ -129,10 +121,10 @@ def _arithmetic(
 ) -> list[_FittedFormula]:
     if not numbers:
         return []
-    numbers = {name: _moderate(numbers[name]) for name in list(numbers)[:MOST_NUMBERS]}
+    numbers = {name: _moderate(numbers[name]) for name in list(numbers)[: limits.MOST_NUMBERS]}
     fields = {name: column(f"x{at}") for at, name in enumerate(numbers)}
     extra = {fields[name].name: value for name, value in numbers.items()}
-    trims = with_exceptions and secret.is_quantity and len(numbers) <= _MOST_NUMBERS_TRIMMED
+    trims = with_exceptions and secret.is_quantity and len(numbers) <= limits.MOST_NUMBERS_TRIMMED
     engine = train.engine
     fits: dict[tuple[str, str], tuple[_Form, LinearFit]] = {}
     for name, number in secret.numbers.items():
@@ -141,7 +133,7 @@ def _arithmetic(
         for is_product in (False, True) if secret.is_quantity else (False,):
             for form, fit in _fits(engine, rows, fields, is_product, trims):
                 # A lookup already finds what one column tells, short of the value itself.
-                is_exact = secret.is_quantity and fit.unexplained <= 1 - _NEARLY_ALL
+                is_exact = secret.is_quantity and fit.unexplained <= 1 - limits.EXACT_FORMULA_SHARE
                 if len(fit.weights) > (not is_exact):
                     fits.setdefault((name, _text(form, fit)), (form, fit))
     return [
@@ -171,7 +163,7 @@ def _fits(
     centres = [centre, *found[1::2]]
     usable = sorted((name for name in terms if present[name]), key=lambda name: -present[name])
     expected = size * np.cumprod([present[name] / size for name in usable])
-    enough = min(size, _FEWEST_COMPLETE_ROWS)
+    enough = min(size, limits.FEWEST_COMPLETE_ROWS)
     complete = {name for name, left in zip(usable, expected, strict=True) if left >= enough}
     choices = [(form, {name: x for name, x in terms.items() if name in complete})]
     if any(present[name] < size for name in usable):
@@ -244,7 +236,7 @@ class _FormulaTest:
             "abs(:y - :x) <= :tolerance * LEAST(abs(:y), :spread) + :slack",
             y=_moderate(number),
             x=self.found.value,
-            tolerance=_TOLERANCE,
+            tolerance=limits.FORMULA_TOLERANCE,
             spread=spread,
             slack=1e-6 * spread,
         )
@@ -257,8 +249,9 @@ class _FormulaTest:
         rows, right, commonest = (int(each or 0) for each in self.unseen.engine.rows(query)[0])
         # Any constant gets the commonest value right.
         beyond_chance = lower_bound(max(right - commonest, 0), rows - commonest, self.tries)
+        is_exact = is_quantity and right >= limits.EXACT_FORMULA_SHARE * rows > 0
         formula = Formula(
-            text=f"{name} {'=' if is_quantity and right >= _NEARLY_ALL * rows > 0 else '≈'} {text}",
+            text=f"{name} {'=' if is_exact else '≈'} {text}",
             sql=self.secret.population.relation.source_sql(self.found.value),
             columns=self.found.columns,
             rows=rows,
@@ -272,7 +265,9 @@ class _FormulaTest:
     def _guess_by_value(self) -> AttackResult:
         """A lookup by ranges of the formula's value."""
         fit, leak_test, relation = self.found.fit, self.leak_test, self.unseen.relation
-        marks = fit.mean + fit.spread * math.sqrt(1 - fit.unexplained) * np.array(_SCORES)
+        marks = fit.mean + fit.spread * math.sqrt(1 - fit.unexplained) * np.array(
+            limits.FORMULA_SCORES
+        )
         marks = np.exp(marks) if self.found.is_product else marks
         cuts = sorted({*(self.secret.cuts or [0.5]), *marks.tolist()})
         derived = Column(relation.unused_name("formula"), Kind.FLOAT)
@@ -281,7 +276,7 @@ class _FormulaTest:
         )
         relation = replace(relation, source=aliased(rows), columns=(*relation.columns, derived))
         # On few rows, a tail may stand out as a whole though none of its ranges does.
-        tails = sorted({*marks[np.abs(_SCORES) == _TAIL].tolist()})
+        tails = sorted({*marks[np.abs(limits.FORMULA_SCORES) == limits.TAIL_SCORE].tolist()})
         factors = [Factor.of(RangeBins(derived, tuple(each))) for each in (cuts, tails)]
         unseen = replace(self.unseen, relation=relation)
         attack = max(

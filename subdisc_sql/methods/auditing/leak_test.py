@@ -9,23 +9,12 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.inference.intervals import lower_bound
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.model.conditions import Conjunction
 from subdisc_sql.queries.build import Sql
 from subdisc_sql.results.audit import GUESSING, AttackAccuracy
 from subdisc_sql.results.rule_set import RuleSet
-
-# How many standard errors other folds may move a figure.
-MARGIN = 2.0
-
-_ALPHA = 0.05
-# A class of half the rows cannot have a lift of 2, yet a group that is all of it is given away.
-# A group is near certain from this confidence. Above the share of `_COMMON` it must be purer.
-_NEAR_CERTAIN = 0.95
-_COMMON = 0.75
-_LIFT_OF_EXTREMES = 5
-# A test on a part of the rows has a wide interval, and faint evidence there is the seed's luck.
-_EVIDENCE_ON_A_PART = math.log(10)
 
 
 @dataclass(frozen=True)
@@ -119,12 +108,12 @@ class LeakTest:
         """Whether the lead over guessing is more than the luck of the best of the tries.
 
         Rows that teach and test each other are right or wrong together, so accuracy varies more
-        than a binomial's. A table must show its evidence, and a learner's rows count by half.
+        than a binomial's. A table must show its evidence, and a learner's rows count for less.
         """
         right, rows = attack.right or 0, self._rows(attack)
         if attack.log_bayes_factor is None:
-            right, rows = right / 2, rows / 2
-        elif attack.log_bayes_factor < math.log(attack.tries / _ALPHA):
+            right, rows = right * limits.HELD_OUT_ROW_WEIGHT, rows * limits.HELD_OUT_ROW_WEIGHT
+        elif attack.log_bayes_factor < math.log(attack.tries / limits.ALPHA):
             return False
         return bool(lower_bound(right, rows, attack.tries) > self.baseline)
 
@@ -134,7 +123,7 @@ class LeakTest:
         To say that every attack is within a limit takes no correction for their number.
         """
         rows = self._rows(attack)
-        least = _EVIDENCE_ON_A_PART if rows < self.sizes.sum() else 0
+        least = limits.LEAST_LOG_BAYES_FACTOR_ON_A_PART if rows < self.sizes.sum() else 0
         if attack.right is None or (
             attack.log_bayes_factor is not None and attack.log_bayes_factor <= least
         ):
@@ -161,8 +150,8 @@ class LeakTest:
         needed, flagged = self.needed_confidence, attack.flagged
         slack = margin * np.sqrt(needed * (1 - needed) * flagged) + 1e-9
         is_large = attack.hits + slack >= needed * flagged
-        # A group that is lucky in all rows is found by every fold, so those rows count by half.
-        weight = 0.5 if attack.log_bayes_factor is None else 1
+        # A group that is lucky in all rows is found by every fold, so those count for less.
+        weight = limits.HELD_OUT_ROW_WEIGHT if attack.log_bayes_factor is None else 1
         bounds = lower_bound(weight * attack.hits, weight * flagged, attack.class_tries)
         return list(map(int, np.flatnonzero(is_large & (bounds > self.shares))))
 
@@ -171,23 +160,23 @@ class LeakTest:
         rows = self._rows(attack)
         is_seeded = attack.log_bayes_factor is None or rows < self.sizes.sum()
         error = math.sqrt(self.baseline * (1 - self.baseline) / rows) if is_seeded else 0.0
-        has_lead = self.accuracy(attack).advantage > MARGIN * error
+        has_lead = self.accuracy(attack).advantage > limits.SEED_MARGIN * error
         is_near = self.highest_advantage(attack) + error * has_lead > self.options.max_advantage
-        return is_near or bool(self.suspects(attack, MARGIN * is_seeded))
+        return is_near or bool(self.suspects(attack, limits.SEED_MARGIN * is_seeded))
 
     def leaks(self, attack: AttackResult) -> bool:
         return self.accuracy(attack).leak or bool(self.singles_out(attack))
 
     @property
     def _max_lift(self) -> float:
-        return self.options.max_lift * (_LIFT_OF_EXTREMES if self.of_extremes else 1)
+        return self.options.max_lift * (limits.LIFT_OF_EXTREMES if self.of_extremes else 1)
 
     @cached_property
     def _certainty(self) -> Floats:
         if self.of_extremes:
             return np.full_like(self.shares, np.inf)
-        doubt = np.minimum((1 - self.shares) / (1 - _COMMON), 1)
-        return np.asarray(1 - (1 - _NEAR_CERTAIN) * doubt**2)
+        doubt = np.minimum((1 - self.shares) / (1 - limits.COMMON_CLASS), 1)
+        return np.asarray(1 - (1 - limits.NEAR_CERTAIN) * doubt**2)
 
     def _rows(self, attack: AttackResult) -> float:
         return attack.rows or float(self.sizes.sum())

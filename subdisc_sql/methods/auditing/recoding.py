@@ -22,10 +22,10 @@ from subdisc_sql.counting.features.cuts import find_cuts, typed_value
 from subdisc_sql.counting.features.keys import numeric_keys
 from subdisc_sql.counting.features.profile import histograms
 from subdisc_sql.engines.base import Engine
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.attacks import score_lookup, stands_out
 from subdisc_sql.methods.auditing.contingency import (
     DAY,
-    MOST_CELLS,
     Contingency,
     Factor,
     count_by_bin,
@@ -47,20 +47,7 @@ from subdisc_sql.queries.build import (
 from subdisc_sql.sources.population import Population
 
 _OTHER = "(other)"
-_MOST_RANGES = 64
-_FEWEST_RANGES = 8
-_ROWS_PER_RANGE = 25
-_MOST_CATEGORIES = 200
 _VALUES_NAMED = 4
-# The next level tells this much less about the secrets, or holds this much less.
-_LESS_LEAKAGE = 0.6
-_LESS_ENTROPY = 0.7
-# A blank is of less use to an analyst than a wide range with the same entropy.
-_WORTH_OF_BLANKING = 0.85
-# With more blanks, what is left is slivers, each too small for an audit to convict.
-_MOST_BLANKED = 0.25
-# About how many tables an audit corrects for, for each column.
-_TRIES_PER_COLUMN = 12
 
 
 @dataclass(frozen=True)
@@ -118,7 +105,7 @@ def generalisation_hierarchy(
     if source.kind is Kind.OTHER:
         return [Recoding(source), dropped]
     is_label = is_label or any(numeric_keys(rows, [source]))
-    if count_values(rows, [source.name])[0][0] > MOST_CELLS and (
+    if count_values(rows, [source.name])[0][0] > limits.MOST_CELLS and (
         is_label or not source.kind.is_ordered
     ):
         return [Recoding(source), dropped]
@@ -131,7 +118,7 @@ def generalisation_hierarchy(
         bins = _categories(source, rows, secrets[0][1].options.min_cell)
         recode = partial(_pooled, bins)
     sizes = _counts(rows, bins)[:, 0]
-    tries = _TRIES_PER_COLUMN * len(rows.relation.columns)
+    tries = limits.TRIES_PER_COLUMN * len(rows.relation.columns)
     counted = [(_counts(population, bins), leak_test) for population, leak_test in secrets]
     # The extremes guide the merges only of a column that gives them away.
     tables, leak_tests = zip(
@@ -142,7 +129,7 @@ def generalisation_hierarchy(
         rows.engine, rows.rows([source.name]), [(rows.field(source.name),) * 2]
     )
     candidates = [
-        (_entropy(_merged(sizes, each)) * _WORTH_OF_BLANKING ** (len(each[0]) > 1), each)
+        (_entropy(_merged(sizes, each)) * limits.WORTH_OF_BLANKING ** (len(each[0]) > 1), each)
         for may_blank in (False, True)
         for each in _funnel(sizes, tables, is_ordered, may_blank)
     ]
@@ -152,8 +139,8 @@ def generalisation_hierarchy(
         leakage, share, last = _leakage(merged), entropy / (whole or 1), levels[-1]
         is_next = (
             len(levels) == 1
-            or leakage < _LESS_LEAKAGE * last.leakage
-            or share < _LESS_ENTROPY * last.entropy
+            or leakage < limits.LEAKAGE_STEP * last.leakage
+            or share < limits.ENTROPY_STEP * last.entropy
         )
         if not (is_next and 1e-9 < share < 1 - 1e-9):
             continue
@@ -173,7 +160,10 @@ def _counts(population: Population, bins: Bins) -> Floats:
 def _ranges(source: Column, rows: Population) -> tuple[RangeBins, list[float]]:
     """Cut a column into narrow ranges, and find the mean of each."""
     [histogram] = histograms(rows, [source])
-    count = min(max(rows.size // _ROWS_PER_RANGE, _FEWEST_RANGES), _MOST_RANGES)
+    count = min(
+        max(rows.size // limits.ROWS_PER_FINEST_RANGE, limits.FEWEST_FINEST_RANGES),
+        limits.MOST_FINEST_RANGES,
+    )
     cuts = find_cuts(histogram, "quantile", count)
     values = np.clip(np.array(histogram.lows, dtype=float), -1e100, 1e100) / (
         DAY if source.kind.is_temporal else 1
@@ -187,10 +177,10 @@ def _ranges(source: Column, rows: Population) -> tuple[RangeBins, list[float]]:
 
 def _categories(source: Column, rows: Population, least: int) -> ValueBins:
     """Give each common value a bin. A rare one is never named, in the release or its SQL."""
-    codes, counts = named_cells(rows, Factor(source, _MOST_CATEGORIES))
+    codes, counts = named_cells(rows, Factor(source, limits.MOST_RELEASED_CATEGORIES))
     sizes = {code: size for (code,), size in zip(codes, counts[:, 0], strict=True)}
     common = [code for code, size in sizes.items() if code is not None and size >= least]
-    values = sorted(common, key=lambda code: -sizes[code])[:_MOST_CATEGORIES]
+    values = sorted(common, key=lambda code: -sizes[code])[: limits.MOST_RELEASED_CATEGORIES]
     return ValueBins(source, tuple(values))
 
 
@@ -212,7 +202,7 @@ def _funnel(
         # While there are no blanks, two ranges that lie apart can become them.
         may_go_blank = (first == 0) == bool(own[0])
         blanked = own[first] + own[second] - sizes[0]
-        may_go_blank &= blanked <= _MOST_BLANKED * sizes.sum()
+        may_go_blank &= blanked <= limits.MOST_BLANKED * sizes.sum()
         is_allowed = is_plain | (may_blank & may_go_blank & (gains > 2 * math.log(len(gains))))
         if not is_allowed.any():
             return

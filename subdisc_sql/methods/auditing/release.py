@@ -9,6 +9,7 @@ from typing import Any
 from subdisc_sql.columns import Column, Kind, Skipped
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
@@ -22,7 +23,6 @@ from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.classes import ClassTarget
 
 _OF_THE_RELEASE_ALONE = ("table", "query", "file_format", "only", "add")
-_MOST = 0.8
 
 
 @dataclass(frozen=True)
@@ -308,7 +308,9 @@ def _joined(
         "reader may join them on fewer columns.",
         "Name those with --key.",
     )
-    return joined, [doubt] * (not key and len(links) > 1 and matched < _MOST * min(rows, most))
+    return joined, [doubt] * (
+        not key and len(links) > 1 and matched < limits.LEAST_JOINED_SHARE * min(rows, most)
+    )
 
 
 def _agreed(value: Sql, kind: Kind) -> Sql:

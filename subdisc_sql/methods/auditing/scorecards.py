@@ -13,18 +13,11 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.inference.regression import LeastSquares
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.contingency import Factor
 from subdisc_sql.queries.build import Sql, aliased, call, case, column, literal, sql
 from subdisc_sql.sources.population import Population
 
-# A column with more values is left to its lookup table.
-_MOST_CODES = 30
-_MOST_CELLS = 600
-_MOST_COLUMNS = 120
-# Each is like so many rows that hold a value's points at zero.
-_RIDGES = 2.0 ** np.arange(-1, 13)
-# The columns to blame are the fewest that make up this share of the sum's variance.
-_BLAMED = 0.8
 # A variance this small beside the mean square is what rounding leaves of zero.
 _ZERO = 1e-12
 
@@ -70,7 +63,7 @@ def fit_scorecard(
     if parts.sum() <= _ZERO * scatter:
         return None
     order = np.argsort(-(parts / scatter).round(9), kind="stable")
-    count = int(np.argmax(parts[order].cumsum() >= _BLAMED * parts.sum())) + 1
+    count = int(np.argmax(parts[order].cumsum() >= limits.BLAMED_VARIANCE * parts.sum())) + 1
     points = {}
     for at, factor in enumerate(chosen):
         own = np.flatnonzero((owners == at) & (weights != 0)).tolist()
@@ -90,8 +83,16 @@ def _usable(factors: Sequence[Factor]) -> Iterator[Factor]:
     """One factor of each whole column."""
     taken: dict[str, int] = {}
     for each in factors:
-        is_new = each.whole is None and each.released not in taken and each.levels <= _MOST_CODES
-        if is_new and len(taken) < _MOST_COLUMNS and sum(taken.values()) < _MOST_CELLS:
+        is_new = (
+            each.whole is None
+            and each.released not in taken
+            and each.levels <= limits.MOST_SCORECARD_VALUES
+        )
+        if (
+            is_new
+            and len(taken) < limits.MOST_SCORECARD_COLUMNS
+            and sum(taken.values()) < limits.MOST_SCORECARD_CELLS
+        ):
             taken[each.released] = each.levels
             yield each
 
@@ -130,6 +131,8 @@ def _counted(
 
 def _ridge(gram: Floats, cross: Floats, scatter: float, size: float) -> Floats:
     """The weights under the ridge with the least generalised cross-validation error."""
-    weights = LeastSquares(gram, cross).with_best_ridge(_RIDGES, scatter, size - 1).coefficients
+    weights = (
+        LeastSquares(gram, cross).with_best_ridge(limits.RIDGES, scatter, size - 1).coefficients
+    )
     # What is only rounding must not differ between engines.
     return np.where(weights**2 > _ZERO * scatter / size, weights, 0)

@@ -15,6 +15,7 @@ from subdisc_sql.counting.features.cuts import cut_between
 from subdisc_sql.counting.features.partitions import term_labels
 from subdisc_sql.counting.features.profile import Histogram, histograms
 from subdisc_sql.errors import InputError
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.contingency import DAY, count_values, quantity
 from subdisc_sql.methods.auditing.leak_test import LeakTest
 from subdisc_sql.methods.auditing.options import DEFAULT_CLASSES, AuditOptions
@@ -26,12 +27,6 @@ from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.classes import MAX_CLASSES, MOST_INTEGER_CLASSES, ClassTarget
-
-_FEWEST_BLANKS = 3
-# The extremes are this share of the rows at either end, but so many rows in a smaller table.
-_EXTREME_SHARE = 0.01
-_EXTREME_ROWS = 20
-_FEWEST_ROWS_FOR_EXTREMES = 400
 
 
 @dataclass(frozen=True)
@@ -82,7 +77,11 @@ def presence_secret(released: Population, options: AuditOptions) -> Secret | Non
         released, target=ClassTarget(options.sensitive, ("missing", "present"), tests)
     )
     missing, present = population.totals.rows
-    return Secret(population, is_presence=True) if present and missing >= _FEWEST_BLANKS else None
+    return (
+        Secret(population, is_presence=True)
+        if present and missing >= limits.FEWEST_BLANKS
+        else None
+    )
 
 
 def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
@@ -96,7 +95,7 @@ def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
         raise InputError(f"The sensitive column {name!r} holds {sensitive.type_name} values.")
     known = known_rows(released, sensitive)
     [(distinct, _)] = count_values(known, [name])
-    if distinct == 1 and released.size - known.size >= _FEWEST_BLANKS:
+    if distinct == 1 and released.size - known.size >= limits.FEWEST_BLANKS:
         return []
     if distinct < 2:
         found = "the same value in every row" if distinct else "no value in any row"
@@ -122,16 +121,16 @@ def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
 def _extremes(known: Population, histogram: Histogram) -> list[Secret]:
     """The very lowest and highest values, which a few broad classes would hide among the rest."""
     size, column = known.size, histogram.column
-    most = max(_EXTREME_SHARE * size, _EXTREME_ROWS)
+    most = max(limits.EXTREME_SHARE * size, limits.EXTREME_ROWS)
     below = np.cumsum(histogram.sizes)[:-1]
     # The buckets after which a cut leaves nearly so many rows outside. A big tie leaves none.
-    lows = np.flatnonzero((below <= most) & (below >= _EXTREME_ROWS / 2))[-1:]
-    highs = np.flatnonzero((size - below <= most) & (size - below >= _EXTREME_ROWS / 2))[:1]
+    lows = np.flatnonzero((below <= most) & (below >= limits.EXTREME_ROWS / 2))[-1:]
+    highs = np.flatnonzero((size - below <= most) & (size - below >= limits.EXTREME_ROWS / 2))[:1]
     cuts = tuple(
         cut_between(histogram.highs[at], histogram.lows[at + 1], column.kind)
         for at in (*lows, *highs)
     )
-    if not cuts or size < _FEWEST_ROWS_FOR_EXTREMES:
+    if not cuts or size < limits.FEWEST_ROWS_FOR_EXTREMES:
         return []
     labels = (*["among the lowest"] * len(lows), "usual", *["among the highest"] * len(highs))
     return [replace(_at_cuts(known, column, cuts, labels), is_extremes=True)]

@@ -15,6 +15,7 @@ from subdisc_sql.columns import Column, Kind, Skipped
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
 from subdisc_sql.inference.intervals import lower_bound, rate_ratio_interval
+from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.contingency import is_nearly_unique, quantity
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.release import released_rows
@@ -37,15 +38,6 @@ from subdisc_sql.targets.classes import MOST_INTEGER_CLASSES
 NEAREST_ROW = "the nearest released row"
 
 _RELEASE, _MEMBER, _CONTROL = range(3)
-# Each attacked row is compared with every released one, so a large release gets fewer.
-_MOST_TARGETS = 2000
-_FEWEST_TARGETS = 1000
-_COMPARISONS = 20_000_000
-# A row is taken for a member if it is nearer to the release than all but this share of controls.
-_FALSE_CLAIMS = 0.05
-# A number is inferred if the guess is within this many standard deviations.
-_TOLERANCE = 0.1
-_SAME_PEOPLE = 0.1
 _DISTANCE_STEPS = 10**6
 _PLACES = 2**30
 
@@ -78,7 +70,7 @@ class _ComparedColumn:
 
     @property
     def is_guessed(self) -> Sql:
-        limit = _TOLERANCE * self.spread / self.span if self.span else 0.0
+        limit = limits.NEAREST_ROW_TOLERANCE * self.spread / self.span if self.span else 0.0
         return sql(":distance <= :limit", distance=self.distance, limit=limit)
 
 
@@ -235,7 +227,7 @@ def _copies(
     [found] = engine.rows(sql(query, groups=aliased(groups)))
     copied, members, matched, others, with_twin, in_both = map(int, found)
     # A stranger has a twin among the members about as often as a member has.
-    if lower_bound(in_both, others, 1) > with_twin / members + _SAME_PEOPLE:
+    if lower_bound(in_both, others, 1) > with_twin / members + limits.MOST_SHARED_WITH_CONTROL:
         raise InputError(
             f"{in_both:,} of the {others:,} rows of --control are also in --original. The control "
             "must hold other people from the same population, who had no part in the release."
@@ -253,7 +245,10 @@ def _attack(
 ) -> tuple[ExcessRisk, ExcessRisk | None]:
     """Find the released row nearest to each of a sample of real rows: (membership, inference)."""
     values = [column(each.alias) for each in (*known, *filter(None, [secret]))]
-    count = min(max(_COMPARISONS // sizes[_RELEASE], _FEWEST_TARGETS), _MOST_TARGETS)
+    count = min(
+        max(limits.ROW_COMPARISONS // sizes[_RELEASE], limits.FEWEST_ATTACKED_ROWS),
+        limits.MOST_ATTACKED_ROWS,
+    )
     progress_log.info("Finding the nearest released row to up to %d real ones", 2 * count)
     targets = engine.materialise(_sample(stacked, values, count, options.seed))
     # Of rows equally near, the commonest wins.
@@ -288,7 +283,7 @@ def _attack(
                 FROM :t CROSS JOIN (SELECT max(closest) AS edge FROM (
                   SELECT closest FROM :t WHERE side = {_CONTROL} ORDER BY closest LIMIT :nearest
                 ) AS few) AS edges GROUP BY side ORDER BY side"""
-    few = math.floor(_FALSE_CLAIMS * min(count, sizes[_CONTROL])) + 1
+    few = math.floor(limits.FALSE_CLAIMS * min(count, sizes[_CONTROL])) + 1
     (_, members, right, claimed), (_, others, guessed, mistaken) = engine.rows(
         sql(query, t=engine.materialise(outcomes), nearest=few)
     )
