@@ -140,7 +140,7 @@ def test_five_values_are_encoded_by_three_tests(effort_of):
 @pytest.mark.parametrize(("top", "encodings"), [(1, 1), (10, 2)])
 def test_top_k_first_encodes_only_the_most_promising_items(effort_of, monkeypatch, top, encodings):
     plain = effort_of(planted(), top=top, **TOP_K)
-    monkeypatch.setattr(space, "_HOPEFUL_ROWS", 0)
+    monkeypatch.setattr(space, "_FEWEST_ROWS_TO_GUESS", 0)
     monkeypatch.setattr(space, "_MOST_ITEMS_KEPT", 1)
     hopeful = effort_of(planted(), top=top, **TOP_K)
     assert hopeful.rules == plain.rules

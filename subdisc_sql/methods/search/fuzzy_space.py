@@ -41,7 +41,7 @@ class FuzzySpace(SearchSpace):
         return space
 
     @staticmethod
-    def hoped_qualities(task: Task, aim: Aim) -> dict[int, float]:
+    def guessed_thresholds(task: Task, aim: Aim) -> dict[int, float]:
         """The profile has not counted the terms, so it gives nothing to guess from."""
         return {}
 

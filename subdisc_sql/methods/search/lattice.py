@@ -17,7 +17,7 @@ from subdisc_sql.methods.search.nodes import (
     Indices,
     NewCoverageBound,
     Nodes,
-    Pass,
+    SearchPass,
     SubsetFinder,
     count_some_negatives,
     pass_union_bound,
@@ -61,12 +61,12 @@ class Lattice:
         self._count_positives(root, np.arange(1))
         self._state.reweigh(root.positives[0, WEIGHT])
         self._top_k = TopK(top, self._state.objective.floor, self._space.columns)
-        self._pass = Pass(self._state, self._top_k, self._levels, self._ids)
+        self._pass = SearchPass(self._state, self._top_k, self._levels, self._ids)
         self._new_coverage = NewCoverageBound(self._pass)
         self._sweep(singles)
         for length in range(2, self._depth + 1):
             parents = self._levels[length - 1]
-            if not self._top_k.admits(parents.reach, length).any() or self._deadline.passed():
+            if not self._top_k.admits(parents.optimistic, length).any() or self._deadline.passed():
                 break
             if length == len(self._levels):
                 self._levels.append(Nodes.empty(length))
@@ -87,7 +87,7 @@ class Lattice:
         for nodes in (singles, root):
             self._count_positives(nodes, np.arange(len(nodes)))
             self._count_negatives(nodes, np.arange(len(nodes)))
-        root.reach[:] = np.inf
+        root.optimistic[:] = np.inf
         qualities = self._state.objective.value(singles.positives, singles.negatives)
         order = np.argsort(-qualities, kind="stable")
         singles = singles.subset(order)
@@ -96,8 +96,8 @@ class Lattice:
 
     def _sweep(self, nodes: Nodes) -> None:
         """Settle the candidates that earlier calls made, the most promising first."""
-        nodes.reach[:] = -np.inf
-        waiting = self._promising(nodes, self._wanted(nodes, self._living(nodes)))
+        nodes.optimistic[:] = -np.inf
+        waiting = self._within_bounds(nodes, self._wanted(nodes, self._living(nodes)))
         batches = self._batch_sizes(_FIRST_RECOUNT_SECONDS)
         if nodes.length > 1 and len(waiting) > next(self._batch_sizes(_FIRST_RECOUNT_SECONDS)):
             ceilings = self._state.objective.ceiling(
@@ -114,7 +114,7 @@ class Lattice:
     def _grow(self, parents: Nodes, finder: SubsetFinder) -> None:
         """Make and settle the children of the parents that can still matter, best first."""
         length, top_k = parents.length + 1, self._top_k
-        is_open = top_k.admits(parents.reach, length)
+        is_open = top_k.admits(parents.optimistic, length)
         families = Families(parents, is_open if self._once else parents.may_refine)
         waiting = np.flatnonzero(is_open & ~parents.is_expanded)
         qualities = self._state.objective.value(
@@ -124,7 +124,7 @@ class Lattice:
         kept, batches = [self._levels[length]], self._batch_sizes(_FIRST_BATCH_SECONDS)
         if len(waiting) and length == self._depth:
             kept = [kept[0].subset(self._living(kept[0]))]
-        while len(waiting := waiting[top_k.admits(parents.reach[waiting], length)]):
+        while len(waiting := waiting[top_k.admits(parents.optimistic[waiting], length)]):
             counts = families.child_counts(waiting).cumsum()
             if not counts[-1] or self._deadline.passed():
                 break
@@ -149,14 +149,16 @@ class Lattice:
         is_viable = self._space.are_compatible(self._ids[items[:, -2]], self._ids[items[:, -1]])
         is_viable &= np.append(parents.may_refine, not self._once)[subsets].all(axis=1)
         nodes = Nodes.fresh(items[is_viable], subsets[is_viable])
-        self._settle(nodes, self._promising(nodes, np.arange(len(nodes))))
+        self._settle(nodes, self._within_bounds(nodes, np.arange(len(nodes))))
         if self._once:
-            return nodes.subset(np.flatnonzero(self._top_k.admits(nodes.reach, nodes.length + 1)))
+            return nodes.subset(
+                np.flatnonzero(self._top_k.admits(nodes.optimistic, nodes.length + 1))
+            )
         return nodes.subset(self._living(nodes))
 
-    def _promising(self, nodes: Nodes, chosen: Ints) -> Ints:
+    def _within_bounds(self, nodes: Nodes, chosen: Ints) -> Ints:
         """Keep those whose every subset can still matter, with the bounds that the subsets give."""
-        is_open = self._top_k.admits(self._levels[nodes.length - 1].reach, nodes.length)
+        is_open = self._top_k.admits(self._levels[nodes.length - 1].optimistic, nodes.length)
         # An UNKNOWN subset reads the extra last entry.
         chosen = chosen[np.append(is_open, False)[nodes.subsets[chosen]].all(axis=1)]
         tighten(self._levels, nodes, chosen, self._stats.round)
@@ -164,7 +166,7 @@ class Lattice:
         return self._new_coverage.rule_out(nodes, chosen) if nodes.length == self._depth else chosen
 
     def _settle(self, nodes: Nodes, chosen: Ints) -> None:
-        """Count what is unknown, the cheaper side first, until each is ruled out or offered."""
+        """Count what is unknown, the cheaper side first, until each is ruled out or considered."""
         unseen = chosen[(nodes.counted_in[chosen] == UNKNOWN) & nodes.may_be_rule[chosen]]
         nodes.may_be_rule[unseen] = self._state.prescreen(self._ids[nodes.items[unseen]])
         positives_cost, negatives_cost = self._stats.seconds_each
@@ -183,11 +185,11 @@ class Lattice:
             nodes.negatives[chosen],
         )
         nodes.may_be_rule[chosen] &= objective.is_large_enough(positives, negatives)
-        self._offer(nodes, chosen[nodes.may_be_rule[chosen]])
+        self._consider(nodes, chosen[nodes.may_be_rule[chosen]])
         if nodes.length < self._depth:
             nodes.may_refine[chosen] &= objective.may_refine(positives, negatives)
             chosen = chosen[nodes.may_refine[chosen]]
-            nodes.reach[chosen] = self._state.reach(
+            nodes.optimistic[chosen] = self._state.optimistic_estimates(
                 self._ids[nodes.items[chosen]], nodes.positives[chosen], self._top_k
             )
 
@@ -212,7 +214,7 @@ class Lattice:
     def _living(self, nodes: Nodes) -> Ints:
         return np.flatnonzero(nodes.may_be_rule | (nodes.may_refine & (nodes.length < self._depth)))
 
-    def _offer(self, nodes: Nodes, chosen: Ints) -> None:
+    def _consider(self, nodes: Nodes, chosen: Ints) -> None:
         qualities = self._state.objective.value(nodes.positives[chosen], nodes.negatives[chosen])
         is_admitted = self._top_k.admits(qualities, nodes.length)
         chosen = chosen[is_admitted]
@@ -222,7 +224,7 @@ class Lattice:
         )
         nodes.may_be_rule[chosen[~holds]] = False
         chosen = chosen[holds]
-        self._state.offer(
+        self._state.consider(
             self._ids[nodes.items[chosen]],
             nodes.positives[chosen],
             nodes.negatives[chosen],
@@ -297,7 +299,7 @@ class Beam:
     def best(self, top: int) -> list[Candidate[int, None]]:
         top_k = TopK(top, self._state.objective.floor, self._space.columns)
         for itemsets, positives, negatives in self._counted:
-            self._state.offer(itemsets, positives, negatives, top_k, are_screened=False)
+            self._state.consider(itemsets, positives, negatives, top_k, are_screened=False)
         return top_k.ranked()
 
     def _refinements(self, parents: Ints) -> Ints:
@@ -328,4 +330,4 @@ class Beam:
             holds = filters.stand_out(candidates[fertile[chosen]])
             return np.where(holds, qualities[chosen], -np.inf)
 
-        beam.offer(candidates[fertile], qualities, vet, self._space.task.options.beam_width)
+        beam.consider(candidates[fertile], qualities, vet, self._space.task.options.beam_width)

@@ -27,7 +27,7 @@ class Nodes:
 
     `subsets[i, j]` is the index, one level down, of candidate i without its j-th item.
     `positives` is an upper bound unless `counted_in` is the current round, and `negatives` a
-    lower bound unless `has_negatives`. `reach` bounds the quality of refinements; it is minus
+    lower bound unless `has_negatives`. `optimistic` bounds the quality of refinements; it is minus
     infinity where they need no look in this round. Children of one parent adjoin, in order.
     """
 
@@ -35,7 +35,7 @@ class Nodes:
     subsets: Indices
     positives: Floats
     negatives: Floats
-    reach: Floats
+    optimistic: Floats
     counted_in: Indices
     has_negatives: Flags
     may_be_rule: Flags
@@ -50,7 +50,7 @@ class Nodes:
             subsets,
             positives=np.full((size, 4), _UNCOUNTED),
             negatives=np.zeros((size, 2)),
-            reach=np.full(size, -np.inf),
+            optimistic=np.full(size, -np.inf),
             counted_in=np.full(size, UNKNOWN, dtype=np.int32),
             has_negatives=np.zeros(size, dtype=bool),
             may_be_rule=np.ones(size, dtype=bool),
@@ -160,7 +160,7 @@ def tighten(levels: Sequence[Nodes], nodes: Nodes, chosen: Ints, current_round: 
 
 
 @dataclass(frozen=True)
-class Pass:
+class SearchPass:
     """One pass over the lattice, as its shortcuts see it. `ids` maps its items to the space's."""
 
     state: SearchState
@@ -179,15 +179,15 @@ _PARTIAL_SCATTER = 4
 _PARTIAL_WORTH_SHARE = 0.75
 
 
-def count_some_negatives(current: Pass, nodes: Nodes, chosen: Ints) -> None:
+def count_some_negatives(current: SearchPass, nodes: Nodes, chosen: Ints) -> None:
     """Count the negatives in only a part of the table, where those are enough to lose by.
 
     It raises the lower bounds of some candidates that will not be refined.
     """
     stats, objective = current.state.stats, current.state.objective
     chosen = chosen[~nodes.has_negatives[chosen]]
-    is_dear = len(chosen) * stats.seconds_each[1] > _PARTIAL_WORTH_SECONDS
-    if not (is_dear and isinstance(stats, BitmapStats) and nodes.length > 1):
+    is_costly = len(chosen) * stats.seconds_each[1] > _PARTIAL_WORTH_SECONDS
+    if not (is_costly and isinstance(stats, BitmapStats) and nodes.length > 1):
         return
     positives, expected = nodes.positives[chosen], _if_independent(current, nodes, chosen)
 
@@ -201,7 +201,7 @@ def count_some_negatives(current: Pass, nodes: Nodes, chosen: Ints) -> None:
         nodes.negatives[chosen] = np.maximum(nodes.negatives[chosen], seen)
 
 
-def _if_independent(current: Pass, nodes: Nodes, chosen: Ints) -> Floats:
+def _if_independent(current: SearchPass, nodes: Nodes, chosen: Ints) -> Floats:
     below, lower = current.levels[nodes.length - 1], current.levels[nodes.length - 2]
     parent, sibling = nodes.subsets[chosen, -1], nodes.subsets[chosen, -2]
     shared = np.maximum(lower.negatives[below.subsets[parent, -1]], 1e-300)
@@ -219,7 +219,7 @@ _UNION_WORTH_SHARE = 0.7
 
 
 def pass_union_bound(
-    current: Pass, parents: Nodes, parent_of: Indices, last_items: Indices
+    current: SearchPass, parents: Nodes, parent_of: Indices, last_items: Indices
 ) -> Flags:
     """Mark the children that may matter, by one count of a parent with a union of items.
 
@@ -227,8 +227,8 @@ def pass_union_bound(
     those children needs a count of its own. Those of one parent adjoin, in their items' order.
     """
     stats, length = current.state.stats, parents.length + 1
-    is_dear = len(parent_of) * stats.seconds_each[0] > _UNION_WORTH_SECONDS
-    if not (is_dear and isinstance(stats, BitmapStats)):
+    is_costly = len(parent_of) * stats.seconds_each[0] > _UNION_WORTH_SECONDS
+    if not (is_costly and isinstance(stats, BitmapStats)):
         return np.ones(len(parent_of), dtype=bool)
     sample = np.linspace(0, len(parent_of) - 1, _SAMPLED).astype(int)
     positives = parents.positives[parent_of[sample]]
@@ -247,7 +247,9 @@ def pass_union_bound(
     return np.asarray(_may_matter(current, counted, length)[is_first.cumsum() - 1])
 
 
-def _cost(current: Pass, size: int, positives: Floats, last_items: Indices, length: int) -> float:
+def _cost(
+    current: SearchPass, size: int, positives: Floats, last_items: Indices, length: int
+) -> float:
     """As a share of counting every child, if the items were independent."""
     root, singles = current.levels[:2]
     shares = singles.positives[:, WEIGHT] / root.positives[0, WEIGHT]
@@ -256,7 +258,7 @@ def _cost(current: Pass, size: int, positives: Floats, last_items: Indices, leng
     return 1 / size + _UNION_SCATTER * float(_may_matter(current, expected, length).mean())
 
 
-def _may_matter(current: Pass, positives: Floats, length: int) -> Flags:
+def _may_matter(current: SearchPass, positives: Floats, length: int) -> Flags:
     objective = current.state.objective
     return objective.is_feasible(positives) & current.top_k.admits(
         objective.bound(positives), length
@@ -273,7 +275,7 @@ class NewCoverageBound:
     bound it would count more candidates than all the other rounds together.
     """
 
-    def __init__(self, current: Pass) -> None:
+    def __init__(self, current: SearchPass) -> None:
         self._pass = current
         self._new_negatives: dict[int, Floats] = {}
 

@@ -29,10 +29,10 @@ def select_rules(
     options = task.options
     aim = Aim.LIST if options.select == "all" else aim
     kind = _space_type(options)
-    hoped = kind.hoped_qualities(task, aim) if is_exact else {}
-    space = kind.of(task, aim, hoped)
+    guessed = kind.guessed_thresholds(task, aim) if is_exact else {}
+    space = kind.of(task, aim, guessed)
     draft, reached = _selected(space, new_search, is_exact)
-    if any(reached[index] < quality for index, quality in hoped.items()):
+    if any(reached[index] < quality for index, quality in guessed.items()):
         # An item that was left out may matter after all.
         task.population.engine.drop(space.counter.table)
         draft, _ = _selected(kind.of(task, aim, reached), new_search, is_exact)

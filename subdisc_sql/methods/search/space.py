@@ -74,22 +74,22 @@ class SearchSpace:
         return space
 
     @staticmethod
-    def hoped_qualities(task: Task, aim: Aim) -> dict[int, float]:
+    def guessed_thresholds(task: Task, aim: Aim) -> dict[int, float]:
         """Guess the quality of each class's last rule, where a guess would save much work.
 
         The best conjunctions are mostly about as good as the best single item.
         """
         options, rows = task.options, task.population.size
-        is_dear = rows >= _HOPEFUL_ROWS and options.depth > 1 and not options.time_limit
-        if not (_ranks_alone(task, aim) and is_dear and options.top <= _HOPEFUL_TOP):
+        is_costly = rows >= _FEWEST_ROWS_TO_GUESS and options.depth > 1 and not options.time_limit
+        if not (_ranks_alone(task, aim) and is_costly and options.top <= _MOST_RULES_TO_GUESS):
             return {}
-        hoped = {
-            index: _HOPED_SHARE_OF_BEST * best
+        guessed = {
+            index: _GUESSED_SHARE_OF_BEST * best
             for index in task.classes
             for best in _item_qualities(task, aim, index)[:1]
         }
-        kept, of_all = (useful_items(task, aim, each).sum() for each in (hoped, {}))
-        return hoped if kept <= _MOST_ITEMS_KEPT * of_all else {}
+        kept, of_all = (useful_items(task, aim, each).sum() for each in (guessed, {}))
+        return guessed if kept <= _MOST_ITEMS_KEPT * of_all else {}
 
     def objective(self, class_index: int) -> Objective:
         return self.task.population.objective(self.task.options, self.aim, class_index)
@@ -140,11 +140,11 @@ class SearchSpace:
         return np.array(self.columns), is_above, uses(Operator.AT_MOST), uses(Operator.DIFFERS)
 
 
-# A wrong hope costs a second search. Only where encoding is dear, and the hope saves much of
+# A wrong guess costs a second search. Only where encoding is dear, and the guess saves much of
 # it, is that risk worth taking.
-_HOPEFUL_ROWS = 200_000
-_HOPEFUL_TOP = 50
-_HOPED_SHARE_OF_BEST = 0.7
+_FEWEST_ROWS_TO_GUESS = 200_000
+_MOST_RULES_TO_GUESS = 50
+_GUESSED_SHARE_OF_BEST = 0.7
 _MOST_ITEMS_KEPT = 0.6
 
 

@@ -294,12 +294,12 @@ class SearchState:
 
     def prescreen(self, itemsets: Ints) -> Flags:
         """The same filters ahead of any count, where the stats cost far more than crisp counts."""
-        is_dear = sum(self.stats.seconds_each) > _DEAR * self.space.counter.seconds_each
-        if self.filters and is_dear and not self.stats.are_row_counts and len(itemsets):
+        is_costly = sum(self.stats.seconds_each) > _DEAR * self.space.counter.seconds_each
+        if self.filters and is_costly and not self.stats.are_row_counts and len(itemsets):
             return self.filters.stand_out(itemsets)
         return np.ones(len(itemsets), dtype=bool)
 
-    def offer(
+    def consider(
         self,
         itemsets: Ints,
         positives: Floats,
@@ -322,9 +322,9 @@ class SearchState:
 
         batch = max(int(_VETTING_SECONDS / sum(self.stats.seconds_each)), 16)
         qualities = self.objective.value(positives, negatives)
-        top_k.offer(itemsets, qualities, vet, self.stats.most_exact_at_once or batch)
+        top_k.consider(itemsets, qualities, vet, self.stats.most_exact_at_once or batch)
 
-    def reach(self, itemsets: Ints, positives: Floats, top_k: TopK) -> Floats:
+    def optimistic_estimates(self, itemsets: Ints, positives: Floats, top_k: TopK) -> Floats:
         """The best quality of any refinement."""
         bounds = self.objective.bound(positives)
         matter = top_k.admits(bounds, itemsets.shape[1] + 1)

@@ -118,7 +118,7 @@ class TopK:
         wins_ties = length <= len(last.conditions)
         return qualities >= (last.quality - tolerance if wins_ties else last.quality + tolerance)
 
-    def offer(
+    def consider(
         self, itemsets: Ints, qualities: Floats, vet: Callable[[Ints], Floats], batch: int
     ) -> None:
         """Take the best that pass. `vet` is given positions, as few as possible, and returns
