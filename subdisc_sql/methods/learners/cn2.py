@@ -43,16 +43,16 @@ class LikelihoodRatioTest:
         return cls(class_sizes / class_sizes.sum(), _critical_value(level, freedom))
 
     def statistic(self, counts: Floats) -> Floats:
-        return np.asarray(2 * (self._surprise(counts) - counts.sum(axis=-1) * entropy(counts)))
+        return np.asarray(2 * (self._cross_entropy(counts) - counts.sum(axis=-1) * entropy(counts)))
 
     def passes(self, counts: Floats) -> Flags:
         return self.statistic(counts) >= self.critical - 1e-9
 
     def may_pass(self, counts: Floats) -> Flags:
         """False only if no subset of these rows can pass."""
-        return 2 * self._surprise(counts) >= self.critical - 1e-9
+        return 2 * self._cross_entropy(counts) >= self.critical - 1e-9
 
-    def _surprise(self, counts: Floats) -> Floats:
+    def _cross_entropy(self, counts: Floats) -> Floats:
         return np.asarray(-(counts * _log(self.priors)).sum(axis=-1))
 
 

@@ -66,8 +66,8 @@ def beyond_chance(tables: Floats, odds: float) -> Flags:
     freedom = np.maximum((branches > 0).sum(axis=(-1, -2)) - 1, 0) * np.maximum(
         (classes > 0).sum(axis=(-1, -2)) - 1, 0
     )
-    surprise = np.log(odds)
-    bound = freedom + 2 * np.sqrt(freedom * surprise) + 2 * surprise
+    log_odds = np.log(odds)
+    bound = freedom + 2 * np.sqrt(freedom * log_odds) + 2 * log_odds
     return np.asarray((freedom > 0) & (statistic > bound))
 
 
