@@ -79,6 +79,12 @@ def paired_p_value(differences: Sequence[float], overlap: float = 0.0) -> float 
     return 2 * math.exp(t_log_p(mean / error, count - 1)) if error else 0.0
 
 
+def even_split_log_p(first: int, second: int) -> float:
+    """The two-sided log p-value of two counts, if each unit was as likely to fall to either."""
+    gap = max(abs(first - second) - 1, 0) / math.sqrt(first + second)
+    return math.log(max(math.erfc(gap / math.sqrt(2)), 1e-300))
+
+
 def holm(p_values: Floats) -> Floats:
     """Holm's correction for the number of tests."""
     order = np.argsort(p_values)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from sqlglot import exp
 
-from subdisc_sql.arrays import Floats, batched
+from subdisc_sql.arrays import Floats, Ints, batched
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.model.conditions import Conjunction
 from subdisc_sql.model.significance import Tally
@@ -242,9 +242,8 @@ def _numbered(stem: str, values: Sequence[Sql]) -> list[Sql]:
     return [named(value, f"{stem}{at}") for at, value in enumerate(values)]
 
 
-def _add(
-    sums: UnitSums, place: tuple[np.ndarray, np.ndarray], factors: Sequence[int], totals: Floats
-) -> None:
+def _add(sums: UnitSums, place: tuple[Ints, Ints], factors: Sequence[int], totals: Floats) -> None:
     power = (sums.first, sums.second, sums.third)[len(factors) - 1]
     for order in set(permutations(factors)):
-        power[..., *order][place] += totals
+        index: tuple[Ints | int, ...] = (*place, *order)
+        power[index] += totals

@@ -5,30 +5,24 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from sqlglot import exp
 
-from subdisc_sql.columns import Kind, needed, value_text
+from subdisc_sql.columns import needed, value_text
 from subdisc_sql.counting.features.offers import profile_with_offers
 from subdisc_sql.counting.features.profile import Categories, Profile
-from subdisc_sql.engines.dialects.recipes import expressions, substituted
 from subdisc_sql.methods.figures.breakdown import with_breakdowns
 from subdisc_sql.methods.figures.leakage import leakage_notes
 from subdisc_sql.methods.figures.remarks import Finding, Outline, remarks
 from subdisc_sql.methods.figures.summary import summarise
-from subdisc_sql.methods.learners.registry import learner_named, resolve_options, without_idle
+from subdisc_sql.methods.learners.registry import learner_named, without_idle
 from subdisc_sql.methods.search.space import warn_if_long
 from subdisc_sql.methods.search.task import Draft, Task
-from subdisc_sql.model.conditions import predicate
 from subdisc_sql.model.methods import METHODS
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import Deadline, progress_log
-from subdisc_sql.queries.build import Sql, case, folded, literal
 from subdisc_sql.results.rule_set import RuleSet, Run
 from subdisc_sql.sources.population import Population, one_spelling_each
 
 _MOST_KNOWN_CATEGORIES = 200
-_SHARED_WITH_NUISANCES = ("keep", "categorical", "time_limit")
-_NUISANCE_LEVEL = 0.01
 
 
 def mine_population(
@@ -89,41 +83,21 @@ def mine_population(
 
 
 def _adjusted(population: Population, options: Options) -> tuple[Population, list[Finding | None]]:
-    """The population with what rules explain of its target's nuisances taken out of the score,
-    and the first of those rules for each."""
+    """The population ready for an effect or a slope, and the first rule on each nuisance."""
     if not population.target.nuisances:
         return population, []
+    from subdisc_sql.methods.adjustment import adjusted
+    from subdisc_sql.methods.experiments import with_comparable_arms
     from subdisc_sql.methods.learners.fitted import fitted_rules
 
-    shared = {name: getattr(options, name) for name in _SHARED_WITH_NUISANCES}
-    own = resolve_options({**shared, "direction": "both", "significance": _NUISANCE_LEVEL})
-    # A faint rule would take next to nothing out.
-    learn = partial(fitted_rules, seeks_faint=False)
-    predictions, findings = [], []
-    for nuisance in population.target.nuisances:
-        rule_set = mine_population(
-            replace(population, target=nuisance), own, explain=False, learn=learn
-        ).rule_set
-        predictions.append(_prediction(rule_set, population))
-        first = (
-            Finding(each.brief, each.mean or 0, rule_set.base(each)) for each in rule_set.rules
-        )
-        findings.append(next(first, None))
-    return replace(population, target=population.target.adjusted(predictions)), findings
+    def fit(nuisance: Population, own: Options) -> RuleSet:
+        # A faint rule would take next to nothing out.
+        learn = partial(fitted_rules, seeks_faint=False)
+        return mine_population(nuisance, own, explain=False, learn=learn).rule_set
 
-
-def _prediction(rule_set: RuleSet, population: Population) -> Sql:
-    """The sum of the rules' terms, on the source's columns."""
-    # Rounded, so that no score hangs on the order of summation.
-    base = round(float(rule_set.outcome.default[0]), 6)
-    floats = {name for name, kind in rule_set.columns.items() if kind is Kind.FLOAT}
-    terms = (
-        case([(test, literal(round(rule.votes[0], 6)))], literal(0))
-        for rule in rule_set.rules
-        for test in [predicate(rule.conditions, nan_columns=floats)]
-    )
-    derived = expressions(rule_set.derived, population.engine.dialect)
-    return substituted(folded(exp.Add, [literal(base), *terms]), derived)
+    if arm := population.target.arm:
+        population = with_comparable_arms(population, arm, options)
+    return adjusted(population, options, fit)
 
 
 def _known_categories(profile: Profile, rule_set: RuleSet) -> dict[str, tuple[str, ...]]:

@@ -48,12 +48,13 @@ class RatioFigures(TargetFigures):
 
 @dataclass(frozen=True)
 class EffectFigures(TargetFigures):
-    """Each arm's rows, and its outcome."""
+    """Each arm's rows and its outcome, and the effect in all the other rows."""
 
     treated_size: int
     treated: float | None
     control_size: int
     control: float | None
+    effect_elsewhere: float | None = None
 
 
 @dataclass(frozen=True)

@@ -157,6 +157,8 @@ class Target(ABC):
     is_linear: ClassVar[bool] = False
     # Columns that explain this share of its variance restate it.
     restated_share: ClassVar[float] = 0.95
+    # Whether the other side of a split is a finding too, as it is for whom to treat.
+    shows_both_sides: ClassVar[bool] = False
     # The fewest units that a rule's estimate may rest on, whatever its test says.
     fewest_units: ClassVar[int] = 0
     # Why its rules cannot be applied to other rows, if they cannot.
@@ -252,6 +254,11 @@ class Target(ABC):
     def nuisances(self) -> Sequence["Target"]:
         """Numbers that rules should explain first, so that the score can leave that part out."""
         return ()
+
+    @property
+    def arm(self) -> Sql | None:
+        """1 for an experiment's treated rows and 0 for its control rows."""
+        return None
 
     def adjusted(self, predictions: Sequence[Sql]) -> "Target":
         """The same target, given what rules predict for each of its `nuisances`."""

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import permutations
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,21 +14,20 @@ from subdisc_sql.model.estimates import EffectFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, literal, sql
-from subdisc_sql.targets.base import Operand, Source, Sums, defined
+from subdisc_sql.targets.arms import AFFIRMATIVES, read_arms
+from subdisc_sql.targets.base import Operand, Source, Sums, Target, defined
 from subdisc_sql.targets.classes import MAX_CLASSES
+from subdisc_sql.targets.mean import MeanTarget
 from subdisc_sql.targets.parts import Means, Part, ratio_part
-from subdisc_sql.targets.ratio import ratio_terms
+from subdisc_sql.targets.ratio import RatioTarget
 from subdisc_sql.targets.scored import (
     Scaled,
     directions_of,
     product,
 )
-from subdisc_sql.targets.slope import RegressionTarget
-from subdisc_sql.targets.wording import EFFECT, RATE_EFFECT
+from subdisc_sql.targets.slope import RegressionTarget, precision_of_x
+from subdisc_sql.targets.wording import EFFECT, RATE_EFFECT, RATIO_EFFECT
 from subdisc_sql.text import in_case_of
-
-# Of two labels, such a one marks the outcome of interest or the treated arm. Each has its opposite.
-_EVENTS = {"true": "false", "yes": "no", "y": "n", "t": "f", "1": "0"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +39,11 @@ class EffectTarget(RegressionTarget):
 
     type_name = "effect"
     wording = EFFECT
+    shows_both_sides = True
     fewest_units = 10
-    estimated = ("t", "ty", "c", "cy")
+    estimated: ClassVar[tuple[str, ...]] = ("t", "ty", "c", "cy")
+    # What follows an arm's letter in the name of the amount that its outcome is divided by.
+    divisor: ClassVar[str] = ""
 
     weight: Sql | None
     event: str | None
@@ -51,15 +52,16 @@ class EffectTarget(RegressionTarget):
     def read(cls, source: Source) -> "EffectTarget | None":
         options = source.options
         if options.treatment is None:
+            if options.control is not None:
+                raise InputError("--control names the other arm of --treatment, so give that too.")
             return None
         if options.slope_on is not None:
             raise InputError("Give --treatment or --slope-on, not both.")
-        if ratio_terms(source.expression(source.text)):
-            raise InputError("--treatment needs an outcome for each row, not a ratio of sums.")
-        arm, outcome = source.operand(options.treatment, "--treatment"), source.operand(source.text)
+        if ratio := RatioTarget.read(source):
+            return RatioEffectTarget.of(ratio, source, read_arms(source, options.treatment))
+        outcome = source.operand(source.text)
         source.require(outcome.is_present)
-        source.require(arm.is_present)
-        x = Scaled(_treated(source, arm), 0.0, 1.0)
+        x = Scaled(read_arms(source, options.treatment), 0.0, 1.0)
         event, y = _outcome(source, outcome)
         return (EffectTarget if event is None else RateEffectTarget)(
             name=source.text,
@@ -74,6 +76,10 @@ class EffectTarget(RegressionTarget):
 
     def settings(self, options: Options) -> Mapping[str, Any]:
         return {**super().settings(options), "target_class": self.event}
+
+    @property
+    def arm(self) -> Sql:
+        return self.x.value
 
     @cached_property
     def amounts(self) -> Mapping[str, Sql]:
@@ -103,8 +109,10 @@ class EffectTarget(RegressionTarget):
     def parts(self, means: Means) -> Sequence[Part]:
         arms = []
         for arm, sign in (("t", 1), ("c", -1)):
-            present = {**means, arm: np.where(means[arm] > 1e-12, means[arm], 0)}
-            part = ratio_part(present, f"{arm}y", arm, rows=arm)
+            bottom = arm + self.divisor
+            # Less than this is what rounding leaves of an arm without rows.
+            present = {**means, bottom: np.where(np.abs(means[bottom]) > 1e-12, means[bottom], 0)}
+            part = ratio_part(present, f"{arm}y", bottom, rows=arm)
             rate = np.nan if self.event is None else part.estimate
             arms.append(replace(part, sign=sign, rate=rate))
         return arms
@@ -116,11 +124,16 @@ class EffectTarget(RegressionTarget):
         means = self.means(own)
         sizes = [np.nan_to_num(means.get(f"{arm}/w", means[arm]) * own.weight) for arm in "tc"]
         outcomes = [(self.y.offset + arm.estimate) * self.y.unit for arm in self.parts(means)]
+        rows = zip(*sizes, *outcomes, self.estimate(everything - own), strict=True)
         return [
             EffectFigures(
-                round(treated_size), defined(treated), round(control_size), defined(control)
+                round(treated_size),
+                defined(treated),
+                round(control_size),
+                defined(control),
+                defined(elsewhere),
             )
-            for treated_size, control_size, treated, control in zip(*sizes, *outcomes, strict=True)
+            for treated_size, control_size, treated, control, elsewhere in rows
         ]
 
 
@@ -135,22 +148,79 @@ class RateEffectTarget(EffectTarget):
         return mined
 
 
-def _treated(source: Source, arm: Operand) -> Sql:
-    """1 in the treated arm and 0 in the control arm."""
-    # A text file's True and False, or yes and no, are read as labels.
-    labels = source.values(arm, 2) or () if arm.column.kind is Kind.TEXT else ()
-    for treated, control in permutations(labels, 2):
-        if _EVENTS.get(str(treated).casefold()) == str(control).casefold():
-            flag = "CAST(CASE WHEN :x = :label THEN 1 ELSE 0 END AS DOUBLE)"
-            return sql(flag, x=arm.value, label=literal(treated))
-    is_flag = arm.column.kind.is_number and set(source.values(arm, 2) or [2]) <= {0, 1}
-    if not (is_flag or arm.column.kind is Kind.BOOLEAN):
-        value = "2" if arm.column.kind.is_number else "'B'"
-        raise InputError(
-            "--treatment takes the condition that treated rows meet, such as "
-            f'"{arm.column.name} = {value}".'
+@dataclass(frozen=True, kw_only=True)
+class RatioEffectTarget(EffectTarget):
+    """The same on a ratio of sums. `y` is the numerator less the overall ratio times `b`.
+
+    The score is that of a regression of each row's ratio on the arm, weighted by the denominator.
+    """
+
+    type_name = "ratio effect"
+    wording = RATIO_EFFECT
+    estimated = ("t", "ty", "tb", "c", "cy", "cb")
+    divisor = "b"
+
+    b: Scaled
+
+    @classmethod
+    def of(cls, ratio: RatioTarget, source: Source, arm: Sql) -> Self:
+        return cls(
+            name=source.text,
+            directions=directions_of(source.options, cls.usual_direction),
+            unit=ratio.unit,
+            x=Scaled(arm, 0.0, 1.0),
+            y=Scaled(ratio.amounts["d"], ratio.offset, ratio.unit),
+            b=ratio.b,
+            weight=source.weight,
+            event=None,
         )
-    return sql("CAST(:x AS DOUBLE)", x=arm.as_number().value)
+
+    @property
+    def values(self) -> Sequence[Sql]:
+        return self.x.value, self.y.value, self.b.value
+
+    @cached_property
+    def amounts(self) -> Mapping[str, Sql]:
+        plain = super().amounts
+        return {**plain, **{f"{arm}b": product(plain[arm], self.b.value) for arm in "tc"}}
+
+    @property
+    def nuisances(self) -> Sequence[Target]:
+        level = RatioTarget(name=self.name, directions=(1, -1), a=self.y, b=self.b)
+        return [MeanTarget.of_value(self.name, self.x.value), level]
+
+    def adjusted(self, predictions: Sequence[Sql]) -> Self:
+        share, level = predictions
+        x = sql(":x - :share", x=self.x.value, share=share)
+        y = sql(":y - :level * :b", y=self.y.value, level=level, b=self.b.value)
+        return replace(self, residuals=(x, y))
+
+    @property
+    def score_amounts(self) -> Mapping[str, Sql]:
+        (x, y), b = self.residuals or self.values[:2], self.b.value
+        return {"b": b, "x": product(b, x), "y": y, "xx": product(b, x, x), "xy": product(x, y)}
+
+    def score(self, means: Mapping[str, float]) -> Sql:
+        (x, y), per_b = self.residuals or self.values[:2], _per_denominator(means)
+        slope = (per_b["xy"] - per_b["x"] * per_b["y"]) * precision_of_x(per_b)
+        return sql(
+            "(:x - :x_mean) * (:y - :b * (:slope * :x + :intercept)) * :factor",
+            x=x,
+            y=y,
+            b=self.b.value,
+            x_mean=per_b["x"],
+            slope=slope,
+            intercept=per_b["y"] - slope * per_b["x"],
+            factor=precision_of_x(per_b) / (means["b"] or 1.0),
+        )
+
+    def exposure(self, means: Mapping[str, float]) -> Sql:
+        per_row = super().exposure(_per_denominator(means))
+        return product(per_row, self.b.value, literal(1 / (means["b"] or 1.0)))
+
+
+def _per_denominator(means: Mapping[str, float]) -> dict[str, float]:
+    return {name: mean / (means["b"] or 1.0) for name, mean in means.items()}
 
 
 def _outcome(source: Source, outcome: Operand) -> tuple[str | None, Scaled]:
@@ -161,7 +231,7 @@ def _outcome(source: Source, outcome: Operand) -> tuple[str | None, Scaled]:
     if is_number and not options.target_class and not set(values or [2]) <= {0, 1}:
         return None, Scaled.of(source, outcome)
     by_label = {value_text(value): value for value in values or ()}
-    events = [label for label in by_label if label.casefold() in _EVENTS]
+    events = [label for label in by_label if label.casefold() in AFFIRMATIVES]
     if (event := options.target_class and in_case_of(by_label, options.target_class)) is None:
         if not 0 < len(by_label) <= 2:
             raise InputError(f"Say with --target-class which class of {name!r} the effect is on.")

@@ -3,7 +3,7 @@
 from subdisc_sql.errors import InputError
 from subdisc_sql.targets.base import Source, Target
 from subdisc_sql.targets.classes import ClassTarget
-from subdisc_sql.targets.effect import EffectTarget, RateEffectTarget
+from subdisc_sql.targets.effect import EffectTarget, RateEffectTarget, RatioEffectTarget
 from subdisc_sql.targets.mean import MeanTarget
 from subdisc_sql.targets.move import MoveTarget
 from subdisc_sql.targets.ratio import RatioTarget
@@ -13,6 +13,7 @@ TARGETS: list[type[Target]] = [
     MoveTarget,
     EffectTarget,
     RateEffectTarget,
+    RatioEffectTarget,
     SlopeTarget,
     RatioTarget,
     ClassTarget,

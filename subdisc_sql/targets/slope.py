@@ -62,7 +62,7 @@ class RegressionTarget(ScoredTarget):
 
     def score(self, means: Mapping[str, float]) -> Sql:
         x, y = self.residuals or self.values
-        factor = _precision(means)
+        factor = precision_of_x(means)
         slope = (means["xy"] - means["x"] * means["y"]) * factor
         return sql(
             "(:x - :x_mean) * (:y - :slope * :x - :intercept) * :factor",
@@ -76,7 +76,7 @@ class RegressionTarget(ScoredTarget):
 
     def exposure(self, means: Mapping[str, float]) -> Sql:
         x = sql(":x - :mean", x=(self.residuals or self.values)[0], mean=means["x"])
-        return product(x, x, literal(_precision(means)))
+        return product(x, x, literal(precision_of_x(means)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +124,7 @@ class SlopeTarget(RegressionTarget):
     def slope_within_groups(self, means: Mapping[str, float], rows: float) -> float | None:
         """The slope of the `residuals`, from their means, if it is clearly not zero."""
         covariance = means["xy"] - means["x"] * means["y"]
-        slope = covariance * _precision(means)
+        slope = covariance * precision_of_x(means)
         noise = means["yy"] - means["y"] ** 2 - slope * covariance
         return slope * self.unit if rows * slope * covariance > _CLEAR_T**2 * noise else None
 
@@ -148,7 +148,8 @@ class SlopeTarget(RegressionTarget):
         return [Part(slope, score, {"xx": 1.0, "x": -2 * centre, ONE: centre**2}, ONE, spread)]
 
 
-def _precision(means: Mapping[str, float]) -> float:
+def precision_of_x(means: Mapping[str, float]) -> float:
+    """One over the variance of x, or 0 if it has none."""
     spread = means["xx"] - means["x"] ** 2
     return 1 / spread if spread > _ZERO * means["xx"] else 0.0
 

@@ -168,6 +168,14 @@ SLOPE = Wording(
 def _arm_columns(format_name: str) -> tuple[Shown, ...]:
     return (
         Shown(
+            "effect_elsewhere",
+            figure(EffectFigures, lambda arms: arms.effect_elsewhere),
+            "Elsewhere",
+            "estimate",
+            "the effect in all the other rows",
+            "Effect in the other rows",
+        ),
+        Shown(
             "treated",
             figure(EffectFigures, lambda arms: arms.treated),
             "Treated",
@@ -218,7 +226,7 @@ EFFECT = Wording(
     charts=("forest",),
     figure_names=(
         *("size", "coverage", "treated_size", "control_size", "treated", "control"),
-        *("effect", "effect_low", "effect_high"),
+        *("effect", "effect_low", "effect_high", "effect_elsewhere"),
     ),
 )
 
@@ -227,4 +235,8 @@ RATE_EFFECT = replace(
     meaning="the treated rows' rate less the control rows', among the rule's rows",
     format="points",
     columns=_arm_columns("percent"),
+)
+
+RATIO_EFFECT = replace(
+    EFFECT, meaning="the treated rows' ratio less the control rows', among the rule's rows"
 )

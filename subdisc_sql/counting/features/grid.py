@@ -126,6 +126,19 @@ class Axis:
         end = min(bisect_left(self.bins.values, condition.value) + 1, self.bins.rest)
         return _run(end, self.bins.missing) if isinstance(condition, Above) else _run(0, end)
 
+    def opposite(self, mask: int) -> int:
+        """The bins of the condition that the other rows with a value meet, or 0 for none."""
+        others = mask ^ _run(0, self.bins.missing)
+        if mask >> self.bins.missing or not others:
+            return 0
+        if self.bins.is_ordered:
+            is_one_run = mask & 1 or mask >> self.bins.rest or self.bins.column.kind.is_cyclic
+            return others if is_one_run else 0
+        # Where every value has a bin, the others can be listed or else these negated.
+        ways = [others] if self.sizes[self.bins.rest] else [others, others ^ 1 << self.bins.rest]
+        best = min(filter(None, ways), key=lambda each: (self.value_count(each), self.cost(each)))
+        return best if math.isfinite(self.cost(best)) else 0
+
     def _ends(self, mask: int) -> list[int]:
         """The first bin of a range, and the one after its last; lower, if it wraps round."""
         if mask & 1 and mask >> self.bins.rest:

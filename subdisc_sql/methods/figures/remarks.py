@@ -20,11 +20,12 @@ _FEW_OBSERVATIONS, _SMALL_SHARE = 30, 0.05
 
 
 class Finding(NamedTuple):
-    """A rule's text and estimate, beside the estimate over all rows."""
+    """A rule's text and estimate, beside the estimate over all rows, and its columns."""
 
     text: str
     estimate: float
     base: float
+    columns: tuple[str, ...]
 
 
 class Outline(NamedTuple):
@@ -60,10 +61,14 @@ def _on_classes(target: ClassTarget, options: Options, outline: Outline) -> Iter
 @remarks.register
 def _on_an_effect(target: EffectTarget, options: Options, outline: Outline) -> Iterator[Message]:
     if outline.nuisances and (found := outline.nuisances[0]):
+        ignored = " ".join(f"--ignore {shlex.quote(name)}" for name in found.columns)
         yield Message.warning(
             f"other columns predict the arm. Where {found.text}, {found.estimate:.0%} "
-            f"are treated, against {found.base:.0%} overall. Unless that is by design, the "
-            "arms were not randomised, and a difference between them need not be an effect."
+            f"are treated, against {found.base:.0%} overall. If that was known before the "
+            "treatment, and is not by design, the arms were not randomised, and a difference "
+            "between them need not be an effect.",
+            f"If it came later, give {ignored}. If whole groups were assigned to an arm, "
+            "name their column with --unit.",
         )
     if outline.has_rules and not options.holdout:
         yield Message(

@@ -1,32 +1,31 @@
 """The default method: the exact search proposes rules, and the fit shapes and chooses them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import compress
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.features.grid import FEWEST_ROWS_OF_A_VALUE, Box, Grid
 from subdisc_sql.counting.features.profile import Categories, Histogram, histograms
-from subdisc_sql.counting.patterns import Patterns, count_firings
+from subdisc_sql.counting.patterns import count_firings
 from subdisc_sql.counting.residuals import ClassResponse, CodedRows, ScoreResponse, response_of
 from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.families import Bernoulli, Gaussian
 from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample, thinned
-from subdisc_sql.inference.segments import Counted, Inference, infer
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.alternatives import alternatives
 from subdisc_sql.methods.fitting.pool import Model
 from subdisc_sql.methods.fitting.problem import Problem, Term
 from subdisc_sql.methods.fitting.proposals import Proposals, Screening, propose
-from subdisc_sql.methods.fitting.selection import best_alone, best_model, fit_rules, settle
+from subdisc_sql.methods.fitting.selection import best_alone, fit_rules, settle
+from subdisc_sql.methods.fitting.verification import Stage, verified, with_other_sides
 from subdisc_sql.methods.search.task import Candidate, Draft, Task
 from subdisc_sql.model.conditions import Condition, columns_read
 from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
-from subdisc_sql.targets.base import Contrast, Sums
+from subdisc_sql.targets.base import Contrast
 from subdisc_sql.targets.objective import SLACK, Aim
 
 _FAMILIES = {ClassResponse: Bernoulli(), ScoreResponse: Gaussian()}
@@ -62,18 +61,22 @@ def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
             task, sample, rows, _climbed(task, sample, rows, screening), proposals, effects
         )
         fits = [*fitter.fits(contrasts)]
-        found, patterns, inference = _verified(task, fits)
+        found = verified(task, fits)
         # Rows without an estimate, as where a ratio has no denominator, can swamp all the others.
         if blanks := [box for fit in fits for box in fit.blanks]:
-            found, patterns, inference = _verified(task, [*fitter.outside(blanks).fits(contrasts)])
-        rules = fitter.with_alternatives(found) if found and task.explain else [*found.values()]
+            found = verified(task, [*fitter.outside(blanks).fits(contrasts)])
+        if found and population.target.shows_both_sides:
+            found = with_other_sides(task, found)
+        rules = found.candidates(task) if found else []
+        if found and task.explain:
+            rules = fitter.with_alternatives([each.box for each in found.rules], rules)
     keys = [(task.classes.index(rule.class_index), -float(f"{rule.quality:.9g}")) for rule in rules]
     order = sorted(range(len(rules)), key=keys.__getitem__)
     return Draft(
         [rules[at] for at in order],
         notes=_notes(task, proposals, contrasts, rules),
-        patterns=patterns and patterns.of_rules(order),
-        inference=inference and inference.of_rules(order),
+        patterns=found.patterns.of_rules(order) if found else None,
+        inference=found.inference.of_rules(order) if found else None,
     )
 
 
@@ -105,18 +108,6 @@ def _climbed(task: Task, sample: Sample, rows: CodedRows, screening: Screening) 
     )
 
 
-@dataclass
-class _Fit:
-    """The model of one stage of a contrast. `classes` maps the stage's signs to their classes.
-
-    `blanks` collects the rules that turned out to have no estimate to test.
-    """
-
-    model: Model
-    classes: Mapping[int, int]
-    blanks: list[Box] = field(default_factory=list)
-
-
 @dataclass(frozen=True)
 class _Fitter:
     """Climbs on some of the sample's coded `rows`, and chooses on them all."""
@@ -128,13 +119,13 @@ class _Fitter:
     proposals: Proposals
     design_effects: DesignEffects
 
-    def fits(self, contrasts: Sequence[Contrast]) -> Iterator[_Fit]:
+    def fits(self, contrasts: Sequence[Contrast]) -> Iterator[Stage]:
         for contrast in contrasts:
             given: list[Term] = []
             for signs in contrast.stages:
                 progress_log.info("Fitting rules")
                 model = self._fitted(contrast, signs, given)
-                yield _Fit(model, {sign: contrast.classes[sign] for sign in signs})
+                yield Stage(model, {sign: contrast.classes[sign] for sign in signs})
                 given = model.terms
             if given and self.task.deadline.passed():
                 return
@@ -190,8 +181,8 @@ class _Fitter:
             design_effects=self.design_effects.thinned(round(of_sample, 6)),
         )
 
-    def with_alternatives(self, rules: Mapping[tuple[Box, int], _Rule]) -> list[_Rule]:
-        grid, boxes = self.rows.grid, [box for box, _ in rules]
+    def with_alternatives(self, boxes: Sequence[Box], rules: Sequence[_Rule]) -> list[_Rule]:
+        grid = self.rows.grid
 
         def measure(some: list[Box]) -> Floats:
             return count_firings([*map(grid.conditions, some)], self.task.population).overlaps()
@@ -201,65 +192,8 @@ class _Fitter:
             replace(
                 rule, alternatives=tuple((grid.conditions(box), share) for box, share in others)
             )
-            for rule, others in zip(rules.values(), found, strict=True)
+            for rule, others in zip(rules, found, strict=True)
         ]
-
-
-def _verified(
-    task: Task, fits: Sequence[_Fit]
-) -> tuple[dict[tuple[Box, int], _Rule], Patterns | None, Inference | None]:
-    """Count the rules on all rows, and choose again until each passes its test and the limits.
-
-    The result has them by box and class, with their firings and tests.
-    """
-    population, target = task.population, task.population.target
-    while chosen := [(fit, x) for fit in fits for x in fit.model.terms if x.sign in fit.classes]:
-        problem = fits[0].model.pool.problem
-        conjunctions = [problem.grid.conditions(term.box) for _, term in chosen]
-        classes = np.array([fit.classes[term.sign] for fit, term in chosen])
-        corrections = [problem.correction(term.box) for _, term in chosen]
-        patterns = count_firings(conjunctions, population)
-        own = patterns.by_rule
-        inference = infer(population, conjunctions, classes, Counted(own, population.everything))
-        log_p = np.fmin(inference.log_p, 0)
-        fails = (np.exp(np.minimum(log_p + corrections, 0)) > problem.significance) | (log_p >= 0)
-        fails |= ~inference.has_enough_units | ~target.can_be_rule(own)
-        # A sample only estimates what the limits are on.
-        weights = own.tally.weight * population.weight_scale
-        fails |= ~problem.keeps_limits(weights[range(len(chosen)), classes], weights.sum(axis=1))
-        is_twin = (patterns.overlaps() >= problem.max_overlap) & (classes == classes[:, None])
-        fails |= np.tril(is_twin, -1)[:, ~fails].any(axis=1)
-        if not fails.any():
-            return (
-                {
-                    (term.box, index): Candidate(
-                        conjunctions[at],
-                        index,
-                        _quality(task, own[[at]], index),
-                        correction=correction,
-                    )
-                    for at, ((_, term), index, correction) in enumerate(
-                        zip(chosen, classes.tolist(), corrections, strict=True)
-                    )
-                },
-                patterns,
-                inference,
-            )
-        for fit, term in compress(chosen, np.isnan(target.estimate(own, classes))):
-            fit.blanks.append(term.box)
-        for fit in fits:
-            if failed := [term for owner, term in compress(chosen, fails) if owner is fit]:
-                fit.model.pool.forbid(failed)
-                fit.model = best_model(fit.model.pool, fit.model.terms)
-    return {}, None, None
-
-
-def _quality(task: Task, own: Sums, class_index: int) -> float:
-    """A rule's `--quality`, as the exact search would give it before any covering."""
-    population, target = task.population, task.population.target
-    inside, overall = (target.estimate(x, class_index) for x in (own, population.everything))
-    scores = (inside / target.unit - overall / target.unit) * own.weight
-    return float(population.qualities(task.options, own, scores, class_index)[0])
 
 
 def _notes(
