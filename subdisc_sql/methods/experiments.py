@@ -13,7 +13,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Skipped, with_inputs
-from subdisc_sql.counting.features.items import Item, make_items
+from subdisc_sql.counting.bitmap.items import Item, make_items
 from subdisc_sql.counting.features.offers import profile_with_offers
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
 from subdisc_sql.counting.patterns import Moments, count_firings

@@ -13,7 +13,7 @@ from subdisc_sql.text import and_more, counted
 
 # Of two labels, such a one marks the outcome of interest or the treated arm. Each has its opposite.
 AFFIRMATIVES = {"true": "false", "yes": "no", "y": "n", "t": "f", "1": "0"}
-# With more values than this, a number or a date is a measurement that the condition cuts in two.
+# With more values than this, a column is a measurement or a key that the condition cuts in two.
 _MOST_DOSES = 12
 _MOST_LISTED = 1000
 
@@ -52,12 +52,15 @@ def _condition(source: Source, arm: Operand, flag: str, noun: str) -> Sql:
 def _refuse_several_controls(source: Source, arm: Operand, is_treated: Sql) -> None:
     """Another treatment that is pooled into the control gives a false effect."""
     names = {each.name for each in arm.value.find_all(exp.Column)}
-    if not arm.is_expression or len(names) != 1 or arm.value.find(exp.Select, exp.Func):
+    if not arm.is_expression or len(names) != 1 or arm.value.find(exp.Select):
         return
     held = source.operand(column(*names), "--treatment")
     untreated = sql("CASE WHEN NOT :test THEN :x END", test=is_treated, x=held.value)
-    [arms] = source.aggregates(sql("count(DISTINCT :x)", x=untreated))
-    if arms < 2 or (arms > _MOST_DOSES and held.column.kind is not Kind.TEXT):
+    arms, treated = source.aggregates(
+        sql("count(DISTINCT :x)", x=untreated), sql("count(CASE WHEN :x THEN 1 END)", x=is_treated)
+    )
+    names_labels = held.column.kind is Kind.TEXT and _lists_values(arm.value)
+    if arms < 2 or not treated or (arms > _MOST_DOSES and not names_labels):
         return
     labels = source.values(Operand(untreated, held.column, True, held.is_present), _MOST_LISTED)
     [name], shown = names, [repr(value_text(each)) for each in labels or ()]
@@ -68,6 +71,11 @@ def _refuse_several_controls(source: Source, arm: Operand, is_treated: Sql) -> N
         f"the control arm with --control, a condition such as {example.sql()}. "
         "A condition that they all meet pools them."
     )
+
+
+def _lists_values(test: Sql) -> bool:
+    test = test.unnest()
+    return isinstance(test, exp.EQ | exp.In) and isinstance(test.this, exp.Column)
 
 
 def _keep_two_arms(source: Source, is_treated: Sql, is_control: Sql) -> None:

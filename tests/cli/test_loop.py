@@ -34,10 +34,12 @@ def test_a_mined_rule_is_measured_as_it_was_mined(question):
     mined = sd.mine(orders, method="top-k", depth=2, top=2, **options)
     measured = sd.measure(orders, [rule.text for rule in mined.rules], **options)
     assert len(sd.rows(orders, 1, run=measured)) <= mined.rules[0].size
-    assert sd.check(orders, run=measured).overall.rules[0]["holds"]
+    assert sd.check(orders, run=measured).to_dict()["rules"][0]["holds"]
     assert measured.to_dict().keys() == mined.to_dict().keys()
     for found, expected in zip(measured.to_records(), mined.to_records(), strict=True):
         assert found.pop("p_adjusted") <= expected.pop("p_adjusted")
+        # The user's rule is tested on both sides.
+        assert found.pop("p_value") == pytest.approx(2 * expected.pop("p_value"), rel=1e-6, abs=0)
         assert found == {key: pytest.approx(value) for key, value in expected.items()}
 
 
@@ -52,7 +54,7 @@ def test_a_measured_run_is_counted_stored_and_applied(churn):
     for rule, inside in zip(found["rules"], meets, strict=True):
         table = pd.crosstab(inside, frame.churned == "yes")
         assert (rule["size"], rule["positives"]) == (inside.sum(), table.loc[True, True])
-        p_value = fisher_exact(table, alternative="greater").pvalue
+        p_value = 2 * min(fisher_exact(table, alternative=x).pvalue for x in ("greater", "less"))
         assert rule["p_adjusted"] == pytest.approx(min(1, 2 * p_value))
         assert len(duckdb.sql(f"FROM frame WHERE {rule['predicate']}")) == rule["size"]
 
@@ -171,4 +173,4 @@ def test_check_names_its_filter_and_fails_only_on_a_break(churn):
         sd.check("changed.csv", fail_on_break=True)
     assert raised.value.check.broken == [1]
     few = sd.check("changed.csv", where="age = 33", fail_on_break=True)
-    assert few.overall.rules[0]["verdict"] == "too few rows"
+    assert few.to_dict()["rules"][0]["verdict"] == "too few rows"

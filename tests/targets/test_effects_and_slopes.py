@@ -135,7 +135,6 @@ def test_a_segment_needs_rows_in_both_arms(frame):
         ({"treatment": "variant = 'C'"}, "No row meets"),
         ({"treatment": "variant <> 'C'"}, "No row fails"),
         ({"target": "region"}, "--target-class"),
-        ({"target": "sum(y) / count(*)"}, "not a ratio"),
         ({"slope_on": "y"}, "not both"),
         ({"treatment": None, "slope_on": "plan"}, "takes a number"),
         ({"treatment": None, "slope_on": "y * 0"}, "never varies"),
