@@ -110,10 +110,26 @@ def needed(derived: Sequence[DerivedColumn], names: Iterable[str]) -> tuple[Deri
 
 @dataclass(frozen=True)
 class Skipped:
-    """A column that no rule may use, and why."""
+    """A column that no rule may use, and why. The `reason` ends with any `advice` on flags."""
 
     column: str
     reason: str
+    advice: str | None = None
+
+    @property
+    def fact(self) -> str:
+        """The reason without its advice, for the reader of a report."""
+        return self.reason.removesuffix(f"; {self.advice}") if self.advice else self.reason
+
+    def json_value(self) -> dict[str, str]:
+        advice = {"advice": self.advice} if self.advice else {}
+        return {"column": self.column, "reason": self.reason, **advice}
+
+    @classmethod
+    def unless_kept(cls, name: str, fact: str) -> "Skipped":
+        """A column that is left out by default, and that `--keep` brings back."""
+        advice = "use it with --keep"
+        return cls(name, f"{fact}; {advice}", advice)
 
     @classmethod
     def unsupported(cls, column: Column) -> "Skipped":

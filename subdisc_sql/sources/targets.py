@@ -86,7 +86,7 @@ def labelled_rows(
     taken = {*of_target, options.count, options.weight, *options.ignore}
     chosen = [each for each in relation.columns if each.name in (relation.only or [each.name])]
     telling = [
-        Skipped(each.name, "derived from the target's columns; use it with --keep")
+        Skipped.unless_kept(each.name, "derived from the target's columns")
         for each in relation.derived
         if with_inputs(relation.derived, [each.name]) & of_target
         and each.name not in (*taken, *options.keep)

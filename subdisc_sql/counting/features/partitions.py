@@ -26,6 +26,7 @@ from subdisc_sql.model.conditions import (
     IsMissing,
     Term,
 )
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import MOST_TERMS, Options
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
@@ -233,11 +234,13 @@ def crisp_partitions(profile: Profile) -> list[Partition]:
     return [partition for partition in partitions if partition.cells]
 
 
-def omission_notes(profile: Profile) -> tuple[str, ...]:
+def omission_notes(profile: Profile) -> tuple[Message, ...]:
     """Say which columns had more categories than were tried."""
     return tuple(
-        f"Of the {each.distinct:,} categories of {each.column.name!r}, only the "
-        f"{MOST_CATEGORIES} that hold the most of some class were tried."
+        Message(
+            f"Of the {each.distinct:,} categories of {each.column.name!r}, only the "
+            f"{MOST_CATEGORIES} that hold the most of some class were tried."
+        )
         for each in profile.columns
         if isinstance(each, Categories) and each.distinct > MOST_CATEGORIES
     )

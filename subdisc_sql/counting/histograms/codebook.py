@@ -20,6 +20,7 @@ from subdisc_sql.model.conditions import (
     Operator,
     simplified,
 )
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 
 MOST_CATEGORIES = 256
@@ -48,7 +49,7 @@ class Codebook(Binning):
     """A binning with its `selectors`, in the order that breaks ties: by column, then by value."""
 
     selectors: tuple[Selector, ...]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
 
     @classmethod
     def of(cls, profile: Profile, options: Options) -> Self:
@@ -64,8 +65,10 @@ class Codebook(Binning):
                 selectors += _equalities(bins, at, codes, options.negations and distinct > 2)
             if distinct > len(bins.values):
                 notes.append(
-                    f"Only the {len(bins.values):,} commonest of the {distinct:,} values of "
-                    f"{bins.column.name!r} were tried."
+                    Message(
+                        f"Only the {len(bins.values):,} commonest of the {distinct:,} values of "
+                        f"{bins.column.name!r} were tried."
+                    )
                 )
             if counted.missing.any():
                 code = codes[bins.missing]

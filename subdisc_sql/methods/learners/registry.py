@@ -81,10 +81,9 @@ def _idle_notes(reasons: Mapping[str, str | None]) -> list[Message]:
         if reason:
             flags.setdefault((reason, MINING[name].option.still), []).append(flag(name))
     return [
-        Message(
+        Message.hint(
             f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} no effect "
-            f"{'on the rules ' if still else ''}{reason}.",
-            still,
+            + (f"on the rules {reason}. {still}" if still else f"{reason}.")
         )
         for (reason, still), names in flags.items()
     ]

@@ -35,6 +35,7 @@ from subdisc_sql.methods.search.task import (
     best_first,
     cover,
 )
+from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import Deadline
 
 _EDGE = 1e-12
@@ -221,11 +222,12 @@ def ripper(task: Task) -> Draft:
     draft = draft_from(task, _decision_list, ordered=True, by_unit=True)
     if draft.rules or task.deadline.was_hit:
         return draft
-    advice = (
-        "RIPPER keeps only rules that are right more often than not. For segments where a class "
-        "is unusually common but still a minority, use --method cn2-sd or apriori-sd."
+    note = Message(
+        "RIPPER keeps only rules that are right more often than not.",
+        "For segments where a class is unusually common but still a minority, "
+        "use --method cn2-sd or apriori-sd.",
     )
-    return replace(draft, notes=(*draft.notes, advice))
+    return replace(draft, notes=(*draft.notes, note))
 
 
 def _decision_list(task: Task, counter: HistogramCounter) -> list[CodedCandidate]:

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from subdisc_sql.columns import Kind
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
 from subdisc_sql.sources.readers.files import File, Request, check_width, open_text, plain_text
@@ -71,7 +72,9 @@ def read(request: Request) -> TextTable:
         # It comes first, as the last column is the default target.
         attributes.insert(0, _Attribute(_WEIGHT, Kind.INTEGER))
         rows = [[weights.get(at, "1"), *row] for at, row in enumerate(rows)]
-        notes.append(f"The rows' weights are in a column. To use them, give --weight {_WEIGHT}.")
+        notes.append(
+            Message("The rows' weights are in a column.", f"To use them, give --weight {_WEIGHT}.")
+        )
 
     def cells(commas: Collection[int] = ()) -> Sql:
         marked = ([_with_comma(x) if at in commas else x for at, x in enumerate(r)] for r in rows)

@@ -23,6 +23,7 @@ import numpy as np
 from subdisc_sql.columns import Kind
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import InputError, unknown
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, literal
 from subdisc_sql.sources import object_stores
 from subdisc_sql.sources.options import SourceOptions, as_list
@@ -401,7 +402,7 @@ def tidy_text(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " ").strip())
 
 
-def distinct_names(given: Sequence[str]) -> tuple[list[str], list[str]]:
+def distinct_names(given: Sequence[str]) -> tuple[list[str], list[Message]]:
     """The names with blanks filled in and repeats numbered, and a note on what changed."""
     reserved = {name.lower() for name in given}
     names: dict[str, str] = {}
@@ -414,7 +415,7 @@ def distinct_names(given: Sequence[str]) -> tuple[list[str], list[str]]:
                 name += "_"
             changes.append(name)
         names[name.lower()] = name
-    notes = [f"Columns with a blank or repeated name are now {listed(changes)}."]
+    notes = [Message(f"Columns with a blank or repeated name are now {listed(changes)}.")]
     return list(names.values()), notes if changes else []
 
 

@@ -16,6 +16,7 @@ from subdisc_sql.engines.dialects.registry import parse_query
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.engines.input_guard import may_overwrite, will_read
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import sql, table
 from subdisc_sql.sources.readers.files import Request, check_width, decompressed, distinct_names
 from subdisc_sql.sources.relation import Relation, as_expected, renaming_notes
@@ -79,18 +80,24 @@ def read_feather(request: Request) -> Relation:
 
 
 def _load_arrow(
-    arrow: pa.Table, notes: list[str], title: str, engine: DuckDBEngine, kinds: Mapping[str, Kind]
+    arrow: pa.Table,
+    notes: list[Message],
+    title: str,
+    engine: DuckDBEngine,
+    kinds: Mapping[str, Kind],
 ) -> Relation:
     check_width(arrow.num_columns, title)
     arrow, rounded = _with_known_types(arrow)
     if rounded:
-        notes.append(f"Read {listed(rounded)} as floats: a decimal holds 38 digits at most.")
+        notes.append(
+            Message(f"Read {listed(rounded)} as floats: a decimal holds 38 digits at most.")
+        )
     names, renamed = distinct_names(arrow.column_names)
     return _load(arrow.rename_columns(names), [*notes, *renamed], title, engine, kinds)
 
 
 def _load(
-    given: Any, notes: list[str], title: str, engine: DuckDBEngine, kinds: Mapping[str, Kind]
+    given: Any, notes: list[Message], title: str, engine: DuckDBEngine, kinds: Mapping[str, Kind]
 ) -> Relation:
     """Copy into a scratch table anything that DuckDB can scan."""
     view = unique_name()
@@ -105,7 +112,7 @@ def _load(
     return as_expected(relation, kinds)
 
 
-def _as_arrow(frame: Any) -> tuple[pa.Table, list[str]]:
+def _as_arrow(frame: Any) -> tuple[pa.Table, list[Message]]:
     libraries = {each.__module__.partition(".")[0] for each in type(frame).__mro__}
     if "pandas" in libraries and frame.ndim == 2:
         return _from_pandas(frame)
@@ -125,7 +132,7 @@ def _as_arrow(frame: Any) -> tuple[pa.Table, list[str]]:
     )
 
 
-def _from_pandas(frame: Any) -> tuple[pa.Table, list[str]]:
+def _from_pandas(frame: Any) -> tuple[pa.Table, list[Message]]:
     names = [
         " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label)
         for label in frame.columns
@@ -137,9 +144,13 @@ def _from_pandas(frame: Any) -> tuple[pa.Table, list[str]]:
             array = _as_labels(series)
             mixed.append(name)
         arrays.append(array)
-    notes = [f"Read {listed(mixed)} as text: the values have no common type."] if mixed else []
+    notes = []
+    if mixed:
+        notes.append(Message(f"Read {listed(mixed)} as text: the values have no common type."))
     if index := [str(name) for name in frame.index.names if name is not None]:
-        notes.append(f"The index {listed(index)} is not used. To use it, call reset_index().")
+        notes.append(
+            Message(f"The index {listed(index)} is not used.", "To use it, call reset_index().")
+        )
     return pa.Table.from_arrays(arrays, names=names), notes
 
 
@@ -174,7 +185,7 @@ def _as_labels(values: Any) -> pa.Array:
     )
 
 
-def _with_known_types(arrow: pa.Table) -> tuple[pa.Table, list[str]]:
+def _with_known_types(arrow: pa.Table) -> tuple[pa.Table, list[Message]]:
     """The table in types that DuckDB has, and the names of the columns that this rounded."""
     rounded = []
     for position, field in enumerate(arrow.schema):

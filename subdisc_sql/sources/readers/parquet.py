@@ -13,6 +13,7 @@ from sqlglot import exp
 from subdisc_sql.columns import Column
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import EngineError, InputError
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
 from subdisc_sql.sources.readers.files import File, Request
 from subdisc_sql.sources.relation import Relation, as_expected, renaming_notes
@@ -83,7 +84,7 @@ def _with_durations(relation: Relation, request: Request) -> Relation:
     if not durations:
         return relation
     read_options = {**relation.read_options, "tidy": True}
-    note = (
+    note = Message(
         f"Read the integers in {listed(durations)} as the durations that Arrow wrote. "
         "A rule's SQL expects an INTERVAL there."
     )
@@ -159,7 +160,7 @@ def _schemas(files: list[File], engine: DuckDBEngine) -> dict[str, tuple[Column,
     return schemas
 
 
-def _compare(schemas: Mapping[str, tuple[Column, ...]]) -> tuple[str, ...]:
+def _compare(schemas: Mapping[str, tuple[Column, ...]]) -> tuple[Message, ...]:
     """Refuse files that disagree on a column's kind, and note the columns that some lack."""
     holders: dict[str, list[tuple[str, Column]]] = {}
     for title, columns in schemas.items():
@@ -175,7 +176,8 @@ def _compare(schemas: Mapping[str, tuple[Column, ...]]) -> tuple[str, ...]:
                     f"{each.type_name} in {title}. Give it one type in every file."
                 )
     partial = [found[0][1].name for found in holders.values() if len(found) < len(schemas)]
-    return (f"Some files lack {listed(partial)}, read as missing there.",) if partial else ()
+    note = Message(f"Some files lack {listed(partial)}, read as missing there.")
+    return (note,) if partial else ()
 
 
 def _partition_types(files: list[File], title: str) -> dict[str, str]:
