@@ -353,7 +353,7 @@ def _print_records(
     cells = [{key: _cell(value) for key, value in record.items()} for record in records]
     table = shown = Table.of_records(cells)
     if output_format is Format.TABLE:
-        needed = [written.run.rule_set.target, *(each.column for each in rule.conditions)]
+        needed = [written.run.subject, *(each.column for each in rule.conditions)]
         shown = narrowed(table, page_width(), needed)
     print_blocks([Paragraph([heading], "bold"), shown], output_format)
     if hidden := len(table.fields) - len(shown.fields):

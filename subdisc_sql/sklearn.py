@@ -8,6 +8,7 @@ import pandas as pd
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.commands.mine import mine
+from subdisc_sql.commands.result import mined_run
 from subdisc_sql.errors import InputError, MissingExtraError
 from subdisc_sql.methods.prediction.new_rows import expected_kinds, rows_to_score
 from subdisc_sql.methods.prediction.outputs import fetch_frame
@@ -94,7 +95,7 @@ class _RuleEstimator(BaseEstimator):  # type: ignore[misc]
                 raise InputError("Give sample_weight, or a count or weight in options, not both.")
             options[option] = _add_column(table, "sample_weight", weights)
         self.result_ = mine(table, **options)
-        self.rules_ = self.result_.rules
+        self.rules_ = mined_run(self.result_.run).segments
 
     def _mining_options(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False)
@@ -142,7 +143,7 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
         self._mine(X, outcomes, getattr(y, "name", None), sample_weight, target_type="class")
         is_counted = ... if sample_weight is None else _weights(sample_weight, len(outcomes)) > 0
         self.classes_ = np.unique(outcomes[is_counted])
-        if len(self.classes_) != len(self.result_.run.rule_set.classes):
+        if len(self.classes_) != len(mined_run(self.result_.run).rule_set.classes):
             raise InputError("The options leave out every row of some class: filter X and y first.")
         return self
 
@@ -172,7 +173,7 @@ class RuleTransformer(TransformerMixin, _RuleEstimator):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Floats:
         table = self._table(X)
-        rule_set, rules = self.result_.run.rule_set, list(self._features().values())
+        rule_set, rules = mined_run(self.result_.run).rule_set, list(self._features().values())
         if not rules:
             return np.empty((len(table), 0))
         with open_source(table, {}, expected_kinds(rule_set)) as relation:

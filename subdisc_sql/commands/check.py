@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from subdisc_sql.commands.keywords import SourceKeywords
-from subdisc_sql.commands.result import Result
+from subdisc_sql.commands.result import Result, mined_run
 from subdisc_sql.counting.patterns import count_patterns
 from subdisc_sql.errors import InputError, SubdiscError
 from subdisc_sql.inference.units import count_units, with_unit_of
@@ -144,8 +144,7 @@ def check(
     reading, _ = split_options(options)
     if reading.get("only"):
         progress_log.warning("--only has no effect on check, which recounts every rule.")
-    checked = run.run if isinstance(run, Result) else load_run(store, run)
-    checked.check_applicable()
+    checked = mined_run(run.run if isinstance(run, Result) else load_run(store, run))
     with new_rows(checked, source, reading, where) as labelled:
         found = with_unit_of(checked, labelled, unit)
         grouped = with_named(found.relation, by) if by else None

@@ -28,15 +28,17 @@ from subdisc_sql.methods.prediction.new_rows import (
     expected_kinds,
     filter_options,
     open_for,
-    rows_to_score,
+    rows_to_test,
 )
 from subdisc_sql.methods.prediction.outputs import check_output, fetch_frame, holds_text, write_file
+from subdisc_sql.methods.prediction.scoring import Selection
 from subdisc_sql.methods.search.task import Candidate, Draft, Task
 from subdisc_sql.model.conditions import Condition, Conjunction, columns_read, predicate
 from subdisc_sql.model.declarations import Whole, checked, takes
 from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.model.options import MEASURING, MINING, QUESTION, Options
 from subdisc_sql.queries.build import Sql, aliased, all_of, column, sql
+from subdisc_sql.results.comparison import Comparison, MovedSegment
 from subdisc_sql.results.rule_set import Rule, Run
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import (
@@ -144,7 +146,7 @@ def _stored_condition(store: Store, text: str) -> Condition | None:
     """The condition that was last printed as this text."""
     with suppress(InputError, StoreError):
         for stored in list_runs(store):
-            for rule in load_run(store, stored.run_id).rule_set.rules if stored.n_rules else ():
+            for rule in load_run(store, stored.run_id).segments if stored.n_rules else ():
                 if found := next((each for each in rule.conditions if each.brief == text), None):
                     return found
     return None
@@ -178,8 +180,8 @@ def _as_given(rules: Sequence[Conjunction], task: Task) -> Draft:
 class WrittenRows(Written):
     """The file of a `rule`'s rows. `size` is how many there are, before any limit."""
 
-    run: Run
-    rule: Rule
+    run: Run | Comparison
+    rule: Rule | MovedSegment
     size: int
 
 
@@ -249,17 +251,19 @@ def rows(
 
 @contextmanager
 def _rows_of(
-    rule: Rule, run: Run, source: Any, given: SourceOptions, where: str | None, *, as_text: bool
+    rule: Rule | MovedSegment,
+    run: Run | Comparison,
+    source: Any,
+    given: SourceOptions,
+    where: str | None,
+    *,
+    as_text: bool,
 ) -> Iterator[tuple[Relation, Sql]]:
-    alone = replace(run.rule_set, rules=(rule,))
+    alone = Selection(rule.conditions, run.derived)
     with open_for(run, source, given, expected_kinds(alone), keeps_cells=True) as relation:
-        scored = rows_to_score(alone, relation)
+        scored = rows_to_test(alone, relation)
         relation = relation.with_derived(alone.derived, scored.stand_ins)
-        try:
-            scope = [counted_rows(run, relation, where).condition]
-        except InputError:
-            # New rows have no outcome yet. A fault in the filter shows again here.
-            scope = row_filters(relation, filter_options(run, where))
+        scope = _scope(run, relation, where)
         if where is None and run.options["where"]:
             announce(Message(f"Only rows where {run.options['where']}, as in the run."))
         floats = {name for name, kind in scored.kinds.items() if kind is Kind.FLOAT}
@@ -273,6 +277,18 @@ def _rows_of(
         yield relation, query
 
 
+def _scope(run: Run | Comparison, relation: Relation, where: str | None) -> list[Sql]:
+    """The conditions for the rows that a run counts."""
+    filters = filter_options(run, where)
+    if isinstance(run, Comparison):
+        return row_filters(relation, replace(filters, within_sql=run.population))
+    try:
+        return [counted_rows(run, relation, where).condition]
+    except InputError:
+        # New rows have no outcome yet. A fault in the filter shows again here.
+        return row_filters(relation, filters)
+
+
 def within_rule(
     run: Run, rank: int, given: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -280,7 +296,6 @@ def within_rule(
 
     The run's question is asked again, as far as the caller does not change it.
     """
-    run.check_applicable()
     rule, stored = _ranked(run, rank, "--within"), run.options
     explicit = {name: value for name, value in given.items() if value is not None}
     usual = Options(direction=target_named(run.rule_set.target_type).usual_direction)
@@ -302,8 +317,8 @@ def within_rule(
     return inherited | explicit, {"within": rank, "within_text": text, "within_sql": test}
 
 
-def _ranked(run: Run, rank: int, flag: str) -> Rule:
-    rules = run.rule_set.rules
+def _ranked(run: Run | Comparison, rank: int, flag: str) -> Rule | MovedSegment:
+    rules: Sequence[Rule | MovedSegment] = run.segments
     if found := next((rule for rule in rules if rule.rank == rank), None):
         return found
     named = f"The run {run.name!r}" if run.name else "The run"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from subdisc_sql.columns import DerivedColumn
 from subdisc_sql.commands.keywords import MineKeywords, SourceKeywords
-from subdisc_sql.commands.result import Result
+from subdisc_sql.commands.result import Result, mined_run
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.model.declarations import takes
@@ -49,7 +49,7 @@ def mine(
         from subdisc_sql.commands.measure import within_rule
         from subdisc_sql.methods.prediction.new_rows import reading_options
 
-        outer = (run if isinstance(run, Result) else load(store, run)).run
+        outer = mined_run((run if isinstance(run, Result) else load(store, run)).run)
         mining_options, confinement = within_rule(outer, within, mining_options)
         source_options = reading_options(outer, source, source_options)
         added = [each for each in outer.rule_set.derived if each.recipe == "sql"]
@@ -80,12 +80,11 @@ def load_view(store: Store, wanted: str | None = None) -> View:
 
     The default is the run that was mined last or, in a store that holds none, the latest of all.
     """
-    from subdisc_sql.store.records import run_from
-    from subdisc_sql.store.runs import has_rules, load_rows
+    from subdisc_sql.store.runs import has_rules, load_rows, segments_from
 
     rows = load_rows(store, wanted)
     if has_rules(rows.run):
-        return Result(run_from(rows)).view()
+        return Result(segments_from(rows)).view()
     if (document := rows.document) is None:
         raise InputError(
             f"The store holds only the figures of {rows.run['name']!r}, which are too few for a "

@@ -1,4 +1,4 @@
-"""What `mine` and `load` return."""
+"""What `mine`, `measure`, `compare` and `load` return."""
 
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 from subdisc_sql.errors import InputError
 from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable, view_for
+from subdisc_sql.results.comparison import Comparison, MovedSegment
 from subdisc_sql.results.rule_set import Rule, Run, figure_names, run_dict
 from subdisc_sql.sources.options import SourceOptions, refuse_unknown_options
 from subdisc_sql.store import DEFAULT_STORE, Store
@@ -21,16 +22,28 @@ _RULES_SHOWN = 20
 _PREDICT_OPTIONS = ("output", "into", "replace", "threshold", "target_class")
 
 
-class Result(Viewable):
-    """Mined rules, with all that is needed to show, store and apply them."""
+def mined_run(run: Run | Comparison) -> Run:
+    """The run, unless it is a comparison, whose segments neither predict nor hold on other rows."""
+    if isinstance(run, Comparison):
+        named = f"The run {run.name!r}" if run.name else "The run"
+        raise InputError(
+            f"{named} cannot be used here: it compares two periods, and so predicts nothing for a "
+            "row. For other periods, run subdisc compare again; subdisc rows lists a segment's "
+            "rows, and --format json has its SQL. Choose another with --run."
+        )
+    return run
 
-    def __init__(self, run: Run) -> None:
+
+class Result(Viewable):
+    """Mined rules or a comparison, with all that is needed to show, store and apply them."""
+
+    def __init__(self, run: Run | Comparison) -> None:
         self.run = run
 
     @property
-    def rules(self) -> tuple[Rule, ...]:
+    def rules(self) -> tuple[Rule, ...] | tuple[MovedSegment, ...]:
         """The rules in rank order, each with its text, SQL predicate and figures."""
-        return self.run.rule_set.rules
+        return self.run.segments
 
     @property
     def name(self) -> str | None:
@@ -44,7 +57,7 @@ class Result(Viewable):
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `subdisc mine --format json` prints."""
-        return run_dict(self.run)
+        return self.run.to_dict() if isinstance(self.run, Comparison) else run_dict(self.run)
 
     def view(self) -> View:
         """The rules in sentences, tables and charts."""
@@ -52,19 +65,21 @@ class Result(Viewable):
 
     def to_records(self) -> list[dict[str, Any]]:
         """One flat dictionary for each rule."""
+        if isinstance(self.run, Comparison):
+            return [each.to_record() for each in self.run.segments]
         names = figure_names(self.run.rule_set)
         return [
             {name: getattr(rule, name) for name in names}
             | dict(zip(("interval_low", "interval_high"), rule.interval or (), strict=False))
             | dict(rule.extras)
-            for rule in self.rules
+            for rule in self.run.segments
         ]
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row for each rule."""
         import pandas as pd
 
-        columns = None if self.rules else figure_names(self.run.rule_set)
+        columns = None if self.rules else list(self.view().csv_keys)
         return pd.DataFrame(self.to_records(), columns=columns)
 
     def save(self, store: Store = DEFAULT_STORE, *, name: str | None = None) -> Self:
@@ -121,10 +136,10 @@ class Result(Viewable):
             raise InputError("Give --output or --into, not both.")
         cut = self._threshold(threshold, target_class)
         if into is not None:
-            return predict_table(self.run, source, options, cut, into, replace)
+            return predict_table(self._mined, source, options, cut, into, replace)
         if output is not None:
-            return predict_file(self.run, source, options, cut, output)
-        return predict_frame(self.run, source, options, cut)
+            return predict_file(self._mined, source, options, cut, output)
+        return predict_frame(self._mined, source, options, cut)
 
     def to_sql(
         self,
@@ -137,7 +152,7 @@ class Result(Viewable):
         """A standalone query that scores `table`, by default the one that was mined."""
         from subdisc_sql.commands.predict import scoring_sql
 
-        return scoring_sql(self.run, dialect, table, self._threshold(threshold, target_class))
+        return scoring_sql(self._mined, dialect, table, self._threshold(threshold, target_class))
 
     def install(
         self,
@@ -155,21 +170,30 @@ class Result(Viewable):
 
         cut = self._threshold(threshold, target_class)
         if macro:
-            install_macro(self.run, database, name, cut, replace)
+            install_macro(self._mined, database, name, cut, replace)
         else:
-            install_view(self.run, database, name, table, cut, replace)
+            install_view(self._mined, database, name, table, cut, replace)
+
+    @property
+    def _mined(self) -> Run:
+        return mined_run(self.run)
 
     def _threshold(self, probability: float | None, target_class: Any) -> "Threshold | None":
         from subdisc_sql.methods.prediction.scoring import resolve_threshold
 
-        self.run.check_applicable()
-        return resolve_threshold(self.run, probability, target_class)
+        return resolve_threshold(self._mined, probability, target_class)
 
     def __repr__(self) -> str:
+        if isinstance(self.run, Comparison):
+            moves = (
+                f"{x.rank:>3}. {x.text} -> contribution {x.contribution:.6g} of {x.size:,} rows"
+                for x in self.run.segments
+            )
+            return "\n".join([*self.view().sentences(), *moves])
         rule_set = self.run.rule_set
         count = counted(len(self.rules), "rule")
         lines = [f"{count} for {rule_set.target!r} by {self.run.method}, {rule_set.rows:,} rows"]
-        for rule in self.rules[:_RULES_SHOWN]:
+        for rule in rule_set.rules[:_RULES_SHOWN]:
             found = rule_set.outcome.summary(rule.figures, rule_set.wording.noun)
             lines.append(f"{rule.rank:>3}. {rule.text} -> {found} of {rule.size:,} rows")
         if len(self.rules) > _RULES_SHOWN:

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
 
 _MOST_STEPS = 50
@@ -33,7 +33,7 @@ class LeastSquares:
     ridge: Floats | float | None = None
 
     @classmethod
-    def of(cls, design: Floats, weights: Floats, totals: Floats) -> Self:
+    def of(cls, design: Floats | Flags, weights: Floats, totals: Floats) -> Self:
         """Fit groups of rows, given [groups, terms], their weights and their weighted outcomes."""
         return cls((design.T * weights) @ design, design.T @ totals)
 

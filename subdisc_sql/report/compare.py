@@ -1,14 +1,16 @@
 """A metric's move and the segments that account for it, in sentences, a table and a waterfall."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 from subdisc_sql.report import charts
-from subdisc_sql.report.estimates import RunView, rule_text
+from subdisc_sql.report.estimates import rows_of_units, rule_text, units_field
 from subdisc_sql.report.tables import (
     RANK,
+    Cells,
     Field,
     Record,
     Table,
@@ -18,18 +20,25 @@ from subdisc_sql.report.tables import (
     signed,
     whole,
 )
-from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile
-from subdisc_sql.results.rule_set import Rule, Run
+from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
+from subdisc_sql.results.comparison import (
+    RECORD_KEYS,
+    Comparison,
+    MovedSegment,
+    Noise,
+    Pattern,
+    Reason,
+)
 from subdisc_sql.text import counted
 
 _REST = "All other rows"
-_TWO_FILES = re.compile(r"(?s)(.*?\.\w+) and (.*)")
 _NOISE = {
-    "rows": "Each row was taken as one independent observation.",
-    "units": "Rows that share a unit were taken together as one observation.",
-    "cells": "Both periods hold the same combinations of values, as pre-aggregated rows do, so "
+    Noise.ROWS: "Each row was taken as one independent observation.",
+    Noise.UNITS: "The rows of a unit, in both periods, were taken as one independent observation.",
+    Noise.CELLS: "Both periods hold the same combinations of values, as pre-aggregated rows do, so "
     "chance was judged by how those combinations scatter.",
 }
+_CONTRIBUTION = "the part of the metric's change that falls to the segment"
 _EFFECTS = (
     "Rate: from the change of the segment's own figure. "
     "Mix: from its becoming a larger or smaller part."
@@ -42,98 +51,107 @@ _CAUTION = (
 _LARGEST_PART = 10
 
 
-class CompareView(RunView):
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self.totals = run.rule_set.figures
-        self.is_ratio = self.totals["rate_effect"] is not None
+@dataclass(frozen=True, kw_only=True)
+class _Line:
+    """A line of the table: a `segment`, or without one the rows that are in none."""
 
-    @cached_property
-    def records(self) -> list[Record]:
-        """The segments, and then the other rows."""
-        rule_set, totals = self.run.rule_set, self.totals
-        records = [self._record(rule) for rule in rule_set.rules]
-        if records and rule_set.uncovered_rows:
-            rest = {key: totals[f"rest_{key}"] for key in ("before", "after")}
-            for key in ("rate_effect", "mix_effect") if self.is_ratio else ():
-                rest[key] = self._tidy(totals[key] - sum(each[key] for each in records))
-            rest |= {"rank": "", "text": _REST, "parts": [_REST], "size": rule_set.uncovered_rows}
-            any_segment = " OR ".join(f"({rule.predicate})" for rule in rule_set.rules)
-            rest["predicate"] = f"({any_segment}) IS NOT TRUE"
-            records.append(rest | self._contributing(totals["unexplained"]))
-        return records
+    segment: MovedSegment | None
+    predicate: str
+    size: int
+    before: float | None
+    after: float | None
+    contribution: float
+    rate_effect: float | None
+    mix_effect: float | None
+
+    @property
+    def text(self) -> str:
+        return self.segment.brief if self.segment else _REST
+
+    @property
+    def label(self) -> str:
+        return f"{self.segment.rank}. {self.text}" if self.segment else self.text
+
+    def unlisted(self) -> Record:
+        """What a page and a terminal need beside the cells."""
+        text = rule_text(self.segment) if self.segment else {"parts": [_REST]}
+        return {**text, "predicate": self.predicate}
+
+
+class CompareView(View):
+    """The view of a comparison."""
+
+    csv_keys = RECORD_KEYS
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison, self.move, self.segments = comparison, comparison.move, comparison.segments
+        self.notes, self.skipped = comparison.notes, comparison.skipped
+        self.is_empty = not self.segments
 
     def sentences(self) -> list[str]:
-        return [self._move(), *self._chance(), *self._finding()]
+        return [self._headline(), *self._chance(), *self._finding()]
 
     def table(self) -> Table:
-        volume = "the denominator" if self.is_ratio else "the rows"
-        fields = [
-            RANK,
-            Field("text", "Segment", style="rule"),
-            Field("size", "Rows", whole, "the segment's rows in both periods"),
-            Field("before", "Before", self._level, "the metric over the segment's earlier rows"),
-            Field("after", "After", self._level, "the metric over its later rows"),
-            Field("shares", "Share", str, f"its part of {volume}, before and after"),
-            Field("contribution", "Contribution", signed, self.run.rule_set.wording.meaning),
-            Field("part", "Of change", "{:.0%}".format, "the contribution over the whole change"),
-            Field("rate_effect", "Rate", signed, "from its own figure's change", plain="By rate"),
-            Field("mix_effect", "Mix", signed, "from the change of its share", plain="By mix"),
-            by_luck("single out a segment so clearly, among all those tried"),
-            Field("remark", "Note"),
-        ]
-        return Table(fields, self.records).filled()
+        cells = self._cells(details=True) | {
+            Field("remark", "Note"): lambda x: x.segment and _remark(x.segment)
+        }
+        return Table.of(self._lines, cells, unlisted=_Line.unlisted).filled()
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
         yield Paragraph(self.sentences(), "bold")
-        legend = [_NOISE[self.totals["noise"]]]
-        if self.records:
-            hidden = {"remark"} if details else {"remark", "size", "shares", "p_adjusted"}
-            fields = [each for each in self.table().fields if each.key not in hidden]
-            lines = [{**line, "heading": ""} for each in self.records for line in _lines(each)]
-            yield Table(fields, lines, group="heading")
-            legend = [self._sharing(), *[_EFFECTS] * self.is_ratio, *legend]
+        legend = [_NOISE[self.move.noise]]
+        if self._lines:
+            table = Table.of(self._lines, self._cells(details), unlisted=_Line.unlisted).filled()
+            records: list[Record] = []
+            for line, record in zip(self._lines, table.records, strict=True):
+                records.append({**record, "heading": ""})
+                if line.segment and (remark := _remark(line.segment)):
+                    records.append({"parts": [remark], "text": remark, "heading": ""})
+            yield Table(table.fields, records, group="heading")
+            legend = [self._sharing(), *[_EFFECTS] * self.move.is_ratio, *legend]
         yield Paragraph(legend, "dim")
 
     def figures(self) -> Iterator[Figure]:
-        totals = self.totals
-        steps = self.records or [{"rank": "", "text": "All rows", "contribution": totals["change"]}]
-        levels = list(accumulate((x["contribution"] for x in steps), initial=totals["before"]))
+        move = self.move
+        steps = [(x.label, self._tidy(x.contribution)) for x in self._lines]
+        steps = steps or [("All rows", move.change)]
+        levels = list(accumulate((step for _, step in steps), initial=move.before))
         low, high = min(levels), max(levels)
         # A move is often small beside the level, so the axis starts near it and not at zero.
         margin = (high - low) / 3 or abs(high) or 1
         floor = max(low - margin, 0) if low >= 0 else low - margin
 
-        def total(period: str) -> Record:
-            bar = {"start": floor, "value": totals[period], "is_muted": True}
-            return bar | {"label": period.capitalize(), "figure": self._level(totals[period])}
+        def total(label: str, value: float) -> Record:
+            bar = {"start": floor, "value": value, "is_muted": True}
+            return bar | {"label": label, "figure": self._level(value)}
 
         bars = [
             {
-                "label": f"{step['rank']}. {step['text']}" if step["rank"] else step["text"],
+                "label": label,
                 "start": start,
                 "value": end,
-                "figure": signed(step["contribution"]),
+                "figure": signed(step),
                 "colour": charts.BAR if end >= start else charts.WARM,
             }
-            for step, start, end in zip(steps, levels, levels[1:], strict=False)
+            for (label, step), start, end in zip(steps, levels, levels[1:], strict=False)
         ]
         scale = {"domain": [floor, high + margin / 10], "nice": False, "zero": False}
-        spec = charts.labelled_bars([total("before"), *bars, total("after")], "Metric", scale=scale)
-        yield Figure("waterfall", f"{totals['metric']}, from before to after", spec)
+        all_bars = [total("Before", move.before), *bars, total("After", move.after)]
+        spec = charts.labelled_bars(all_bars, "Metric", scale=scale)
+        yield Figure("waterfall", f"{move.metric}, from before to after", spec)
 
     def page(self) -> Page:
-        run, totals = self.run, self.totals
+        comparison, move = self.comparison, self.move
         headline, *lead = self.sentences()
         tiles = [
-            Tile(
-                f"What was it {period}?",
-                self._level(totals[period]),
-                f"over {counted(totals[f'rows_{period}'], 'row')}",
+            Tile(f"What was it {period}?", self._level(value), f"over {counted(rows, 'row')}")
+            for period, value, rows in (
+                ("before", move.before, move.rows_before),
+                ("after", move.after, move.rows_after),
             )
-            for period in ("before", "after")
         ]
-        tiles.append(Tile("How far did it move?", signed(totals["change"]), self._growth()))
+        tiles.append(Tile("How far did it move?", signed(move.change), self._growth()))
+        caution = f"{_NOISE[move.noise]} {_CAUTION}"
         sections = [
             Section(
                 "From before to after",
@@ -142,102 +160,160 @@ class CompareView(RunView):
                 charts="waterfall",
             ),
             Section("The segments", self._sharing(), self.table(), "rules"),
-            Section(
-                "Before you act on it", f"{_NOISE[totals['noise']]} {_CAUTION}", sql=run.population
-            ),
+            Section("Before you act on it", caution, sql=comparison.population),
         ]
         facts = {
-            "Metric": totals["metric"],
-            "Before": run.options["before"],
-            "After": run.options["after"],
-            "Where": run.options["where"],
-            "Run": run.name,
-            "Compared": f"{run.created_at:%Y-%m-%d %H:%M %Z}",
+            "Metric": move.metric,
+            "Before": comparison.asked.before,
+            "After": comparison.asked.after,
+            "Where": comparison.asked.where,
+            "Run": comparison.name,
+            "Compared": f"{comparison.created_at:%Y-%m-%d %H:%M %Z}",
         }
-        title = f"Why {totals['metric']} moved in {{source}}"
-        files = None if run.options["before"] else _TWO_FILES.fullmatch(run.source)
-        sources = files.groups() if files else [run.source]
-        return Page(title, headline, sections, sources, facts, lead, tiles)
+        title = f"Why {move.metric} moved in {{source}}"
+        return Page(title, headline, sections, move.sources, facts, lead, tiles)
 
-    def _record(self, rule: Rule) -> Record:
-        shares = f"{percent(rule.extras['share_before'])} to {percent(rule.extras['share_after'])}"
-        reason = rule.extras["reason"]
-        remarks = [reason] if reason in ("appeared", "vanished") else []
-        is_mostly_mix = abs(rule.extras["mix_effect"] or 0) > abs(rule.extras["rate_effect"] or 0)
-        remarks = remarks or [f"its share went from {shares}"] * is_mostly_mix
-        remarks += ["moved against the total"] * rule.extras["against"]
-        effects = {key: self._tidy(rule.extras[key]) for key in ("rate_effect", "mix_effect")}
-        return {
-            **rule.figures,
-            **effects,
-            **self._contributing(rule.extras["contribution"]),
-            **rule_text(rule),
-            "shares": shares,
-            "remark": "; ".join(remarks) or None,
+    @cached_property
+    def _lines(self) -> list[_Line]:
+        """The segments, and then the other rows."""
+        move, segments = self.move, self.segments
+        lines = [
+            _Line(
+                segment=each,
+                predicate=each.predicate,
+                size=each.size,
+                before=each.before,
+                after=each.after,
+                contribution=each.contribution,
+                rate_effect=each.rate_effect,
+                mix_effect=each.mix_effect,
+            )
+            for each in segments
+        ]
+        if not segments or not move.rest_rows:
+            return lines
+        any_segment = " OR ".join(f"({each.predicate})" for each in segments)
+        rest = _Line(
+            segment=None,
+            predicate=f"({any_segment}) IS NOT TRUE",
+            size=move.rest_rows,
+            before=move.rest_before,
+            after=move.rest_after,
+            contribution=move.unexplained,
+            rate_effect=_left(move.rate_effect, [each.rate_effect for each in segments]),
+            mix_effect=_left(move.mix_effect, [each.mix_effect for each in segments]),
+        )
+        return [*lines, rest]
+
+    def _cells(self, details: bool) -> dict[Field, Callable[[_Line], Any]]:
+        volume = "the denominator" if self.move.is_ratio else "the rows"
+        rows = Field("size", "Rows", whole, "the segment's rows in both periods")
+        units = units_field(self.comparison.unit_noun)
+        shares = Field("shares", "Share", str, f"its part of {volume}, before and after")
+        luck = by_luck("single out a segment so clearly, among all those tried")
+        before = Field(
+            "before", "Before", self._level, "the metric over the segment's earlier rows"
+        )
+        part = Field("part", "Of change", "{:.0%}".format, "the contribution over the whole change")
+        rate = Field("rate_effect", "Rate", signed, "from its own figure's change", plain="By rate")
+        mix = Field("mix_effect", "Mix", signed, "from the change of its share", plain="By mix")
+        cells: Cells[_Line] = {
+            RANK: lambda x: x.segment.rank if x.segment else "",
+            Field("text", "Segment", style="rule"): lambda x: x.text,
+            rows: lambda x: x.size,
+            **dict.fromkeys(units, lambda x: x.segment and x.segment.units),
+            before: lambda x: x.before,
+            Field("after", "After", self._level, "the metric over its later rows"): lambda x: (
+                x.after
+            ),
+            shares: lambda x: x.segment and _shares(x.segment),
+            Field("contribution", "Contribution", signed, _CONTRIBUTION): (
+                lambda x: self._tidy(x.contribution)
+            ),
+            part: lambda x: self._part(x.contribution),
+            rate: lambda x: x.rate_effect and self._tidy(x.rate_effect),
+            mix: lambda x: x.mix_effect and self._tidy(x.mix_effect),
+            luck: lambda x: x.segment and x.segment.p_adjusted,
         }
+        hidden = () if details else (rows, shares, luck)
+        return {field: cell for field, cell in cells.items() if field not in hidden}
 
-    def _contributing(self, contribution: float) -> dict[str, float | None]:
-        change = self._tidy(self.totals["change"])
-        is_telling = change and abs(contribution) < _LARGEST_PART * abs(change)
-        part = round(contribution / change, 2) + 0.0 if change and is_telling else None
-        return {"contribution": self._tidy(contribution), "part": part}
+    def _part(self, contribution: float) -> float | None:
+        """A contribution over the whole change, where that tells something."""
+        change = self._tidy(self.move.change)
+        is_telling = abs(contribution) < _LARGEST_PART * abs(change)
+        return round(contribution / change, 2) + 0.0 if is_telling else None
 
-    def _tidy(self, figure: float | None) -> float | None:
+    def _tidy(self, figure: float) -> float:
         """Zero, in place of what rounding leaves of it."""
-        level = max(abs(self.totals["before"]), abs(self.totals["after"]))
-        return 0.0 if figure and abs(figure) < 1e-12 * level else figure
+        level = max(abs(self.move.before), abs(self.move.after))
+        return 0.0 if abs(figure) < 1e-12 * level else figure
 
     def _level(self, value: float) -> str:
-        """With the digits that it takes to tell before from after."""
-        before, after = self.totals["before"], self.totals["after"]
+        """A value of the metric, with the digits that it takes to tell before from after."""
+        before, after = self.move.before, self.move.after
         is_blurred = number(before) == number(after) and self._tidy(after - before)
         return f"{value:,.8g}" if is_blurred else number(value)
 
     def _growth(self) -> str:
-        before, after = self.totals["before"], self.totals["after"]
+        before, after = self.move.before, self.move.after
         return f"{after / before - 1:+.1%}" if before > 0 and after >= 0 else ""
 
-    def _move(self) -> str:
-        totals = self.totals
-        before, after = self._level(totals["before"]), self._level(totals["after"])
-        rows = f"over {whole(totals['rows_before'])} and {counted(totals['rows_after'], 'row')}"
-        if not self._tidy(totals["change"]):
-            return f"{totals['metric']} stayed at {before}, {rows}."
-        way = "rose" if totals["change"] > 0 else "fell"
-        size = ", ".join(filter(None, [signed(totals["change"]), self._growth()]))
-        return f"{totals['metric']} {way} from {before} to {after} ({size}), {rows}."
+    def _headline(self) -> str:
+        move, units, noun = self.move, self.comparison.units, self.comparison.unit_noun
+        before, after = self._level(move.before), self._level(move.after)
+        rows = f"over {whole(move.rows_before)} and {counted(move.rows_after, 'row')}"
+        if units is not None:
+            rows = f"over {rows_of_units(move.rows, units, noun)}"
+        if not self._tidy(move.change):
+            return f"{move.metric} stayed at {before}, {rows}."
+        way = "rose" if move.change > 0 else "fell"
+        size = ", ".join(filter(None, [signed(move.change), self._growth()]))
+        return f"{move.metric} {way} from {before} to {after} ({size}), {rows}."
 
     def _chance(self) -> Iterator[str]:
-        margin, change = self.totals["change_margin"], self._tidy(self.totals["change"])
+        margin, change = self.move.change_margin, self._tidy(self.move.change)
         if margin and change and abs(change) < margin:
             yield f"That is within chance: sampling error alone could move it by {number(margin)}."
 
     def _finding(self) -> Iterator[str]:
-        totals, rules = self.totals, self.run.rule_set.rules
-        if not rules:
+        move, count = self.move, len(self.segments)
+        if not count:
             yield "No segment moved unlike the rest: as far as the rows tell, all moved alike."
             return
-        if totals["verdict"] == "simpson":
-            way = "fell" if totals["change"] > 0 else "rose"
+        if move.verdict is Pattern.SIMPSON:
+            way = "fell" if move.change > 0 else "rose"
             yield (
                 f"This is Simpson's paradox: it {way} in each segment and in the other rows. "
                 "Only the mix of segments moved the total."
             )
-        elif totals["verdict"] == "mix":
+        elif move.verdict is Pattern.MIX:
             yield "The move is only mix: segments changed in size, but hardly in themselves."
-        explained = self._contributing(totals["change"] - totals["unexplained"])
-        s = "s" * (len(rules) == 1)
-        amount = f"contribute{s} {signed(explained['contribution'] or 0)}"
-        if (part := explained["part"]) and part > 0:
+        explained, s = move.change - move.unexplained, "s" * (count == 1)
+        amount = f"contribute{s} {signed(self._tidy(explained))}"
+        if (part := self._part(explained)) and part > 0:
             amount = f"account{s} for {part:.0%} of the change"
-        yield f"{counted(len(rules), 'segment')} moved unlike the rest, and {amount}."
+        yield f"{counted(count, 'segment')} moved unlike the rest, and {amount}."
 
     def _sharing(self) -> str:
         overlap = " Rows in several segments are shared among them."
-        return "The contributions add up to the change." + overlap * (len(self.records) > 2)
+        return "The contributions add up to the change." + overlap * (len(self._lines) > 2)
 
 
-def _lines(record: Record) -> Iterator[Record]:
-    yield record
-    if remark := record.get("remark"):
-        yield {"parts": [remark], "text": remark}
+def _left(whole_effect: float | None, parts: list[float | None]) -> float | None:
+    return None if whole_effect is None else whole_effect - sum(each or 0 for each in parts)
+
+
+def _shares(segment: MovedSegment) -> str:
+    return f"{percent(segment.share_before)} to {percent(segment.share_after)}"
+
+
+def _remark(segment: MovedSegment) -> str | None:
+    remarks = []
+    if segment.reason in (Reason.APPEARED, Reason.VANISHED):
+        remarks.append(segment.reason.value)
+    elif abs(segment.mix_effect or 0) > abs(segment.rate_effect or 0):
+        remarks.append(f"its share went from {_shares(segment)}")
+    if segment.against:
+        remarks.append("moved against the total")
+    return "; ".join(remarks) or None

@@ -10,7 +10,6 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.columns import DerivedColumn, Kind, value_text
-from subdisc_sql.errors import InputError
 from subdisc_sql.model.conditions import Condition, Conjunction, columns_read, describe
 from subdisc_sql.results.provenance import Provenance
 from subdisc_sql.results.serialise import to_json
@@ -226,11 +225,17 @@ class Run(Provenance):
     rule_set: RuleSet
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
-    def check_applicable(self) -> None:
-        """Raise an `InputError` unless the rules can predict, and be checked on, other rows."""
-        if reason := target_named(self.rule_set.target_type).why_not_applicable:
-            named = f"The run {self.name!r}" if self.name else "The run"
-            raise InputError(f"{named} cannot be used here: {reason}. Choose another with --run.")
+    @property
+    def subject(self) -> str:
+        return self.rule_set.target
+
+    @property
+    def segments(self) -> tuple[Rule, ...]:
+        return self.rule_set.rules
+
+    @property
+    def derived(self) -> tuple[DerivedColumn, ...]:
+        return self.rule_set.derived
 
 
 def combine_votes(rule_set: RuleSet, degrees: Floats) -> Floats:

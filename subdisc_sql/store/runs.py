@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from subdisc_sql.errors import InputError, StoreError, SubdiscError, unknown
+from subdisc_sql.results.comparison import Comparison
 from subdisc_sql.results.provenance import Provenance
 from subdisc_sql.results.rule_set import Run
 from subdisc_sql.results.serialise import to_json
 from subdisc_sql.store import DEFAULT_STORE, Store, store_file
+from subdisc_sql.store.comparisons import comparison_from, comparison_rows
 from subdisc_sql.store.opening import reading, writing
 from subdisc_sql.store.records import run_from, run_rows
 from subdisc_sql.store.rows import Row, RunRows, in_utc, json_text, note_rows
@@ -29,7 +31,9 @@ _LONGEST_TARGET_IN_NAME = 24
 _Made = TypeVar("_Made", bound=Provenance)
 
 
-def save_run(store: Store, run: Run, name: str | None = None) -> Run:
+def save_run(store: Store, run: Run | Comparison, name: str | None = None) -> Run | Comparison:
+    if isinstance(run, Comparison):
+        return save_result(store, run, comparison_rows, name)
     return save_result(store, run, run_rows, name)
 
 
@@ -192,9 +196,14 @@ def list_runs(store: Store) -> list[StoredRun]:
     ]
 
 
-def load_run(store: Store, wanted: str | None = None) -> Run:
+def load_run(store: Store, wanted: str | None = None) -> Run | Comparison:
     """A run with rules, by its name, its id or the start of its id; by default the latest."""
-    return run_from(load_rows(store, wanted, with_rules=True))
+    return segments_from(load_rows(store, wanted, with_rules=True))
+
+
+def segments_from(rows: RunRows) -> Run | Comparison:
+    """Rebuild a run that has rules."""
+    return comparison_from(rows) if rows.run["kind"] == "compare" else run_from(rows)
 
 
 def load_rows(store: Store, wanted: str | None = None, *, with_rules: bool = False) -> RunRows:

@@ -31,6 +31,7 @@ _FIRST_RELEASE = "0.1.0"
 # The default method was stored under this name, and told from it by the option `refine`.
 _COVERING, _FIT = "apriori-sd", "fit"
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`-])")
+_TWO_FILES = re.compile(r"(?s)(.*?\.\w+) and (.*)")
 _FLAG = re.compile(r"(?<![\w'\"-])--[a-z]")
 
 
@@ -121,6 +122,16 @@ def _extras_as_figures(rows: RunRows) -> RunRows:
     return rows.adding({}, figures=figure_rows({None: figures_from(rows)[None], **extras}))
 
 
+def _name_the_compared_sources(rows: RunRows) -> RunRows:
+    """A comparison of two files named them only together."""
+    if rows.run["kind"] != "compare":
+        return rows
+    figures, source = figures_from(rows), rows.run["source"]
+    files = None if json.loads(rows.run["options"])["before"] else _TWO_FILES.fullmatch(source)
+    figures[None]["sources"] = files.groups() if files else [source]
+    return rows.adding({}, figures=figure_rows(figures))
+
+
 def _take_notes_apart(rows: RunRows) -> RunRows:
     """A note was one text. Its first word made it a warning, and it ended with any advice."""
 
@@ -179,6 +190,7 @@ def _with_document(rows: RunRows, document: Any) -> RunRows:
 _STEPS: Sequence[Callable[[RunRows], RunRows]] = (
     _name_the_fit,
     _extras_as_figures,
+    _name_the_compared_sources,
     _take_notes_apart,
     _mark_as_untidied,
     _shorten_float_labels,

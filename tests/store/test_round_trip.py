@@ -82,10 +82,8 @@ def test_sets_ranges_derived_columns_and_any_targets_figures_come_back(store):
         breakdown=(Bin("dest", "ATL", 12, 0.5, True), Bin("dest", "other", 0, None, False)),
     )
     figures = {"metric": "sum(a)", "change": -3.0, "before": 7, "rest": None}
-    rule_set = replace(
-        run.rule_set, rules=(rule,), derived=(hour,), target_type="move", figures=figures
-    )
-    run = replace(run, rule_set=rule_set, kind="compare", source_version="12")
+    rule_set = replace(run.rule_set, rules=(rule,), derived=(hour,), figures=figures)
+    run = replace(run, rule_set=rule_set, source_version="12")
     saved = sd.Result(run).save(store).run
     assert sd.load(store).run == saved
     query = "SELECT rank, figure, value FROM subdisc.run_figures WHERE value < 0 ORDER BY position"

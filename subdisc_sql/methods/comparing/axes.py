@@ -20,15 +20,16 @@ from subdisc_sql.methods.comparing.cells import (
     most_cells,
 )
 from subdisc_sql.methods.comparing.margin import whole_design_effects
+from subdisc_sql.methods.comparing.metric import Metric
+from subdisc_sql.model.messages import Message
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
-from subdisc_sql.targets.move import MoveTarget
 from subdisc_sql.text import listed
 
 
 def describing_cells(
-    population: Population, target: MoveTarget, profile: Profile, keep: Collection[str]
-) -> tuple[Cells, list[Skipped], list[str]]:
+    population: Population, metric: Metric, profile: Profile, keep: Collection[str]
+) -> tuple[Cells, list[Skipped], list[Message]]:
     """The cells of the columns that describe rows, the columns that were skipped, and notes."""
     columns, reasons = _without_restatements(profile, population.relation, keep)
     if len(columns) > limits.MOST_COLUMNS:
@@ -37,19 +38,21 @@ def describing_cells(
             f"table has {len(columns):,}. Choose among them with --only or --ignore."
         )
     grid, notes = Grid.of(columns, limits.BINS, len(columns) + profile.screened), []
-    measures = _further_measures(population, target, grid.axes, keep)
+    measures = _further_measures(population, metric, grid.axes, keep)
     reasons |= dict.fromkeys(measures, "another measure of pre-aggregated rows")
     axes = [axis for axis in grid.axes if axis.bins.column.name not in measures]
     grid = Grid(axes, grid.column_count - len(measures))
-    if _needs_screening(population, target, axes):
-        grid, quiet = _screened(population, target, grid, keep)
+    if _needs_screening(population, metric, axes):
+        grid, quiet = _screened(population, metric, grid, keep)
         because = "On so large a table, the search left out what shows no move by itself"
-        notes += [f"{because}: {listed(quiet)}. Use one with --keep."] * bool(quiet)
-    cells = Cells.of(population, target, grid)
+        notes += [Message(f"{because}: {listed(quiet)}.", "Use one with --keep.")] * bool(quiet)
+    cells = Cells.of(population, metric, grid)
     if cells.share < 1:
         notes.append(
-            f"Segments were found and tested on about {cells.share:.0%} of the rows, as few rows "
-            "are alike. All other figures count every row."
+            Message(
+                f"Segments were found and tested on about {cells.share:.0%} of the rows, as few "
+                "rows are alike. All other figures count every row."
+            )
         )
     skipped = [Skipped(name, f"{reason}; use it with --keep") for name, reason in reasons.items()]
     return cells, [*profile.skipped, *skipped], notes
@@ -97,7 +100,7 @@ def _restates(profile: Categories | Histogram) -> str | None:
 
 
 def _further_measures(
-    population: Population, target: MoveTarget, axes: Sequence[Axis], keep: Collection[str]
+    population: Population, metric: Metric, axes: Sequence[Axis], keep: Collection[str]
 ) -> list[str]:
     """The numbers that are further measures of pre-aggregated rows.
 
@@ -108,33 +111,33 @@ def _further_measures(
     ordered = [axis for axis in axes if axis.bins.is_ordered and axis.bins.column.name not in keep]
     ways = [False] * bool(categories) + [True] * bool(population.unit)
     for by_unit in ways if ordered else ():
-        over = partial(layout_over, population, target, by_unit=by_unit)
+        over = partial(layout_over, population, metric, by_unit=by_unit)
         if (plain := over(categories)).is_cube:
             most = plain.imbalance + limits.MEASURE_IMBALANCE
             return [x.bins.column.name for x in ordered if over([*categories, x]).imbalance > most]
     return []
 
 
-def _needs_screening(population: Population, target: MoveTarget, axes: Sequence[Axis]) -> bool:
+def _needs_screening(population: Population, metric: Metric, axes: Sequence[Axis]) -> bool:
     """Whether the cells are too many. Paired ones are exempt, as only they show their noise."""
     if most_cells(population, axes) * len(axes) <= limits.SCREENED_CODES:
         return False
     has_categories = not all(axis.bins.is_ordered for axis in axes)
     may_be_paired = has_categories and not population.unit
-    return not (may_be_paired and layout_over(population, target, axes).is_paired)
+    return not (may_be_paired and layout_over(population, metric, axes).is_paired)
 
 
 def _screened(
-    population: Population, target: MoveTarget, grid: Grid, keep: Collection[str]
+    population: Population, metric: Metric, grid: Grid, keep: Collection[str]
 ) -> tuple[Grid, list[str]]:
     """The grid without the axes on which nothing moved, and their columns' names.
 
     Each such axis would multiply the cells. Those nearest to a move stay while the cells are few.
     """
-    gaps, variances = _gaps(marginal_sums(population, target, grid))
+    gaps, variances = _gaps(marginal_sums(population, metric, grid))
     if population.unit:
         # A screen must not miss a move, so it heeds only units that make a move clearer.
-        variances *= np.minimum(whole_design_effects(population, target), 1)[:, None]
+        variances *= np.minimum(whole_design_effects(population, metric), 1)[:, None]
     statistics = [
         _screening_statistic(axis, *(each[:, grid.binning.codes(at)] for each in (gaps, variances)))
         for at, axis in enumerate(grid.axes)

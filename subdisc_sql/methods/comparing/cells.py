@@ -23,9 +23,9 @@ from subdisc_sql.counting.residuals import marks, sums_by_pattern
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.inference.sampling import is_cell_drawn, survey_cells
 from subdisc_sql.methods.comparing import limits
+from subdisc_sql.methods.comparing.metric import Metric
 from subdisc_sql.queries.build import Sql, aliased, call, column, named, sql
 from subdisc_sql.sources.population import Population
-from subdisc_sql.targets.move import MoveTarget
 
 _SUMS = {"n": "n"} | {name: " * ".join(["n", *name]) for name in ("a", "b", "aa", "ab", "bb")}
 
@@ -82,8 +82,8 @@ class Cells:
     unit_fields: tuple[str, ...]
 
     @classmethod
-    def of(cls, population: Population, target: MoveTarget, grid: Grid) -> Self:
-        rows = _coded(population, target, grid.binning)
+    def of(cls, population: Population, metric: Metric, grid: Grid) -> Self:
+        rows = _coded(population, metric, grid.binning)
         share, kept = _sample(population, grid, rows)
         # Putting the periods side by side is dear, so the rows are merged first.
         sums = {f"s{name}": sql(f"CAST(sum({x}) AS DOUBLE)") for name, x in _SUMS.items()}
@@ -138,7 +138,7 @@ class Cells:
             for x in flags
         ]
         query = sql("SELECT :counts FROM :merged", counts=counts, merged=aliased(merged))
-        return self.engine.matrix(query)[0].round().astype(np.int64)
+        return np.asarray(self.engine.matrix(query)[0].round(), dtype=np.int64)
 
     @cached_property
     def totals(self) -> Floats:
@@ -158,14 +158,14 @@ class Cells:
 
 
 def layout_over(
-    population: Population, target: MoveTarget, axes: Sequence[Axis], *, by_unit: bool = False
+    population: Population, metric: Metric, axes: Sequence[Axis], *, by_unit: bool = False
 ) -> CellLayout:
     """How the rows would fall into the cells of these axes, and perhaps of each unit.
 
     Of many cells, a sample tells.
     """
     unit = _unit_fields(population) if by_unit else ()
-    rows = _coded(population, target, Binning([axis.bins for axis in axes]))
+    rows = _coded(population, metric, Binning([axis.bins for axis in axes]))
     sizes = {f"n{at}": sql(f"sum({_in_period(at, 'n')})") for at in (0, 1)}
     cells = population.size if unit else most_cells(population, axes)
     kept = is_cell_drawn(_cell_hash(rows, unit), limits.PROBED_CELLS / cells)
@@ -191,10 +191,10 @@ def most_cells(population: Population, axes: Sequence[Axis]) -> int:
     return min(population.size, math.prod(int(np.count_nonzero(axis.sizes)) for axis in axes))
 
 
-def marginal_sums(population: Population, target: MoveTarget, grid: Grid) -> dict[str, Floats]:
+def marginal_sums(population: Population, metric: Metric, grid: Grid) -> dict[str, Floats]:
     """Each sum but `n` over all rows, by each axis alone: [codes, periods]."""
     amounts = {name: each for name, each in _SUMS.items() if name != "n"}
-    rows = _coded(population, target, grid.binning)
+    rows = _coded(population, metric, grid.binning)
     query = sums_by_grouping_sets(rows.source, "TRUE", "cls", [*amounts.values()], rows.keys)
     periods, codes, *sums = population.engine.matrix(query).T
     found = np.zeros((len(amounts), grid.binning.code_count, 2))
@@ -202,8 +202,8 @@ def marginal_sums(population: Population, target: MoveTarget, grid: Grid) -> dic
     return dict(zip(amounts, found, strict=True))
 
 
-def _coded(population: Population, target: MoveTarget, binning: Binning) -> CodedTable:
-    extra = {"a": target.a, "b": target.b}
+def _coded(population: Population, metric: Metric, binning: Binning) -> CodedTable:
+    extra = {"a": metric.a, "b": metric.b}
     if population.unit:
         extra["unit_key"] = population.unit.key
     rows = CodedTable.of(population, binning, extra=extra)

@@ -10,18 +10,18 @@ from subdisc_sql.inference.unit_sums import Split, UnitSums, count_unit_sums
 from subdisc_sql.inference.variance import Sandwich
 from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.cells import Cells
+from subdisc_sql.methods.comparing.metric import Metric
 from subdisc_sql.queries.build import sql
 from subdisc_sql.sources.population import Population
-from subdisc_sql.targets.move import MoveTarget
 from subdisc_sql.targets.parts import Means, Part, ratio_part
 
 # The numerator and the denominator, before and after.
 _AMOUNTS = ("a0", "b0", "a1", "b1")
 
 
-def change_margin(population: Population, target: MoveTarget, cells: Cells) -> float | None:
+def change_margin(population: Population, metric: Metric, cells: Cells) -> float | None:
     """Half the 95% interval of a ratio's change, unless a period rests on a single unit."""
-    sums = _unit_sums(population, target) if population.unit else _row_sums(cells)
+    sums = _unit_sums(population, metric) if population.unit else _row_sums(cells)
     sandwich = Sandwich.of(sums, _AMOUNTS, _change)
     by_period, units = sandwich.variances[0, :2], sandwich.inside.observations[0]
     if not units.min() > 1 + 1e-9:
@@ -33,11 +33,11 @@ def change_margin(population: Population, target: MoveTarget, cells: Cells) -> f
     return float(t_quantile(freedom) * np.sqrt(sandwich.variance[0]))
 
 
-def whole_design_effects(population: Population, target: MoveTarget) -> Floats:
+def whole_design_effects(population: Population, metric: Metric) -> Floats:
     """By what factors the units change the variance of the volume's change, and of the rate's."""
 
     def variances(rows: Population) -> Floats:
-        sums = _unit_sums(rows, target)
+        sums = _unit_sums(rows, metric)
         volume = Sandwich.of(sums, _AMOUNTS, lambda means: [ratio_part(means, "b1", "b0")])
         return np.append(volume.variance, Sandwich.of(sums, _AMOUNTS, _change).variance)
 
@@ -46,11 +46,11 @@ def whole_design_effects(population: Population, target: MoveTarget) -> Floats:
     return np.asarray(np.nan_to_num(effects, nan=1).clip(limits.LEAST_DESIGN_EFFECT))
 
 
-def _unit_sums(population: Population, target: MoveTarget) -> UnitSums:
+def _unit_sums(population: Population, metric: Metric) -> UnitSums:
     amounts = [
         sql("CASE WHEN :period THEN :x ELSE 0 END", period=period, x=amount)
         for period in population.class_tests
-        for amount in (target.a, target.b)
+        for amount in (metric.a, metric.b)
     ]
     return count_unit_sums(population, amounts, [Split(())])
 

@@ -3,26 +3,43 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Comparing
 from subdisc_sql.queries.build import Sql, aliased, cast, column, literal, named, sql, union_all
+from subdisc_sql.results.comparison import PERIODS
 from subdisc_sql.sources.databases import is_database
 from subdisc_sql.sources.opening import open_source, open_together
 from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.sources.rule_text import RuleReader
-from subdisc_sql.targets.move import PERIODS, Period
 from subdisc_sql.text import listed
+
+
+class Period(NamedTuple):
+    """A condition for some rows, and what to call it in a message."""
+
+    test: Sql
+    name: str
+
+
+class Periods(NamedTuple):
+    """The rows, a condition for each period, and the names of the one or two `sources`."""
+
+    relation: Relation
+    before: Period
+    after: Period
+    sources: tuple[str, ...]
 
 
 @contextmanager
 def open_periods(
     source: Any, after_source: Any, asked: Comparing, reading: SourceOptions
-) -> Iterator[tuple[Relation, list[Period]]]:
-    """The rows, and a condition for each period."""
+) -> Iterator[Periods]:
+    """Open one source with a condition for each period, or two sources."""
     periods = [each for each in (asked.before, asked.after) if each is not None]
     if len(periods) != (2 if after_source is None else 0):
         raise InputError(
@@ -34,18 +51,17 @@ def open_periods(
         return
     with open_source(source, reading) as relation:
         readers = [RuleReader(relation, f"--{period}") for period in PERIODS]
-        tests = [
+        before, after = [
             Period(reader.filter(text), f"{reader.flag} {text!r}")
             for reader, text in zip(readers, periods, strict=True)
         ]
         notes = (note for reader in readers for note in reader.notes)
-        yield replace(relation, notes=(*relation.notes, *notes)), tests
+        noted = replace(relation, notes=(*relation.notes, *notes))
+        yield Periods(noted, before, after, (relation.description,))
 
 
 @contextmanager
-def _open_both(
-    before: Any, after: Any, options: SourceOptions
-) -> Iterator[tuple[Relation, list[Period]]]:
+def _open_both(before: Any, after: Any, options: SourceOptions) -> Iterator[Periods]:
     connection = options.get("connection")
     if connection is None and any(is_database(each, options) for each in (before, after)):
         raise InputError(
@@ -53,18 +69,18 @@ def _open_both(
             "a --query that joins them by UNION ALL, and --before and --after."
         )
     with open_together([(before, options), (after, options)]) as (first, second):
-        relation, periods, differences = _stacked(first, second)
+        periods, differences = _stacked(first, second)
         try:
-            yield relation, periods
+            yield periods
         except InputError as error:
             # A column that the question needs may be missing for being in only one source.
             raise InputError(" ".join([str(error), *differences])) from error
 
 
-def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period], list[str]]:
-    """The columns that both have, under the first's names, and a last one for the period.
+def _stacked(first: Relation, second: Relation) -> tuple[Periods, list[Message]]:
+    """Stack the columns that both have, under the first's names, and add one for the period.
 
-    Also returns a condition for each period, and the notes on how the two sources differ.
+    Also returns the notes on how the two sources differ.
     """
     names = {_plain(each.name): each for each in reversed(second.columns)}
     pairs = [
@@ -84,10 +100,13 @@ def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period],
         selects.append(sql("SELECT :fields FROM :source", fields=fields, source=relation.source))
         shared = {pair[at].name for pair in pairs}
         if own := [each.name for each in relation.columns if each.name not in shared]:
-            notes.append(f"Left out {listed(own)}, which only {relation.description} has.")
+            fact = f"Left out {listed(own)}, which only {relation.description} has."
+            notes.append(Message(fact))
     notes += [
-        f"{one.name!r} holds {one.kind} in {first.description} and {other.kind} in "
-        f"{second.description}, so it was compared as text."
+        Message(
+            f"{one.name!r} holds {one.kind} in {first.description} and {other.kind} in "
+            f"{second.description}, so it was compared as text."
+        )
         for one, other in pairs
         if not _are_alike(one, other)
     ]
@@ -109,11 +128,11 @@ def _stacked(first: Relation, second: Relation) -> tuple[Relation, list[Period],
         notes=tuple(dict.fromkeys([*first.notes, *second.notes, *notes])),
         version=" and ".join(each or "none" for each in versions) if any(versions) else None,
     )
-    periods = [
+    before, after = [
         Period(sql(":period = :at", period=column(period), at=at), each.description)
         for at, each in enumerate((first, second))
     ]
-    return stacked, periods, notes
+    return Periods(stacked, before, after, (first.description, second.description)), notes
 
 
 def _plain(name: str) -> str:

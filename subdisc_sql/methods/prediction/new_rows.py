@@ -5,12 +5,13 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from subdisc_sql.columns import Column, Kind, needed, parse_value, value_text
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.methods.prediction.scoring import (
     Input,
+    Selection,
     Threshold,
     added_names,
     scored_rows,
@@ -29,7 +30,9 @@ from subdisc_sql.queries.build import (
     sql,
     without_nan,
 )
-from subdisc_sql.results.rule_set import RuleSet, Run
+from subdisc_sql.results.comparison import Comparison, MovedSegment
+from subdisc_sql.results.provenance import Provenance
+from subdisc_sql.results.rule_set import Rule, RuleSet, Run
 from subdisc_sql.sources.databases import is_database
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import COLUMN_CHOICES, SourceOptions
@@ -46,7 +49,10 @@ _LABELLING = {*QUESTION, "memberships"} - {"where", "ignore", "keep", "categoric
 _EXAMPLES = 5
 
 
-def expected_kinds(rule_set: RuleSet, *, whole: bool = False) -> dict[str, Kind]:
+_Rules = TypeVar("_Rules", RuleSet, Selection)
+
+
+def expected_kinds(rule_set: RuleSet | Selection, *, whole: bool = False) -> dict[str, Kind]:
     """The source columns that the rules read, with the types that they had in training.
 
     `whole` adds those that only the run's target or filter reads, through a derived column.
@@ -57,7 +63,7 @@ def expected_kinds(rule_set: RuleSet, *, whole: bool = False) -> dict[str, Kind]
     return {name: kind for name, kind in kinds.items() if name not in names}
 
 
-def reading_options(run: Run, source: Any, given: SourceOptions) -> SourceOptions:
+def reading_options(run: Provenance, source: Any, given: SourceOptions) -> SourceOptions:
     """The caller's options, then those of the run's that suit this source."""
     reusable: Container[str] = ()
     if isinstance(source, str | PathLike) and not is_database(source, given):
@@ -73,10 +79,10 @@ def reading_options(run: Run, source: Any, given: SourceOptions) -> SourceOption
     return options
 
 
-def values_in_rules(rule_set: RuleSet) -> dict[str, set[str]]:
+def values_in_rules(rules: Iterable[Rule | MovedSegment]) -> dict[str, set[str]]:
     """The text of the values that the conditions name, by column."""
     named: dict[str, set[str]] = {}
-    for condition in (each for rule in rule_set.rules for each in rule.conditions):
+    for condition in (each for rule in rules for each in rule.conditions):
         for part in condition.parts:
             values = part.value if isinstance(part.value, tuple) else (part.value,)
             texts = (value_text(value) for value in values if value is not None)
@@ -84,16 +90,18 @@ def values_in_rules(rule_set: RuleSet) -> dict[str, set[str]]:
     return named
 
 
-def _known_values(run: Run) -> dict[str, set[str]]:
+def _known_values(run: Run | Comparison) -> dict[str, set[str]]:
     """The text of the values that a run has for each column, which new data is spelled like."""
-    known = values_in_rules(run.rule_set)
+    known = values_in_rules(run.segments)
+    if isinstance(run, Comparison):
+        return known
     for name, values in (*run.categories.items(), (run.rule_set.target, run.rule_set.labels)):
         known.setdefault(name, set()).update(values)
     return known
 
 
 def open_for(
-    run: Run,
+    run: Run | Comparison,
     source: Any,
     given: SourceOptions,
     kinds: Mapping[str, Kind],
@@ -105,18 +113,24 @@ def open_for(
     return open_source(source, options, kinds, _known_values(run), keeps_cells=keeps_cells)
 
 
-def rows_to_score(rule_set: RuleSet, relation: Relation) -> Input:
+def rows_to_test(rule_set: _Rules, relation: Relation) -> Input:
     """The relation, once it is known to have the rules' columns, with types that compare."""
     rule_set = _deferring_to(relation, rule_set)
     expected = expected_kinds(rule_set)
     _check_present(expected, relation)
     kinds = {each.name: each.kind for each in relation.columns}
-    added = added_names(rule_set, kinds, relation.engine.dialect)
+    rows = Input(relation.source, kinds, _stand_ins(expected, relation))
+    return rows.with_derived(rule_set, relation.engine.dialect)
+
+
+def rows_to_score(rule_set: RuleSet, relation: Relation) -> Input:
+    """The `rows_to_test`, with a note if a column that scoring adds must be renamed."""
+    rows = rows_to_test(rule_set, relation)
+    added = added_names(rule_set, rows.kinds, relation.engine.dialect)
     names = zip(wanted_names(rule_set), added, strict=True)
     if renamed := [f"{wanted!r} is called {found!r}" for wanted, found in names if wanted != found]:
         announce(Message(f"To keep names apart, the new column {', '.join(renamed)}."))
-    rows = Input(relation.source, kinds, _stand_ins(expected, relation))
-    return rows.with_derived(rule_set, relation.engine.dialect)
+    return rows
 
 
 def comparable(rule_set: RuleSet, relation: Relation) -> Relation:
@@ -139,7 +153,7 @@ def comparable(rule_set: RuleSet, relation: Relation) -> Relation:
     return replace(relation.with_values(retyped), columns=columns)
 
 
-def _deferring_to(relation: Relation, rule_set: RuleSet) -> RuleSet:
+def _deferring_to(relation: Relation, rule_set: _Rules) -> _Rules:
     """The rule set without the derived columns that the relation has under the same names."""
     added = {each.name for each in relation.derived}
     for each in rule_set.derived:
@@ -271,7 +285,7 @@ def counted_rows(run: Run, relation: Relation, where: str | None = None) -> Popu
         ) from error
 
 
-def filter_options(run: Run, where: str | None) -> Options:
+def filter_options(run: Provenance, where: str | None) -> Options:
     """Options that select the run's rows. `where` replaces its filter; an empty one lifts it."""
     kept: dict[str, Any] = {name: run.options.get(name) for name in WITHIN}
     return Options(where=run.options["where"] if where is None else where.strip() or None, **kept)

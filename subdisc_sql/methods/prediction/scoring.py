@@ -13,11 +13,11 @@ from typing import Any
 from sqlglot import exp
 
 from subdisc_sql.arrays import batched
-from subdisc_sql.columns import Kind, needed, parse_value
+from subdisc_sql.columns import DerivedColumn, Kind, needed, parse_value
 from subdisc_sql.engines.dialects.recipes import expressions
 from subdisc_sql.engines.dialects.registry import Traits, traits_of
 from subdisc_sql.errors import InputError
-from subdisc_sql.model.conditions import Conjunction, Field, predicate
+from subdisc_sql.model.conditions import Conjunction, Field, columns_read, predicate
 from subdisc_sql.model.declarations import checked
 from subdisc_sql.model.options import MINING
 from subdisc_sql.queries.build import (
@@ -189,6 +189,18 @@ MAX_RULES = 5_000
 
 
 @dataclass(frozen=True)
+class Selection:
+    """The conditions of one segment, with the `derived` columns of its run."""
+
+    conditions: Conjunction
+    derived: tuple[DerivedColumn, ...]
+
+    @property
+    def columns(self) -> dict[str, Kind]:
+        return columns_read(self.conditions)
+
+
+@dataclass(frozen=True)
 class Input:
     """The rows to score. `source` stands after FROM, and `kinds` holds its known columns.
 
@@ -202,7 +214,7 @@ class Input:
     def value(self, name: str) -> Sql:
         return self.stand_ins[name].copy() if name in self.stand_ins else column(name)
 
-    def with_derived(self, rule_set: RuleSet, dialect: str) -> "Input":
+    def with_derived(self, rule_set: RuleSet | Selection, dialect: str) -> "Input":
         """The rows with a stand-in for each derived column that the rules test and they lack."""
         lacking = [each for each in rule_set.derived if each.name not in self.kinds]
         derived = needed(lacking, rule_set.columns)
