@@ -8,7 +8,7 @@ from support.databases import on_servers
 from support.releases import questionnaire
 
 import subdisc_sql as sd
-from subdisc_sql.counting import fuzzy_rows
+from subdisc_sql.counting.fuzzy import positions
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.anonymity import measure_reidentification
 from subdisc_sql.methods.auditing.assessment import AuditPlan
@@ -145,8 +145,8 @@ def test_the_statements_for_large_tables_give_the_same_rules(database, method, m
     rows = pa.table({"x": x, "z": z, "y": np.where((x > 0) & (z < 0.5), "in", "out")})
     options = {"method": method, "terms": 3, "depth": 2}
     expected = [(rule.text, rule.size) for rule in sd.mine(rows, **options).rules]
-    monkeypatch.setattr(fuzzy_rows, "_FEWEST_ROWS_TO_SCAN", 0)
-    monkeypatch.setattr(fuzzy_rows, "_FEWEST_ROWS_TO_MERGE", 0)
+    monkeypatch.setattr(positions, "_FEWEST_ROWS_TO_SCAN", 0)
+    monkeypatch.setattr(positions, "_FEWEST_ROWS_TO_MERGE", 0)
     found = sd.mine(database.load(rows), connection=database.connection, **options)
     assert expected
     assert [(rule.text, rule.size) for rule in found.rules] == expected

@@ -7,7 +7,7 @@ import pytest
 from support.fuzzy_oracle import degree, mixed_table, task_for
 
 import subdisc_sql as sd
-from subdisc_sql.counting.features.partitions import fuzzy_partitions
+from subdisc_sql.counting.fuzzy.partitions import fuzzy_partitions
 
 FUZZY = {"discretize": "fuzzy", "terms": 3, "threads": 1}
 

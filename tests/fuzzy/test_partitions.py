@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support.fuzzy_oracle import degree, mixed_table, task_for
 
-from subdisc_sql.counting.features.partitions import fuzzy_partitions, term_labels
+from subdisc_sql.counting.fuzzy.partitions import fuzzy_partitions, term_labels
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.conditions import describe
 

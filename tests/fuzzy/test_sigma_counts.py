@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from support.fuzzy_oracle import degree, mixed_table, task_for
 
-from subdisc_sql.counting import fuzzy_rows
-from subdisc_sql.counting.features.partitions import crisp_partitions, fuzzy_partitions
-from subdisc_sql.counting.fuzzy import Contest, FuzzyCounter
-from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, Selector
+from subdisc_sql.counting.fuzzy import positions
+from subdisc_sql.counting.fuzzy.counter import Contest, FuzzyCounter
+from subdisc_sql.counting.fuzzy.partitions import crisp_partitions, fuzzy_partitions
+from subdisc_sql.counting.fuzzy.positions import CellRun, FuzzyGrid
 from subdisc_sql.results.rule_set import TNorm
 
 
@@ -16,8 +16,8 @@ from subdisc_sql.results.rule_set import TNorm
 def statements_for(request, monkeypatch):
     """Every test runs with the statements that suit each size of table."""
     if request.param == "large":
-        monkeypatch.setattr(fuzzy_rows, "_FEWEST_ROWS_TO_SCAN", 0)
-        monkeypatch.setattr(fuzzy_rows, "_FEWEST_ROWS_TO_MERGE", 0)
+        monkeypatch.setattr(positions, "_FEWEST_ROWS_TO_SCAN", 0)
+        monkeypatch.setattr(positions, "_FEWEST_ROWS_TO_MERGE", 0)
 
 
 def counter_for(task, crisp=False):
@@ -29,7 +29,7 @@ def counter_for(task, crisp=False):
 def random_premises(cells, seed):
     rng = np.random.default_rng(seed)
     return [
-        tuple(Selector(*run) for run in rng.choice(cells.selectors, length).tolist())
+        tuple(CellRun(*run) for run in rng.choice(cells.selectors, length).tolist())
         for length in (0, 1, 1, 2, 2, 2, 3, 3)
     ]
 
@@ -50,7 +50,7 @@ def test_premises_and_their_extensions(seed):
         counter, cells = counter_for(task, crisp=seed == 7)
         premises = random_premises(cells, seed)
         # Siblings are counted together, so some come with a few of theirs and one comes twice.
-        premises += [(*stem, Selector(at, at)) for stem in premises[:4] for at in (0, 1, 1, 3)]
+        premises += [(*stem, CellRun(at, at)) for stem in premises[:4] for at in (0, 1, 1, 3)]
         counted, (whole, cut) = counter.count(premises), counter.extend(premises, 0.4)
     classes = pd.get_dummies(frame.y).to_numpy(dtype=float)
     parents = [cells.conditions(premise) for premise in premises]
@@ -122,7 +122,7 @@ def test_covered_rows_can_be_left_out():
     frame = mixed_table(1)
     with task_for(frame) as task:
         counter, cells = counter_for(task)
-        rest = counter.without((Selector(2, 2),), 0.5).everything
+        rest = counter.without((CellRun(2, 2),), 0.5).everything
     is_left = degree(frame, cells.each[2]) < 0.5
     assert rest.by_class.tolist() == frame.y[is_left].value_counts().sort_index().tolist()
 
@@ -132,7 +132,7 @@ def test_a_contest_counts_the_rows_that_each_rule_would_win():
     votes = np.random.default_rng(0).dirichlet(np.ones(3), 8)
     with task_for(frame) as task:
         counter, cells = counter_for(task)
-        premises = [(Selector(cell, cell),) for cell in range(8)]
+        premises = [(CellRun(cell, cell),) for cell in range(8)]
         contest = Contest(counter.rows, premises, votes)
         for rule in chosen:
             contest.choose(rule)

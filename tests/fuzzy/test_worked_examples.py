@@ -6,7 +6,7 @@ import pytest
 from support.fuzzy_oracle import mixed_table, task_for
 
 import subdisc_sql as sd
-from subdisc_sql.counting.fuzzy import SigmaCounts
+from subdisc_sql.counting.fuzzy.counter import SigmaCounts
 from subdisc_sql.inference.intervals import wilson_interval
 from subdisc_sql.methods.evaluation.measures import interpretability
 from subdisc_sql.methods.learners.fuzzy import Ambiguity, grow

@@ -12,8 +12,8 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind, Moment, Value, seconds_of
 from subdisc_sql.counting.bins import RangeBins
 from subdisc_sql.counting.features.cuts import cut_between
-from subdisc_sql.counting.features.partitions import term_labels
 from subdisc_sql.counting.features.profile import Histogram, histograms
+from subdisc_sql.counting.fuzzy.partitions import term_labels
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.contingency import DAY, count_values, quantity

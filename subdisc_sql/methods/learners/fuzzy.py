@@ -9,9 +9,9 @@ from typing import Protocol
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting.features.partitions import Shape, crisp_partitions
-from subdisc_sql.counting.fuzzy import FuzzyCounter, SigmaCounts
-from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, Premise, Selector
+from subdisc_sql.counting.fuzzy.counter import FuzzyCounter, SigmaCounts
+from subdisc_sql.counting.fuzzy.partitions import PartitionKind, crisp_partitions
+from subdisc_sql.counting.fuzzy.positions import CellRun, FuzzyGrid, Premise
 from subdisc_sql.methods import limits
 from subdisc_sql.methods.learners.fuzzy_induction import (
     FuzzyCandidate,
@@ -178,7 +178,7 @@ def _is_tested(induction: Induction) -> bool:
 def _splits(cells: FuzzyGrid) -> list[_Splits]:
     by_shape = defaultdict(list)
     for at, (partition, span) in enumerate(zip(cells.partitions, cells.spans, strict=True)):
-        if partition.shape is Shape.RANGES and len(partition.values) > 2:
+        if partition.kind is PartitionKind.RANGES and len(partition.values) > 2:
             last = span.start + len(partition.values) - 1
             missing = [(span[-1], span[-1])] if partition.has_missing else []
             for end in range(span.start, last):
@@ -194,9 +194,9 @@ def _splits(cells: FuzzyGrid) -> list[_Splits]:
 
 def _narrowed(premise: Premise, run: Ints) -> Premise:
     """Add a run of cells to a premise. One that overlaps an earlier run narrows that one."""
-    new = Selector(*run.tolist())
+    new = CellRun(*run.tolist())
     for at, old in enumerate(premise):
-        shared = Selector(max(old.first, new.first), min(old.last, new.last))
+        shared = CellRun(max(old.first, new.first), min(old.last, new.last))
         if shared.first <= shared.last:
             return (*premise[:at], shared, *premise[at + 1 :])
     return (*premise, new)
@@ -321,5 +321,5 @@ def _grown(
         best = int(np.lexsort((-whole.by_class[:, class_index].round(6), -truths))[0])
         if truths[best] <= (rule.quality if rule else 0):
             break
-        rule = fuzzy_rule((*premise, Selector(best, best)), class_index, whole[best])
+        rule = fuzzy_rule((*premise, CellRun(best, best)), class_index, whole[best])
     return rule

@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.counting.features.partitions import Partition, fuzzy_partitions, omission_notes
-from subdisc_sql.counting.fuzzy import Contest, FuzzyCounter, SigmaCounts
-from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, Premise, Selector
+from subdisc_sql.counting.fuzzy.counter import Contest, FuzzyCounter, SigmaCounts
+from subdisc_sql.counting.fuzzy.partitions import FuzzyPartition, fuzzy_partitions, omission_notes
+from subdisc_sql.counting.fuzzy.positions import CellRun, FuzzyGrid, Premise
 from subdisc_sql.inference.intervals import wilson_interval
 from subdisc_sql.methods import limits
 from subdisc_sql.methods.search.task import Candidate, Draft, Task, cover
@@ -76,7 +76,7 @@ Cost = Callable[[SigmaCounts], Floats]
 
 
 # A rule of a grid's cells. Its quality is its truth: the subsethood of its premise in its class.
-FuzzyCandidate = Candidate[Selector, SigmaCounts]
+FuzzyCandidate = Candidate[CellRun, SigmaCounts]
 
 
 def fuzzy_rule(premise: Premise, class_index: int, counts: SigmaCounts) -> FuzzyCandidate:
@@ -86,7 +86,7 @@ def fuzzy_rule(premise: Premise, class_index: int, counts: SigmaCounts) -> Fuzzy
 class Induction:
     """One run of a learner over the cells of some partitions."""
 
-    def __init__(self, task: Task, partitions: Sequence[Partition]) -> None:
+    def __init__(self, task: Task, partitions: Sequence[FuzzyPartition]) -> None:
         self.task, self.options = task, task.options
         self.cells = FuzzyGrid(partitions)
         self.counter = FuzzyCounter.of(task.population, self.cells, TNorm(task.options.t_norm))
@@ -189,7 +189,7 @@ class Induction:
         best = int(np.where(is_allowed, levels, np.inf).argmin())
         if not is_allowed[best] or levels[best] >= self.impurities(rule.covered)[rule.class_index]:
             return None
-        premise = (*rule.conditions, Selector(*selectors[best].tolist()))
+        premise = (*rule.conditions, CellRun(*selectors[best].tolist()))
         return fuzzy_rule(premise, rule.class_index, counts[best])
 
     def _drafted(self, rule: FuzzyCandidate, quality: float) -> Candidate[Condition, None]:

@@ -9,9 +9,9 @@ import numpy as np
 from subdisc_sql.counting.bitmap.index import Covers
 from subdisc_sql.counting.bitmap.items import Item
 from subdisc_sql.counting.bitmap.subgroup_stats import SubgroupStats
-from subdisc_sql.counting.features.partitions import fuzzy_partitions, omission_notes
-from subdisc_sql.counting.fuzzy import FuzzyCounter, FuzzyStats
-from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, FuzzyRows
+from subdisc_sql.counting.fuzzy.counter import FuzzyCounter, FuzzyStats
+from subdisc_sql.counting.fuzzy.partitions import fuzzy_partitions, omission_notes
+from subdisc_sql.counting.fuzzy.positions import FuzzyGrid, FuzzyRows
 from subdisc_sql.methods.search.space import SearchSpace
 from subdisc_sql.methods.search.task import Candidate, Draft, Task
 from subdisc_sql.model.conditions import Condition

@@ -11,8 +11,8 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting import fuzzy_sql
-from subdisc_sql.counting.features.partitions import Partition, Shape
+from subdisc_sql.counting.fuzzy import fuzzy_sql
+from subdisc_sql.counting.fuzzy.partitions import FuzzyPartition, PartitionKind
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.model.conditions import Condition, Conjunction, Operator
 from subdisc_sql.queries.build import Sql, aliased, column, named, sql
@@ -20,14 +20,14 @@ from subdisc_sql.results.rule_set import TNorm
 from subdisc_sql.sources.population import Population
 
 
-class Selector(NamedTuple):
+class CellRun(NamedTuple):
     """One cell or, of a partition into ranges, a run of them."""
 
     first: int
     last: int
 
 
-Premise = tuple[Selector, ...]
+Premise = tuple[CellRun, ...]
 
 
 class Fork(NamedTuple):
@@ -39,7 +39,7 @@ class Fork(NamedTuple):
 
 
 def premise_of(cells: Sequence[int]) -> Premise:
-    return tuple(Selector(cell, cell) for cell in cells)
+    return tuple(CellRun(cell, cell) for cell in cells)
 
 
 class FuzzyGrid:
@@ -48,7 +48,7 @@ class FuzzyGrid:
     A partition is one axis, but each ready-made membership column is an axis of its own.
     """
 
-    def __init__(self, partitions: Sequence[Partition]) -> None:
+    def __init__(self, partitions: Sequence[FuzzyPartition]) -> None:
         self.partitions = partitions
         self.each = [cell for partition in partitions for cell in partition.cells]
         sizes = [len(partition.cells) for partition in partitions]
@@ -84,7 +84,7 @@ class FuzzyGrid:
         """Every cell, and the runs on either side of a cut, as [selectors, first and last]."""
         runs = {(cell, cell) for cell in range(len(self))}
         for partition, span in zip(self.partitions, self.spans, strict=True):
-            if partition.shape is Shape.RANGES:
+            if partition.kind is PartitionKind.RANGES:
                 last = span.start + len(partition.values) - 1
                 runs |= {(span.start, end) for end in range(span.start, last)}
                 runs |= {(end + 1, last) for end in range(span.start, last)}
@@ -137,23 +137,23 @@ class FuzzyGrid:
     def are_crisp(self, axes: Sequence[int]) -> bool:
         return bool(self.is_crisp[np.isin(self.axis_of, axes)].all())
 
-    def cell_range(self, selector: Selector) -> fuzzy_sql.CellRange:
+    def cell_range(self, selector: CellRun) -> fuzzy_sql.CellRange:
         low, high = self.place_of[list(selector)].tolist()
         axis, is_crisp = self.axis_of[selector.first], self.is_crisp[selector.first]
         return fuzzy_sql.CellRange(int(axis), low, high, bool(is_crisp))
 
 
-def _is_ready_made(partition: Partition) -> bool:
-    return partition.shape is Shape.DEGREES
+def _is_ready_made(partition: FuzzyPartition) -> bool:
+    return partition.kind is PartitionKind.DEGREES
 
 
-def _source_columns(partition: Partition) -> list[str]:
+def _source_columns(partition: FuzzyPartition) -> list[str]:
     if _is_ready_made(partition):
         return [each.term.degree_column or "" for each in partition.terms]
     return [partition.column.name]
 
 
-def _position(partition: Partition, population: Population, name: str) -> Sql:
+def _position(partition: FuzzyPartition, population: Population, name: str) -> Sql:
     cells = len(partition.values)
     if_missing = cells if partition.has_missing else fuzzy_sql.NOWHERE
     if bins := partition.bins:
@@ -223,7 +223,7 @@ class FuzzyRows:
             self, table=self.engine.materialise(query), amounts=(*self.amounts, *amounts)
         )
 
-    def merged_for(self, selectors: Iterable[Selector]) -> Self:
+    def merged_for(self, selectors: Iterable[CellRun]) -> Self:
         """Merge the rows that premises of these crisp selectors cannot tell apart."""
         if self.size < _FEWEST_ROWS_TO_MERGE:
             return self

@@ -9,10 +9,10 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints, batched
-from subdisc_sql.counting import fuzzy_sql
 from subdisc_sql.counting.bitmap.index import Covers
 from subdisc_sql.counting.bitmap.subgroup_stats import SubgroupStats
-from subdisc_sql.counting.fuzzy_rows import FuzzyGrid, FuzzyRows, Premise, premise_of
+from subdisc_sql.counting.fuzzy import fuzzy_sql
+from subdisc_sql.counting.fuzzy.positions import FuzzyGrid, FuzzyRows, Premise, premise_of
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, column, folded, literal, named, sql
 from subdisc_sql.results.rule_set import TNorm

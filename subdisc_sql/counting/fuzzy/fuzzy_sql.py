@@ -206,7 +206,7 @@ def alpha_cut(degree: Sql, alpha: float) -> Sql:
     return sql("CASE WHEN :m >= :alpha THEN :m ELSE 0 END", m=degree, alpha=alpha - SLACK)
 
 
-class Spread(NamedTuple):
+class PlacedRows(NamedTuple):
     """A table whose rows are each in one `cell` or between two, with their `degrees` there."""
 
     rows: Sql
@@ -216,25 +216,25 @@ class Spread(NamedTuple):
 
 def spread(
     rows: Sql, degrees: Sequence[Sql], chooser: str, axes: Sequence[int], t_norm: TNorm | None
-) -> Spread:
+) -> PlacedRows:
     """Pair each of the `degrees` with the row's cell on the axis that `chooser` names.
 
     Only fuzzy axes need a `t_norm`. Each degree then gives two: with that cell and with the next.
     """
     if list(axes) == [NO_AXIS]:
         # Engines differ on grouping by a constant.
-        return Spread(rows, sql("cls * 0"), list(degrees))
+        return PlacedRows(rows, sql("cls * 0"), list(degrees))
     name = f"on_{chooser}"
     place = named(position_on(axes, chooser), name)
     placed = aliased(sql("SELECT *, :place FROM :rows", place=place, rows=rows))
     if t_norm is None:
-        return Spread(placed, column(name), list(degrees))
+        return PlacedRows(placed, column(name), list(degrees))
     shares = ("1 + floor(:p) - :p", ":p - floor(:p)")
     fields = [
         named(t_norm_of(t_norm, degree.copy(), sql(share, p=column(name))), f"{name}{at}")
         for at, (degree, share) in enumerate(product(degrees, shares))
     ]
-    return Spread(
+    return PlacedRows(
         aliased(sql("SELECT *, :fields FROM :rows", fields=fields, rows=placed)),
         sql("floor(:p)", p=column(name)),
         [column(each.alias) for each in fields],

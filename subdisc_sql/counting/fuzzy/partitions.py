@@ -162,7 +162,7 @@ MOST_CATEGORIES = 64
 CRISP_RANGES = 64
 
 
-class Shape(Enum):
+class PartitionKind(Enum):
     TRIANGLES = auto()
     DEGREES = auto()  # each cell's memberships are a column of the source
     CATEGORIES = auto()
@@ -170,7 +170,7 @@ class Shape(Enum):
 
 
 @dataclass(frozen=True)
-class Partition:
+class FuzzyPartition:
     """A column's cells: its fuzzy `terms` in ascending order or, without any, its crisp `bins`."""
 
     column: Column
@@ -179,10 +179,12 @@ class Partition:
     has_missing: bool = False
 
     @property
-    def shape(self) -> Shape:
+    def kind(self) -> PartitionKind:
         if self.bins:
-            return Shape.RANGES if self.bins.is_ordered else Shape.CATEGORIES
-        return Shape.DEGREES if self.terms[0].term.degree_column else Shape.TRIANGLES
+            return PartitionKind.RANGES if self.bins.is_ordered else PartitionKind.CATEGORIES
+        return (
+            PartitionKind.DEGREES if self.terms[0].term.degree_column else PartitionKind.TRIANGLES
+        )
 
     @property
     def is_crisp(self) -> bool:
@@ -202,7 +204,9 @@ class Partition:
         return (*self.values, missing) if self.has_missing else self.values
 
 
-def fuzzy_partitions(population: Population, profile: Profile, options: Options) -> list[Partition]:
+def fuzzy_partitions(
+    population: Population, profile: Profile, options: Options
+) -> list[FuzzyPartition]:
     """Partition each usable column, in table order."""
     relation = population.relation
     given = read_terms(options.terms_file, relation) if options.terms_file else {}
@@ -222,7 +226,7 @@ def fuzzy_partitions(population: Population, profile: Profile, options: Options)
     return [partition for partition in partitions if partition.cells]
 
 
-def crisp_partitions(profile: Profile) -> list[Partition]:
+def crisp_partitions(profile: Profile) -> list[FuzzyPartition]:
     """Keep categories as they are, and cut ordered columns into ranges that a learner may join."""
     partitions = [
         replace(
@@ -246,7 +250,7 @@ def omission_notes(profile: Profile) -> tuple[Message, ...]:
     )
 
 
-def _ordered(histogram: Histogram, options: Options, *, weighted: bool) -> Partition:
+def _ordered(histogram: Histogram, options: Options, *, weighted: bool) -> FuzzyPartition:
     """Partition into triangles or, for dates and numbers with few values, into crisp cells."""
     column, has_few = histogram.column, len(histogram.lows) <= options.terms
     if has_few and column.kind.is_whole and histogram.lows == histogram.highs:
@@ -276,11 +280,11 @@ def _ordered(histogram: Histogram, options: Options, *, weighted: bool) -> Parti
     return _of_terms(column, triangles(term_labels(len(peaks)), peaks))
 
 
-def _of_terms(column: Column, terms: list[Term]) -> Partition:
-    return Partition(column, tuple(FuzzyTerm(column.name, column.kind, term=x) for x in terms))
+def _of_terms(column: Column, terms: list[Term]) -> FuzzyPartition:
+    return FuzzyPartition(column, tuple(FuzzyTerm(column.name, column.kind, term=x) for x in terms))
 
 
-def _categories(categories: Categories) -> Partition:
+def _categories(categories: Categories) -> FuzzyPartition:
     """A cell for each value or, of very many, for those that hold most of some class."""
     class_sizes = categories.counts.sum(axis=0) + categories.missing
     shares = (categories.counts / np.where(class_sizes > 0, class_sizes, 1)).max(axis=1)
@@ -288,11 +292,11 @@ def _categories(categories: Categories) -> Partition:
     return _of_values(categories.column, [categories.values[at] for at in kept])
 
 
-def _of_values(column: Column, values: Sequence[Value]) -> Partition:
-    return Partition(column, bins=ValueBins(column, tuple(values)))
+def _of_values(column: Column, values: Sequence[Value]) -> FuzzyPartition:
+    return FuzzyPartition(column, bins=ValueBins(column, tuple(values)))
 
 
-def _ranges(histogram: Histogram, count: int) -> Partition:
+def _ranges(histogram: Histogram, count: int) -> FuzzyPartition:
     """At most `count` ranges of about equal size, between short cut points."""
     column, ends = histogram.column, np.arange(len(histogram.lows) - 1)
     if len(ends) >= count:
@@ -301,5 +305,7 @@ def _ranges(histogram: Histogram, count: int) -> Partition:
         ends = np.unique(np.minimum(np.searchsorted(below, wanted), ends[-1]))
     cuts = [cut_between(histogram.highs[at], histogram.lows[at + 1], column.kind) for at in ends]
     return (
-        Partition(column, bins=RangeBins(column, tuple(cuts))) if cuts else _of_values(column, ())
+        FuzzyPartition(column, bins=RangeBins(column, tuple(cuts)))
+        if cuts
+        else _of_values(column, ())
     )

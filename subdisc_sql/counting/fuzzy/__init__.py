@@ -1,0 +1,1 @@
+"""Fuzzy sums: rows that belong to a rule by degrees."""
