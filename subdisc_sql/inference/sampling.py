@@ -16,10 +16,10 @@ from sqlglot import exp
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Kind
 from subdisc_sql.counting.coded_table import HASH_MODULUS
-from subdisc_sql.counting.features.grid import Grid
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
 from subdisc_sql.counting.features.profile_sql import as_number
-from subdisc_sql.counting.residuals import CodedRows, Response
+from subdisc_sql.counting.residuals.counter import ResidualCounter, Response
+from subdisc_sql.counting.residuals.grid import Grid
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.model.units import Unit
 from subdisc_sql.queries.build import Sql, call, case, column, folded, literal, sql
@@ -75,8 +75,8 @@ class Sample:
         kish = float(self.population.totals.effective().sum())
         return min(kish / self.design_effect, _MOST_EFFECTIVE_ROWS)
 
-    def coded(self, grid: Grid, response: Response) -> CodedRows:
-        return CodedRows.of(self.population, grid, response, self.effective_rows, self.shares)
+    def coded(self, grid: Grid, response: Response) -> ResidualCounter:
+        return ResidualCounter.of(self.population, grid, response, self.effective_rows, self.shares)
 
 
 def draw_sample(
@@ -223,7 +223,7 @@ def _design_effect(population: Population, content: Sql) -> float:
     return max(round(float(sizes.var() / sizes.mean()), 2), 1)
 
 
-def thinned(rows: CodedRows, shares: Floats) -> CodedRows:
+def thinned(rows: ResidualCounter, shares: Floats) -> ResidualCounter:
     """About this share of each class's coded rows. A score has one share for all rows.
 
     They need not be whole units: rules only take shape on them, and are chosen and tested on more.

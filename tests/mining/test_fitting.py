@@ -16,8 +16,8 @@ import subdisc_sql as sd
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.counting.bitmap.index import BitmapIndex
 from subdisc_sql.counting.features import profile
-from subdisc_sql.counting.features.grid import Span, axis_of
-from subdisc_sql.counting.residuals import CodedRows
+from subdisc_sql.counting.residuals.counter import ResidualCounter
+from subdisc_sql.counting.residuals.grid import Span, axis_of
 from subdisc_sql.inference import sampling
 from subdisc_sql.methods.fitting import limits, proposals
 
@@ -100,13 +100,13 @@ def test_the_conditions_of_a_column_share_at_most_its_level(kind, values, bins):
 
 def test_histograms_match_brute_force(frame, monkeypatch):
     seen = []
-    histograms = CodedRows.histograms
+    histograms = ResidualCounter.histograms
 
     def recording(rows, *asked):
         seen.append((rows.grid, *asked, histograms(rows, *asked)))
         return seen[-1][-1]
 
-    monkeypatch.setattr(CodedRows, "histograms", recording)
+    monkeypatch.setattr(ResidualCounter, "histograms", recording)
     sd.mine(frame, target_class="yes")
     grid, requests, boxes, models, found = max(seen, key=lambda each: len(each[1]))
 

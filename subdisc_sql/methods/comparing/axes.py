@@ -9,8 +9,8 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Kind, Skipped, with_inputs
-from subdisc_sql.counting.features.grid import Axis, Grid
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
+from subdisc_sql.counting.residuals.grid import Axis, Grid
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.cells import (

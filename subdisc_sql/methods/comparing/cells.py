@@ -17,9 +17,9 @@ import numpy as np
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.bins import Binning
 from subdisc_sql.counting.coded_table import HASH_MODULUS, CodedTable, key
-from subdisc_sql.counting.features.grid import Axis, Box, Grid
 from subdisc_sql.counting.histogram_sql import sums_by_grouping_sets
-from subdisc_sql.counting.residuals import marks, sums_by_pattern
+from subdisc_sql.counting.residuals.counter import marks, sums_by_pattern
+from subdisc_sql.counting.residuals.grid import Axis, Box, Grid
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.inference.sampling import is_cell_drawn, survey_cells
 from subdisc_sql.methods.comparing import limits

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subdisc_sql.counting.features.grid import Box
-from subdisc_sql.counting.residuals import marks
+from subdisc_sql.counting.residuals.counter import marks
+from subdisc_sql.counting.residuals.grid import Box
 from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.cells import Cells
 from subdisc_sql.methods.comparing.noise import (

@@ -15,8 +15,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, batched
-from subdisc_sql.counting.features.grid import Axis, Box, Span
-from subdisc_sql.counting.residuals import CodedRows, sums_by_pattern
+from subdisc_sql.counting.residuals.counter import ResidualCounter, sums_by_pattern
+from subdisc_sql.counting.residuals.grid import Axis, Box, Span
 from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Gaussian
 from subdisc_sql.inference.regression import LeastSquares
@@ -106,7 +106,7 @@ class PeriodContrast(ABC):
         gap, mass, size, volume, *noise = sums.T
         return PatternSums(fires, gap, mass, size, volume, np.array(noise))
 
-    def for_fitting(self) -> tuple[CodedRows, PooledGaussian] | None:
+    def for_fitting(self) -> tuple[ResidualCounter, PooledGaussian] | None:
         """The standardised shifts and their distribution, unless all cells shifted the same."""
         count, weight, mean = self._moments
         if count < 2:
@@ -115,7 +115,7 @@ class PeriodContrast(ABC):
         [squares] = self._sums(f"power({shift}, 2) * {self.weight}", table=cells, mean=mean)
         if (spread := math.sqrt(squares / weight)) < _PRECISION:
             return None
-        rows = CodedRows.of_scores(
+        rows = ResidualCounter.of_scores(
             self.cells.engine,
             self.cells.grid,
             cells,

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span
+from subdisc_sql.counting.residuals.grid import Axis, Box, Grid, Span
 from subdisc_sql.inference.sampling import thinned
 from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.cells import Cells

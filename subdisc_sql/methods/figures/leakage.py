@@ -7,9 +7,9 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Kind
-from subdisc_sql.counting.features.grid import Grid
 from subdisc_sql.counting.features.profile import KEY_NAME, Categories, Histogram, distinct_numbers
-from subdisc_sql.counting.residuals import response_of
+from subdisc_sql.counting.residuals.counter import response_of
+from subdisc_sql.counting.residuals.grid import Grid
 from subdisc_sql.inference.sampling import Sample, draw_sample
 from subdisc_sql.methods.search.task import Task
 from subdisc_sql.model.conditions import Above, AtMost, columns_read

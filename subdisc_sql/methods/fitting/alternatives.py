@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, mask_of
+from subdisc_sql.counting.residuals.grid import Axis, Box, Grid, Span, mask_of
 from subdisc_sql.inference.families import WEIGHT
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.problem import Counter

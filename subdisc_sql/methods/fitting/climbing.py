@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
-from subdisc_sql.counting.features.grid import Axis, Box, Grid, Span, mask_of
+from subdisc_sql.counting.residuals.grid import Axis, Box, Grid, Span, mask_of
 from subdisc_sql.inference.design_effects import agreement
 from subdisc_sql.inference.families import EXPECTED, OBSERVED, WEIGHT, Family
 from subdisc_sql.methods.fitting import limits

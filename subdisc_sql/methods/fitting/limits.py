@@ -1,7 +1,7 @@
 """The constants of the fit that change its answers, each with its reason.
 
 `python benchmarks/limits.py fit` switches off each one that was tuned. The size of the sample is
-set in `inference.sampling`, and the bins of a column in `counting.features.grid`.
+set in `inference.sampling`, and the bins of a column in `counting.residuals.grid`.
 """
 
 # Which rules are worth printing

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.counting.features.grid import Box, Grid
+from subdisc_sql.counting.residuals.grid import Box, Grid
 from subdisc_sql.inference.design_effects import DesignEffects, agreement
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
 from subdisc_sql.methods.fitting import limits

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.counting.features.grid import Box, Grid, Span, mask_of
+from subdisc_sql.counting.residuals.grid import Box, Grid, Span, mask_of
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.climbing import Climb, Climber
 from subdisc_sql.methods.fitting.pool import Model, Pool, best_of

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Ints
-from subdisc_sql.counting.features.grid import Box, Span
 from subdisc_sql.counting.patterns import Patterns, count_firings
+from subdisc_sql.counting.residuals.grid import Box, Span
 from subdisc_sql.inference.segments import Counted, Inference, infer
 from subdisc_sql.methods.fitting.pool import Model
 from subdisc_sql.methods.fitting.problem import Problem

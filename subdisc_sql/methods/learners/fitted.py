@@ -7,10 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.counting.features.grid import FEWEST_ROWS_OF_A_VALUE, Box, Grid
 from subdisc_sql.counting.features.profile import Categories, Histogram, histograms
 from subdisc_sql.counting.patterns import count_firings
-from subdisc_sql.counting.residuals import ClassResponse, CodedRows, ScoreResponse, response_of
+from subdisc_sql.counting.residuals.counter import (
+    ClassResponse,
+    ResidualCounter,
+    ScoreResponse,
+    response_of,
+)
+from subdisc_sql.counting.residuals.grid import FEWEST_ROWS_OF_A_VALUE, Box, Grid
 from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.families import Bernoulli, Gaussian
 from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample, thinned
@@ -97,7 +102,9 @@ def _grid(task: Task, by_statistic: Sequence[str], proposals: Proposals) -> Grid
     return Grid.of(profiles, task.options.bins, len(task.profile.columns), task.profile.screened)
 
 
-def _climbed(task: Task, sample: Sample, rows: CodedRows, screening: Screening) -> CodedRows:
+def _climbed(
+    task: Task, sample: Sample, rows: ResidualCounter, screening: Screening
+) -> ResidualCounter:
     wanted = max(limits.CLIMBED_CELLS / len(rows.grid.axes), limits.CLIMBED_ROWS)
     enough = task.population.size * AMPLE_EVIDENCE / max(screening.evidence, 1)
     wanted = min(wanted, max(enough, limits.CLIMBED_ROWS / 2))
@@ -114,8 +121,8 @@ class _Fitter:
 
     task: Task
     sample: Sample
-    rows: CodedRows
-    climbed: CodedRows
+    rows: ResidualCounter
+    climbed: ResidualCounter
     proposals: Proposals
     design_effects: DesignEffects
 
@@ -150,7 +157,9 @@ class _Fitter:
         is_bare = model.terms and not any(term.sign in signs for term in model.terms)
         return best_alone(model, proposed) if is_bare else model
 
-    def _problem(self, rows: CodedRows, contrast: Contrast, signs: tuple[int, ...]) -> Problem:
+    def _problem(
+        self, rows: ResidualCounter, contrast: Contrast, signs: tuple[int, ...]
+    ) -> Problem:
         options, population = self.task.options, self.task.population
         totals, first = population.totals, next(iter(contrast.classes.values()))
         sides = totals.against_rest(first).weight

@@ -16,8 +16,8 @@ from sqlglot import exp
 from subdisc_sql.arrays import Flags, Floats, Ints, batched
 from subdisc_sql.counting import histogram_sql as queries
 from subdisc_sql.counting.coded_table import CodedTable, key
-from subdisc_sql.counting.features.grid import Box, Grid
 from subdisc_sql.counting.histogram_sql import flag
+from subdisc_sql.counting.residuals.grid import Box, Grid
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.queries.build import (
     Sql,
@@ -156,7 +156,7 @@ def response_of(contrast: Contrast) -> Response:
 
 
 @dataclass(frozen=True)
-class CodedRows:
+class ResidualCounter:
     """Counts, for a fit, what a model leaves unexplained in each bin of the rows of a rule.
 
     `weight_unit` turns `w` into effective rows. `shares` is the part of each class of the whole
