@@ -9,7 +9,7 @@ from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Column, Kind, in_words, value_text
 from subdisc_sql.commands.keywords import DescribeKeywords
 from subdisc_sql.counting.features.cuts import typed_value
-from subdisc_sql.counting.features.offers import profile_with_offers
+from subdisc_sql.counting.features.derived_columns import profile_with_derived
 from subdisc_sql.counting.features.profile import Categories, Histogram
 from subdisc_sql.model.declarations import checked, takes
 from subdisc_sql.model.options import DESCRIBING, Options
@@ -63,7 +63,7 @@ def describe(source: Any, **options: Unpack[DescribeKeywords]) -> Description:
     resolved = Options(**{"derive": True, **checked(DESCRIBING, given)}, target="1 = 1")
     with open_source(source, reading) as opened:
         every_row = one_spelling_each(labelled_rows(opened, resolved))
-        population, profile = profile_with_offers(every_row, resolved)
+        population, profile = profile_with_derived(every_row, resolved)
         relation = population.relation
         derived = {each.name: each for each in relation.derived}
         shown = [

@@ -14,7 +14,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Skipped, with_inputs
 from subdisc_sql.counting.bitmap.items import Item, make_items
-from subdisc_sql.counting.features.offers import profile_with_offers
+from subdisc_sql.counting.features.derived_columns import profile_with_derived
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
 from subdisc_sql.counting.patterns import Moments, count_firings
 from subdisc_sql.inference.segments import Counted, infer
@@ -72,7 +72,7 @@ def with_comparable_arms(population: Population, arm: Sql, options: Options) -> 
     arms = replace(population, target=ClassTarget("arm", ("treated", "control"), tests))
     own = replace(nuisance_options(options), bins=Options.bins, intervals=False, negations=False)
     with population.engine.scratch_scope():
-        offered, profile = profile_with_offers(arms, own)
+        offered, profile = profile_with_derived(arms, own)
         found = _imbalances(offered, population, profile, own)
     share = float(arms.totals.weight[0] / arms.totals.weight.sum())
     derived = offered.relation.derived

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from subdisc_sql.columns import needed, value_text
-from subdisc_sql.counting.features.offers import profile_with_offers
+from subdisc_sql.counting.features.derived_columns import profile_with_derived
 from subdisc_sql.counting.features.profile import Categories, Profile
 from subdisc_sql.methods.figures.breakdown import with_breakdowns
 from subdisc_sql.methods.figures.leakage import leakage_notes
@@ -47,7 +47,7 @@ def mine_population(
     with population.engine.scratch_scope():
         progress_log.info("Profiling %d columns", len(population.features))
         counted, nuisances = _adjusted(one_spelling_each(population), options)
-        counted, profile = profile_with_offers(counted, options)
+        counted, profile = profile_with_derived(counted, options)
         task = Task(counted, profile, options, deadline, explain)
         draft = (learn or learner_named(options.method))(task)
         progress_log.info("Counting the figures of %d rules", len(draft.rules))

@@ -1,1 +1,1 @@
-"""Column profiles, cut points and the items that rules are made of."""
+"""What the features hold: their profiles, the columns derived from them, and cut points."""

@@ -13,8 +13,8 @@ from subdisc_sql.columns import Column, Kind, Skipped, with_inputs
 from subdisc_sql.counting.bins import Binning, Bins, RangeBins
 from subdisc_sql.counting.coded_table import CodedTable, key
 from subdisc_sql.counting.features.cuts import find_cuts, typed_value
+from subdisc_sql.counting.features.derived_columns import profile_with_derived
 from subdisc_sql.counting.features.keys import numeric_keys
-from subdisc_sql.counting.features.offers import profile_with_offers
 from subdisc_sql.counting.features.profile import Histogram, histograms
 from subdisc_sql.counting.features.profile_sql import as_category, as_number
 from subdisc_sql.methods.auditing import limits
@@ -318,20 +318,20 @@ def with_parts(population: Population, surface: AttackSurface) -> tuple[Relation
     if not (rich or population.skipped):
         return before, surface
     population = replace(population, features=tuple(rich))
-    offered, profile = profile_with_offers(population, Options(derive=True))
-    parts = tuple(each for each in offered.features if not before.has_column(each.name))
+    extended, profile = profile_with_derived(population, Options(derive=True))
+    parts = tuple(each for each in extended.features if not before.has_column(each.name))
     if not parts:
         return before, surface
-    found = attack_surface(replace(offered, features=parts), (), {})
+    found = attack_surface(replace(extended, features=parts), (), {})
 
     def of_wholes(factors: Iterable[Factor]) -> Iterator[Factor]:
         for each in factors:
-            inputs = with_inputs(offered.relation.derived, [each.column.name])
+            inputs = with_inputs(extended.relation.derived, [each.column.name])
             whole = [x.name for x in before.columns if x.name in inputs][-1]
             yield replace(each, whole=whole)
 
     paired = (each for each in found.coarse if each.column.kind is not Kind.HAS)
-    return offered.relation, replace(
+    return extended.relation, replace(
         surface,
         factors=(*surface.factors, *of_wholes(found.factors)),
         coarse=(*surface.coarse, *of_wholes(paired)),

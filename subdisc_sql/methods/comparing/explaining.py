@@ -7,7 +7,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import needed
-from subdisc_sql.counting.features.offers import profile_with_offers
+from subdisc_sql.counting.features.derived_columns import profile_with_derived
 from subdisc_sql.errors import InputError
 from subdisc_sql.inference.units import recording_unit, with_unit
 from subdisc_sql.methods.comparing import limits
@@ -49,7 +49,7 @@ def explain_move(
             raise InputError(f"{metric.name!r} has no value {period}: it is missing in every row.")
     counted = with_unit(population, options, metric.outcomes(population))
     progress_log.info("Profiling %d columns", len(counted.features))
-    counted, profile = profile_with_offers(one_spelling_each(counted), options)
+    counted, profile = profile_with_derived(one_spelling_each(counted), options)
     relation = counted.relation
     cells, skipped, notes = describing_cells(counted, metric, profile, options.keep)
     _check_sums(metric, cells.totals)

@@ -52,7 +52,7 @@ _EMPTY_WORD = re.compile(
 )
 
 
-def profile_with_offers(population: Population, options: Options) -> tuple[Population, Profile]:
+def profile_with_derived(population: Population, options: Options) -> tuple[Population, Profile]:
     """Add the derived columns to the population's features, and profile them all."""
     if not options.derive:
         return population, profile_columns(population, options)
