@@ -92,7 +92,7 @@ def _adjusted(population: Population, options: Options) -> tuple[Population, lis
 
     def fit(nuisance: Population, own: Options) -> RuleSet:
         # A faint rule would take next to nothing out.
-        learn = partial(fitted_rules, seeks_faint=False)
+        learn = partial(fitted_rules, adaptive_sample_size=False)
         return mine_population(nuisance, own, explain=False, learn=learn).rule_set
 
     if arm := population.target.arm:

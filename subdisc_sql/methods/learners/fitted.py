@@ -39,10 +39,10 @@ _FAMILIES = {ClassResponse: Bernoulli(), ScoreResponse: Gaussian()}
 _Rule = Candidate[Condition, None]
 
 
-def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
+def fitted_rules(task: Task, *, adaptive_sample_size: bool = True) -> Draft:
     """Fit rules as the terms of additive models, on a sample if the table is large.
 
-    Unless it `seeks_faint` rules, the sample does not grow where the evidence is weak.
+    With an `adaptive_sample_size`, the sample grows where the evidence is weak.
     """
     population = task.population
     # This refuses a quality measure that the target does not take.
@@ -53,7 +53,7 @@ def fitted_rules(task: Task, *, seeks_faint: bool = True) -> Draft:
         return Draft([])
     contrasts = population.target.contrasts(task.classes, population.totals.rows)
     with population.engine.scratch_scope():
-        evidence = screening.evidence if seeks_faint else math.inf
+        evidence = screening.evidence if adaptive_sample_size else math.inf
         sample = draw_sample(
             population, task.profile, names[: limits.MOST_SAMPLED_COLUMNS], evidence
         )
