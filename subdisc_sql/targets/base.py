@@ -319,7 +319,9 @@ class Target(ABC):
         """The one number that describes some rows, where no class need be named."""
         return None
 
-    def is_stark(self, estimate: float, base: float, coverage: float, spread: Spread) -> bool:
+    def suggests_leakage(
+        self, estimate: float, base: float, coverage: float, spread: Spread
+    ) -> bool:
         """Whether a rule is such as a column that restates the target would give."""
         return False
 
@@ -336,14 +338,14 @@ class Target(ABC):
         """The terms of the estimate, with their scores. Every test and interval follows."""
 
     @abstractmethod
-    def leans(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
+    def has_expected_sign(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
         """Whether each set leans to the class more than all rows do, by a bitmap index's sums."""
 
     def expected(self, mined: float, mined_base: float, base: float) -> float:
         """What a rule would show over a new base, if it were as strong as when it was mined."""
         return base + mined - mined_base
 
-    def obstacle(self, everything: Sums, class_index: int) -> str | None:
+    def untestable_reason(self, everything: Sums, class_index: int) -> str | None:
         """The verdict on a rule that these rows cannot test, however many they are."""
         return None
 

@@ -166,10 +166,12 @@ class ClassTarget(Target):
     def parts(self, means: Means) -> Sequence[Part]:
         return [replace(ratio_part(means, "hit"), rate=means["hit"])]
 
-    def is_stark(self, estimate: float, base: float, coverage: float, spread: Spread) -> bool:
+    def suggests_leakage(
+        self, estimate: float, base: float, coverage: float, spread: Spread
+    ) -> bool:
         return 1 - estimate <= (1 - base) / 5
 
-    def leans(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
+    def has_expected_sign(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
         own, whole = (each.tally.against_rest(class_index).weight for each in (inside, everything))
         return np.asarray(own[..., 0] * whole[1] > own[..., 1] * whole[0])
 
@@ -195,7 +197,7 @@ class ClassTarget(Target):
         favourable, against = base * mined * (1 - mined_base), (1 - base) * (1 - mined) * mined_base
         return favourable / (favourable + against) if favourable else base
 
-    def obstacle(self, everything: Sums, class_index: int) -> str | None:
+    def untestable_reason(self, everything: Sums, class_index: int) -> str | None:
         own, others = everything.tally.against_rest(class_index).rows
         return None if own and others else "one class" if own else "class absent"
 

@@ -66,7 +66,9 @@ class MeanTarget(ScoredTarget):
     def amounts(self) -> Mapping[str, Sql]:
         return {"y": self.y, "yy": product(self.y, self.y)}
 
-    def is_stark(self, estimate: float, base: float, coverage: float, spread: Spread) -> bool:
+    def suggests_leakage(
+        self, estimate: float, base: float, coverage: float, spread: Spread
+    ) -> bool:
         return coverage * abs(estimate - base) / self.unit >= spread.typical / 10
 
     def shift(self, means: Means) -> Floats:

@@ -214,7 +214,7 @@ class ScoredTarget(Target):
         rows = np.min([means[part.rows] for part in self.parts(means)], axis=0) * sums.rows
         return np.asarray(super().can_be_rule(sums) & (rows >= self.fewest_units - 1e-9))
 
-    def leans(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
+    def has_expected_sign(self, inside: Sums, everything: Sums, class_index: int) -> Flags:
         return np.asarray(self.sign(class_index) * inside.moments[..., 0] > 0)
 
     @np.errstate(all="ignore")

@@ -58,7 +58,7 @@ def _retests(
     target, everything = population.target, counted.everything
     classes = rule_set.classes_under(target)
     segments = segments_of(population, counted, np.array(classes, dtype=np.int64), inference)
-    obstacles = [target.obstacle(everything, index) for index in classes]
+    obstacles = [target.untestable_reason(everything, index) for index in classes]
     p_values = np.exp(inference.log_p)
     p_values[[bool(each) for each in obstacles]] = np.nan
     adjusted = holm(np.fmin(p_values, 1))

@@ -202,7 +202,9 @@ class Filters:
         if self._uncovered is None:
             self._uncovered = self._counter.sums(padded([()]), self._covers)[0]
         target = self._population.target
-        beats_overall = target.leans(new, self._population.everything, self._class_index)
+        beats_overall = target.has_expected_sign(
+            new, self._population.everything, self._class_index
+        )
         return beats_overall & self._may_be_significant(new, self._uncovered, self._new_rows_level)
 
     @property
