@@ -14,7 +14,7 @@ demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 # With -j2 the halves run side by side.
 test-engines: test-spark test-but-spark

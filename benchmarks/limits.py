@@ -44,7 +44,7 @@ def run_suite(name: str, only: list[str]) -> None:
             continue
         with patch(f"subdisc_sql.{path}", value):
             figures = timed(suite.measure)
-        changed = (f"{figures[key]:.4g}" * (figures[key] != usual[key]) for key in usual)
+        changed = ("" if figures[key] == usual[key] else f"{figures[key]:.4g}" for key in usual)
         print_row([f"`{limit}`", *changed])
 
 

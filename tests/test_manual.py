@@ -67,6 +67,7 @@ def run_commands(code, shows_output):
 
 
 @pytest.mark.parametrize(("page", "examples"), [("README.md", 6), ("docs/targets.md", 1)])
+@pytest.mark.usefixtures("own_databases")
 def test_the_examples_on_the_demos_tables(page, examples):
     DEMO["write_tables"](Path())
     assert run_examples(page, {}) == examples

@@ -16,7 +16,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 import subdisc_sql as sd
 
 OFF = {
-    "LEAST_GAIN_PER_NAT": 0,
+    "LEAST_GAIN_PER_NAT": 1e-12,
     "LEAST_CONTRAST": 0,
     "LEAST_CONDITION_EVIDENCE": 0,
     "SHARED_CUT_PENALTY_OF_RATES": 0,

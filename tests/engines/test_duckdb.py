@@ -13,6 +13,8 @@ from subdisc_sql.sources.databases import is_database, open_database
 
 CLASSES = {"target": "late", "ignore": ["copies", "cost"], "depth": 2, "top": 2}
 
+pytestmark = pytest.mark.usefixtures("own_databases")
+
 
 def write_database(path, *statements):
     with duckdb.connect(path) as connection:

@@ -22,7 +22,7 @@ def test_noise_seldom_gives_a_rule():
     """At a true rate of 20% this fails 99 times in 100, at 15% nine in ten, and at 5% one in 13."""
     power = binom.sf(MOST_WITH_RULES, RUNS, [0.2, 0.15, 0.05])
     assert power.round(2).tolist() == [0.99, 0.9, 0.08]
-    with_rules = [seed for seed in range(RUNS) if sd.mine(noise(seed), threads=1).rules]
+    with_rules = [seed for seed in range(RUNS) if sd.mine(noise(seed)).rules]
     assert len(with_rules) <= MOST_WITH_RULES
 
 
