@@ -20,8 +20,7 @@ from subdisc_sql.methods.prediction.new_rows import (
     with_countable_rules,
 )
 from subdisc_sql.model.declarations import takes
-from subdisc_sql.model.messages import Message
-from subdisc_sql.progress import progress_log
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.check import (
     AsMined,
@@ -143,7 +142,7 @@ def check(
     )
     reading, _ = split_options(options)
     if reading.get("only"):
-        progress_log.warning("--only has no effect on check, which recounts every rule.")
+        announce(Message.hint("--only has no effect on check, which recounts every rule."))
     checked = mined_run(run.run if isinstance(run, Result) else load_run(store, run))
     with new_rows(checked, source, reading, where) as labelled:
         found = with_unit_of(checked, labelled, unit)

@@ -16,6 +16,7 @@ from subdisc_sql.methods.figures.summary import summarise
 from subdisc_sql.methods.learners.registry import learner_named, without_idle
 from subdisc_sql.methods.search.space import warn_if_long
 from subdisc_sql.methods.search.task import Draft, Task
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.methods import METHODS
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import Deadline, progress_log
@@ -64,7 +65,9 @@ def mine_population(
     notes = [*relation.notes, *counted.notes, *idle_notes, *leakage, *draft.notes]
     notes += on_target
     if deadline.was_hit:
-        notes.append("The time limit cut the search short: these are the best rules so far.")
+        notes.append(
+            Message("The time limit cut the search short: these are the best rules so far.")
+        )
     return Run(
         rule_set,
         method=options.method,

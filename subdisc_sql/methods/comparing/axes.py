@@ -54,7 +54,7 @@ def describing_cells(
                 "rows are alike. All other figures count every row."
             )
         )
-    skipped = [Skipped(name, f"{reason}; use it with --keep") for name, reason in reasons.items()]
+    skipped = [Skipped.unless_kept(name, reason) for name, reason in reasons.items()]
     return cells, [*profile.skipped, *skipped], notes
 
 

@@ -16,9 +16,9 @@ from subdisc_sql.counting.bitmap.subgroup_stats import SubgroupStats, indexed
 from subdisc_sql.counting.features.profile import Categories
 from subdisc_sql.methods.search.task import TIE_TOLERANCE, Draft, Task
 from subdisc_sql.model.conditions import Operator
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.model.methods import METHODS
 from subdisc_sql.model.options import Options
-from subdisc_sql.progress import progress_log
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.objective import Aim, Objective
 
@@ -36,15 +36,18 @@ def warn_if_long(population: Population, options: Options) -> None:
     columns = len(population.features)
     pairs = classes * math.comb(columns, 2) * _ITEMS_PER_COLUMN**2
     if classes >= _MANY_CLASSES:
-        progress_log.warning(
-            "This run will be long: it searches %d classes in turn. "
-            "To shorten it, use --target-class or --time-limit.",
-            classes,
+        announce(
+            Message(
+                f"This run will be long: it searches {classes} classes in turn.",
+                "To shorten it, use --target-class or --time-limit.",
+            )
         )
     elif METHODS[options.method].is_exhaustive and options.depth > 1 and pairs > _MANY_PAIRS:
-        progress_log.warning(
-            "This search will be long: it is exact over %s columns. To shorten it, use %s.",
-            *(f"{columns:,}", SMALLER_SEARCH),
+        announce(
+            Message(
+                f"This search will be long: it is exact over {columns:,} columns.",
+                f"To shorten it, use {SMALLER_SEARCH}.",
+            )
         )
 
 
@@ -122,9 +125,11 @@ class SearchSpace:
     def warn_of_size(self, length: int, candidates: int) -> None:
         if not self._has_warned:
             self._has_warned = True
-            progress_log.warning(
-                "This search is large: up to %s rules of %d conditions. To shorten it, use %s.",
-                *(f"{candidates:,}", length, SMALLER_SEARCH),
+            announce(
+                Message(
+                    f"This search is large: up to {candidates:,} rules of {length} conditions.",
+                    f"To shorten it, use {SMALLER_SEARCH}.",
+                )
             )
 
     @cached_property
