@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from subdisc_sql.columns import Skipped
+from subdisc_sql.columns import Skipped, skipped_sentences
 from subdisc_sql.errors import SubdiscError
 from subdisc_sql.progress import progress_log
 from subdisc_sql.report.tables import Record, Table
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 
 _statement_log = logging.getLogger("subdisc_sql.statements")
-_COLUMNS_NAMED = 8
 _UNLIMITED_WIDTH = 100_000
 
 
@@ -38,12 +37,8 @@ def note(text: str, style: str | None = None) -> None:
 
 
 def note_skipped(skipped: Iterable[Skipped]) -> None:
-    """Name the columns that were left out, in one line for each reason."""
-    columns_by_reason: dict[str, list[str]] = {}
-    for each in skipped:
-        columns_by_reason.setdefault(each.reason, []).append(repr(each.column))
-    for reason, columns in columns_by_reason.items():
-        note(f"Skipped {and_more(columns, _COLUMNS_NAMED)}: {reason.rstrip('.')}.")
+    for sentence in skipped_sentences(skipped):
+        note(sentence)
 
 
 def trace_sql() -> None:

@@ -13,6 +13,8 @@ from fractions import Fraction
 from functools import partial, total_ordering
 from typing import Any
 
+from subdisc_sql.text import and_more
+
 
 class Kind(StrEnum):
     TEXT = "text"
@@ -134,6 +136,20 @@ class Skipped:
     @classmethod
     def unsupported(cls, column: Column) -> "Skipped":
         return cls(column.name, f"nested or unsupported type {column.type_name}")
+
+
+_COLUMNS_NAMED = 8
+
+
+def skipped_sentences(skipped: Iterable[Skipped]) -> list[str]:
+    """Name the columns that were left out, in one sentence for each reason."""
+    columns_by_reason: dict[str, list[str]] = {}
+    for each in skipped:
+        columns_by_reason.setdefault(each.reason, []).append(repr(each.column))
+    return [
+        f"Skipped {and_more(columns, _COLUMNS_NAMED)}: {reason.rstrip('.')}."
+        for reason, columns in columns_by_reason.items()
+    ]
 
 
 _EPOCH = datetime(1970, 1, 1)

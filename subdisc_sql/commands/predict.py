@@ -12,10 +12,15 @@ from subdisc_sql.engines.dialects.registry import QUOTED, dialect_named, parse_q
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.methods.prediction.as_read import delimited_rows, read_as_the_run_did
+from subdisc_sql.methods.prediction.as_read import (
+    delimited_rows,
+    read_as_the_run_did,
+    without_missing_codes,
+)
 from subdisc_sql.methods.prediction.new_rows import (
     expected_kinds,
     open_for,
+    reading_options,
     rows_to_score,
     scored_relation,
     warn_of_new_categories,
@@ -42,6 +47,7 @@ from subdisc_sql.sources.databases import (
 )
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.readers import parquet
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.store import Store, store_file
 
@@ -95,8 +101,11 @@ def predict_table(
     replace: bool,
 ) -> Written:
     if not is_database(source, options):
-        raise InputError("--into needs a source in a database. For a file or frame, use --output.")
-    with open_source(source, options, write=True) as relation:
+        raise InputError(
+            "--into needs a source in a database. For a file, SQLite's too, or a frame, use --output."
+        )
+    options = reading_options(run, source, options)
+    with open_source(source, options, write=True, keeps_cells=True) as relation:
         engine = relation.engine
         given = given_source(engine, relation.read_options)
         target = free_name(engine, "TABLE", into, replace, given)
@@ -138,7 +147,7 @@ def _mined_rows(run: Run, dialect: str, kinds: Mapping[str, Kind]) -> Input:
             announce(Message.hint(f"The table in the run's --query must hold the rows of {path}."))
         return Input(aliased(parse_query(read["query"], typed_in, "The run's --query")), kinds)
     if dialect == "duckdb" and path.suffix == ".parquet" and not read.get("tidy"):
-        return Input(call("read_parquet", literal(run.source)), kinds)
+        return Input(parquet.scan(literal(run.source), options=""), kinds)
     is_text = dialect == "duckdb" and path.suffix in (".csv", ".tsv")
     if is_text and (rows := delimited_rows(run, kinds)):
         return Input(rows, kinds)
@@ -185,6 +194,9 @@ def install_view(
                 f"The column {wrong!r} of {table_name} must hold "
                 f"{expected_kinds(run.rule_set)[wrong]} values, as when the rules were mined."
             )
+        # The derived columns are computed again, from values without the codes.
+        rows = without_missing_codes(run, Input(source, rows.kinds))
+        rows = rows.with_derived(run.rule_set, engine.dialect)
         query = scored_rows(
             run.rule_set, rows, engine.dialect, threshold, kept=[*map(column, rows.kinds)]
         )

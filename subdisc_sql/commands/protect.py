@@ -34,6 +34,9 @@ from subdisc_sql.sources.databases import table_parts
 from subdisc_sql.sources.object_stores import Destination, whole_file
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, SourceOptions, split_options
+from subdisc_sql.sources.readers import parquet
+from subdisc_sql.sources.readers.files import format_by_name
+from subdisc_sql.queries.build import literal
 from subdisc_sql.sources.relation import Relation
 
 if TYPE_CHECKING:
@@ -171,4 +174,6 @@ def _named_source(source: Any, reading: SourceOptions, relation: Relation) -> Sq
     )
     if name := reading.get("table") or (isinstance(source, str) and not is_file and source):
         return table(*table_parts(name, relation.engine.dialect))
+    if is_file and format_by_name(Path(source)) == "parquet":
+        return parquet.scan(literal(relation.description), options="")
     return table(relation.description if is_file else "source")

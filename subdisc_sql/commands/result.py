@@ -3,6 +3,7 @@
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
+from subdisc_sql.columns import skipped_sentences
 from subdisc_sql.errors import InputError
 from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable, view_for
@@ -198,4 +199,4 @@ class Result(Viewable):
             lines.append(f"{rule.rank:>3}. {rule.text} -> {found} of {rule.size:,} rows")
         if len(self.rules) > _RULES_SHOWN:
             lines.append(f"     and {len(self.rules) - _RULES_SHOWN:,} more")
-        return "\n".join(lines)
+        return "\n".join([*lines, *skipped_sentences(self.run.skipped)])

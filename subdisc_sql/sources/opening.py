@@ -23,7 +23,7 @@ from subdisc_sql.queries.build import aliased, column, sql
 from subdisc_sql.sources.databases import is_database, open_database, unwrapped
 from subdisc_sql.sources.derived import with_chosen_columns
 from subdisc_sql.sources.object_stores import is_in_bucket
-from subdisc_sql.sources.options import SourceOptions
+from subdisc_sql.sources.options import SourceOptions, as_list
 from subdisc_sql.sources.readers import lakehouse
 from subdisc_sql.sources.readers.files import (
     STANDARD_INPUT,
@@ -37,7 +37,8 @@ from subdisc_sql.sources.readers.files import (
     unchanged,
     unzipped,
 )
-from subdisc_sql.sources.relation import Relation, renaming_notes
+from subdisc_sql.sources.relation import Relation, as_expected, renaming_notes
+from subdisc_sql.sources.stored_values import with_codes_missing
 from subdisc_sql.text import listed
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ _FORMATS = {
     "csv": _DELIMITED,
     "tsv": _DELIMITED,
     "parquet": _Format("parquet.read", {"file_format"}, joins_files=True, is_read_in_place=True),
-    "feather": _Format("frames.read_feather", {"file_format"}),
+    "feather": _Format("frames.read_feather", {"file_format", "text"}),
     "jsonl": _Format("json_lines.read", {*_TEXT_OPTIONS, "table"}, joins_files=True),
     "xlsx": _Format("workbooks.read", {*_CELL_OPTIONS, *_LAYOUT_OPTIONS, "sheet"}),
     "arff": _Format("arff.read", _TEXT_OPTIONS),
@@ -144,7 +145,7 @@ def open_together(
                 )
                 found.append(_read(source, request, resources, until_loaded))
             relations = _loaded(found)
-        yield [_finished(*pair) for pair in zip(relations, found, strict=True)]
+        yield [_finished(*pair, keeps_cells) for pair in zip(relations, found, strict=True)]
 
 
 def _loaded(found: Sequence[_Found]) -> list[Relation]:
@@ -156,11 +157,16 @@ def _loaded(found: Sequence[_Found]) -> list[Relation]:
     return [each.rows if isinstance(each.rows, Relation) else next(typed) for each in found]
 
 
-def _finished(relation: Relation, found: _Found) -> Relation:
+def _finished(relation: Relation, found: _Found, keeps_cells: bool) -> Relation:
     options = found.options
     if (chosen := options.get("file_format")) and "file_format" in found.used:
         relation = replace(relation, read_options={"file_format": chosen, **relation.read_options})
-    relation = _noting_unused(relation, options, found.used)
+    if isinstance(found.rows, Relation):
+        relation = with_codes_missing(
+            relation, as_list(options.get("null")), keeps_cells=keeps_cells
+        )
+        relation = as_expected(relation, found.request.kinds if found.request else {})
+    relation = _noting_unused(relation, options, {*found.used, "null"})
     if found.request and "query" not in found.used and (query := options.get("query")):
         relation = _queried(relation, query)
     return with_chosen_columns(relation, options)
@@ -247,7 +253,7 @@ def _read(source: Any, request: Request, resources: ExitStack, until_loaded: Exi
         from subdisc_sql.sources.readers.frames import read_frame
 
         _refuse_table(options)
-        return _Found(read_frame(source, request.engine, request.kinds), options, request)
+        return _Found(read_frame(source, request), options, request, {"text"})
     source = os.fspath(source)
     will_read(source)
     if table := lakehouse.read_table(source, request):

@@ -133,13 +133,21 @@ class Relation:
     def with_values(self, changed: Mapping[str, Sql]) -> "Relation":
         """The same rows, with expressions in the place of some columns. Their types stay listed."""
         fields = [named(changed.get(x.name, column(x.name)), x.name) for x in self.columns]
+        fields += map(column, self.cells.values())
         query = sql("SELECT :fields FROM :source", fields=fields, source=self.source)
         return replace(self, source=aliased(query), row_id=None)
 
     def with_types_of(self, changed: Mapping[str, Sql]) -> "Relation":
         """`with_values`, for expressions that have other types than the columns had."""
         relation = self.with_values(changed)
-        return replace(relation, columns=self.engine.columns(relation.source))
+        return replace(relation, columns=self.engine.columns(relation.source)[: len(self.columns)])
+
+    def keeping_cells(self, names: Iterable[str]) -> "Relation":
+        """The relation with a copy of some columns in `cells`, before they are changed."""
+        new = [name for name in names if name not in self.cells]
+        cells = {name: self.unused_name(f"subdisc_cell_{self.position(name)}") for name in new}
+        copies = [named(column(name), copy) for name, copy in cells.items()]
+        return replace(self._selecting(copies), cells={**self.cells, **cells}) if new else self
 
     def materialised(self) -> "Relation":
         """The same rows in a scratch table, so that derived columns are computed once."""

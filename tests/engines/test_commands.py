@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from support.databases import fresh_name, on_servers
 from support.orders import awkward_orders, plain_orders
@@ -106,6 +107,23 @@ def test_scoring_view(database, result, method):
     other = sd.mine(plain_orders(), method=method, **CLASSES)
     other.install(database.connection, view, table=table, replace=True)
     assert_same_scores(database.run(f"SELECT {', '.join(SCORES)} FROM {view}"), other.predict(rows))
+
+
+def test_a_code_for_missing_makes_no_rule_and_is_written_back(database):
+    ages = [-999 if at % 5 == 0 else at % 50 for at in range(200)]
+    rows = pa.table({"age": ages, "town": ["?", "a"] * 100, "y": [0 <= x < 20 for x in ages]})
+    table, into, view = database.load(rows), fresh_name(), fresh_name()
+    given = {"connection": database.connection}
+    options = {"method": "top-k", "depth": 1, "top": 1, "target_class": True}
+    result = sd.mine(table, null=["-999", "?"], **options, **given)
+    [rule] = result.rules
+    assert database.run(f"SELECT count(*) FROM {table} WHERE {rule.predicate}") == [(64,)]
+    assert (rule.size, rule.positives) == (64, 64)
+    result.predict(table, into=into, **given)
+    result.install(database.connection, view, table=table)
+    for scored in (into, view, f"({result.to_sql(database.dialect)}) AS t"):
+        found = database.run(f"SELECT age, town, predicted FROM {scored}")
+        assert sorted(found) == sorted(zip(*rows.to_pydict().values(), strict=True))
 
 
 def test_exported_sql(database, awkward_result):

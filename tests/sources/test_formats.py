@@ -86,7 +86,7 @@ def test_parquet_is_converted_to_what_a_run_expects(tmp_path):
 
 
 def test_an_option_of_no_use_is_noted(tmp_path):
-    assert "Ignored --null" in load(parquet(tmp_path / "a.parquet", x=[1]), null=["1"]).notes
+    assert "Ignored --sheet" in load(parquet(tmp_path / "a.parquet", x=[1]), sheet="a").notes
 
 
 def test_json_lines(tmp_path):

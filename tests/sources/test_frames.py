@@ -45,7 +45,7 @@ def test_every_frame_gives_the_same_table(make):
         (pd.arrays.SparseArray([0, 3]), "integer", [0, 3]),
         (pd.Categorical([7, None]), "text", ["7", None]),
         (pd.cut([1, np.nan, 5], [0, 2, 9]), "text", ["(0, 2]", None, "(2, 9]"]),
-        (pd.period_range("2024-01", periods=1, freq="M"), "text", ["2024-01"]),
+        (pd.period_range("2024-01", periods=1, freq="M"), "date", [date(2024, 1, 1)]),
         ([1, "x", None], "text", ["1", "x", None]),
         ([1.5, True], "text", ["1.5", "True"]),
         ([2**70 + 1, None], "decimal", [2**70 + 1, None]),

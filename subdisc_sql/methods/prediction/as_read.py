@@ -1,11 +1,11 @@
-"""Exported SQL that reads the cells of a text file as the run did."""
+"""Exported SQL that reads a source's cells as the run did."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from sqlglot import exp
 
-from subdisc_sql.columns import Kind
+from subdisc_sql.columns import Column, Kind
 from subdisc_sql.methods.prediction.new_rows import values_in_rules
 from subdisc_sql.methods.prediction.scoring import Input
 from subdisc_sql.model.messages import Message, announce
@@ -24,6 +24,7 @@ from subdisc_sql.queries.build import (
 from subdisc_sql.results.rule_set import Run
 from subdisc_sql.sources.notations import MARKER, Notation, tidied
 from subdisc_sql.sources.options import COLUMN_CHOICES
+from subdisc_sql.sources.stored_values import Period, missing_codes
 from subdisc_sql.text import listed
 
 # The run's notations say all that these options did.
@@ -54,6 +55,19 @@ def read_as_the_run_did(run: Run, rows: Input, dialect: str) -> Input:
     if unread:
         fact = f"The table must hold {listed(unread)} as read from {run.source}, not as text."
         announce(Message(fact, "subdisc describe says how they were read."))
+    if dialect == "duckdb" and "query" not in run.read_options:
+        for name, frequency in run.read_options.get("periods", {}).items():
+            stand_ins[name] = Period.of(frequency).value_in_source(column(name))
+    return without_missing_codes(run, replace(rows, stand_ins={**rows.stand_ins, **stand_ins}))
+
+
+def without_missing_codes(run: Run, rows: Input) -> Input:
+    """The rows with a stand-in for each column that could hold a value of the run's --null."""
+    own = [Column(name, kind) for name, kind in rows.kinds.items() if name not in rows.stand_ins]
+    stand_ins = {
+        name: without_nan(codes.value_in_source(column(name)), rows.kinds[name])
+        for name, codes in missing_codes(own, run.read_options.get("null", ())).items()
+    }
     return replace(rows, stand_ins={**rows.stand_ins, **stand_ins})
 
 

@@ -65,12 +65,14 @@ def expected_kinds(rule_set: RuleSet | Selection, *, whole: bool = False) -> dic
 
 def reading_options(run: Provenance, source: Any, given: SourceOptions) -> SourceOptions:
     """The caller's options, then those of the run's that suit this source."""
-    reusable: Container[str] = ()
+    reusable: Container[str] = ("null",)
     if isinstance(source, str | PathLike) and not is_database(source, given):
         if fspath(source) == run.source:
             reusable = SourceOptions.__annotations__.keys() - COLUMN_CHOICES
         else:
-            reusable = ("tidy",) if format_by_name(Path(source)) == "parquet" else _CONVENTIONS
+            reusable = (
+                ("null", "tidy") if format_by_name(Path(source)) == "parquet" else _CONVENTIONS
+            )
     stored: Any = {key: value for key, value in run.read_options.items() if key in reusable}
     # The run's filter may name an hour or a weekday.
     stored |= {key: value for key, value in run.read_options.items() if key == "time_zone"}

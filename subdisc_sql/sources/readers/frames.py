@@ -1,15 +1,18 @@
 """Frames, Feather files and streams, which reach DuckDB through Arrow."""
 
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from itertools import compress
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Kind
 from subdisc_sql.engines.base import unique_name
 from subdisc_sql.engines.dialects.registry import parse_query
@@ -17,22 +20,34 @@ from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.engines.input_guard import may_overwrite, will_read
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.messages import Message
-from subdisc_sql.queries.build import sql, table
+from subdisc_sql.queries.build import column, literal, sql, table
+from subdisc_sql.sources.notations import MARKER
+from subdisc_sql.sources.options import as_list
 from subdisc_sql.sources.readers.files import Request, check_width, decompressed, distinct_names
-from subdisc_sql.sources.relation import Relation, as_expected, renaming_notes
+from subdisc_sql.sources.relation import Relation, renaming_notes
+from subdisc_sql.sources.stored_values import with_periods_read
 from subdisc_sql.text import listed
 
 _TITLE = "the data frame"
+# So few different numbers in quotes are more likely classes than amounts.
+_FEW_LABELS = 12
+# Whether a column of text has numbers, and a sign that it was not made text on purpose.
+_MAY_BE_NUMBERS = """count(TRY_CAST(:x AS DOUBLE)) > 0 AND (
+    bool_or(trim(:x) IN (:blanks) OR regexp_full_match(:x, :marker))
+    OR bool_or(:x IS NULL OR contains(:x, '.')) AND count(DISTINCT :x) > :few)"""
 
 
-def read_frame(frame: Any, engine: DuckDBEngine, kinds: Mapping[str, Kind]) -> Relation:
+def read_frame(frame: Any, request: Request) -> Relation:
+    engine = request.engine
     if may_overwrite():
         _declare_files(frame, engine)
     if isinstance(frame, duckdb.DuckDBPyRelation):
         # Its rows need not leave the database, unless it belongs to another connection.
         with suppress(duckdb.InvalidInputException):
-            return _load(frame, [], _TITLE, engine, kinds)
-    return _load_arrow(*_as_arrow(frame), _TITLE, engine, kinds)
+            return _load(frame, [], _TITLE, engine)
+    if _is_pandas(frame):
+        return _load_pandas(frame, request)
+    return _load_arrow(_as_arrow(frame), _TITLE, request)
 
 
 def _declare_files(frame: Any, engine: DuckDBEngine) -> None:
@@ -57,7 +72,7 @@ def read_stream(stream: Any, title: str, request: Request) -> Relation:
     """Arrow batches, which are never all in memory at once."""
     batches = pa.RecordBatchReader.from_stream(stream)
     check_width(len(batches.schema), title)
-    relation = _load(batches, [], title, request.engine, request.kinds)
+    relation = _load(batches, [], title, request.engine)
     return replace(
         relation, notes=(*relation.notes, *renaming_notes(batches.schema.names, relation.columns))
     )
@@ -76,29 +91,69 @@ def read_feather(request: Request) -> Relation:
             )
         except pa.ArrowException as error:
             raise InputError(f"{request.title} cannot be read as Feather: {error}") from error
-    return _load_arrow(arrow, [], request.title, request.engine, request.kinds)
+    return _load_arrow(arrow, request.title, request)
+
+
+def period_frequencies(schema: pa.Schema) -> dict[str, str]:
+    """The frequency of each column of pandas periods, whether or not PyArrow knows the type yet."""
+    found = {}
+    for field in schema:
+        about = field.metadata or {}
+        if getattr(field.type, "extension_name", None) == "pandas.period":
+            found[field.name] = field.type.freq
+        elif about.get(b"ARROW:extension:name") == b"pandas.period":
+            found[field.name] = json.loads(about[b"ARROW:extension:metadata"])["freq"]
+    return found
 
 
 def _load_arrow(
-    arrow: pa.Table,
-    notes: list[Message],
-    title: str,
-    engine: DuckDBEngine,
-    kinds: Mapping[str, Kind],
+    arrow: pa.Table, title: str, request: Request, categories: Collection[int] = ()
 ) -> Relation:
+    """`categories` are the positions of columns that hold labels, whatever those look like."""
     check_width(arrow.num_columns, title)
+    names, notes = distinct_names(arrow.column_names)
+    arrow = arrow.rename_columns(names)
+    numbers = {name for name, kind in request.kinds.items() if kind.is_number}
+    periods = {x: each for x, each in period_frequencies(arrow.schema).items() if x not in numbers}
     arrow, rounded = _with_known_types(arrow)
     if rounded:
         notes.append(
             Message(f"Read {listed(rounded)} as floats: a decimal holds 38 digits at most.")
         )
-    names, renamed = distinct_names(arrow.column_names)
-    return _load(arrow.rename_columns(names), [*notes, *renamed], title, engine, kinds)
+    relation = with_periods_read(_load(arrow, notes, title, request.engine), periods)
+    texts = [
+        each.name
+        for at, each in enumerate(relation.columns)
+        if each.type_name == "VARCHAR"
+        and not (at in categories or pa.types.is_dictionary(arrow.schema[at].type))
+    ]
+    return _with_numbers(relation, texts, request)
 
 
-def _load(
-    given: Any, notes: list[Message], title: str, engine: DuckDBEngine, kinds: Mapping[str, Kind]
-) -> Relation:
+def _with_numbers(relation: Relation, texts: list[str], request: Request) -> Relation:
+    """One blank is enough for a frame to hold a column of numbers as text."""
+    as_text = [relation.column(name).name for name in as_list(request.options.get("text"))]
+    texts = [name for name in texts if name not in as_text and request.tidies]
+    names = [name for name in texts if request.kinds.get(name, Kind.TEXT).is_number]
+    blanks = [literal(each) for each in ("", *request.nulls)]
+    parts: dict[str, Any] = {"blanks": blanks, "marker": literal(MARKER), "few": _FEW_LABELS}
+    engine, unsettled = request.engine, [name for name in texts if name not in request.kinds]
+    for batch in batched(unsettled, engine.batch_width):
+        tests = [sql(_MAY_BE_NUMBERS, x=column(name), **parts) for name in batch]
+        [found] = engine.rows(sql("SELECT :tests FROM :rows", tests=tests, rows=relation.source))
+        names += compress(batch, found)
+    if not names:
+        return relation
+    from subdisc_sql.sources.readers.loading import with_numbers_read
+
+    kept = relation.keeping_cells(names if request.keeps_cells else ())
+    typed = with_numbers_read(kept, names, request)
+    if not (read := {x: typed.notations[x].to_dict() for x in names if x in typed.notations}):
+        return relation
+    return replace(typed, read_options={**typed.read_options, "notations": read})
+
+
+def _load(given: Any, notes: Sequence[Message], title: str, engine: DuckDBEngine) -> Relation:
     """Copy into a scratch table anything that DuckDB can scan."""
     view = unique_name()
     engine.connection.register(view, given)
@@ -108,21 +163,26 @@ def _load(
         engine.connection.unregister(view)
     columns = engine.columns(rows)
     row_id = engine.row_id(columns)
-    relation = Relation(engine, rows, columns, title, row_id, notes=tuple(notes))
-    return as_expected(relation, kinds)
+    return Relation(engine, rows, columns, title, row_id, notes=tuple(notes))
 
 
-def _as_arrow(frame: Any) -> tuple[pa.Table, list[Message]]:
-    libraries = {each.__module__.partition(".")[0] for each in type(frame).__mro__}
-    if "pandas" in libraries and frame.ndim == 2:
-        return _from_pandas(frame)
+def _libraries(frame: Any) -> set[str]:
+    return {each.__module__.partition(".")[0] for each in type(frame).__mro__}
+
+
+def _is_pandas(frame: Any) -> bool:
+    return "pandas" in _libraries(frame) and frame.ndim == 2
+
+
+def _as_arrow(frame: Any) -> pa.Table:
+    libraries = _libraries(frame)
     if "polars" in libraries and hasattr(frame, "lazy"):
-        return frame.lazy().collect().to_arrow(), []
+        return frame.lazy().collect().to_arrow()
     try:
         if "pyarrow" in libraries and hasattr(frame, "to_table"):
-            return frame.to_table(), []
+            return frame.to_table()
         if hasattr(frame, "__arrow_c_stream__"):
-            return pa.table(frame), []
+            return pa.table(frame)
     except (pa.ArrowException, duckdb.Error) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"Cannot read this {type(frame).__name__} as a table: {reason}") from error
@@ -132,26 +192,29 @@ def _as_arrow(frame: Any) -> tuple[pa.Table, list[Message]]:
     )
 
 
-def _from_pandas(frame: Any) -> tuple[pa.Table, list[Message]]:
+def _load_pandas(frame: Any, request: Request) -> Relation:
     names = [
         " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label)
         for label in frame.columns
     ]
-    arrays, mixed = [], []
-    for name, (_, series) in zip(names, frame.items(), strict=True):
-        array = _from_series(series)
-        if array is None:
-            array = _as_labels(series)
-            mixed.append(name)
-        arrays.append(array)
-    notes = []
-    if mixed:
-        notes.append(Message(f"Read {listed(mixed)} as text: the values have no common type."))
-    if index := [str(name) for name in frame.index.names if name is not None]:
-        notes.append(
-            Message(f"The index {listed(index)} is not used.", "To use it, call reset_index().")
+    arrays, mixed, categories = [], [], []
+    for at, (_, series) in enumerate(frame.items()):
+        # An earlier release mined periods as labels.
+        has_labels = (
+            series.dtype.name.startswith("period") and request.kinds.get(names[at]) is Kind.TEXT
         )
-    return pa.Table.from_arrays(arrays, names=names), notes
+        array = _as_labels(series) if has_labels else _from_series(series)
+        arrays.append(_as_labels(series) if array is None else array)
+        mixed += [at] if array is None else []
+        categories += [at] if series.dtype.name == "category" else []
+    relation = _load_arrow(pa.Table.from_arrays(arrays, names=names), _TITLE, request, categories)
+    notes = []
+    if texts := [names[at] for at in mixed if relation.columns[at].kind is Kind.TEXT]:
+        notes.append(Message(f"Read {listed(texts)} as text: the values have no common type."))
+    if index := [str(name) for name in frame.index.names if name is not None]:
+        fact = f"The index {listed(index)} is not used."
+        notes.append(Message(fact, "To use it, call reset_index()."))
+    return replace(relation, notes=(*notes, *relation.notes))
 
 
 def _from_series(series: Any) -> pa.Array | None:
@@ -161,7 +224,7 @@ def _from_series(series: Any) -> pa.Array | None:
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes = series.cat.codes.to_numpy()
         return _as_labels(series.cat.categories).take(pa.array(codes, mask=codes < 0))
-    if isinstance(series.dtype, pd.IntervalDtype | pd.PeriodDtype):
+    if isinstance(series.dtype, pd.IntervalDtype):
         return _as_labels(series)
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()

@@ -3,9 +3,10 @@
 import base64
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from sqlglot import exp
@@ -14,9 +15,11 @@ from subdisc_sql.columns import Column
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import EngineError, InputError
 from subdisc_sql.model.messages import Message
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
 from subdisc_sql.sources.readers.files import File, Request
 from subdisc_sql.sources.relation import Relation, as_expected, renaming_notes
+from subdisc_sql.sources.stored_values import with_periods_read
 from subdisc_sql.text import listed
 
 _MISSING_PARTITION = {"NULL", "__HIVE_DEFAULT_PARTITION__"}
@@ -43,7 +46,7 @@ def read(request: Request) -> Relation:
     is_named_alone = len(files) == 1 and files[0].title == title
     partitions = {} if is_named_alone else _partition_types(files, title)
     if len(files) == 1 and not partitions:
-        source, [columns] = _scan(files[0].pattern), schemas.values()
+        source, [columns] = scan(files[0].pattern), schemas.values()
         is_shadowed = any(each.name.lower() == "file_row_number" for each in columns)
         row_id = None if is_shadowed else sql("file_row_number")
     else:
@@ -59,7 +62,21 @@ def read(request: Request) -> Relation:
         query = sql("SELECT name FROM parquet_schema([:all])", all=[x.pattern for x in files])
         notes += renaming_notes([name for (name,) in engine.rows(query)], columns)
     relation = Relation(engine, source, columns, title, row_id, notes=notes)
-    return as_expected(_with_durations(relation, request), request.kinds)
+    # Parquet has neither durations nor periods: Arrow writes integers, and a schema of its own.
+    integers = {each.name for each in columns if each.type_name == "BIGINT"}
+    integers -= {name for name, kind in request.kinds.items() if kind.is_number}
+    arrow_schemas = {_arrow_schema(file.path) for file in files if integers and request.tidies}
+    relation = _with_durations(relation, _units(arrow_schemas, _duration_units, integers))
+    return with_periods_read(relation, _units(arrow_schemas, _period_units, integers))
+
+
+def scan(pattern: Sql, options: str = "hive_partitioning=false", **parts: Sql) -> Sql:
+    """The rows of Parquet files, with NaN in view.
+
+    A writer may leave NaN out of a column's range, and DuckDB would settle tests by that range.
+    """
+    listed_options = ", ".join(filter(None, [options, "can_have_nan=true"]))
+    return sql(f"read_parquet(:path, {listed_options})", path=pattern, **parts)
 
 
 def _may_be_renamed(columns: tuple[Column, ...]) -> bool:
@@ -69,18 +86,23 @@ def _may_be_renamed(columns: tuple[Column, ...]) -> bool:
     return any(stem[1] in names for stem in stems if stem)
 
 
-def _with_durations(relation: Relation, request: Request) -> Relation:
-    """Parquet has no durations: Arrow writes integers, and their unit in a schema of its own."""
-    names = {each.name for each in relation.columns if each.type_name == "BIGINT"}
-    names -= {name for name, kind in request.kinds.items() if kind.is_number}
-    units = [_duration_units(file.path) for file in request.files if names and request.tidies]
-    durations = {}
-    for name in sorted(names & {name for each in units for name in each}):
-        unit, *others = {each[name] for each in units if name in each}
-        if others:
-            raise InputError(f"The files give the durations in {name!r} in different units.")
-        scaled = f"to_microseconds({_MICROSECONDS[unit]})"
-        durations[name] = sql(scaled, x=column(name))
+def _units(
+    schemas: set[bytes], read_units: Callable[[bytes], Mapping[str, Any]], names: set[str]
+) -> dict[str, Any]:
+    """The unit of each of the named columns that has one, on which all files must agree."""
+    units: dict[str, Any] = {}
+    for schema in filter(None, schemas):
+        for name, unit in read_units(schema).items():
+            if name in names and units.setdefault(name, unit) != unit:
+                raise InputError(f"The files give the values of {name!r} in different units.")
+    return dict(sorted(units.items()))
+
+
+def _with_durations(relation: Relation, units: Mapping[str, int]) -> Relation:
+    durations = {
+        name: sql(f"to_microseconds({_MICROSECONDS[unit]})", x=column(name))
+        for name, unit in units.items()
+    }
     if not durations:
         return relation
     read_options = {**relation.read_options, "tidy": True}
@@ -92,18 +114,30 @@ def _with_durations(relation: Relation, request: Request) -> Relation:
     return replace(typed, read_options=read_options, notes=(*relation.notes, note))
 
 
-def _duration_units(path: Path) -> dict[str, int]:
-    """The unit of each duration in the Arrow schema that a Parquet file's footer may hold.
-
-    The schema is a FlatBuffer. PyArrow could read it, but takes longer to import than a run.
-    """
+def _arrow_schema(path: Path) -> bytes:
+    """The Arrow schema that a Parquet file's footer may hold."""
     with path.open("rb") as file:
         file.seek(-8, os.SEEK_END)
         file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
         found = re.search(rb"(?s)ARROW:schema.{2,6}?(/////[A-Za-z0-9+/]+=*)", file.read())
-    if not found:
+    return base64.b64decode(found[1][: len(found[1]) // 4 * 4]) if found else b""
+
+
+def _period_units(schema: bytes) -> dict[str, str]:
+    if b"pandas.period" not in schema:
         return {}
-    data = base64.b64decode(found[1][: len(found[1]) // 4 * 4])
+    import pyarrow as pa
+
+    from subdisc_sql.sources.readers.frames import period_frequencies
+
+    return period_frequencies(pa.ipc.read_schema(pa.py_buffer(schema)))
+
+
+def _duration_units(data: bytes) -> dict[str, int]:
+    """The unit of each duration in an Arrow schema.
+
+    The schema is a FlatBuffer. PyArrow could read it, but takes longer to import than a run.
+    """
 
     def number(at: int, size: int = 4) -> int:
         return int.from_bytes(data[at : at + size], "little", signed=True)
@@ -127,19 +161,15 @@ def _duration_units(path: Path) -> dict[str, int]:
     return units
 
 
-def _scan(pattern: Sql) -> Sql:
-    return sql("read_parquet(:path, hive_partitioning=false)", path=pattern)
-
-
 def _scan_all(files: list[File], partitions: Mapping[str, str], *, is_uniform: bool) -> Sql:
     types = [
         exp.PropertyEQ(this=literal(key), expression=literal(type_name))
         for key, type_name in partitions.items()
     ]
     hive = "hive_partitioning=true, hive_types=:types" if types else "hive_partitioning=false"
-    return sql(
-        f"read_parquet([:files], union_by_name=:by_name, {hive})",
-        files=[file.pattern for file in files],
+    return scan(
+        exp.Array(expressions=[file.pattern for file in files]),
+        f"union_by_name=:by_name, {hive}",
         by_name=literal(not is_uniform),
         types=exp.Struct(expressions=types),
     )
@@ -148,14 +178,14 @@ def _scan_all(files: list[File], partitions: Mapping[str, str], *, is_uniform: b
 def _schemas(files: list[File], engine: DuckDBEngine) -> dict[str, tuple[Column, ...]]:
     """The columns of one file for each distinct schema."""
     if len(files) == 1:
-        return {files[0].title: engine.columns(_scan(files[0].pattern))}
+        return {files[0].title: engine.columns(scan(files[0].pattern))}
     titles = {file.path.absolute(): file.title for file in files}
     schemas = {}
     for path, untyped in engine.rows(sql(_SCHEMAS, files=[file.pattern for file in files])):
         file = File(Path(path), titles[Path(path)])
         schemas[file.title] = tuple(
             replace(each, type_name=_UNTYPED) if each.name in untyped else each
-            for each in engine.columns(_scan(file.pattern))
+            for each in engine.columns(scan(file.pattern))
         )
     return schemas
 
