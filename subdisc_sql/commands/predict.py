@@ -102,7 +102,7 @@ def predict_table(
 ) -> Written:
     if not is_database(source, options):
         raise InputError(
-            "--into needs a source in a database. For a file, SQLite's too, or a frame, use --output."
+            "--into needs a source in a database, other than SQLite. Otherwise, use --output."
         )
     options = reading_options(run, source, options)
     with open_source(source, options, write=True, keeps_cells=True) as relation:

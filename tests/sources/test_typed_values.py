@@ -1,4 +1,4 @@
-"""Sources that declare their types: NaN, periods, --null, and numbers that a frame holds as text."""
+"""Typed sources: NaN, periods, --null, and numbers that a frame holds as text."""
 
 import csv
 from datetime import date
