@@ -18,7 +18,7 @@ from subdisc_sql.progress import progress_log
 from subdisc_sql.report.tables import Record, Table
 from subdisc_sql.report.text import csv_text, markdown_text, printable, terminal_lines
 from subdisc_sql.report.view import Block
-from subdisc_sql.text import and_more, without_passwords
+from subdisc_sql.text import without_passwords
 
 if TYPE_CHECKING:
     from rich.live import Live

@@ -138,7 +138,7 @@ def predict(
         str | None, flags.option("--into", "TABLE", "A new table in the source's database.")
     ] = None,
     replace: Annotated[
-        bool, flags.option("--replace", None, "Overwrite the --into table if it exists.")
+        bool, flags.option("--replace", None, "Overwrite the --into table if subdisc wrote it.")
     ] = False,
     threshold: flags.Threshold = None,
     target_class: flags.ThresholdClass = None,
@@ -257,7 +257,7 @@ def install(
         flags.option("--macro", "NAME", "Create a DuckDB macro that scores any table."),
     ] = None,
     replace: Annotated[
-        bool, flags.option("--replace", None, "Overwrite a view or macro of that name.")
+        bool, flags.option("--replace", None, "Overwrite a view or macro that subdisc wrote.")
     ] = False,
     table: flags.ScoredTable = None,
     threshold: flags.Threshold = None,

@@ -23,7 +23,7 @@ from subdisc_sql.methods.prediction.outputs import check_output, write_file
 from subdisc_sql.model.declarations import checked, takes
 from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, aliased, named, sql, table
+from subdisc_sql.queries.build import Sql, aliased, literal, named, sql, table
 from subdisc_sql.report.protection import ProtectionView
 from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
@@ -36,7 +36,6 @@ from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, SourceOptions, split_options
 from subdisc_sql.sources.readers import parquet
 from subdisc_sql.sources.readers.files import format_by_name
-from subdisc_sql.queries.build import literal
 from subdisc_sql.sources.relation import Relation
 
 if TYPE_CHECKING:
