@@ -32,8 +32,9 @@ _MANY_VALUES = 30
 _CLIP = 1.0
 # Signs of naming individuals add up to points. A key needs so many, and is clear with one more.
 _KEY_POINTS = 2
-# How many standard errors of alikeness it takes: of a clear key, and of any other column.
-_CLEAR_Z, _DOUBTFUL_Z = 2.0, 3.5
+# How many standard errors of alikeness it takes: of a key that is clear, or that other columns
+# bear out, and of any other. About the square of that many values must have a part in it.
+_CLEAR_Z, _DOUBTFUL_Z = 2.0, 3.0
 # The least correlation within a column that is no key by its name. A sample is sure to show it.
 _LEAST_CORRELATION = 0.02
 # Where most rows are alone in their value, the others must matter this much.
@@ -132,7 +133,7 @@ def find_keys(
     for each in _most_promising(alike):
         layout = _layout_points(laid_out, each, columns)
         points = each.points + layout
-        inflation = each.inflation(_CLEAR_Z if points > _KEY_POINTS else _DOUBTFUL_Z)
+        inflation = each.inflation(_CLEAR_Z if layout or points > _KEY_POINTS else _DOUBTFUL_Z)
         is_own = originals is None or layout or names_key(each.column.name)
         if points >= _KEY_POINTS and inflation and is_own:
             keys.append(Key(each.column, round(inflation, 6), points))
