@@ -170,7 +170,7 @@ def panel(name, layout, random):
         "one": random.random(count) < share,
     }.get(layout, np.full(count, share))
     is_after = random.random(len(frame)) < shares[unit]
-    levels = random.normal(size=(count, 2))[unit, is_after * (layout == "each")]
+    levels = random.normal(size=(count, 2))[unit, is_after * int(layout == "each")]
     frame = frame.assign(
         period=np.where(is_after, "after", "before"),
         y=(levels + np.sqrt(2) * random.normal(size=len(frame))) / np.sqrt(3),

@@ -32,7 +32,7 @@ def shoppers(layout, customers=300, seed=0):
     who = np.repeat(np.arange(customers), 1 + random.poisson(random.gamma(4, 3, customers)))
     shares = {"each": random.beta(2, 2, customers), "one": random.random(customers) < 0.5}
     is_after = random.random(len(who)) < shares.get(layout, np.full(customers, 0.5))[who]
-    level = random.normal(size=(customers, 2))[who, is_after * (layout == "each")]
+    level = random.normal(size=(customers, 2))[who, is_after * int(layout == "each")]
     visits = random.integers(1, 4, len(who))
     return pd.DataFrame(
         {
