@@ -1,4 +1,4 @@
-"""A target from outside the package, as docs/architecture.md shows it."""
+"""A target from outside the package, as docs/contributing.md shows it."""
 
 import math
 import re
@@ -15,7 +15,7 @@ import subdisc_sql as sd
 from subdisc_sql.report.html import write_report
 from subdisc_sql.targets import registry
 
-MANUAL = Path(__file__).parents[2] / "docs" / "architecture.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "contributing.md"
 
 
 def test_the_manuals_target_is_mined_stored_checked_and_reported(monkeypatch, tmp_path):
