@@ -134,9 +134,9 @@ def print_csv(table: Table) -> None:
 
 
 def print_json(document: Record) -> None:
-    from subdisc_sql.results.rule_set import plain
+    from subdisc_sql.results.serialise import to_json
 
-    print_verbatim(json.dumps(plain(document), indent=2))
+    print_verbatim(json.dumps(to_json(document), indent=2))
 
 
 def print_verbatim(text: str) -> None:

@@ -20,14 +20,15 @@ from subdisc_sql.methods.prediction.new_rows import (
     with_countable_rules,
 )
 from subdisc_sql.model.declarations import takes
+from subdisc_sql.model.estimates import RateFigures
 from subdisc_sql.model.messages import Message, announce
-from subdisc_sql.report.viewable import Viewable
+from subdisc_sql.report.view import View
+from subdisc_sql.report.viewable import Viewable, view_for
 from subdisc_sql.results.check import (
     AsMined,
     CheckedRows,
     CheckedRule,
     CheckFindings,
-    NewCategories,
     Performance,
 )
 from subdisc_sql.results.check_keys import check_json, check_record
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True, repr=False)
-class Check(CheckFindings, Viewable, kind="check"):
+class Check(CheckFindings, Viewable):
     """A `run`'s rules, recounted on other rows. It has a `name` once it is stored."""
 
     run: Run
@@ -55,6 +56,10 @@ class Check(CheckFindings, Viewable, kind="check"):
     def to_dict(self) -> Json:
         """The object that `subdisc check --format json` prints."""
         return check_json(self)
+
+    def view(self) -> View:
+        """The verdicts in sentences, tables and charts."""
+        return view_for("check", self)
 
     def to_records(self) -> list[Json]:
         """One flat dictionary for each rule or, with `by`, for each group and rule."""
@@ -201,7 +206,7 @@ def _checked(
         by=by,
         groups=dict(zip(labels, groups, strict=True)),
         missing_columns=missing,
-        new_categories=[NewCategories(**vars(each)) for each in new_categories(run, population)],
+        new_categories=list(new_categories(run, population)),
         new_classes=[label for label in overall.class_counts if label not in rule_set.labels],
         absent_classes=[label for label, count in overall.class_counts.items() if not count],
         notes=[*_on_filter(where, run.options["where"]), *relation.notes, *population.notes],
@@ -219,8 +224,9 @@ def _checked_rows(
     plain = everything.unweighted()
     for rule, index in zip(rule_set.rules, rule_set.classes_under(target), strict=True):
         now, verdict = tests.get(rule.rank, (None, Verdict.MISSING_COLUMN))
-        lift = rule.extras.get("weighted_lift", rule.lift)
-        mined = AsMined(rule.size, rule_set.estimate(rule), rule_set.base(rule), rule.quality, lift)
+        rate = rule.estimate.figures
+        lift = rate.lift if isinstance(rate, RateFigures) else None
+        mined = AsMined(rule.size, rule.estimate.value, rule_set.base(rule), rule.quality, lift)
         checked = CheckedRule(
             rank=rule.rank,
             text=rule.text,

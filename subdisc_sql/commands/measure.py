@@ -99,19 +99,14 @@ def measure(
             population, replace(resolved, keep=tuple(names), derive=bool(others)), learn=learn
         )
         run = recording_unit(run, population)
-    measured = tuple(
-        each if each.size else replace(each, confidence=None, lift=None, interval=None)
-        for each in run.rule_set.rules
-    )
     empty = [
         Message(f"No row meets rule {each.rank}, {each.brief}.")
-        for each in measured
+        for each in run.rule_set.rules
         if not each.size
     ]
     return Result(
         replace(
             run,
-            rule_set=replace(run.rule_set, rules=measured),
             kind="measure",
             method="measure",
             options={**run.options, "method": "measure", "keep": list(resolved.keep)},

@@ -80,6 +80,8 @@ def load_view(store: Store, wanted: str | None = None) -> View:
 
     The default is the run that was mined last or, in a store that holds none, the latest of all.
     """
+    from subdisc_sql.results.check_keys import check_from
+    from subdisc_sql.store.rows import notes_from
     from subdisc_sql.store.runs import has_rules, load_rows, segments_from
 
     rows = load_rows(store, wanted)
@@ -90,7 +92,8 @@ def load_view(store: Store, wanted: str | None = None) -> View:
             f"The store holds only the figures of {rows.run['name']!r}, which are too few for a "
             f"report: run {rows.run['kind']} again with --report."
         )
-    return view_for(rows.run["kind"], document)
+    kind = rows.run["kind"]
+    return view_for(kind, check_from(document, notes_from(rows)) if kind == "check" else document)
 
 
 def runs(store: Store = DEFAULT_STORE) -> "list[StoredRun]":

@@ -8,7 +8,8 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable, view_for
 from subdisc_sql.results.comparison import Comparison, MovedSegment
-from subdisc_sql.results.rule_set import Rule, Run, figure_names, run_dict
+from subdisc_sql.results.rule_set import Rule, Run
+from subdisc_sql.results.run_keys import rule_record, run_json
 from subdisc_sql.sources.options import SourceOptions, refuse_unknown_options
 from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.text import counted
@@ -58,7 +59,7 @@ class Result(Viewable):
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `subdisc mine --format json` prints."""
-        return self.run.to_dict() if isinstance(self.run, Comparison) else run_dict(self.run)
+        return self.run.to_dict() if isinstance(self.run, Comparison) else run_json(self.run)
 
     def view(self) -> View:
         """The rules in sentences, tables and charts."""
@@ -68,13 +69,7 @@ class Result(Viewable):
         """One flat dictionary for each rule."""
         if isinstance(self.run, Comparison):
             return [each.to_record() for each in self.run.segments]
-        names = figure_names(self.run.rule_set)
-        return [
-            {name: getattr(rule, name) for name in names}
-            | dict(zip(("interval_low", "interval_high"), rule.interval or (), strict=False))
-            | dict(rule.extras)
-            for rule in self.run.segments
-        ]
+        return [rule_record(rule, self.run.rule_set) for rule in self.run.segments]
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row for each rule."""
@@ -195,8 +190,14 @@ class Result(Viewable):
         count = counted(len(self.rules), "rule")
         lines = [f"{count} for {rule_set.target!r} by {self.run.method}, {rule_set.rows:,} rows"]
         for rule in rule_set.rules[:_RULES_SHOWN]:
-            found = rule_set.outcome.summary(rule.figures, rule_set.wording.noun)
+            found = _in_brief(rule, rule_set.wording.noun)
             lines.append(f"{rule.rank:>3}. {rule.text} -> {found} of {rule.size:,} rows")
         if len(self.rules) > _RULES_SHOWN:
             lines.append(f"     and {len(self.rules) - _RULES_SHOWN:,} more")
         return "\n".join([*lines, *skipped_sentences(self.run.skipped)])
+
+
+def _in_brief(rule: Rule, noun: str) -> str:
+    if rule.target_class is not None:
+        return f"{rule.target_class!r} in {rule.confidence or 0:.1%}"
+    return f"no {noun}" if rule.mean is None else f"{noun} {rule.mean:.6g}"

@@ -16,7 +16,7 @@ from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.report.tables import Record, percent
 from subdisc_sql.report.view import Figure, HasView, View, require_report_extra, view_of
 from subdisc_sql.results.audit import Bar, TermShape
-from subdisc_sql.results.rule_set import plain
+from subdisc_sql.results.serialise import to_json
 from subdisc_sql.sources.object_stores import destination, whole_file
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def chart(*layers: Spec, height: float = 320) -> Spec:
 
 def layer(rows: Iterable[Record], mark: str, style: Record | None = None, **channels: Any) -> Spec:
     """One kind of mark for each row. A channel is a field's definition, as `amount` gives."""
-    data = {"values": plain(list(rows))}
+    data = {"values": to_json(list(rows))}
     return {"data": data, "mark": {"type": mark, **(style or {})}, "encoding": channels}
 
 

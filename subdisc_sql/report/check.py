@@ -4,10 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
+from subdisc_sql.model.estimates import Estimate
 from subdisc_sql.report import charts
 from subdisc_sql.report.charts import ACCENT, BAD, GREY, MOST_BARS, WARM, amount, layer, name
-from subdisc_sql.report.estimates import Estimates, outcome_text
+from subdisc_sql.report.estimates import (
+    Bar,
+    Estimates,
+    Line,
+    outcome_text,
+    rows_of_units,
+    units_field,
+)
 from subdisc_sql.report.evaluation import MEASURES, SCALES
 from subdisc_sql.report.tables import (
     RANK,
@@ -18,11 +27,15 @@ from subdisc_sql.report.tables import (
     Record,
     Table,
     by_luck,
+    thousandths,
     whole,
 )
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
+from subdisc_sql.results.check import CheckedRule, CheckFindings
+from subdisc_sql.results.evaluation import Measure
+from subdisc_sql.results.segment import Verdict
 from subdisc_sql.targets.registry import target_named
-from subdisc_sql.text import and_more, counted
+from subdisc_sql.text import and_more
 
 _LISTED = 10
 # So many names fit under a chart on a phone. Of more, some are left out.
@@ -34,49 +47,57 @@ _CYCLES = (
 _NAME_AND_YEAR = re.compile(r"(\d*)[ ./'-]*([a-z]{3,})[ ,./'-]*(\d*)")
 
 
+class _InGroup(NamedTuple):
+    """A rule on the rows of one group."""
+
+    label: str
+    rule: CheckedRule
+
+    @property
+    def fails(self) -> bool:
+        return self.rule.verdict is Verdict.FAILS
+
+
 class CheckView(View):
-    def __init__(self, check: Record) -> None:
-        self.check, self.notes, self.by = check, check["notes"], check["by"]
-        self.csv_keys = () if check["rules"] else ("rank", "text", "holds")
-        self.estimates = Estimates(target_named(check["target_type"]).wording)
-        groups = {each["group"]: each["rules"] for each in check["groups"]}
-        self.grouped: list[Record] = [
-            {**self._record(rule), "group": "(missing)" if label is None else label}
-            | {"group_order": at, "is_flagged": rule["verdict"] == "fails"}
-            for at, label in enumerate(in_calendar_order(list(groups)))
-            for rule in groups[label]
-        ]
-        self._by_rank = Table([], self.grouped, group="rank").groups()
-        self.records = [self._record(rule) for rule in check["rules"]]
+    def __init__(self, check: CheckFindings) -> None:
+        self.check, self.notes, self.by = check, check.notes, check.by or ""
+        self.rules = check.overall.rules
+        self.csv_keys = () if self.rules else ("rank", "text", "holds")
+        self.estimates = Estimates(target_named(check.target_type).wording)
+        self._rarest_first = sorted(self.rules, key=lambda rule: rule.mined.base or 0)
+        self._groups: dict[int, list[_InGroup]] = {rule.rank: [] for rule in self.rules}
+        for label in in_calendar_order(list(check.groups)):
+            for rule in check.groups[label].rules:
+                shown = "(missing)" if label is None else label
+                self._groups[rule.rank].append(_InGroup(shown, rule))
 
     def sentences(self) -> list[str]:
         """How many rules hold, then any that fail within a group."""
-        rules = self.records
+        check, rules = self.check, self.rules
         if not rules:
             return ["The run has no rules to check."]
-        holding, total = sum(rule["holds"] for rule in rules), len(rules)
-        rows = counted(self.check["rows"], "row")
-        if all(rule["verdict"] == "too few rows" for rule in rules):
+        holding, total = sum(rule.verdict.holds for rule in rules), len(rules)
+        rows = rows_of_units(check.overall.rows, check.units, check.unit_noun)
+        if all(rule.verdict is Verdict.TOO_FEW_ROWS for rule in rules):
             return [f"The {rows} cannot tell whether the rules hold."]
         if total == 1:
             subject, verb = "The one rule", "holds" if holding else "does not hold"
         else:
             part = {0: "None of the", total: "All"}.get(holding, f"{holding:,} of")
             subject, verb = f"{part} {total:,} rules", "hold" if holding > 1 else "holds"
-        outcome, *others = {rule["outcome"] for rule in rules}
-        aim = self.check["target"] if others else outcome
-        found = [f"{subject} for {aim} {verb} on {rows}."]
+        outcome, *others = set(map(self._outcome, rules))
+        found = [f"{subject} for {check.target if others else outcome} {verb} on {rows}."]
         # A rule can hold over all rows and yet have stopped working in the latest months.
-        if ranks := sorted({each["rank"] for each in self.grouped if each["is_flagged"]}):
+        if ranks := sorted(rule.rank for rule in rules if self._failures(rule)):
             fail = f"Rule {ranks[0]} fails" if len(ranks) == 1 else f"Rules {_listed(ranks)} fail"
             return [*found, f"{fail} within at least one group of {self.by}."]
-        return [*found, f"None fails within a group of {self.by}."] if self.grouped else found
+        return [*found, f"None fails within a group of {self.by}."] if check.groups else found
 
     def table(self) -> Table:
         """The rarest class first."""
         records = [
-            {**rule, "failed_in": _listed(self._failures(rule)) or None}
-            for rule in sorted(self.records, key=lambda rule: rule["mined_base"] or 0)
+            self._record(rule) | {"failed_in": _listed(self._failures(rule)) or None}
+            for rule in self._rarest_first
         ]
         failed_in = Field(
             "failed_in", "Fails in", meaning=f"the groups of {self.by} where it fails"
@@ -86,28 +107,30 @@ class CheckView(View):
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
         yield Paragraph(self.sentences(), "bold")
-        if not self.records:
+        if not self.rules:
             return
         yield Paragraph([self._summary()])
-        fields, further = self.table().fields, ("estimate", "lift")
-        for heading, own in Table([], self.records, group="heading").groups().items():
-            table = Table(fields, own, heading).filled()
-            yield table.only("rank", "text", "size", "was", *further, "verdict")
-        for rule in self.records:
-            if rule["size"] and (own := self._groups_of(rule)):
-                title = f"Rule {rule['rank']}: {rule['text']}"
-                table = Table([Field("group", self.by), *fields], own, title).filled()
-                yield table.only("group", "size", *further, "p_adjusted", "verdict")
-        seen = {rule["verdict"] for rule in (*self.records, *self.grouped)}
+        fields, records = self._figure_fields(), [*map(self._record, self.rules)]
+        sizes, figures = ("size", "units"), ("estimate", "lift")
+        for heading, own in Table([], records, group="heading").groups().items():
+            table = Table([RANK, RULE, *fields], own, heading).filled()
+            yield table.only("rank", "text", *sizes, "was", *figures, "verdict")
+        for rule in self.rules:
+            if rule.now and rule.now.size and (groups := self._group_records(rule)):
+                title = f"Rule {rule.rank}: {rule.text}"
+                table = Table([Field("group", self.by), *fields], groups, title).filled()
+                yield table.only("group", *sizes, *figures, "p_adjusted", "verdict")
+        parts = (self.check.overall, *self.check.groups.values())
+        seen = {rule.verdict.value for part in parts for rule in part.rules}
         legend = [f"{key.capitalize()}: {text}." for key, text in VERDICTS.items() if key in seen]
         yield Paragraph(["Was: the figure when mined.", *legend], "dim")
 
     def page(self) -> Page:
         check, table = self.check, self.table()
         by_rule = [
-            {**each, "heading": f"Rule {rule['rank']}: {rule['text']} → {rule['outcome']}"}
-            for rule in table.records
-            for each in self._groups_of(rule)
+            each | {"heading": f"Rule {rule.rank}: {rule.text} → {self._outcome(rule)}"}
+            for rule in self._rarest_first
+            for each in self._group_records(rule)
         ]
         fields = [Field("group", self.by), *self._figure_fields()]
         groups = Table(fields, self.estimates.gauged(by_rule), group="heading")
@@ -133,48 +156,61 @@ class CheckView(View):
                 charts="rules",
             ),
         ]
-        facts = {"Target": check["target"], "Run checked": check["run"], "Method": check["method"]}
+        facts = {"Target": check.target, "Run checked": check.run_name, "Method": check.method}
         title, (headline, *lead) = "Do the rules still hold in {source}?", self.sentences()
-        if limits := [check[key] for key in ("within", "where") if check.get(key)]:
+        if limits := [each for each in (check.within, check.where) if each]:
             lead.append(f"Only these rows were used: {' AND '.join(limits)}.")
-        return Page(title, headline, sections, [check["source"]], facts, lead, list(self._tiles()))
+        return Page(title, headline, sections, [check.source], facts, lead, list(self._tiles()))
 
     def figures(self) -> Iterator[Figure]:
-        shown = [each for each in self.table().records if each["estimate"] is not None][:MOST_BARS]
-        has_classes = len({each["outcome"] for each in self.records}) > 1
-        caption = "{rank}. {text} → {outcome}" if has_classes else "{rank}. {text}"
-        rows = [{**x, "label": caption.format(**x), "is_muted": not x["holds"]} for x in shown]
-        if rows:
-            title = f"The {self.estimates.noun} of the first rules, now and when mined"
-            yield Figure("rules", title, self.estimates.bars(rows, "was", "when mined"))
-        for rule in rows if self.grouped else ():
-            failures = _listed(self._failures(rule))
-            title = f"Rule {rule['label']}" + (f" (fails in {failures})" if failures else "")
-            yield Figure(f"drift-{rule['rank']}", title, self._drift(self._groups_of(rule)))
+        counted = (rule for rule in self._rarest_first if _line(rule).estimate.value is not None)
+        shown, has_classes = [*counted][:MOST_BARS], len(set(map(self._outcome, self.rules))) > 1
 
-    def _record(self, rule: Record) -> Record:
+        def caption(rule: CheckedRule) -> str:
+            return f"{rule.rank}. {rule.text}" + f" → {self._outcome(rule)}" * has_classes
+
+        if bars := [
+            Bar(caption(x), _line(x), x.mined.estimate, not x.verdict.holds) for x in shown
+        ]:
+            title = f"The {self.estimates.noun} of the first rules, now and when mined"
+            yield Figure("rules", title, self.estimates.bars(bars, "when mined"))
+        for rule in shown if self.check.groups else ():
+            failures = _listed(self._failures(rule))
+            title = f"Rule {caption(rule)}" + (f" (fails in {failures})" if failures else "")
+            yield Figure(f"drift-{rule.rank}", title, self._drift(rule))
+
+    def _outcome(self, rule: CheckedRule) -> str:
+        return outcome_text(self.check.target, rule.target_class)
+
+    def _record(self, rule: CheckedRule) -> dict[str, Any]:
         wording, figure = self.estimates.wording, self.estimates.figure
-        base = rule.get(f"weighted_{wording.base_key}", rule[wording.base_key])
-        outcome, then = (
-            outcome_text(self.check["target"], rule.get("target_class")),
-            rule.get("mined_base"),
-        )
-        heading = (
-            outcome
-            if base is None
-            else f"{outcome}: {wording.base_noun or wording.noun} {figure(base)}"
-        )
-        return self.estimates.record(rule, base) | {
+        heading = outcome = self._outcome(rule)
+        if rule.base is not None:
+            heading += f": {wording.base_noun or wording.noun} {figure(rule.base)}"
+            heading += "" if rule.mined.base is None else f", was {figure(rule.mined.base)}"
+        return self.estimates.record(_line(rule)) | {
+            "rank": rule.rank,
+            "text": rule.text,
+            "predicate": rule.predicate,
             "outcome": outcome,
-            "heading": heading + ("" if base is None or then is None else f", was {figure(then)}"),
-            "was": rule[f"mined_{wording.key}"],
-            "mined_base": then,
+            "heading": heading,
+            "was": rule.mined.estimate,
+            "p_adjusted": rule.now.test.p_adjusted if rule.now else None,
+            "verdict": rule.verdict.value,
         }
+
+    def _group_records(self, rule: CheckedRule) -> list[dict[str, Any]]:
+        return [
+            self._record(each.rule)
+            | {"group": each.label, "group_order": at, "is_flagged": each.fails}
+            for at, each in enumerate(self._groups[rule.rank])
+        ]
 
     def _figure_fields(self) -> list[Field]:
         was = "the figure when the rule was mined"
         return [
             Field("size", "Rows", whole, "the new rows that meet every condition of the rule"),
+            *units_field(self.check.unit_noun),
             Field("was", "Was", self.estimates.figure, was, plain="When mined"),
             *(
                 replace(each, plain=f"{each.heading} now") if each.key == "estimate" else each
@@ -184,56 +220,58 @@ class CheckView(View):
             VERDICT,
         ]
 
-    def _groups_of(self, rule: Record) -> list[Record]:
-        return self._by_rank.get(rule["rank"], [])
+    def _failures(self, rule: CheckedRule) -> list[str]:
+        return [each.label for each in self._groups[rule.rank] if each.fails]
 
-    def _failures(self, rule: Record) -> list[str]:
-        return [each["group"] for each in self._groups_of(rule) if each["is_flagged"]]
+    def _scores(self) -> Iterator[tuple[Measure, str]]:
+        """The one figure that sums up how well the rules predict together, if there is one."""
+        performance = self.check.performance
+        for measure, value in ((Measure.AUC, performance.auc), (Measure.R2, performance.r2)):
+            if value is not None:
+                yield measure, thousandths(value)
 
     def _summary(self) -> str:
-        check, verdicts = self.check, Counter(rule["verdict"] for rule in self.records)
+        check, verdicts = self.check, Counter(rule.verdict for rule in self.rules)
         tally = ", ".join(f"{verdict}: {count:,}" for verdict, count in verdicts.items())
         together = [
-            f"Together the rules have {each.heading} {each.text(check['performance'])}."
-            for each in (MEASURES["auc"], MEASURES["r2"])
-            if each.key in check["performance"]
+            f"Together the rules have {MEASURES[measure].heading} {text}."
+            for measure, text in self._scores()
         ]
-        limits = "".join(f" {key} {check[key]}" for key in ("within", "where") if check.get(key))
-        return " ".join(
-            [f"Run {check['run']!r} on {check['source']}{limits} ({tally}).", *together]
-        )
+        filters = (("within", check.within), ("where", check.where))
+        limits = "".join(f" {word} {condition}" for word, condition in filters if condition)
+        return " ".join([f"Run {check.run_name!r} on {check.source}{limits} ({tally}).", *together])
 
     def _tiles(self) -> Iterator[Tile]:
-        if not self.records:
+        if not self.rules:
             return
-        verdicts = Counter(rule["verdict"] for rule in self.records)
-        holding = sum(rule["holds"] for rule in self.records)
-        others = ", ".join(f"{v}: {count:,}" for v, count in verdicts.items() if v != "holds")
-        yield Tile("How many rules still hold?", f"{holding:,} of {len(self.records):,}", others)
-        broken = [rule["rank"] for rule in self.records if rule["verdict"] == "fails"]
+        verdicts = Counter(rule.verdict for rule in self.rules if rule.verdict is not Verdict.HOLDS)
+        holding = sum(rule.verdict.holds for rule in self.rules)
+        others = ", ".join(f"{verdict}: {count:,}" for verdict, count in verdicts.items())
+        yield Tile("How many rules still hold?", f"{holding:,} of {len(self.rules):,}", others)
+        broken = [rule.rank for rule in self.rules if rule.verdict is Verdict.FAILS]
         answer = f"Rule{'s' * (len(broken) > 1)} {_listed(broken)}" if broken else "None"
         yield Tile("Which have stopped working?", answer, "over all these rows")
-        if self.grouped:
-            failing = Counter(each["group"] for each in self.grouped if each["is_flagged"])
-            answer = f"{len(failing):,} of {len(self.check['groups']):,}"
-            yield Tile(
-                f"In how many groups of {self.by} does one fail?", answer, _listed(list(failing))
-            )
-        for key, scale in SCALES.items():
-            if answer := MEASURES[key].text(self.check["performance"]):
-                yield Tile("How well do they predict together?", answer, scale)
+        if self.check.groups:
+            by_group = zip(*self._groups.values(), strict=True)
+            failing = [own[0].label for own in by_group if any(each.fails for each in own)]
+            answer = f"{len(failing):,} of {len(self.check.groups):,}"
+            yield Tile(f"In how many groups of {self.by} does one fail?", answer, _listed(failing))
+        for measure, text in self._scores():
+            yield Tile("How well do they predict together?", text, SCALES[measure])
 
-    def _drift(self, groups: Sequence[Record]) -> charts.Spec:
+    def _drift(self, rule: CheckedRule) -> charts.Spec:
         figure, is_share = self.estimates.figure, self.estimates.wording.is_share
-        colours = {"holds": ACCENT, "weaker": ACCENT, "fails": BAD}
-        rows = [
-            {key: each[key] for key in ("estimate", "base", "verdict")}
-            | dict(zip(("low", "high"), each["interval"] or (None, None), strict=True))
-            | {"at": at, "group": charts.label(each["group"]), "rows": whole(each["size"] or 0)}
-            | {"figure": "" if each["estimate"] is None else figure(each["estimate"])}
-            | {"colour": colours.get(each["verdict"], GREY)}
-            for at, each in enumerate(groups)
-        ]
+        colours = {Verdict.HOLDS: ACCENT, Verdict.WEAKER: ACCENT, Verdict.FAILS: BAD}
+        groups, rows = self._groups[rule.rank], []
+        for at, (label, there) in enumerate(groups):
+            estimate, base, size, _ = _line(there)
+            low, high = estimate.interval or (None, None)
+            rows.append(
+                {"estimate": estimate.value, "base": base, "low": low, "high": high}
+                | {"at": at, "group": charts.label(label), "rows": whole(size or 0)}
+                | {"figure": "" if estimate.value is None else figure(estimate.value)}
+                | {"verdict": there.verdict.value, "colour": colours.get(there.verdict, GREY)}
+            )
         axis = {"labelAngle": -45, "labelOverlap": len(groups) > _GROUPS_NAMED, "labelLimit": 110}
         x = name("group", type="ordinal", title=None, sort={"field": "at", "op": "min"}, axis=axis)
 
@@ -252,7 +290,7 @@ class CheckView(View):
         return charts.chart(
             layer(rows, "rect", {"color": BAD}, x=x, opacity=failing(0.13, 0)),
             layer(rows, "tick", dash, x=x, y=up("base")),
-            layer([{"was": groups[0]["was"]}], "rule", charts.DASHED, y=up("was")),
+            layer([{"was": rule.mined.estimate}], "rule", charts.DASHED, y=up("was")),
             layer(rows, "rule", {"strokeWidth": 1.5}, **own, y=up("low"), y2={"field": "high"}),
             layer(
                 rows,
@@ -266,6 +304,12 @@ class CheckView(View):
             ),
             height=200,
         )
+
+
+def _line(rule: CheckedRule) -> Line:
+    if rule.now is None:
+        return Line(Estimate(None), rule.base)
+    return Line(rule.now.estimate, rule.base, rule.now.size, rule.now.units)
 
 
 def in_calendar_order(labels: list[str | None]) -> list[str | None]:

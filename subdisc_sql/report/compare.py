@@ -74,7 +74,7 @@ class _Line:
 
     def unlisted(self) -> Record:
         """What a page and a terminal need beside the cells."""
-        text = rule_text(self.segment) if self.segment else {"parts": [_REST]}
+        text = rule_text(self.segment.conditions) if self.segment else {"parts": [_REST]}
         return {**text, "predicate": self.predicate}
 
 

@@ -3,12 +3,13 @@
 All that differs between targets is in their `Wording`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from subdisc_sql.columns import Kind
-from subdisc_sql.model.conditions import Equals, joined
+from subdisc_sql.model.conditions import Conjunction, Equals, describe, joined
+from subdisc_sql.model.estimates import Estimate, Interval
 from subdisc_sql.report import charts
 from subdisc_sql.report.tables import (
     Field,
@@ -21,28 +22,70 @@ from subdisc_sql.report.tables import (
     whole,
     with_gauges,
 )
-from subdisc_sql.report.view import View
-from subdisc_sql.results.rule_set import Rule, Run, figure_names
-from subdisc_sql.targets.base import Wording
+from subdisc_sql.results.rule_set import Rule
+from subdisc_sql.targets.wording import Shown, Wording
 from subdisc_sql.text import counted
 
 _FORMATS = {each.__name__: each for each in (number, signed, whole, times, percent, points)}
 
 
-class RunView(View):
-    """The view of a result that has rules."""
+class Line(NamedTuple):
+    """The `estimate` on some rows, beside its `base` over all rows."""
 
-    def __init__(self, run: Run) -> None:
-        self.run, self.notes, self.is_empty = run, run.notes, not run.rule_set.rules
-        self.csv_keys = figure_names(run.rule_set)
-        self.skipped = run.skipped
+    estimate: Estimate
+    base: float | None
+    size: float | None = None
+    units: int | None = None
 
 
-def rule_text(rule: Rule) -> dict[str, Any]:
-    """A rule's `text`, its `conditions`, and the `parts` between which a line may break."""
-    first, *others = conditions = [each.brief for each in joined(rule.conditions)] or [rule.brief]
-    parts = [first, *(f"AND {each}" for each in others)]
-    return {"text": rule.brief, "conditions": conditions, "parts": parts}
+class Bar(NamedTuple):
+    """A line in a chart or a panel. `mark` is a figure to compare it with."""
+
+    label: str
+    line: Line
+    mark: float | None
+    is_muted: bool = False
+
+
+@dataclass(frozen=True)
+class ListedRule:
+    """A rule in a list, under the `heading` of those that point to the same `outcome`."""
+
+    rule: Rule
+    base: float
+    outcome: str
+    heading: str
+
+    @property
+    def line(self) -> Line:
+        return Line(self.rule.estimate, self.base, self.rule.size, self.rule.units)
+
+    def without_each(self) -> list[Bar]:
+        """The whole rule, and then the rule without each condition, if it has several."""
+        rule, base = self.rule, self.base
+        if len(rule.contributions) < 2:
+            return []
+        bars = [Bar("The whole rule", Line(Estimate(rule.estimate.value), base, rule.size), base)]
+        for each in rule.contributions:
+            line = Line(Estimate(each.rate_without), base, each.size_without)
+            bars.append(Bar(f"Without {each.text}", line, base, is_muted=True))
+        return bars
+
+
+def clause_texts(conditions: Conjunction) -> list[str]:
+    return [each.brief for each in joined(conditions)] or [describe(conditions)]
+
+
+def text_parts(conditions: Conjunction) -> list[str]:
+    """A rule's text in the pieces between which a line may break."""
+    first, *others = clause_texts(conditions)
+    return [first, *(f"AND {each}" for each in others)]
+
+
+def rule_text(conditions: Conjunction) -> dict[str, Any]:
+    """What the record of a rule in a `Table` holds of its text."""
+    parts = {"conditions": clause_texts(conditions), "parts": text_parts(conditions)}
+    return {"text": describe(conditions), **parts}
 
 
 def rows_of_units(rows: int, units: int | None, noun: str | None) -> str:
@@ -56,17 +99,6 @@ def units_field(noun: str | None) -> list[Field]:
     return [Field("units", "Units", whole, meaning)] if noun else []
 
 
-def without_each(record: Record) -> list[dict[str, Any]]:
-    """The figure of a whole rule, and then without each condition, if it has several."""
-    if len(record["contributions"]) < 2:
-        return []
-    whole_rule = {"label": "The whole rule", "size": record["size"], "estimate": record["estimate"]}
-    return [whole_rule | {"is_rule": True}] + [
-        {"label": f"Without {each.text}", "size": each.size_without, "estimate": each.rate_without}
-        for each in record["contributions"]
-    ]
-
-
 def outcome_text(target: str, label: str | None) -> str:
     """A class as a condition, or without one the target. A SQL condition stands in brackets."""
     if label is None:
@@ -77,7 +109,7 @@ def outcome_text(target: str, label: str | None) -> str:
 
 @dataclass(frozen=True)
 class Estimates:
-    """Shows records that have an `estimate`, and its `base` over all rows."""
+    """Shows lines as a target's wording has it: in tables, sentences and charts."""
 
     wording: Wording
 
@@ -89,19 +121,27 @@ class Estimates:
     def noun(self) -> str:
         return self.wording.noun
 
-    def record(self, figures: Record, base: float | None) -> dict[str, Any]:
-        """A rule's figures by their JSON keys, with `estimate`, `base` and `difference` added.
+    def record(self, line: Line) -> dict[str, Any]:
+        """A line's cells, for a table that has the `fields`."""
+        estimate, base = line.estimate, line.base
+        further = {each.key: each.read(estimate, base) for each in self.wording.columns}
+        own = {"estimate": estimate.value, "interval": estimate.interval, "base": base}
+        return {"size": line.size, "units": line.units, **own, **further}
 
-        Survey-weighted figures replace the plain ones, as the base is weighted too.
-        """
-        record = {**figures, **prefixed(figures, "weighted_"), "size": figures.get("size")}
-        estimate = record.get(self.wording.key)
-        difference = None if estimate is None or base is None else estimate - base
-        return record | {"estimate": estimate, "base": base, "difference": difference}
+    def words(self, line: Line) -> dict[str, str]:
+        """A line's figures as text, for the templates of the wording."""
+        record, fields = self.record(line), [*self.fields(), Field("base", "", self.figure)]
+        texts = {each.key: each.text(record) or "undefined" for each in fields if each.figure}
+        return {**texts, "noun": self.noun}
+
+    def text(self, value: float | None) -> str:
+        return "undefined" if value is None else self.figure(value)
+
+    def format_of(self, column: Shown) -> Callable[[float], str]:
+        return self.figure if column.format == "estimate" else _FORMATS[column.format]
 
     def fields(self) -> list[Field]:
         """The estimate, its gauge and its interval, then the target's further columns."""
-        formats = {"estimate": self.figure, **_FORMATS}
         drawn = f"the bar ends at the rule's {self.noun}; the upright line is that of all rows"
         return [
             Field("estimate", self.noun.capitalize(), self.figure, self.wording.meaning),
@@ -114,7 +154,7 @@ class Estimates:
                 plain="Likely range",
             ),
             *(
-                Field(each.key, each.heading, formats[each.format], each.meaning, plain=each.plain)
+                Field(each.key, each.heading, self.format_of(each), each.meaning, plain=each.plain)
                 for each in self.wording.columns
             ),
         ]
@@ -122,29 +162,23 @@ class Estimates:
     def gauged(self, records: Sequence[Record]) -> list[Record]:
         return with_gauges(records, self.wording.is_share)
 
-    def bars(
-        self, records: Sequence[Record], mark: str, marked: str, *, as_points: bool = False
-    ) -> charts.Spec:
-        """A bar for each record's `label`. The figure under the key `mark` is called `marked`."""
+    def bars(self, bars: Iterable[Bar], marked: str, *, as_points: bool = False) -> charts.Spec:
+        """A chart of the bars that have an estimate. `marked` says what their marks stand for."""
         is_share = self.wording.is_share
         rows = [
-            {**each, "value": each["estimate"], "figure": self.figure(each["estimate"])}
-            | {"mark": each[mark], "start": 0 if is_share else each["base"]}
-            for each in records
-            if each["estimate"] is not None
+            {"label": label, "value": value, "figure": self.figure(value), "mark": mark}
+            | {"interval": line.estimate.interval, "is_muted": is_muted}
+            | {"start": 0 if is_share else line.base}
+            for label, line, mark, is_muted in bars
+            if (value := line.estimate.value) is not None
         ]
         title = f"{self.noun.capitalize()} (orange: {marked})"
         scale = {"zero": is_share or as_points}
         axis = charts.share_axis(is_share or self.figure is points)
         return charts.labelled_bars(rows, title, as_points=as_points, scale=scale, **axis)
 
-    def _interval(self, bounds: Sequence[float]) -> str:
+    def _interval(self, bounds: Interval) -> str:
         if self.wording.is_share:
-            return f"{percent(bounds[0]).removesuffix('%')}-{percent(bounds[1])}"
+            return f"{percent(bounds.low).removesuffix('%')}-{percent(bounds.high)}"
         low, high = map(self.figure, bounds)
         return f"{low.removesuffix(' pts')} to {high}"
-
-
-def prefixed(figures: Record, prefix: str) -> dict[str, Any]:
-    """The figures whose keys start with a prefix, without it."""
-    return {k.removeprefix(prefix): value for k, value in figures.items() if k.startswith(prefix)}

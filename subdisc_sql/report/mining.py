@@ -1,28 +1,31 @@
 """A run's rules, in sentences and tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
 from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.model.declarations import flag
+from subdisc_sql.model.estimates import Estimate
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.methods import METHODS
 from subdisc_sql.report.estimates import (
     Estimates,
-    RunView,
+    Line,
+    ListedRule,
+    clause_texts,
     outcome_text,
-    prefixed,
     rows_of_units,
     rule_text,
+    text_parts,
     units_field,
-    without_each,
 )
 from subdisc_sql.report.mining_charts import SECTIONS, mining_figures
 from subdisc_sql.report.tables import (
     RANK,
     RULE,
+    VERDICT,
     Field,
     Record,
     Table,
@@ -31,14 +34,11 @@ from subdisc_sql.report.tables import (
     percent,
     whole,
 )
-from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, spans
+from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View, spans
 from subdisc_sql.results.rule_set import Combine, Rule, Run
+from subdisc_sql.results.run_keys import first_columns
 from subdisc_sql.text import counted
 
-# The thresholds that can empty a result, in the order in which to loosen them.
-_THRESHOLDS = ("min_confidence", "min_support", "min_size")
-# The prefixes of `Rule.extras` that hold a second set of figures, and what to call each.
-_OTHER_COUNTS = {"fuzzy_": "by degree", "holdout_": "held out"}
 _NOT_SETTINGS = ("target", "target_type", "method", "within", "within_sql")
 _SIZE = Field("size", "Rows", whole, "all rows that meet every condition of the rule")
 _OF_A_LIST = (
@@ -61,24 +61,25 @@ _CAUTION = (
 )
 
 
-class MiningView(RunView):
+class MiningView(View):
     def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self.rule_set, self.wording = run.rule_set, run.rule_set.wording
-        self.estimates = Estimates(self.wording)
+        self.run, self.rule_set, self.options = run, run.rule_set, run.settings
+        self.notes, self.skipped, self.is_empty = run.notes, run.skipped, not run.rule_set.rules
+        self.csv_keys = first_columns(run.rule_set)
+        self.wording, self.estimates = run.rule_set.wording, Estimates(run.rule_set.wording)
         self.is_list = run.rule_set.combine is Combine.FIRST
 
     @cached_property
-    def records(self) -> list[Record]:
+    def listed(self) -> list[ListedRule]:
         """The rules in the order of every output: a list as it is, or the rarest class first."""
         rules = list(self.rule_set.rules)
         if not self.is_list:
             places = {each.label: (each.count, at) for at, each in enumerate(self.rule_set.classes)}
             rules.sort(key=lambda rule: places.get(rule.target_class or "", (0, 0)))
-        return [self._record(rule) for rule in rules]
+        return [self._listed(rule) for rule in rules]
 
     def sentences(self) -> list[str]:
-        rule_set, weight = self.rule_set, self.run.options.get("weight")
+        rule_set, weight = self.rule_set, self.options.weight
         is_given = self.run.kind == "measure"
         how = ("as given" if is_given else self.run.method) + (
             f", weighted by {weight}" if weight else ""
@@ -90,52 +91,36 @@ class MiningView(RunView):
             return [f"Found no rules {scope}.", *self._overall(), self._what_to_try()]
         if self.is_list:
             return [f"Found a decision list of {found} {scope}."]
-        first = self.records[0]
-        picked = f"Rule {first['rank']} picks {counted(first['size'], 'row')}"
+        first = self.listed[0]
+        picked = f"Rule {first.rule.rank} picks {counted(first.rule.size, 'row')}"
+        finding = self._filled(self.wording.finding, first.line, first.outcome)
         return [
             f"{'Measured' if is_given else 'Found'} {found} {scope}.",
             *self._overall(),
-            picked + (self.wording.finding.format(**self._words(first)) if first["size"] else "."),
+            picked + (finding if first.rule.size else "."),
         ]
 
     def table(self) -> Table:
-        figure = self.estimates.figure
-        held_out = "the same figure on rows that mining never saw, which is the one to quote"
-        fields = [
-            RANK,
-            RULE,
-            *([Field("outcome", "Outcome"), *_OF_A_LIST] if self.is_list else ()),
-            _SIZE,
-            *units_field(self.run.unit_noun),
-            *self.estimates.fields(),
-            *(() if self.is_list else _OF_A_SET),
-            Field("by_degree", "By degree", figure, "the same when rows count as far as they fit"),
-            Field("held_out", "Held out", figure, held_out, plain="On unseen rows"),
-            Field("holdout_verdict", "Verdict", style="verdict"),
-        ]
-        groups = Table(fields, self.records, group="heading").groups().values()
-        gauged = [each for own in groups for each in self.estimates.gauged(own)]
-        return Table(fields, gauged, group="heading")
+        return self._table([self._record(each) for each in self.listed])
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
-        if not self.records:
+        if not self.listed:
             found, *advice = self.sentences()
             yield from (Paragraph([found], "bold"), Paragraph(advice))
             return
         yield Paragraph(self.sentences(), "bold")
-        lines = [
-            {**line, "heading": record["heading"], "text": " ".join(line["parts"])}
-            for record in self.records
-            for line in self._lines(record, details)
+        records = [
+            {**record, "heading": each.heading, "parts": parts, "text": " ".join(parts)}
+            for each in self.listed
+            for parts, record in self._lines(each, details)
         ]
-        hidden = {"outcome", "gauge", "by_degree", "held_out", "holdout_verdict"}
-        hidden |= {"interval"} if self.is_list else set()
-        fields = [each for each in self.table().fields if each.key not in hidden]
-        yield Table(fields, lines, group="heading").filled()
+        hidden = {"outcome", "gauge", "interval"} if self.is_list else {"gauge"}
+        fields = [each for each in self._fields() if each.key not in hidden]
+        yield Table(fields, records, group="heading").filled()
         yield Paragraph(self._legend(), "dim")
 
     def figures(self) -> Iterator[Figure]:
-        return mining_figures(self.rule_set, self.records, self.estimates)
+        return mining_figures(self.rule_set, self.listed, self.estimates)
 
     def page(self) -> Page:
         run, title = self.run, f"Rules for {self.rule_set.target} in {{source}}"
@@ -151,25 +136,25 @@ class MiningView(RunView):
             "Mined": f"{run.created_at:%Y-%m-%d %H:%M %Z}",
             **self._settings(),
         }
-        if not self.records:
-            found, *advice = self.sentences()
-            return Page(title, found, [], [run.source], facts, advice)
-        first, table = self.records[0], self.table()
+        if not self.listed:
+            lead = [*self._overall(), self._what_to_try().for_readers]
+            return Page(title, self.sentences()[0], [], [run.source], facts, lead)
+        first = self.listed[0]
         headline = [("Where ", "")]
-        for condition in first["conditions"]:
+        for condition in clause_texts(first.rule.conditions):
             headline += [(condition, "condition"), (" AND ", "and")]
-        finding = self.wording.headline if first["size"] else "there are no rows."
-        headline[-1:] = spans(f", {finding}", **self._words(first))
+        finding = self.wording.headline if first.rule.size else "there are no rows."
+        headline[-1:] = spans(f", {finding}", **self._words(first.line, first.outcome))
         lead = self._overall()
-        if first["held_out"] is not None:
-            held_out = self.estimates.figure(first["held_out"])
+        if (holdout := first.rule.holdout) and holdout.estimate.value is not None:
+            held_out = self.estimates.figure(holdout.estimate.value)
             lead.append(f"On rows that mining never saw, the figure is {held_out}.")
-        opened = [{**each, **self._opened(each)} for each in table.records]
+        table = self._table([self._record(each) | self._opened(each) for each in self.listed])
         sections = [
             Section(
                 "The decision list" if self.is_list else "The rules",
                 " ".join(self._introduction()),
-                Table(table.fields, opened, group=table.group),
+                table,
                 "rules",
             ),
             *SECTIONS,
@@ -177,96 +162,140 @@ class MiningView(RunView):
         ]
         return Page(title, headline, sections, [run.source], facts, lead, list(self._tiles(first)))
 
-    def _record(self, rule: Rule) -> Record:
-        rule_set, key = self.rule_set, self.wording.key
-        record = self.estimates.record(rule.figures, rule_set.base(rule))
-        record |= {
-            "rule": rule,
-            **rule_text(rule),
-            "outcome": self._outcome(rule.target_class),
-            "held_out": record.get(f"holdout_{key}"),
-            "by_degree": record.get(f"fuzzy_{key}") if rule.has_degrees else None,
+    def _listed(self, rule: Rule) -> ListedRule:
+        rule_set, base = self.rule_set, self.rule_set.base(rule)
+        outcome = self._outcome(rule.target_class)
+        if self.is_list:
+            rates = ", ".join(f"{each.label} ({percent(each.share)})" for each in rule_set.classes)
+            return ListedRule(rule, base, outcome, f"Base rates of {rule_set.target}: {rates}")
+        words = self._words(Line(rule.estimate, base), outcome)
+        heading = self.wording.heading.format(**words, rows=counted(self._class_rows(rule), "row"))
+        return ListedRule(rule, base, outcome, heading)
+
+    def _fields(self) -> list[Field]:
+        return [
+            RANK,
+            RULE,
+            *([Field("outcome", "Outcome"), *_OF_A_LIST] if self.is_list else ()),
+            _SIZE,
+            *units_field(self.run.unit_noun),
+            *self.estimates.fields(),
+            *(() if self.is_list else _OF_A_SET),
+        ]
+
+    def _table(self, records: Sequence[Record]) -> Table:
+        """The figures that a terminal gives lines of their own are columns here."""
+        figure = self.estimates.figure
+        held_out = "the same figure on rows that mining never saw, which is the one to quote"
+        unseen = f"how many {self.run.unit_noun} that figure rests on"
+        fields = [
+            *self._fields(),
+            Field("by_degree", "By degree", figure, "the same when rows count as far as they fit"),
+            Field("held_out", "Held out", figure, held_out, plain="On unseen rows"),
+            Field("held_out_units", "Held-out units", whole, unseen, plain="Unseen units"),
+            VERDICT,
+        ]
+        groups = Table(fields, records, group="heading").groups().values()
+        gauged = [each for own in groups for each in self.estimates.gauged(own)]
+        return Table(fields, gauged, group="heading")
+
+    def _record(self, listed: ListedRule) -> dict[str, Any]:
+        rule = listed.rule
+        record = {
+            **self.estimates.record(listed.line),
+            **rule_text(rule.conditions),
+            "rank": rule.rank,
+            "predicate": rule.predicate,
+            "outcome": listed.outcome,
+            "heading": listed.heading,
+            "new_rows": rule.new_rows,
+            "p_adjusted": rule.test.p_adjusted,
+            "by_degree": rule.fuzzy.confidence if rule.fuzzy and rule.has_degrees else None,
         }
-        if not self.is_list:
-            rows = counted(self._class_rows(rule), "row")
-            return record | {
-                "heading": self.wording.heading.format(**self._words(record), rows=rows)
-            }
-        rates = ", ".join(f"{each.label} ({percent(each.share)})" for each in rule_set.classes)
-        vote = rule.votes[rule_set.labels.index(rule.target_class or "")]
-        return record | {
-            "heading": f"Base rates of {rule_set.target}: {rates}",
-            "decides": rule.new_rows or 0,
-            "chance": vote / (sum(rule.votes) or 1),
-        }
+        if holdout := rule.holdout:
+            record |= {"held_out": holdout.estimate.value, "held_out_units": holdout.units}
+            record |= {"verdict": holdout.verdict.value}
+        if self.is_list:
+            vote = rule.votes[self.rule_set.labels.index(rule.target_class or "")]
+            record |= {"decides": rule.new_rows or 0, "chance": vote / (sum(rule.votes) or 1)}
+        return record
 
     def _outcome(self, label: str | None = None) -> str:
-        label = self.run.options.get("target_class") if label is None else label
+        label = self.options.target_class if label is None else label
         return outcome_text(self.rule_set.target, label)
 
     def _overall(self) -> list[str]:
         """The figure over all rows, where it is a finding by itself."""
-        if self.wording.overall is None:
+        template, overall = self.wording.overall, self.rule_set.overall
+        if template is None or overall is None:
             return []
-        record = self.estimates.record(self.rule_set.figures, None) | {"outcome": self._outcome()}
-        return [self.wording.overall.format(**self._words(record))]
+        return [self._filled(template, Line(overall, None), self._outcome())]
 
     def _class_rows(self, rule: Rule) -> int:
         counts = {each.label: each.count for each in self.rule_set.classes}
         return counts.get(rule.target_class or "", self.rule_set.rows)
 
-    def _words(self, record: Record) -> dict[str, str]:
-        """What the templates of the wording take."""
-        fields = [*self.estimates.fields(), Field("base", "", self.estimates.figure)]
-        texts = {each.key: each.text(record) or "undefined" for each in fields if each.figure}
-        options = {name: str(value) for name, value in self.run.options.items()}
-        return {**options, **texts, "outcome": record["outcome"], "noun": self.wording.noun}
+    def _filled(self, template: str, line: Line, outcome: str) -> str:
+        return template.format(**self._words(line, outcome))
 
-    def _what_to_try(self) -> str:
+    def _words(self, line: Line, outcome: str) -> dict[str, str]:
+        """What the templates of the wording take."""
+        options = {name: str(value) for name, value in self.run.options.items()}
+        return {**options, **self.estimates.words(line), "outcome": outcome}
+
+    def _what_to_try(self) -> Message:
         """Why a run may have found nothing, and the flags that widen the search."""
-        options = self.run.options
+        options = self.options
         if self.run.timed_out:
-            return "The time limit ran out first. Raise --time-limit, or lower --depth."
-        strict = [flag(name) for name in _THRESHOLDS if options.get(name)]
+            return Message("The time limit ran out first.", "Raise --time-limit, or lower --depth.")
+        # In the order in which to loosen them.
+        thresholds = {
+            "min_confidence": options.min_confidence,
+            "min_support": options.min_support,
+            "min_size": options.min_size,
+        }
+        strict = [flag(name) for name, value in thresholds.items() if value]
         ideas = [f"a lower {' or '.join(strict)}"] if strict else []
-        ideas.append(f"--depth {options['depth'] + 1} for longer rules")
-        if not options["raw"]:
+        ideas.append(f"--depth {options.depth + 1} for longer rules")
+        if not options.raw:
             ideas.append("--method top-k --raw for the best candidates, significant or not")
-        reason = "met the thresholds" if strict or options["raw"] else "stands out from chance"
-        return f"No segment {reason}. Try {'; or '.join(ideas)}."
+        reason = "met the thresholds" if strict or options.raw else "stands out from chance"
+        return Message(f"No segment {reason}.", f"Try {'; or '.join(ideas)}.")
 
     # In a terminal
 
-    def _lines(self, record: Record, details: bool) -> Iterator[Record]:
+    def _lines(self, listed: ListedRule, details: bool) -> Iterator[tuple[list[str], Record]]:
         """A rule and the remarks on it. In a decision list, the default rule follows the last."""
-        parts = list(record["parts"])
+        parts = text_parts(listed.rule.conditions)
         if self.is_list:
-            parts[0] = f"{'IF' if record is self.records[0] else 'ELSE IF'} {parts[0]}"
-            parts.append(f"THEN {record['outcome']}")
-        yield {**record, "parts": parts}
-        for parts, figures in self._remarks(record["rule"], details):
-            yield {**self.estimates.record(figures, record["base"]), "parts": parts}
-        if self.is_list and record is self.records[-1]:
+            parts[0] = f"{'IF' if listed is self.listed[0] else 'ELSE IF'} {parts[0]}"
+            parts.append(f"THEN {listed.outcome}")
+        yield parts, self._record(listed)
+        yield from self._remarks(listed, details)
+        if self.is_list and listed is self.listed[-1]:
             default = self.rule_set.default_class
-            yield {
-                "rank": "",
-                "parts": [f"ELSE {outcome_text(self.rule_set.target, default.label)}"],
-                "decides": self.rule_set.uncovered_rows,
-                "chance": default.default_share,
-            }
+            decides = {"decides": self.rule_set.uncovered_rows, "chance": default.default_share}
+            otherwise = outcome_text(self.rule_set.target, default.label)
+            yield [f"ELSE {otherwise}"], {"rank": "", **decides}
 
-    def _remarks(self, rule: Rule, details: bool) -> Iterator[tuple[list[str], Record]]:
-        key = self.wording.key
-        for prefix, title in _OTHER_COUNTS.items():
-            figures = prefixed(rule.extras, prefix)
-            if figures and (prefix != "fuzzy_" or rule.has_degrees):
-                yield [title + (f": {figures['verdict']}" if "verdict" in figures else "")], figures
-        if details and "weighted_size" in rule.extras:
-            yield [f"the weights add up to {number(rule.extras['weighted_size'])}"], {}
-            if f"weighted_{key}" in rule.extras:
-                yield ["unweighted"], {key: rule.figures[key]}
+    def _remarks(self, listed: ListedRule, details: bool) -> Iterator[tuple[list[str], Record]]:
+        rule = listed.rule
+
+        def cells(value: float | None, size: float | None = None) -> Record:
+            return self.estimates.record(Line(Estimate(value), listed.base, size))
+
+        if rule.fuzzy and rule.has_degrees:
+            yield ["by degree"], cells(rule.fuzzy.confidence, rule.fuzzy.size)
+        if holdout := rule.holdout:
+            line = Line(holdout.estimate, listed.base, holdout.size, holdout.units)
+            record = self.estimates.record(line) | {"p_adjusted": holdout.test.p_adjusted}
+            yield [f"held out: {holdout.verdict}"], record
+        if details and rule.weights:
+            yield [f"the weights add up to {number(rule.weights.size)}"], {}
+        if details and rule.unweighted:
+            yield ["unweighted"], cells(rule.unweighted.value)
         for each in rule.contributions if details and len(rule.contributions) > 1 else ():
-            yield [f"without {each.text}"], {"size": each.size_without, key: each.rate_without}
+            yield [f"without {each.text}"], cells(each.rate_without, each.size_without)
         for spelling in rule.spellings if details else rule.spellings[:1]:
             overlap = (
                 "same rows" if spelling.overlap == 1 else f"{percent(spelling.overlap)} overlap"
@@ -281,6 +310,8 @@ class MiningView(RunView):
             "95% range: the margin of sampling error. New: rows that no rule above covers.",
             "Adj. p: how often luck would give so strong a rule, among all those tried.",
         ]
+        if noun := self.run.unit_noun:
+            meanings.append(f"Units: how many {noun} the rule's rows belong to.")
         if any(rule.has_degrees for rule in self.rule_set.rules):
             meanings.append(
                 "A row matches a term if it fits over half; 'by degree' counts it in part."
@@ -289,21 +320,24 @@ class MiningView(RunView):
 
     # In a report
 
-    def _tiles(self, first: Record) -> Iterator[Tile]:
-        rule, rows, figure = first["rule"], self.rule_set.rows, self.estimates.figure
-        question = self.wording.base_question.format(**self._words(first))
-        yield Tile(question, figure(first["base"]), f"over {counted(rows, 'row')}")
+    def _tiles(self, first: ListedRule) -> Iterator[Tile]:
+        rule, rows, estimates = first.rule, self.rule_set.rows, self.estimates
+        question = self._filled(self.wording.base_question, first.line, first.outcome)
+        everyone = rows_of_units(rows, self.run.units, self.run.unit_noun)
+        yield Tile(question, estimates.figure(first.base), f"over {everyone}")
         share = f"{percent(rule.size / rows)} of all rows"
-        if rule.positives and "weighted_size" not in first:
+        if rule.positives and not rule.weights:
             caught = percent(rule.positives / self._class_rows(rule))
-            share += f", and {caught} of those with {first['outcome']}"
-        yield Tile("How large is this segment?", counted(rule.size, "row"), share)
-        words = self._words(first)
+            share += f", and {caught} of those with {first.outcome}"
+        size = rows_of_units(rule.size, rule.units, self.run.unit_noun)
+        yield Tile("How large is this segment?", size, share)
         for each in self.wording.columns:
-            if each.question and first.get(each.key) is not None:
-                detail = f"{words['estimate']} against {words['base']}"
-                yield Tile(each.question, words[each.key], detail)
-        if (p := rule.p_adjusted) is not None:
+            if each.question and (value := each.read(rule.estimate, first.base)) is not None:
+                detail = (
+                    f"{estimates.text(rule.estimate.value)} against {estimates.text(first.base)}"
+                )
+                yield Tile(each.question, estimates.format_of(each)(value), detail)
+        if (p := rule.test.p_adjusted) is not None:
             answer = "Very unlikely" if p < 0.001 else "Unlikely" if p < 0.05 else "It could"
             odds = "under 1 in 1,000" if p < 0.001 else f"up to {percent(min(p, 1))} of"
             yield Tile("Could it be a fluke?", answer, f"luck gives this in {odds} searches")
@@ -322,33 +356,39 @@ class MiningView(RunView):
         elif self.run.kind == "measure":
             yield "These rules were given, not searched for."
         else:
-            outcome, *others = dict.fromkeys(each["outcome"] for each in self.records)
-            direction = self.run.options.get("direction", "high").replace("both", "high or low")
+            outcome, *others = dict.fromkeys(each.outcome for each in self.listed)
+            direction = self.options.direction.replace("both", "high or low")
             outcome = "the outcome of its group" if others else outcome
             yield self.wording.purpose.format(
                 noun=self.wording.noun, outcome=outcome, direction=direction
             )
-        if weight := self.run.options.get("weight"):
+        if weight := self.options.weight:
             yield f"Rates and means are weighted by {weight}."
         if any(rule.has_degrees for rule in rule_set.rules):
             yield "A row matches a word such as “high” if the word fits it by more than half."
         yield "Open a rule to see why it stands."
 
-    def _opened(self, record: Record) -> Record:
+    def _opened(self, listed: ListedRule) -> dict[str, Any]:
         """Why a rule stands: a panel of bars for each column, and one without each condition."""
-        rule: Rule = record["rule"]
-        noun = self.wording.noun
-        panels: dict[str, list[dict[str, Any]]] = {}
-        others = ", where the other conditions hold" if len(record["conditions"]) > 1 else ""
-        for part in rule.breakdown:
-            title = f"The {noun} by {part.column}{others}"
-            panels.setdefault(title, []).append(asdict(part))
-        panels[f"The {noun} without each condition"] = without_each(record)
-        # One scale for all of a rule's bars, so that they can be compared.
-        bars = [{**bar, "base": record["base"], "panel": t} for t in panels for bar in panels[t]]
+        rule, noun, record = listed.rule, self.wording.noun, self.estimates.record
+        has_others = len(clause_texts(rule.conditions)) > 1
+        others = ", where the other conditions hold" if has_others else ""
+        bars = [
+            record(Line(Estimate(part.estimate), listed.base, part.size))
+            | {"label": part.label, "inside": part.inside}
+            | {"panel": f"The {noun} by {part.column}{others}"}
+            for part in rule.breakdown
+        ]
+        bars += [
+            record(bar.line)
+            | {"label": bar.label, "is_rule": not bar.is_muted}
+            | {"panel": f"The {noun} without each condition"}
+            for bar in listed.without_each()
+        ]
         estimate, gauge, *_ = self.estimates.fields()
         fields = [Field("label", "Rows where"), gauge, estimate, _SIZE]
         return {
+            # One scale for all of a rule's bars, so that they can be compared.
             "panels": Table(fields, self.estimates.gauged(bars), group="panel"),
             "remarks": [
                 *([f"In full: {rule.text}"] if rule.text != rule.brief else []),

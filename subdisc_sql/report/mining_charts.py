@@ -7,8 +7,8 @@ import numpy as np
 from subdisc_sql.arrays import upper_hull
 from subdisc_sql.report import charts
 from subdisc_sql.report.charts import ACCENT, GREY, INK, MOST_BARS, WARM, amount, layer, name
-from subdisc_sql.report.estimates import Estimates, without_each
-from subdisc_sql.report.tables import Record, Table, percent, whole
+from subdisc_sql.report.estimates import Bar, Estimates, Line, ListedRule
+from subdisc_sql.report.tables import Record, percent, whole
 from subdisc_sql.report.view import Figure, Section
 from subdisc_sql.results.audit import TermShape
 from subdisc_sql.results.rule_set import Rule, RuleSet
@@ -57,42 +57,53 @@ SECTIONS = (
     ),
 )
 
-# Takes the rule set, the records of its rules in the order of the table, and their formats.
-Drawer = Callable[[RuleSet, Sequence[Record], Estimates], Iterator[Figure]]
+# Takes the rule set, its rules in the order of the table, and their formats.
+Drawer = Callable[[RuleSet, Sequence[ListedRule], Estimates], Iterator[Figure]]
 
 
 def mining_figures(
-    rule_set: RuleSet, records: Sequence[Record], estimates: Estimates
+    rule_set: RuleSet, listed: Sequence[ListedRule], estimates: Estimates
 ) -> Iterator[Figure]:
-    for family in (*rule_set.wording.charts, "overlap", "conditions", "terms") if records else ():
-        yield from DRAWERS[family](rule_set, records, estimates)
+    for family in (*rule_set.wording.charts, "overlap", "conditions", "terms") if listed else ():
+        yield from DRAWERS[family](rule_set, listed, estimates)
 
 
-def _rules(_: RuleSet, records: Sequence[Record], estimates: Estimates) -> Iterator[Figure]:
+def _rules(_: RuleSet, listed: Sequence[ListedRule], estimates: Estimates) -> Iterator[Figure]:
     """The first group of the table, which the headline is about."""
-    shown = [each for each in records if each["heading"] == records[0]["heading"]][:MOST_BARS]
-    outcome, *others = dict.fromkeys(each["outcome"] for each in shown)
-    caption = "{rank}. {text} → {outcome}" if others else "{rank}. {text}"
-    rows = [{**each, "label": caption.format(**each)} for each in shown]
+    shown = _first_group(listed)[:MOST_BARS]
+    outcome, *others = dict.fromkeys(each.outcome for each in shown)
+    bars = [_bar(each, f" → {each.outcome}" if others else "") for each in shown]
     subject = "each rule's outcome" if others else outcome
     title = f"The {estimates.noun} of {subject}, by rule"
-    yield Figure("rules", title, estimates.bars(rows, "base", "all rows"))
+    yield Figure("rules", title, estimates.bars(bars, "all rows"))
 
 
-def _forest(rule_set: RuleSet, records: Sequence[Record], estimates: Estimates) -> Iterator[Figure]:
-    rows = [{**each, "label": "{rank}. {text}".format(**each)} for each in records[:MOST_BARS]]
-    rows.append({**estimates.record(rule_set.figures, rule_set.mean), "label": "All rows"})
+def _first_group(listed: Sequence[ListedRule]) -> list[ListedRule]:
+    return [each for each in listed if each.heading == listed[0].heading]
+
+
+def _bar(listed: ListedRule, ending: str = "") -> Bar:
+    return Bar(f"{listed.rule.rank}. {listed.rule.brief}{ending}", listed.line, listed.base)
+
+
+def _forest(
+    rule_set: RuleSet, listed: Sequence[ListedRule], estimates: Estimates
+) -> Iterator[Figure]:
+    bars = [*map(_bar, listed[:MOST_BARS])]
+    if overall := rule_set.overall:
+        bars.append(Bar("All rows", Line(overall, overall.value), overall.value))
     title = f"The {estimates.noun} in each segment, with its margin of error"
-    yield Figure("forest", title, estimates.bars(rows, "base", "all rows", as_points=True))
+    yield Figure("forest", title, estimates.bars(bars, "all rows", as_points=True))
 
 
-def _roc(rule_set: RuleSet, records: Sequence[Record], _: Estimates) -> Iterator[Figure]:
-    by_outcome = Table([], records, group="outcome").groups()
-    for at, (outcome, own) in enumerate(list(by_outcome.items())[:_MOST_PANELS], 1):
+def _roc(rule_set: RuleSet, listed: Sequence[ListedRule], _: Estimates) -> Iterator[Figure]:
+    outcomes = list(dict.fromkeys(each.outcome for each in listed))
+    for at, outcome in enumerate(outcomes[:_MOST_PANELS], 1):
+        rules = [each.rule for each in listed if each.outcome == outcome]
         title = f"Hits against false alarms for {outcome}"
-        if len(own) > _MOST_POINTS:
+        if len(rules) > _MOST_POINTS:
             title += f" (the first {_MOST_POINTS} rules, and the best trade-offs)"
-        yield Figure(f"roc-{at}", title, _roc_space([each["rule"] for each in own], rule_set))
+        yield Figure(f"roc-{at}", title, _roc_space(rules, rule_set))
 
 
 def _roc_space(rules: Sequence[Rule], rule_set: RuleSet) -> charts.Spec:
@@ -120,19 +131,20 @@ def _roc_space(rules: Sequence[Rule], rule_set: RuleSet) -> charts.Spec:
     )
 
 
-def _means(rule_set: RuleSet, records: Sequence[Record], estimates: Estimates) -> Iterator[Figure]:
-    shown = [each for each in records[:_MOST_POINTS] if each["estimate"] is not None]
-    points = [_point(each["rule"], each["coverage"], each["estimate"], ACCENT) for each in shown]
-    base, noun = records[0]["base"], estimates.noun
-    low, high = (pick([base, *(each["y"] for each in points)]) for pick in (min, max))
-    margin, widest = (high - low) / 10 or 1, max((each["x"] for each in points), default=1)
+def _means(
+    rule_set: RuleSet, listed: Sequence[ListedRule], estimates: Estimates
+) -> Iterator[Figure]:
+    rules = [each.rule for each in listed[:_MOST_POINTS]]
+    shown = [(x, x.estimate.value) for x in rules if x.estimate.value is not None]
+    points = [_point(rule, rule.coverage, value, ACCENT) for rule, value in shown]
+    base, noun = listed[0].base, estimates.noun
+    low, high = (pick([base, *(value for _, value in shown)]) for pick in (min, max))
+    margin, widest = (high - low) / 10 or 1, max((rule.coverage for rule, _ in shown), default=1)
     across = {"domain": [0, min(widest * 1.2, 1)], "nice": False}
     up = {"domain": [low - margin, high + margin], "nice": False, "zero": False}
-    axes = {
-        "x": amount("x", "Share of all rows", scale=across, **charts.share_axis()),
-        "y": amount("y", noun.capitalize(), scale=up),
-    }
-    overall = layer([{"y": base}], "rule", {"color": WARM, "strokeWidth": 2}, y=axes["y"])
+    height = amount("y", noun.capitalize(), scale=up)
+    axes = {"x": amount("x", "Share of all rows", scale=across, **charts.share_axis()), "y": height}
+    overall = layer([{"y": base}], "rule", {"color": WARM, "strokeWidth": 2}, y=height)
     spec = charts.chart(overall, *charts.numbered_points(points, axes, _HEIGHT))
     yield Figure("means", f"Each rule's size against its {noun} of {rule_set.target}", spec)
 
@@ -142,9 +154,9 @@ def _point(rule: Rule, x: float, y: float, colour: str) -> Record:
     return {"x": x, "y": y, "colour": colour, **about}
 
 
-def _overlap(rule_set: RuleSet, records: Sequence[Record], _: Estimates) -> Iterator[Figure]:
+def _overlap(rule_set: RuleSet, listed: Sequence[ListedRule], _: Estimates) -> Iterator[Figure]:
     counted = [rule for at, rule in enumerate(rule_set.rules) if len(rule.shared_rows) == at]
-    leading = {each["rank"] for each in records if each["heading"] == records[0]["heading"]}
+    leading = {each.rule.rank for each in _first_group(listed)}
     places = [at for at, rule in enumerate(counted) if rule.rank in leading][:MOST_BARS]
     if len(places) < 2:
         return
@@ -153,7 +165,7 @@ def _overlap(rule_set: RuleSet, records: Sequence[Record], _: Estimates) -> Iter
         shared = counted[max(row, other)].shared_rows[min(row, other)]
         share = shared / max(counted[row].size, 1)
         ranks = {"rule": counted[row].rank, "other": counted[other].rank}
-        about = f"{whole(shared)} rows, {percent(share)} of rule {ranks['rule']}"
+        about = f"{whole(shared)} rows, {percent(share)} of rule {counted[row].rank}"
         return {**ranks, "share": share, "shared": about, "colour": "white" if share > 0.7 else INK}
 
     cells = [cell(a, b) for a in places for b in places if a != b]
@@ -175,16 +187,14 @@ def _overlap(rule_set: RuleSet, records: Sequence[Record], _: Estimates) -> Iter
     yield Figure("overlap", "Percent of each rule's rows that another rule also picks", spec)
 
 
-def _conditions(_: RuleSet, records: Sequence[Record], estimates: Estimates) -> Iterator[Figure]:
-    for rule in list(filter(without_each, records))[:_RULES_TAKEN_APART]:
-        rows = [
-            bar
-            | {"label": f"{bar['label']} ({whole(bar['size'])} rows)", "base": rule["base"]}
-            | {"is_muted": "is_rule" not in bar}
-            for bar in without_each(rule)
+def _conditions(_: RuleSet, listed: Sequence[ListedRule], estimates: Estimates) -> Iterator[Figure]:
+    for each in [each for each in listed if each.without_each()][:_RULES_TAKEN_APART]:
+        bars = [
+            bar._replace(label=f"{bar.label} ({whole(bar.line.size or 0)} rows)")
+            for bar in each.without_each()
         ]
-        title = f"What each condition adds to rule {rule['rank']}: {rule['text']}"
-        yield Figure(f"conditions-{rule['rank']}", title, estimates.bars(rows, "base", "all rows"))
+        title = f"What each condition adds to rule {each.rule.rank}: {each.rule.brief}"
+        yield Figure(f"conditions-{each.rule.rank}", title, estimates.bars(bars, "all rows"))
 
 
 def _terms(rule_set: RuleSet, *_: object) -> Iterator[Figure]:

@@ -101,7 +101,8 @@ def verdict_keys(verdict: Verdict) -> Json:
 
 
 def fuzzy_keys(counts: FuzzyCounts | None) -> Json:
-    return prefixed("fuzzy_", vars(counts)) if counts else {}
+    known = {name: x for name, x in vars(counts).items() if x is not None} if counts else {}
+    return prefixed("fuzzy_", known)
 
 
 def fuzzy_from(keys: Keys) -> FuzzyCounts | None:
@@ -115,7 +116,8 @@ def with_interval_ends(keys: Keys) -> Json:
     ends = {"interval_low": low, "interval_high": high}
     flat: Json = {}
     for name, value in keys.items():
-        flat |= ends if name == "interval" else {name: value}
+        cell = list(value) if isinstance(value, Interval) else value
+        flat |= ends if name == "interval" else {name: cell}
     return flat
 
 

@@ -1,21 +1,23 @@
-"""What mining gives: rules, the rule set whose votes predict, and its run, also as JSON."""
+"""What mining gives: rules, the rule set whose votes predict, and its run."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
-from subdisc_sql.columns import DerivedColumn, Kind, value_text
+from subdisc_sql.columns import DerivedColumn, Kind
 from subdisc_sql.model.conditions import Condition, Conjunction, columns_read, describe
+from subdisc_sql.model.estimates import Estimate, Interval, RateFigures
+from subdisc_sql.model.options import Options
 from subdisc_sql.results.provenance import Provenance
-from subdisc_sql.results.serialise import to_json
+from subdisc_sql.results.segment import FuzzyCounts, Holdout, Segment
 from subdisc_sql.targets.base import Target, Wording
-from subdisc_sql.targets.outcomes import TIE_TOLERANCE, Outcome, TargetClass, default_class
 from subdisc_sql.targets.registry import target_named
+
+# Probabilities this close are equal, so that the order of summation decides nothing.
+TIE_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -53,60 +55,33 @@ class Bin:
     inside: bool
 
 
-@dataclass(frozen=True)
-class Rule:
-    """Conditions, the class they point to, and what was counted.
+@dataclass(frozen=True, kw_only=True)
+class Rule(Segment):
+    """Conditions, the class that they point to if the target has classes, and their segment.
 
-    The class figures are None unless the target has classes. Otherwise `mean` holds its
-    estimate, such as a mean or a ratio.
-    `class_counts` and `votes` follow the order of the rule set's classes; for a numeric
-    target `votes` holds the one value that the rule predicts. `interval` is the 95% interval
-    of the confidence or mean. `shared_rows` counts the rows in common with each earlier rule.
-    `units` counts the units that its rows belong to, if the run has a unit.
-    `extras` holds further figures under their JSON keys, and each is an attribute too.
+    `class_counts` and `votes` follow the order of the rule set's classes; for a numeric target
+    `votes` holds the one value that the rule predicts. `new_rows` counts the rows that no earlier
+    rule covers, and `shared_rows` those in common with each earlier rule.
     """
 
     rank: int
     conditions: Conjunction
     predicate: str
-    size: int
-    coverage: float
     quality: float
     votes: tuple[float, ...]
     target_class: str | None = None
     class_counts: tuple[int, ...] = ()
-    positives: int | None = None
-    support: float | None = None
-    confidence: float | None = None
-    lift: float | None = None
-    wracc: float | None = None
-    mean: float | None = None
-    p_value: float | None = None
-    p_adjusted: float | None = None
-    interval: tuple[float, float] | None = None
     new_rows: int | None = None
+    shared_rows: tuple[int, ...] = ()
     contributions: tuple[Contribution, ...] = ()
     spellings: tuple[Spelling, ...] = ()
     breakdown: tuple[Bin, ...] = ()
-    shared_rows: tuple[int, ...] = ()
-    units: int | None = None
-    extras: Mapping[str, Any] = field(default_factory=dict)
+    fuzzy: FuzzyCounts | None = None
+    holdout: Holdout | None = None
 
     @property
     def text(self) -> str:
         return describe(self.conditions, whole=True)
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            if name not in vars(self).get("extras", ()):
-                raise AttributeError(f"This rule has no {name!r}.")
-            return self.extras[name]
-
-    @property
-    def figures(self) -> dict[str, Any]:
-        """Every attribute and extra, by name."""
-        return {**vars(self), **self.extras}
 
     @property
     def brief(self) -> str:
@@ -117,6 +92,65 @@ class Rule:
     def has_degrees(self) -> bool:
         """Whether a row can meet the rule in part."""
         return any(condition.has_degrees for condition in self.conditions)
+
+    # The commonest figures, under their JSON keys. Those of another kind of target are None.
+
+    @property
+    def confidence(self) -> float | None:
+        return None if self.target_class is None else self.counted.value
+
+    @property
+    def mean(self) -> float | None:
+        """The estimate of any numeric target."""
+        return self.estimate.value if self.target_class is None else None
+
+    @property
+    def positives(self) -> int | None:
+        return None if self._rates.positives is None else round(self._rates.positives)
+
+    @property
+    def support(self) -> float | None:
+        return self._rates.support
+
+    @property
+    def lift(self) -> float | None:
+        return self._rates.lift
+
+    @property
+    def wracc(self) -> float | None:
+        return self._rates.wracc
+
+    @property
+    def interval(self) -> Interval | None:
+        return self.counted.interval
+
+    @property
+    def p_value(self) -> float | None:
+        return self.test.p_value
+
+    @property
+    def p_adjusted(self) -> float | None:
+        return self.test.p_adjusted
+
+    @property
+    def _rates(self) -> RateFigures:
+        figures = self.counted.figures
+        return figures if isinstance(figures, RateFigures) else RateFigures(None, None, None, None)
+
+
+@dataclass(frozen=True)
+class TargetClass:
+    """One class of the target.
+
+    `share` is the base rate (survey-weighted, if the run was); `default_share` is the class's share
+    among the rows that no rule covers.
+    """
+
+    label: str
+    count: int
+    share: float
+    default_share: float
+    intercept: float = 0.0
 
 
 class Combine(StrEnum):
@@ -143,12 +177,11 @@ class TNorm(StrEnum):
 class RuleSet:
     """Rules, with all that is needed to predict from them.
 
-    A class target has `classes`. Any other has `mean` and `default_mean`, its estimate over all
-    rows and over those that no rule covers, and may have further `figures`, by JSON key.
+    A class target has `classes`. Any other has its `overall` estimate, and `default_mean`, the
+    estimate over the rows that no rule covers.
 
     `terms` holds every term of every fuzzy partition, used by a rule or not. `derived` holds
-    the derived columns that the run needs, each after those that it reads. `figures` are the
-    target's own figures over all rows, under their JSON keys.
+    the derived columns that the run needs, each after those that it reads.
     """
 
     target: str
@@ -156,7 +189,7 @@ class RuleSet:
     rules: tuple[Rule, ...]
     combine: Combine
     classes: tuple[TargetClass, ...] = ()
-    mean: float | None = None
+    overall: Estimate | None = None
     default_mean: float | None = None
     target_kind: Kind = Kind.TEXT
     uncovered_rows: int = 0
@@ -164,7 +197,6 @@ class RuleSet:
     terms: tuple[Condition, ...] = ()
     derived: tuple[DerivedColumn, ...] = ()
     target_type: str = "class"
-    figures: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def is_numeric(self) -> bool:
@@ -175,20 +207,22 @@ class RuleSet:
         return target_named(self.target_type).wording
 
     @property
-    def outcome(self) -> Outcome:
-        target = target_named(self.target_type)
-        figures = self.classes, self.mean, self.default_mean
-        return target.outcome(self.target, target.wording.key, *figures)
+    def mean(self) -> float | None:
+        """A numeric target's estimate over all rows."""
+        return self.overall.value if self.overall else None
 
-    def estimate(self, rule: Rule) -> float | None:
-        """The figure that a rule is about, weighted if the run was."""
-        key, figures = self.wording.key, rule.figures
-        estimate: float | None = figures.get(f"weighted_{key}", figures[key])
-        return estimate
+    @property
+    def default_votes(self) -> tuple[float, ...]:
+        """What the default rule predicts, laid out as a rule's votes are."""
+        if self.is_numeric:
+            return (float((self.mean if self.default_mean is None else self.default_mean) or 0),)
+        return tuple(float(each.default_share) for each in self.classes)
 
     def base(self, rule: Rule) -> float:
-        """The same figure over all rows."""
-        return self.outcome.base(rule.target_class)
+        """The rule's estimate, taken over all rows."""
+        if rule.target_class is None:
+            return self.mean or 0.0
+        return self.class_named(rule.target_class).share
 
     def classes_under(self, target: Target) -> list[int]:
         """Which of the target's classes each rule points to."""
@@ -208,7 +242,9 @@ class RuleSet:
 
     @property
     def default_class(self) -> TargetClass:
-        return default_class(self.classes)
+        """The class that the default rule predicts. Tied classes go to the first."""
+        most = max(each.default_share for each in self.classes)
+        return next(each for each in self.classes if each.default_share >= most - TIE_TOLERANCE)
 
     def class_named(self, label: str) -> TargetClass:
         return self.classes[self.labels.index(label)]
@@ -224,6 +260,12 @@ class Run(Provenance):
 
     rule_set: RuleSet
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> Options:
+        """The `options`, typed. One that the run's release did not have takes its default."""
+        known = self.options.keys() & {each.name for each in fields(Options)}
+        return Options(**{name: self.options[name] for name in known})
 
     @property
     def subject(self) -> str:
@@ -244,7 +286,7 @@ def combine_votes(rule_set: RuleSet, degrees: Floats) -> Floats:
     A numeric target gives one column, the predicted value. `prediction/scoring.py` does the same
     in SQL.
     """
-    default = np.array(rule_set.outcome.default)
+    default = np.array(rule_set.default_votes)
     predictions = np.tile(default, (len(degrees), 1))
     if rule_set.rules:
         scores, totals = _scores(rule_set, np.asarray(degrees, dtype=np.float64))
@@ -266,7 +308,7 @@ def _scores(rule_set: RuleSet, degrees: Floats) -> tuple[Floats, Floats]:
         case Combine.AVERAGE:
             return degrees @ votes, degrees.sum(axis=1)
         case Combine.ADD:
-            return degrees @ votes + rule_set.outcome.default, np.ones(len(degrees))
+            return degrees @ votes + rule_set.default_votes, np.ones(len(degrees))
         case Combine.SUM:
             scores = degrees @ votes
         case Combine.FIRST:
@@ -277,59 +319,3 @@ def _scores(rule_set: RuleSet, degrees: Floats) -> tuple[Floats, Floats]:
             logits = degrees @ votes + [each.intercept for each in rule_set.classes]
             scores = np.exp(logits - logits.max(axis=1, keepdims=True))
     return scores, scores.sum(axis=1) * fires.any(axis=1)
-
-
-def plain(value: Any) -> Any:
-    """The same data in JSON's types. NaN and infinity, which JSON lacks, become None."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    match value:
-        case float():
-            return value if math.isfinite(value) else None
-        case None | str() | int():
-            return value
-        case Mapping():
-            return {str(key): plain(item) for key, item in value.items()}
-        case list() | tuple():
-            return [plain(item) for item in value]
-        case _:
-            return value_text(value)
-
-
-def figure_names(rule_set: RuleSet) -> tuple[str, ...]:
-    """The attributes of a rule that hold one value each, for this kind of target."""
-    tests = ("quality", "p_value", "p_adjusted", "new_rows")
-    return ("rank", "text", "predicate", *rule_set.wording.figure_names, *tests)
-
-
-def run_dict(run: Run) -> dict[str, Any]:
-    rule_set, outcome = run.rule_set, run.rule_set.outcome
-    findings = {
-        "target": rule_set.target,
-        "target_type": rule_set.target_type,
-        **outcome.run_keys(),
-        **rule_set.figures,
-        "rules": [_rule_dict(rule, rule_set) for rule in rule_set.rules],
-        "default_rule": {"size": rule_set.uncovered_rows, **outcome.default_keys()},
-        "combine": rule_set.combine.value,
-        "terms": [
-            {"column": each.column, **asdict(each.term)} for each in rule_set.terms if each.term
-        ],
-        "derived_columns": [
-            {"name": each.name, "expression": each.expression, "time_zone": each.time_zone}
-            for each in rule_set.derived
-        ],
-    }
-    described: dict[str, Any] = to_json(run.json_around(rule_set.rows, findings))
-    return described
-
-
-def _rule_dict(rule: Rule, rule_set: RuleSet) -> dict[str, Any]:
-    described = {name: getattr(rule, name) for name in figure_names(rule_set)}
-    described["units"] = rule.size if rule.units is None else rule.units
-    described["interval"] = rule.interval
-    described |= rule_set.outcome.rule_keys(rule.class_counts, rule.votes)
-    described["conditions"] = [each.to_dict() for each in rule.conditions]
-    described["contributions"] = [vars(each) for each in rule.contributions]
-    described["spellings"] = [vars(each) for each in rule.spellings]
-    return {**described, **rule.extras}

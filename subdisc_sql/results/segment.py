@@ -70,9 +70,12 @@ class Holdout:
 
 @dataclass(frozen=True)
 class FuzzyCounts:
-    """A fuzzy rule's figures when each row counts as far as it fits: its sigma-counts."""
+    """A fuzzy rule's figures when each row counts as far as it fits: its sigma-counts.
+
+    With a numeric target it has only its size.
+    """
 
     size: float
-    positives: float
-    support: float
-    confidence: float
+    positives: float | None = None
+    support: float | None = None
+    confidence: float | None = None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from subdisc_sql.columns import Kind
+from subdisc_sql.results.keys import estimate_from
 from subdisc_sql.results.rule_set import (
     Bin,
     Combine,
@@ -12,8 +13,10 @@ from subdisc_sql.results.rule_set import (
     RuleSet,
     Run,
     Spelling,
+    TargetClass,
     TNorm,
 )
+from subdisc_sql.results.run_keys import overall_keys, rule_figures_from, rule_record
 from subdisc_sql.store.conditions import condition_rows, conditions_from, terms_from
 from subdisc_sql.store.rows import (
     Row,
@@ -29,14 +32,12 @@ from subdisc_sql.store.rows import (
     record_of,
     row_of,
 )
-from subdisc_sql.targets.outcomes import TargetClass
+from subdisc_sql.store.schema import table_columns
+from subdisc_sql.targets.registry import target_named
+from subdisc_sql.targets.wording import Wording
 
-# Attributes that are columns of `runs` or `rules` under the same name.
-_RULE_SET_COLUMNS = ("target", "target_type", "uncovered_rows", "mean", "default_mean")
-_RULE_COLUMNS = (
-    *("rank", "predicate", "target_class", "size", "positives", "coverage", "support", "units"),
-    *("confidence", "lift", "wracc", "mean", "quality", "p_value", "p_adjusted", "new_rows"),
-)
+# Attributes that are columns of `runs` under the same name.
+_RULE_SET_COLUMNS = ("target", "target_type", "uncovered_rows", "default_mean")
 # Tables whose rows are the records in one attribute of a rule.
 _RULE_PARTS: Mapping[str, tuple[str, type[Any]]] = {
     "contributions": ("contributions", Contribution),
@@ -47,8 +48,12 @@ _RULE_PARTS: Mapping[str, tuple[str, type[Any]]] = {
 
 def run_rows(run: Run) -> RunRows:
     rule_set, rules = run.rule_set, run.rule_set.rules
+    records = {rule.rank: rule_record(rule, rule_set) for rule in rules}
+    figures: dict[int | None, Row] = {None: _without_columns("runs", overall_keys(rule_set))}
+    figures |= {rank: _without_columns("rules", record) for rank, record in records.items()}
     return provenance_rows(run).adding(
         {
+            "mean": rule_set.mean,
             **{name: getattr(rule_set, name) for name in _RULE_SET_COLUMNS},
             "row_count": rule_set.rows,
             "target_kind": rule_set.target_kind.value,
@@ -57,8 +62,8 @@ def run_rows(run: Run) -> RunRows:
             "t_norm": rule_set.t_norm.value,
         },
         classes=[{"class_index": at, **vars(each)} for at, each in enumerate(rule_set.classes)],
-        rules=[_rule_row(rule, rule_set) for rule in rules],
-        figures=figure_rows({None: rule_set.figures, **{rule.rank: rule.extras for rule in rules}}),
+        rules=[_rule_row(rule, records[rule.rank]) for rule in rules],
+        figures=figure_rows(figures),
         rule_classes=_rule_class_rows(rule_set),
         rule_overlaps=[
             {"rank": rule.rank, "earlier_rank": earlier.rank, "shared_rows": shared}
@@ -83,15 +88,15 @@ def run_rows(run: Run) -> RunRows:
     )
 
 
-def _rule_row(rule: Rule, rule_set: RuleSet) -> Row:
-    low, high = rule.interval or (None, None)
-    return {
-        **{name: getattr(rule, name) for name in _RULE_COLUMNS},
-        "text": rule.text,
-        "interval_low": low,
-        "interval_high": high,
-        "vote": rule_set.outcome.single_vote(rule.votes),
-    }
+def _without_columns(table: str, keys: Row) -> Row:
+    """The keys that a table has no column for, which become rows of `figures`."""
+    return {name: value for name, value in keys.items() if name not in table_columns()[table]}
+
+
+def _rule_row(rule: Rule, record: Row) -> Row:
+    row = {name: record.get(name) for name in table_columns()["rules"] if name != "run_id"}
+    vote = rule.votes[0] if rule.votes and rule.target_class is None else None
+    return row | {"mean": rule.mean, "vote": vote}
 
 
 def _rule_class_rows(rule_set: RuleSet) -> list[Row]:
@@ -109,18 +114,22 @@ def _rule_class_rows(rule_set: RuleSet) -> list[Row]:
 
 
 def run_from(rows: RunRows) -> Run:
-    run = rows.run
+    run, figures = rows.run, figures_from(rows)
+    wording = target_named(run["target_type"]).wording
+    classes = tuple(record_of(TargetClass, row) for row in rows.of("classes", "class_index"))
     rule_set = RuleSet(
         **{name: run[name] for name in _RULE_SET_COLUMNS},
         rows=run["row_count"],
-        rules=_rules(rows),
+        rules=_rules(rows, figures, wording),
         combine=Combine(run["combine"]),
-        classes=tuple(record_of(TargetClass, row) for row in rows.of("classes", "class_index")),
+        classes=classes,
         t_norm=TNorm(run["t_norm"]),
         terms=terms_from(rows),
         target_kind=Kind(run["target_kind"]),
         derived=derived_from(rows),
-        figures=figures_from(rows)[None],
+        overall=None
+        if classes
+        else estimate_from({wording.key: run["mean"], **figures[None]}, wording),
     )
     categories = {
         name: tuple(row["value_text"] for row in own)
@@ -129,15 +138,15 @@ def run_from(rows: RunRows) -> Run:
     return Run(rule_set, categories=categories, **provenance_from(rows))
 
 
-def _rules(rows: RunRows) -> tuple[Rule, ...]:
-    conditions, figures = conditions_from(rows), figures_from(rows)
+def _rules(rows: RunRows, figures: Mapping[int | None, Row], wording: Wording) -> tuple[Rule, ...]:
+    conditions = conditions_from(rows)
     classes = grouped(rows.of("rule_classes", "class_index"), "rank")
     overlaps = grouped(rows.of("rule_overlaps", "earlier_rank"), "rank")
     parts = {table: grouped(rows.of(table), "rank") for table in _RULE_PARTS}
 
     def rule(row: Row) -> Rule:
-        rank, interval = row["rank"], (row["interval_low"], row["interval_high"])
-        own = {name: row[name] for name in _RULE_COLUMNS}
+        rank = row["rank"]
+        own = rule_figures_from(row | figures[rank], wording)
         for table, (attribute, record_type) in _RULE_PARTS.items():
             own[attribute] = tuple(record_of(record_type, each) for each in parts[table][rank])
         return Rule(
@@ -149,9 +158,7 @@ def _rules(rows: RunRows) -> tuple[Rule, ...]:
             class_counts=tuple(
                 each["count"] for each in classes[rank] if each["count"] is not None
             ),
-            interval=None if None in interval else interval,
             shared_rows=tuple(each["shared_rows"] for each in overlaps[rank]),
-            extras=figures[rank],
         )
 
     return tuple(map(rule, rows.of("rules", "rank")))

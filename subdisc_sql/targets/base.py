@@ -16,7 +16,6 @@ from subdisc_sql.model.options import Options
 from subdisc_sql.model.significance import Tally
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.objective import Aim, Objective, Spread
-from subdisc_sql.targets.outcomes import Outcome
 from subdisc_sql.targets.parts import Means, Part
 from subdisc_sql.targets.wording import Wording as Wording
 
@@ -148,7 +147,6 @@ class Target(ABC):
 
     type_name: ClassVar[str]
     wording: ClassVar[Wording]
-    outcome: ClassVar[type[Outcome]]
     # How its rules are judged on unseen rows: keys of `evaluation.measures.MEASURERS`.
     measures: ClassVar[tuple[str, ...]]
     # The default of `--direction`.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sqlglot import exp
@@ -33,7 +33,6 @@ from subdisc_sql.targets.objective import (
     klosgen_exponent,
     mean_shift,
 )
-from subdisc_sql.targets.outcomes import ClassOutcome, Outcome
 from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.targets.wording import RATE
 from subdisc_sql.text import in_case_of
@@ -56,7 +55,6 @@ class ClassTarget(Target):
     type_name = "class"
     restated_share = 0.9
     wording = RATE
-    outcome: ClassVar[type[Outcome]] = ClassOutcome
     measures = ("unusualness", "accuracy")
 
     name: str

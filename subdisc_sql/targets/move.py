@@ -11,7 +11,6 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.base import Source, Wording
 from subdisc_sql.targets.classes import ClassTarget
-from subdisc_sql.targets.outcomes import NumberOutcome
 from subdisc_sql.targets.ratio import ratio_terms, summand, summands
 from subdisc_sql.targets.scored import as_double
 from subdisc_sql.text import counted
@@ -44,7 +43,6 @@ class MoveTarget(ClassTarget):
             *("share_before", "share_after", "rows_before", "rows_after", "reason", "against"),
         ),
     )
-    outcome = NumberOutcome
     why_not_applicable = (
         "it compares two periods, and so predicts nothing for a row. For other periods, run "
         "subdisc compare again; subdisc rows lists a segment's rows, and --format json has its SQL"

@@ -35,7 +35,6 @@ from subdisc_sql.targets.objective import (
     klosgen_exponent,
     mean_shift,
 )
-from subdisc_sql.targets.outcomes import NumberOutcome
 from subdisc_sql.targets.parts import ONE, Means, Part, smooth_part
 
 _DIRECTIONS = {"high": (1,), "low": (-1,), "both": (1, -1)}
@@ -97,7 +96,6 @@ class ScoredTarget(Target):
     holds the rows whose score lies in the first of the `directions`, and class 1 the rest.
     """
 
-    outcome = NumberOutcome
     measures = ("errors",)
     # The `amounts` that the `parts` read, unless they read them all.
     estimated: ClassVar[tuple[str, ...]] = ()

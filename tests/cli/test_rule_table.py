@@ -16,6 +16,7 @@ from subdisc_sql.model.conditions import (
     FuzzyTerm,
     Term,
 )
+from subdisc_sql.model.estimates import Estimate, Interval, RateFigures, Significance
 from subdisc_sql.model.options import Options
 from subdisc_sql.report import tables
 from subdisc_sql.results.rule_set import (
@@ -25,8 +26,9 @@ from subdisc_sql.results.rule_set import (
     RuleSet,
     Run,
     Spelling,
+    TargetClass,
 )
-from subdisc_sql.targets.outcomes import TargetClass
+from subdisc_sql.results.segment import FuzzyCounts, Holdout, Verdict, Weights
 
 CLASSES = (TargetClass("no", 9000, 0.9, 0.95), TargetClass("yes", 1000, 0.1, 0.05))
 
@@ -37,9 +39,21 @@ def equals(column, value):
 
 def rule(*conditions, **changes):
     conditions = conditions or (equals("plan", "basic"), equals("region", "north"))
-    plain = Rule(1, conditions, "TRUE", 1200, 0.12, 0.036, (0.6, 0.4), "yes", (720, 480), 480)
-    counted = {"confidence": 0.4, "lift": 4.0, "interval": (0.373, 0.428), "new_rows": 1100}
-    return replace(plain, **{**counted, "p_adjusted": 1e-9, **changes})
+    plain = Rule(
+        rank=1,
+        conditions=conditions,
+        predicate="TRUE",
+        size=1200,
+        coverage=0.12,
+        quality=0.036,
+        votes=(0.6, 0.4),
+        target_class="yes",
+        class_counts=(720, 480),
+        estimate=Estimate(0.4, Interval(0.373, 0.428), RateFigures(480, 0.048, 4.0, 0.036)),
+        test=Significance(1e-12, 1e-9),
+        new_rows=1100,
+    )
+    return replace(plain, **changes)
 
 
 @pytest.fixture
@@ -112,34 +126,33 @@ def test_details_add_contributions_and_every_spelling(printed):
 
 
 def test_held_out_figures_stand_under_the_rule(printed):
-    extras = {"holdout_size": 300, "holdout_confidence": 0.11, "holdout_verdict": "fails"}
-    assert "held out: fails 300 11.0%" in squeezed(printed(rule(extras=extras)))
+    holdout = Holdout(size=300, estimate=Estimate(0.11), verdict=Verdict.FAILS)
+    assert "held out: fails 300 11.0%" in squeezed(printed(rule(holdout=holdout)))
 
 
 def test_a_weighted_run_shows_weighted_rates_over_plain_row_counts(printed):
-    extras = {"weighted_size": 98_000.0, "weighted_confidence": 0.5, "weighted_lift": 5.0}
-    lines = squeezed(printed(rule(extras=extras), details=True))
+    weighted = {"weights": Weights(98_000.0, 0.1, 900.0), "unweighted": rule().estimate}
+    lines = squeezed(printed(rule(estimate=Estimate(0.5), **weighted), details=True))
     assert "1,200 50.0%" in lines[5]
     assert lines[6:8] == ["the weights add up to 98,000", "unweighted 40.0%"]
 
 
 def test_a_fuzzy_rule_is_also_counted_by_degree(printed):
     high = FuzzyTerm("fee", Kind.FLOAT, term=Term("high", 10, 20))
-    extras = {"fuzzy_size": 1050.4, "fuzzy_confidence": 0.38}
-    assert "by degree 1,050 38.0%" in squeezed(printed(rule(high, extras=extras)))
-    assert "by degree" not in printed(rule(extras=extras))
+    fuzzy = FuzzyCounts(1050.4, confidence=0.38)
+    assert "by degree 1,050 38.0%" in squeezed(printed(rule(high, fuzzy=fuzzy)))
+    assert "by degree" not in printed(rule(fuzzy=fuzzy))
 
 
 def test_a_numeric_target_shows_means(printed):
-    figures = {"target_class": None, "confidence": None, "lift": None, "votes": (72.5,)}
     text = printed(
-        rule(mean=72.5, interval=(70.0, 75.0), **figures),
+        rule(estimate=Estimate(72.5, Interval(70.0, 76.0)), target_class=None, votes=(72.5,)),
         classes=(),
-        mean=50.0,
+        overall=Estimate(50.0),
         target_type="numeric",
     )
     assert "a mean of 72.5, against 50 overall" in text
-    assert "1,200 72.5 ±2.5 +22.5" in " ".join(text.split())
+    assert "1,200 72.5 70 to 76 +22.5" in " ".join(text.split())
 
 
 def test_a_decision_list_keeps_its_order_and_ends_in_else(printed):
@@ -172,9 +185,9 @@ def test_markdown_cells_cannot_break_the_table(printed):
 
 
 def test_csv_cells_are_not_formulas(printed):
-    text = printed(rule(equals("=SUM(A1)", "x"), wracc=-0.5), output_format=Format.CSV)
+    text = printed(rule(equals("=SUM(A1)", "x"), quality=-0.5), output_format=Format.CSV)
     [record] = csv.DictReader(io.StringIO(text))
-    assert (record["text"], record["wracc"]) == ("'=SUM(A1) = x", "-0.5")
+    assert (record["text"], record["quality"]) == ("'=SUM(A1) = x", "-0.5")
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_measure_rows_check_and_within(database, expected):
     sizes = [rule.size for rule in expected.rules]
     assert all(sizes)
     assert [rule.class_counts for rule in found.rules] == [r.class_counts for r in expected.rules]
-    assert [rule["size"] for rule in sd.check(table, run=expected, **on).overall.rules] == sizes
+    assert [rule.now.size for rule in sd.check(table, run=expected, **on).overall.rules] == sizes
     assert len(sd.rows(table, 6, run=found, **on)) == sizes[5]
     inside = sd.mine(table, within=6, run=found, depth=1, top=1, **on)
     assert inside.run.rule_set.rows == sizes[5]

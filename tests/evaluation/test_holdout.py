@@ -30,13 +30,14 @@ def matching(frame, condition):
 def test_rules_come_from_one_part_and_holdout_figures_from_the_other():
     frame = churn()
     unseen = held_out(frame, 0.3)
-    rules = sd.mine(frame, holdout=0.3).rules
+    result = sd.mine(frame, holdout=0.3)
+    rules = result.rules
     alone = sd.mine(frame.drop(unseen.index)).rules
     assert [(r.text, r.votes, r.p_adjusted) for r in rules] == [
         (r.text, r.votes, r.p_adjusted) for r in alone
     ]
-    assert rules[0].extras["holdout_holds"] is True
-    for rule in rules:
+    assert rules[0].holdout.verdict.holds
+    for rule, record in zip(rules, result.to_records(), strict=True):
         hits = matching(unseen, rule.predicate).churn == rule.target_class
         is_class = unseen.churn == rule.target_class
         wilson = stats.binomtest(hits.sum(), len(hits)).proportion_ci(method="wilson")
@@ -46,10 +47,8 @@ def test_rules_come_from_one_part_and_holdout_figures_from_the_other():
             "holdout_lift": hits.mean() / is_class.mean(),
             "holdout_p_value": stats.hypergeom.sf(hits.sum() - 1, 450, is_class.sum(), len(hits)),
         }
-        assert {key: rule.extras[key] for key in expected} == pytest.approx(
-            expected, rel=1e-9, abs=0
-        )
-        assert rule.extras["holdout_interval"] == pytest.approx(list(wilson), rel=1e-3)
+        assert {key: record[key] for key in expected} == pytest.approx(expected, rel=1e-9, abs=0)
+        assert rule.holdout.estimate.interval == pytest.approx(list(wilson), rel=1e-3)
 
 
 def test_a_stored_predicate_still_returns_its_size(tmp_path):
@@ -59,7 +58,7 @@ def test_a_stored_predicate_still_returns_its_size(tmp_path):
     stored = sd.load(tmp_path / "rules.duckdb")
     population = matching(frame, stored.run.population)
     assert stored.to_dict()["rows"] == len(population)
-    assert stored.rules[0].extras == mined.rules[0].extras
+    assert stored.rules == mined.rules
     for rule in stored.rules:
         rows = matching(population, rule.predicate)
         assert (rule.size, rule.positives) == (len(rows), sum(rows.churn == rule.target_class))
@@ -71,17 +70,17 @@ def test_a_numeric_rule_reports_its_held_out_mean(direction):
     rule = sd.mine(frame, holdout=0.3, direction=direction).rules[0]
     values = matching(held_out(frame, 0.3, direction=direction), rule.predicate).spend
     assert rule.mean == pytest.approx(matching(frame, rule.predicate).spend.mean())
-    assert rule.extras["holdout_mean"] == pytest.approx(values.mean())
+    assert rule.holdout.estimate.value == pytest.approx(values.mean())
     interval = stats.ttest_1samp(values, 0).confidence_interval()
-    assert_nearly_the_interval(rule.extras["holdout_interval"], interval)
-    assert rule.extras["holdout_verdict"] == "holds"
+    assert_nearly_the_interval(rule.holdout.estimate.interval, interval)
+    assert rule.holdout.verdict == "holds"
 
 
 def test_rules_found_in_noise_do_not_hold():
     noise = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (900, 6)), columns=list("abcdey"))
     rules = sd.mine(noise, method="top-k", raw=True, holdout=0.5).rules
     assert len(rules) == 30
-    assert not any(rule.extras["holdout_holds"] for rule in rules)
+    assert not any(rule.holdout.verdict.holds for rule in rules)
 
 
 @pytest.mark.parametrize(("share", "lacking"), [(1, "mine"), (0.0001, "test")])

@@ -37,9 +37,9 @@ def test_figures_match_the_conditions(method):
         assert len({each.column for each in rule.conditions}) <= 2
         assert duckdb.from_df(frame).filter(rule.predicate).shape[0] == rule.size
         degrees = degree(frame, rule.conditions)
-        assert rule.extras.get("fuzzy_size", rule.size) == pytest.approx(degrees.sum())
+        assert (rule.fuzzy or rule).size == pytest.approx(degrees.sum())
         positives = degrees @ (frame.y == rule.target_class)
-        assert rule.extras.get("fuzzy_positives", rule.positives) == pytest.approx(positives)
+        assert (rule.fuzzy or rule).positives == pytest.approx(positives)
 
 
 def test_counts_equal_repeated_rows_in_any_order(method):
@@ -69,7 +69,7 @@ def test_noise_gives_no_rules(method):
 def test_limits_are_honoured(method):
     rules = mine(mixed_table(2, rows=300), method, min_size=30, top=1, depth=2).rules
     assert 0 < len(rules) == len({rule.target_class for rule in rules})
-    assert all(rule.extras.get("fuzzy_size", rule.size) >= 30 for rule in rules)
+    assert all((rule.fuzzy or rule).size >= 30 for rule in rules)
     assert mine(mixed_table(2), method, time_limit=1e-9).run.timed_out
 
 

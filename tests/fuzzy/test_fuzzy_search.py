@@ -40,7 +40,7 @@ def test_top_k_is_exact(seed, t_norm):
     assert [rule.quality for rule in result.rules] == pytest.approx(sorted(qualities)[::-1][:10])
     for rule in result.rules:
         degrees = degree(frame, rule.conditions, t_norm)
-        assert rule.extras["fuzzy_support"] == pytest.approx((degrees * is_positive).mean())
+        assert rule.fuzzy.support == pytest.approx((degrees * is_positive).mean())
 
 
 def test_top_k_is_exact_for_a_numeric_target():

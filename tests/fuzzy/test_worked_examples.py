@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.fuzzy_oracle import mixed_table, task_for
+from support.segments import uncounted_rule
 
 import subdisc_sql as sd
 from subdisc_sql.counting.fuzzy.counter import SigmaCounts
@@ -17,8 +18,7 @@ from subdisc_sql.methods.learners.fuzzy_induction import (
     mean_by_size,
 )
 from subdisc_sql.model.conditions import describe
-from subdisc_sql.results.rule_set import Combine, Rule, RuleSet
-from subdisc_sql.targets.outcomes import TargetClass
+from subdisc_sql.results.rule_set import Combine, RuleSet, TargetClass
 
 
 @pytest.fixture
@@ -84,14 +84,14 @@ def test_the_six_sport_rules_classify_13_or_14_rows(sport):
 
 def test_prism_starts_weight_lifting_with_rain(sport):
     result = sd.mine(sport, memberships=True, method="fprism", target_class="Weight_lifting")
-    truths = {rule.text: rule.extras["fuzzy_confidence"] for rule in result.rules}
+    truths = {rule.text: rule.fuzzy.confidence for rule in result.rules}
     assert truths["Outlook is Rain"] == pytest.approx(0.8889, abs=1e-4)
 
 
 def rule_set(classes, lengths):
     with task_for(mixed_table(0)) as task:
         terms = Induction.over_terms(task).cells.terms
-    rules = tuple(Rule(1, terms[::5][:length], "", 0, 0, 0, ()) for length in lengths)
+    rules = tuple(uncounted_rule(1, terms[::5][:length]) for length in lengths)
     labels = tuple(TargetClass(str(at), 1, 0, 0) for at in range(classes))
     return RuleSet("y", 1, rules, Combine.STRONGEST, labels, terms=terms)
 

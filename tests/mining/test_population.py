@@ -36,8 +36,8 @@ def test_survey_weights_rank_like_counts_but_do_not_add_evidence():
     assert [rule.text for rule in weighted] == [rule.text for rule in counted]
     for by_weight, by_count in zip(weighted, counted, strict=True):
         assert by_weight.size == oracle.rule_rows(frame, by_weight).sum()
-        assert by_weight.extras["weighted_confidence"] == pytest.approx(by_count.confidence)
-        assert by_weight.extras["effective_size"] < by_weight.size
+        assert by_weight.estimate.value == pytest.approx(by_count.confidence)
+        assert by_weight.weights.effective_size < by_weight.size
         assert by_weight.p_value > by_count.p_value
     unweighted = sd.mine(frame, ignore="wt", **options).rules
     # The weighted test is a t-test, and a little more cautious than Fisher's.

@@ -19,8 +19,7 @@ from support.made_runs import (
 from subdisc_sql import InputError, Result
 from subdisc_sql.engines.dialects.registry import DIALECTS
 from subdisc_sql.methods.prediction.scoring import MAX_RULES, added_names
-from subdisc_sql.results.rule_set import Combine, combine_votes, predicted_classes
-from subdisc_sql.targets.outcomes import TargetClass
+from subdisc_sql.results.rule_set import Combine, TargetClass, combine_votes, predicted_classes
 
 every_vote = pytest.mark.parametrize("combine", list(Combine))
 crisp_and_fuzzy = pytest.mark.parametrize("fuzzy", [False, True])

@@ -55,7 +55,7 @@ def test_whole_weights_are_repeated_rows_and_others_are_survey_weights():
     rule = RuleTransformer(depth=1).fit(X, y, sample_weight=weights).rules_[0]
     rows = duckdb.from_df(X).project(f"coalesce({rule.predicate}, false)").df().iloc[:, 0].values
     rate = np.average(y[rows] == rule.target_class, weights=weights[rows])
-    assert rule.extras["weighted_confidence"] == pytest.approx(rate)
+    assert rule.estimate.value == pytest.approx(rate)
     with pytest.raises(sd.InputError, match="finite numbers from 0"):
         RuleClassifier().fit(X, y, sample_weight=-weights)
 

@@ -76,7 +76,7 @@ def test_a_warning_comes_before_the_rules_and_other_notes_after():
 
 def test_a_weighted_run_shows_weighted_rates():
     rule = sample("weighted").rules[0]
-    weighted, plain = (f"{r:.1%}" for r in (rule.extras["weighted_confidence"], rule.confidence))
+    weighted, plain = (f"{r:.1%}" for r in (rule.estimate.value, rule.confidence))
     assert weighted != plain
     assert f"{weighted} have" in words(report_html(sample("weighted")))
 

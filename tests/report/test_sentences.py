@@ -1,9 +1,13 @@
 """The sentences that head a result, in a terminal, a notebook and a report alike."""
 
+from dataclasses import replace
+
 import pytest
+from support.reports import sample
 
 from subdisc_sql.report.check import CheckView
 from subdisc_sql.report.evaluation import EvaluationView
+from subdisc_sql.results.check import CheckedRows
 from subdisc_sql.results.evaluation import (
     EvaluationResult,
     Measure,
@@ -11,6 +15,7 @@ from subdisc_sql.results.evaluation import (
     MethodComparison,
     MethodSummary,
 )
+from subdisc_sql.results.segment import Verdict
 
 
 @pytest.mark.parametrize(
@@ -24,16 +29,19 @@ from subdisc_sql.results.evaluation import (
     ],
 )
 def test_a_check_says_how_many_rules_hold(holds, classes, expected):
-    figures = {"base_rate": 0.1, "mined_confidence": 0.5}
-    rules = [
-        {"holds": h, "verdict": "holds" if h else "fails", "target_class": c, **figures}
-        for h, c in zip(holds, classes, strict=True)
-    ]
-    check = {"target": "y", "target_type": "class", "rows": 1200, "rules": rules}
-    check |= {"by": None, "groups": [], "notes": []}
-    assert CheckView(check).sentences() == [f"{expected} on 1,200 rows."]
-    check["rules"] = [rule | {"holds": False, "verdict": "too few rows"} for rule in rules]
-    assert CheckView(check).sentences()[0].startswith("The 1,200 rows cannot tell")
+    def sentences(verdicts):
+        check = sample("check")
+        rules = tuple(
+            replace(check.overall.rules[0], rank=at, verdict=verdict, target_class=label)
+            for at, (verdict, label) in enumerate(zip(verdicts, classes, strict=True))
+        )
+        rows = CheckedRows(1200, {}, rules)
+        return CheckView(replace(check, target="y", overall=rows, groups={})).sentences()
+
+    verdicts = [Verdict.HOLDS if each else Verdict.FAILS for each in holds]
+    assert sentences(verdicts) == [f"{expected} on 1,200 rows."]
+    undecided = [Verdict.TOO_FEW_ROWS] * len(holds)
+    assert sentences(undecided)[0].startswith("The 1,200 rows cannot tell")
 
 
 @pytest.mark.parametrize(

@@ -57,14 +57,14 @@ def test_a_mined_run_predicts_the_same_from_the_rule_tables_alone(frame, options
 @pytest.mark.parametrize("combine", [Combine.SUM, Combine.AVERAGE])
 def test_the_dictionary_is_strict_json_with_the_documented_keys(combine):
     run = made_run(1, combine)
-    odd = replace(run.rule_set.rules[0], quality=np.nan, extras={"n": np.int64(2), "x": [np.inf]})
+    odd = replace(run.rule_set.rules[0], quality=np.nan, size=np.int64(2), coverage=np.inf)
     described = sd.Result(replace(run, rule_set=replace(run.rule_set, rules=(odd,)))).to_dict()
     assert json.loads(json.dumps(described, allow_nan=False)) == described
     [rule] = described["rules"]
     assert described.keys() >= RUN_KEYS
     figures = {"mean"} if combine is Combine.AVERAGE else CLASS_KEYS
     assert rule.keys() & {"mean", *RULE_KEYS, *CLASS_KEYS} == RULE_KEYS | figures
-    assert (rule["quality"], rule["n"], rule["x"]) == (None, 2, [None])
+    assert (rule["quality"], rule["size"], rule["coverage"]) == (None, 2, None)
 
 
 @pytest.mark.parametrize("count", [0, 25])

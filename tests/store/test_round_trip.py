@@ -20,6 +20,7 @@ from subdisc_sql.model.conditions import (
     between,
     one_of,
 )
+from subdisc_sql.model.estimates import Estimate, Interval, RatioFigures
 from subdisc_sql.results.rule_set import Bin, Combine
 from subdisc_sql.store.runs import Metric, save_metrics
 
@@ -78,16 +79,19 @@ def test_sets_ranges_derived_columns_and_any_targets_figures_come_back(store):
         run.rule_set.rules[0],
         conditions=conditions,
         votes=(),
-        extras={"contribution": -2.5, "ends": [1, 2]},
+        estimate=Estimate(-2.5, None, RatioFigures(-5.0, 2.0)),
+        holdout=None,
         breakdown=(Bin("dest", "ATL", 12, 0.5, True), Bin("dest", "other", 0, None, False)),
     )
-    figures = {"metric": "sum(a)", "change": -3.0, "before": 7, "rest": None}
-    rule_set = replace(run.rule_set, rules=(rule,), derived=(hour,), figures=figures)
+    overall = Estimate(3.0, Interval(1.0, 7.0), RatioFigures(9.0, 3.0))
+    rule_set = replace(
+        run.rule_set, rules=(rule,), derived=(hour,), target_type="ratio", overall=overall
+    )
     run = replace(run, rule_set=rule_set, source_version="12")
     saved = sd.Result(run).save(store).run
     assert sd.load(store).run == saved
-    query = "SELECT rank, figure, value FROM subdisc.run_figures WHERE value < 0 ORDER BY position"
-    assert store.execute(query).fetchall() == [(None, "change", -3.0), (1, "contribution", -2.5)]
+    query = "SELECT rank, figure, value FROM subdisc.run_figures WHERE figure = 'ratio' ORDER BY position"
+    assert store.execute(query).fetchall() == [(None, "ratio", 3.0), (1, "ratio", -2.5)]
     assert store.execute("SELECT run FROM subdisc.latest_rules").fetchall() == [(saved.name,)]
     query = "SELECT value_text FROM subdisc.condition_values WHERE position = 0 ORDER BY 1"
     assert store.execute(query).fetchall() == [("",), ("ATL",), ("O'Hare",)]

@@ -17,6 +17,7 @@ from subdisc_sql.model.conditions import (
     condition_from,
     predicate,
 )
+from subdisc_sql.model.estimates import Estimate, Interval, RateFigures, Significance, TargetFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.results.rule_set import (
     Combine,
@@ -25,9 +26,10 @@ from subdisc_sql.results.rule_set import (
     RuleSet,
     Run,
     Spelling,
+    TargetClass,
     TNorm,
 )
-from subdisc_sql.targets.outcomes import TargetClass
+from subdisc_sql.results.segment import FuzzyCounts, Holdout, Verdict, Weights
 
 LENGTH = "petal length (cm)"
 VALUES = {
@@ -77,7 +79,7 @@ def made_run(seed, combine=Combine.SUM, *, rules=6, fuzzy=False, columns=tuple(V
             TargetClass(label, 100 + at, rng.random(), weight / sum(weights), rng.choice([0, -0.5]))
             for at, (label, weight) in enumerate(zip(labels, weights, strict=True))
         ),
-        mean=None if labels else rng.random(),
+        overall=None if labels else Estimate(rng.random(), Interval(-1.0, 2.5)),
         default_mean=None if labels else -rng.random(),
         uncovered_rows=17,
         t_norm=rng.choice(list(TNorm)),
@@ -112,32 +114,45 @@ def _rule(rng, rank, labels, fuzzy, columns):
         rng.choice(TERMS) if fuzzy and rng.random() < 0.6 else _condition(rng, columns)
         for _ in range(rng.randint(1, 3))
     )
+
+    def estimate(support=None, wracc=None):
+        figures = RateFigures(rng.randrange(100), support, rng.random(), wracc)
+        interval = rng.choice([None, Interval(rng.random(), 1.0)])
+        return Estimate(rng.random(), interval, figures if labels else TargetFigures())
+
     if labels:
         figures = {
             "votes": tuple(rng.choice([0.0, 0.1, 0.2, 0.3, 2.0]) for _ in labels),
             "target_class": rng.choice(labels),
             "class_counts": tuple(rng.randrange(2**40) for _ in labels),
-            "positives": rng.randrange(100),
-            **{name: rng.random() for name in ("support", "confidence", "lift", "wracc")},
         }
     else:
-        figures = {"votes": (rng.choice([0.0, rng.uniform(-9, 9)]),), "mean": rng.random()}
+        figures = {"votes": (rng.choice([0.0, rng.uniform(-9, 9)]),)}
+    if rank % 2:
+        test = Significance(0.25, 0.5)
+        figures["holdout"] = Holdout(
+            size=rank, units=1, estimate=estimate(), test=test, verdict=Verdict.WEAKER
+        )
+    if rank % 3 == 0:
+        figures["weights"] = Weights(12.5, 0.25 if labels else None, 7.5)
+        figures["unweighted"] = estimate(0.5, -0.25) if labels else None
     return Rule(
-        rank,
-        conditions,
-        render(predicate(conditions, nan_columns={LENGTH})),
+        rank=rank,
+        conditions=conditions,
+        predicate=render(predicate(conditions, nan_columns={LENGTH})),
         size=rng.randrange(1000),
         coverage=rng.random(),
         quality=rng.choice([rng.random(), math.inf]),
-        p_value=rng.choice([5e-324, rng.random() ** 200]),
-        p_adjusted=rng.choice([None, rng.random()]),
-        interval=rng.choice([None, (rng.random(), 1.0)]),
+        estimate=estimate(rng.random(), rng.random()),
+        test=Significance(
+            rng.choice([5e-324, rng.random() ** 200]), rng.choice([None, rng.random()])
+        ),
+        fuzzy=FuzzyCounts(3.5, 1.5, 0.25, 0.75) if fuzzy else None,
         units=rng.randrange(400),
         new_rows=rng.randrange(100),
         contributions=tuple(Contribution(each.text, rank, rng.random()) for each in conditions),
         spellings=(Spelling("a = 'b'", "\"a\" = 'b'", rng.random()),) * (rank % 3),
         shared_rows=tuple(rng.randrange(3) for _ in range(rank - 1 if rank <= 20 else 0)),
-        extras={"holdout_size": rank, "holdout_interval": [0.1, 0.2]} if rank % 2 else {},
         **figures,
     )
 

@@ -4,8 +4,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from subdisc_sql.results.rule_set import Combine, Rule, RuleSet
-from subdisc_sql.targets.outcomes import TargetClass
+from subdisc_sql.model.estimates import Estimate
+from subdisc_sql.results.rule_set import Combine, Rule, RuleSet, TargetClass
 
 
 def customers(rows=1500, seed=0, rate=0.7):
@@ -31,6 +31,18 @@ def spend(**keywords):
     return customers(**keywords).drop(columns="churn")
 
 
+def uncounted_rule(rank, conditions, votes=(), label=None):
+    nothing = {"predicate": "", "size": 0, "coverage": 0.0, "quality": 0.0}
+    return Rule(
+        rank=rank,
+        conditions=conditions,
+        votes=votes,
+        target_class=label,
+        estimate=Estimate(None),
+        **nothing,
+    )
+
+
 def rule_set_of(labels, rules, combine=Combine.SUM):
     """`rules` are (conditions, class label, votes). The first class is the default."""
     shares = np.linspace(2, 1, len(labels)) / np.linspace(2, 1, len(labels)).sum()
@@ -38,7 +50,7 @@ def rule_set_of(labels, rules, combine=Combine.SUM):
         target="y",
         rows=0,
         rules=tuple(
-            Rule(rank, conditions, "", 0, 0.0, 0.0, tuple(votes), label)
+            uncounted_rule(rank, conditions, tuple(votes), label)
             for rank, (conditions, label, votes) in enumerate(rules, 1)
         ),
         combine=combine,

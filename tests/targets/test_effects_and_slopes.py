@@ -79,7 +79,9 @@ def test_the_effect_on_a_class_is_a_difference_of_rates(labels, event, tmp_path)
     rule = result.rules[0]
     rates = (frame.y == event)[rows_of(frame, rule.predicate)].groupby(frame.variant).mean()
     assert "device = phone" in rule.text
-    assert [rule.treated, rule.control] == pytest.approx([rates["B"], rates["A"]])
+    assert [rule.estimate.figures.treated, rule.estimate.figures.control] == pytest.approx(
+        [rates["B"], rates["A"]]
+    )
     converted(1).to_csv(tmp_path / "new.csv", index=False)
     assert sd.check(tmp_path / "new.csv", run=result).to_dict()["rules"][0]["holds"]
 
@@ -96,9 +98,10 @@ def test_a_holdout_gives_the_unseen_arms(frame):
     result = sd.mine(frame, **TRIAL, holdout=0.4)
     assert not any("overstates" in note for note in result.notes)
     rule = result.rules[0]
-    assert rule.holdout_holds
-    assert rule.holdout_effect == pytest.approx(rule.holdout_treated - rule.holdout_control)
-    assert rule.holdout_treated_size + rule.holdout_control_size == rule.holdout_size
+    assert rule.holdout.verdict.holds
+    arms = rule.holdout.estimate.figures
+    assert rule.holdout.estimate.value == pytest.approx(arms.treated - arms.control)
+    assert arms.treated_size + arms.control_size == rule.holdout.size
 
 
 def test_weights_change_the_means_and_not_the_arms_rows(frame):
@@ -125,7 +128,13 @@ def test_an_arm_that_other_columns_predict_gets_a_warning(frame):
 def test_a_segment_needs_rows_in_both_arms(frame):
     lopsided = frame.assign(staff=np.where((frame.variant == "B") & (frame.y > 4), "yes", "no"))
     rules = sd.mine(lopsided, **TRIAL, method="top-k", raw=True, depth=2, top=20).rules
-    assert min(min(rule.treated_size, rule.control_size) for rule in rules) >= 10
+    assert (
+        min(
+            min(rule.estimate.figures.treated_size, rule.estimate.figures.control_size)
+            for rule in rules
+        )
+        >= 10
+    )
 
 
 @pytest.mark.parametrize(

@@ -132,4 +132,4 @@ def test_tiny_weights_are_weights_like_any_other(frame, target):
     assert texts(tiny) == texts(usual) != []
     for ours, theirs in zip(tiny.rules, usual.rules, strict=True):
         assert ours.p_value == pytest.approx(theirs.p_value)
-        assert ours.weighted_size * 1e200 == pytest.approx(theirs.weighted_size)
+        assert ours.weights.size * 1e200 == pytest.approx(theirs.weights.size)

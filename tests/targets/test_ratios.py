@@ -58,9 +58,9 @@ def test_the_figures_are_those_of_plain_sql(frame, result):
 def test_the_interval_is_the_delta_methods(frame, result):
     [rule] = result.rules
     inside = frame[rows_of(frame, rule.predicate)]
-    gradient = np.array([1, -rule.ratio]) / inside.nights.mean()
+    gradient = np.array([1, -rule.estimate.value]) / inside.nights.mean()
     error = np.sqrt(gradient @ np.cov(inside.revenue, inside.nights) @ gradient / len(inside))
-    usual = rule.ratio + 1.959964 * error * np.array([-1, 1])
+    usual = rule.estimate.value + 1.959964 * error * np.array([-1, 1])
     # Revenue is skewed, which lengthens the upper side alone.
     assert rule.interval[0] == pytest.approx(usual[0], abs=0.5 * error)
     assert rule.interval[1] > usual[1]
@@ -80,7 +80,7 @@ def test_a_segment_with_no_denominator_has_no_ratio(frame):
     table.loc[table.nights == 0, "revenue"] = 900
     result = sd.mine(table, target=RATE, top=50, **EXACT)
     assert result.rules
-    assert all(rule.denominator > 0 for rule in result.rules)
+    assert all(rule.estimate.figures.denominator > 0 for rule in result.rules)
     emptied = table.assign(nights=table.nights.mask(rows_of(table, result.rules[0].predicate), 0))
     checked = sd.check(emptied, run=result).to_dict()["rules"][0]
     assert (checked["ratio"], checked["denominator"], checked["holds"]) == (None, 0, False)
@@ -106,7 +106,7 @@ def test_it_means_what_it_means_in_sql_with_missing_values(frame, target):
     )
     [rule] = sd.mine(gappy, target=target, top=1, **EXACT).rules
     [(expected,)] = duckdb.sql(f"SELECT {target} FROM gappy WHERE {rule.predicate}").fetchall()
-    assert rule.ratio == pytest.approx(expected)
+    assert rule.estimate.value == pytest.approx(expected)
 
 
 def test_a_stored_run_checks_predicts_and_exports(frame, result, tmp_path):
@@ -114,7 +114,7 @@ def test_a_stored_run_checks_predicts_and_exports(frame, result, tmp_path):
     loaded = sd.load(tmp_path / "rules.duckdb")
     assert loaded.run.rule_set == result.run.rule_set
     [checked] = sd.check(bookings(1), run=loaded).to_dict()["rules"]
-    assert (checked["verdict"], checked["mined_ratio"]) == ("holds", result.rules[0].ratio)
+    assert (checked["verdict"], checked["mined_ratio"]) == ("holds", result.rules[0].estimate.value)
     assert sd.check(bookings(1, lift=1), run=loaded).to_dict()["rules"][0]["verdict"] == "fails"
     predicted = loaded.predict(frame).predicted
     for _, part in frame.groupby(rows_of(frame, result.rules[0].predicate)):
@@ -126,8 +126,9 @@ def test_a_stored_run_checks_predicts_and_exports(frame, result, tmp_path):
 
 def test_a_holdout_and_cross_validation_work(frame):
     [rule] = sd.mine(frame, target=RATE, holdout=0.3).rules
-    assert rule.holdout_ratio == pytest.approx(rule.holdout_numerator / rule.holdout_denominator)
-    assert rule.holdout_holds
+    ratio = rule.holdout.estimate
+    assert ratio.value == pytest.approx(ratio.figures.numerator / ratio.figures.denominator)
+    assert rule.holdout.verdict.holds
     assert sd.evaluate(frame, target=RATE, folds=2).to_dict()["summary"][0]["r2"] > 0.05
 
 

@@ -16,6 +16,7 @@ from subdisc_sql.counting.fuzzy.positions import FuzzyGrid, FuzzyRows, Premise, 
 from subdisc_sql.model.options import Options
 from subdisc_sql.queries.build import Sql, column, folded, literal, named, sql
 from subdisc_sql.results.rule_set import TNorm
+from subdisc_sql.results.segment import FuzzyCounts
 from subdisc_sql.sources.population import Population
 
 # Sums of doubles vary in their last digits with the order of the rows. Decisions must not.
@@ -153,15 +154,15 @@ class FuzzyCounter:
         query = fuzzy_sql.uncovered(self.rows.source, self.rows.fired([premise], at_least=alpha))
         return replace(self, rows=self.rows.derived(query), extended={})
 
-    def figures(self, rule: SigmaCounts, class_index: int) -> dict[str, float]:
-        """A rule's sigma-counts, under their JSON keys."""
+    def figures(self, rule: SigmaCounts, class_index: int) -> FuzzyCounts:
+        """A rule's sigma-counts, as they are reported."""
         positives = float(rule.by_class[class_index])
-        return {
-            "fuzzy_size": round(float(rule.size) * self.rows_per_count, 6),
-            "fuzzy_positives": round(positives * self.rows_per_count, 6),
-            "fuzzy_support": round(positives / float(self.everything.size), _SHARE_DIGITS),
-            "fuzzy_confidence": float(rule.truths[class_index]),
-        }
+        return FuzzyCounts(
+            size=round(float(rule.size) * self.rows_per_count, 6),
+            positives=round(positives * self.rows_per_count, 6),
+            support=round(positives / float(self.everything.size), _SHARE_DIGITS),
+            confidence=float(rule.truths[class_index]),
+        )
 
     def _recalled(self, premise: Premise) -> SigmaCounts | None:
         for at, (first, last) in enumerate(premise):

@@ -13,10 +13,8 @@ from subdisc_sql.model.estimates import RateFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import progress_log
-from subdisc_sql.results.keys import holdout_keys
 from subdisc_sql.results.rule_set import Run
 from subdisc_sql.results.segment import Holdout
-from subdisc_sql.results.serialise import to_json
 from subdisc_sql.sources.population import Population
 
 
@@ -39,9 +37,7 @@ def mine_with_holdout(population: Population, options: Options) -> Run:
         [tests] = retest(run.rule_set, unseen, [patterns], run.options["significance"])
         rule_set = with_breakdowns(recount(population, run.rule_set), population, options)
     rules = tuple(
-        replace(
-            rule, extras={**rule.extras, **to_json(holdout_keys(_holdout(test), rule_set.wording))}
-        )
+        replace(rule, holdout=_holdout(test))
         for rule, test in zip(rule_set.rules, tests, strict=True)
     )
     note = f"Mined on {seen.size:,} rows, with {unseen.size:,} held out."

@@ -117,7 +117,7 @@ def score(rule_set: RuleSet, population: Population, patterns: Patterns | None =
 def predictions(rule_set: RuleSet, patterns: Patterns) -> Floats:
     """What crisp rules predict for each entry: probabilities, or one column of values."""
     parts = [combine_votes(rule_set, fires.astype(np.float64)) for _, fires in patterns.firing()]
-    return np.vstack([np.empty((0, len(rule_set.outcome.default))), *parts])
+    return np.vstack([np.empty((0, len(rule_set.default_votes))), *parts])
 
 
 def _scored_in_sql(rule_set: RuleSet, population: Population) -> tuple[Ints, Ints, Floats, Tally]:
@@ -308,7 +308,7 @@ def interpretability(rule_set: RuleSet) -> Interpretability:
     if not length:
         return Interpretability(len(rules), 0, 0.0)
     # With fewer conditions than classes the ratio would pass 1, the index's best value.
-    comp = min(1.0, len(rule_set.outcome.default) / length)
+    comp = min(1.0, len(rule_set.default_votes) / length)
     used = {each.column for rule in rules for each in rule.conditions if each.term}
     if not used:
         return Interpretability(len(rules), length, length / len(rules), comp)

@@ -69,7 +69,7 @@ def _retests(
             retests.append(Retest(segment, Verdict(obstacles[at] or Verdict.TOO_FEW_ROWS)))
             continue
         base, sign = float(target.estimate(everything, classes[at])), target.sign(classes[at])
-        expected = target.expected(rule_set.estimate(rule) or 0, rule_set.base(rule), base)
+        expected = target.expected(rule.estimate.value or 0, rule_set.base(rule), base)
         halfway = base / 2 + expected / 2
         has_shrunk = sign * ((interval.high if sign > 0 else interval.low) - halfway) < 0
         if adjusted[at] <= level:

@@ -106,7 +106,7 @@ def _restating(task: Task, rule_set: RuleSet) -> list[tuple[str, str]]:
 
 def _is_strong(task: Task, rule_set: RuleSet, rule: Rule) -> bool:
     """Whether a rule is such as a restated target would give, and so worth another scan."""
-    population, estimate = task.population, rule_set.estimate(rule)
+    population, estimate = task.population, rule.estimate.value
     return estimate is not None and population.target.suggests_leakage(
         estimate, rule_set.base(rule), rule.coverage, population.spread
     )

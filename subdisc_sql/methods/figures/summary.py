@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,20 +23,20 @@ from subdisc_sql.model.conditions import (
     predicate,
     simplified,
 )
+from subdisc_sql.model.estimates import Significance
 from subdisc_sql.model.significance import Tally
-from subdisc_sql.results.keys import estimate_keys, segment_keys, weighted_keys
 from subdisc_sql.results.rule_set import (
     Combine,
     Contribution,
     Rule,
     RuleSet,
     Spelling,
+    TargetClass,
     TNorm,
 )
-from subdisc_sql.results.serialise import to_json
+from subdisc_sql.results.segment import Segment
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Sums, defined
-from subdisc_sql.targets.outcomes import TargetClass
 
 # Figures that relate rules to each other grow with the square of their number.
 RULES_COMPARED = 40
@@ -151,10 +151,6 @@ def _rows(tally: Tally) -> list[int]:
     return [round(total) for total in tally.rows.sum(axis=-1).tolist()]
 
 
-_RULE_FIELDS = {each.name for each in fields(Rule)}
-_SET_APART = {"size", "units", "coverage", "p_value", "p_adjusted"}
-
-
 def summarise(task: Task, draft: Draft) -> RuleSet:
     """Count, test and give votes to the rules that a learner chose."""
     population, target = task.population, task.population.target
@@ -178,22 +174,25 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
     def as_sql(conditions: Conjunction) -> str:
         return _predicate(population, conditions, task.profile.nan_columns)
 
+    tests = [
+        Significance(math.exp(own), math.exp(min(own + correction(rule), 0)))
+        for own, rule in zip(log_p.tolist(), draft.rules, strict=True)
+    ]
+    segments = _segments(population, counted, inference, tests)
     rules = [
         Rule(
             rank=at + 1,
             conditions=conditions,
             predicate=as_sql(conditions),
-            size=0,
-            coverage=0,
+            **vars(segments[at]),
             quality=float(rule.quality),
             votes=tuple(map(float, rule.votes or ())),
-            p_value=math.exp(log_p[at]),
-            p_adjusted=math.exp(min(log_p[at] + correction(rule), 0)),
             spellings=tuple(
                 Spelling(describe(other), as_sql(other), overlap)
                 for other, overlap in rule.alternatives
             ),
-            extras=rule.extras,
+            target_class=target.labels[rule.class_index] if target.labels else None,
+            fuzzy=rule.fuzzy,
         )
         for at, (rule, conditions) in enumerate(zip(draft.rules, conjunctions, strict=True))
     ]
@@ -224,7 +223,10 @@ def recount(population: Population, rule_set: RuleSet) -> RuleSet:
     with population.engine.scratch_scope():
         counted = count_rules(population, conjunctions, classes, None, is_ordered)
         inference = _inferred(population, conjunctions, counted)
-        recounted = _with_counts(rule_set, population, counted, inference)
+        segments = _segments(population, counted, inference, [x.test for x in rule_set.rules])
+        rules = (replace(x, **vars(own)) for x, own in zip(rule_set.rules, segments, strict=True))
+        outline = replace(rule_set, rules=tuple(rules))
+        recounted = _with_counts(outline, population, counted, inference)
     return replace(
         recounted,
         rules=tuple(
@@ -245,52 +247,40 @@ def _inferred(
     return infer(population, rules, counted.classes, Counted(counted.own, population.everything))
 
 
+def _segments(
+    population: Population, counted: RuleCounts, inference: Inference, tests: Sequence[Significance]
+) -> list[Segment]:
+    sums = Counted(counted.own, population.everything)
+    segments = segments_of(population, sums, counted.classes, inference)
+    return [replace(each, test=test) for each, test in zip(segments, tests, strict=True)]
+
+
 def _with_counts(
     rule_set: RuleSet, population: Population, counted: RuleCounts, inference: Inference
 ) -> RuleSet:
-    target, everything = population.target, population.everything
-    segments = segments_of(population, Counted(counted.own, everything), counted.classes, inference)
-    figures = [
-        to_json(segment_keys(each, target.wording) | weighted_keys(each, target.wording))
-        | {"interval": each.counted.interval}
-        | (
-            {"target_class": target.labels[index], "class_counts": tuple(map(round, rows))}
-            if target.labels
-            else {"mean": each.estimate.value}
-        )
-        for each, index, rows in zip(
-            segments, counted.classes, counted.own.tally.rows.tolist(), strict=True
-        )
-    ]
-    overall = overall_estimate(population, inference)
+    """Add the figures that relate rules to each other, and those of all the rows."""
     contributions = _contributions(population, counted)
-    sizes = counted.own.rows.round().tolist()
+    class_counts = counted.own.tally.rows[:, : len(population.target.labels)].tolist()
     rules = tuple(
         replace(
             rule,
-            **{key: value for key, value in own.items() if key in _RULE_FIELDS - _SET_APART},
-            size=int(sizes[at]),
-            units=None if inference.units is None else int(inference.units[at]),
-            coverage=sizes[at] / population.size,
+            class_counts=tuple(map(round, class_counts[at])),
             new_rows=counted.new_rows[at] if at < len(counted.new_rows) else None,
             shared_rows=counted.shared_rows[at] if at < len(counted.shared_rows) else (),
             contributions=tuple(contributions[at]),
-            extras={**rule.extras, **{key: own[key] for key in own if key not in _RULE_FIELDS}},
         )
-        for at, (rule, own) in enumerate(zip(rule_set.rules, figures, strict=True))
+        for at, rule in enumerate(rule_set.rules)
     )
-    mean, default_mean = target.overall(everything), target.overall(counted.uncovered)
+    overall = overall_estimate(population, inference)
+    default_mean = population.target.overall(counted.uncovered)
     return replace(
         rule_set,
         rules=rules,
         rows=population.size,
         uncovered_rows=round(float(counted.uncovered.rows)),
         classes=_target_classes(population, counted),
-        mean=mean,
-        default_mean=mean if default_mean is None else default_mean,
-        figures=to_json(estimate_keys(overall, target.wording) | {"interval": overall.interval})
-        if overall
-        else {},
+        overall=overall,
+        default_mean=overall.value if overall and default_mean is None else default_mean,
     )
 
 

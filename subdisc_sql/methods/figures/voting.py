@@ -84,7 +84,7 @@ def fit_additive(population: Population, rule_set: RuleSet, patterns: Patterns) 
     """What each rule adds to the default rule's estimate, by weighted least squares."""
     target = population.target
     fired, sums = patterns.by_pattern()
-    excess = (target.estimate(sums) - rule_set.outcome.default[0]) / target.unit
+    excess = (target.estimate(sums) - rule_set.default_votes[0]) / target.unit
     weights = target.precision(sums)
     known = np.isfinite(excess * weights) & (weights > 0)
     terms = LeastSquares.of(fired[known], weights[known], (excess * weights)[known]).coefficients

@@ -195,9 +195,9 @@ class Induction:
     def _drafted(self, rule: FuzzyCandidate, quality: float) -> Candidate[Condition, None]:
         conditions = self.cells.conditions(tuple(sorted(rule.conditions)))
         counter = self.counter
-        extras = {} if counter.is_crisp else counter.figures(rule.covered, rule.class_index)
+        fuzzy = None if counter.is_crisp else counter.figures(rule.covered, rule.class_index)
         votes = tuple(self.votes(rule).tolist())
-        return Candidate(conditions, rule.class_index, quality, votes, extras=extras)
+        return Candidate(conditions, rule.class_index, quality, votes, fuzzy=fuzzy)
 
 
 def _against_rest(counts: SigmaCounts, class_index: int) -> Floats:

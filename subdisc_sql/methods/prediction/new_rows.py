@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +30,7 @@ from subdisc_sql.queries.build import (
     sql,
     without_nan,
 )
+from subdisc_sql.results.check import NewCategories
 from subdisc_sql.results.comparison import Comparison, MovedSegment
 from subdisc_sql.results.provenance import Provenance
 from subdisc_sql.results.rule_set import Rule, RuleSet, Run
@@ -244,17 +245,6 @@ def _stand_in(relation: Relation, found: Column, expected: Kind) -> Sql:
             f"holds {found.type_name} in {relation.description}: convert it first."
         )
     return literal(None) if expected is Kind.OTHER else cast(literal(None), TYPE_NAMES[expected])
-
-
-@dataclass(frozen=True)
-class NewCategories:
-    """A column has `count` values that mining never saw, in `rows` rows. `values` are the
-    commonest of them."""
-
-    column: str
-    count: int
-    rows: int
-    values: tuple[str, ...]
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from subdisc_sql.arrays import batched
 from subdisc_sql.columns import DerivedColumn, Kind, needed, parse_value
 from subdisc_sql.engines.dialects.recipes import expressions
 from subdisc_sql.engines.dialects.registry import Traits, traits_of
-from subdisc_sql.errors import InputError
+from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.model.conditions import Conjunction, Field, columns_read, predicate
 from subdisc_sql.model.declarations import checked
 from subdisc_sql.model.options import MINING
@@ -35,13 +35,14 @@ from subdisc_sql.queries.build import (
     without_nan,
 )
 from subdisc_sql.results.rule_set import (
+    TIE_TOLERANCE,
     Combine,
     Rule,
     RuleSet,
     Run,
     TNorm,
 )
-from subdisc_sql.targets.outcomes import TIE_TOLERANCE
+from subdisc_sql.text import in_case_of
 
 _MOST_ARGUMENTS = 64
 # PostgreSQL raises an error where exp() would underflow.
@@ -85,7 +86,7 @@ def score(
     degrees = steps.add_each(
         "rule", [_degree(rule, rule_set.t_norm, field, nan_columns) for rule in rule_set.rules]
     )
-    defaults = rule_set.outcome.default
+    defaults = rule_set.default_votes
     votes = {f"vote_{at + 1}": _vote(rule_set, degrees, at) for at in range(len(defaults))}
     fired, *scores = steps.add({"fired": _fired(rule_set.rules, degrees), **votes})
     if rule_set.combine is Combine.ADD:
@@ -336,4 +337,22 @@ def resolve_threshold(run: Run, probability: Any, target_class: Any) -> Threshol
     label = checked(MINING, {"target_class": target_class}).get(
         "target_class", run.options.get("target_class")
     )
-    return Threshold(run.rule_set.outcome.threshold_class(label), float(probability))
+    return Threshold(_threshold_class(run.rule_set, label), float(probability))
+
+
+def _threshold_class(rule_set: RuleSet, label: str | None) -> int:
+    """The class that a threshold is for: the one that is named, or else the rarer of two."""
+    target, classes, labels = rule_set.target, rule_set.classes, rule_set.labels
+    if rule_set.is_numeric:
+        raise InputError(f"--threshold needs classes, but {target!r} is numeric.")
+    if label is None and len(classes) > 2:
+        raise InputError(
+            f"{target!r} has {len(classes)} classes: "
+            "say with --target-class which one --threshold is for."
+        )
+    if label is None:
+        # Of two equal classes the second is usually the event: 1, true or yes.
+        label = min(reversed(classes), key=lambda each: each.count).label
+    if (label := in_case_of(labels, label)) not in labels:
+        raise unknown(f"{target!r} class", label, labels)
+    return labels.index(label)

@@ -16,6 +16,7 @@ from subdisc_sql.methods.search.space import SearchSpace
 from subdisc_sql.methods.search.task import Candidate, Draft, Task
 from subdisc_sql.model.conditions import Condition
 from subdisc_sql.results.rule_set import TNorm
+from subdisc_sql.results.segment import FuzzyCounts
 from subdisc_sql.targets.objective import Aim
 
 
@@ -54,12 +55,11 @@ class FuzzySpace(SearchSpace):
         counter = FuzzyCounter(self._rows, self.task.population, self.task.population.weight_scale)
         counts = counter.count([cells.premise_with(rule.conditions) for rule in draft.rules])
         rules: list[Candidate[Condition, None]] = []
-        wanted = {f"fuzzy_{name}" for name in self.task.population.target.wording.figure_names}
         for at, rule in enumerate(draft.rules):
             figures = counter.figures(counts[at], rule.class_index)
-            extras = {key: value for key, value in figures.items() if key in wanted}
+            fuzzy = figures if self.task.population.target.labels else FuzzyCounts(figures.size)
             votes = tuple(counts[at].truths.tolist()) if self.task.options.vote == "mean" else None
-            rules.append(replace(rule, extras=extras, votes=votes))
+            rules.append(replace(rule, fuzzy=fuzzy, votes=votes))
         notes = omission_notes(self.task.profile)
         return replace(
             draft,

@@ -1,7 +1,7 @@
 """What every learner works with: its task, candidate rules, ways to choose them, and its draft."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
@@ -19,6 +19,7 @@ from subdisc_sql.model.conditions import Condition, Conjunction
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.results.rule_set import Combine
+from subdisc_sql.results.segment import FuzzyCounts
 from subdisc_sql.sources.population import Population
 
 # Scores this close are a tie, which goes to the earlier parent, column and value.
@@ -46,7 +47,7 @@ class Candidate(Generic[Test, Counts]):
     quality: float = 0.0
     votes: tuple[float, ...] | None = None
     alternatives: tuple[tuple[Conjunction, float], ...] = ()
-    extras: Mapping[str, Any] = field(default_factory=dict)
+    fuzzy: FuzzyCounts | None = None
     correction: float | None = None
     covered: Counts = field(default=cast(Any, None), kw_only=True)
 
