@@ -193,6 +193,7 @@ def _checked(
         source=relation.description,
         target=rule_set.target,
         target_type=rule_set.target_type,
+        target_kind=rule_set.target_kind,
         exact=run.exact,
         timed_out=run.timed_out,
         skipped=run.skipped,

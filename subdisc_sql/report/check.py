@@ -180,7 +180,7 @@ class CheckView(View):
             yield Figure(f"drift-{rule.rank}", title, self._drift(rule))
 
     def _outcome(self, rule: CheckedRule) -> str:
-        return outcome_text(self.check.target, rule.target_class)
+        return outcome_text(self.check.target, self.check.target_kind, rule.target_class)
 
     def _record(self, rule: CheckedRule) -> dict[str, Any]:
         wording, figure = self.estimates.wording, self.estimates.figure

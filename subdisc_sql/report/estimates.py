@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from subdisc_sql.columns import Kind
+from subdisc_sql.columns import Kind, parse_value
 from subdisc_sql.model.conditions import Conjunction, Equals, describe, joined
 from subdisc_sql.model.estimates import Estimate, Interval
 from subdisc_sql.report import charts
@@ -99,12 +99,13 @@ def units_field(noun: str | None) -> list[Field]:
     return [Field("units", "Units", whole, meaning)] if noun else []
 
 
-def outcome_text(target: str, label: str | None) -> str:
+def outcome_text(target: str, kind: Kind, label: str | None) -> str:
     """A class as a condition, or without one the target. A SQL condition stands in brackets."""
     if label is None:
         return target
-    is_condition = label in ("true", "false") and " " in target
-    return Equals(f"({target})" if is_condition else target, Kind.TEXT, label).text
+    is_boolean = kind is Kind.BOOLEAN
+    value = parse_value(label, kind) if is_boolean or kind.is_number else label
+    return Equals(f"({target})" if is_boolean and " " in target else target, kind, value).text
 
 
 @dataclass(frozen=True)

@@ -222,7 +222,7 @@ class MiningView(View):
 
     def _outcome(self, label: str | None = None) -> str:
         label = self.options.target_class if label is None else label
-        return outcome_text(self.rule_set.target, label)
+        return outcome_text(self.rule_set.target, self.rule_set.target_kind, label)
 
     def _overall(self) -> list[str]:
         """The figure over all rows, where it is a finding by itself."""
@@ -275,7 +275,7 @@ class MiningView(View):
         if self.is_list and listed is self.listed[-1]:
             default = self.rule_set.default_class
             decides = {"decides": self.rule_set.uncovered_rows, "chance": default.default_share}
-            otherwise = outcome_text(self.rule_set.target, default.label)
+            otherwise = self._outcome(default.label)
             yield [f"ELSE {otherwise}"], {"rank": "", **decides}
 
     def _remarks(self, listed: ListedRule, details: bool) -> Iterator[tuple[list[str], Record]]:
@@ -350,7 +350,7 @@ class MiningView(View):
                 default = rule_set.default_class
                 yield (
                     f"The {counted(rule_set.uncovered_rows, 'row')} that match none get "
-                    f"{outcome_text(rule_set.target, default.label)}, "
+                    f"{self._outcome(default.label)}, "
                     f"with a chance of {percent(default.default_share)}."
                 )
         elif self.run.kind == "measure":

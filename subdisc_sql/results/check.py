@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from subdisc_sql.columns import Skipped
+from subdisc_sql.columns import Kind, Skipped
 from subdisc_sql.results.segment import Segment, Verdict
 
 
@@ -86,6 +86,7 @@ class CheckFindings:
     source: str
     target: str
     target_type: str
+    target_kind: Kind
     exact: bool
     timed_out: bool
     skipped: tuple[Skipped, ...]

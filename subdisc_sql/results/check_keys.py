@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from subdisc_sql.columns import Skipped
+from subdisc_sql.columns import Kind, Skipped
 from subdisc_sql.model.estimates import Estimate, RateFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.results.check import (
@@ -39,6 +39,7 @@ def check_json(check: CheckFindings) -> Json:
         {
             "run": check.run_name,
             **{name: getattr(check, name) for name in _ABOUT},
+            "target_kind": check.target_kind,
             "skipped": check.skipped,
             "unit": check.unit,
             "unit_noun": check.unit_noun,
@@ -62,6 +63,7 @@ def check_from(document: Keys, messages: Iterable[Message] = ()) -> CheckFinding
     return CheckFindings(
         run_name=document["run"],
         **{name: document[name] for name in (*_ABOUT, *_FILTERS, *_DIFFERENCES)},
+        target_kind=Kind(document["target_kind"]),
         skipped=tuple(from_json(Skipped, each) for each in document["skipped"]),
         unit=document["unit"],
         unit_noun=document["unit_noun"],

@@ -175,12 +175,13 @@ def _give_an_audit_its_status(rows: RunRows) -> RunRows:
 
 
 def _complete_a_check(rows: RunRows) -> RunRows:
-    """No check had units, and the first release's had no filter and no `mined_base`."""
+    """No check had units or a `target_kind`. The first release's had no filter or `mined_base`."""
     if rows.run["kind"] != "check" or not (check := rows.document):
         return rows
     for part in (check, *check["groups"]):
         part["rules"] = [{"mined_base": None, **rule} for rule in part["rules"]]
-    return _with_document(rows, dict.fromkeys(("unit", "unit_noun", "where", "within")) | check)
+    lacking = dict.fromkeys(("unit", "unit_noun", "where", "within"))
+    return _with_document(rows, {**lacking, "target_kind": Kind.TEXT, **check})
 
 
 def _with_document(rows: RunRows, document: Any) -> RunRows:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from support.reports import sample
 
+from subdisc_sql.columns import Kind
 from subdisc_sql.report.check import CheckView
 from subdisc_sql.report.evaluation import EvaluationView
 from subdisc_sql.results.check import CheckedRows
@@ -36,7 +37,9 @@ def test_a_check_says_how_many_rules_hold(holds, classes, expected):
             for at, (verdict, label) in enumerate(zip(verdicts, classes, strict=True))
         )
         rows = CheckedRows(1200, {}, rules)
-        return CheckView(replace(check, target="y", overall=rows, groups={})).sentences()
+        return CheckView(
+            replace(check, target="y", target_kind=Kind.INTEGER, overall=rows, groups={})
+        ).sentences()
 
     verdicts = [Verdict.HOLDS if each else Verdict.FAILS for each in holds]
     assert sentences(verdicts) == [f"{expected} on 1,200 rows."]

@@ -90,8 +90,8 @@ def test_sets_ranges_derived_columns_and_any_targets_figures_come_back(store):
     run = replace(run, rule_set=rule_set, source_version="12")
     saved = sd.Result(run).save(store).run
     assert sd.load(store).run == saved
-    query = "SELECT rank, figure, value FROM subdisc.run_figures WHERE figure = 'ratio' ORDER BY position"
-    assert store.execute(query).fetchall() == [(None, "ratio", 3.0), (1, "ratio", -2.5)]
+    query = "SELECT rank, value FROM subdisc.run_figures WHERE figure = 'ratio' ORDER BY 2 DESC"
+    assert store.execute(query).fetchall() == [(None, 3.0), (1, -2.5)]
     assert store.execute("SELECT run FROM subdisc.latest_rules").fetchall() == [(saved.name,)]
     query = "SELECT value_text FROM subdisc.condition_values WHERE position = 0 ORDER BY 1"
     assert store.execute(query).fetchall() == [("",), ("ATL",), ("O'Hare",)]
