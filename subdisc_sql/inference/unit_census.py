@@ -1,6 +1,7 @@
 """The rows that the search for a unit reads, and what one scan of them shows."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -8,7 +9,7 @@ from typing import NamedTuple, Self
 from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.inference.sampling import random_rows
-from subdisc_sql.queries.build import Sql, aliased, call, column, named, sql
+from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql
 from subdisc_sql.sources.key_names import names_key
 from subdisc_sql.sources.population import Population
 
@@ -19,6 +20,13 @@ LEAST_DESIGN_EFFECT = 1.1
 _ROWS_PER_ROOT = 100
 _LARGEST_SHARE = 1 / 3
 _COLUMNS_HASHED = 32
+# A larger outcome's square would overflow.
+_LARGEST = 1e100
+# A key's value stands for nobody if it looks so, and has so many times the rows of any other.
+_PLACEHOLDER = re.compile(
+    r"(0+|-\d+|9{3,})(\.0*)?|\W*|anonymous|guest|missing|n/?a|none|null|unknown", re.IGNORECASE
+)
+_PLACEHOLDER_ROWS = 10
 
 
 class Span(NamedTuple):
@@ -44,14 +52,16 @@ class Census:
     @classmethod
     def of(cls, population: Population, outcomes: Sequence[Sql]) -> Self:
         """Of all rows, or of a sample in a scratch table if they are many."""
-        share = _ROWS_PER_ROOT / math.sqrt(population.size)
-        if share > _LARGEST_SHARE or population.count:
+        [total] = (
+            _aggregates(population, [sql("count(*)")]) if population.count else [population.size]
+        )
+        if (share := _ROWS_PER_ROOT / math.sqrt(total)) > _LARGEST_SHARE:
             share = 1
         else:
             population = random_rows(population, share)
         content = [column(each.name) for each in content_columns(population)[:_COLUMNS_HASHED]]
         figures = [sql("count(*)"), sql("count(DISTINCT :h)", h=call("hash", *content or outcomes))]
-        doubles = [sql("CAST(:y AS DOUBLE)", y=each) for each in outcomes]
+        doubles = [_within(sql("CAST(:y AS DOUBLE)", y=each), _LARGEST) for each in outcomes]
         figures += [sql(f"{f}(:y)", y=y) for y in doubles for f in ("avg", "stddev_pop")]
         size, distinct, *moments = _aggregates(population, figures)
         standardised = tuple(
@@ -66,14 +76,11 @@ class Census:
         """The same for all the rows that it was drawn from."""
         if self.share == 1:
             return replace(self, population=population)
-        return replace(self, population=population, share=1, size=population.size)
+        return replace(self, population=population, share=1, size=round(self.size / self.share))
 
     def rows(self, fields: Mapping[str, Sql], clip: float) -> Sql:
         """A table of these fields, and of the outcomes as `y0`, `y1`..., kept within `clip`."""
-        clipped = {
-            f"y{at}": sql("GREATEST(LEAST(:y, :high), :low)", y=y, high=clip, low=-clip)
-            for at, y in enumerate(self.outcomes)
-        }
+        clipped = {f"y{at}": _within(y, clip) for at, y in enumerate(self.outcomes)}
         return selected(self.population, {**fields, **clipped})
 
 
@@ -98,6 +105,10 @@ def source_columns(population: Population) -> list[Column]:
 def content_columns(population: Population) -> list[Column]:
     """The columns in which a copy equals its original. It may have been given a new key."""
     return [each for each in source_columns(population) if not names_key(each.name)]
+
+
+def _within(value: Sql, limit: float) -> Sql:
+    return sql("GREATEST(LEAST(:x, :high), :low)", x=value, high=limit, low=-limit)
 
 
 def _aggregates(population: Population, figures: Iterable[Sql]) -> list[float]:
@@ -134,3 +145,22 @@ def value_of(held: Column) -> Sql:
     if held.kind is not Kind.FLOAT:
         return column(held.name)
     return sql("CASE WHEN abs(:x) < :infinity THEN :x END", x=column(held.name), infinity=math.inf)
+
+
+def key_of(population: Population, held: Column) -> Sql:
+    """A key's value. It is also missing where a placeholder stands, as 0 may for every guest."""
+    if not names_key(held.name) or not (held.kind.is_number or held.kind is Kind.TEXT):
+        return value_of(held)
+    value = (
+        sql("CAST(:x AS TEXT)", x=column(held.name)) if held.kind is Kind.TEXT else value_of(held)
+    )
+    query = sql(
+        "SELECT v, count(*) AS size FROM :rows WHERE v IS NOT NULL GROUP BY v"
+        " ORDER BY size DESC LIMIT 2",
+        rows=selected(population, {"v": value}),
+    )
+    match population.engine.rows(query):
+        case [(commonest, most), (_, second)] if most >= _PLACEHOLDER_ROWS * second:
+            if _PLACEHOLDER.fullmatch(str(commonest)):
+                return sql("NULLIF(:x, :nobody)", x=value, nobody=literal(commonest))
+    return value_of(held)

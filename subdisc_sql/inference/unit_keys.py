@@ -16,6 +16,7 @@ from subdisc_sql.columns import Column, Kind
 from subdisc_sql.inference.unit_census import (
     LEAST_DESIGN_EFFECT,
     Census,
+    key_of,
     selected,
     source_columns,
     value_of,
@@ -312,10 +313,8 @@ def _pair_sums(census: Census, columns: Sequence[Column]) -> Sql:
         return [each.format(at=at) for at in range(len(census.outcomes)) for each in templates]
 
     is_number = columns[0].kind.is_number
-    values = [
-        value_of(each) if is_number else sql("CAST(:x AS TEXT)", x=column(each.name))
-        for each in columns
-    ]
+    keys = (key_of(census.population, each) for each in columns)
+    values = [each if is_number else sql("CAST(:x AS TEXT)", x=each) for each in keys]
     positions = census.population.engine.inline_table({"k": np.arange(len(columns))})
     groups = sql(
         "SELECT k, v, CAST(count(*) AS DOUBLE) AS n, "

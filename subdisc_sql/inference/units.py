@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
+from typing import TypeVar, cast
 
 import numpy as np
 from sqlglot import exp
@@ -10,22 +10,27 @@ from sqlglot import exp
 from subdisc_sql.columns import Kind, with_inputs
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.inference.sampling import target_columns
+from subdisc_sql.inference.tests import FEWEST_UNITS
 from subdisc_sql.inference.unit_blocks import blocks_named, blocks_of, find_blocks
-from subdisc_sql.inference.unit_census import Census, source_columns
+from subdisc_sql.inference.unit_census import Census, key_of, source_columns
 from subdisc_sql.inference.unit_copies import ORIGINAL_ROWS, find_copies
 from subdisc_sql.inference.unit_keys import find_keys, parent_keys
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.units import NO_UNIT, Unit
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, column, sql, without_nan
+from subdisc_sql.queries.build import Sql, sql
+from subdisc_sql.results.provenance import Provenance
 from subdisc_sql.results.rule_set import Run
 from subdisc_sql.sources.derived import with_named
 from subdisc_sql.sources.population import Population
+from subdisc_sql.sources.relation import columns_in
 
 # Fewer rows cannot hold enough units of several rows.
 _FEWEST_ROWS = 20
 _MOST_CLASSES = 4
+
+_Run = TypeVar("_Run", bound=Provenance)
 
 
 def with_unit(
@@ -59,14 +64,18 @@ def with_unit_of(run: Run, population: Population, given: str | None = None) -> 
             "Name its column with --unit.",
         )
         population, asked = replace(population, notes=(*population.notes, lacking)), None
-    return with_unit(population, Options(unit=asked))
+    return with_unit(population, Options(unit=asked, keep=tuple(run.rule_set.columns)))
 
 
-def recording_unit(run: Run, population: Population) -> Run:
+def recording_unit(run: _Run, population: Population) -> _Run:
     """The run, with the population's unit and how many of them it has."""
     if (unit := population.unit) is None:
         return run
-    return replace(run, unit=unit.column, unit_noun=unit.noun, units=count_units(population))
+    notes, units = run.notes, count_units(population)
+    if units < FEWEST_UNITS:
+        fact = f"The rows hold only {units} of {unit.noun}, and a test needs {FEWEST_UNITS} units."
+        notes += (Message.warning(fact, "Name a finer unit with --unit, or use --unit none."),)
+    return replace(run, unit=unit.column, unit_noun=unit.noun, units=units, notes=notes)
 
 
 def count_units(population: Population) -> int:
@@ -106,7 +115,9 @@ def _searched(population: Population, options: Options, outcomes: Sequence[Sql])
 def _best_unit(screen: Census, population: Population, options: Options) -> Population:
     copies = find_copies(screen, population)
     originals, repeats = (copies.originals, copies.design_effect) if copies else (None, 1)
-    of_target = with_inputs(population.relation.derived, target_columns(population))
+    relation = population.relation
+    read = (columns_in(each, relation) for each in screen.outcomes)
+    of_target = with_inputs(relation.derived, target_columns(population).union(*read))
     # Whoever asks for rules on a column takes it for a feature.
     taken = {*of_target, *options.keep, *options.categorical, options.count, options.weight}
     columns = source_columns(population)
@@ -153,9 +164,9 @@ def _by_column(population: Population, name: str) -> Population:
     held = relation.column(name)
     if held.kind is Kind.OTHER:
         raise InputError(f"--unit cannot group by {name!r}, which holds {held.type_name} values.")
+    population = replace(population, relation=relation)
     return replace(
         population,
-        relation=relation,
-        unit=Unit(without_nan(column(name), held.kind), name, name, held.kind),
+        unit=Unit(key_of(population, held), name, name, held.kind),
         features=tuple(each for each in population.features if each.name != name),
     )

@@ -8,9 +8,9 @@ from itertools import combinations
 
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.attacks import (
-    FoldAssignment,
     LearnerTrial,
     TrainingSet,
+    assign_folds,
     grid_cells,
     look_up,
     run_learners,
@@ -213,7 +213,7 @@ def _assess(
     if secret.is_extremes or not surface.features:
         return found
     with population.engine.scratch_scope():
-        assignment = FoldAssignment.of(population, options, options.seed)
+        assignment = assign_folds(population, options)
         # A formula is tested on rows that had no part in it, and corrected like the tables.
         ranked = _most_telling(lookups, surface)
         factors = [each for name in ranked for each in surface.coarse if each.released == name]

@@ -19,7 +19,7 @@ from scipy.special import gammaln, rel_entr
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.features.profile import Profile, profile_columns
 from subdisc_sql.counting.patterns import count_patterns
-from subdisc_sql.inference.splits import numbered_folds
+from subdisc_sql.inference.cross_validation import Fold, FoldAssignment, cross_validate
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.contingency import (
     Contingency,
@@ -37,7 +37,6 @@ from subdisc_sql.methods.learners.registry import learner_named, resolve_options
 from subdisc_sql.methods.search.task import Task
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import Deadline, progress_log
-from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.results.rule_set import Rule, RuleSet
 from subdisc_sql.sources.population import Population
 
@@ -193,73 +192,16 @@ class TrainingSet:
         return profile_columns(self.population, self.options())
 
 
-@dataclass(frozen=True)
-class FoldAssignment:
-    """The rows, assigned in turn to `slices` of each fold. One shuffle serves every attack.
-
-    FArni and ARNI select no rule that gains under 0.2% of the rows, so a sample will do for them.
-    Small groups are left to the tables and the subgroup search, which see every row.
-    """
-
-    rows: Population
-    part: Sql
-    slices: int
-    audit: AuditOptions
-
-    @classmethod
-    def of(cls, population: Population, audit: AuditOptions, seed: int) -> "FoldAssignment":
-        size, folds = population.size, audit.folds
-        slices = min(
-            max(math.ceil(size / limits.MOST_FITTED_ROWS), 2), min(size, _MOST_PARTS) // folds
-        )
-        slices = max(slices, 1)
-        return cls(*numbered_folds(population, folds * slices, seed), slices, audit)
-
-    @property
-    def is_sampled(self) -> bool:
-        return self.rows.size > limits.MOST_LEARNED_ROWS
-
-    def for_formulas(self) -> tuple[Population, Population]:
-        """A few rows to fit, at most half, and the others to test on."""
-        share = min(0.5, limits.MOST_FITTED_ROWS / self.rows.size)
-        end = max(round(share * self.slices * self.audit.folds), 1)
-        return self._parted(self.rows, sql(":part >= :end", part=self.part, end=end))
-
-    def sample(self) -> Population:
-        """The rows for the rule learners, from every fold and class alike."""
-        if not self.is_sampled:
-            return self.rows
-        relation, engine, folds = self.rows.relation, self.rows.engine, self.audit.folds
-        # So many of the slices, evenly spread: a rare class fills only a few neighbouring ones.
-        drawn = sql(
-            "SELECT * FROM :rows WHERE (:part - :part % :folds) * :kept % :parts < :kept * :folds",
-            rows=relation.source,
-            part=self.part,
-            folds=folds,
-            parts=self.slices * folds,
-            kept=max(self.slices * limits.MOST_LEARNED_ROWS // self.rows.size, 1),
-        )
-        return replace(self.rows, relation=replace(relation, source=engine.materialise(drawn)))
-
-    def folds(self, taught: Population) -> "Folds":
-        """For each fold, the `taught` rows of the other folds, and all its own rows."""
-        count = self.audit.folds
-        tests = [sql(":part % :n = :at", part=self.part, n=count, at=at) for at in range(count)]
-        return [
-            (
-                TrainingSet(self._parted(taught, test)[0], self.audit),
-                self._parted(self.rows, test)[1],
-            )
-            for test in tests
-        ]
-
-    @staticmethod
-    def _parted(rows: Population, is_held: Sql) -> tuple[Population, Population]:
-        is_taught = sql("NOT :held", held=is_held)
-        return replace(rows, condition=is_taught), replace(rows, condition=is_held)
+def assign_folds(population: Population, audit: AuditOptions) -> FoldAssignment:
+    """One shuffle that serves every attack, with slices as small as the formulas' sample."""
+    size, folds = population.size, audit.folds
+    slices = min(max(math.ceil(size / limits.MOST_FITTED_ROWS), 2), min(size, _MOST_PARTS) // folds)
+    return FoldAssignment.of(population, folds, audit.seed, max(slices, 1))
 
 
-Folds = Sequence[tuple[TrainingSet, Population]]
+def split_for_formulas(assignment: FoldAssignment) -> tuple[Population, Population]:
+    """A few rows to fit, at most half, and the others to test on."""
+    return assignment.split(min(0.5, limits.MOST_FITTED_ROWS / assignment.rows.size))
 
 
 @dataclass
@@ -278,11 +220,6 @@ class LearnerTrial:
     def accuracies(self) -> list[float]:
         return [float(np.trace(each) / each.sum()) for each in self.confusions]
 
-    def run_folds(self, folds: Folds) -> None:
-        for train, test in folds:
-            progress_log.info("Testing %s, fold %d", self.options.method, len(self.confusions) + 1)
-            self.confusions.append(score(train.learn(self.options), test).confusion)
-
     def result(self, tries: int) -> AttackResult:
         """Pool the folds. Repeats test the same rows, so they add no confidence."""
         confusion = np.sum(self.confusions, axis=0)
@@ -299,27 +236,29 @@ class LearnerTrial:
 
 
 def run_learners(everyone: TrainingSet, assignment: FoldAssignment) -> list[LearnerTrial]:
-    """Learn each model of the grid, and cross-validate it once for each repeat."""
-    audit, population, sample = everyone.audit, everyone.population, assignment.sample()
-    taught, trials = TrainingSet(sample, audit) if assignment.is_sampled else everyone, []
+    """Learn each model of the grid, and cross-validate it once for each repeat.
+
+    FArni and ARNI select no rule that gains under 0.2% of the rows, so a sample will do for them.
+    Small groups are left to the tables and the subgroup search, which see every row.
+    """
+    audit, sampled = everyone.audit, assignment.sampled(limits.MOST_LEARNED_ROWS)
+    is_sampled = sampled is not assignment
+    taught, trials = TrainingSet(sampled.training, audit) if is_sampled else everyone, []
     for method, terms in grid_cells(audit):
         progress_log.info("Learning %s", method)
         options = taught.options(method=method, terms=terms)
         rule_set = taught.learn(options)
         trials.append(
-            LearnerTrial(
-                options, recount(assignment.rows, rule_set) if assignment.is_sampled else rule_set
-            )
+            LearnerTrial(options, recount(assignment.rows, rule_set) if is_sampled else rule_set)
         )
-    for repeat in range(audit.repeats):
-        with population.engine.scratch_scope():
-            own = (
-                FoldAssignment.of(population, audit, audit.seed + repeat) if repeat else assignment
-            )
-            folds = own.folds(own.sample() if repeat else sample)
-            for trial in trials:
-                trial.run_folds(folds)
-    return trials
+
+    def tested(fold: Fold) -> list[Floats]:
+        progress_log.info("Testing the models, fold %d", fold.number)
+        train = TrainingSet(fold.train, audit)
+        return [score(train.learn(each.options), fold.test).confusion for each in trials]
+
+    by_fold = cross_validate(sampled, tested, audit.repeats).values()
+    return [replace(x, confusions=[each[at] for each in by_fold]) for at, x in enumerate(trials)]
 
 
 def grid_cells(options: AuditOptions) -> list[tuple[str, int]]:
@@ -345,18 +284,20 @@ def search_subgroups(
     """
     labels = everyone.population.target.labels
     final = cache(lambda: _best_groups(everyone, leak_test, classes))
-    has_no_signal = assignment.is_sampled and all(rule.p_adjusted == 1 for rule in final().rules)
     flagged, hits = np.zeros((2, len(labels)))
-    for fold, (train, test) in enumerate(
-        [] if has_no_signal else assignment.folds(assignment.rows), 1
-    ):
-        progress_log.info("Looking for groups that give a class away, fold %d", fold)
-        rule_set = _best_groups(train, leak_test, classes)
-        covered = count_patterns(rule_set, test).by_rule.tally.rows
+
+    def tested(fold: Fold) -> None:
+        progress_log.info("Looking for groups that give a class away, fold %d", fold.number)
+        rule_set = _best_groups(TrainingSet(fold.train, everyone.audit), leak_test, classes)
+        covered = count_patterns(rule_set, fold.test).by_rule.tally.rows
         for rule, rows in zip(rule_set.rules, covered, strict=True):
             index = labels.index(str(rule.target_class))
             flagged[index] += rows.sum()
             hits[index] += rows[index]
+
+    is_large = assignment.rows.size > limits.MOST_LEARNED_ROWS
+    if not (is_large and all(rule.p_adjusted == 1 for rule in final().rules)):
+        cross_validate(assignment, tested)
     return AttackResult(
         "a subgroup search",
         right=None,

@@ -16,9 +16,10 @@ from sqlglot import exp
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.counting.bins import RangeBins
 from subdisc_sql.engines.base import Engine
+from subdisc_sql.inference.cross_validation import FoldAssignment
 from subdisc_sql.inference.intervals import lower_bound
 from subdisc_sql.methods.auditing import limits
-from subdisc_sql.methods.auditing.attacks import FoldAssignment, look_up
+from subdisc_sql.methods.auditing.attacks import look_up, split_for_formulas
 from subdisc_sql.methods.auditing.contingency import Factor
 from subdisc_sql.methods.auditing.formula_fitting import FittingRows, LinearFit
 from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest
@@ -88,7 +89,7 @@ def find_formulas(
     """
     if secret.population.size < 2 * limits.FEWEST_ROWS_TO_FIT:
         return []
-    train, test = assignment.for_formulas()
+    train, test = split_for_formulas(assignment)
     found = [
         *_arithmetic(secret, numbers, train, with_exceptions),
         *_scorecards(secret, factors, train, leak_test.options.min_cell),

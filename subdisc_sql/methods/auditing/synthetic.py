@@ -15,6 +15,7 @@ from subdisc_sql.columns import Column, Kind, Skipped
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
 from subdisc_sql.inference.intervals import lower_bound, rate_ratio_interval
+from subdisc_sql.inference.splits import shuffled_sides
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.contingency import is_nearly_unique, quantity
 from subdisc_sql.methods.auditing.options import AuditOptions
@@ -293,21 +294,13 @@ def _attack(
 
 def _sample(stacked: Sql, values: Sequence[Sql], count: int, seed: int) -> Sql:
     """Up to `count` members and as many controls, by a hash of content and ordinal among twins."""
-    real = sql(
-        "SELECT side, :values,"
-        " CAST(row_number() OVER (PARTITION BY side, :values ORDER BY side) AS BIGINT)"
-        f" AS ordinal FROM :t WHERE side <> {_RELEASE}",
+    real = aliased(sql("SELECT * FROM :t WHERE side <> :release", t=stacked, release=_RELEASE))
+    return sql(
+        "SELECT side, :values, 2 * place - side AS id FROM :shuffled WHERE 2 * place - side < :end",
         values=values,
-        t=stacked,
+        shuffled=shuffled_sides(real, values, seed),
+        end=2 * count,
     )
-    drawn = sql(
-        "SELECT side, :values, 2 * row_number() OVER (PARTITION BY side ORDER BY :draw) - side"
-        " AS id FROM :real",
-        values=values,
-        draw=call("hash", call("hash", *values, sql("side"), sql("ordinal"), literal(seed))),
-        real=aliased(real),
-    )
-    return sql("SELECT * FROM :drawn WHERE id < :end", drawn=aliased(drawn), end=2 * count)
 
 
 def _as(table: Sql, alias: str) -> Sql:
