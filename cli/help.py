@@ -25,7 +25,7 @@ _PLACES = {
 }
 
 
-class Entry(NamedTuple):
+class HelpEntry(NamedTuple):
     """A sub-command, argument or flag. `term` shows how it is typed."""
 
     name: str
@@ -44,7 +44,7 @@ class Command(TyperCommand):
         formatter.write(_page(self, ctx))
 
 
-class Group(TyperGroup):
+class HelpGroup(TyperGroup):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         formatter.write(_page(self, ctx))
 
@@ -99,19 +99,19 @@ def usage(command: Any) -> str:
     return " ".join([*map(_placeholder, arguments), "[OPTIONS]"])
 
 
-def entries(command: Any, context: Any) -> Iterator[Entry]:
+def entries(command: Any, context: Any) -> Iterator[HelpEntry]:
     for name, each in getattr(command, "commands", {}).items():
-        yield Entry(name, each.rich_help_panel, name, described(each)[0][0])
+        yield HelpEntry(name, each.rich_help_panel, name, described(each)[0][0])
     for each in command.get_params(context):
         if each.param_type_name == "argument":
-            yield Entry(each.name, ARGUMENTS_PANEL, _placeholder(each), each.help or "")
+            yield HelpEntry(each.name, ARGUMENTS_PANEL, _placeholder(each), each.help or "")
             continue
         names = ", ".join(sorted(each.opts, key=len))
         if each.secondary_opts:
             names = f"--[no-]{names.removeprefix('--')}"
         term = names if each.is_flag else f"{names} {_placeholder(each)}"
         panel = each.rich_help_panel or GENERAL_PANEL
-        yield Entry(max(each.opts, key=len), panel, term, (each.help or "") + _remark(each))
+        yield HelpEntry(max(each.opts, key=len), panel, term, (each.help or "") + _remark(each))
 
 
 def _placeholder(parameter: Any) -> str:
@@ -125,7 +125,7 @@ def _remark(option: Any) -> str:
     return f" Default: {option.default}." if has_default else ""
 
 
-def _definition(entry: Entry, width: int) -> str:
+def _definition(entry: HelpEntry, width: int) -> str:
     term, margin = entry.term, " " * (_TERM_WIDTH + 2)
     body = textwrap.fill(
         " ".join(entry.text.split()),

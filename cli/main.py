@@ -20,7 +20,7 @@ from subdisc_sql.text import without_passwords
 from subdisc_sql.version import __version__
 
 from .flags import for_typer
-from .help import Command, Group
+from .help import Command, HelpGroup
 from .output import note, status_line
 
 # UsageError, which Typer does not export.
@@ -75,7 +75,7 @@ def subdisc(
 
 def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
     app = typer.Typer(
-        cls=Group,
+        cls=HelpGroup,
         callback=subdisc,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["--help", "-h"]},

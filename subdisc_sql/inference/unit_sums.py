@@ -99,13 +99,13 @@ def count_unit_sums_by_group(
         size = min(size, max(_ROWS_TIMES_SPLITS // max(population.size, 1), 1))
     for at, batch in enumerate(batched(splits, size)):
         own = sums[:, at * size : (at + 1) * size]
-        counter = _Counter(population, amounts, batch, group)
+        counter = _SplitStatements(population, amounts, batch, group)
         if not population.unit or counter.add_units(own, population.unit.key):
             counter.add_single_rows(own)
     return sums
 
 
-class _Counter:
+class _SplitStatements:
     """The statements for some splits. Rows are merged first, and then paired with each split."""
 
     def __init__(

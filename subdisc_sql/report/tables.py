@@ -35,14 +35,14 @@ def thousandths(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Near the ends it takes more digits, so that only none reads 0% and only all reads 100%."""
+    """Write a share, with more digits near the ends: only none reads 0% and only all 100%."""
     margin = 100 * min(abs(share), abs(1 - share))
     decimals = 1 - math.floor(math.log10(margin)) if 1e-6 < margin < 1 else 1
     return f"{share:.{decimals}%}"
 
 
 def number(value: float) -> str:
-    """Four significant digits, or all the digits before the point."""
+    """Write four significant digits, or all the digits before the point."""
     return whole(value) if 10 ** (_DIGITS - 1) <= abs(value) < 1e15 else f"{value:.{_DIGITS}g}"
 
 
@@ -105,7 +105,7 @@ VERDICT = Field("verdict", "Verdict", style="verdict")
 
 
 def by_luck(event: str) -> Field:
-    """The adjusted p-value, explained as how often luck would bring about this event."""
+    """Make the column of adjusted p-values, explained as how often luck gives this event."""
     meaning = f"how often luck would {event} (the adjusted p-value)"
     return Field("p_adjusted", "Adj. p", p_value, meaning, plain="Chance by luck")
 
@@ -142,7 +142,7 @@ class Table:
 
     @classmethod
     def of_records(cls, records: Sequence[Record], first: Iterable[str] = ()) -> Self:
-        """Every key as a field, for CSV. The `first` are there even if there is no record."""
+        """Make a field of every key, for CSV. The `first` are there even with no record."""
         keys = dict.fromkeys([*first, *(key for record in records for key in record)])
         return cls([Field(key, key) for key in keys], records)
 

@@ -21,14 +21,14 @@ _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|<(?![ =])
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal: control characters are spelled out."""
+    """Spell out control characters, so that the text is one line that cannot steer a terminal."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def csv_text(table: Table, *, for_terminal: bool = False) -> str:
-    """The keys as headings, and the values unrounded. No cell runs as a formula."""
+    """Write CSV with the keys as headings and unrounded values. No cell runs as a formula."""
 
     def cell(value: Any) -> Any:
         if isinstance(value, bool | list | tuple | dict):
@@ -82,7 +82,7 @@ def terminal_lines(blocks: Iterable[Block], width: int) -> Iterator[Line]:
 
 
 def narrowed(table: Table, width: int, first: Collection[str]) -> Table:
-    """The table with only the fields that fit side by side. Those named `first` come first."""
+    """Keep only the fields that fit side by side, preferring those named in `first`."""
     from rich.cells import cell_len
 
     def room(field: Field) -> int:
@@ -119,11 +119,11 @@ def _aligned(table: Table, width: int) -> Iterator[Line]:
 
 
 class _RuleList:
-    """Rank, text and figures, in columns that all groups share.
+    """Lays out rules for a terminal: rank, text and figures, in columns that all groups share.
 
-    A rule's text is broken up between its parts, but never cut. If it is too wide for its column
-    it takes whole lines, and its figures go beneath it. A record without a rank is a remark on
-    the rule above.
+    A rule's text is broken up between its parts, but never cut. If it is too wide for its column it
+    takes whole lines, and its figures go beneath it. A record without a rank is a remark on the
+    rule above.
     """
 
     def __init__(self, table: Table, width: int) -> None:

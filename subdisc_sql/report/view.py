@@ -118,7 +118,7 @@ class HasView(Protocol):
 
 
 def require_report_extra(feature: str = "An HTML report") -> None:
-    """Imports nothing, so that a command can ask before its long work starts."""
+    """Refuse if the report extra is missing. It imports nothing, so it can be asked early."""
     if not all(map(find_spec, ("altair", "jinja2", "vl_convert"))):
         raise MissingExtraError(feature, "report")
 

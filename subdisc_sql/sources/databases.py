@@ -23,7 +23,7 @@ from subdisc_sql.sources.relation import Relation, renaming_notes
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _EngineEntry:
     title: str
     # The engine's module, which has a `connect` function. Its extra and dialect have its name.
     module: str
@@ -32,16 +32,18 @@ class _Entry:
     connection: str
 
 
-_DUCKDB = _Entry("DuckDB", "duckdb", r"(?i).*\.(duckdb|ddb)", r"_?duckdb\..*DuckDBPyConnection")
+_DUCKDB = _EngineEntry(
+    "DuckDB", "duckdb", r"(?i).*\.(duckdb|ddb)", r"_?duckdb\..*DuckDBPyConnection"
+)
 _ENTRIES = (
-    _Entry("PostgreSQL", "postgres", r"postgres(ql)?(\+\w+)?://.*", r"psycopg\.Connection"),
-    _Entry(
+    _EngineEntry("PostgreSQL", "postgres", r"postgres(ql)?(\+\w+)?://.*", r"psycopg\.Connection"),
+    _EngineEntry(
         "Spark",
         "spark",
         r"(sc|spark|k8s)://.*|local(-cluster)?\[[\d*, ]+\]|yarn",
         r"pyspark\.sql\..*\.(SparkSession|DataFrame)",
     ),
-    _Entry(
+    _EngineEntry(
         "ClickHouse",
         "clickhouse",
         r"(chdb|clickhouse(s|db|\+\w+)?)://.*",
@@ -83,7 +85,7 @@ def connect(target: Any, access: Access) -> Engine:
     return engine
 
 
-def _entry_for(target: Any) -> _Entry | None:
+def _entry_for(target: Any) -> _EngineEntry | None:
     if isinstance(target, str | os.PathLike):
         matches = (entry for entry in _ENTRIES if re.fullmatch(entry.address, str(target), re.S))
     else:
@@ -94,7 +96,7 @@ def _entry_for(target: Any) -> _Entry | None:
     return next(matches, None)
 
 
-def _entry_for_path(target: Any) -> _Entry:
+def _entry_for_path(target: Any) -> _EngineEntry:
     if not isinstance(target, str | os.PathLike):
         raise InputError(
             "A connection must be of DuckDB, psycopg 3 or clickhouse-connect, or a SparkSession, "

@@ -51,7 +51,7 @@ _FILE_OPTIONS = {*_TEXT_OPTIONS, *_LAYOUT_OPTIONS, "delimiter", "quote", "escape
 _RANGES = {"skip_rows": Whole(0), "header_rows": Whole(0, 20), "first_year": Whole(100, 9900)}
 
 
-class _Format(NamedTuple):
+class _FileFormat(NamedTuple):
     """A format's function in `readers`, imported when needed, and the options that it takes."""
 
     reader: str
@@ -72,18 +72,20 @@ class _Found(NamedTuple):
     used: Collection[str] = ()
 
 
-_DELIMITED = _Format("delimited.read", _FILE_OPTIONS - {"sheet"}, joins_files=True)
+_DELIMITED = _FileFormat("delimited.read", _FILE_OPTIONS - {"sheet"}, joins_files=True)
 _FORMATS = {
     "csv": _DELIMITED,
     "tsv": _DELIMITED,
-    "parquet": _Format("parquet.read", {"file_format"}, joins_files=True, is_read_in_place=True),
-    "feather": _Format("frames.read_feather", {"file_format", "text"}),
-    "jsonl": _Format("json_lines.read", {*_TEXT_OPTIONS, "table"}, joins_files=True),
-    "xlsx": _Format("workbooks.read", {*_CELL_OPTIONS, *_LAYOUT_OPTIONS, "sheet"}),
-    "arff": _Format("arff.read", _TEXT_OPTIONS),
-    **dict.fromkeys(("spss", "stata"), _Format("stat_packages.read", _TEXT_OPTIONS)),
-    "sas": _Format("stat_packages.read", {*_TEXT_OPTIONS, "table"}),
-    "sqlite": _Format("sqlite.read", {*_TEXT_OPTIONS, "table", "query"}),
+    "parquet": _FileFormat(
+        "parquet.read", {"file_format"}, joins_files=True, is_read_in_place=True
+    ),
+    "feather": _FileFormat("frames.read_feather", {"file_format", "text"}),
+    "jsonl": _FileFormat("json_lines.read", {*_TEXT_OPTIONS, "table"}, joins_files=True),
+    "xlsx": _FileFormat("workbooks.read", {*_CELL_OPTIONS, *_LAYOUT_OPTIONS, "sheet"}),
+    "arff": _FileFormat("arff.read", _TEXT_OPTIONS),
+    **dict.fromkeys(("spss", "stata"), _FileFormat("stat_packages.read", _TEXT_OPTIONS)),
+    "sas": _FileFormat("stat_packages.read", {*_TEXT_OPTIONS, "table"}),
+    "sqlite": _FileFormat("sqlite.read", {*_TEXT_OPTIONS, "table", "query"}),
 }
 
 

@@ -14,7 +14,7 @@ from subdisc_sql.inference.design_effects import agreement
 from subdisc_sql.inference.families import EXPECTED, OBSERVED, WEIGHT, Family
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.pool import Baseline, Model
-from subdisc_sql.methods.fitting.problem import Problem, Term
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem
 
 # Padding so many bins costs less than a search of their own would.
 _FEW_BINS = 1500
@@ -197,8 +197,8 @@ class Climber(NamedTuple):
     fixed: int | None = None
 
     @property
-    def term(self) -> Term:
-        return Term(self.box, self.sign)
+    def term(self) -> ModelTerm:
+        return ModelTerm(self.box, self.sign)
 
 
 class Scored(NamedTuple):
@@ -213,7 +213,10 @@ class Climb:
     """
 
     def __init__(
-        self, model: Model, omissions: Sequence[Collection[Term]], problem: Problem | None = None
+        self,
+        model: Model,
+        omissions: Sequence[Collection[ModelTerm]],
+        problem: Problem | None = None,
     ) -> None:
         self._problem = problem or model.pool.problem
         self._boxes = [term.box for term in model.terms]
@@ -238,7 +241,7 @@ class Climb:
         )
         return list(dict.fromkeys(found))
 
-    def climb(self, climbers: Iterable[Climber], steps: int) -> list[Term]:
+    def climb(self, climbers: Iterable[Climber], steps: int) -> list[ModelTerm]:
         """Where the climbers end, best first. A step of them all is one statement."""
         ended: dict[Climber, float] = {}
         moving = dict.fromkeys(climbers, 0.0)

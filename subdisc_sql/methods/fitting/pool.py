@@ -15,7 +15,7 @@ from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Bernoulli
 from subdisc_sql.inference.regression import GlmFit, derivatives, fit_glm
 from subdisc_sql.methods.fitting import limits
-from subdisc_sql.methods.fitting.problem import Problem, Term
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Model:
     is_union: bool = False
 
     @property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[ModelTerm]:
         return [self.pool.terms[at] for at in self.members]
 
     @property
@@ -65,7 +65,7 @@ class Model:
             np.append(np.full(len(pool.terms), limits.RIDGE), 1e-6)
         )
 
-    def baseline(self, omitted: Collection[Term]) -> Baseline:
+    def baseline(self, omitted: Collection[ModelTerm]) -> Baseline:
         """The model without some members. The other terms stay, and the intercept is refitted.
 
         In a union, the rows of the other members have no say in a rule that is being refitted.
@@ -97,7 +97,7 @@ class Pool:
     `clashes` marks the pairs that are too alike to stand in one model.
     """
 
-    def __init__(self, problem: Problem, terms: Sequence[Term]) -> None:
+    def __init__(self, problem: Problem, terms: Sequence[ModelTerm]) -> None:
         self.terms = terms = list(dict.fromkeys(terms))
         fires, self.sums = problem.counter.patterns([term.box for term in terms])
         self.signs = np.array([term.sign for term in terms], dtype=np.float64)
@@ -132,10 +132,10 @@ class Pool:
         self._drop_twins(costs)
         self._models: dict[tuple[int, ...], Model] = {}
 
-    def forbid(self, terms: Collection[Term]) -> None:
+    def forbid(self, terms: Collection[ModelTerm]) -> None:
         self.is_allowed[self.places(terms)] = False
 
-    def places(self, terms: Collection[Term]) -> list[int]:
+    def places(self, terms: Collection[ModelTerm]) -> list[int]:
         return [at for at, term in enumerate(self.terms) if term in terms]
 
     def penalties_beside(self, members: list[int] | Ints) -> Floats:
@@ -148,7 +148,7 @@ class Pool:
         is_crowded = (signs == signs[:, None]).sum(axis=1) > self.problem.top
         return np.asarray(is_crowded | self.clashes[rules][:, rules].any(axis=1))
 
-    def model_of(self, terms: Collection[Term]) -> Model:
+    def model_of(self, terms: Collection[ModelTerm]) -> Model:
         """These very rules, added up or as a union, whichever fits better."""
         model = self.additive(self.places(terms))
         return best_of(model, self.union(model.members)) if self.problem.tries_unions else model

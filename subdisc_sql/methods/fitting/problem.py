@@ -15,7 +15,7 @@ from subdisc_sql.methods.fitting import limits
 from subdisc_sql.progress import Deadline
 
 
-class Term(NamedTuple):
+class ModelTerm(NamedTuple):
     """A rule of the model. Its `sign` says whether it raises the outcome (1) or lowers it (-1)."""
 
     box: Box

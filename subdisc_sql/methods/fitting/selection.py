@@ -10,13 +10,13 @@ from subdisc_sql.counting.residuals.grid import Box, Grid, Span, mask_of
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.climbing import Climb, Climber
 from subdisc_sql.methods.fitting.pool import Model, Pool, best_of
-from subdisc_sql.methods.fitting.problem import Problem, Term
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem
 
 # A smaller change of the objective is rounding noise.
 _LEAST_IMPROVEMENT = 1e-4
 
 
-def best_model(pool: Pool, start: Collection[Term]) -> Model:
+def best_model(pool: Pool, start: Collection[ModelTerm]) -> Model:
     """Improve on some rules, and on what is left when the whole pool is pruned.
 
     The second finds what no single move does, such as two rules that replace three.
@@ -36,12 +36,12 @@ def best_model(pool: Pool, start: Collection[Term]) -> Model:
     return best_of(best, *(each for each in unions if not pool.is_surplus(each.members).any()))
 
 
-def _by_score_test_gain(model: Model) -> list[Term]:
+def _by_score_test_gain(model: Model) -> list[ModelTerm]:
     """The pool's rules, from the one that would add most to the model."""
     return [model.pool.terms[at] for at in np.argsort(-_score_test_gains(model), kind="stable")]
 
 
-def _runners_up(model: Model, most: int, skipped: Container[object]) -> list[Term]:
+def _runners_up(model: Model, most: int, skipped: Container[object]) -> list[ModelTerm]:
     """Rules that come near to paying their way, on rows unlike the model's and each other's."""
     pool, gains, picked = model.pool, _score_test_gains(model), list(model.members)
     for at in np.argsort(-gains, kind="stable").tolist():
@@ -166,8 +166,8 @@ def _best_union(pool: Pool, members: list[int], allowed: list[int]) -> Model:
 
 def fit_rules(
     problem: Problem,
-    proposals: Sequence[Term],
-    given: Sequence[Term] = (),
+    proposals: Sequence[ModelTerm],
+    given: Sequence[ModelTerm] = (),
     *,
     rounds: int | None = None,
 ) -> Model:
@@ -188,7 +188,7 @@ def fit_rules(
     return model
 
 
-def settle(problem: Problem, terms: Sequence[Term], proposals: Sequence[Term]) -> Model:
+def settle(problem: Problem, terms: Sequence[ModelTerm], proposals: Sequence[ModelTerm]) -> Model:
     """Choose again, on all rows, among the rules of a sample and the proposals.
 
     A proposal that only these rows bear out, such as a small segment, is fitted here.
@@ -203,7 +203,7 @@ def settle(problem: Problem, terms: Sequence[Term], proposals: Sequence[Term]) -
     return best_model(Pool(pool.problem, [*model.terms, *terms, *ended]), model.terms)
 
 
-def best_alone(model: Model, proposals: Sequence[Term]) -> Model:
+def best_alone(model: Model, proposals: Sequence[ModelTerm]) -> Model:
     """The one best rule without the model's, though held to the model's standard."""
     singles = [each.term for each in Climb(model, [model.terms]).singles(limits.SINGLE_STARTS)]
     return best_model(Pool(replace(_given_explained(model), top=1), [*singles, *proposals]), [])
@@ -213,7 +213,7 @@ def _given_explained(model: Model) -> Problem:
     return replace(model.pool.problem, explained=model.explained)
 
 
-def _reached(model: Model, tried: set[object]) -> list[Term]:
+def _reached(model: Model, tried: set[object]) -> list[ModelTerm]:
     """The rules that one round of climbing ends on, best first. No climb is `tried` twice."""
     starts = [each for each in _starts(model) if each not in tried]
     tried.update(starts)
@@ -232,7 +232,7 @@ def _reached(model: Model, tried: set[object]) -> list[Term]:
     ]
 
 
-def _starts(model: Model) -> Iterator[tuple[Climber, tuple[Term, ...], tuple[Term, ...]]]:
+def _starts(model: Model) -> Iterator[tuple[Climber, tuple[ModelTerm, ...], tuple[ModelTerm, ...]]]:
     """Climbs from the model's rules: each with the rules it leaves out, and those it depends on.
 
     Besides being refitted, a rule may take over from a neighbour, or be split: one that merges

@@ -22,7 +22,7 @@ from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample, 
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.alternatives import alternatives
 from subdisc_sql.methods.fitting.pool import Model
-from subdisc_sql.methods.fitting.problem import Problem, Term
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem
 from subdisc_sql.methods.fitting.proposals import Proposals, Screening, propose
 from subdisc_sql.methods.fitting.selection import best_alone, fit_rules, settle
 from subdisc_sql.methods.fitting.verification import Stage, verified, with_other_sides
@@ -128,7 +128,7 @@ class _Fitter:
 
     def fits(self, contrasts: Sequence[Contrast]) -> Iterator[Stage]:
         for contrast in contrasts:
-            given: list[Term] = []
+            given: list[ModelTerm] = []
             for signs in contrast.stages:
                 progress_log.info("Fitting rules")
                 model = self._fitted(contrast, signs, given)
@@ -142,9 +142,11 @@ class _Fitter:
         climbed = rows if self.climbed is self.rows else self.climbed.outside(boxes)
         return replace(self, rows=rows, climbed=climbed)
 
-    def _fitted(self, contrast: Contrast, signs: tuple[int, ...], given: Sequence[Term]) -> Model:
+    def _fitted(
+        self, contrast: Contrast, signs: tuple[int, ...], given: Sequence[ModelTerm]
+    ) -> Model:
         proposed = [
-            Term(box, sign)
+            ModelTerm(box, sign)
             for sign in signs
             for rule in self.proposals.by_class.get(contrast.classes[sign], ())
             if (box := self.rows.grid.box_near(rule))

@@ -182,7 +182,7 @@ def _last_versions(metadata_files: Sequence[str]) -> dict[Any, tuple[int, str]]:
     return last
 
 
-class _Format(NamedTuple):
+class _TableFormat(NamedTuple):
     """`marker` is a glob that matches in the folder of every such table.
 
     A format with nothing to `open` it is refused.
@@ -193,7 +193,7 @@ class _Format(NamedTuple):
 
 
 _FORMATS = {
-    "Delta": _Format("_delta_log", _delta),
-    "Iceberg": _Format("metadata/*.metadata.json", _iceberg),
-    "Hudi": _Format(".hoodie"),
+    "Delta": _TableFormat("_delta_log", _delta),
+    "Iceberg": _TableFormat("metadata/*.metadata.json", _iceberg),
+    "Hudi": _TableFormat(".hoodie"),
 }
