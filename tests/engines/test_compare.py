@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pytest
 from support.databases import on_servers
-from support.moves import WEEKS, as_if_large, orders, scaled, thinned, totals, with_noise
+from support.moves import WEEKS, as_if_large, orders, scaled, shoppers, thinned, totals, with_noise
 
 import subdisc_sql as sd
 
@@ -28,3 +28,22 @@ def test_a_move(database, shape, monkeypatch):
         assert [getattr(rule, figure) for rule in found.rules] == pytest.approx(
             [getattr(rule, figure) for rule in expected.rules]
         )
+
+
+@pytest.mark.parametrize("is_large", [False, True], ids=["small", "large"])
+@on_servers
+def test_a_move_among_units(database, is_large, monkeypatch):
+    frame = scaled(shoppers("each"), "region == 'north'", 2.5)
+    frame["customer_id"] = frame.customer_id.astype("Int64").mask(frame.index % 10 == 0)
+    if is_large:
+        as_if_large(monkeypatch, "screened", "sampled")
+    rows = pa.Table.from_pandas(frame, preserve_index=False)
+    options = {"metric": "sum(revenue) / sum(visits)", "depth": 1, **WEEKS}
+    found = sd.compare(database.load(rows), connection=database.connection, **options).run
+    expected = sd.compare(rows, **options).run
+    assert (found.unit, found.units) == ("customer_id", expected.units)
+    assert found.move.change_margin == pytest.approx(expected.move.change_margin)
+    [segment], [same] = found.segments, expected.segments
+    assert (segment.text, segment.units) == ("region = north", same.units)
+    # Each engine hashes the units in its own way, and so draws another sample.
+    assert is_large or segment.p_value == pytest.approx(same.p_value, rel=1e-6, abs=0)
