@@ -2,8 +2,8 @@
 
     python benchmarks/ranges.py [--segments 1000] [CASE...]
 
-Each case draws many independent segments whose true figure is known, and measures them all with
-`subdisc measure`.
+Each case draws many independent segments whose true figure is known, and takes their ranges from
+`subdisc check --by segment`.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import pandas as pd
 
 import subdisc_sql as sd
 
-AT_ONCE = 100
+AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,10 @@ def coverage(case: Case, segments: int, seed: int = 0) -> float:
         frame = pd.DataFrame(case.draw(rng, count * case.rows))
         frame["segment"] = np.arange(len(frame)) // case.rows
         options = {"target": "y", "unit": "none", **case.options}
-        ignored = [each for each in ("y", "high", "treated", "home") if each in frame]
-        rules = [f"segment = {at}" for at in range(count)]
-        for rule in sd.measure(frame, rules, ignore=ignored, **options).to_dict()["rules"]:
+        first = frame[frame.segment < 10]
+        everyone = sd.measure(first, "segment >= 0", ignore=[*set(frame) - {"segment"}], **options)
+        for group in sd.check(frame, run=everyone, by="segment").to_dict()["groups"]:
+            [rule] = group["rules"]
             bounds = rule.get("weighted_interval") or rule["interval"]
             held += bool(bounds) and bounds[0] <= case.truth <= bounds[1]
     return held / segments
