@@ -73,14 +73,6 @@ class Notation:
         return bool(self.untidy or self.spellings or is_dressed or self.date_format or is_compound)
 
     @property
-    def changes_cells(self) -> bool:
-        """Whether the values say less than the cells, or say it otherwise. NA is just missing."""
-        signs = (
-            x for x in self.missing if not re.fullmatch(MARKER, x) or self.type_name == "VARCHAR"
-        )
-        return bool(self.rewrites or self.missing_numbers or any(signs))
-
-    @property
     def is_plain(self) -> bool:
         """Whether any reader of the file would find the same values."""
         return not (self.rewrites or self.missing or self.missing_numbers)
@@ -100,6 +92,11 @@ class Notation:
         """The value of a cell of text."""
         text = sql("NULLIF(:x, '')", x=tidied(cell)) if self.untidy else cell
         return self._present(text, self._converted(text))
+
+    def as_given(self, cell: Sql) -> Sql:
+        """The cell for a format with types: a plain number or date as such, and others as text."""
+        is_plain = all(re.fullmatch(f"{MARKER}|[-\\d.]+", text) for text in self.missing)
+        return cast(cell, self.type_name, or_null=True) if is_plain and not self.rewrites else cell
 
     def value_in_source(self, given: Sql) -> Sql:
         """The value in a column that another reader has loaded, as text or with its type."""

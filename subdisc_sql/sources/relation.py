@@ -174,9 +174,10 @@ class Relation:
         """
 
         def given(name: str) -> Sql:
-            is_changed = name in self.notations and self.notations[name].changes_cells
-            is_kept = name in self.cells and (as_text or is_changed)
-            return named(column(self.cells[name]), name) if is_kept else column(name)
+            if name not in self.cells or not (as_text or name in self.notations):
+                return column(name)
+            cell = column(self.cells[name])
+            return named(cell if as_text else self.notations[name].as_given(cell), name)
 
         return [given(name) for name in names]
 

@@ -23,9 +23,8 @@ class MissingCodes(Notation):
 
     codes: tuple[Value, ...] = ()
 
-    @property
-    def changes_cells(self) -> bool:
-        return True
+    def as_given(self, cell: Sql) -> Sql:
+        return cell
 
     def is_code(self, given: Sql) -> Sql:
         # A label may be an enum or a UUID, which other text cannot be compared with.
@@ -106,10 +105,6 @@ class Period(Notation):
             return cls("DATE", origin=origin, size=round(days / 30.4))
         size = (second - first) // pd.Timedelta(microseconds=1)
         return cls("DATE" if days else "TIMESTAMP", origin=origin, step="microsecond", size=size)
-
-    @property
-    def changes_cells(self) -> bool:
-        return False
 
     def value_in_source(self, given: Sql) -> Sql:
         """The start of the period, whether the column has its number or is a date already."""

@@ -121,6 +121,8 @@ def test_standard_input(monkeypatch):
         ("a,b\n" + "1,2\n" * 9000 + "1,2,3\n", {}, "Line 9,002 "),
         ('"a",b\n1,"x\n2,y\n', {}, "Line 2 .* quote"),
         ('a,b\n1,"x\n2,y\n', {"quote": '"'}, "Line 2 .* quote"),
+        ("a,b\n1,2\n3," + "x" * 2_000_000, {}, "Line 3 .* longer than 2 MB"),
+        (CLEAN, {"quote": "''"}, "--quote"),
         (CLEAN, {"skip_rows": 9}, "empty below --skip-rows"),
         (CLEAN, {"skip_rows": -1}, "--skip-rows"),
         (CLEAN, {"delimiter": "::"}, "--delimiter"),
@@ -217,6 +219,23 @@ def test_awkward_text_survives(tmp_path, seed):
     loaded = load(written(tmp_path, "\n" * (seed % 2) + text.getvalue()))
     assert (tuple(loaded.types), loaded.rows) == (names, rows)
     assert loaded.row_ids == list(range(len(rows)))
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "cells"),
+    [
+        (['"12\\" pie, hot",1', "tea,2"], {}, ['12" pie, hot', "tea"]),
+        (['"Blue" again,1', "tea,2"], {}, ['"Blue" again', "tea"]),
+        (['"Blue,1', "tea,2", '12",3'], {}, ['"Blue', "tea", '12"']),
+        (['"C:\\",1', '"a\\b",2'], {}, ["C:\\", "a\\b"]),
+        (["'a, b',1", "'it''s',2"], {"quote": "'"}, ["a, b", "it's"]),
+    ],
+)
+def test_quoting_is_found_or_given(tmp_path, lines, options, cells):
+    path = written(tmp_path, "\n".join(["item,n", *lines, ""]))
+    loaded = load(path, **options)
+    assert loaded.values("item") == cells
+    assert load(path, **loaded.read_options).table == loaded.table
 
 
 def test_a_thousand_columns(tmp_path):

@@ -50,3 +50,19 @@ def test_a_format_imports_only_its_own_reader(folder, name, unused_readers):
     modules = set(subprocess.check_output(command, text=True).split())
     assert not modules & {"pandas", "pyarrow", "arff", "python_calamine"}
     assert not modules & {f"subdisc_sql.sources.readers.{each}" for each in unused_readers}
+
+
+def test_the_sql_for_amounts_of_money_grows_with_the_columns(tmp_path, caplog):
+    caplog.set_level(logging.DEBUG, "subdisc_sql.statements")
+
+    def statements(width):
+        pd.DataFrame({f"c{at}": ["$1,200", "$7"] for at in range(width)}).to_csv(path, index=False)
+        caplog.clear()
+        with open_source(path, {}) as relation:
+            assert all(each.kind.is_number for each in relation.columns)
+        return len(caplog.messages), sum(map(len, caplog.messages))
+
+    path = tmp_path / "money.csv"
+    (few, short), (many, long) = statements(50), statements(200)
+    assert few == many
+    assert long < 4 * short

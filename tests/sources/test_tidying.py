@@ -48,6 +48,14 @@ LAYOUTS = {
     "subtotals": (HEADER + "".join(subtotals()) + f"Grand Total,{SUM},\n", "4 rows of totals"),
     "joined files": (HEADER + "".join(LINES[:30]) + HEADER + "".join(LINES[30:]), "1 repeat"),
     "comments": ("# made by x, y\n# on a, b, c, d\n" + CLEAN, "2 lines above"),
+    "comments as wide as the table": ("# made by x, y, z\n// a, b, c\n" + CLEAN, "2 lines above"),
+    "a comment among the rows": (HEADER + "# first, page\n" + BODY, "1 comment"),
+    "a total beyond the columns": (HEADER + f",{SUM},,Grand total\n" + BODY, "beyond its header"),
+    "totals of parts": (CLEAN + f"Total: ads,{SUM - 900},--\nTotal: all,{SUM},--\n", "2 rows of"),
+    "a total in any language": (CLEAN + f"Razem,{SUM},\n", "1 row of totals"),
+    "keys below the names": (HEADER + "id,AB1C,X2\nUnit,%,\nNotes,none yet,\n" + BODY, "4 rows as"),
+    "names again in words": (HEADER + "Zone,Score (final),Hit\n" + BODY, "2 rows as the header"),
+    "a legend as a table": (CLEAN + "\n# codes\ncode,meaning\nn,north\ns,south\n", "4 lines"),
     "keys above": ("Title,Scores,\nUnit,points,\n,,\n" + CLEAN, "3 lines above"),
     "short keys above": ("Title,Scores\nUnit,points\n" + CLEAN, "2 lines above"),
     "units": (HEADER + ",[points],\n" + BODY, "2 rows as the header"),
@@ -104,6 +112,12 @@ CLEAN_FILES = {
     "a firm called Total": SPARSE + "Total,33,120\n",
     "and with a label": CLEAN + "Total,40,yes\n",
     "and the largest": SPARSE + "Total,133,420\n",
+    "a film called Total Recall": "title,year,stars\nUp,1,2\nHer,3,1\nIt,1,9\nTotal Recall,5,7\n",
+    "all inclusive": CLEAN + "All inclusive,800,\n",
+    "a last row called Notes": "item,count\nPens,12\nInk,30\nClips,95\nNotes,740\n",
+    "a first row with a word and gaps": "name,age,pay\nAnn Lee,,TBD\n" + SPARSE[13:],
+    "pending rows": "day,shop,sum\nPending,Cafe,\n" + "2024-01-15,Bar,3\n2024-01-16,Inn,4\n" * 9,
+    "names that start like comments": "#id,n\n#a,1\n#b,2\n#c,3\n",
     "a category Total": CLEAN + BODY.replace("north", "Total").replace("south", "Average"),
     "a last row with gaps": CLEAN + "north,,\nwest,,\n",
     "a last name alone": SPARSE + "Ann de la Mare,,\n",
@@ -132,6 +146,13 @@ def test_a_total_under_any_label_is_kept_with_a_warning(tmp_path, figure, is_tot
     loaded = load(written(tmp_path, f"{HEADER}Ruritania,{figure},yes\n{BODY}"))
     assert len(loaded.rows) == 61
     assert ("largest number in 'score' is the sum" in loaded.notes) == is_total
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_second_table_is_never_mixed_in(tmp_path, is_first):
+    text = f"{SPARSE}\n{CLEAN}" if is_first else f"{CLEAN}\n{SPARSE}"
+    with pytest.raises(InputError, match="several tables"):
+        load(written(tmp_path, text))
 
 
 def test_an_accountants_dash_is_zero_and_says_so(tmp_path):
@@ -172,6 +193,11 @@ HABITS = {
     "flags": ([*MANY, "12 p", "13*", ": c"], [*NUMBERS, 12, 13, None]),
     "signs": (["1", "..", ":", "[c]", "(D)", "*"], [1, *[None] * 5]),
     "letters and bounds": ([*MANY, "x", "<5", "under 5"], [*NUMBERS, None, 4, 4]),
+    "bounds": ([*MANY, ">130", "≥130", "<= 99", "130+"], [*NUMBERS, 131, 130, 99, 130]),
+    "bounds of fractions": (
+        [*(f"0.{n}" for n in range(2, 9)), "<0.2"],
+        [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.19],
+    ),
     "withheld money": (["$5", "..", "suppressed"], [5, None, None]),
     "versions": (VERSIONS, VERSIONS),
     "case": (["Yes", "YES", "Yes", "no", "No", "no"], ["Yes"] * 3 + ["no"] * 3),
@@ -206,6 +232,13 @@ LOOKALIKES = {
             "units": ["mW", "MW"],
             "classes": ["1", "2", "3", ">3"],
             "chromosomes": [*map(str, range(1, 23)), "X"],
+            "distances": ["5km", "1500", "800"],
+            "ticks": ["1,2", "2,3", "1", "3"],
+            "marks": ["1", "2", "2-", "3", "4", "5", "6"],
+            "houses": [*MANY, "12E", "14 b"],
+            "wells": ["1E2", "100", "5"],
+            "sort codes": ["20-10-53", "30-11-75", "09-01-28"],
+            "addresses": ["192.168.100.101", "192.168.100.102"],
             "stars": ["3*", "4*", "5*"],
             "options": ["(1)", "(2)", "(3)"],
             "terms": ["36 months", "60 months"],

@@ -44,13 +44,10 @@ def read_as_the_run_did(run: Run, rows: Input, dialect: str) -> Input:
             stand_ins[name] = _label(column(name), notation, known.get(name, ()), dialect)
         elif dialect == "duckdb":
             # A column of whole numbers may have fractions by now.
-            widened = (
-                replace(notation, type_name="DOUBLE")
-                if notation.type_name == "BIGINT"
-                else notation
-            )
+            is_whole = notation.type_name == "BIGINT"
+            widened = replace(notation, type_name="DOUBLE") if is_whole else notation
             stand_ins[name] = without_nan(widened.value_in_source(column(name)), rows.kinds[name])
-        elif notation.changes_cells:
+        else:
             unread.append(name)
     if unread:
         fact = f"The table must hold {listed(unread)} as read from {run.source}, not as text."

@@ -105,7 +105,7 @@ class Shape(StrEnum):
 class Group(NamedTuple):
     """The cells of one column that have one shape, inside one `dress` such as "($#)" or "# kg".
 
-    `untidy` of them change under `tidied`, and one is the column's own if it `has_name`.
+    Some change under `tidied` if it is `untidy`, and one is the column's own if it `has_name`.
     `sample` has the first `SAMPLE_SIZE` of their `distinct` spellings, without the dress, in an
     order that puts yes beside YES, and 3.1 beside 3.10. `total` and `largest` take them as
     numbers, without commas.
@@ -114,7 +114,7 @@ class Group(NamedTuple):
     shape: Shape
     dress: str
     size: int
-    untidy: int
+    untidy: bool
     has_name: bool
     distinct: int
     sample: list[str]
@@ -153,7 +153,7 @@ _DRESSED = (
     rf"^((?:{BOUND})? ?[-−+(]*(?:(?:{CURRENCY}) *[-−(]*)?)([.,]?\d(?:[\d.,'’\pZ]*\d)?)"
     rf"(\)?\pZ?(?:{CURRENCY}|{MEASURE})\)?|[-+)]|{FLAG})?$"
 )
-_NO_AMOUNT = rf"({CURRENCY}) *-|- *({CURRENCY})"
+_NO_AMOUNT = rf"^(({CURRENCY}) *-|- *({CURRENCY}))$"
 
 # The first pattern that matches wins. The commonest shapes come first, for speed.
 PATTERNS = {
@@ -212,21 +212,28 @@ _HINTS = {
 _COUNTED = f"""place, raw, count(*) AS n, CASE WHEN strlen(raw) = length(raw)
     AND NOT contains(raw, ' ') THEN raw ELSE {TIDIED.format("raw")} END AS tidy"""
 # The census is text, which is quicker to render than a tree.
-_CENSUS = r"""SELECT place, CASE WHEN COALESCE(tidy, '') = '' THEN 'blank'
-        WHEN tidy IN ({nulls}) THEN 'null' {shape} ELSE 'word' END, dress,
-    sum(n), sum(CASE WHEN raw <> tidy THEN n ELSE 0 END),
-    bool_or(trim(tidy, chr(65279) || '"') = [{names}][place + 1]), count(*),
-    COALESCE(arg_min(bare, lower(bare), {size}), []),
-    COALESCE(sum(n * number), 0), COALESCE(max(number), 0)
-FROM (SELECT *, TRY_CAST(replace(bare, ',', '') AS DOUBLE) AS number FROM (
+_CENSUS = r"""WITH dressed AS (
+    SELECT *, CASE WHEN tidy IS NULL OR tidy IN ({nulls}) THEN ''
+        WHEN (tidy BETWEEN '0' AND ':' OR tidy BETWEEN '-0' AND '-:')
+            AND tidy[-1] BETWEEN '0' AND '9' THEN ''
+        WHEN NOT regexp_matches(tidy, {dressed} || '|' || {zero}) THEN ''
+        ELSE regexp_replace(regexp_replace(tidy, {dressed}, '\1#\3'), '^[-+]?#$', '') END AS dress
+    FROM {cells}
+), undressed AS (
     SELECT *, CASE WHEN dress = '' THEN tidy WHEN dress = tidy THEN '0'
         ELSE regexp_extract(tidy, {dressed}, 2) END AS bare
-    FROM (SELECT *, CASE WHEN tidy IS NULL OR tidy IN ({nulls}) THEN ''
-        WHEN ltrim(tidy, '-') BETWEEN '0' AND ':' AND right(tidy, 1) BETWEEN '0' AND '9' THEN ''
-        WHEN regexp_matches(tidy, {dressed})
-        THEN regexp_replace(regexp_replace(tidy, {dressed}, '\1#\3'), '^[-+]?#$', '')
-        WHEN regexp_full_match(tidy, {zero}) THEN tidy ELSE '' END AS dress FROM {cells})
-)) GROUP BY 1, 2, 3"""
+    FROM dressed
+), shaped AS (
+    SELECT *, CASE WHEN COALESCE(tidy, '') = '' THEN 'blank' WHEN tidy IN ({nulls}) THEN 'null'
+        {shape} ELSE 'word' END AS shape,
+        CASE WHEN bare < ':' THEN TRY_CAST(replace(bare, ',', '') AS DOUBLE) END AS number
+    FROM undressed
+)
+SELECT place, shape, dress, sum(n), bool_or(raw <> tidy),
+    bool_or(tidy = [{names}][place + 1] OR starts_with(tidy, chr(65279))), count(*),
+    COALESCE(arg_min(bare, lower(bare), {size}), []),
+    COALESCE(sum(n * number), 0), COALESCE(max(number), 0)
+FROM shaped GROUP BY 1, 2, 3"""
 _READ_CSV = """SELECT * FROM read_csv(
     [:paths], auto_detect=false, header=:header, delim=:delimiter, quote=:quote, escape=:escape,
     hive_partitioning=false, compression='none', columns=:columns, max_line_size=:longest_line,

@@ -28,6 +28,7 @@ from subdisc_sql.sources.readers.text_columns import (
 )
 from subdisc_sql.text import counted, shown
 
+_LOOKS = {"numbers": NUMBER_SHAPES, "dates": DATE_SHAPES}
 _FIGURES = {*NUMBER_SHAPES, *DATE_SHAPES, Shape.CODE}
 _CLOCKS = {"TIME": {Shape.TIME, Shape.AM_PM}, "INTERVAL": {Shape.TIME, Shape.DURATION}}
 # So few different times or lists serve better as labels, which can also be a target's classes.
@@ -49,17 +50,19 @@ def choose_types(columns: Sequence[TextColumn], request: Request) -> dict[TextCo
     for each in columns:
         notation = Notation(TYPE_NAMES[each.wanted or Kind.TEXT])
         for what, found in readings.items():
-            objections = [x for x in map(found.get, each.peers) if isinstance(x, Objection)]
-            if not objections and isinstance(own := found.get(each), Notation):
-                notation = own
-            elif objections and each.wanted:
-                fact, advice = _reason(objections[0])
+            objection = next(
+                (x for x in map(found.get, each.peers) if isinstance(x, Objection)), None
+            )
+            if not objection:
+                notation = own if isinstance(own := found.get(each), Notation) else notation
+                continue
+            group, advice = objection
+            fact = f"it has {counted(group.size, 'value')} like {shown(group.example)}."
+            if each.wanted:
                 raise InputError(f"Column {each.name!r} should hold {what}: {fact} {advice}")
-            elif objections and share(each.pooled, _FIGURES) >= NEARLY_ALL:
-                fact, advice = _reason(objections[0])
-                doubts[each] = Message(
-                    f"Column {each.name!r} is read as text, not {what}: {fact}", advice
-                )
+            if share(each.pooled, _LOOKS[what]) >= NEARLY_ALL:
+                fact = f"Column {each.name!r} is read as text, not {what}: {fact}"
+                doubts[each] = Message(fact, advice)
         is_text = notation.type_name == "JSON" and not notation.structure and _values(each.groups)
         if is_text and each.table.declared.get(each.position) is not Kind.OTHER:
             notation = Notation()
@@ -78,11 +81,6 @@ def choose_number_types(columns: Sequence[TextColumn], request: Request) -> None
 
 def _values(groups: list[Group]) -> list[Group]:
     return lacking(groups, ABSENT)
-
-
-def _reason(objection: Objection) -> tuple[str, str]:
-    group = objection.group
-    return f"it has {counted(group.size, 'value')} like {shown(group.example)}.", objection.advice
 
 
 def _find_peers(columns: Sequence[TextColumn]) -> None:

@@ -5,101 +5,41 @@ A row is taken for a record unless it does not fit what the columns hold.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, reduce
-from itertools import pairwise, takewhile, zip_longest
+from functools import cached_property, reduce
+from itertools import pairwise, zip_longest
 from typing import Any
 
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.messages import Message
 from subdisc_sql.sources.readers.cells import MEASURE, PATTERNS, Shape
 from subdisc_sql.sources.readers.files import Request
+from subdisc_sql.sources.readers.records import (
+    FEWEST_RECORDS,
+    Profile,
+    Record,
+    blocks,
+    is_figure,
+    is_missing,
+    is_number,
+    is_year,
+)
 from subdisc_sql.text import counted, listed, shown
 
 # So many lines at the top of a table, and at its foot, tell its layout.
 SAMPLE_LINES = 200
 _MOST_HEADER_ROWS = 12
-# A block of fewer rows above the header is a preamble, and no table of its own.
-_FEWEST_RECORDS = 6
 
 # These are compiled when first used, and a clean file needs few of them.
-_YEAR = r"(1[89]|2[01])\d\d"
 _UNIT = (
     rf"(?i)\D*[%°µ€$£²³]\D*|\w{{1,4}}/\w{{1,4}}|(in )?({MEASURE}|ms|sec|min|hours?|days?|years?"
     r"|yrs?|[hkm]?pa|ppm|deg ?[cf]?|eur|usd|gbp|chf|percent|number|count|persons?|thousands?)"
     r'|(.* )?response|\{".*\}|int(eger)?|float|double|numeric|string'
 )
 _MAYBE_UNIT = r"(?i)[\[(].*[\])]|[tlmshdkvw]"
+_KEY = r"#\w.*|[A-Za-z]\w*[_\d]\w*"
 _PUNCTUATED = r"(?s)[#*†‡©¹²³_=(\[].*|.*(: .*|[:.])|[-–—]{5,}"
-
-
-@dataclass
-class Record:
-    """A row of a file, which reaches from the line `start` to just above `end`."""
-
-    start: int
-    end: int
-    fields: list[str]
-    filled: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.filled = len(self.fields) - [*map(str.strip, self.fields)].count("")
-
-    @cached_property
-    def cells(self) -> dict[int, str]:
-        """The fields that are not blank, by position."""
-        return {at: text for at, text in enumerate(map(str.strip, self.fields)) if text}
-
-    @property
-    def first(self) -> str:
-        return next(iter(self.cells.values()))
-
-    @property
-    def is_comment(self) -> bool:
-        return self.fields[0].startswith("#")
-
-
-class Profile:
-    """What each column holds in the fuller rows of a table. A figure is a number or a date."""
-
-    def __init__(self, rows: Sequence[Record]) -> None:
-        block = _blocks(rows)[0] if rows else []
-        rows = block if len(block) >= _FEWEST_RECORDS else rows
-        usual = sorted(row.filled for row in rows)[len(rows) // 2] if rows else 0
-        fuller = (row.fields for row in rows if row.filled >= min(usual, 3))
-        self._columns = list(zip_longest(*fuller, fillvalue=""))
-        self._values: dict[int, Counter[str]] = {}
-
-    def values(self, at: int) -> Counter[str]:
-        if at not in self._values:
-            found = Counter(map(str.strip, self._columns[at] if at < len(self._columns) else ()))
-            self._values[at] = Counter({x: n for x, n in found.items() if not _is_missing(x)})
-        return self._values[at]
-
-    def holds_figures(self, at: int) -> bool:
-        values = self.values(at)
-        return sum(n for text, n in values.items() if is_figure(text)) > 0.8 * values.total()
-
-    def fits(self, at: int, text: str) -> bool | None:
-        """Whether a cell is like its column. None if that could hold anything, as names can."""
-        values = self.values(at)
-        if _is_missing(text) or not values:
-            return None
-        if self.holds_figures(at):
-            return is_figure(text) and _form(text) in map(_form, values)
-        counts = list(values.values())
-        holds_categories = 5 * len(counts) <= sum(counts) and counts.count(1) <= 2
-        # A value that occurs once may be that of the very row in question.
-        return (values[text] > 1 or None) if text in values else False if holds_categories else None
-
-    def is_shifted(self, at: int, text: str) -> bool:
-        """Whether a cell belongs to a later column, as it does if a field before it was lost."""
-        if self.fits(at, text) or _is_missing(text):
-            return False
-        later = range(at + 1, len(self._columns))
-        is_misfit = bool(self.values(at)) and self.holds_figures(at) != is_figure(text)
-        return is_misfit or any(text in self.values(other) for other in later)
 
 
 @dataclass
@@ -160,7 +100,7 @@ def find_layout(upper: list[Record], lower: list[Record], title: str, request: R
                 f"The header of {title} has no name for the row numbers in its first column."
             )
         _trim(found, title, lower[0].end if lower else 0, (lower or upper)[-1].end)
-        for block in _blocks(found.records)[1:]:
+        for block in blocks(found.records)[1:]:
             if (second := _names_of_table(block)) and second.fields != rows[at].fields:
                 raise _several_tables(title, second)
     return found
@@ -171,47 +111,16 @@ def usual_width(rows: Iterable[Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?[\d.,]*\d", text.strip()))
-
-
-def is_year(text: str) -> bool:
-    return bool(re.fullmatch(_YEAR, text))
-
-
-@lru_cache(1024)
-def is_figure(text: str) -> bool:
-    return bool(re.match(r"[^\w=#]*\d", text))
-
-
-@lru_cache(1024)
-def _is_missing(text: str) -> bool:
-    signs = PATTERNS[Shape.MARKER] + r"|\.\.+|[:*…]"
-    return not text or (not text[-1].isdigit() and bool(re.fullmatch(signs, text)))
-
-
-def _form(figure: str) -> str:
-    """What tells 2020-01, 5-9 and 1985 JAN from a number, and from each other."""
-    return re.sub(r"[^\W\d]+", "a", re.sub(r"^\W+|[eE][-+]?\d+$|[\d.,'\s()%]", "", figure))
-
-
-def _blocks(rows: Sequence[Record]) -> list[list[Record]]:
-    """The runs of rows between empty lines, unless those stand between most rows."""
-    starts = [at for at, (a, b) in enumerate(pairwise(rows), 1) if a.end < b.start]
-    if len(starts) > max(len(rows) // 2, 2):
-        starts = []
-    return [list(rows[a:b]) for a, b in pairwise([0, *starts, len(rows)]) if a < b]
-
-
 def _header_position(rows: list[Record], title: str, request: Request) -> int:
     """The header is the first row that spans the table, or the row of names below a preamble."""
     widths, width = Counter(len(row.fields) for row in rows), usual_width(rows)
     fullest = max(row.filled for row in rows if len(row.fields) <= width)
-    at = next(
+    spanning = (
         at
         for at, row in enumerate(rows)
         if row.filled > fullest // 2 and not (row.is_comment and len(row.fields) != width)
     )
+    at = next(spanning, 0)
     lacks_only_an_index_name = fullest == 2 and not rows[0].fields[0].strip()
     are_lone = fullest > 2 and all(row.filled == 1 or row.is_comment for row in rows[:at])
     if not are_lone and (lacks_only_an_index_name or any(map(is_number, rows[at].fields))):
@@ -225,28 +134,30 @@ def _header_position(rows: list[Record], title: str, request: Request) -> int:
             return above.is_comment or is_pair or len(above.fields) != len(names.fields)
         return above.is_comment or (len(above.fields) > width and widths[len(above.fields)] < 3)
 
-    starts = {block[0].start for block in _blocks(rows)}
+    starts = {block[0].start for block in blocks(rows)}
     for later, row in enumerate(rows[at + 1 : -2], at + 1):
         others = (each for each in rows[:later] if not is_preamble(each, row))
-        if len(row.fields) < width or (row.start not in starts and any(others)):
+        is_narrow = len(row.fields) < width or row.filled <= fullest // 2
+        if is_narrow or (row.start not in starts and any(others)):
             continue
         profile = Profile(rows[later + 1 :])
-        is_below_records = any(
-            profile.fits(*cell) for each in others for cell in each.cells.items()
-        )
-        if row.filled > fullest // 2 and not is_below_records and _reads_as_names(row, profile):
+        is_below_comments = all(re.match("(#+|//) ", each.fields[0]) for each in rows[:later])
+        is_below_records = any(any(profile.fits_of(each)) for each in others)
+        if not is_below_records and _reads_as_names(
+            row, profile, needs_proof=not is_below_comments
+        ):
             at = later
-    if any(_names_of_table(block, _FEWEST_RECORDS) for block in _blocks(rows[:at])):
+    if any(_names_of_table(block, FEWEST_RECORDS) for block in blocks(rows[:at])):
         raise _several_tables(title, rows[at])
     given = request.options.get("header_rows")
     return at - bool(at and given != 1 and _names_groups(rows[at - 1], rows[at], bool(given)))
 
 
-def _reads_as_names(row: Record, profile: Profile) -> bool:
-    """Whether no cell but a year is like its column, and some are unlike."""
+def _reads_as_names(row: Record, profile: Profile, *, needs_proof: bool = True) -> bool:
+    """Whether no cell but a year is like its column. The proof is that some are unlike."""
     years = sum(map(is_year, row.cells.values()))
     fits = [profile.fits(at, text) for at, text in row.cells.items() if not is_year(text)]
-    return not any(fits) and (False in fits or years > 1)
+    return not any(fits) and (False in fits or years > 1 or not needs_proof)
 
 
 def _names_of_table(block: list[Record], least: int = 2) -> Record | None:
@@ -281,10 +192,11 @@ def _header_size(rows: list[Record], request: Request) -> int:
     if not request.kinds.keys() & rows[0].cells.values() and _is_record(rows, profile):
         return 0
     size = 1
-    unlike = takewhile(
-        lambda row: _is_unlike(row, profile), rows[1 : min(_MOST_HEADER_ROWS, len(rows) - 2)]
-    )
-    for at, row in enumerate(unlike, 1):
+    for at, row in enumerate(rows[1 : min(_MOST_HEADER_ROWS, len(rows) - 2)], 1):
+        # A year is a name, unless the column holds it.
+        cells = [(k, x) for k, x in row.cells.items() if not is_year(x) or x in profile.values(k)]
+        if any(profile.fits(*cell) for cell in cells):
+            break
         if _is_caption(row, rows[0], profile, is_below_caption=size == at > 1):
             size = at + 1
     return size
@@ -293,7 +205,7 @@ def _header_size(rows: list[Record], request: Request) -> int:
 def _is_record(rows: list[Record], lower: Profile) -> bool:
     """Whether the first row is like the others, so that the file has no header."""
     first = rows[0]
-    cells = {at: text for at, text in first.cells.items() if not _is_missing(text)}
+    cells = {at: text for at, text in first.cells.items() if not is_missing(text)}
     if any(lower.holds_figures(at) and not is_figure(text) for at, text in cells.items()):
         return False
     profile = Profile([row for row in rows[1:] if row.fields != first.fields])
@@ -320,38 +232,36 @@ def _is_series(figures: list[str]) -> bool:
     return (rises and len(steps) >= 2) or (falls and len(steps) >= 7)
 
 
-def _is_unlike(row: Record, profile: Profile) -> bool:
-    return not any(
-        profile.fits(at, text) and (not is_year(text) or text in profile.values(at))
-        for at, text in row.cells.items()
-    )
-
-
 def _is_caption(row: Record, names: Record, profile: Profile, *, is_below_caption: bool) -> bool:
     """Whether a row that is unlike the records describes the columns. A stray word does not."""
-    if row.filled > 1 and not "".join(row.fields).strip("-–—=_ "):
-        return True
-    cells = {at: text for at, text in row.cells.items() if not _is_missing(text)}
+    cells = {at: text for at, text in row.cells.items() if not is_missing(text)}
     misfits = {at for at, text in cells.items() if profile.fits(at, text) is not None}
     figures = {at for at in range(len(names.fields)) if profile.holds_figures(at)}
     words = {cells[at] for at in figures & misfits if not is_figure(cells[at])}
     units = {at for at, text in cells.items() if re.fullmatch(_UNIT, text)}
     upper = [text.strip() for text in names.fields[: max(cells, default=0) + 1]]
-    if len(misfits) > 1 and ("" in upper[1:] or any(a == b for a, b in pairwise(upper))):
-        return True
-    if cells.keys() - misfits - units:
-        # It has a cell that could be a record's, such as a name.
-        described = figures & cells.keys()
-        return bool(units & misfits and described <= units) or (
-            len(words) > 3 and described == figures
-        )
+    # A cell that could be a record's, such as a name, calls for more proof.
+    is_open = bool(cells.keys() - misfits - units)
     is_full = cells.keys() >= names.cells.keys() - {0}
+    is_rule = row.filled > 1 and not "".join(row.fields).strip("-–—=_ ")
+    is_below_groups = "" in upper[1:] or any(a == b for a, b in pairwise(upper))
+    stems = {at: _letters(name) for at, name in names.cells.items() if len(name) > 2}
+    restates_names = any(stems[at] in _letters(cells[at]) for at in misfits if stems.get(at))
+    has_units = units & figures or len(units & misfits) > 1
+    are_keys = len(words) > 1 and all(re.fullmatch(_KEY, word) for word in words)
     return bool(
-        units & misfits
-        or (misfits and all(re.fullmatch(_MAYBE_UNIT, cells[at]) for at in misfits) and words)
-        or (is_full and (len(words) > 1 or (words and len(misfits) > 2)))
-        or (is_below_caption and words)
+        is_rule
+        or (is_below_groups and len(misfits) > 1)
+        or (has_units and (not is_open or 2 * len(units) >= len(misfits)))
+        or (words and not is_open and all(re.fullmatch(_MAYBE_UNIT, cells[at]) for at in misfits))
+        or (is_full and words and (restates_names or are_keys or len(words) > 3))
+        or (is_full and words and not is_open and len(misfits) > 2)
+        or (is_below_caption and (misfits >= figures > set() if is_open else words))
     )
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.casefold())
 
 
 def _joined(upper_row: list[str], lower_row: list[str]) -> list[str]:
@@ -374,12 +284,8 @@ def _joined(upper_row: list[str], lower_row: list[str]) -> list[str]:
 
 def _note_header(layout: Layout, header: list[Record], title: str) -> None:
     if len(header) == 1:
-        names = header[0].cells
-        others = [row for row in layout.records if row.fields != header[0].fields]
-        if all(
-            not is_figure(x) and any(row.fields[at : at + 1] == [x] for row in others)
-            for at, x in names.items()
-        ):
+        names, values = header[0].cells, layout.profile.values
+        if all(not is_figure(name) and values(at)[name] > 1 for at, name in names.items()):
             fact = "The first row is taken as the header, though each name is a value below it."
             layout.notes.append(Message(fact, "If it is data, give --header-rows 0."))
         return
@@ -411,42 +317,25 @@ def _trim(layout: Layout, title: str, first_line: int, last_line: int) -> None:
     width, records, profile = len(layout.names), layout.records, layout.profile
 
     def is_outside(row: Record) -> bool:
-        label = row.cells.get(width, "")
-        return bool(
-            label
-            and (
-                re.fullmatch(PATTERNS[Shape.TOTAL], label)
-                or (
-                    all(map(profile.holds_figures, row.cells.keys() - {width}))
-                    and 0 not in row.cells
-                )
-            )
-        )
+        are_figures = all(at and profile.holds_figures(at) for at in row.cells.keys() - {width})
+        label = row.cells.get(width)
+        return bool(label and (are_figures or re.fullmatch(PATTERNS[Shape.TOTAL], label)))
 
-    if records and is_outside(records[0]):
-        top = records.pop(0)
-        layout.start = top.end
-        layout.note(
-            f"Skipped the row of {title} that has {shown(top.cells[width])} beyond its last column."
-        )
-    lower = [
-        *takewhile(
-            lambda row: is_outside(row) or not _has_values(row, width, profile), reversed(records)
-        )
-    ]
-    upper = records[: len(records) - len(lower)]
-    starts = {block[0].start for block in _blocks(records)[1:]}
-    for at, row in enumerate(reversed(lower), len(upper)):
-        is_apart = row.start in starts and width > 1
-        if (
-            at
-            and row.start >= first_line
-            and (is_outside(row) or _is_footnote(row, records[:at], width, is_apart=is_apart))
-        ):
+    if records and is_outside(top := records[0]):
+        layout.start = records.pop(0).end
+        layout.note(f"Skipped the row of {title} with {shown(top.cells[width])} beyond its header.")
+    end = len(records)
+    while (
+        end > 1
+        and records[end - 1].start >= first_line
+        and (is_outside(records[end - 1]) or not _has_values(records[end - 1], width, profile))
+    ):
+        end -= 1
+    starts = {block[0].start for block in blocks(records)[1:] if width > 1}
+    for at, row in enumerate(records[end:], end):
+        if is_outside(row) or _is_footnote(row, records[:at], width, is_apart=row.start in starts):
             lines = counted(len(records) - at, "line")
-            fact = (
-                f"Skipped {lines} of notes below the data of {title}, from {shown(row.first)} on."
-            )
+            fact = f"Skipped {lines} of notes below the data of {title}, from {shown(row.first)}."
             layout.note(fact, "--no-tidy keeps every row.")
             layout.footer, layout.records = last_line - records[at - 1].end, records[:at]
             return
@@ -459,7 +348,7 @@ def _has_values(row: Record, width: int, profile: Profile) -> bool:
         return True
     if row.first.endswith(":") or (row.is_comment and len(row.fields) != width):
         return False
-    fits = [profile.fits(at, text) for at, text in row.cells.items()]
+    fits = profile.fits_of(row)
     if is_complete and False not in fits:
         return True
     has_figure = any(

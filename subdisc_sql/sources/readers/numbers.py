@@ -33,14 +33,8 @@ _NEEDS = {
 _EITHER = {".": Shape.EITHER_POINT, ",": Shape.EITHER_COMMA}
 _OTHER = {".": ",", ",": "."}
 _GROUPED = {Shape.SPACED, *_NEEDS["."], *_NEEDS[","]} - {Shape.POINT, Shape.WHOLE, Shape.COMMA}
-_FRACTIONS = {
-    Shape.FLOAT,
-    Shape.POWER,
-    Shape.POINT,
-    Shape.COMMA,
-    Shape.GROUPED_POINT,
-    Shape.GROUPED_COMMA,
-}
+_FRACTIONS = {Shape.FLOAT, Shape.POWER, Shape.POINT, Shape.COMMA}
+_FRACTIONS |= {Shape.GROUPED_POINT, Shape.GROUPED_COMMA}
 _WHOLE = {Shape.INTEGER, Shape.HUGE}
 NUMBER_SHAPES = {*_WHOLE, *_FRACTIONS, *_GROUPED, *_EITHER.values(), Shape.WHOLE}
 # Among fewer different numbers than these, >3 and x are more likely classes of their own.
@@ -95,34 +89,25 @@ def _codes(
     column: TextColumn, values: list[Group], plain: list[Group], request: Request
 ) -> Iterator[Objection]:
     """The cells that look like numbers, in a column that does not show them to be any."""
-    found, variety = shapes(values), len(spellings(plain))
-    are_amounts = bool(found - _WHOLE - {Shape.POWER, Shape.QUAD})
-    has_gaps = Shape.WITHHELD in shapes(column.pooled)
+    variety, has_gaps = len(spellings(plain)), Shape.WITHHELD in shapes(column.pooled)
+    are_amounts = bool(shapes(values) - _WHOLE - {Shape.POWER, Shape.QUAD})
+    has_commas = request.options.get("decimal") == ","
     for group in values:
-        if group.shape is Shape.POWER and not are_amounts:
-            yield Objection(group, "Among whole numbers that may be a code.")
-        elif group.shape is Shape.QUAD and not are_amounts:
-            if request.options.get("decimal") != ",":
-                yield Objection(group, "If that is a number and no address, give --decimal ,")
+        if flag := _flag(group.dress).strip():
+            is_number = variety >= _MANY and (are_amounts or has_gaps or not flag.isalpha())
+        elif re.match(BOUND, group.dress):
+            is_number = variety >= _SEVERAL
+        elif group.dress.endswith("+"):
+            is_number = variety >= _SEVERAL and group.largest >= max(x.largest for x in plain)
         elif _is_doubtful(group.dress):
-            if flag := _flag(group.dress):
-                is_borne_out = variety >= _MANY and (
-                    are_amounts or has_gaps or not flag.strip().isalpha()
-                )
-            elif group.dress.endswith("+"):
-                is_borne_out = variety >= _SEVERAL and all(
-                    x.largest <= group.largest for x in plain
-                )
-            elif re.match(BOUND, group.dress):
-                is_borne_out = variety >= _SEVERAL
-            else:
-                is_borne_out = variety >= _MANY or are_amounts
-            if not is_borne_out:
-                yield Objection(group, "Beside the other values that may be a label.")
-    if _are_ticks(values) and request.options.get("decimal") != ",":
-        yield Objection(
-            having(values, {Shape.COMMA})[0], "If that is a fraction and no list, give --decimal ,"
-        )
+            is_number = variety >= _MANY or are_amounts
+        else:
+            is_code = group.shape is Shape.POWER or (group.shape is Shape.QUAD and not has_commas)
+            is_number = are_amounts or not is_code
+        if not is_number:
+            yield Objection(group, "Beside the other values, that may be a label.")
+    if _are_ticks(values) and not has_commas:
+        yield Objection(having(values, {Shape.COMMA})[0], "If it is no list, give --decimal ,")
     if request.tidies and column.position not in column.table.numbers:
         yield from _versions(column.name, values)
 
@@ -240,12 +225,9 @@ def number_notation(groups: list[Group], mark: str, wanted: Kind | None = None) 
     }
     affixes |= sides | {"-" for x in dresses if re.search("[−(].*#", x)}
     digits = max((len(x.partition(mark)[2]) for x in spellings(values)), default=0) if sides else 0
+    whole_type = "HUGEINT" if Shape.HUGE in found else "BIGINT"
     return Notation(
-        "DOUBLE"
-        if is_fraction or wanted is Kind.FLOAT
-        else "HUGEINT"
-        if Shape.HUGE in found
-        else "BIGINT",
+        "DOUBLE" if is_fraction or wanted is Kind.FLOAT else whole_type,
         spellings={x: "0" for x in sorted(dresses) if "#" not in x},
         decimal=mark if is_grouped or (mark == "," and is_fraction) else None,
         is_grouped=is_grouped,

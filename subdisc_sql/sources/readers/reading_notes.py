@@ -1,20 +1,21 @@
 """What the user is told about the columns of a text file: what changed, and what looks wrong."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 
 from subdisc_sql.model.messages import Message
-from subdisc_sql.sources.readers.cells import Shape
+from subdisc_sql.sources.notations import ABOVE
+from subdisc_sql.sources.readers.cells import BOUND, Shape
 from subdisc_sql.sources.readers.files import Request
-from subdisc_sql.sources.readers.layout import is_number, is_year
 from subdisc_sql.sources.readers.numbers import NUMBER_SHAPES, number_in, padded_fractions
+from subdisc_sql.sources.readers.records import is_number, is_year
 from subdisc_sql.sources.readers.text_columns import (
     ABSENT,
     TextColumn,
     having,
     lacking,
     shapes,
-    size,
     spellings,
 )
 from subdisc_sql.sources.readers.totals import kept_totals
@@ -43,25 +44,16 @@ def _changes(column: TextColumn) -> Iterator[tuple[str, str | None]]:
     if notation.date_format:
         yield f"Read dates as {notation.date_format}", None
     if first := notation.first_year:
-        yield (
-            f"Read years of two digits as {first} to {first + 99}",
-            "--first-year sets the earliest.",
-        )
+        yield f"Read years of two digits as {first} to {first + 99}", "--first-year sets the first."
     if notation.type_name in ("TIME", "INTERVAL") and not column.wanted:
-        yield (
-            "Read values with colons as times or durations",
-            None,
-        )
+        yield "Read values with colons as times or durations", None
     if (notation.structure or notation.type_name == "VARCHAR[]") and not column.wanted:
         yield "Read lists or objects from text", _KEEP_AS_TEXT
     if notation.is_number:
         yield from _number_changes(column)
     elif joined := [(old, new) for old, new in notation.spellings.items() if "\r" not in new]:
         example = f"{shown(joined[0][0])} as {shown(joined[0][1])}"
-        yield (
-            f"Joined labels that differ only in case, such as {example},",
-            "--text keeps them apart.",
-        )
+        yield f"Joined labels that differ only in case, such as {example},", _KEEP_AS_TEXT
 
 
 def _number_changes(column: TextColumn) -> Iterator[tuple[str, str | None]]:
@@ -81,10 +73,7 @@ def _number_changes(column: TextColumn) -> Iterator[tuple[str, str | None]]:
     dresses = {x.dress.replace(notation.unit, "").strip(): x for x in numbers if "#" in x.dress}
     for dress, group in dresses.items():
         if dress[0] in "<>≤≥" or dress[0].isalpha() or dress[-1] == "+":
-            yield (
-                f"Read the bound {shown(group.example)} as the nearest number that it allows",
-                _KEEP_AS_TEXT,
-            )
+            yield f"Read {shown(group.example)} as the nearest number it allows", _KEEP_AS_TEXT
         elif dress[0] == "(" or dress[-1] == "-":
             yield f"Read {'brackets' if dress[0] == '(' else 'a last -'} as a minus sign", None
         elif dress[-1] != "#":
@@ -107,15 +96,6 @@ def doubts(
     if 2 * len(numbers) > len(names) and request.options.get("header_rows") is None:
         fact = f"The first row is taken as the header, though it holds {shown(numbers[0])}."
         found.append(Message(fact, "If it is data, give --header-rows 0."))
-    words, blanks = (having(columns[0].groups, {shape}) for shape in (Shape.WORD, Shape.BLANK))
-    is_outline = 1 < sum(x.distinct for x in words) == size(words) < size(blanks) / 3
-    if is_outline and columns[0].table.is_sheet and columns[1:]:
-        fact = f"Column {columns[0].name!r} has each value once, and is otherwise read as missing."
-        found.append(
-            Message(
-                fact, "If the blanks were merged cells, read the workbook itself, or fill them in."
-            )
-        )
     return [*found, *_markers_kept(columns)]
 
 
@@ -133,6 +113,12 @@ def _column_doubts(column: TextColumn, request: Request) -> Iterator[Message]:
     ]:
         fact = f"In column {column.name!r}, {'; '.join(twins[:5])} are one number."
         yield Message(fact, f"If they are codes, give --text {shlex.quote(column.name)}")
+    largest = max((x.largest for x in values if not re.match(BOUND, x.dress)), default=0)
+    for group in (x for x in values if re.match(ABOVE, x.dress) and x.largest + 1 < largest):
+        fact = (
+            f"In column {column.name!r}, {shown(group.example)} may lie above or below {largest:g}."
+        )
+        yield Message.warning(f"{fact} A rule that cuts between the two counts it as below.")
     if column.is_mark_assumed and not is_settled and len(texts) > 12:
         example = having(values, {Shape.EITHER_POINT})[0].example
         fact = f"In column {column.name!r}, {shown(example)} is read with a decimal point."
@@ -154,13 +140,9 @@ def how_to_load(columns: Sequence[TextColumn]) -> Iterator[Message]:
     table = columns[0].table
     as_text = [each.name for each in columns if _is_easily_misread(each)]
     steps = [f"load {listed(as_text)} as text"] if as_text else []
-    if table.read_options.get("tidy"):
-        steps.append("leave out the rows that were skipped")
-    if (
-        any(each.name != table.names[each.position] for each in columns)
-        or "header_rows" in table.read_options
-    ):
-        steps.append("name the columns as the rules do")
+    is_renamed = any(each.name != table.names[each.position] for each in columns)
+    if is_renamed or table.read_options.keys() & {"tidy", "skip_rows", "header_rows"}:
+        steps.append("give it the rows and column names that were read")
     if steps:
         yield Message.hint(
             f"To count a rule's SQL predicate on {table.title} yourself, {' and '.join(steps)}."

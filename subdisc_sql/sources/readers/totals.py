@@ -32,6 +32,7 @@ Census = list[list[Group]]
 # A label that more rows have is a category, unless it says that they are subtotals.
 _MOST_TOTAL_ROWS = 3
 _SUBTOTAL = r"(?i)sub.*|total[ :]+\S.*|(?!grand ).+ (sub)?totals?"
+_JUST_TOTAL = r"(?i)(\w* ?tota\w{1,2}|sum\w*|(ins)?gesamt\w*)(:.*)?"
 _MOST_SUMMED = 20
 # Among fewer numbers, one may well be the sum of the others by chance.
 _FEWEST_SUMMED = 10
@@ -197,22 +198,26 @@ def _lacks_labels(row: _Rows, records: _Rows) -> bool:
 def _is_total(label: str, row: _Rows, records: _Rows) -> bool:
     if max(row.counts) > 1 or (label and row.size > 1):
         return False
-    if not re.fullmatch(PATTERNS[Shape.TOTAL], label):
-        least = 1 if not label or _lacks_labels(row, records) else 2
-        return _adds_up(row, records, _EXACT, least)
-    is_count = _lacks_labels(row, records) and str(records.size) in row.cells
-    return is_count or _adds_up(
-        row, records, _ROUNDED if records.size >= _FEWEST_SUMMED else _EXACT
-    )
+    lacks_labels = _lacks_labels(row, records)
+    is_labelled = re.fullmatch(PATTERNS[Shape.TOTAL], label)
+    if is_labelled and records.size >= _FEWEST_SUMMED:
+        is_count = lacks_labels and str(records.size) in row.cells
+        return is_count or _adds_up(row, records, _ROUNDED)
+    # Under another name, such as Total Recall among a few films, one sum may be an accident.
+    is_named = not label or lacks_labels or re.fullmatch(_JUST_TOTAL, label)
+    return _adds_up(row, records, _EXACT, least=1 if is_named else 2)
 
 
 def _adds_up(row: _Rows, records: _Rows, tolerance: float, least: int = 1) -> bool:
     """Whether `least` columns have a sum that is no accident, or else most of them have theirs."""
-    claims = [x for x in zip(row.sums, *records[3:], strict=True) if x[0] and x[1]]
-    right = [x for x in claims if abs(x[0] - x[1]) <= tolerance * abs(x[1]) and x[2] > 1]
-    telling = [x for x in right if x[2] >= _FEWEST_SUMMED and abs(x[0]) > 2 * x[3]]
-    exact = [x for x in right if abs(x[0] - x[1]) <= _EXACT * abs(x[1])]
-    return len(telling) >= least or 2 * len(exact) >= max(len(claims), 2 * least)
+    claimed = telling = exact = 0
+    for claim, total, count, largest in zip(row.sums, *records[3:], strict=True):
+        if claim and total:
+            error = abs(claim / total - 1) if count > 1 else 1
+            claimed += 1
+            telling += error <= tolerance and count >= _FEWEST_SUMMED and abs(claim) > 2 * largest
+            exact += error <= _EXACT
+    return telling >= least or (exact >= least and 2 * exact >= claimed)
 
 
 def _is_mean(row: _Rows, records: _Rows) -> bool:
@@ -230,13 +235,9 @@ def kept_totals(name: str, groups: list[Group]) -> Iterator[Message]:
     """Warnings on rows that look like totals, but were not shown to be any."""
     advice = "If it holds totals, remove it or leave it out with --where."
     for group in having(groups, {Shape.TOTAL}):
-        if group.size == 1 and re.fullmatch(r"(?i)(\w* ?totals?|sum)(:.*)?", group.example):
-            yield Message.warning(
-                f"One row has {shown(group.example)} in column {name!r}, and is counted.",
-                advice,
-            )
+        if group.size == 1 and re.fullmatch(_JUST_TOTAL, group.example):
+            fact = f"One row has {shown(group.example)} in column {name!r}, and is counted."
+            yield Message.warning(fact, advice)
     if _holds_its_sum(groups):
-        yield Message.warning(
-            f"The largest number in {name!r} is the sum of the others, and is counted.",
-            advice,
-        )
+        fact = f"The largest number in {name!r} is the sum of the others, and is counted."
+        yield Message.warning(fact, advice)
