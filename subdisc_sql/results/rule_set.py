@@ -11,6 +11,7 @@ from subdisc_sql.columns import DerivedColumn, Kind
 from subdisc_sql.model.conditions import Condition, Conjunction, columns_read, describe
 from subdisc_sql.model.estimates import Estimate, Interval, RateFigures
 from subdisc_sql.model.options import Options
+from subdisc_sql.results.drivers import Driver, Step
 from subdisc_sql.results.provenance import Provenance
 from subdisc_sql.results.segment import FuzzyCounts, Holdout, Segment
 from subdisc_sql.targets.base import Target, Wording
@@ -158,6 +159,9 @@ class Combine(StrEnum):
 
     Each vote is scaled by its rule's firing degree, which is 0 or 1 for a crisp rule.
     Where no rule fires, the default rule predicts. Tied classes go to the first.
+
+    Drivers go with `SOFTMAX` and `ADD` alone. Their steps vote as rules do, and the intercepts
+    then serve every row, so that the default rule predicts none.
     """
 
     SUM = "sum"  # add the votes of each class, then normalise
@@ -165,7 +169,7 @@ class Combine(StrEnum):
     SOFTMAX = "softmax"  # add the votes to the classes' intercepts, then softmax
     STRONGEST = "strongest"  # each class takes its largest vote, then normalise
     AVERAGE = "average"  # numeric target: the mean of the votes
-    ADD = "add"  # numeric target: add the votes to what the default rule predicts
+    ADD = "add"  # numeric target: add the votes to the baseline
 
 
 class TNorm(StrEnum):
@@ -178,7 +182,8 @@ class RuleSet:
     """Rules, with all that is needed to predict from them.
 
     A class target has `classes`. Any other has its `overall` estimate, and `default_mean`, the
-    estimate over the rows that no rule covers.
+    estimate over the rows that no rule covers. Added votes start from that, unless there is an
+    `intercept`.
 
     `terms` holds every term of every fuzzy partition, used by a rule or not. `derived` holds
     the derived columns that the run needs, each after those that it reads.
@@ -197,6 +202,23 @@ class RuleSet:
     terms: tuple[Condition, ...] = ()
     derived: tuple[DerivedColumn, ...] = ()
     target_type: str = "class"
+    drivers: tuple[Driver, ...] = ()
+    intercept: float | None = None
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """The steps of all the drivers, in order."""
+        return tuple(step for driver in self.drivers for step in driver.steps)
+
+    @property
+    def voters(self) -> tuple[Rule | Step, ...]:
+        """All that has a vote in a prediction: the rules, and then the steps."""
+        return (*self.rules, *self.steps)
+
+    @property
+    def baseline(self) -> float:
+        """What a numeric target's votes are added to."""
+        return self.default_votes[0] if self.intercept is None else self.intercept
 
     @property
     def is_numeric(self) -> bool:
@@ -233,8 +255,8 @@ class RuleSet:
 
     @property
     def columns(self) -> dict[str, Kind]:
-        """The columns that the rules test, derived ones included."""
-        return columns_read(each for rule in self.rules for each in rule.conditions)
+        """The columns that the rules and drivers test, derived ones included."""
+        return columns_read(each for voter in self.voters for each in voter.conditions)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -281,14 +303,14 @@ class Run(Provenance):
 
 
 def combine_votes(rule_set: RuleSet, degrees: Floats) -> Floats:
-    """Firing degrees [patterns, rules] become probabilities [patterns, classes].
+    """Firing degrees [patterns, voters] become probabilities [patterns, classes].
 
     A numeric target gives one column, the predicted value. `prediction/scoring.py` does the same
     in SQL.
     """
     default = np.array(rule_set.default_votes)
     predictions = np.tile(default, (len(degrees), 1))
-    if rule_set.rules:
+    if rule_set.voters:
         scores, totals = _scores(rule_set, np.asarray(degrees, dtype=np.float64))
         np.divide(scores, totals[:, None], out=predictions, where=totals[:, None] > 0)
     return predictions
@@ -302,13 +324,13 @@ def predicted_classes(probabilities: Floats) -> Ints:
 
 def _scores(rule_set: RuleSet, degrees: Floats) -> tuple[Floats, Floats]:
     """Each class's score, and what to divide it by: 0 where the default rule predicts."""
-    votes = np.array([rule.votes for rule in rule_set.rules], dtype=np.float64)
+    votes = np.array([voter.votes for voter in rule_set.voters], dtype=np.float64)
     fires = degrees > 0
     match rule_set.combine:
         case Combine.AVERAGE:
             return degrees @ votes, degrees.sum(axis=1)
         case Combine.ADD:
-            return degrees @ votes + rule_set.default_votes, np.ones(len(degrees))
+            return degrees @ votes + rule_set.baseline, np.ones(len(degrees))
         case Combine.SUM:
             scores = degrees @ votes
         case Combine.FIRST:
@@ -318,4 +340,4 @@ def _scores(rule_set: RuleSet, degrees: Floats) -> tuple[Floats, Floats]:
         case Combine.SOFTMAX:
             logits = degrees @ votes + [each.intercept for each in rule_set.classes]
             scores = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return scores, scores.sum(axis=1) * fires.any(axis=1)
+    return scores, scores.sum(axis=1) * (fires.any(axis=1) | bool(rule_set.drivers))

@@ -11,6 +11,7 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap.index import BitmapIndex, Itemset, padded
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.inference.segments import Counted, Inference, infer
+from subdisc_sql.methods.figures.drivers import drivers_of
 from subdisc_sql.methods.figures.segments import overall_estimate, segments_of
 from subdisc_sql.methods.figures.voting import with_votes
 from subdisc_sql.methods.search.state import Multiplicity
@@ -205,6 +206,7 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
         t_norm=TNorm(task.options.t_norm),
         terms=draft.terms,
         target_type=target.type_name,
+        drivers=drivers_of(population, draft.drivers, as_sql),
     )
     return with_votes(
         _with_counts(outline, population, counted, inference), task, draft, counted.own.tally.weight

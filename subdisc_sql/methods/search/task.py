@@ -16,6 +16,7 @@ from subdisc_sql.counting.patterns import Patterns
 from subdisc_sql.errors import InputError
 from subdisc_sql.inference.segments import Inference
 from subdisc_sql.model.conditions import Condition, Conjunction
+from subdisc_sql.model.estimates import Significance
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.results.rule_set import Combine
@@ -183,6 +184,25 @@ class Task:
 
 
 @dataclass(frozen=True)
+class DraftDriver:
+    """A driver being learned. It becomes a `Driver`, whose fields these are, once it is counted.
+
+    `steps` are conditions on one column, in the order in which they are shown. Each mined row meets
+    exactly one, so missing values have a step of their own. `votes` has each step's, laid out as a
+    rule's are, unless the target's way of voting fits them. A new row that meets no step gets no
+    vote, so they should average zero. The steps show the rate of the class at `class_index`.
+    """
+
+    steps: tuple[Condition, ...]
+    importance: float
+    class_index: int = 0
+    votes: tuple[tuple[float, ...], ...] | None = None
+    twins: tuple[str, ...] = ()
+    is_reversed: bool = False
+    test: Significance = field(default_factory=Significance)
+
+
+@dataclass(frozen=True)
 class Draft:
     """What a learner returns: its rules in rank order. `exact` says that no heuristic cut it short.
 
@@ -193,6 +213,8 @@ class Draft:
 
     rules: Sequence[Candidate[Condition, None]]
     exact: bool = False
+    # The most important first.
+    drivers: Sequence[DraftDriver] = ()
     combine: Combine | None = None
     default_shares: tuple[float, ...] | None = None
     terms: tuple[Condition, ...] = ()
