@@ -103,7 +103,7 @@ def _read_sheet(file: File, wanted: str | None) -> tuple[str, list[list[Any]], S
             name = _lone_sheet(book, file) if wanted is None else _sheet_named(book, str(wanted))
             try:
                 sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-                merged = sheet.merged_code_ranges
+                merged = sheet.merged_cell_ranges
             except MergedCellsNotSupported:  # as in an .ods file
                 sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
             return name, sheet.to_python(skip_empty_area=False), merged
