@@ -39,7 +39,7 @@ from subdisc_sql.results.serialise import json_object, to_json
 from subdisc_sql.sources.object_stores import Destination
 from subdisc_sql.sources.options import READING, split_options
 from subdisc_sql.store import DEFAULT_STORE, Store
-from subdisc_sql.store.runs import Metric, save_metrics
+from subdisc_sql.store.runs import StoredMetric, save_metrics
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,14 +94,14 @@ class Audit(Findings, Viewable):
         return "\n".join(self.verdict)
 
 
-def audit_metrics(audit: Findings) -> Iterator[Metric]:
+def audit_metrics(audit: Findings) -> Iterator[StoredMetric]:
     strongest = audit.strongest
-    yield Metric("leak", audit.leak)
-    yield Metric("clear", audit.status is Status.CLEAR)
+    yield StoredMetric("leak", audit.leak)
+    yield StoredMetric("clear", audit.status is Status.CLEAR)
     for each in audit.audits:
         about_each: dict[str, Any] = {"dataset": each.source, "column": each.sensitive}
-        yield Metric("part_leak", each.leak, **about_each)
-        yield Metric("part_clear", each.status is Status.CLEAR, **about_each)
+        yield StoredMetric("part_leak", each.leak, **about_each)
+        yield StoredMetric("part_clear", each.status is Status.CLEAR, **about_each)
     risks = {"inference": audit.inference, "membership": audit.membership, "copies": audit.copies}
     for name, excess in risks.items():
         if excess:
@@ -110,13 +110,13 @@ def audit_metrics(audit: Findings) -> Iterator[Metric]:
         yield from _figures(
             audit.reidentification, "expected mean_risk max_risk", "reidentification_"
         )
-    yield Metric("advantage", strongest.advantage, method=strongest.method)
+    yield StoredMetric("advantage", strongest.advantage, method=strongest.method)
     for model in audit.models:
         variant = f"classes={model.classes}" + (f", terms={model.terms}" if model.terms else "")
         names = "baseline accuracy accuracy_best nor trl arl nauck withheld_rules"
         yield from _figures(model, names, method=model.method, model=variant)
     for rank, column in enumerate(audit.columns, 1):
-        yield Metric("importance", column.importance, rank=rank, column=column.column)
+        yield StoredMetric("importance", column.importance, rank=rank, column=column.column)
     for risk in audit.classes:
         about = {
             "method": risk.found_by,
@@ -127,11 +127,11 @@ def audit_metrics(audit: Findings) -> Iterator[Metric]:
     if audit.anonymity:
         yield from _figures(audit.anonymity, "k l entropy_l p t")
     for name in audit.suggestion.withhold if audit.suggestion else ():
-        yield Metric("withhold", True, column=name)
+        yield StoredMetric("withhold", True, column=name)
 
 
-def _figures(finding: object, names: str, prefix: str = "", **about: Any) -> Iterator[Metric]:
-    return (Metric(prefix + name, getattr(finding, name), **about) for name in names.split())
+def _figures(finding: object, names: str, prefix: str = "", **about: Any) -> Iterator[StoredMetric]:
+    return (StoredMetric(prefix + name, getattr(finding, name), **about) for name in names.split())
 
 
 @takes(AUDITING, READING)
@@ -285,7 +285,9 @@ def _concern(assessment: Assessment) -> tuple[bool, bool, float]:
     return inference.leak, assessment.leak, inference.interval[0] - inference.baseline
 
 
-def _notes(release: Release, plan: AuditPlan, assessments: Sequence[Assessment]) -> Iterator[str]:
+def _notes(
+    release: Release, plan: AuditPlan, assessments: Sequence[Assessment]
+) -> Iterator[Message]:
     yield from release.relation.notes
     for option in release.options.idle:
         yield Message.hint(f"Ignored {flag(option)}: no method of this audit reads it.")

@@ -22,8 +22,9 @@ from subdisc_sql.methods.prediction.new_rows import (
 from subdisc_sql.model.declarations import takes
 from subdisc_sql.model.estimates import RateFigures
 from subdisc_sql.model.messages import Message, announce
+from subdisc_sql.report.check import CheckView
 from subdisc_sql.report.view import View
-from subdisc_sql.report.viewable import Viewable, view_for
+from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.check import (
     AsMined,
     CheckedRows,
@@ -39,7 +40,7 @@ from subdisc_sql.sources.derived import with_named
 from subdisc_sql.sources.options import READING, refuse_unknown_options, split_options
 from subdisc_sql.sources.population import Population
 from subdisc_sql.store import DEFAULT_STORE, Store
-from subdisc_sql.store.runs import Metric, load_run, save_metrics
+from subdisc_sql.store.runs import StoredMetric, load_run, save_metrics
 from subdisc_sql.targets.base import Sums, defined
 from subdisc_sql.text import and_more
 
@@ -59,7 +60,7 @@ class Check(CheckFindings, Viewable):
 
     def view(self) -> View:
         """The verdicts in sentences, tables and charts."""
-        return view_for("check", self)
+        return CheckView(self)
 
     def to_records(self) -> list[Json]:
         """One flat dictionary for each rule or, with `by`, for each group and rule."""
@@ -101,9 +102,9 @@ class Check(CheckFindings, Viewable):
         heading = f"{holding:,} of {len(rules):,} rules hold on {self.overall.rows:,} rows"
         return "\n".join([heading, *(f"{x.rank:>3}. {x.text}: {x.verdict}" for x in rules)])
 
-    def _metrics(self) -> Iterator[Metric]:
+    def _metrics(self) -> Iterator[StoredMetric]:
         together = vars(self.performance).items()
-        yield from (Metric(name, value) for name, value in together if value is not None)
+        yield from (StoredMetric(name, value) for name, value in together if value is not None)
         parts = [(None, None, self.overall), *((self.by, *each) for each in self.groups.items())]
         for by, group, part in parts:
             for rule in part.rules:
@@ -111,7 +112,7 @@ class Check(CheckFindings, Viewable):
                 figures = {**check_record(rule, self), "fails": rule.verdict is Verdict.FAILS}
                 for name, value in figures.items():
                     if name != "rank" and isinstance(value, int | float):
-                        yield Metric(name, value, target_class=rule.target_class, **place)
+                        yield StoredMetric(name, value, target_class=rule.target_class, **place)
 
 
 class BrokenRulesError(SubdiscError):

@@ -13,6 +13,7 @@ from subdisc_sql.methods.evaluation.summary import by_method, sum_up
 from subdisc_sql.methods.evaluation.trials import Dataset, Plan, Trial, run_in_workers, run_trials
 from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.model.declarations import checked, takes
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import EVALUATING, TESTING, Testing
 from subdisc_sql.report.evaluation import EvaluationView
 from subdisc_sql.report.view import View
@@ -21,7 +22,7 @@ from subdisc_sql.results.evaluation import MethodComparison
 from subdisc_sql.results.serialise import json_object
 from subdisc_sql.sources.options import READING, SourceOptions, split_options
 from subdisc_sql.store import DEFAULT_STORE, Store
-from subdisc_sql.store.runs import Metric, save_metrics
+from subdisc_sql.store.runs import StoredMetric, save_metrics
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +53,7 @@ class Evaluation(Viewable):
         return list(dict.fromkeys(trial.dataset for trial in self.trials))
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         """Sentences on how the sources were read, and on figures that need care."""
         return list(self.result.notes)
 
@@ -106,7 +107,7 @@ class Evaluation(Viewable):
         shown = ["dataset", "method", "n_rules", "coverage", "accuracy", "auc", "rmse", "r2"]
         return self.to_pandas().filter(shown).to_string(index=False, float_format="{:.3f}".format)
 
-    def _metrics(self) -> Iterator[Metric]:
+    def _metrics(self) -> Iterator[StoredMetric]:
         for result in self.result.results:
             place: Record = {"dataset": result.dataset, "method": result.method}
             yield from _defined(result.figures.json_value(), place)
@@ -120,8 +121,10 @@ class Evaluation(Viewable):
             yield from _defined(figures | p_value, {"method": pair.method})
 
 
-def _defined(figures: Record, place: Record) -> Iterator[Metric]:
-    return (Metric(name, value, **place) for name, value in figures.items() if value is not None)
+def _defined(figures: Record, place: Record) -> Iterator[StoredMetric]:
+    return (
+        StoredMetric(name, value, **place) for name, value in figures.items() if value is not None
+    )
 
 
 @takes(EVALUATING, READING)

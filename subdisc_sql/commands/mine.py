@@ -12,7 +12,6 @@ from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.model.declarations import takes
 from subdisc_sql.model.options import MINING
 from subdisc_sql.report.view import View
-from subdisc_sql.report.viewable import view_for
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, split_options
 from subdisc_sql.sources.targets import select_population
@@ -80,7 +79,13 @@ def load_view(store: Store, wanted: str | None = None) -> View:
 
     The default is the run that was mined last or, in a store that holds none, the latest of all.
     """
+    from subdisc_sql.report.audit import AuditView
+    from subdisc_sql.report.check import CheckView
+    from subdisc_sql.report.evaluation import EvaluationView
+    from subdisc_sql.results.audit import Findings
     from subdisc_sql.results.check_keys import check_from
+    from subdisc_sql.results.evaluation import EvaluationResult
+    from subdisc_sql.results.serialise import from_json
     from subdisc_sql.store.rows import notes_from
     from subdisc_sql.store.runs import has_rules, load_rows, segments_from
 
@@ -92,8 +97,12 @@ def load_view(store: Store, wanted: str | None = None) -> View:
             f"The store holds only the figures of {rows.run['name']!r}, which are too few for a "
             f"report: run {rows.run['kind']} again with --report."
         )
-    kind = rows.run["kind"]
-    return view_for(kind, check_from(document, notes_from(rows)) if kind == "check" else document)
+    kind, messages = rows.run["kind"], notes_from(rows)
+    if kind == "check":
+        return CheckView(check_from(document, messages))
+    if kind == "audit":
+        return AuditView(from_json(Findings, document, messages))
+    return EvaluationView(from_json(EvaluationResult, document, messages))
 
 
 def runs(store: Store = DEFAULT_STORE) -> "list[StoredRun]":

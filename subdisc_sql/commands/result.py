@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 from subdisc_sql.columns import skipped_sentences
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.messages import Message
 from subdisc_sql.report.view import View
-from subdisc_sql.report.viewable import Viewable, view_for
+from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.comparison import Comparison, MovedSegment
 from subdisc_sql.results.rule_set import Rule, Run
 from subdisc_sql.results.run_keys import rule_record, run_json
@@ -53,7 +54,7 @@ class Result(Viewable):
         return self.run.name
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Message, ...]:
         """The remarks that the command would print, such as how the source was read."""
         return self.run.notes
 
@@ -63,7 +64,13 @@ class Result(Viewable):
 
     def view(self) -> View:
         """The rules in sentences, tables and charts."""
-        return view_for(self.run.kind, self.run)
+        if isinstance(self.run, Comparison):
+            from subdisc_sql.report.compare import CompareView
+
+            return CompareView(self.run)
+        from subdisc_sql.report.mining import MiningView
+
+        return MiningView(self.run)
 
     def to_records(self) -> list[dict[str, Any]]:
         """One flat dictionary for each rule."""

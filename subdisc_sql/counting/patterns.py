@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Flags, Floats, Ints, batched
 from subdisc_sql.model.conditions import Conjunction, columns_read
-from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.queries.build import (
     Sql,
     aliased,

@@ -15,6 +15,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.counting.features.profile_sql import as_number
+from subdisc_sql.inference.regression import LeastSquares
 from subdisc_sql.inference.unit_census import LEAST_DESIGN_EFFECT, Census
 from subdisc_sql.model.units import Unit
 from subdisc_sql.queries.build import Sql, column, sql
@@ -206,9 +207,8 @@ def _cycles(moments: Ints, tick: int) -> list[Ints]:
 def _trend(series: _Series) -> Floats:
     """The parabola that fits best."""
     times = (series.ticks - series.ticks[0]) / np.ptp(series.ticks)
-    roots = np.sqrt(series.rows)
     design = np.vander(times, 3)
-    return np.asarray(design @ np.linalg.lstsq(design * roots[:, None], series.totals / roots)[0])
+    return np.asarray(design @ LeastSquares.of(design, series.rows, series.totals).coefficients)
 
 
 def _steps(series: _Series) -> Floats:

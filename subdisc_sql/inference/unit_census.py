@@ -29,7 +29,7 @@ _PLACEHOLDER = re.compile(
 _PLACEHOLDER_ROWS = 10
 
 
-class Span(NamedTuple):
+class ValueRange(NamedTuple):
     low: float
     high: float
 
@@ -46,7 +46,7 @@ class Census:
     share: float
     size: int
     outcomes: tuple[Sql, ...]
-    spans: Mapping[str, Span]
+    spans: Mapping[str, ValueRange]
     repeats: int
 
     @classmethod
@@ -124,7 +124,7 @@ def _aggregates(population: Population, figures: Iterable[Sql]) -> list[float]:
     return found
 
 
-def _whole_spans(population: Population) -> dict[str, Span]:
+def _whole_spans(population: Population) -> dict[str, ValueRange]:
     """A frame holds whole numbers as floats as soon as one is missing, so those count too."""
     numbers = [each for each in source_columns(population) if each.kind.is_number]
     inexact = [each for each in numbers if each.kind is not Kind.INTEGER]
@@ -137,7 +137,9 @@ def _whole_spans(population: Population) -> dict[str, Span]:
     ends = _aggregates(
         population, (sql(f"{end}(:x)", x=value_of(x)) for x in whole for end in ("min", "max"))
     )
-    return {x.name: Span(*pair) for x, *pair in zip(whole, ends[::2], ends[1::2], strict=True)}
+    return {
+        x.name: ValueRange(*pair) for x, *pair in zip(whole, ends[::2], ends[1::2], strict=True)
+    }
 
 
 def value_of(held: Column) -> Sql:

@@ -15,7 +15,7 @@ from sqlglot import exp
 from subdisc_sql.arrays import Floats, Ints, batched
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.model.conditions import Conjunction
-from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.queries.build import Sql, aliased, case, column, folded, literal, named, sql
 from subdisc_sql.sources.population import Population
 

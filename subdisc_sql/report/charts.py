@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.report.tables import Record, percent
 from subdisc_sql.report.view import Figure, HasView, View, require_report_extra, view_of
-from subdisc_sql.results.audit import Bar, TermShape
+from subdisc_sql.results.audit import HistogramBar, TermShape
 from subdisc_sql.results.serialise import to_json
 from subdisc_sql.sources.object_stores import destination, whole_file
 
@@ -211,7 +211,7 @@ def _numbers(points: Sequence[Record], axes: Record, height: float) -> Iterator[
                 break
 
 
-def term_chart(terms: Sequence[TermShape], histogram: Sequence[Bar] = ()) -> Spec:
+def term_chart(terms: Sequence[TermShape], histogram: Sequence[HistogramBar] = ()) -> Spec:
     """A column's fuzzy terms over its histogram, whose tallest bar reaches the top."""
     corners = [each for term in terms for each in (term.left, term.peak, term.right)]
     known = [each for each in corners if each is not None]

@@ -11,6 +11,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.messages import Severity
 from subdisc_sql.report.tables import VERDICTS, Field, Table, whole
 from subdisc_sql.report.view import HasView, View, require_report_extra, view_of
 from subdisc_sql.sources.object_stores import destination, whole_file
@@ -21,9 +22,6 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 5_000
 _ROWS_IN_A_NOTEBOOK = 30
-# So few words before a colon, as in "What to do:", say nothing by themselves.
-_LONGEST_LEAD_IN = 3
-_FLAG = re.compile(r"(?<![\w'\"-])--[a-z][a-z-]+")
 # The folder of a path or URL that stands alone, or after a table's name.
 _FOLDER = re.compile(r"(?s)^(?:[^/\\]*? in )?(.*[/\\])(?=.)")
 
@@ -52,16 +50,15 @@ def report_html(result: HasView | View) -> str:
     ]
     scripts = [*([_vega()] if figures else []), _asset("report.js")]
     source = ", ".join(dict.fromkeys(map(without_folder, page.sources)))
-    to_pass_on = functools.partial(for_readers, sources=page.sources)
-    notes = list(filter(None, map(to_pass_on, view.notes)))
+    notes = [each for each in view.notes if each.fact]
     return _template().render(
         page=page,
         sections=sections,
         source=source,
-        for_readers=to_pass_on,
+        without_folders=functools.partial(without_folders, sources=page.sources),
         # A warning casts doubt on the finding, so it comes first.
-        warnings=[each for each in notes if "Warning: " in each],
-        remarks=[each for each in notes if "Warning: " not in each],
+        warnings=[each.for_readers for each in notes if each.severity is Severity.WARNING],
+        remarks=[each.fact for each in notes if each.severity is Severity.NOTE],
         skipped=view.skipped,
         figures=figures,
         most_rows=MOST_ROWS,
@@ -78,21 +75,13 @@ def without_folder(source: str) -> str:
     return name[: found.start(1)] + name[found.end(1) :] if found else name
 
 
-def for_readers(text: str, sources: Sequence[str] = ()) -> str:
-    """Sentences without the sources' folders, and without the clauses that advise on flags."""
+def without_folders(text: str, sources: Sequence[str]) -> str:
+    """A text that names the sources without their folders, since a report is passed on."""
     for source in sources:
         text = text.replace(source, without_folder(source))
         if (found := _FOLDER.match(source)) and len(found[1]) > 1:
             text = text.replace(found[1], "")
-    text = re.sub(r" \([^()]*\)", lambda aside: "" if _FLAG.search(aside[0]) else aside[0], text)
-    kept = []
-    for sentence in re.split(r"(?<=\.) (?=[A-Z-])", text):
-        if not (flag := _FLAG.search(sentence)):
-            kept.append(sentence)
-        elif fact := re.match(r"(.*)[;:] ", sentence[: flag.start()]):
-            is_lead_in = fact[0].endswith(": ") and len(fact[1].split()) <= _LONGEST_LEAD_IN
-            kept += [] if is_lead_in else [fact[1] + "." * sentence.endswith(".")]
-    return " ".join(kept)
+    return text
 
 
 def notebook_html(view: View) -> str:

@@ -232,7 +232,7 @@ def _reidentification(audit: Findings) -> Iterator[str]:
 def gaps(audit: Findings) -> Iterator[str]:
     """Name the columns that were not audited, and those that could link rows to other data."""
     if audit.skipped:
-        skipped = (f"{each.column} ({each.reason})" for each in audit.skipped)
+        skipped = (f"{each.column} ({each.fact})" for each in audit.skipped)
         yield f"Not audited: {joined_with_and(skipped)}."
     if audit.identifiers:
         names = joined_with_and(each.column for each in audit.identifiers)

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from subdisc_sql.columns import Skipped
 from subdisc_sql.errors import InputError, MissingExtraError
+from subdisc_sql.model.messages import Message
 from subdisc_sql.report.tables import Table
 
 
@@ -66,7 +67,7 @@ Spans = Sequence[tuple[str, str]]
 
 @dataclass(frozen=True)
 class Page:
-    """A report. Its writer takes the folders of the `sources`, and hints about flags, out of it.
+    """A report. Its writer takes the folders of the `sources` out of it.
 
     `title` may name the sources as {source}. `facts` say how the result was made.
     """
@@ -87,7 +88,7 @@ class View(ABC):
     # The columns that a CSV file has even if it has no rows.
     csv_keys: Sequence[str] = ()
     # Remarks on the result, and the columns that were left out.
-    notes: Sequence[str] = ()
+    notes: Sequence[Message] = ()
     skipped: Sequence[Skipped] = ()
     # Whether nothing was found, which JSON and CSV then say in a note.
     is_empty = False

@@ -162,7 +162,7 @@ class TermShape:
 
 
 @dataclass(frozen=True)
-class Bar:
+class HistogramBar:
     """The rows above `low` and up to `high`. The end bars also hold all that lies beyond."""
 
     low: float
@@ -176,7 +176,7 @@ class Memberships:
 
     column: str
     terms: tuple[TermShape, ...]
-    histogram: tuple[Bar, ...]
+    histogram: tuple[HistogramBar, ...]
 
 
 @dataclass(frozen=True)
@@ -285,7 +285,7 @@ class Findings:
     suggestion: Suggestion | None = None
     exposed_rows: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     rows_without_value: int = 0
     name: str | None = None
     status: Status = Status.UNDECIDED

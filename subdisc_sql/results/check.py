@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from subdisc_sql.columns import Kind, Skipped
+from subdisc_sql.model.messages import Message
 from subdisc_sql.results.segment import Segment, Verdict
 
 
@@ -103,7 +104,7 @@ class CheckFindings:
     new_categories: list[NewCategories]
     new_classes: list[str]
     absent_classes: list[str]
-    notes: list[str]
+    notes: list[Message]
 
     @property
     def broken(self) -> list[int]:

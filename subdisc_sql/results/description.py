@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from subdisc_sql.columns import Kind
+from subdisc_sql.model.messages import Message
 
 
 @dataclass(frozen=True)
@@ -36,5 +37,5 @@ class DescribedSource:
     source: str
     rows: int
     columns: tuple[DescribedColumn, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Message, ...]
     read_options: dict[str, Any]

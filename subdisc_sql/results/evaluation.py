@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from typing import Literal, Self
 
 from subdisc_sql.columns import Skipped
+from subdisc_sql.model.messages import Message
 from subdisc_sql.results.serialise import FLAT, Json
 
 
@@ -127,4 +128,4 @@ class EvaluationResult:
     results: tuple[MethodResult, ...]
     summary: tuple[MethodSummary, ...]
     comparisons: tuple[MethodComparison, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Message, ...]

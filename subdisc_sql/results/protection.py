@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from subdisc_sql.model.messages import Message
 from subdisc_sql.results.audit import Findings
 
 Action = Literal["unchanged", "ranges", "merged", "blanked", "dropped"]
@@ -35,4 +36,4 @@ class ProtectionResult:
     changes: tuple[Change, ...]
     sql: str
     audit: Findings
-    notes: tuple[str, ...]
+    notes: tuple[Message, ...]

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from subdisc_sql.columns import Skipped
+from subdisc_sql.model.messages import Message
 from subdisc_sql.results.serialise import Json
 from subdisc_sql.version import __version__
 
@@ -33,7 +34,7 @@ class Provenance:
     timed_out: bool = False
     skipped: tuple[Skipped, ...] = ()
     rows_without_target: int = 0
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     kind: str = "mine"
     source_version: str | None = None
     unit: str | None = None

@@ -16,8 +16,9 @@ from subdisc_sql.model.conditions import (
     Condition,
     predicate,
 )
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
-from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.model.units import Unit
 from subdisc_sql.queries.build import (
     Sql,
@@ -54,7 +55,7 @@ class Population:
     weight: Sql | None = None
     skipped: tuple[Skipped, ...] = ()
     rows_without_target: int = 0
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     weight_unit: float | None = None
     centre: Mapping[str, float] | None = None
     unit: Unit | None = None

@@ -54,7 +54,7 @@ class Relation:
     description: str
     row_id: Sql | None = None
     read_options: Mapping[str, Any] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     version: str | None = None
     derived: tuple[DerivedColumn, ...] = ()
     time_zone: str = "UTC"

@@ -86,10 +86,10 @@ def provenance_from(rows: RunRows) -> dict[str, Any]:
     }
 
 
-def note_rows(notes: Iterable[str]) -> list[Row]:
+def note_rows(notes: Iterable[Message]) -> list[Row]:
     return numbered(
         {"note": str(each), "severity": each.severity.value, "advice": each.advice}
-        for each in (note if isinstance(note, Message) else Message(note) for note in notes)
+        for each in notes
     )
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from subdisc_sql.errors import InputError, StoreError, SubdiscError, unknown
+from subdisc_sql.model.messages import Message
 from subdisc_sql.results.comparison import Comparison
 from subdisc_sql.results.provenance import Provenance
 from subdisc_sql.results.rule_set import Run
@@ -105,7 +106,7 @@ _COLUMN_NAMES = {"name": "metric", "column": "column_name", "group": "group_valu
 
 
 @dataclass(frozen=True)
-class Metric:
+class StoredMetric:
     """One figure. The other fields say what it is a figure of; leave out those that do not apply.
 
     `model` tells apart the variants of a method, such as "classes=3, terms=5". `group` is a
@@ -128,14 +129,14 @@ class Metric:
 def save_metrics(
     store: Store,
     kind: str,
-    metrics: Iterable[Metric],
+    metrics: Iterable[StoredMetric],
     *,
     source: str,
     target: str | None = None,
     method: str | None = None,
     rows: int | None = None,
     options: Mapping[str, Any] | None = None,
-    notes: Sequence[str] = (),
+    notes: Sequence[Message] = (),
     checked_run_id: str | None = None,
     document: Mapping[str, Any] | None = None,
     name: str | None = None,
@@ -159,7 +160,7 @@ def save_metrics(
     return save_rows(store, RunRows(run, details), name)
 
 
-def _metric_row(metric: Metric) -> Row:
+def _metric_row(metric: StoredMetric) -> Row:
     row = {_COLUMN_NAMES.get(field, field): value for field, value in vars(metric).items()}
     return row | {"value": None if metric.value is None else to_json(float(metric.value))}
 

@@ -13,7 +13,7 @@ from subdisc_sql.columns import Column, Kind, Value
 from subdisc_sql.model.estimates import TargetFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
-from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.queries.build import Sql, literal, sql
 from subdisc_sql.targets.objective import Aim, Objective, Spread
 from subdisc_sql.targets.parts import Means, Part
@@ -159,8 +159,6 @@ class Target(ABC):
     shows_both_sides: ClassVar[bool] = False
     # The fewest units that a rule's estimate may rest on, whatever its test says.
     fewest_units: ClassVar[int] = 0
-    # Why its rules cannot be applied to other rows, if they cannot.
-    why_not_applicable: ClassVar[str | None] = None
 
     name: str
     kind: Kind = Kind.FLOAT
@@ -292,7 +290,7 @@ class Target(ABC):
 
     @abstractmethod
     def vote(self, options: Options) -> str:
-        """How its rules vote: a key of `statistics.voting.VOTES`."""
+        """How its rules vote: a key of `figures.voting.VOTES`."""
 
     def precision(self, sums: Sums) -> Floats:
         """How much each set's estimate counts in a least-squares fit."""

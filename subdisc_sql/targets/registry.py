@@ -5,12 +5,10 @@ from subdisc_sql.targets.base import Source, Target
 from subdisc_sql.targets.classes import ClassTarget
 from subdisc_sql.targets.effect import EffectTarget, RateEffectTarget, RatioEffectTarget
 from subdisc_sql.targets.mean import MeanTarget
-from subdisc_sql.targets.move import MoveTarget
 from subdisc_sql.targets.ratio import RatioTarget
 from subdisc_sql.targets.slope import SlopeTarget
 
 TARGETS: list[type[Target]] = [
-    MoveTarget,
     EffectTarget,
     RateEffectTarget,
     RatioEffectTarget,

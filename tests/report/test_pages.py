@@ -13,9 +13,11 @@ from support.cli import subdisc
 from support.reports import KINDS, MONTH, MONTHS, TARGET, YES, customers, sample
 
 import subdisc_sql as sd
+from subdisc_sql.commands.mine import load_view
+from subdisc_sql.model.messages import Message
 from subdisc_sql.report.check import in_calendar_order
 from subdisc_sql.report.evaluation import EvaluationView
-from subdisc_sql.report.html import for_readers, report_html, without_folder, write_report
+from subdisc_sql.report.html import report_html, without_folder, write_report
 
 pytestmark = pytest.mark.usefixtures("without_the_chart_library")
 TABLE_TAGS = {"table", "thead", "tbody", "tr", "th", "td"}
@@ -139,18 +141,24 @@ def test_a_source_is_named_without_its_folder(source, shown):
     assert without_folder(source) == shown
 
 
-@pytest.mark.parametrize(
-    ("note", "shown"),
-    [
-        ("Read numbers stored as text (--text keeps them so).", "Read numbers stored as text."),
-        ("Warning: 'a' is the target. If so, use --ignore.", "Warning: 'a' is the target."),
-        ("What to do: audit again with --suggest.", ""),
-        ("The mark is ','; see --decimal.", "The mark is ','."),
-        ("The value '--none' is common.", "The value '--none' is common."),
-    ],
-)
-def test_a_note_keeps_its_facts_and_loses_its_hint(note, shown):
-    assert for_readers(note) == shown
+@pytest.mark.parametrize("kind", ["class", "audit", "check", "evaluation"])
+def test_a_page_has_each_notes_whole_fact_and_none_of_its_advice(kind, tmp_path):
+    notes = (
+        Message("The value (--none) is common; it counts.", "ADVICE on --null."),
+        Message.warning("It is doubtful.", "ADVICE on --ignore."),
+        Message.hint("ADVICE alone."),
+    )
+    result = copy.copy(sample(kind))
+    if kind == "class":
+        result = sd.Result(replace(result.run, notes=notes))
+    elif kind == "evaluation":
+        result.result = replace(result.result, notes=notes)
+    else:
+        result.notes = notes
+    result.save(tmp_path / "store.duckdb")
+    for page in map(report_html, (result, load_view(tmp_path / "store.duckdb"))):
+        assert page.index("Warning: It is doubtful.") < page.index(notes[0].fact)
+        assert "ADVICE" not in page
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from subdisc_sql.model.conditions import (
 )
 from subdisc_sql.model.estimates import Estimate, Interval, RatioFigures
 from subdisc_sql.results.rule_set import Bin, Combine
-from subdisc_sql.store.runs import Metric, save_metrics
+from subdisc_sql.store.runs import StoredMetric, save_metrics
 
 
 @pytest.fixture
@@ -160,9 +160,9 @@ def test_saving_twice_stores_once_unless_under_another_name(store):
 
 def test_metrics_are_rows(store):
     metrics = [
-        Metric("auc", np.float64(0.75), dataset="iris", method="cn2", fold=np.int64(3)),
-        Metric("holds", True, rank=1, group="2024-01"),
-        Metric("lift", math.nan, column="O'Brien"),
+        StoredMetric("auc", np.float64(0.75), dataset="iris", method="cn2", fold=np.int64(3)),
+        StoredMetric("holds", True, rank=1, group="2024-01"),
+        StoredMetric("lift", math.nan, column="O'Brien"),
     ]
     name = save_metrics(store, "evaluate", metrics, source="iris.csv", notes=["Few rows."])
     query = "SELECT run, metric, value, fold, group_value, column_name FROM subdisc.run_metrics"

@@ -10,10 +10,10 @@ from sqlglot import exp
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap import kernel
 from subdisc_sql.counting.bitmap.encoding import Bands, encode, stores_list
-from subdisc_sql.counting.bitmap.kernel import Selection
+from subdisc_sql.counting.bitmap.kernel import WordSelection
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.conditions import Conjunction, clauses
-from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, all_of, column, sql
 from subdisc_sql.sources.population import Population
@@ -126,12 +126,12 @@ class BitmapIndex:
         return kernel.seconds_each(self.by_class)
 
     @cached_property
-    def by_class(self) -> Selection:
+    def by_class(self) -> WordSelection:
         population = self.population
         factors: list[Sql] = [column("n")] if population.count else []
         if population.weight:
             factors = [column("n"), column("w"), sql("w * w / n")]
-        return Selection(
+        return WordSelection(
             population.engine,
             self.table,
             where=sql("TRUE"),
@@ -192,7 +192,7 @@ class Covers:
         return Tally.of(kernel.count(selection, itemsets))
 
     @property
-    def uncovered(self) -> Selection:
+    def uncovered(self) -> WordSelection:
         """The rows that no chosen rule covers, by class."""
         where = sql("covers = 0" if self.chosen else "TRUE")
         return replace(self.counter.by_class, layers=self._current(), where=where)
@@ -215,7 +215,7 @@ class Covers:
         self._cache.write(with_root, found)
         return Tally.of(found[1:])
 
-    def by_level(self, selection: Selection) -> Selection:
+    def by_level(self, selection: WordSelection) -> WordSelection:
         """The same words, split by level instead of their own stratum."""
         if not self.chosen:
             return replace(selection, stratum=sql("cls * 0"), strata=1)
@@ -232,7 +232,7 @@ class Covers:
         found = kernel.count(selection, itemsets)
         return found.reshape(len(itemsets), self.levels, classes, selection.width)
 
-    def _everything(self) -> Selection:
+    def _everything(self) -> WordSelection:
         selection, classes = self.counter.by_class, self.counter.population.class_count
         if not self.chosen:
             return selection

@@ -34,7 +34,7 @@ _LAYERED = ":table JOIN :layers ON cls = layer_cls AND word = layer_word"
 
 
 @dataclass(frozen=True)
-class Selection:
+class WordSelection:
     """Which words to count, and how.
 
     The sums are split by `stratum`, which runs from 0 to below `strata`. There is one sum per
@@ -107,7 +107,7 @@ def distinct_items(items: Ints) -> Ints:
 _MOST_LISTED = 50_000
 
 
-def count(selection: Selection, itemsets: Ints) -> Floats:
+def count(selection: WordSelection, itemsets: Ints) -> Floats:
     """Count itemsets by the cheapest statements.
 
     The result is [itemsets, strata, factors]. Itemsets that differ only in the last item should
@@ -126,7 +126,7 @@ def count(selection: Selection, itemsets: Ints) -> Floats:
     return found
 
 
-def count_crossed(selection: Selection, parents: Ints, children: Ints) -> Floats:
+def count_crossed(selection: WordSelection, parents: Ints, children: Ints) -> Floats:
     """Count each parent with each child, as [parents, children, strata, factors]."""
     engine = selection.engine
     grid = np.zeros((len(parents), len(children), selection.strata, selection.width))
@@ -146,7 +146,7 @@ def count_crossed(selection: Selection, parents: Ints, children: Ints) -> Floats
 
 
 def count_unions(
-    selection: Selection, itemsets: Sequence[Sequence[int]], unions: Sequence[Sequence[int]]
+    selection: WordSelection, itemsets: Sequence[Sequence[int]], unions: Sequence[Sequence[int]]
 ) -> Floats:
     """Count the rows in any itemset at each list of positions, as [unions, strata, factors]."""
     masks = [named(_all_of(each or [LIVE]), f"m{at}") for at, each in enumerate(itemsets)]
@@ -160,7 +160,7 @@ def count_unions(
     return _by_stratum(selection, query, len(unions))
 
 
-def count_covered(selection: Selection, itemsets: Ints) -> Floats:
+def count_covered(selection: WordSelection, itemsets: Ints) -> Floats:
     """Count the rows in any of very many itemsets, as [strata, factors]."""
     query = sql(
         "SELECT s, :sums FROM (SELECT s, :keys, bit_or(m) AS m FROM :masks GROUP BY s, :keys) AS u"
@@ -172,14 +172,14 @@ def count_covered(selection: Selection, itemsets: Ints) -> Floats:
     return np.asarray(_by_stratum(selection, query, 1)[0])
 
 
-def _by_stratum(selection: Selection, query: Sql, sets: int) -> Floats:
+def _by_stratum(selection: WordSelection, query: Sql, sets: int) -> Floats:
     rows = selection.engine.matrix(query)
     found = np.zeros((selection.strata, sets, selection.width))
     found[rows[:, 0].astype(int)] = rows[:, 1:].reshape(len(rows), sets, selection.width)
     return found.transpose(1, 0, 2)
 
 
-def _grid_counts(selection: Selection, parents: Ints, children: Ints, branch: int) -> Sql:
+def _grid_counts(selection: WordSelection, parents: Ints, children: Ints, branch: int) -> Sql:
     """Select (parent, stratum, branch, sums...), computing each parent's mask once."""
     tested = ([item for item in child if item != LIVE] for child in children.tolist())
     both = [folded(exp.BitwiseAnd, [column("m"), *map(_item, child)]) for child in tested]
@@ -199,20 +199,20 @@ def _candidate_table(engine: Engine, itemsets: Ints, items: Ints, first: int = 0
     return aliased(engine.inline_table({"k": first + np.arange(len(itemsets)), **columns}), "c")
 
 
-def _count_grid(selection: Selection, itemsets: Ints) -> Floats:
+def _count_grid(selection: WordSelection, itemsets: Ints) -> Floats:
     is_first, children = starts_parent(itemsets), distinct_items(itemsets[:, -1])
     grid = count_crossed(selection, itemsets[is_first, :-1], children[:, None])
     return np.asarray(grid[is_first.cumsum() - 1, np.searchsorted(children, itemsets[:, -1])])
 
 
-def _count_scattered(selection: Selection, itemsets: Ints) -> Floats:
+def _count_scattered(selection: WordSelection, itemsets: Ints) -> Floats:
     length = itemsets.shape[1]
     if lone_cost(selection, length) < listed_cost(selection, length):
         return np.asarray(count_crossed(selection, itemsets[:1, :0], itemsets)[0])
     return np.vstack([_count_listed(selection, each) for each in batched(itemsets, _MOST_LISTED)])
 
 
-def _count_listed(selection: Selection, itemsets: Ints) -> Floats:
+def _count_listed(selection: WordSelection, itemsets: Ints) -> Floats:
     """Count scattered candidates, which pick their words from a list and so are quick to plan."""
     engine, items, length = selection.engine, selection.list_for(itemsets), itemsets.shape[1]
     seconds = len(itemsets) * listed_cost(selection, length)
@@ -256,7 +256,7 @@ def _all_of(itemset: Sequence[int]) -> Sql:
     return folded(exp.BitwiseAnd, [_item(item) for item in itemset])
 
 
-def _masks(selection: Selection, itemsets: Ints, further: Sequence[int] = ()) -> Sql:
+def _masks(selection: WordSelection, itemsets: Ints, further: Sequence[int] = ()) -> Sql:
     """Each word with each itemset `k` and its mask `m`, and with some `further` items."""
     items = selection.list_for(itemsets)
     query = sql(
@@ -279,7 +279,7 @@ def stored(item: int) -> Sql:
 
 
 def _item(item: int) -> Sql:
-    """An item's column in `Selection.source`."""
+    """An item's column in `WordSelection.source`."""
     return column("live" if item == LIVE else f"i{item}")
 
 
@@ -295,12 +295,12 @@ _WORTH_SPLITTING = 0.02
 _VECTOR = 2048
 
 
-def seconds_each(selection: Selection) -> float:
+def seconds_each(selection: WordSelection) -> float:
     """Roughly what a candidate costs among many."""
     return _LISTED_CANDIDATE + selection.words * selection.width * _GRID_CELL
 
 
-def is_trifling(selection: Selection, itemsets: Ints) -> bool:
+def is_trifling(selection: WordSelection, itemsets: Ints) -> bool:
     """Whether counting them takes less than planning the two statements that it may save."""
     each = listed_cost(selection, itemsets.shape[1]) + selection.strata * _LISTED_RESULT
     return len(itemsets) * each < 2 * _PLAN_A_STATEMENT
@@ -311,7 +311,7 @@ def starts_parent(itemsets: Ints) -> Flags:
     return np.concatenate([[True], (itemsets[1:, :-1] != itemsets[:-1, :-1]).any(axis=1)])
 
 
-def blocks(selection: Selection, itemsets: Ints) -> list[Ints]:
+def blocks(selection: WordSelection, itemsets: Ints) -> list[Ints]:
     """Group the parents whose children are alike, in groups that repay their planning."""
     is_first = starts_parent(itemsets)
     parent_of = is_first.cumsum() - 1
@@ -331,21 +331,21 @@ def blocks(selection: Selection, itemsets: Ints) -> list[Ints]:
     return np.split(order, np.flatnonzero(np.diff(block_of[order])) + 1)
 
 
-def _cell_cost(selection: Selection) -> float:
+def _cell_cost(selection: WordSelection) -> float:
     return selection.words * _GRID_CELL + selection.strata * _GRID_RESULT
 
 
-def listed_cost(selection: Selection, length: int) -> float:
+def listed_cost(selection: WordSelection, length: int) -> float:
     """Estimate the cost of an itemset that picks its words from a list."""
     return _LISTED_CANDIDATE + selection.words * length * _LISTED_ITEM
 
 
-def lone_cost(selection: Selection, length: int) -> float:
+def lone_cost(selection: WordSelection, length: int) -> float:
     """The cost of an itemset that has an aggregate of its own."""
     return (1 + length / 4) * selection.width * (_PLAN_AN_AGGREGATE + _cell_cost(selection))
 
 
-def suits_grid(selection: Selection, itemsets: Ints) -> Flags:
+def suits_grid(selection: WordSelection, itemsets: Ints) -> Flags:
     """Mark the itemsets whose last item is shared by enough parents to deserve an aggregate."""
     parents, length = starts_parent(itemsets).sum(), itemsets.shape[1]
     scattered = min(listed_cost(selection, length), lone_cost(selection, length))
@@ -360,12 +360,12 @@ def suits_grid(selection: Selection, itemsets: Ints) -> Flags:
     return np.asarray(savings[itemsets[:, -1] + 1] > 0)
 
 
-def _branches(selection: Selection, seconds: float, parts: int) -> int:
+def _branches(selection: WordSelection, seconds: float, parts: int) -> int:
     # A bitmap index is too short for an engine to split between threads by itself.
     return min(selection.engine.parallel_branches, parts) if seconds > _WORTH_SPLITTING else 1
 
 
-def grid_branches(selection: Selection, parents: Ints, children: int) -> int:
+def grid_branches(selection: WordSelection, parents: Ints, children: int) -> int:
     """Choose how many branches of a statement should share a grid of parents and children."""
     cells = len(parents) * children * selection.words * _GRID_CELL
     # Each branch computes the parents' masks anew.

@@ -15,10 +15,10 @@ from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.bitmap import kernel
 from subdisc_sql.counting.bitmap.encoding import Bands
 from subdisc_sql.counting.bitmap.index import BitmapIndex, CountCache, Covers
-from subdisc_sql.counting.bitmap.kernel import Selection
+from subdisc_sql.counting.bitmap.kernel import WordSelection
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.model.conditions import Conjunction
-from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.queries.build import Sql, all_of, case, column, folded, literal, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Sums
@@ -149,7 +149,7 @@ class BitmapStats(SubgroupStats):
     def _positives_by_level(self, itemsets: Ints) -> Floats:
         selection = self._covers.by_level(self._for)
 
-        def layers(test: str, count: int) -> Selection:
+        def layers(test: str, count: int) -> WordSelection:
             where = all_of([selection.where, sql(test)])
             return replace(selection, where=where, words=self._for.words * count)
 
@@ -178,16 +178,16 @@ class BitmapStats(SubgroupStats):
         return int(self._population.engine.rows(statement)[0][0])
 
     @cached_property
-    def _for(self) -> Selection:
+    def _for(self) -> WordSelection:
         words = self._counter.words_per_class[self._class_index]
         return self._selection(sql("cls = :k", k=self._class_index), True, words)
 
     @cached_property
-    def _against(self) -> Selection:
+    def _against(self) -> WordSelection:
         words = self._counter.by_class.words - self._for.words
         return self._selection(sql("cls <> :k", k=self._class_index), False, words)
 
-    def _selection(self, where: Sql, is_for: bool, words: float) -> Selection:
+    def _selection(self, where: Sql, is_for: bool, words: float) -> WordSelection:
         return replace(
             self._counter.by_class,
             where=where,
@@ -200,7 +200,7 @@ class BitmapStats(SubgroupStats):
     def _factors(self, is_for: bool) -> list[Sql]:
         return [column("w")] if self._population.count or self._population.weight else []
 
-    def _scaled(self, selection: Selection, itemsets: Ints) -> Floats:
+    def _scaled(self, selection: WordSelection, itemsets: Ints) -> Floats:
         return kernel.count(selection, itemsets) * self._population.weight_scale
 
 
@@ -287,7 +287,7 @@ class ScoreStats(BitmapStats):
         return ~target.can_be_rule(sums) | is_opposite
 
     @cached_property
-    def _steps(self) -> tuple[Selection, Floats]:
+    def _steps(self) -> tuple[WordSelection, Floats]:
         step = sql("band * :steps // :bands", steps=_PREFIX_STEPS, bands=self._counter.bands.count)
         query = "SELECT :step, max(farthest) FROM :table WHERE cls = :k GROUP BY 1"
         found = self._population.engine.matrix(

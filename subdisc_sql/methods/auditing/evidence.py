@@ -31,9 +31,9 @@ from subdisc_sql.queries.build import (
 )
 from subdisc_sql.results.audit import (
     AuditedModel,
-    Bar,
     ClassRisk,
     Formula,
+    HistogramBar,
     Memberships,
     Presence,
     ShownRule,
@@ -225,14 +225,14 @@ def _memberships(
 
 def _histogram(
     population: Population, name: str, low: float, high: float, min_cell: int
-) -> tuple[Bar, ...]:
+) -> tuple[HistogramBar, ...]:
     """Equal bars from the first peak to the last, joined until each holds `min_cell` rows."""
     edges = [float(f"{edge:.12g}") for edge in np.linspace(low, high, _BARS + 1)]
     bins = RangeBins(population.relation.column(name), tuple(edges[1:-1]))
     sizes = count_by_bin(population, bins).sum(axis=1)
-    bars: list[Bar] = []
+    bars: list[HistogramBar] = []
     for index in range(_BARS):
-        bars.append(Bar(edges[index], edges[index + 1], int(sizes[index])))
+        bars.append(HistogramBar(edges[index], edges[index + 1], int(sizes[index])))
         if len(bars) > 1 and bars[-2].rows < min_cell:
             _join_last(bars)
     if len(bars) > 1 and bars[-1].rows < min_cell:
@@ -240,9 +240,9 @@ def _histogram(
     return tuple(bar for bar in bars if bar.rows >= min_cell)
 
 
-def _join_last(bars: list[Bar]) -> None:
+def _join_last(bars: list[HistogramBar]) -> None:
     before, last = bars[-2:]
-    bars[-2:] = [Bar(before.low, last.high, before.rows + last.rows)]
+    bars[-2:] = [HistogramBar(before.low, last.high, before.rows + last.rows)]
 
 
 def write_exposed(evidence: Evidence, path: Destination) -> int:

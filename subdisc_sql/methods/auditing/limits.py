@@ -107,7 +107,7 @@ MOST_SCORECARD_CELLS = 600
 MOST_SCORECARD_COLUMNS = 120
 # Each is like so many rows that hold a value's points at zero. The best by cross-validation is
 # used.
-RIDGES = 2.0 ** np.arange(-1, 13)
+RIDGES = np.exp2(np.arange(-1, 13), dtype=np.float64)
 # Each attacked row is compared with every released one, so a large release gets fewer.
 MOST_ATTACKED_ROWS = 2000
 FEWEST_ATTACKED_ROWS = 1000

@@ -12,7 +12,7 @@ from subdisc_sql.columns import Kind
 from subdisc_sql.counting.patterns import Patterns, count_patterns
 from subdisc_sql.methods.prediction import scoring
 from subdisc_sql.model.conditions import clauses
-from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.queries.build import aliased, column, named, sql
 from subdisc_sql.results.evaluation import Measure
 from subdisc_sql.results.rule_set import RuleSet, combine_votes, predicted_classes

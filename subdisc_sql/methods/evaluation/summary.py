@@ -40,7 +40,7 @@ _IN_UNITS = (Measure.MEAN_SHIFT, Measure.RMSE, Measure.BASELINE_RMSE)
 def sum_up(trials: Sequence[Trial], folds: int | None, repeats: int) -> EvaluationResult:
     is_one_source = len({trial.dataset for trial in trials}) == 1
     notes = (
-        note if is_one_source else f"{trial.dataset}: {note}"
+        note if is_one_source else note.about(trial.dataset)
         for trial in trials
         for note in _notes(trial)
     )
@@ -137,7 +137,7 @@ def _values(trials: Sequence[Trial], measure: Measure) -> list[float | None]:
     return [trial.mean(measure) for trial in trials]
 
 
-def _notes(trial: Trial) -> Iterator[str]:
+def _notes(trial: Trial) -> Iterator[Message]:
     yield from trial.notes
     method = trial.method
     if trial.timed_out:

@@ -54,7 +54,7 @@ class Trial:
     target: str
     rows: int
     target_type: str
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     folds: dict[tuple[int, int], Measured] = field(default_factory=dict)
@@ -159,7 +159,7 @@ def _test(trials: Sequence[Trial], runs: Sequence[Run], test: Any, reading: Sour
         if missing := missing_columns(together.rule_set, unseen):
             listed = ", ".join(map(repr, missing))
             raise InputError(f"The test table lacks {listed}, which the rules use.")
-        notes = [f"Test table: {note}" for note in (*unseen.relation.notes, *unseen.notes)]
+        notes = [note.about("Test table") for note in (*unseen.relation.notes, *unseen.notes)]
         for trial, run in zip(trials, runs, strict=True):
             trial.add((1, 1), replace(run, notes=(*run.notes, *notes)), _measured(run, unseen))
 

@@ -23,7 +23,7 @@ from subdisc_sql.model.conditions import (
     one_of,
 )
 from subdisc_sql.model.options import Options
-from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.queries.build import (
     Sql,
     folded,

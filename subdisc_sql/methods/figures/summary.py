@@ -25,7 +25,7 @@ from subdisc_sql.model.conditions import (
     simplified,
 )
 from subdisc_sql.model.estimates import Significance
-from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.results.rule_set import (
     Combine,
     Contribution,

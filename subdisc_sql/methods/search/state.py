@@ -17,7 +17,7 @@ from subdisc_sql.methods import limits
 from subdisc_sql.methods.search.space import SearchSpace
 from subdisc_sql.methods.search.task import Task, TopK
 from subdisc_sql.model.conditions import Conjunction, clauses
-from subdisc_sql.model.significance import Tally
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.targets.base import Sums
 from subdisc_sql.targets.objective import FRESH, SUPPORT, WEIGHT, Aim
 

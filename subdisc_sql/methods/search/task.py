@@ -17,6 +17,7 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.inference.segments import Inference
 from subdisc_sql.model.conditions import Condition, Conjunction
 from subdisc_sql.model.estimates import Significance
+from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import Deadline, progress_log
 from subdisc_sql.results.rule_set import Combine
@@ -218,7 +219,7 @@ class Draft:
     combine: Combine | None = None
     default_shares: tuple[float, ...] | None = None
     terms: tuple[Condition, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     counter: BitmapIndex | None = None
     patterns: Patterns | None = None
     # The rules' tests and intervals, if the learner has them already.

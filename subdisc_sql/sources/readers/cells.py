@@ -12,6 +12,7 @@ from sqlglot import exp
 from subdisc_sql.columns import Kind, value_text
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.duckdb import DuckDBEngine
+from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, aliased, literal, name, sql
 from subdisc_sql.sources.notations import MARKER, TIDIED
 from subdisc_sql.sources.readers.files import File, Request, plain_text, scratch_file, tidy_text
@@ -45,14 +46,14 @@ class TextTable:
     usual_decimal: str | None = "."
     is_sheet: bool = False
     read_options: Mapping[str, Any] = field(default_factory=dict)
-    notes: Sequence[str] = ()
+    notes: Sequence[Message] = ()
     left_out: tuple[Sql, ...] = ()
     explain: Callable[[Exception], Exception | None] = lambda _: None
 
     def without(self, test: Sql) -> Self:
         return replace(self, left_out=(*self.left_out, test))
 
-    def noting(self, note: str) -> Self:
+    def noting(self, note: Message) -> Self:
         """The table with a note on rows that a plain reader of the file would keep."""
         read_options = {**self.read_options, "tidy": True}
         return replace(self, notes=(*self.notes, note), read_options=read_options)

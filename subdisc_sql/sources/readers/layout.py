@@ -54,7 +54,7 @@ class Layout:
     has_header: bool
     records: list[Record]
     footer: int = 0
-    notes: list[str] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
     read_options: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
