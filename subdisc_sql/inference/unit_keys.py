@@ -6,7 +6,7 @@ show both that the outcome is alike within its values, and that those name indiv
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +27,15 @@ from subdisc_sql.sources.population import Population
 
 # A rule needs five units on each side.
 _FEWEST_VALUES = 10
-# Few categories have so many values of about equal size.
-_MANY_VALUES = 30
+# Individuals are seldom fewer than the first number, and categories seldom more than the second.
+_FEW_VALUES, _MANY_VALUES = 20, 30
 # Outcomes are clipped at so many standard deviations, so that a long tail does not decide.
 _CLIP = 1.0
 # Signs of naming individuals add up to points. A key needs so many, and is clear with one more.
 _KEY_POINTS = 2
+# Any column that a key determines has rows that are alike too. To be the unit in place of a key
+# with two more points than are needed, it must inflate a variance so many times as much.
+_CLEAR_KEY_LEAD = 2
 # How many standard errors of alikeness it takes: of a key that is clear, or that other columns
 # bear out, and of any other. About the square of that many values must have a part in it.
 _CLEAR_Z, _DOUBTFUL_Z = 2.0, 3.0
@@ -54,6 +57,11 @@ class Key(NamedTuple):
     design_effect: float
     points: int
 
+    @property
+    def claim(self) -> float:
+        """Its claim to be the unit, where several columns could be."""
+        return self.design_effect * (_CLEAR_KEY_LEAD if self.points > _KEY_POINTS + 1 else 1)
+
 
 @dataclass(frozen=True)
 class _Grouping:
@@ -62,6 +70,7 @@ class _Grouping:
     `values` is Kish's number of them, and `size` how many rows share a row's value. `repeated` is
     the share of rows that are not alone. `unevenness` is the sizes' variance over their mean.
     `lopsidedness` is how far a number's mean lies from the middle of its range, in ranges.
+    `is_numbering` says that its values count up from 0 or 1 with few gaps.
 
     The others are by outcome. `z` tests that rows of one value are alike, and `breadth` is the
     root of how many values make them so. `smoothness` is how alike the rows of neighbouring
@@ -75,6 +84,7 @@ class _Grouping:
     repeated: float
     unevenness: float
     lopsidedness: float
+    is_numbering: bool
     design_effect: Floats
     correlation: Floats
     z: Floats
@@ -85,7 +95,7 @@ class _Grouping:
         """The largest design effect of an outcome that is alike, or 0. A screen is lenient."""
         name, z = self.column.name, self.z
         slack = 0.5 if is_screen else 1
-        passes = self.breadth >= slack * min(least_z, math.sqrt(self.values) / 2.5)
+        passes = self.breadth >= slack * min(least_z, math.sqrt(self.values) / 4)
         least = LEAST_DESIGN_EFFECT
         if not names_key(name):
             passes &= self.correlation >= slack * _LEAST_CORRELATION
@@ -98,6 +108,11 @@ class _Grouping:
         return float(self.design_effect[passes].max(initial=0))
 
     @property
+    def is_balanced(self) -> bool:
+        """Whether each value has about the same number of rows, as only a design gives."""
+        return self.unevenness < 0.25 and self.repeated > 0.9
+
+    @property
     def points(self) -> int:
         """The signs in its name and in the sizes of its groups."""
         name = self.column.name
@@ -105,11 +120,12 @@ class _Grouping:
             (2, names_individual(name)),
             (-3, names_category(name)),
             # Individuals are many, and each has few of the rows.
-            (-2, self.values < 20),
+            (-2, self.values < _FEW_VALUES),
             (1, self.values >= max(_MANY_VALUES, math.sqrt(self.rows) / 2)),
             (1, self.values >= max(100, math.sqrt(self.rows) / 2)),
-            # Only a design gives every value about the same number of rows.
-            (1, self.unevenness < 0.25 and self.repeated > 0.9),
+            (1, self.is_balanced),
+            # Numbers that are handed out have no gaps, and say nothing of their neighbours.
+            (1, self.is_numbering and bool((self.smoothness < _SMOOTH).any())),
             # Amounts crowd at one end of their range, where numbers that are handed out do not.
             (-1, self.lopsidedness > 0.15 and not names_key(name)),
         )
@@ -128,8 +144,10 @@ def find_keys(
     if screen.share < 1:
         hopeful = [each.column for each in groupings if _is_hopeful(screen, each, columns)]
         groupings = _groupings(screen.over(whole), hopeful)
-    alike = [x for x in groupings if x.values >= 0.95 * _FEWEST_VALUES and x.inflation(_CLEAR_Z)]
     laid_out = screen.over(originals or whole)
+    many = (each for each in groupings if each.values >= 0.95 * _FEWEST_VALUES)
+    within = (_within_periods(laid_out, each, columns) for each in many)
+    alike = [each for each in within if each.inflation(_CLEAR_Z)]
     keys = []
     for each in _most_promising(alike):
         layout = _layout_points(laid_out, each, columns)
@@ -139,8 +157,24 @@ def find_keys(
         if points >= _KEY_POINTS and inflation and is_own:
             keys.append(Key(each.column, round(inflation, 6), points))
     # A column that only mirrors the key, such as a household's income, inflates about as much.
-    most = max((each.design_effect for each in keys), default=0)
-    return sorted(keys, key=lambda x: (x.design_effect < 0.8 * most, -x.points, -x.design_effect))
+    most = max((each.claim for each in keys), default=0)
+    return sorted(keys, key=lambda x: (x.claim < 0.8 * most, -x.points, -x.claim))
+
+
+def _within_periods(census: Census, key: _Grouping, columns: Sequence[Column]) -> _Grouping:
+    """The grouping, or else that of each row's difference from the mean of its period.
+
+    Piglets all grow, which hides that each stays heavier or lighter than the others of its age.
+    """
+    if key.points < _KEY_POINTS or key.size < 2 or key.inflation(_CLEAR_Z):
+        return key
+    if (period := _period(census, key, columns)) is None:
+        return key
+    differences = (
+        sql(":y - avg(:y) OVER (PARTITION BY :period)", y=each, period=value_of(period))
+        for each in census.outcomes
+    )
+    return _groupings(replace(census, outcomes=tuple(differences)), [key.column])[0]
 
 
 def parent_keys(census: Census, key: Column, columns: Sequence[Column]) -> Iterator[Column]:
@@ -184,16 +218,21 @@ def _most_promising(groupings: Sequence[_Grouping]) -> list[_Grouping]:
 
 def _layout_points(census: Census, key: _Grouping, columns: Sequence[Column]) -> int:
     """The signs in the other columns: each value comes once a period, or has attributes."""
-    if key.points + 3 < _KEY_POINTS - (census.share < 1):
+    # A panel may well have few members.
+    worth = 3 if key.values < _FEW_VALUES else 2
+    if key.points + worth + 1 < _KEY_POINTS - (census.share < 1):
         return 0
-    points = 2 * _comes_once_a_period(census, key, columns)
+    points = worth if _period(census, key, columns) else 0
     if key.points + points + 1 >= _KEY_POINTS - (census.share < 1):
         points += _has_attributes(census.population, key.column)
     return points
 
 
-def _comes_once_a_period(census: Census, key: _Grouping, columns: Sequence[Column]) -> bool:
-    """Whether a date or a count tells each value's rows apart, and is well filled with them."""
+def _period(census: Census, key: _Grouping, columns: Sequence[Column]) -> Column | None:
+    """A date or a count that tells each value's rows apart, and is well filled with them.
+
+    In a balanced panel it may be of any type, such as the text `Q4 2010`.
+    """
 
     def periods_in(held: Column) -> float:
         span = census.spans.get(held.name)
@@ -202,8 +241,10 @@ def _comes_once_a_period(census: Census, key: _Grouping, columns: Sequence[Colum
     # A value cannot have more rows than there are periods.
     fitting = (x for x in columns if x.kind.is_temporal or periods_in(x) >= 0.9 * key.size)
     periods = sorted((x for x in fitting if x != key.column), key=periods_in)[:_MOST_PERIODS]
+    if key.is_balanced:
+        periods += [x for x in columns if periods_in(x) < 0 and x != key.column][:_MOST_ATTRIBUTES]
     if not periods:
-        return False
+        return None
     fields = {"v": value_of(key.column)} | {f"t{at}": value_of(x) for at, x in enumerate(periods)}
     counts = [
         sql("count(DISTINCT :x)", x=each)
@@ -216,12 +257,12 @@ def _comes_once_a_period(census: Census, key: _Grouping, columns: Sequence[Colum
         rows=selected(census.population, fields),
     )
     rows, *found = census.population.engine.matrix(query)[0]
-    for times, cells in zip(found[::2], found[1::2], strict=True):
+    for period, times, cells in zip(periods, found[::2], found[1::2], strict=True):
         # So many rows would meet an earlier one of their value and period by chance.
         by_chance = rows * min(census.share * (key.size - 1) / max(times, 1) / 2, 1)
         if 2 <= times <= 5 * key.size and by_chance >= 10 and rows - cells <= by_chance / 30:
-            return True
-    return False
+            return period
+    return None
 
 
 def _has_attributes(population: Population, key: Column) -> bool:
@@ -275,7 +316,8 @@ def _of_one_kind(census: Census, columns: Sequence[Column]) -> Iterator[_Groupin
         squares, products, scaled, scaled_squares, beside = by_outcome
         held, variance = columns[int(k)], np.maximum(squares / rows, 1e-12)
         size, lopsidedness = 1 + pairs / rows / share, 0.0
-        if (span := census.spans.get(held.name)) and 2 * distinct < span.high - span.low:
+        span = census.spans.get(held.name)
+        if span and 2 * distinct < span.high - span.low:
             lopsidedness = abs((mean - span.low) / (span.high - span.low) - 0.5)
         yield _Grouping(
             held,
@@ -285,6 +327,7 @@ def _of_one_kind(census: Census, columns: Sequence[Column]) -> Iterator[_Groupin
             repeated=1 - (distinct - groups) / rows,
             unevenness=size - rows / distinct if share == 1 else math.inf,
             lopsidedness=lopsidedness,
+            is_numbering=bool(span and span.low in (0, 1) and distinct >= 0.8 * span.high),
             design_effect=1 + products / variance / census.size / share,
             correlation=products / variance / pairs,
             z=scaled / variance / math.sqrt(2 * groups),

@@ -10,12 +10,18 @@ _INDIVIDUALS = frozenset(
     """account animal case child client clinic cluster company cust customer device district doctor
     driver employee family firm hh hospital household individual machine member merchant order
     participant patient person player respondent school seller session shop site store student
-    subject teacher user village visitor""".split()  # noqa: SIM905
+    subject teacher user village visitor provider classroom litter acct emp fam hosp pat prov subj
+    vill""".split()  # noqa: SIM905
 )
 _CATEGORIES = frozenset(
     """airline airport brand carrier category channel colour color department dept dest destination
     diagnosis genre industry job language make model occupation origin plan reason region sector
-    segment status type""".split()  # noqa: SIM905
+    segment status type treatment variety age year month week day hour""".split()  # noqa: SIM905
+)
+# Any other word that ends so, such as townid or pid, is a key's name.
+_WORDS_IN_ID = re.compile(
+    r".*(aid|bid|oid|acid|fluid|liquid|lipid|rapid|valid|solid|humid|grid|hybrid|covid"
+    r"|gravid|arid|rigid|pyramid|david|madrid)|kid|mid|lid"
 )
 _JOINED_KEY = re.compile(
     f"({'|'.join(sorted(_INDIVIDUALS))})({'|'.join(sorted(_KEY_WORDS | _NUMBER_WORDS))})"
@@ -33,6 +39,7 @@ def names_key(name: str) -> bool:
         return True
     # A musical key is no identifier.
     is_suffixed = words[-1] in _KEY_WORDS and words != ["key"]
+    is_suffixed |= words[-1].endswith("id") and not _WORDS_IN_ID.fullmatch(words[-1])
     return is_suffixed or any(_JOINED_KEY.fullmatch("".join(words[-n:])) for n in (1, 2))
 
 
@@ -42,7 +49,7 @@ def names_individual(name: str) -> bool:
 
 
 def names_category(name: str) -> bool:
-    """Whether it is a name such as `job`, `dest_airport` or `category_id`."""
+    """Whether it is a name such as `job`, `dest_airport`, `category_id` or `age`."""
     return _subject(name) in _CATEGORIES
 
 

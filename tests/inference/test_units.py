@@ -19,6 +19,7 @@ from subdisc_sql.inference.splits import holdout
 from subdisc_sql.inference.units import count_units, with_unit
 from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.queries.build import column, sql
+from subdisc_sql.sources.key_names import names_key
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.targets import select_population
 
@@ -59,6 +60,32 @@ def values(population, name):
 )
 def test_a_key_is_found_whatever_its_name(frame, options, units):
     assert unit_of(frame, **options) == ("d", units)
+
+
+def test_a_trend_that_all_share_does_not_hide_the_unit():
+    assert unit_of(visits().assign(y=lambda f: f.y + 20 * f.visit)) == ("d", 120)
+
+
+def test_a_small_panel_with_periods_in_words_has_a_unit():
+    frame = visits(15, 12).assign(d=lambda f: "land " + f.d.astype(str))
+    assert unit_of(frame.assign(visit="quarter " + frame.visit.astype(str))) == ("d", 15)
+
+
+def test_numbered_groups_are_units_without_a_name_or_attributes():
+    rng = np.random.default_rng(0)
+    school = rng.integers(1, 61, 1500)
+    frame = strangers(1500).assign(s=school)
+    assert unit_of(frame.assign(y=frame.y + rng.normal(size=61)[school])) == ("s", 60)
+
+
+@pytest.mark.parametrize("name", ["townid", "pid", "villnum", "userID", "patient no"])
+def test_names_of_keys(name):
+    assert names_key(name)
+
+
+@pytest.mark.parametrize("name", ["amount_paid", "uric acid", "steroid", "visit_no", "maxbid"])
+def test_names_that_only_look_like_keys(name):
+    assert not names_key(name)
 
 
 def test_the_arm_shows_the_unit_of_an_experiment():
