@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from subdisc_sql.columns import Kind, parse_value
+from subdisc_sql.columns import Kind, parse_value, value_text
 from subdisc_sql.model.conditions import Conjunction, Equals, describe, joined
 from subdisc_sql.model.estimates import Estimate, Interval
 from subdisc_sql.report import charts
@@ -105,7 +105,9 @@ def outcome_text(target: str, kind: Kind, label: str | None) -> str:
         return target
     is_boolean = kind is Kind.BOOLEAN
     value = parse_value(label, kind) if is_boolean or kind.is_number else label
-    return Equals(f"({target})" if is_boolean and " " in target else target, kind, value).text
+    if is_boolean and " " in target and target.isprintable():
+        return f"({target}) = {value_text(value)}"
+    return Equals(target, kind, value).text
 
 
 @dataclass(frozen=True)

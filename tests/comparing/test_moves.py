@@ -214,7 +214,7 @@ def test_a_real_incident(data_folder):
     periods = {"before": "period = 'before'", "after": "period = 'after'"}
     path = data_folder / "incidents" / "000.parquet"
     [rule] = sd.compare(path, metric="sum(value) / sum(cnt)", **periods).rules
-    assert rule.text == "bitrate = 2000 AND p2p = 1"
+    assert rule.text == "bitrate = '2000' AND p2p = '1'"
 
 
 def test_a_slight_move_among_many_cells_of_one_row():

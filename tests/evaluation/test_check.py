@@ -58,7 +58,8 @@ def test_verdicts(basic_churns, new, verdict, holds):
 
 def test_a_rule_that_had_no_advantage_has_not_failed(basic_churns):
     rule_set = basic_churns.run.rule_set
-    late_rule = replace(rule_set.rules[0], target_class="no", confidence=0.3)
+    [rule] = rule_set.rules
+    late_rule = replace(rule, target_class="no", estimate=replace(rule.estimate, value=0.3))
     run = replace(basic_churns.run, rule_set=replace(rule_set, rules=(late_rule,)))
     assert checked(churn(), sd.Result(run))["rules"][0]["verdict"] == "never stood out"
 

@@ -58,7 +58,7 @@ def test_a_rare_class_in_one_group_gets_a_rule(method):
     )
     is_ill = rng.random(3000) < np.where(frame.town == "7", 0.3, 0.002)
     result = mine(frame.assign(y=np.where(is_ill, "ill", "well")), method, depth=2)
-    assert spelled(result)[0][:2] == ("town = 7", "ill")
+    assert spelled(result)[0][:2] == ("town = '7'", "ill")
 
 
 def test_noise_gives_no_rules(method):

@@ -48,8 +48,8 @@ def effort_of(tmp_path, caplog, monkeypatch):
         frame.to_parquet(tmp_path / "source.parquet", index=False)
         counted.clear()
         caplog.clear()
-        # The thread count decides how statements are split.
-        result = sd.mine(tmp_path / "source.parquet", threads=1, **options)
+        # The thread count decides how statements are split. The search for units is left out.
+        result = sd.mine(tmp_path / "source.parquet", threads=1, unit="none", **options)
         texts = [each.getMessage() for each in caplog.records if each.name == statement_log.name]
         scans = sum("source.parquet" in text and not text.startswith("DESCRIBE") for text in texts)
         encoded = [text.count("BIT_OR(CASE") for text in texts if "BIT_OR(CASE" in text]

@@ -83,13 +83,21 @@ FAULTS = """() => {
   });
   return [...wide, ...scrolled, ...small, ...colliding].map(([text]) => text.slice(0, 80));
 }"""
+REDRAWN = """async () => {
+  const until = Date.now() + 30000;
+  while ([...document.querySelectorAll("svg")].some((each) => each.clientWidth <= 400)) {
+    if (Date.now() > until) throw new Error("a chart kept its narrow width");
+    await new Promise(requestAnimationFrame);
+  }
+}"""
 
 
 def faults_at_both_widths(page):
     page.eval_on_selector_all("details", "all => all.forEach((each) => (each.open = true))")
     faults = page.evaluate(FAULTS)
     page.set_viewport_size(DESKTOP)
-    page.wait_for_function("[...document.querySelectorAll('svg')].every(s => s.clientWidth > 400)")
+    # `wait_for_function` polls by evaluating text, which the page's security policy forbids.
+    page.evaluate(REDRAWN)
     return faults + page.evaluate(FAULTS)
 
 

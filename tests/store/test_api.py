@@ -74,4 +74,4 @@ def test_the_frame_and_the_text_of_a_result(count):
     assert set(table.columns) >= RULE_KEYS | CLASS_KEYS
     assert list(table.text) == [rule.text for rule in result.rules]
     assert repr(result).startswith(f"{count} rules for 'the target' by top-k")
-    assert repr(result).endswith("and 5 more") == (count == 25)
+    assert ("and 5 more" in repr(result)) == (count == 25)

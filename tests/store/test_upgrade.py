@@ -101,7 +101,11 @@ def test_its_predicates_count_its_sizes(old):
 def test_every_mined_run_comes_back_as_it_was_printed_and_predicts_as_it_did(old):
     before = {name: sd.load(old, name) for name in mined_in(old)}
     for name, result in before.items():
-        assert not list(differences(printed(old, name), result.to_dict()))
+        was = printed(old, name)
+        for rule in (each for each in was["rules"] if "holdout_effect_low" in each):
+            # A held-out effect had two ranges. That of its test is the one that remains.
+            rule["holdout_effect_low"], rule["holdout_effect_high"] = rule["holdout_interval"]
+        assert not list(differences(was, result.to_dict()))
         expected = old.table(f"expected_{name}").df()
         scored = result.predict("orders", connection=old)
         pd.testing.assert_frame_equal(scored[expected.columns], expected)

@@ -63,4 +63,6 @@ def planted_options(text):
         "only": [column],
         "time_zone": "Asia/Tokyo",
         "top": 1,
+        # The rows lie on a few days, which would else be the units.
+        "unit": "none",
     }

@@ -31,7 +31,7 @@ _SIGNS = {
     "bundled profile": (profile_sql, "bundled_value_counts", lambda *_: True),
     "class by class": (encoding, "_statement", lambda _, x, *__: x.only_class is not None),
     "coded text": (encoding.Recipe, "_coded", lambda words, *_: words),
-    "no stored list": (kernel.Selection, "list_for", lambda items, *_: items[0] != STORED_LIST),
+    "no stored list": (kernel.WordSelection, "list_for", lambda items, *_: items[0] != STORED_LIST),
     "grid": (kernel, "_count_grid", lambda *_: True),
     "fresh rows first": (kernel, "count", lambda _, x, __: "covers > 0" in x.where.sql()),
     "hoped quality": (space.SearchSpace, "guessed_thresholds", lambda hoped, *_: hoped),

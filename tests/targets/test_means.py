@@ -105,7 +105,9 @@ def test_a_shifted_or_rescaled_target_gives_the_same_segments(frame, plain, shif
         assert (ours.mean - shift) / scale == pytest.approx(theirs.mean, abs=slack)
         bounds = [(each - shift) / scale for each in ours.interval]
         assert bounds == pytest.approx(theirs.interval, abs=slack)
-    assert sd.check(frame.assign(y=frame.y * scale + shift), run=moved).overall.rules[0]["holds"]
+    assert (
+        sd.check(frame.assign(y=frame.y * scale + shift), run=moved).overall.rules[0].verdict.holds
+    )
 
 
 @pytest.mark.parametrize("kind", [pa.int64(), pa.decimal128(30, 0)])

@@ -17,8 +17,10 @@ function compare(first, second, direction) {
 }
 
 // Text as its words and operators, each between spaces, so that "day=3" reads as " day = 3 ".
+// Quotes are dropped, so that it finds day = '3' too.
 function spaced(text) {
-  return ` ${(text.toLowerCase().match(/[<>!]=|[<>=(),]|(?:[^\s<>=(),!]|!(?!=))+/g) ?? []).join(" ")} `;
+  const bare = text.toLowerCase().replace(/['"]/g, "");
+  return ` ${(bare.match(/[<>!]=|[<>=(),]|(?:[^\s<>=(),!]|!(?!=))+/g) ?? []).join(" ")} `;
 }
 
 // Each phrase between ANDs must stand within one condition or cell. With an operator it must match
