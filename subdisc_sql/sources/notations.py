@@ -22,6 +22,7 @@ _CLOCKS = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M%p", " %I:%M:%S%p", " %
 _CLOCK_CODES = ("%H", "%-H", "%I", "%-I", "%X", "%c", "%T")
 # These bring the many ways to write a time after a date to those of `_CLOCKS`.
 _CLOCK_EDITS = {
+    r"(:\d\d),(\d)": r"\1.\2",
     r"(?i)(?:,? at |,? +|T)(\d\d?:[\d:.]+)\pZ*(?:([ap])\.?(m)\.?\pZ*)?": r" \1\2\3",
 }
 _ZONE_EDITS = {r"(UTC|GMT|Z)$": "+00", r"((?:UTC|GMT)[-+])(\d\b)": r"\10\2", "UTC|GMT": ""}

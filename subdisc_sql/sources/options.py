@@ -1,6 +1,6 @@
 """How to reach and read a source."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, TypedDict, cast
 
@@ -101,6 +101,9 @@ def split_options(keywords: Mapping[str, Any]) -> tuple[SourceOptions, dict[str,
     return cast(SourceOptions, own), rest
 
 
-def as_list(given: Sequence[str] | None) -> list[str]:
-    """The values of a repeatable option, which may also be given as one text."""
-    return [given] if isinstance(given, str) else [str(each) for each in given or ()]
+def as_list(given: Sequence[str] | float | None) -> list[str]:
+    """The values of a repeatable option, which may also be given as one text or number."""
+    if given is None:
+        return []
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    return [str(given)] if is_one else [*map(str, cast(Iterable[object], given))]

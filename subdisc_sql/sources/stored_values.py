@@ -86,7 +86,7 @@ _STEPS = {
 
 
 @dataclass(frozen=True)
-class Period(Notation):
+class PeriodNumbers(Notation):
     """A column that counts periods of `size` times a `step` since `origin`. Each is its start."""
 
     origin: str = ""
@@ -94,7 +94,7 @@ class Period(Notation):
     size: int = 1
 
     @classmethod
-    def of(cls, frequency: str) -> "Period":
+    def of(cls, frequency: str) -> "PeriodNumbers":
         import pandas as pd
 
         first, second = (pd.Period(ordinal=x, freq=frequency).start_time for x in (0, 1))
@@ -122,7 +122,7 @@ class Period(Notation):
 
 def with_periods_read(relation: Relation, frequencies: Mapping[str, str]) -> Relation:
     """The relation with dates in the place of the numbers that pandas gives its periods."""
-    periods = {name: Period.of(frequency) for name, frequency in frequencies.items()}
+    periods = {name: PeriodNumbers.of(frequency) for name, frequency in frequencies.items()}
     # No timestamp of DuckDB's steps by less than a microsecond.
     if not (periods := {name: each for name, each in periods.items() if each.size}):
         return relation

@@ -30,7 +30,7 @@ SPELLINGS = {
     "crlf": (CLEAN.replace("\n", "\r\n"), ""),
     "cr": (CLEAN.replace("\n", "\r"), ""),
     "mixed line ends": (CLEAN.replace("\n", "\r\n", 2), ""),
-    "empty lines": ("\n" + CLEAN.replace("\n", "\n\n"), ""),
+    "empty lines": ("\n" + CLEAN.replace("\n", "\n\n"), "give it the rows"),
     "tabs": (CLEAN.replace(",", "\t"), ""),
     "pipes": (CLEAN.replace(",", "|"), ""),
     "decimal commas": (EUROPEAN, "comma as the decimal mark in 'pay'"),

@@ -155,7 +155,8 @@ def test_a_workbook_with_a_title(tmp_path):
     path = workbook(tmp_path, staff=rows)
     loaded = load(path)
     assert loaded.rows == [("007", 34, 1.234, True, date(2024, 1, 2)), ("12", None, 5, False, None)]
-    assert loaded.read_options == {"sheet": "staff", "skip_rows": 2}
+    assert loaded.read_options.keys() == {"sheet", "skip_rows", "notations"}
+    assert (loaded.read_options["sheet"], loaded.read_options["skip_rows"]) == ("staff", 2)
     assert load(path, decimal=",").table == loaded.table
 
 

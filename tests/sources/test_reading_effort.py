@@ -29,7 +29,7 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("name", "uses_of_the_file"),
-    [("rows.csv", ["SELECT", "CREATE"]), ("rows.parquet", ["DESCRIBE"])],
+    [("rows.csv", ["WITH", "CREATE"]), ("rows.parquet", ["DESCRIBE"])],
 )
 def test_csv_is_read_twice_and_parquet_is_only_described(folder, caplog, name, uses_of_the_file):
     caplog.set_level(logging.DEBUG, "subdisc_sql.statements")

@@ -28,6 +28,13 @@ def subtotals():
         yield f"Part {at} Total,{sum(score for _, score, _ in ROWS[at : at + 20])},\n"
 
 
+def rollup():
+    for at in (0, 20, 40):
+        yield from LINES[at : at + 20]
+        yield f"part {at},{sum(score for _, score, _ in ROWS[at : at + 20])},NULL\n"
+    yield f"NULL,{SUM},NULL\n"
+
+
 LAYOUTS = {
     "footnote": (CLEAN + "Source: an office\n", "1 line of notes"),
     "prose with commas": (CLEAN + "Figures are early, and may change, as ever, later\n", "1 line"),
@@ -46,6 +53,9 @@ LAYOUTS = {
     "bare total": (CLEAN + f",{SUM},\n", "1 row of totals"),
     "total and mean": (CLEAN + f"Sum,{SUM},\nAverage,{SUM / 60:.2f},\n", "2 rows of totals"),
     "subtotals": (HEADER + "".join(subtotals()) + f"Grand Total,{SUM},\n", "4 rows of totals"),
+    "rollup": (HEADER + "".join(rollup()), "4 rows of totals and subtotals"),
+    "a console's rule": ((HEADER + "----+----+---\n" + BODY).replace(",", "|"), "1 comment"),
+    "an index's name": (",Score,Score\n,score,hit\nzone,,\n" + BODY, "3 rows as the header"),
     "joined files": (HEADER + "".join(LINES[:30]) + HEADER + "".join(LINES[30:]), "1 repeat"),
     "comments": ("# made by x, y\n# on a, b, c, d\n" + CLEAN, "2 lines above"),
     "comments as wide as the table": ("# made by x, y, z\n// a, b, c\n" + CLEAN, "2 lines above"),
@@ -126,6 +136,9 @@ CLEAN_FILES = {
     "a lone title with a colon": "title,year\nUp,2009\nHer,2013\nJaws,1975\nTron: Legacy,2010\n",
     "a first row with gaps": HEADER + "west,,\n" + BODY,
     "a first row with a stray word": "name,age,pay\nAnn,secret,secret\n" + SPARSE[13:],
+    "a first row of one word": "state,time,rank\nDNF,DNF,DNF\n" + "in,3,1\nout,4,2\n" * 9,
+    "a last firm alone": SPARSE + "Acme Holdings Inc.,,\n",
+    "delimiters in a name": "id,genre|kind,n\n1,a|b,2\n3,c|d,4\n5,a|d,6\n",
     "names that are values": "smoker,sick\n" + "smoker,well\nother,sick\nsmoker,sick\n" * 5,
     "years": "name,2023,2024\n" + SPARSE[13:],
     "one column": "remark\nfine\nall is well here\nNote: broken\n",
@@ -146,6 +159,22 @@ def test_a_total_under_any_label_is_kept_with_a_warning(tmp_path, figure, is_tot
     loaded = load(written(tmp_path, f"{HEADER}Ruritania,{figure},yes\n{BODY}"))
     assert len(loaded.rows) == 61
     assert ("largest number in 'score' is the sum" in loaded.notes) == is_total
+
+
+@pytest.mark.parametrize("style", ["{:,}", "{:,}.50", "{}.25"])
+def test_a_total_without_a_known_label_is_found_among_decimal_commas(tmp_path, style):
+    rows = [(zone, style.format(7 * score), hit) for zone, score, hit in ROWS]
+    total = sum(float(score.replace(",", "")) for _, score, _ in rows)
+    rows.append(("Razem", f"{total:,.2f}".removesuffix(".00"), ""))
+    text = "".join(";".join(row) + "\n" for row in [HEADER.strip().split(","), *rows])
+    loaded = load(written(tmp_path, text.translate(str.maketrans(",.", ".,"))))
+    assert (len(loaded.rows), sum(loaded.values("score"))) == (len(ROWS), total)
+
+
+def test_subtotals_that_cannot_be_told_from_records_get_a_warning(tmp_path):
+    loaded = load(written(tmp_path, HEADER + "".join(rollup()).replace("NULL", "no")))
+    assert len(loaded.rows) == len(ROWS) + 4
+    assert "'score' add up to 2 times the largest" in loaded.notes
 
 
 @pytest.mark.parametrize("is_first", [True, False])
@@ -234,6 +263,7 @@ LOOKALIKES = {
             "chromosomes": [*map(str, range(1, 23)), "X"],
             "distances": ["5km", "1500", "800"],
             "ticks": ["1,2", "2,3", "1", "3"],
+            "ticks in any order": ["2,1", "1,3", "3,2", "1"] * 17,
             "marks": ["1", "2", "2-", "3", "4", "5", "6"],
             "houses": [*MANY, "12E", "14 b"],
             "wells": ["1E2", "100", "5"],

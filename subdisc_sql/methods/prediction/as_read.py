@@ -24,7 +24,7 @@ from subdisc_sql.queries.build import (
 from subdisc_sql.results.rule_set import Run
 from subdisc_sql.sources.notations import MARKER, Notation, tidied
 from subdisc_sql.sources.options import COLUMN_CHOICES
-from subdisc_sql.sources.stored_values import Period, missing_codes
+from subdisc_sql.sources.stored_values import PeriodNumbers, missing_codes
 from subdisc_sql.text import listed
 
 # The run's notations say all that these options did.
@@ -54,7 +54,7 @@ def read_as_the_run_did(run: Run, rows: Input, dialect: str) -> Input:
         announce(Message(fact, "subdisc describe says how they were read."))
     if dialect == "duckdb" and "query" not in run.read_options:
         for name, frequency in run.read_options.get("periods", {}).items():
-            stand_ins[name] = Period.of(frequency).value_in_source(column(name))
+            stand_ins[name] = PeriodNumbers.of(frequency).value_in_source(column(name))
     return without_missing_codes(run, replace(rows, stand_ins={**rows.stand_ins, **stand_ins}))
 
 

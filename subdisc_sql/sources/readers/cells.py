@@ -109,7 +109,7 @@ class Group(NamedTuple):
     Some change under `tidied` if it is `untidy`, and one is the column's own if it `has_name`.
     `sample` has the first `SAMPLE_SIZE` of their `distinct` spellings, without the dress, in an
     order that puts yes beside YES, and 3.1 beside 3.10. `total` and `largest` take them as
-    numbers, without commas.
+    numbers, with a decimal point if either mark would do.
     """
 
     shape: Shape
@@ -226,22 +226,28 @@ _CENSUS = r"""WITH dressed AS (
     FROM dressed
 ), shaped AS (
     SELECT *, CASE WHEN COALESCE(tidy, '') = '' THEN 'blank' WHEN tidy IN ({nulls}) THEN 'null'
-        {shape} ELSE 'word' END AS shape,
-        CASE WHEN bare < ':' THEN TRY_CAST(replace(bare, ',', '') AS DOUBLE) END AS number
+        {shape} ELSE 'word' END AS shape
     FROM undressed
+), valued AS (
+    SELECT *, CASE WHEN bare < ':' THEN TRY_CAST(CASE
+        WHEN shape IN ('comma', 'grouped_comma', 'thousands_points')
+            THEN replace(regexp_replace(bare, '[^-\d,eE]', '', 'g'), ',', '.')
+        WHEN shape IN ('spaced', 'grouped_point') THEN regexp_replace(bare, '[^-\d.]', '', 'g')
+        ELSE replace(bare, ',', '') END AS DOUBLE) END AS number
+    FROM shaped
 )
 SELECT place, shape, dress, sum(n), bool_or(raw <> tidy),
     bool_or(tidy = [{names}][place + 1] OR starts_with(tidy, chr(65279))), count(*),
     COALESCE(arg_min(bare, lower(bare), {size}), []),
     COALESCE(sum(n * number), 0), COALESCE(max(number), 0)
-FROM shaped GROUP BY 1, 2, 3"""
+FROM valued GROUP BY 1, 2, 3"""
 _READ_CSV = """SELECT * FROM read_csv(
     [:paths], auto_detect=false, header=:header, delim=:delimiter, quote=:quote, escape=:escape,
     hive_partitioning=false, compression='none', columns=:columns, max_line_size=:longest_line,
     buffer_size=:buffer_size)"""
 
 
-class Dialect(NamedTuple):
+class CsvDialect(NamedTuple):
     """An empty `quote` makes quotes plain characters."""
 
     delimiter: str = ","
@@ -265,7 +271,9 @@ def cell_text(value: object, mark: str = ".") -> str:
     return value_text(value) if isinstance(value, bool | datetime) else str(value)
 
 
-def csv_query(files: Sequence[File], width: int, dialect: Dialect, *, header: bool = False) -> Sql:
+def csv_query(
+    files: Sequence[File], width: int, dialect: CsvDialect, *, header: bool = False
+) -> Sql:
     """The cells of well-formed CSV files in `plain_text`. Any other fails when it is read."""
     # One node for all the columns, as a tree of thousands is slow to copy and to render.
     columns = ", ".join(f"'c{position}': 'VARCHAR'" for position in range(width))
@@ -282,7 +290,7 @@ def csv_query(files: Sequence[File], width: int, dialect: Dialect, *, header: bo
 
 def written_cells(rows: Iterable[Iterable[object]], width: int, engine: DuckDBEngine) -> Sql:
     """Rows that Python has parsed, as the cells of a `TextTable`."""
-    return aliased(csv_query([written_rows(rows, "rows", engine)], width, Dialect()))
+    return aliased(csv_query([written_rows(rows, "rows", engine)], width, CsvDialect()))
 
 
 def written_rows(rows: Iterable[Iterable[object]], title: str, engine: DuckDBEngine) -> File:

@@ -3,17 +3,18 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
 
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import literal, sql
-from subdisc_sql.sources.readers.cells import LONGEST_LINE, Dialect
+from subdisc_sql.sources.readers.cells import LONGEST_LINE, CsvDialect
 from subdisc_sql.sources.readers.files import File, Request
 from subdisc_sql.sources.readers.layout import SAMPLE_LINES, usual_width
 from subdisc_sql.sources.readers.records import Record, is_number
 
 # The sniffer sees at least as many lines as are searched here for quotes.
 SNIFFED_LINES = 4_000
-# The comma comes last and loses a tie, as it also stands in numbers and sentences.
+# The comma comes last and loses a full tie, as it also stands in numbers and sentences.
 _DELIMITERS = ("\t", ";", "|", ",")
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "none": ""}
 _SNIFF = """SELECT Quote, Escape FROM sniff_csv(:path, delim=:delimiter, comment='', header=false,
@@ -21,7 +22,7 @@ _SNIFF = """SELECT Quote, Escape FROM sniff_csv(:path, delim=:delimiter, comment
     max_line_size=:longest, buffer_size=4 * :longest)"""
 
 
-def find_dialect(file: File, lines: Sequence[str], request: Request) -> Dialect:
+def find_dialect(file: File, lines: Sequence[str], request: Request) -> CsvDialect:
     """What the options leave open of the quoting is for one call of DuckDB's sniffer to tell."""
     is_tsv = request.options.get("file_format") == "tsv"
     delimiter = _given("delimiter", request) or ("\t" if is_tsv else None)
@@ -40,7 +41,7 @@ def find_dialect(file: File, lines: Sequence[str], request: Request) -> Dialect:
         quote = "" if is_plain and not quotes_names else '"'
         escape = escape or ("\\" if found_escape == "\\" and '\\"' in text else None)
     quote = '"' if quote is None else quote
-    return Dialect(delimiter, quote, quote and (escape or quote))
+    return CsvDialect(delimiter, quote, quote and (escape or quote))
 
 
 def is_padded(text: str, delimiter: str) -> bool:
@@ -52,7 +53,7 @@ def _joins_whole_rows(lines: Sequence[str], delimiter: str, file: File) -> bool:
     """Whether a stray quote would make one field of lines that each have all their fields."""
     if not all(line.count(delimiter) == lines[0].count(delimiter) > 0 for line in lines):
         return False
-    return any(row.end - row.start > 2 for row in records(lines, Dialect(delimiter), file))
+    return any(row.end - row.start > 2 for row in records(lines, CsvDialect(delimiter), file))
 
 
 def _given(option: str, request: Request) -> str | None:
@@ -67,13 +68,13 @@ def _given(option: str, request: Request) -> str | None:
 
 
 def _find_delimiter(lines: Sequence[str], file: File, request: Request) -> str:
-    """The candidate that splits the most lines alike.
+    """The candidate that splits the most lines alike, and of several the one that frees numbers.
 
     DuckDB's sniffer favours the most fields, and so takes decimal commas for delimiters.
     """
 
     def rows(delimiter: str) -> list[Record]:
-        return [record for record in records(lines, Dialect(delimiter), file) if record.filled]
+        return [record for record in records(lines, CsvDialect(delimiter), file) if record.filled]
 
     def agreement(delimiter: str) -> float:
         found = rows(delimiter)
@@ -83,11 +84,15 @@ def _find_delimiter(lines: Sequence[str], file: File, request: Request) -> str:
         others = sum(1 < each <= header and each != width for each in widths)
         return (widths.count(width) + 0.999 * others) / len(found) if width > 1 else 0
 
+    def numeric_share(delimiter: str) -> float:
+        return fmean(is_number(text) for record in rows(delimiter) for text in record.fields)
+
     text = "".join(lines)
     candidates = [each for each in _DELIMITERS if each in text]
     agreements = {each: candidates == [","] or agreement(each) for each in candidates}
-    if any(agreements.values()):
-        return max(agreements, key=agreements.__getitem__)
+    if best := max(agreements.values(), default=0):
+        tied = [each for each in candidates if agreements[each] == best]
+        return max(tied, key=numeric_share) if tied[1:] else tied[0]
     spaced = [record.fields for record in rows(" ")]
     if not request.tidies or len(spaced) < 3 or len({*map(len, spaced)}) > 1:
         return ","
@@ -97,7 +102,7 @@ def _find_delimiter(lines: Sequence[str], file: File, request: Request) -> str:
 
 
 def records(
-    lines: Iterable[str], dialect: Dialect, file: File, start: int = 0, *, strict: bool = False
+    lines: Iterable[str], dialect: CsvDialect, file: File, start: int = 0, *, strict: bool = False
 ) -> Iterator[Record]:
     """The records in lines that have `start` lines above them."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))

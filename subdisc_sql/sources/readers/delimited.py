@@ -16,7 +16,7 @@ from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import aliased, union_all
 from subdisc_sql.sources.readers.cells import (
     LONGEST_LINE,
-    Dialect,
+    CsvDialect,
     TextTable,
     csv_query,
     written_rows,
@@ -53,7 +53,7 @@ class _Part:
 
     body: File
     has_header: bool
-    dialect: Dialect
+    dialect: CsvDialect
     layout: Layout
 
 
@@ -104,7 +104,7 @@ def _find_part(file: File, request: Request) -> _Part:
     layout = find_layout(upper, lower, file.title, request)
     check_width(len(layout.names), file.title)
     layout.read_options["delimiter"] = dialect.delimiter
-    if dialect[1:] != Dialect()[1:]:
+    if dialect[1:] != CsvDialect()[1:]:
         layout.read_options |= {
             "quote": dialect.quote or "none",
             "escape": dialect.escape or "none",
@@ -130,7 +130,7 @@ def _find_part(file: File, request: Request) -> _Part:
     body = excerpt(file, start, file.path.stat().st_size - sum(map(len, footer)), request.engine)
     if is_uneven:
         rows = _even_rows(body, dialect, layout, strict=not is_spaced)
-        body, dialect = written_rows(rows, file.title, request.engine), Dialect()
+        body, dialect = written_rows(rows, file.title, request.engine), CsvDialect()
     return _Part(body, False, dialect, layout)
 
 
@@ -166,7 +166,7 @@ def _last_lines(file: File) -> list[bytes]:
 
 
 def _even_rows(
-    body: File, dialect: Dialect, layout: Layout, *, strict: bool
+    body: File, dialect: CsvDialect, layout: Layout, *, strict: bool
 ) -> Iterator[list[str]]:
     """The records, if all that is odd in them are comment lines and last fields left off."""
     width, profile = len(layout.names), layout.profile

@@ -17,7 +17,7 @@ from subdisc_sql.sources.readers.cells import MEASURE, PATTERNS, Shape
 from subdisc_sql.sources.readers.files import Request
 from subdisc_sql.sources.readers.records import (
     FEWEST_RECORDS,
-    Profile,
+    CellProfile,
     Record,
     blocks,
     is_figure,
@@ -58,8 +58,8 @@ class Layout:
     read_options: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
-    def profile(self) -> Profile:
-        return Profile(self.records[:SAMPLE_LINES])
+    def profile(self) -> CellProfile:
+        return CellProfile(self.records[:SAMPLE_LINES])
 
     def note(self, fact: str, advice: str | None = None) -> None:
         """Report a row or a name that a plain reader of the file would take otherwise."""
@@ -140,7 +140,7 @@ def _header_position(rows: list[Record], title: str, request: Request) -> int:
         is_narrow = len(row.fields) < width or row.filled <= fullest // 2
         if is_narrow or (row.start not in starts and any(others)):
             continue
-        profile = Profile(rows[later + 1 :])
+        profile = CellProfile(rows[later + 1 :])
         is_below_comments = all(re.match("(#+|//) ", each.fields[0]) for each in rows[:later])
         is_below_records = any(any(profile.fits_of(each)) for each in others)
         if not is_below_records and _reads_as_names(
@@ -153,7 +153,7 @@ def _header_position(rows: list[Record], title: str, request: Request) -> int:
     return at - bool(at and given != 1 and _names_groups(rows[at - 1], rows[at], bool(given)))
 
 
-def _reads_as_names(row: Record, profile: Profile, *, needs_proof: bool = True) -> bool:
+def _reads_as_names(row: Record, profile: CellProfile, *, needs_proof: bool = True) -> bool:
     """Whether no cell but a year is like its column. The proof is that some are unlike."""
     years = sum(map(is_year, row.cells.values()))
     fits = [profile.fits(at, text) for at, text in row.cells.items() if not is_year(text)]
@@ -166,7 +166,7 @@ def _names_of_table(block: list[Record], least: int = 2) -> Record | None:
     if len(rows) < least or any(len(row.fields) != len(names.fields) for row in rows):
         return None
     has_figures = any(all(is_figure(row.fields[at]) for row in rows) for at in names.cells)
-    return names if has_figures and _reads_as_names(names, Profile(rows)) else None
+    return names if has_figures and _reads_as_names(names, CellProfile(rows)) else None
 
 
 def _several_tables(title: str, names: Record) -> InputError:
@@ -188,27 +188,27 @@ def _header_size(rows: list[Record], request: Request) -> int:
     """The rows of names, units and keys: down to the last that cannot be a record."""
     if not request.tidies or len(rows) < 3:
         return 1
-    profile = Profile(rows[min(_MOST_HEADER_ROWS, len(rows) // 2) :])
+    profile = CellProfile(rows[min(_MOST_HEADER_ROWS, len(rows) // 2) :])
     if not request.kinds.keys() & rows[0].cells.values() and _is_record(rows, profile):
         return 0
     size = 1
     for at, row in enumerate(rows[1 : min(_MOST_HEADER_ROWS, len(rows) - 2)], 1):
         # A year is a name, unless the column holds it.
         cells = [(k, x) for k, x in row.cells.items() if not is_year(x) or x in profile.values(k)]
-        if any(profile.fits(*cell) for cell in cells):
+        if any(profile.fits(k, x) or x in profile.values(k) for k, x in cells):
             break
         if _is_caption(row, rows[0], profile, is_below_caption=size == at > 1):
             size = at + 1
     return size
 
 
-def _is_record(rows: list[Record], lower: Profile) -> bool:
+def _is_record(rows: list[Record], lower: CellProfile) -> bool:
     """Whether the first row is like the others, so that the file has no header."""
     first = rows[0]
     cells = {at: text for at, text in first.cells.items() if not is_missing(text)}
     if any(lower.holds_figures(at) and not is_figure(text) for at, text in cells.items()):
         return False
-    profile = Profile([row for row in rows[1:] if row.fields != first.fields])
+    profile = CellProfile([row for row in rows[1:] if row.fields != first.fields])
     fits = {at: profile.fits(at, text) for at, text in cells.items()}
     figures = [text for at, text in cells.items() if profile.holds_figures(at)]
     words = [at for at in cells if fits[at] and not profile.holds_figures(at)]
@@ -232,7 +232,9 @@ def _is_series(figures: list[str]) -> bool:
     return (rises and len(steps) >= 2) or (falls and len(steps) >= 7)
 
 
-def _is_caption(row: Record, names: Record, profile: Profile, *, is_below_caption: bool) -> bool:
+def _is_caption(
+    row: Record, names: Record, profile: CellProfile, *, is_below_caption: bool
+) -> bool:
     """Whether a row that is unlike the records describes the columns. A stray word does not."""
     cells = {at: text for at, text in row.cells.items() if not is_missing(text)}
     misfits = {at for at, text in cells.items() if profile.fits(at, text) is not None}
@@ -248,6 +250,7 @@ def _is_caption(row: Record, names: Record, profile: Profile, *, is_below_captio
     stems = {at: _letters(name) for at, name in names.cells.items() if len(name) > 2}
     restates_names = any(stems[at] in _letters(cells[at]) for at in misfits if stems.get(at))
     has_units = units & figures or len(units & misfits) > 1
+    is_one_word = len(set(cells.values())) == 1
     are_keys = len(words) > 1 and all(re.fullmatch(_KEY, word) for word in words)
     return bool(
         is_rule
@@ -255,7 +258,8 @@ def _is_caption(row: Record, names: Record, profile: Profile, *, is_below_captio
         or (has_units and (not is_open or 2 * len(units) >= len(misfits)))
         or (words and not is_open and all(re.fullmatch(_MAYBE_UNIT, cells[at]) for at in misfits))
         or (is_full and words and (restates_names or are_keys or len(words) > 3))
-        or (is_full and words and not is_open and len(misfits) > 2)
+        or (is_full and words and not is_open and len(misfits) > 2 and not is_one_word)
+        or (is_below_caption and cells.keys().isdisjoint(names.cells))
         or (is_below_caption and (misfits >= figures > set() if is_open else words))
     )
 
@@ -341,7 +345,7 @@ def _trim(layout: Layout, title: str, first_line: int, last_line: int) -> None:
             return
 
 
-def _has_values(row: Record, width: int, profile: Profile) -> bool:
+def _has_values(row: Record, width: int, profile: CellProfile) -> bool:
     """Whether a row has the look of a record: it is complete, or its cells fit their columns."""
     is_complete = row.filled == len(row.fields) == width
     if is_complete and width > 2:
@@ -359,7 +363,7 @@ def _has_values(row: Record, width: int, profile: Profile) -> bool:
 
 def _is_footnote(row: Record, above: list[Record], width: int, *, is_apart: bool) -> bool:
     """Whether a last row without values is set apart, or has a shape that no record has."""
-    profile, (at, text) = Profile(above[:SAMPLE_LINES]), next(iter(row.cells.items()))
+    profile, (at, text) = CellProfile(above[:SAMPLE_LINES]), next(iter(row.cells.items()))
     values, words = profile.values(at), len(text.split())
     is_punctuated = re.fullmatch(_PUNCTUATED, text) and not any(
         re.fullmatch(_PUNCTUATED, x) for x in values
@@ -373,5 +377,7 @@ def _is_footnote(row: Record, above: list[Record], width: int, *, is_apart: bool
         return False
     if profile.fits(at, text) is False:
         return bool(is_punctuated) or is_wordy or (words > 1 and profile.holds_figures(at))
+    # A name may end in a point too, as in Acme Inc.
+    is_marked = is_punctuated and (is_wordy or re.fullmatch(_PUNCTUATED, text.rstrip(".")))
     is_longest = all(len(text) > len(x) for x in values)
-    return bool(is_punctuated) and is_longest and all(each.filled > 1 for each in above)
+    return bool(is_marked) and is_longest and all(each.filled > 1 for each in above)

@@ -39,6 +39,7 @@ _WHOLE = {Shape.INTEGER, Shape.HUGE}
 NUMBER_SHAPES = {*_WHOLE, *_FRACTIONS, *_GROUPED, *_EITHER.values(), Shape.WHOLE}
 # Among fewer different numbers than these, >3 and x are more likely classes of their own.
 _SEVERAL, _MANY = 6, 26
+_MANY_TICKS = 50
 _CODE_NAMES = r"(?i)(version|release|build|code|section|chapter|clause|icd\d*|(^|[\W_])(ver|id))$"
 
 
@@ -113,7 +114,7 @@ def _codes(
 
 
 def _are_ticks(values: list[Group]) -> bool:
-    """Whether cells such as 1,3 list answers: in order, and from those that others also give."""
+    """Whether cells such as 1,3 list answers: none twice, and those that others also give."""
     if not {Shape.COMMA} <= shapes(values) <= {Shape.COMMA, Shape.INTEGER}:
         return False
     texts = spellings(values)
@@ -123,8 +124,13 @@ def _are_ticks(values: list[Group]) -> bool:
         return False
     lists = [[*map(int, text.split(","))] for text in texts]
     firsts, seconds = {x[0] for x in lists}, {x[1] for x in lists if x[1:]}
-    are_halves, are_ordered = seconds == {5}, all(x[0] < x[1] for x in lists if x[1:])
-    return are_ordered and not are_halves and bool(seconds & firsts) and len(seconds - firsts) <= 1
+    pairs = [x for x in lists if x[1:]]
+    if seconds == {5} or any(a == b for a, b in pairs):
+        return False
+    # Some forms keep the order of ticking. Among so many fractions, one would be like 2,2.
+    if size(having(values, {Shape.COMMA})) >= _MANY_TICKS and seconds <= firsts:
+        return True
+    return all(a < b for a, b in pairs) and bool(seconds & firsts) and len(seconds - firsts) <= 1
 
 
 def _versions(name: str, values: list[Group]) -> Iterator[Objection]:
@@ -161,6 +167,19 @@ def shown_mark(groups: Sequence[Group]) -> str | None:
 
 def possible_marks(groups: Sequence[Group]) -> str:
     return shown_mark(groups) or (".," if having(groups, _EITHER.values()) else ".")
+
+
+def total_and_largest(groups: Sequence[Group], mark: str) -> tuple[float, float]:
+    """The sum of the cells that are numbers, and the greatest of them, under a decimal mark."""
+    scales = {Shape.EITHER_POINT: 1000, Shape.EITHER_COMMA: 0.001} if mark == "," else {}
+    total = largest = 0.0
+    for group in having(groups, NUMBER_SHAPES):
+        scale = scales.get(group.shape, 1)
+        if re.search("[-−(].*#|#-$", group.dress):
+            total -= scale * group.total
+        else:
+            total, largest = total + scale * group.total, max(largest, scale * group.largest)
+    return total, largest
 
 
 def decimal_mark(column: TextColumn, in_table: set[str], request: Request) -> str:

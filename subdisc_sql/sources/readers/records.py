@@ -36,10 +36,11 @@ class Record:
 
     @property
     def is_comment(self) -> bool:
-        return self.fields[0].startswith(("#", "//"))
+        """Whether it is a comment, or a rule such as a database's console draws."""
+        return bool(re.match(r"#|//|[-+=]{5,}$", self.fields[0]))
 
 
-class Profile:
+class CellProfile:
     """What each column holds in the fuller rows of a table. A figure is a number or a date."""
 
     def __init__(self, rows: Sequence[Record]) -> None:

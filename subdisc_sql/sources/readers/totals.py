@@ -23,7 +23,12 @@ from subdisc_sql.sources.readers.cells import (
 )
 from subdisc_sql.sources.readers.dates import DATE_SHAPES
 from subdisc_sql.sources.readers.files import Request, tidy_text
-from subdisc_sql.sources.readers.numbers import NUMBER_SHAPES, number_notation, possible_marks
+from subdisc_sql.sources.readers.numbers import (
+    NUMBER_SHAPES,
+    number_notation,
+    possible_marks,
+    total_and_largest,
+)
 from subdisc_sql.sources.readers.text_columns import ABSENT, having, lacking, share, size
 from subdisc_sql.text import counted, listed, shown
 
@@ -38,6 +43,11 @@ _MOST_SUMMED = 20
 _FEWEST_SUMMED = 10
 # How far a total may be off: by rounding in its last digit, or in a publisher's round figure.
 _EXACT, _ROUNDED = 1e-4, 0.02
+_FLOAT_ERROR = 1e-9
+# A grand total, and two levels of subtotals.
+_MOST_LEVELS = 3
+_APART = """[COALESCE(sum(CASE WHEN NOT :test THEN :x END), 0), count(CASE WHEN :test THEN 1 END),
+    count(CASE WHEN NOT :test THEN 1 END)]"""
 _SUMS = """SELECT :label, count(*), count(CASE WHEN :is_labelled THEN 1 END), min([:cells]),
     [:sums], [:counts], [:largest] FROM :source GROUP BY 1 ORDER BY 1"""
 
@@ -53,11 +63,20 @@ class _Rows(NamedTuple):
     largest: Sequence[float]
 
 
+class _GrandTotal(NamedTuple):
+    """A column's largest number under a decimal `mark`. The others add up to it `levels` times."""
+
+    amount: float
+    levels: int
+    mark: str
+
+
 def only_records(table: TextTable, census: Census, request: Request) -> tuple[TextTable, Census]:
     if not (table.is_sheet and request.tidies):
         return table, census
     table, census = _without_repeated_headers(table, census, request)
-    if (fewer := _without_totals(table, census, request)) is not None:
+    fewer = _without_rollup(table, census, request) or _without_totals(table, census, request)
+    if fewer:
         return fewer, take_census(fewer, request)
     return table, census
 
@@ -86,6 +105,29 @@ def _without_repeated_headers(
     return fewer.noting(Message(f"Skipped {counted(repeats, 'repeat')} of the header.")), left
 
 
+def _without_rollup(table: TextTable, census: Census, request: Request) -> TextTable | None:
+    """SQL's ROLLUP leaves the finest label blank in the subtotals and in the grand total."""
+    totals = ((at, _grand_total(groups)) for at, groups in enumerate(census))
+    at, total = next(((at, x) for at, x in totals if x and x.levels > 1), (0, None))
+    gapped = [k for k, groups in enumerate(census) if k != at and having(groups, ABSENT)]
+    if not (total and gapped):
+        return None
+    tests = [_is_absent(k) for k in gapped[:_MOST_SUMMED]]
+    number = _number(census[at], at, total.mark)
+    figures = [sql(_APART, test=test, x=number) for test in tests]
+    [row] = request.engine.rows(sql("SELECT :x FROM :source", x=figures, source=table.source))
+    for test, (rest, count, records) in zip(tests, row, strict=True):
+        if count < records and abs(rest - total.amount) < _FLOAT_ERROR * total.amount:
+            fact = f"Skipped {counted(int(count), 'row')} of totals and subtotals."
+            return table.without(test).noting(Message(fact, "--no-tidy keeps every row."))
+    return None
+
+
+def _is_absent(at: int) -> Sql:
+    text = tidied(cell(at))
+    return sql("(COALESCE(:x, '') = '' OR :marked)", x=text, marked=matches(text, Shape.MARKER))
+
+
 def _without_totals(table: TextTable, census: Census, request: Request) -> TextTable | None:
     numeric = [at for at, x in enumerate(census) if share(x, NUMBER_SHAPES) > 0.5]
     textual = [at for at, x in enumerate(census) if at not in numeric and lacking(x, ABSENT)]
@@ -93,23 +135,21 @@ def _without_totals(table: TextTable, census: Census, request: Request) -> TextT
     is_bare = textual and all(
         0 < size(having(census[at], ABSENT)) <= _MOST_TOTAL_ROWS for at in textual
     )
-    summing = [at for at in numeric if _holds_its_sum(census[at])][:1]
+    summing = [(at, x) for at in numeric if (x := _grand_total(census[at])) and x.levels == 1][:1]
     if not numeric or not (labelling or is_bare or summing):
         return None
     suspects = [(matches(tidied(cell(at)), Shape.TOTAL), tidied(cell(at))) for at in labelling]
     suspects += [(sql("NOT :x", x=any_of([*map(_is_label, textual)])), literal(""))] * bool(is_bare)
-    for at in summing:
+    for at, total in summing:
         first = sql("COALESCE(:x, '')", x=tidied(cell([*textual, 0][0])))
-        largest = max(group.largest for group in census[at])
-        is_largest = sql(":x = :y", x=number_notation(census[at], ".").value(cell(at)), y=largest)
-        suspects.append((is_largest, first))
+        number = _number(census[at], at, total.mark)
+        suspects.append((sql(":x >= :y", x=number, y=total.amount * (1 - _FLOAT_ERROR)), first))
     # Either reading of 1.234 will do, provided that it adds up.
     values = [
-        number_notation(census[at], mark, Kind.FLOAT).value(tidied(cell(at)))
+        _number(census[at], at, mark)
         for at in numeric[-_MOST_SUMMED:]
         for mark in request.options.get("decimal") or possible_marks(census[at])
     ]
-    values = [without_nan(value, Kind.FLOAT) for value in values]
     label = case(suspects)
     query = sql(
         _SUMS,
@@ -140,13 +180,22 @@ def _has_total_labels(groups: list[Group]) -> bool:
     )
 
 
-def _holds_its_sum(groups: list[Group]) -> bool:
+def _grand_total(groups: list[Group]) -> _GrandTotal | None:
     """A row of totals may go by any name, such as that of the country below its regions."""
-    values = having(groups, NUMBER_SHAPES)
-    if sum(x.distinct for x in values) < _FEWEST_SUMMED:
-        return False
-    total, largest = sum(x.total for x in values), max(x.largest for x in values)
-    return abs(total - 2 * largest) < _ROUNDED / 10 * largest
+    if sum(x.distinct for x in having(groups, NUMBER_SHAPES)) < _FEWEST_SUMMED:
+        return None
+    for mark in possible_marks(groups):
+        total, largest = total_and_largest(groups, mark)
+        for levels in range(1, _MOST_LEVELS + 1):
+            tolerance = _ROUNDED / 10 if levels == 1 else _FLOAT_ERROR
+            if abs(total - (levels + 1) * largest) < tolerance * largest:
+                return _GrandTotal(largest, levels, mark)
+    return None
+
+
+def _number(groups: list[Group], at: int, mark: str) -> Sql:
+    value = number_notation(groups, mark, Kind.FLOAT).value(tidied(cell(at)))
+    return without_nan(value, Kind.FLOAT)
 
 
 def _is_label(at: int) -> Sql:
@@ -204,7 +253,7 @@ def _is_total(label: str, row: _Rows, records: _Rows) -> bool:
         is_count = lacks_labels and str(records.size) in row.cells
         return is_count or _adds_up(row, records, _ROUNDED)
     # Under another name, such as Total Recall among a few films, one sum may be an accident.
-    is_named = not label or lacks_labels or re.fullmatch(_JUST_TOTAL, label)
+    is_named = not re.search(r"\w", label) or lacks_labels or re.fullmatch(_JUST_TOTAL, label)
     return _adds_up(row, records, _EXACT, least=1 if is_named else 2)
 
 
@@ -238,6 +287,11 @@ def kept_totals(name: str, groups: list[Group]) -> Iterator[Message]:
         if group.size == 1 and re.fullmatch(_JUST_TOTAL, group.example):
             fact = f"One row has {shown(group.example)} in column {name!r}, and is counted."
             yield Message.warning(fact, advice)
-    if _holds_its_sum(groups):
+    if total := _grand_total(groups):
         fact = f"The largest number in {name!r} is the sum of the others, and is counted."
+        if total.levels > 1:
+            fact = (
+                f"The other numbers in {name!r} add up to {total.levels} times the largest, as "
+                "they do with subtotals and a grand total. All are counted."
+            )
         yield Message.warning(fact, advice)
