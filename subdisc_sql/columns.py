@@ -62,6 +62,7 @@ class Column:
 
     `is_collated` says that the database compares its text other than byte by byte.
     `is_key` says that its values name individuals, so that their order means nothing.
+    `order` lists its categories from first to last, if its type or the user declares that.
     """
 
     name: str
@@ -69,6 +70,7 @@ class Column:
     type_name: str = ""
     is_collated: bool = False
     is_key: bool = False
+    order: tuple[str, ...] = ()
 
     @property
     def is_single(self) -> bool:

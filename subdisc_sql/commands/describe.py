@@ -128,7 +128,8 @@ def _summary(profile: Categories | Histogram) -> dict[str, Any]:
     sizes = profile.counts.sum(axis=1)
     commonest = np.argsort(-sizes, kind="stable")[:_VALUES_SHOWN]
     values = {value_text(profile.values[at]): round(sizes[at]) for at in commonest}
-    return {"distinct": profile.distinct, "values": values}
+    order = profile.order.values if profile.order else ()
+    return {"distinct": profile.distinct, "values": values, "order": order}
 
 
 def _end(number: float, kind: Kind) -> Any:

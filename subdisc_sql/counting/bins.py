@@ -21,9 +21,11 @@ from subdisc_sql.model.conditions import (
     Equals,
     Field,
     IsMissing,
+    OneOfOrMissing,
     between,
     one_of,
 )
+from subdisc_sql.model.orders import Order
 from subdisc_sql.queries.build import Sql, case, literal
 
 # What the SQL gives for each bin, in the order of their numbers. None is NULL.
@@ -57,6 +59,11 @@ class Bins(ABC):
     def count(self) -> int:
         return self.rest + 2
 
+    @property
+    def is_cyclic(self) -> bool:
+        """Whether a run of bins may wrap round from the last to the first."""
+        return self.column.kind.is_cyclic
+
     def code(self, read: Field, codes: Codes | None = None) -> Sql:
         """Write the SQL for a row's bin: its number, or its entry in `codes`.
 
@@ -72,7 +79,7 @@ class Bins(ABC):
         They are `missing` alone, or some but not all of the others.
         """
         if self.missing in numbers:
-            return IsMissing(self.column.name, self.column.kind)
+            return self._missing_condition()
         return self._condition(set(numbers))
 
     def conditions(self, number: int) -> Conjunction:
@@ -83,6 +90,15 @@ class Bins(ABC):
         """Give these bins together a short name."""
         is_all = set(numbers) == set(range(self.missing))
         return "any value" if is_all else self.condition(numbers).brief
+
+    def _missing_condition(self) -> Condition:
+        return IsMissing(self.column.name, self.column.kind)
+
+    def _run(self, numbers: set[int]) -> tuple[int, int]:
+        """The first of a run of bins, and the one after its last; lower, if it wraps round."""
+        [start] = (at for at in numbers if (at - 1) % self.missing not in numbers)
+        [stop] = (at + 1 for at in numbers if (at + 1) % self.missing not in numbers)
+        return start, stop
 
     @abstractmethod
     def _code(self, read: Field, codes: Codes) -> Sql:
@@ -165,14 +181,48 @@ class RangeBins(Bins):
 
     def _condition(self, numbers: set[int]) -> Condition:
         """Describe one run of bins, which may wrap round from the last to the first."""
-        [start] = (at for at in numbers if (at - 1) % self.missing not in numbers)
-        [stop] = (at + 1 for at in numbers if (at + 1) % self.missing not in numbers)
+        start, stop = self._run(numbers)
         name, kind, (low, high) = self.column.name, self.column.kind, self.ends(start, stop)
         if len(numbers) == 1 and start in self.points:
             return one_of(name, kind, [self.points[start]])
         if kind.is_whole and isinstance(low, int) and high == low + 1:
             return one_of(name, kind, [high])
         return self.between(start, stop)
+
+
+@dataclass(frozen=True)
+class OrderedBins(Bins):
+    """A bin for each category of an `order`. The `rest` is the last, and `values` are the others.
+
+    The `unplaced` categories, such as "refused", and any that were never seen are in `missing`.
+    """
+
+    order: Order
+    unplaced: tuple[Value, ...] = ()
+    has_missing: bool = True
+
+    is_ordered = True
+
+    @property
+    def is_cyclic(self) -> bool:
+        return self.order.is_cyclic
+
+    def _code(self, read: Field, codes: Codes) -> Sql:
+        branches = [
+            (self._condition({at}).test(read), literal(codes[at])) for at in range(self.missing)
+        ]
+        return case(branches, literal(codes[self.missing]))
+
+    def _condition(self, numbers: set[int]) -> Condition:
+        return self.order.stretch(*self._run(numbers))
+
+    def _missing_condition(self) -> Condition:
+        name, kind = self.column.name, self.column.kind
+        if not self.unplaced:
+            return IsMissing(name, kind)
+        if self.has_missing:
+            return OneOfOrMissing(name, kind, self.unplaced)
+        return one_of(name, kind, self.unplaced)
 
 
 @dataclass(frozen=True)

@@ -365,5 +365,11 @@ def kind_named(type_name: str, patterns: Mapping[Kind, str]) -> Kind:
     return next(matches, Kind.OTHER)
 
 
+def enum_order(labels: Sequence[str]) -> tuple[str, ...]:
+    """The order that an enum declares. That of the alphabet is only what tools make by default."""
+    is_default = [*labels] in (sorted(labels), sorted(labels, key=str.casefold))
+    return () if is_default else tuple(labels)
+
+
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]

@@ -14,13 +14,14 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Ints
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, kind_named
+from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, enum_order, kind_named
 from subdisc_sql.engines.clickhouse_session import Session, error_name, location, open_url, reason
 from subdisc_sql.engines.dialects.clickhouse import STORED, decoded
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import EngineError, InputError, SubdiscError
 from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql, table
+from subdisc_sql.text import QUOTED, unquoted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -143,7 +144,7 @@ class ClickHouseEngine(Engine):
     def columns(self, source: Sql) -> tuple[Column, ...]:
         query = render(sql("SELECT * FROM :source", source=source), self.dialect)
         return tuple(
-            Column(name, _kind(type_name), _bare_type(type_name))
+            Column(name, _kind(type_name), _bare_type(type_name), order=_order(type_name))
             for name, type_name, *_ in self.rows(f"DESCRIBE ({query})")
         )
 
@@ -318,6 +319,12 @@ def _bare_type(type_name: str) -> str:
     while wrapped := _WRAPPER.fullmatch(type_name):
         type_name = wrapped[1]
     return type_name
+
+
+def _order(type_name: str) -> tuple[str, ...]:
+    """An enum's type lists its labels in the order of their numbers."""
+    is_enum = _bare_type(type_name).startswith("Enum")
+    return enum_order([unquoted(each) for each in re.findall(QUOTED, type_name) if is_enum])
 
 
 def _kind(type_name: str) -> Kind:

@@ -1,5 +1,6 @@
 """DuckDB."""
 
+import re
 import shutil
 import signal
 import socket
@@ -23,6 +24,7 @@ from subdisc_sql.engines.base import (
     STORE_SCHEMA,
     Access,
     Engine,
+    enum_order,
     first_line,
     kind_named,
     unique_name,
@@ -355,7 +357,7 @@ class DuckDBEngine(Engine):
     def columns(self, source: Sql) -> tuple[Column, ...]:
         described = self.rows(exp.Describe(this=sql("SELECT * FROM :source", source=source)))
         return tuple(
-            Column(name, kind_named(type_name, _KINDS), type_name)
+            Column(name, kind_named(type_name, _KINDS), type_name, order=_order(type_name))
             for name, type_name, *_ in described
         )
 
@@ -447,3 +449,8 @@ def connect(target: Any, access: Access) -> DuckDBEngine:
     )
     engine.location = str(target)
     return engine
+
+
+def _order(type_name: str) -> tuple[str, ...]:
+    labels = re.findall(r"'((?:[^']|'')*)'", type_name) if type_name.startswith("ENUM(") else []
+    return enum_order([each.replace("''", "'") for each in labels])

@@ -21,7 +21,7 @@ from psycopg.types.string import TextLoader
 from sqlglot import exp
 
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.engines.base import Access, Engine, first_line, unique_name
+from subdisc_sql.engines.base import Access, Engine, enum_order, first_line, unique_name
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import InputError, SubdiscError
 from subdisc_sql.queries.build import Sql, column, literal, sql
@@ -229,20 +229,24 @@ def open_cursor(connection: psycopg.Connection[Any]) -> psycopg.Cursor[tuple[Any
 
 def describe(engine: Engine, source: Sql, fields: Sequence[psycopg.Column]) -> tuple[Column, ...]:
     type_ids = ", ".join(str(field.type_code) for field in fields) or "NULL"
+    described = engine.rows(
+        "SELECT t.oid, typname, typtype = 'e', format_type(t.oid, NULL), ARRAY(SELECT"
+        " CAST(enumlabel AS TEXT) FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)"
+        f" FROM pg_type AS t WHERE t.oid IN ({type_ids})"
+    )
     types = {
         int(type_id): (Kind.TEXT if is_enum else _KINDS.get(short_name, Kind.OTHER), full_name)
-        for type_id, short_name, is_enum, full_name in engine.rows(
-            "SELECT oid, typname, typtype = 'e', format_type(oid, NULL) FROM pg_type"
-            f" WHERE oid IN ({type_ids})"
-        )
+        for type_id, short_name, is_enum, full_name, _ in described
     }
+    orders = {int(type_id): enum_order(labels) for type_id, *_, labels in described}
     decimals = [field.name for field in fields if types[field.type_code][0] is Kind.DECIMAL]
     # A NUMERIC can be NaN or infinite, and must then be guarded as a float is.
     not_finite = "bool_or(CAST(:x AS TEXT) IN ('NaN', 'Infinity', '-Infinity'))"
     is_float = _per_column(engine, source, decimals, not_finite)
     return tuple(
-        Column(field.name, Kind.FLOAT if is_float.get(field.name) else kind, type_name)
+        Column(field.name, Kind.FLOAT if is_float.get(field.name) else kind, type_name, order=order)
         for field in fields
+        for order in [orders[field.type_code]]
         for kind, type_name in [types[field.type_code]]
     )
 

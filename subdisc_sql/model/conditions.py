@@ -1,7 +1,8 @@
 """The kinds of condition, each with its text, its SQL and what it implies.
 
-A missing value (NULL or NaN) passes only `IsMissing`. A value that mining never saw is like any
-other: it fails `=` and `IN`, and passes `!=` and `NOT IN`.
+A missing value (NULL or NaN) passes only a condition that says "is missing". A value that mining
+never saw is like any other: it fails `=`, `IN` and a stretch of ordered categories, and passes `!=`
+and `NOT IN`.
 """
 
 import json
@@ -31,6 +32,7 @@ _CONSTANT = re.compile(
 # A name that SQL takes for arithmetic with a number, such as n-1.
 _ARITHMETIC = re.compile(r"[^()]*[-+*/%^] *[\d.]+( *[-+*/%^][^()]*)?|[\d.]+ *[-+*/%^][^()]+")
 _NEEDS_QUOTES_IN_A_SET = re.compile(r"[,()]|^\.\.\.")
+_NEEDS_QUOTES_AS_A_BOUND = re.compile(r"[<>=]")
 # The "has" before the word or item, which is in quotes if it holds one itself.
 _HAS = re.compile(r""" has (?=(?:'.*'|".*"|(?!has )(?:(?! has ).)*)$)""")
 _LONGEST_WHOLE_SET = 8
@@ -49,6 +51,10 @@ class Operator(StrEnum):
     IN = "in"
     NOT_IN = "not in"
     MISSING = "is null"
+    IN_OR_MISSING = "in or null"
+    UP_TO = "up to"
+    FROM = "from"
+    FROM_TO = "from to"
     TERM = "is"
     SQL = "sql"
 
@@ -266,6 +272,63 @@ class NoneOf(_Listing, _Exclusion):
         return sql("NOT :listed", listed=self._is_listed(value))
 
 
+class OneOfOrMissing(Condition):
+    """The column is missing, or holds one of the values in `value`, such as "refused"."""
+
+    operator = Operator.IN_OR_MISSING
+
+    @property
+    def _sides(self) -> tuple[IsMissing, OneOf]:
+        return IsMissing(self.column, self.kind), OneOf(self.column, self.kind, self.value)
+
+    @property
+    def text(self) -> str:
+        missing, listed = self._sides
+        return f"{missing.text} or{listed.text.removeprefix(self.subject)}"
+
+    def test(self, field: Field = _AS_NAMED, nan_columns: Container[str] = ()) -> Sql:
+        return any_of([side.test(field, nan_columns) for side in self._sides])
+
+    def _follows_from(self, other: Condition) -> bool:
+        return any(map(other.implies, self._sides))
+
+
+class Stretch(OneOf):
+    """Neighbouring categories of an order. `value` lists them all, and the text names the ends."""
+
+    @property
+    def brief(self) -> str:
+        return self.text
+
+    def _end(self, at: int) -> str:
+        value = self.value[at]
+        return repr(value) if _NEEDS_QUOTES_AS_A_BOUND.search(value) else _shown(value)
+
+
+class UpTo(Stretch):
+    operator = Operator.UP_TO
+
+    @property
+    def text(self) -> str:
+        return f"{self.subject} <= {self._end(-1)}"
+
+
+class From(Stretch):
+    operator = Operator.FROM
+
+    @property
+    def text(self) -> str:
+        return f"{self.subject} >= {self._end(0)}"
+
+
+class FromTo(Stretch):
+    operator = Operator.FROM_TO
+
+    @property
+    def text(self) -> str:
+        return f"{self._end(0)} <= {self.subject} <= {self._end(-1)}"
+
+
 class _Bound(_ValueTest):
     def _worded(self, value: Value) -> str:
         # Shortened like a 32-bit value, a cut could pass to the other side of some rows.
@@ -472,6 +535,10 @@ _KINDS: dict[Operator, type[Condition]] = {
     Operator.IN: OneOf,
     Operator.NOT_IN: NoneOf,
     Operator.MISSING: IsMissing,
+    Operator.IN_OR_MISSING: OneOfOrMissing,
+    Operator.UP_TO: UpTo,
+    Operator.FROM: From,
+    Operator.FROM_TO: FromTo,
     Operator.TERM: FuzzyTerm,
     Operator.SQL: SqlCondition,
 }

@@ -60,6 +60,8 @@ def _holds(column: DescribedColumn) -> str | None:
 def _use(column: DescribedColumn) -> str | None:
     if column.skipped:
         return f"skipped: {column.skipped}"
+    if column.order:
+        return f"in order, from {_short(column.order[0])} to {_short(column.order[-1])}"
     start = f"{column.name} has "
     offers = [each.removeprefix(start) for each in column.offers]
     if not offers:

@@ -13,7 +13,8 @@ class DescribedColumn:
 
     `type` is the engine's name for what `kind` holds, and `missing` a share of the rows.
     An ordered column has a `low` and a `high`. Any other has `distinct` values, and the commonest
-    in `values`, with their rows. `offers` names the columns derived from it, and `skipped` says
+    in `values`, with their rows. `order` has those that rules keep in order, from first to last.
+    `offers` names the columns derived from it, and `skipped` says
     why no rule can use it. An added column, or a struct's field, has an `expression`.
     """
 
@@ -25,6 +26,7 @@ class DescribedColumn:
     high: Any = None
     distinct: int | None = None
     values: dict[str, int] = field(default_factory=dict)
+    order: tuple[str, ...] = ()
     offers: tuple[str, ...] = ()
     skipped: str | None = None
     expression: str | None = None

@@ -11,6 +11,7 @@ from subdisc_sql.engines.dialects.recipes import WORD_CHARACTERS, can_write, wri
 from subdisc_sql.engines.dialects.registry import parse_condition, render
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.queries.build import Sql, aliased, column, name, named, sql
+from subdisc_sql.sources.given_orders import with_given_orders
 from subdisc_sql.sources.options import COLUMN_CHOICES, SourceOptions, as_list
 from subdisc_sql.sources.relation import Relation, columns_in, on_source, without_zero_divisors
 from subdisc_sql.text import unquoted
@@ -122,11 +123,12 @@ def check_names(relation: Relation, names: Iterable[str]) -> None:
 
 
 def with_chosen_columns(relation: Relation, options: SourceOptions) -> Relation:
-    """Apply `--time-zone`, `--add` and `--only` to a source that has just been opened."""
+    """Apply `--time-zone`, `--add`, `--order` and `--only` to a source that was just opened."""
     if zone := options.get("time_zone"):
         relation = replace(relation, time_zone=_checked_zone(zone))
     for definition in as_list(options.get("add")):
         relation = _with_added(relation, definition)
+    relation = with_given_orders(relation, as_list(options.get("order")))
     only = as_list(options.get("only"))
     check_names(relation, only)
     for wanted in only:

@@ -140,7 +140,9 @@ class Relation:
     def with_types_of(self, changed: Mapping[str, Sql]) -> "Relation":
         """`with_values`, for expressions that have other types than the columns had."""
         relation = self.with_values(changed)
-        return replace(relation, columns=self.engine.columns(relation.source)[: len(self.columns)])
+        typed = zip(self.columns, self.engine.columns(relation.source), strict=False)
+        columns = (new if old.name in changed else old for old, new in typed)
+        return replace(relation, columns=tuple(columns))
 
     def keeping_cells(self, names: Iterable[str]) -> "Relation":
         """The relation with a copy of some columns in `cells`, before they are changed."""

@@ -32,6 +32,7 @@ from subdisc_sql.model.conditions import (
     IsMissing,
     NoneOf,
     OneOf,
+    OneOfOrMissing,
     SqlCondition,
     between,
     describe,
@@ -40,8 +41,10 @@ from subdisc_sql.model.conditions import (
     simplified,
 )
 from subdisc_sql.model.messages import Message
+from subdisc_sql.model.orders import Order, order_among
 from subdisc_sql.queries.build import Sql, aliased, as_exact, column, literal, sql
 from subdisc_sql.sources.derived import CALENDAR, each_member, with_named
+from subdisc_sql.sources.given_orders import categories_of
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.text import QUOTED, counted, unquoted
 
@@ -66,10 +69,10 @@ _WORDS = r"\s(?:is|in|not in|has|lacks)\b"
 # Printed values may hold a small "and", so that one parts conditions only before another test.
 _AND = re.compile(rf"(\s+AND\s+|\s+and\s+(?=(?:(?!\s(?i:and)\s).)*?(?:{_SIGN}|(?i:{_WORDS}))))")
 _COMPARED = re.compile(rf"\s*({_SIGN})\s*(.+)", re.DOTALL)
-_LISTED = re.compile(r"\s+(not\s+)?in\s*\((.+)\)", re.IGNORECASE | re.DOTALL)
+_LISTED = re.compile(r"\s+(not\s+|is missing or )?in\s*\((.+)\)", re.IGNORECASE | re.DOTALL)
 _LIST_ITEM = re.compile(rf"\s*({QUOTED}|[^,]+?)\s*(?:,|$)")
 _CALENDAR = re.compile(r"(hour|weekday|month)\(", re.IGNORECASE)
-_LOWER_END = re.compile(r"([^<]+?)\s*(<=?)\s*(.+)", re.DOTALL)
+_LOWER_END = re.compile(rf"({QUOTED}|[^<]+?)\s*(<=?)\s*(.+)", re.DOTALL)
 _BARE_DATE = re.compile(r"[=<>(]\s*\d{4}-\d\d-\d\d")
 _ABRIDGED = re.compile(r", \.\.\. [\d,]+ more\)$")
 
@@ -87,6 +90,7 @@ class RuleReader:
     flag: str
     recall: Callable[[str], Condition | None] = lambda _: None
     notes: list[Message] = field(default_factory=list)
+    _orders: dict[str, Order | None] = field(default_factory=dict, init=False)
 
     def rule(self, text: str) -> Conjunction:
         """The text as conditions, each of the plainest kind that says the same."""
@@ -350,7 +354,10 @@ class RuleReader:
             for tested, rest in self._leading_columns(start[3]):
                 with slips:
                     upper = rest.lstrip().startswith("<") and self._test_of(tested, rest, text)
-                    if upper:
+                    if upper and tested.kind is Kind.TEXT and (end := _COMPARED.fullmatch(rest)):
+                        first = start[2].replace("<", ">"), start[1]
+                        yield (self._stretch(tested, first, (end[1], end[2])),)
+                    elif upper:
                         lower = self._compared(tested, start[2].replace("<", ">"), start[1])
                         yield (tested.kind.is_cyclic and _wrapped(lower, upper)) or (lower, upper)
 
@@ -380,12 +387,16 @@ class RuleReader:
         if listed := _LISTED.fullmatch(rest):
             items = _LIST_ITEM.findall(listed[2])
             values = self._as_held([self._value(each, tested) for each in items], tested)
+            if "missing" in (listed[1] or "").lower():
+                return OneOfOrMissing(tested.name, tested.kind, tuple(sorted(set(values))))
             return one_of(tested.name, tested.kind, values, negated=bool(listed[1]))
         return None
 
     def _compared(self, tested: Column, sign: str, text: str) -> Condition:
         comparison: type[exp.Binary] = _COMPARISONS[sign]
         value: Any = self._value(text, tested)
+        if tested.kind is Kind.TEXT and comparison not in (exp.EQ, exp.NEQ):
+            return self._stretch(tested, (sign, text))
         if not tested.kind.is_ordered and comparison not in (exp.EQ, exp.NEQ):
             raise InputError(f"{tested.name!r} holds {tested.kind}: test it with =, != or IN.")
         if tested.kind.is_cyclic and sign in (">=", "<"):
@@ -398,6 +409,26 @@ class RuleReader:
             return _KINDS[comparison](tested.name, tested.kind, value)
         name = exp.Column(this=exp.to_identifier(tested.name))
         return self._any_sql(comparison(this=name, expression=_as_typed(value)))
+
+    def _stretch(self, tested: Column, *bounds: tuple[str, str]) -> Condition:
+        """The categories that lie within some bounds, each a sign and a value, in their order."""
+        name = tested.name
+        if name not in self._orders:
+            self._orders[name] = order_among(tested, categories_of(self.relation, tested) or ())
+        if (order := self._orders[name]) is None:
+            raise InputError(
+                f"{name!r} holds text: test it with =, != or IN, or give its order with --order."
+            )
+        start, stop = 0, len(order.values)
+        for sign, text in bounds:
+            if (value := str(self._value(text, tested))) not in order.values:
+                raise unknown(f"ordered {name!r} value", value, order.values)
+            place = order.values.index(value) + (sign in (">", "<="))
+            start, stop = (place, stop) if ">" in sign else (start, place)
+        if start >= stop and not (order.is_cyclic and 0 < stop < start < len(order.values)):
+            within = " and ".join(map(" ".join, bounds))
+            raise InputError(f"No value of {name!r} is {within}.")
+        return order.stretch(start, stop)
 
     def _as_held(self, values: list[Any], tested: Column) -> list[Any]:
         """A 32-bit 0.7 is printed so even among doubles, where it serves if no row holds 0.7."""

@@ -14,10 +14,12 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind, Skipped, Value
+from subdisc_sql.counting.bins import OrderedBins
 from subdisc_sql.counting.features import profile_sql as queries
 from subdisc_sql.counting.features.keys import NEARLY_UNIQUE, NumericKeys, numeric_keys
 from subdisc_sql.counting.features.profile_sql import Buckets, distinct_count
 from subdisc_sql.model.options import Options
+from subdisc_sql.model.orders import MOST_ORDERED, Order, order_of
 from subdisc_sql.queries.build import aliased, exact_value, literal, named, sql
 from subdisc_sql.sources.population import Population
 
@@ -30,7 +32,7 @@ class Categories:
 
     `values` is sorted. Of a column with very many, it keeps those that are frequent in some
     class: `distinct` counts them all, and `rare_share` is the most of a class that one of the
-    others may hold.
+    others may hold. `order` is that of the categories, if they have one to keep.
     """
 
     column: Column
@@ -39,8 +41,21 @@ class Categories:
     missing: Floats
     distinct: int
     rare_share: float = 0.0
+    order: Order | None = None
+
+    @property
+    def ordered_bins(self) -> OrderedBins | None:
+        """A bin for each category in the `order`, if there is one."""
+        if (order := self.order) is None:
+            return None
+        unplaced = tuple(each for each in self.values if each not in order.values)
+        has_missing = bool(self.missing.any())
+        return OrderedBins(self.column, order.values[:-1], order, unplaced, has_missing)
 
     def without_rare(self, fewest_rows: int) -> "Categories":
+        """Leave out the values of few rows. In an order they stay, beside their neighbours."""
+        if self.order:
+            return self
         is_kept = self.counts.sum(axis=1).round() >= fewest_rows
         return replace(self, values=[*compress(self.values, is_kept)], counts=self.counts[is_kept])
 
@@ -143,7 +158,7 @@ def profile_columns(population: Population, options: Options) -> Profile:
     buckets = min(population.size, MOST_BUCKETS) * len(ordered)
     is_rough = options.refine and buckets > _MOST_FINE_BUCKETS and population.size <= _ROUGH_ROWS
     found: list[Categories | Histogram] = [
-        *categories(population, categorical),
+        *(_with_order(each, options) for each in categories(population, categorical)),
         *(_rough_histograms if is_rough else histograms)(population, ordered),
     ]
     found.sort(key=lambda each: population.relation.position(each.column.name))
@@ -156,6 +171,14 @@ def profile_columns(population: Population, options: Options) -> Profile:
     gappy = [each.column for each in usable if each.missing.any()]
     with_nan = population.relation.nan_columns(gappy)
     return Profile(tuple(usable), tuple(skipped), with_nan, is_rough=is_rough)
+
+
+def _with_order(found: Categories, options: Options) -> Categories:
+    column = found.column
+    is_open = column.kind is Kind.TEXT and column.name not in options.categorical
+    if not is_open or found.distinct > MOST_ORDERED:
+        return found
+    return replace(found, order=order_of(column, [*map(str, found.values)]))
 
 
 # Of a column with more categories, those below 1 in this many rows of every class are left out.

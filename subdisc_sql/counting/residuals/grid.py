@@ -17,7 +17,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.columns import Kind, Value
-from subdisc_sql.counting.bins import Binning, Bins, RangeBins, ValueBins
+from subdisc_sql.counting.bins import Binning, Bins, OrderedBins, RangeBins, ValueBins
 from subdisc_sql.counting.features.cuts import find_cuts, roundest, short_mdl_cuts, typed_value
 from subdisc_sql.counting.features.profile import Categories, Histogram
 from subdisc_sql.model.conditions import Above, Condition, Conjunction, IsMissing
@@ -77,7 +77,7 @@ class Axis:
     @cached_property
     def shape_cost(self) -> float:
         """The cost of saying which ends a range has, or whether a set is negated."""
-        ranges = 2 if self.bins.rest < 2 else 3 + self.bins.column.kind.is_cyclic
+        ranges = 2 if self.bins.rest < 2 else 3 + self.bins.is_cyclic
         shapes = ranges if self.bins.is_ordered else 1 + self._may_negate
         return math.log(shapes + bool(self.sizes[self.bins.missing])) + self.word_cost
 
@@ -119,6 +119,9 @@ class Axis:
             return bool(self.sizes[self.bins.missing]) << self.bins.missing
         if self.bins.column.kind is Kind.HAS:
             return 1 << (not condition.value)
+        if isinstance(self.bins, OrderedBins):
+            # A value without a place comes after the last, in the bin of the missing ones.
+            return 1 << (*self.bins.order.values, condition.value).index(condition.value)
         if not self.bins.is_ordered:
             return sum(
                 1 << at for at, each in enumerate(self.bins.values) if each == condition.value
@@ -132,7 +135,7 @@ class Axis:
         if mask >> self.bins.missing or not others:
             return 0
         if self.bins.is_ordered:
-            is_one_run = mask & 1 or mask >> self.bins.rest or self.bins.column.kind.is_cyclic
+            is_one_run = mask & 1 or mask >> self.bins.rest or self.bins.is_cyclic
             return others if is_one_run else 0
         # Where every value has a bin, the others can be listed or else these negated.
         ways = [others] if self.sizes[self.bins.rest] else [others, others ^ 1 << self.bins.rest]
@@ -213,6 +216,11 @@ def axis_of(profile: Categories | Histogram, bins: int, screened: int = 0) -> Ax
         has = sizes @ np.array(profile.values, dtype=bool)
         by_bin = np.array([has, sizes.sum() - has, missing])
         return Axis(ValueBins(column, (True,)), by_bin, word_cost=math.log(1 + screened))
+    if isinstance(profile, Categories) and (in_order := profile.ordered_bins):
+        by_text = dict(zip(profile.values, sizes.tolist(), strict=True))
+        placed = [by_text.pop(each) for each in in_order.order.values]
+        cut_costs = np.full(in_order.rest, math.log(in_order.rest))
+        return Axis(in_order, np.array([*placed, missing + sum(by_text.values())]), cut_costs)
     if isinstance(profile, Categories):
         kept = np.sort(np.argsort(-sizes.round(6), kind="stable")[:_MOST_VALUES])
         values = tuple(profile.values[at] for at in kept)

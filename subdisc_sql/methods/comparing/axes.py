@@ -9,6 +9,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Kind, Skipped, with_inputs
+from subdisc_sql.counting.bins import RangeBins
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
 from subdisc_sql.counting.residuals.grid import Axis, Grid
 from subdisc_sql.errors import InputError
@@ -107,8 +108,8 @@ def _further_measures(
     A measure differs between the periods, so it parts rows that the categories pair. The unit may
     be one of those categories, as in a table with a row for each shop and week.
     """
-    categories = [axis for axis in axes if not axis.bins.is_ordered]
-    ordered = [axis for axis in axes if axis.bins.is_ordered and axis.bins.column.name not in keep]
+    categories = [axis for axis in axes if not _is_amount(axis)]
+    ordered = [axis for axis in axes if _is_amount(axis) and axis.bins.column.name not in keep]
     ways = [False] * bool(categories) + [True] * bool(population.unit)
     for by_unit in ways if ordered else ():
         over = partial(layout_over, population, metric, by_unit=by_unit)
@@ -118,11 +119,16 @@ def _further_measures(
     return []
 
 
+def _is_amount(axis: Axis) -> bool:
+    """Whether it is cut into ranges. Categories are not, even if they have an order."""
+    return isinstance(axis.bins, RangeBins)
+
+
 def _needs_screening(population: Population, metric: Metric, axes: Sequence[Axis]) -> bool:
     """Whether the cells are too many. Paired ones are exempt, as only they show their noise."""
     if most_cells(population, axes) * len(axes) <= limits.SCREENED_CODES:
         return False
-    has_categories = not all(axis.bins.is_ordered for axis in axes)
+    has_categories = not all(map(_is_amount, axes))
     may_be_paired = has_categories and not population.unit
     return not (may_be_paired and layout_over(population, metric, axes).is_paired)
 

@@ -44,7 +44,10 @@ _COMMON_VALUES = 12
 _MOST_VALUES = 200
 _VALUES_A_SIDE = 6
 _RANGE_OPERATORS = (Operator.ABOVE, Operator.AT_MOST, Operator.OUTSIDE, Operator.MISSING)
-_SET_OPERATORS = (Operator.EQUALS, Operator.DIFFERS, Operator.IN, Operator.NOT_IN, Operator.MISSING)
+_SET_OPERATORS = (
+    *(Operator.EQUALS, Operator.DIFFERS, Operator.IN, Operator.NOT_IN, Operator.MISSING),
+    *(Operator.UP_TO, Operator.FROM, Operator.FROM_TO, Operator.IN_OR_MISSING),
+)
 
 # A bar of a breakdown: its label, whether the rule takes it in, and the bins that it joins.
 _Bar = tuple[str, bool, list[int]]
@@ -118,11 +121,21 @@ def _columns(rule_set: RuleSet, rows: int, profile: Profile) -> Iterator[tuple[B
             if all(x.column == counts.column.name and x.operator in allowed for x in panel.own)
         ]
         if panels and isinstance(counts, Categories):
-            yield _value_bins(counts, panels), panels
+            yield _category_bins(counts, panels)
         elif panels and isinstance(counts, Histogram):
             panels = list(_with_cuts(panels, counts))
             if cuts := sorted({cut for panel in panels for cut in panel.cuts}):
                 yield RangeBins(counts.column, tuple(cuts)), panels
+
+
+def _category_bins(counts: Categories, panels: list[_Panel]) -> tuple[Bins, list[_Panel]]:
+    """Categories stand in their order, unless a rule parts those that have no place in it."""
+    if bins := counts.ordered_bins:
+        apart = [one_of(counts.column.name, counts.column.kind, [x]) for x in bins.unplaced]
+        together = bins.condition([bins.missing])
+        if all(panel.takes(x) == panel.takes(together) for panel in panels for x in apart):
+            return bins, [replace(each, cuts=frozenset(bins.values)) for each in panels]
+    return _value_bins(counts, panels), panels
 
 
 def _value_bins(categories: Categories, panels: Sequence[_Panel]) -> ValueBins:

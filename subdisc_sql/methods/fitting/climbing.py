@@ -80,7 +80,7 @@ def _best_ranges(
     end_costs = _stacked([axis.end_costs for axis in axes], np.inf)
     shape_costs = np.array([[axis.shape_cost] for axis in axes])
     lasts = np.array([[axis.bins.missing] for axis in axes])
-    is_cyclic = np.array([[axis.bins.column.kind.is_cyclic] for axis in axes])
+    is_cyclic = np.array([[axis.bins.is_cyclic] for axis in axes])
     rule, axis = np.ogrid[: by_bin.shape[1], : len(axes), :1][:2]
 
     ends = np.arange(below.shape[-1])

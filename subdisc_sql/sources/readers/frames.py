@@ -121,6 +121,8 @@ def _load_arrow(
             Message(f"Read {listed(rounded)} as floats: a decimal holds 38 digits at most.")
         )
     relation = with_periods_read(_load(arrow, notes, title, request.engine), periods)
+    pairs = zip(relation.columns, map(_order, arrow.columns), strict=True)
+    relation = replace(relation, columns=tuple(replace(x, order=order) for x, order in pairs))
     texts = [
         each.name
         for at, each in enumerate(relation.columns)
@@ -128,6 +130,13 @@ def _load_arrow(
         and not (at in categories or pa.types.is_dictionary(arrow.schema[at].type))
     ]
     return _with_numbers(relation, texts, request)
+
+
+def _order(values: pa.ChunkedArray) -> tuple[str, ...]:
+    """The categories of a column whose type gives them an order."""
+    if not (pa.types.is_dictionary(values.type) and values.type.ordered and values.num_chunks):
+        return ()
+    return tuple(map(str, values.unify_dictionaries().chunk(0).dictionary.to_pylist()))
 
 
 def _with_numbers(relation: Relation, texts: list[str], request: Request) -> Relation:
@@ -223,7 +232,10 @@ def _from_series(series: Any) -> pa.Array | None:
 
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes = series.cat.codes.to_numpy()
-        return _as_labels(series.cat.categories).take(pa.array(codes, mask=codes < 0))
+        labels, places = _as_labels(series.cat.categories), pa.array(codes, mask=codes < 0)
+        if series.cat.ordered:
+            return pa.DictionaryArray.from_arrays(places, labels, ordered=True)
+        return labels.take(places)
     if isinstance(series.dtype, pd.IntervalDtype):
         return _as_labels(series)
     if isinstance(series.dtype, pd.SparseDtype):
