@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-AWKWARD_NAMES = ["a b", 'q"uote', "select", "cls", "c1", "größe (cm)", "x.y", "rowid", "w", "i0"]
+AWKWARD_NAMES = ["a b", 'q"uote', "select", "cls", "c1", "größe (cm)", "x.y", "index", "w", "i0"]
 AWKWARD_VALUES = ["O'Brien", "", " x", "NULL", "é", "a\\b"]
 
 
