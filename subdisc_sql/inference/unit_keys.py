@@ -299,11 +299,18 @@ def _groupings(census: Census, columns: Sequence[Column]) -> list[_Grouping]:
     """In the order of the columns. One that has no two rows of one value is left out."""
     found = {
         each.column: each
-        for kind in dict.fromkeys(each.kind for each in columns)
-        for batch in batched([x for x in columns if x.kind is kind], _COLUMNS_AT_ONCE)
+        for sort in dict.fromkeys(map(_sort_of, columns))
+        for batch in batched([x for x in columns if _sort_of(x) == sort], _COLUMNS_AT_ONCE)
         for each in _of_one_kind(census, batch)
     }
     return [found[each] for each in columns if each in found]
+
+
+def _sort_of(held: Column) -> tuple[Kind, str]:
+    """Columns of one sort can meet in one CASE. Two collations cannot, nor UInt64 and Int64."""
+    if held.is_collated:
+        return held.kind, held.name
+    return held.kind, held.type_name if held.kind.is_number else ""
 
 
 def _of_one_kind(census: Census, columns: Sequence[Column]) -> Iterator[_Grouping]:

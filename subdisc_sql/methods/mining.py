@@ -63,7 +63,7 @@ def mine_population(
     rule_set = replace(rule_set, derived=needed(counted.relation.derived, wanted))
     resolved = replace(options, target=population.target.name)
     notes = [*relation.notes, *counted.notes, *idle_notes, *leakage, *draft.notes]
-    notes += on_target
+    notes += [*on_target, *relation.nan_notes(profile.nan_columns.intersection(rule_set.columns))]
     if deadline.was_hit:
         notes.append(
             Message("The time limit cut the search short: these are the best rules so far.")

@@ -1,6 +1,6 @@
 """A table that an engine can query."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -45,7 +45,8 @@ class Relation:
     Of the `columns`, those in `derived` are expressions on the others, and take an instant's
     hour in `time_zone`. If there are any names in `only`, rules may use no other column.
     `notations` say how the values of some columns came from a file's text. If that text was
-    kept, `cells` names the field of `source` that holds it for each of them.
+    kept, `cells` names the field of `source` that holds it for each of them. A source that
+    `may_hide_nan` is Parquet, whose statistics can leave NaN out.
     """
 
     engine: Engine
@@ -61,6 +62,7 @@ class Relation:
     only: tuple[str, ...] = ()
     notations: Mapping[str, Notation] = field(default_factory=dict)
     cells: Mapping[str, str] = field(default_factory=dict)
+    may_hide_nan: bool = False
 
     def column(self, name: str) -> Column:
         return self.columns[self.position(name)]
@@ -85,6 +87,16 @@ class Relation:
         floats = [each.name for each in columns if each.kind is Kind.FLOAT]
         tests = [sql("isnan(:x)", x=column(name)) for name in floats]
         return frozenset(compress(floats, self.count_where(tests)))
+
+    def nan_notes(self, with_nan: Collection[str]) -> list[Message]:
+        """How to load the source, if predicates on the columns `with_nan` would miscount it."""
+        if not (self.may_hide_nan and with_nan):
+            return []
+        fact = (
+            f"To count a rule's SQL predicate on {self.description} in DuckDB yourself, give "
+            f"read_parquet can_have_nan = true, as there is NaN in {listed(sorted(with_nan))}."
+        )
+        return [Message.hint(fact)]
 
     def count_where(self, tests: Sequence[Sql]) -> list[int]:
         """Count the rows that pass each test."""

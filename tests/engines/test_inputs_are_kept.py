@@ -35,7 +35,8 @@ def test_only_what_subdisc_wrote_is_replaced(database, result, interrupt_at):
     for name in (other, users_view, own):
         with pytest.raises(sd.InputError, match="not marked"):
             result.install(database.connection, name, table=source, replace=True)
-    with interrupt_at(f"(?s)^CREATE.*{source}.*fired_rules"), pytest.raises(KeyboardInterrupt):
+    writing = f"(?s)^CREATE(?=.*{source}).*fired_rules"
+    with interrupt_at(writing), pytest.raises(KeyboardInterrupt):
         result.predict(source, into=own, **given)
     assert [size(database, each) for each in (other, users_view, own, own_view)] == [7] * 4
 

@@ -160,6 +160,11 @@ def test_a_workbook_with_a_title(tmp_path):
     assert load(path, decimal=",").table == loaded.table
 
 
+def test_a_page_of_notes_is_no_second_table(tmp_path):
+    path = workbook(tmp_path, about=[["Read me"], ["May"]], rows=[["a", "b"], [1, 2]], no=[])
+    assert load(path).rows == [(1, 2)]
+
+
 def test_one_of_several_sheets_must_be_chosen(tmp_path):
     path = workbook(tmp_path, first=[["a"], [1]], second=[["a"], [2]])
     with pytest.raises(InputError, match=r"'first', 'second'.*--sheet"):

@@ -30,7 +30,11 @@ def test_nan_that_parquets_statistics_leave_out_is_missing(tmp_path, files):
     rules = ["x > 1", "x <= 3", "x > 3", "x is missing", "x >= 0"]
     measured = sd.measure(source, rules, target="y")
     assert [rule.size / files for rule in measured.rules] == [100, 150, 0, 50, 150]
-    scored = sd.mine(source, **ONE_RULE).to_sql()
+    mined = sd.mine(source, **ONE_RULE)
+    assert any("can_have_nan = true, as there is NaN in 'x'" in note for note in mined.notes)
+    loaded = f"read_parquet('{source}', can_have_nan = true)"
+    assert count(f"{loaded} WHERE {mined.rules[0].predicate}") == 100 * files
+    scored = mined.to_sql()
     assert count(f"({scored}) WHERE predicted") == 100 * files
 
 

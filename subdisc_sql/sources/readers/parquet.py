@@ -60,7 +60,7 @@ def read(request: Request) -> Relation:
     if _may_be_renamed(columns):
         query = sql("SELECT name FROM parquet_schema([:all])", all=[x.pattern for x in files])
         notes += renaming_notes([name for (name,) in engine.rows(query)], columns)
-    relation = Relation(engine, source, columns, title, row_id, notes=notes)
+    relation = Relation(engine, source, columns, title, row_id, notes=notes, may_hide_nan=True)
     # Parquet has neither durations nor periods: Arrow writes integers, and a schema of its own.
     integers = {each.name for each in columns if each.type_name == "BIGINT"}
     integers -= {name for name, kind in request.kinds.items() if kind.is_number}

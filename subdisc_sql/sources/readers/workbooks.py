@@ -129,7 +129,9 @@ def _lone_sheet(book: CalamineWorkbook, file: File) -> str:
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
     if len(names) > 1:
-        names = [x for x in names if book.get_sheet_by_name(x, load_merged_cells=False).height]
+        widths = {x: book.get_sheet_by_name(x, load_merged_cells=False).width for x in names}
+        # Beside a table, a sheet of one column is a cover or a page of notes.
+        names = [x for x in names if widths[x] > 1] or [x for x in names if widths[x]]
     if not names:
         raise InputError(f"{file.title} is empty.")
     if len(names) > 1:
