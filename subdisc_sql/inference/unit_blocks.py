@@ -198,7 +198,7 @@ def _cycles(moments: Ints, tick: int) -> list[Ints]:
     months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
     span = np.ptp(days) + 1
     # An hour may matter on some days of the week alone.
-    hour = hours % (7 * 24) if span >= 28 else hours % 24
+    hour = hours % (7 * 24) if span >= 14 else hours % 24
     cycles = [(hour, 2 if tick < 86_400 else math.inf), (days % 7, 14), (months % 12, 700)]
     # A cycle with about as many places as there are moments would explain anything.
     return [x for x, least in cycles if span >= least and 2 * len(np.unique(x)) <= len(moments)]
