@@ -85,6 +85,11 @@ def even_split_log_p(first: int, second: int) -> float:
     return math.log(max(math.erfc(gap / math.sqrt(2)), 1e-300))
 
 
+def unanimous_log_p(units: Ints) -> Floats:
+    """The two-sided log p-value of the sign test, if all of so many units lean one way."""
+    return np.asarray((1 - units) * math.log(2))
+
+
 def holm(p_values: Floats) -> Floats:
     """Holm's correction for the number of tests."""
     order = np.argsort(p_values)

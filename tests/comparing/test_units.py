@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 from support.moves import WEEKS, as_if_large, orders, scaled, shoppers, with_noise
+from support.units import days, walk
 
 import subdisc_sql as sd
 
@@ -137,3 +138,10 @@ def test_a_stored_comparison_keeps_its_units(tmp_path):
     result = compared(scaled(shoppers("each"), "region == 'north'", 2)).save(tmp_path / "r.duckdb")
     assert sd.load(tmp_path / "r.duckdb").run == result.run
     assert result.rules[0].units
+
+
+def test_a_few_blocks_of_time_that_fall_in_one_period_are_no_change_of_mix():
+    frame = days(walk(400) / 3).assign(x=walk(400, seed=2) + np.arange(400) / 5)
+    halves = {"before": "at < '2022-07-22'", "after": "at >= '2022-07-22'", "metric": "avg(y)"}
+    assert sd.compare(frame, **halves, unit="none").rules
+    assert not sd.compare(frame, **halves, unit="45-day blocks of at").rules

@@ -21,7 +21,7 @@ from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Gaussian
 from subdisc_sql.inference.regression import LeastSquares
 from subdisc_sql.inference.term_tests import GroupedRegression, TermTests, UnitRows
-from subdisc_sql.inference.tests import FEWEST_UNITS, two_sided
+from subdisc_sql.inference.tests import FEWEST_UNITS, two_sided, unanimous_log_p
 from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.cells import Cells
 from subdisc_sql.queries.build import Sql, aliased, column, named, sql
@@ -150,6 +150,10 @@ class PeriodContrast(ABC):
         """Those of the boxes that hold enough observations to be a segment."""
         return list(boxes)
 
+    def least_log_p(self, boxes: Sequence[Box]) -> Floats:
+        """The most that a change in each box's volume can show, however alike its rows are."""
+        return np.full(len(boxes), _LEAST_LOG_P)
+
     def residual_squares(self, groups: PatternSums, design: Floats) -> float:
         """The scatter about a model that may be more than noise, as a sum of squares."""
         return 0
@@ -234,6 +238,10 @@ class ClusteredRows(PeriodContrast):
     def testable(self, boxes: Sequence[Box]) -> list[Box]:
         units = self.cells.count_units(boxes).tolist() if boxes else []
         return [box for box, count in zip(boxes, units, strict=True) if count >= FEWEST_UNITS]
+
+    def least_log_p(self, boxes: Sequence[Box]) -> Floats:
+        """A few units may all fall in one period by chance, which leaves no spread to test by."""
+        return unanimous_log_p(self.cells.count_units(boxes))
 
     def _scored_cells(self) -> Sql:
         query = sql(

@@ -175,6 +175,8 @@ def _tested(
     boxes = contrast.testable(boxes)
     while boxes:
         log_p = contrast.log_p(boxes)
+        if is_volume:
+            log_p = np.maximum(log_p, contrast.least_log_p(boxes))
         corrections = np.array([problem.correction(box) for box in boxes])
         adjusted = (log_p + corrections).round(6)
         if np.exp(min(adjusted.max(), 0)) <= problem.significance:
