@@ -97,6 +97,11 @@ def test_an_ambiguous_value_is_named_with_its_flag(read, cells, separator, messa
         read(cells, separator=separator)
 
 
+def test_rising_pairs_beside_decimal_points_are_lists(tmp_path):
+    path = written(tmp_path, 'age,source\n1.5,7\n2.5,"14,15"\n3.5,"20,22"\n')
+    assert load(path).values("source") == ["7", "14,15", "20,22"]
+
+
 def test_other_columns_settle_an_ambiguous_one(tmp_path):
     loaded = load(written(tmp_path, "a;b;c;d\n1.234;0,5;01.02.2024;13.02.2024\n"))
     assert loaded.rows == [(1234, 0.5, date(2024, 2, 1), date(2024, 2, 13))]

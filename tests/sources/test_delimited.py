@@ -238,6 +238,11 @@ def test_quoting_is_found_or_given(tmp_path, lines, options, cells):
     assert load(path, **loaded.read_options).table == loaded.table
 
 
+def test_commas_in_names_and_numbers_are_no_delimiters(tmp_path):
+    loaded = load(written(tmp_path, "name;pay\n" + "Lee, Ann;1,5\n" * 50))
+    assert loaded.rows == [("Lee, Ann", 1.5)] * 50
+
+
 def test_a_thousand_columns(tmp_path):
     lines = [",".join(f"{prefix}{at}" for at in range(1000)) for prefix in ("x", "", "-")]
     loaded = load(written(tmp_path, "\n".join(lines)))

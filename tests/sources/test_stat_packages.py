@@ -137,6 +137,13 @@ def test_a_32_bit_float_keeps_its_short_digits(tmp_path):
     assert load(tmp_path / "a.dta").rows == [(0.7,)]
 
 
+def test_a_pyreadstat_that_miscounts_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("pyreadstat.__version__", "1.2.9")
+    monkeypatch.delitem(sys.modules, "subdisc_sql.sources.readers.stat_packages", raising=False)
+    with pytest.raises(InputError, match=r"pyreadstat 1\.3\.6 or later"):
+        load(written(tmp_path, "", "a.sas7bdat"))
+
+
 def test_statistics_files_ask_for_their_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     monkeypatch.delitem(sys.modules, "subdisc_sql.sources.readers.stat_packages", raising=False)

@@ -112,6 +112,10 @@ def _number_notation(column: TextColumn, marks: set[str], request: Request) -> N
     mark = numbers.decimal_mark(column, marks, request)
     if objection := numbers.other_mark(column.groups, mark):
         return objection
+    is_odd_one_out = mark == "," and "." in marks and not request.options.get("decimal")
+    is_open = is_odd_one_out and not (column.wanted or column.position in column.table.mixed)
+    if is_open and (objection := numbers.lists_of_integers(column.groups)):
+        return objection
     found = numbers.number_notation(column.groups, mark, column.wanted)
     column.is_mark_assumed = not marks and Shape.EITHER_POINT in shapes(column.groups)
     if column.earlier and "" != found.unit != column.earlier.unit != "":

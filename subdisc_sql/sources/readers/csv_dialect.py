@@ -70,7 +70,7 @@ def _given(option: str, request: Request) -> str | None:
 def _find_delimiter(lines: Sequence[str], file: File, request: Request) -> str:
     """The candidate that splits the most lines alike, and of several the one that frees numbers.
 
-    DuckDB's sniffer favours the most fields, and so takes decimal commas for delimiters.
+    DuckDB's sniffer favours the most fields, and so splits `Lee, Ann;1,5` at its commas.
     """
 
     def rows(delimiter: str) -> list[Record]:

@@ -40,6 +40,7 @@ NUMBER_SHAPES = {*_WHOLE, *_FRACTIONS, *_GROUPED, *_EITHER.values(), Shape.WHOLE
 # Among fewer different numbers than these, >3 and x are more likely classes of their own.
 _SEVERAL, _MANY = 6, 26
 _MANY_TICKS = 50
+_NO_LIST = "If it is no list, give --decimal ,"
 _CODE_NAMES = r"(?i)(version|release|build|code|section|chapter|clause|icd\d*|(^|[\W_])(ver|id))$"
 
 
@@ -108,7 +109,7 @@ def _codes(
         if not is_number:
             yield Objection(group, "Beside the other values, that may be a label.")
     if _are_ticks(values) and not has_commas:
-        yield Objection(having(values, {Shape.COMMA})[0], "If it is no list, give --decimal ,")
+        yield Objection(having(values, {Shape.COMMA})[0], _NO_LIST)
     if request.tidies and column.position not in column.table.numbers:
         yield from _versions(column.name, values)
 
@@ -131,6 +132,17 @@ def _are_ticks(values: list[Group]) -> bool:
     if size(having(values, {Shape.COMMA})) >= _MANY_TICKS and seconds <= firsts:
         return True
     return all(a < b for a, b in pairs) and bool(seconds & firsts) and len(seconds - firsts) <= 1
+
+
+def lists_of_integers(groups: list[Group]) -> Objection | None:
+    """In a table of decimal points, 4,6 and 14,15 among integers are lists if all of them rise."""
+    values = lacking(groups, ABSENT)
+    if shapes(values) != {Shape.COMMA, Shape.INTEGER} or any(x.dress for x in values):
+        return None
+    lists = having(values, {Shape.COMMA})
+    pairs = [re.fullmatch(r"(\d+),([1-9]\d*)", text) for text in spellings(lists)]
+    are_rising = all(pair and 0 < int(pair[1]) < int(pair[2]) for pair in pairs)
+    return Objection(lists[0], _NO_LIST) if are_rising else None
 
 
 def _versions(name: str, values: list[Group]) -> Iterator[Objection]:

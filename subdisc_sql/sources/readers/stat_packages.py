@@ -28,6 +28,9 @@ try:
     import pyreadstat
 except ImportError as error:
     raise MissingExtraError("Reading SPSS, Stata and SAS files", "stat") from error
+# An older one may have come without the extra, and would count the deleted rows of a SAS file.
+if [*map(int, re.findall(r"\d+", pyreadstat.__version__))] < [1, 3, 6]:
+    raise MissingExtraError("Reading these files with pyreadstat 1.3.6 or later", "stat")
 
 _READERS: dict[str, Callable[..., Any]] = {
     ".sav": pyreadstat.read_sav,
