@@ -16,12 +16,25 @@ from subdisc_sql.report.html import write_report
 from subdisc_sql.targets import registry
 
 MANUAL = Path(__file__).parents[2] / "docs" / "contributing.md"
+# Release 0.2's manual had the same class, with these members.
+AS_RELEASED = """
+    @property
+    def amounts(self):
+        return {"y" * power: product(*[self.y] * power) for power in (1, 2, 3, 4)}
+
+    def variance(self, means, rows):
+        m = means["y"]
+        fourth = means["yyyy"] - 4 * m * means["yyy"] + 6 * m**2 * means["yy"] - 3 * m**4
+        return (fourth - self.shift(means) ** 2) / rows
+"""
 
 
-def test_the_manuals_target_is_mined_stored_checked_and_reported(monkeypatch, tmp_path):
+@pytest.mark.usefixtures("without_the_chart_library")
+@pytest.mark.parametrize("members", ["", AS_RELEASED], ids=["today's", "released"])
+def test_the_manuals_target_is_mined_stored_checked_and_reported(monkeypatch, tmp_path, members):
     monkeypatch.setattr(registry, "TARGETS", list(registry.TARGETS))
     [code] = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.S)
-    exec(code, {"__name__": __name__})
+    exec(code + members, {"__name__": __name__})
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         {"line": rng.choice(list("abcd"), 800), "shift": rng.choice(list("xy"), 800)}
