@@ -128,6 +128,8 @@ class _Series:
 
 def find_blocks(census: Census, held: Column) -> Blocks | None:
     """Blocks of a date or timestamp column, if its neighbouring rows are alike."""
+    if not census.outcomes:
+        return None
     tick, found = _tick_sums(census, held)
     if not _FEWEST_TICKS <= len(found) < _MOST_TICKS:
         return None

@@ -38,7 +38,8 @@ class ValueRange(NamedTuple):
 class Census:
     """A `share` of a population's rows, which are `size` in the source whatever they count for.
 
-    `outcomes` have mean 0 and variance 1. `spans` has the ends of each column of whole numbers.
+    `outcomes` have mean 0 and variance 1, and the last `periods` of them only say in which period
+    a row lies. `spans` has the ends of each column of whole numbers.
     `repeats` counts the rows that are equal to an earlier one, going by their first columns.
     """
 
@@ -46,12 +47,14 @@ class Census:
     share: float
     size: int
     outcomes: tuple[Sql, ...]
+    periods: int
     spans: Mapping[str, ValueRange]
     repeats: int
 
     @classmethod
-    def of(cls, population: Population, outcomes: Sequence[Sql]) -> Self:
+    def of(cls, population: Population, measured: Sequence[Sql], periods: Sequence[Sql]) -> Self:
         """Of all rows, or of a sample in a scratch table if they are many."""
+        outcomes = [*measured, *periods]
         [total] = (
             _aggregates(population, [sql("count(*)")]) if population.count else [population.size]
         )
@@ -64,13 +67,25 @@ class Census:
         doubles = [_within(sql("CAST(:y AS DOUBLE)", y=each), _LARGEST) for each in outcomes]
         figures += [sql(f"{f}(:y)", y=y) for y in doubles for f in ("avg", "stddev_pop")]
         size, distinct, *moments = _aggregates(population, figures)
-        standardised = tuple(
-            sql("(:y - :mean) * :factor", y=y, mean=mean, factor=1 / deviation)
-            for y, mean, deviation in zip(doubles, moments[::2], moments[1::2], strict=True)
+        pairs = enumerate(zip(moments[::2], moments[1::2], strict=True))
+        varying = {
+            at: sql("(:y - :mean) * :factor", y=doubles[at], mean=mean, factor=1 / deviation)
+            for at, (mean, deviation) in pairs
             if 1e-150 < deviation < math.inf
+        }
+        return cls(
+            population,
+            share,
+            int(size),
+            outcomes=tuple(varying.values()),
+            periods=sum(at >= len(measured) for at in varying),
+            spans=_whole_spans(population),
+            repeats=int(size - distinct),
         )
-        spans = _whole_spans(population)
-        return cls(population, share, int(size), standardised, spans, int(size - distinct))
+
+    def without_periods(self) -> Self:
+        """A customer's rows may share a period by chance, but those of a day always do."""
+        return replace(self, outcomes=self.outcomes[: len(self.outcomes) - self.periods], periods=0)
 
     def over(self, population: Population) -> Self:
         """The same for all the rows that it was drawn from."""

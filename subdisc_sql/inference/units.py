@@ -1,6 +1,5 @@
 """Giving a population its unit: the one that `--unit` names, or else the one that its rows show."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar, cast
 
@@ -33,19 +32,17 @@ _MOST_CLASSES = 4
 _Run = TypeVar("_Run", bound=Provenance)
 
 
-def with_unit(
-    population: Population, options: Options, outcomes: Sequence[Sql] | None = None
-) -> Population:
+def with_unit(population: Population, options: Options, metric: Sql | None = None) -> Population:
     """The population with its unit, if it has one. A unit's column is no longer a feature.
 
-    `outcomes` are numbers on the source's columns that may be alike within a unit. By default
-    they are the target's.
+    The outcome that may be alike within a unit is the target's. Where the classes are two periods,
+    it is the `metric`, a number on the source's columns.
     """
     asked = options.unit
     if asked == NO_UNIT:
         return population
     if asked is None or (asked == ORIGINAL_ROWS and not population.relation.has_column(asked)):
-        return _searched(population, options, outcomes or _outcomes(population, options))
+        return _searched(population, options, metric)
     if not population.relation.has_column(asked) and (blocks := blocks_named(asked)):
         name, length, tick = blocks
         if not (held := population.relation.column(name)).kind.is_temporal:
@@ -100,12 +97,14 @@ def _outcomes(population: Population, options: Options) -> list[Sql]:
     ]
 
 
-def _searched(population: Population, options: Options, outcomes: Sequence[Sql]) -> Population:
+def _searched(population: Population, options: Options, metric: Sql | None) -> Population:
     """Of a key, blocks of time and copies, the unit that inflates a variance most."""
     if population.size < _FEWEST_ROWS:
         return population
     progress_log.info("Looking for rows that share a unit")
-    screen = Census.of(population, outcomes)
+    outcomes = _outcomes(population, options)
+    measured, periods = (outcomes, []) if metric is None else ([metric], outcomes)
+    screen = Census.of(population, measured, periods)
     found = _best_unit(screen, population, options) if screen.outcomes else population
     if screen.share < 1:
         population.engine.drop(cast(exp.Table, screen.population.relation.source))
@@ -123,7 +122,7 @@ def _best_unit(screen: Census, population: Population, options: Options) -> Popu
     columns = source_columns(population)
     free = [each for each in columns if each.name not in taken]
     keys = find_keys(screen, population, free, originals)
-    in_time = screen.over(originals or population)
+    in_time = screen.over(originals or population).without_periods()
     dates = (each for each in columns if each.kind.is_temporal)
     blocks = max(
         filter(None, (find_blocks(in_time, each) for each in dates)),

@@ -145,3 +145,8 @@ def test_a_few_blocks_of_time_that_fall_in_one_period_are_no_change_of_mix():
     halves = {"before": "at < '2022-07-22'", "after": "at >= '2022-07-22'", "metric": "avg(y)"}
     assert sd.compare(frame, **halves, unit="none").rules
     assert not sd.compare(frame, **halves, unit="45-day blocks of at").rules
+
+
+def test_days_are_no_units_merely_because_each_lies_in_one_period():
+    halves = {"before": "at < '2022-02-01'", "after": "at >= '2022-02-01'", "metric": "avg(y)"}
+    assert sd.compare(days(np.zeros(60), each=10), **halves).to_dict()["unit"] is None

@@ -47,7 +47,7 @@ def explain_move(
     for period, rows in zip(PERIODS, population.totals.rows, strict=True):
         if not rows:
             raise InputError(f"{metric.name!r} has no value {period}: it is missing in every row.")
-    counted = with_unit(population, options, metric.outcomes(population))
+    counted = with_unit(population, options, metric.deviation(population))
     progress_log.info("Profiling %d columns", len(counted.features))
     counted, profile = profile_with_derived(one_spelling_each(counted), options)
     relation = counted.relation

@@ -43,20 +43,22 @@ class Metric:
         a, b, *_ = *map(as_double, operands), literal(1.0)
         return cls(source.text, a, b, is_ratio=len(terms) > 1)
 
-    def outcomes(self, population: Population) -> list[Sql]:
-        """What may be alike within a unit: a row's period, and how far it lies from its rate.
+    def deviation(self, population: Population) -> Sql:
+        """How far a row lies from its rate, which may be alike within a unit.
 
         That rate is its own period's, or the move itself would make a period's rows alike.
         """
         rows = population.rows(extra={"a": self.a, "b": self.b})
         query = "SELECT sum(n * a) / NULLIF(sum(n * b), 0) FROM :rows GROUP BY cls ORDER BY cls"
         before, after = (float(x or 0) for (x,) in population.engine.rows(sql(query, rows=rows)))
-        by_period = "CASE WHEN :is_before THEN :before ELSE :after END"
-        rate, period = (
-            sql(by_period, is_before=population.class_tests[0], before=x, after=y)
-            for x, y in ((before, after), (0, 1))
+        return sql(
+            ":a - CASE WHEN :is_before THEN :before ELSE :after END * :b",
+            a=self.a,
+            b=self.b,
+            is_before=population.class_tests[0],
+            before=before,
+            after=after,
         )
-        return [sql(":a - :rate * :b", a=self.a, rate=rate, b=self.b), period]
 
 
 def period_rows(periods: Periods, options: Options) -> tuple[Population, Metric]:
