@@ -281,13 +281,15 @@ class _TargetSource:
     def _typed(self, text: str, flag: str) -> Sql:
         """The text as SQL or as rules are printed, unless it is more likely a mistyped name."""
         tree, names = self.expression(text), [each.name for each in self.relation.columns]
+        if tree is None and "=" in text:
+            return RuleReader(self.relation, flag).filter(text)
         if tree is None or isinstance(tree.unnest(), exp.Column | exp.Literal):
             raise unknown("column", text, names)
         known = {name.casefold() for name in names}
         uses_none = not any(each.name.casefold() in known for each in tree.find_all(exp.Column))
         if uses_none and not isinstance(tree.unnest(), _TESTS) and "(" not in text:
             raise unknown("column", text, names)
-        words = {each.name.casefold() for each in tree.find_all(exp.Column) if not each.table}
+        words = {each.parts[0].name.casefold() for each in tree.find_all(exp.Column)}
         if isinstance(tree.unnest(), _TESTS) and not uses_none and words - known:
             return RuleReader(self.relation, flag).filter(text)
         return tree

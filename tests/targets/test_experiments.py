@@ -144,3 +144,13 @@ def test_a_split_that_misses_even_is_reported(treated, warns):
     frame = mailing(rows=4000).assign(arm=["womens"] * treated + ["none"] * (4000 - treated))
     found = warnings_of(sd.measure(frame, "newbie = true", **MAILED))
     assert [f"{treated:,} treated" in each for each in found] == [True] * warns
+
+
+@pytest.mark.parametrize("label", ["small.class", "Mens E-Mail", "2 for 1"])
+def test_an_arm_is_named_as_rules_print_it(label):
+    frame = pd.DataFrame({"arm": [label, "No E-Mail", "other"] * 20, "y": [3, 1, 9] * 20})
+    frame = frame.assign(x=range(60), y=frame.y + np.arange(60) % 2 / 2)
+    arms = {"treatment": f"arm = {label}", "control": "arm = No E-Mail"}
+    assert sd.measure(frame, "x < 30", target="y", **arms).to_dict()["rules"][0]["effect"] == (
+        pytest.approx(2)
+    )
