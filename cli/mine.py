@@ -143,7 +143,7 @@ def evaluate(
 
 
 def _note_next_step(result: "sd.Result", store: str) -> None:
-    if result.rules:
+    if result.rules or result.drivers:
         # A URL may hold a password, so it is not repeated in a line that is meant to be copied.
         shown_store = "URL" if "://" in store else shlex.quote(store)
         where = "" if store == flags.DEFAULT_STORE else f" --store {shown_store}"

@@ -16,7 +16,13 @@ from subdisc_sql.columns import Skipped, skipped_sentences
 from subdisc_sql.errors import SubdiscError
 from subdisc_sql.progress import progress_log
 from subdisc_sql.report.tables import Record, Table
-from subdisc_sql.report.text import csv_text, markdown_text, printable, terminal_lines
+from subdisc_sql.report.text import (
+    UNLIMITED_WIDTH,
+    csv_text,
+    markdown_text,
+    printable,
+    terminal_lines,
+)
 from subdisc_sql.report.view import Block
 from subdisc_sql.text import without_passwords
 
@@ -25,7 +31,6 @@ if TYPE_CHECKING:
 
 
 _statement_log = logging.getLogger("subdisc_sql.statements")
-_UNLIMITED_WIDTH = 100_000
 
 
 def note(text: str, style: str | None = None) -> None:
@@ -148,7 +153,7 @@ def print_verbatim(text: str) -> None:
 def page_width() -> int:
     """Into a pipe or a file no line is wrapped, unless COLUMNS asks for it."""
     wraps = sys.stdout.isatty() or "COLUMNS" in os.environ
-    return shutil.get_terminal_size().columns if wraps else _UNLIMITED_WIDTH
+    return shutil.get_terminal_size().columns if wraps else UNLIMITED_WIDTH
 
 
 @contextmanager

@@ -193,7 +193,7 @@ def check(
     fail_on_break: Annotated[
         bool,
         flags.option(
-            "--fail-on-break", None, f"Exit with {flags.CONDITION_MET} if a rule no longer holds."
+            "--fail-on-break", None, f"Exit with {flags.CONDITION_MET} if a rule or driver fails."
         ),
     ] = False,
     store: flags.Store = flags.DEFAULT_STORE,
@@ -203,7 +203,7 @@ def check(
     report: flags.Report = None,
     **options: Any,
 ) -> None:
-    """Recount a stored run's rules on new data, and say which still hold.
+    """Recount a stored run's rules and drivers on new data, and say which still hold.
 
     Example: subdisc check this_year.csv --by signup_date
 
@@ -213,7 +213,7 @@ def check(
         source, run=run, store=store, by=by, where=where, unit=unit, name=name, **options
     )
     deliver(checked, output_format, False, None if no_store else store, report)
-    if fail_on_break and checked.broken:
+    if fail_on_break and (checked.broken or checked.broken_drivers):
         note(str(sd.BrokenRulesError(checked)), style="yellow")
         raise typer.Exit(flags.CONDITION_MET)
 

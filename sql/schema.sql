@@ -36,7 +36,9 @@ CREATE TABLE IF NOT EXISTS subdisc.runs (
     unit_noun TEXT, -- What the units are called. NULL: the rows are independent.
     units BIGINT, -- The units that the counted rows belong to.
     as_of TIMESTAMP, -- Only related rows from before this moment count.
-    as_of_column TEXT -- Or from before each row's value in this column.
+    as_of_column TEXT, -- Or from before each row's value in this column.
+    intercept DOUBLE PRECISION, -- What the votes are added to under add. NULL: default_mean.
+    uncovered_estimate DOUBLE PRECISION -- The uncovered rows' figure, for the class of rule 1.
 );
 
 -- One row per run and class of its target.
@@ -72,17 +74,19 @@ CREATE TABLE IF NOT EXISTS subdisc.rules (
     interval_high DOUBLE PRECISION, -- And it ends here.
     new_rows BIGINT, -- Covered rows that no earlier rule covers.
     vote DOUBLE PRECISION, -- What the rule predicts for a numeric target.
-    units BIGINT -- The units that its rows belong to, if the run has a unit.
+    units BIGINT, -- The units that its rows belong to, if the run has a unit.
+    new_estimate DOUBLE PRECISION, -- The confidence or mean of its new rows.
+    caught DOUBLE PRECISION -- The share of the outcome in the new rows of this and earlier rules.
 );
 
--- One row per condition of a rule. A missing value (NULL or NaN) meets only 'is null'.
+-- One row per condition of a rule. A missing value (NULL or NaN) meets only 'is null' and 'in or null'.
 CREATE TABLE IF NOT EXISTS subdisc.conditions (
     run_id TEXT NOT NULL,
     rank INTEGER NOT NULL,
     position INTEGER NOT NULL, -- Its place in the rule.
     column_name TEXT NOT NULL, -- A column of the source, or of derived_columns or aggregates.
     column_kind TEXT NOT NULL, -- text, boolean, integer, float, decimal, date, timestamp[tz], or as derived.
-    operator TEXT NOT NULL, -- =, !=, >, <=, is null, in, not in, outside, sql, or is (for a fuzzy term).
+    operator TEXT NOT NULL, -- =, !=, >, <=, is null, outside, sql, is (a fuzzy term), or that of a set.
     value_kind TEXT, -- The value's type, named as in column_kind.
     value_text TEXT, -- The exact value, whatever its type.
     value_number DOUBLE PRECISION, -- A number, as the nearest double.
@@ -91,7 +95,8 @@ CREATE TABLE IF NOT EXISTS subdisc.conditions (
 );
 
 -- A test in the user's own SQL (sql) has three values: the SQL, its dialect, and its columns as JSON.
--- One row per value of a set (in, not in), or per end of a range that wraps round (outside).
+-- Up to, from and from to are sets of neighbouring categories in their order, and mean what in does.
+-- One row per value of a set (in, not in, in or null, up to, from, from to), or per end of outside.
 CREATE TABLE IF NOT EXISTS subdisc.condition_values (
     run_id TEXT NOT NULL,
     rank INTEGER NOT NULL,
@@ -185,7 +190,9 @@ CREATE TABLE IF NOT EXISTS subdisc.drivers (
     importance DOUBLE PRECISION, -- How much it explains beyond the other drivers.
     p_value DOUBLE PRECISION, -- Before correction.
     p_adjusted DOUBLE PRECISION, -- Corrected for all that the search could have tried.
-    is_reversed BOOLEAN -- Its steps' estimates lean against its effect with the others held fixed.
+    is_reversed BOOLEAN, -- Its steps' estimates lean against its effect with the others held fixed.
+    target_class TEXT, -- The class whose rates its steps' estimates are.
+    holdout_verdict TEXT -- Whether it holds on the rows that were held out.
 );
 
 -- One row per other column that says nearly what a driver does.
@@ -205,11 +212,13 @@ CREATE TABLE IF NOT EXISTS subdisc.steps (
     predicate TEXT NOT NULL, -- The step as SQL on the source's own columns.
     size BIGINT NOT NULL, -- Rows of the population that meet the predicate.
     units BIGINT, -- The units that those rows belong to, if the run has a unit.
-    target_class TEXT, -- The class whose rate is the estimate.
+    label TEXT NOT NULL, -- Its values without their column, such as 7 to 18.
     estimate DOUBLE PRECISION, -- The target's rate, mean or other estimate on those rows.
     interval_low DOUBLE PRECISION, -- The 95% interval of the estimate starts here.
     interval_high DOUBLE PRECISION, -- And it ends here.
-    vote DOUBLE PRECISION -- What the step adds to the prediction of a numeric target.
+    vote DOUBLE PRECISION, -- What the step adds to the prediction of a numeric target.
+    holdout_size BIGINT, -- Its rows among those that were held out.
+    holdout_estimate DOUBLE PRECISION -- Their estimate.
 );
 
 -- One row per condition of a step, or per value of a condition that has several.
@@ -321,13 +330,12 @@ CREATE TABLE IF NOT EXISTS subdisc.aggregates (
     window_days DOUBLE PRECISION -- Only rows from so many days before the as-of count. NULL: all.
 );
 
--- One row per value seen in a categorical column that a rule uses, unless there were many.
+-- One row per value seen in a categorical column that a rule or driver uses, unless there were many.
 CREATE TABLE IF NOT EXISTS subdisc.categories (
     run_id TEXT NOT NULL,
     position INTEGER NOT NULL,
     column_name TEXT NOT NULL, -- The source's column.
-    value_text TEXT NOT NULL, -- The category as text.
-    sort_order INTEGER -- Its place, if the column's categories have an order.
+    value_text TEXT NOT NULL -- The category as text.
 );
 
 -- One row per column that no rule could use.
@@ -390,6 +398,13 @@ FROM subdisc.runs AS runs JOIN subdisc.rules AS rules ON rules.run_id = runs.run
 CREATE OR REPLACE VIEW subdisc.latest_rules AS
 SELECT * FROM subdisc.run_rules WHERE run_id IN (SELECT run_id FROM subdisc.latest_run)
 ORDER BY rank;
+
+-- Every step, with its driver and its run's name and target.
+CREATE OR REPLACE VIEW subdisc.run_steps AS
+SELECT runs.name AS run, runs.run_number, runs.target, drivers.column_name, drivers.importance,
+    drivers.target_class, steps.*
+FROM subdisc.runs AS runs JOIN subdisc.drivers AS drivers ON drivers.run_id = runs.run_id
+JOIN subdisc.steps AS steps ON steps.run_id = drivers.run_id AND steps.driver = drivers.driver;
 
 -- Every figure of an evaluation, check or audit, with its run's name and kind.
 CREATE OR REPLACE VIEW subdisc.run_metrics AS

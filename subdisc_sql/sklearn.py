@@ -96,6 +96,7 @@ class _RuleEstimator(BaseEstimator):  # type: ignore[misc]
             options[option] = _add_column(table, "sample_weight", weights)
         self.result_ = mine(table, **options)
         self.rules_ = mined_run(self.result_.run).segments
+        self.drivers_ = self.result_.drivers
 
     def _mining_options(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False)
@@ -133,7 +134,7 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
 
     The parameters are the options of `subdisc_sql.mine`: None leaves the method's default, and
     `options` takes those that have no parameter. X may hold text, categories, dates and missing
-    values. After `fit`, `rules_` holds the rules and `result_` the whole `Result`.
+    values. After `fit`, it has `rules_`, `drivers_`, and in `result_` the whole `Result`.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -163,8 +164,9 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
 class RuleTransformer(TransformerMixin, _RuleEstimator):  # type: ignore[misc]
     """Turn rules into columns: 1 where a row meets the rule, else 0, or a fuzzy rule's degree.
 
-    It takes the parameters and data of `RuleClassifier`, and y may also be numeric. Rules with
-    the same conditions share a column. Where no rule is found, there are no columns.
+    It takes the parameters and data of `RuleClassifier`, and y may also be numeric. The drivers'
+    steps follow the rules, and those with the same conditions share a column. Where nothing is
+    found, there are no columns.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -182,13 +184,14 @@ class RuleTransformer(TransformerMixin, _RuleEstimator):  # type: ignore[misc]
             return np.asarray(fetch_frame(relation.engine, query), dtype=np.float64)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """Each column's rule, as text."""
+        """Each column's rule or step, as text."""
         check_is_fitted(self)
         self._input_names(input_features)
         return np.array(list(self._features()), dtype=object)
 
     def _features(self) -> dict[str, Conjunction]:
-        return {rule.text: rule.conditions for rule in self.rules_}
+        voters = mined_run(self.result_.run).rule_set.voters
+        return {each.text: each.conditions for each in voters}
 
 
 def _add_column(table: pd.DataFrame, name: str, values: Any) -> str:

@@ -11,7 +11,7 @@ from subdisc_sql.errors import InputError, SubdiscError
 from subdisc_sql.inference.units import count_units, with_unit_of
 from subdisc_sql.methods.evaluation.groups import groups_of
 from subdisc_sql.methods.evaluation.measures import measure, with_classes_of
-from subdisc_sql.methods.evaluation.retest import Retest, retest
+from subdisc_sql.methods.evaluation.retest import DriverRetest, Retest, retest, retest_drivers
 from subdisc_sql.methods.prediction.new_rows import (
     filter_options,
     missing_columns,
@@ -27,12 +27,15 @@ from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.check import (
     AsMined,
+    CheckedDriver,
     CheckedRows,
     CheckedRule,
+    CheckedStep,
     CheckFindings,
     Performance,
 )
 from subdisc_sql.results.check_keys import check_json, check_record
+from subdisc_sql.results.drivers import Driver
 from subdisc_sql.results.rule_set import RuleSet, Run
 from subdisc_sql.results.segment import Verdict
 from subdisc_sql.results.serialise import Json
@@ -100,13 +103,19 @@ class Check(CheckFindings, Viewable):
         rules = self.overall.rules
         holding = sum(rule.verdict.holds for rule in rules)
         heading = f"{holding:,} of {len(rules):,} rules hold on {self.overall.rows:,} rows"
-        return "\n".join([heading, *(f"{x.rank:>3}. {x.text}: {x.verdict}" for x in rules)])
+        drivers = (f"Driver {each.column}: {each.verdict}" for each in self.overall.drivers)
+        return "\n".join(
+            [heading, *(f"{x.rank:>3}. {x.text}: {x.verdict}" for x in rules), *drivers]
+        )
 
     def _metrics(self) -> Iterator[StoredMetric]:
         together = vars(self.performance).items()
         yield from (StoredMetric(name, value) for name, value in together if value is not None)
         parts = [(None, None, self.overall), *((self.by, *each) for each in self.groups.items())]
         for by, group, part in parts:
+            for driver in part.drivers:
+                about: Json = {"column": driver.column, "target_class": driver.target_class}
+                yield StoredMetric("driver_holds", driver.verdict.holds, group=group, **about)
             for rule in part.rules:
                 place: Json = {"column": by, "group": group, "rank": rule.rank}
                 figures = {**check_record(rule, self), "fails": rule.verdict is Verdict.FAILS}
@@ -116,10 +125,14 @@ class Check(CheckFindings, Viewable):
 
 
 class BrokenRulesError(SubdiscError):
-    """Some rules no longer hold. `check` has every figure."""
+    """Some rules or drivers no longer hold. `check` has every figure."""
 
     def __init__(self, check: Check) -> None:
-        super().__init__(f"Rules that no longer hold: {', '.join(map(str, check.broken))}.")
+        broken = {"Rules": map(str, check.broken), "Drivers": map(repr, check.broken_drivers)}
+        names = {kind: ", ".join(each) for kind, each in broken.items()}
+        super().__init__(
+            " ".join(f"{x} that no longer hold: {names[x]}." for x in names if names[x])
+        )
         self.check = check
 
 
@@ -140,7 +153,7 @@ def check(
 
     `by` also checks them within each value of a column, or each month of a date column.
     `where` replaces the run's filter; an empty one lifts it. `unit` replaces the run's unit.
-    With `fail_on_break`, a rule that no longer holds raises `BrokenRulesError`.
+    With `fail_on_break`, a rule or driver that no longer holds raises `BrokenRulesError`.
     The options say how to read the source. Nothing is stored until `Check.save`.
     """
     refuse_unknown_options(
@@ -155,7 +168,7 @@ def check(
         grouped = with_named(found.relation, by) if by else None
         found = replace(found, relation=grouped or found.relation)
         result = _checked(checked, found, by, filter_options(checked, where).where, name)
-    if fail_on_break and result.broken:
+    if fail_on_break and (result.broken or result.broken_drivers):
         raise BrokenRulesError(result)
     return result
 
@@ -168,7 +181,7 @@ def _checked(
     relation, unit = population.relation, population.unit
     missing = missing_columns(rule_set, population)
     countable = with_countable_rules(rule_set, relation)
-    if missing and not countable.rules:
+    if missing and not countable.voters:
         raise InputError(
             f"{relation.description} lacks {_quoted(missing)}, so no rule can be checked."
         )
@@ -177,10 +190,20 @@ def _checked(
     parts = [patterns, *map(patterns.of_group, range(len(labels)))]
     tests = retest(countable, population, parts[:1], significance)
     tests += retest(countable, population, parts[1:], significance, group) if labels else []
+    driver_tests = retest_drivers(countable, population, significance)
+    if labels:
+        driver_tests += retest_drivers(countable, population, significance, group, len(labels))
     ranks = [rule.rank for rule in countable.rules]
+    columns = [driver.column for driver in countable.drivers]
     overall, *groups = (
-        _checked_rows(rule_set, population, part.everything, dict(zip(ranks, own, strict=True)))
-        for part, own in zip(parts, tests, strict=True)
+        _checked_rows(
+            rule_set,
+            population,
+            part.everything,
+            dict(zip(ranks, own, strict=True)),
+            dict(zip(columns, own_drivers, strict=True)),
+        )
+        for part, own, own_drivers in zip(parts, tests, driver_tests, strict=True)
     )
     performance = Performance()
     if not missing:
@@ -218,9 +241,13 @@ def _checked(
 
 
 def _checked_rows(
-    rule_set: RuleSet, population: Population, everything: Sums, tests: Mapping[int, Retest]
+    rule_set: RuleSet,
+    population: Population,
+    everything: Sums,
+    tests: Mapping[int, Retest],
+    driver_tests: Mapping[str, DriverRetest],
 ) -> CheckedRows:
-    """The rules on some rows, given their `tests` by rank. Any other rule lacks a column."""
+    """The rules and drivers on some rows, given their tests. One without a test lacks a column."""
     target, rules = population.target, []
     has_both_rates = bool(population.weight_unit and target.labels)
     plain = everything.unweighted()
@@ -242,7 +269,22 @@ def _checked_rows(
         )
         rules.append(checked)
     totals = everything.tally.rows.round().astype(int).tolist()
-    return CheckedRows(sum(totals), dict(zip(target.labels, totals, strict=False)), tuple(rules))
+    class_counts = dict(zip(target.labels, totals, strict=False))
+    drivers = (_checked_driver(each, driver_tests.get(each.column)) for each in rule_set.drivers)
+    return CheckedRows(sum(totals), class_counts, tuple(rules), tuple(drivers))
+
+
+def _checked_driver(driver: Driver, test: DriverRetest | None) -> CheckedDriver:
+    named = driver.column, driver.target_class
+    steps = tuple(
+        CheckedStep(step.text, step.label, step.predicate, step.size, step.estimate.value)
+        for step in driver.steps
+    )
+    if test is None:
+        return CheckedDriver(*named, Verdict.MISSING_COLUMN, steps)
+    pairs = zip(steps, test.steps, strict=True)
+    steps = tuple(replace(step, size=now.size, estimate=now.estimate.value) for step, now in pairs)
+    return CheckedDriver(*named, test.verdict, steps, **vars(test.test))
 
 
 def _on_filter(where: str | None, mined: str | None) -> Iterator[Message]:
@@ -259,10 +301,12 @@ def _on_filter(where: str | None, mined: str | None) -> Iterator[Message]:
 def _on_differences(found: CheckFindings) -> Iterator[Message]:
     """How the new rows differ from the mined ones."""
     if found.missing_columns:
-        unchecked = sum(rule.now is None for rule in found.overall.rules)
+        rules, drivers = found.overall.rules, found.overall.drivers
+        verdicts = [each.verdict for each in rules] + [each.verdict for each in drivers]
+        unchecked, model = verdicts.count(Verdict.MISSING_COLUMN), " and drivers" * bool(drivers)
         yield Message(
-            f"The data lacks {_quoted(found.missing_columns)}, so {unchecked:,} of the rules "
-            "could not be checked."
+            f"The data lacks {_quoted(found.missing_columns)}, so {unchecked:,} of the rules"
+            f"{model} could not be checked."
         )
     for each in found.new_categories:
         values = and_more([*map(repr, each.values)], len(each.values), each.count)

@@ -13,6 +13,8 @@ class SourceKeywords(TypedDict, total=False):
     """Add a column of your own, such as "margin = price - cost". Repeatable."""
     only: str | Sequence[str] | None
     """Use no other columns than these. Repeatable."""
+    order: str | Sequence[str] | None
+    """The order of a column's categories, such as "size: S, M, L". Repeatable."""
     time_zone: str | None
     """The zone, such as Europe/Paris, for the hour, weekday and month of an instant. Default: UTC."""
     table: str | None

@@ -3,17 +3,16 @@
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
-from subdisc_sql.columns import skipped_sentences
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.messages import Message
 from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.comparison import Comparison, MovedSegment
+from subdisc_sql.results.drivers import Driver
 from subdisc_sql.results.rule_set import Rule, Run
 from subdisc_sql.results.run_keys import rule_record, run_json
 from subdisc_sql.sources.options import SourceOptions, refuse_unknown_options
 from subdisc_sql.store import DEFAULT_STORE, Store
-from subdisc_sql.text import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +46,11 @@ class Result(Viewable):
     def rules(self) -> tuple[Rule, ...] | tuple[MovedSegment, ...]:
         """The rules in rank order, each with its text, SQL predicate and figures."""
         return self.run.segments
+
+    @property
+    def drivers(self) -> tuple[Driver, ...]:
+        """The columns that explain the target, the most important first, each with its steps."""
+        return () if isinstance(self.run, Comparison) else self.run.rule_set.drivers
 
     @property
     def name(self) -> str | None:
@@ -187,24 +191,9 @@ class Result(Viewable):
         return resolve_threshold(self._mined, probability, target_class)
 
     def __repr__(self) -> str:
-        if isinstance(self.run, Comparison):
-            moves = (
-                f"{x.rank:>3}. {x.text} -> contribution {x.contribution:.6g} of {x.size:,} rows"
-                for x in self.run.segments
-            )
-            return "\n".join([*self.view().sentences(), *moves])
-        rule_set = self.run.rule_set
-        count = counted(len(self.rules), "rule")
-        lines = [f"{count} for {rule_set.target!r} by {self.run.method}, {rule_set.rows:,} rows"]
-        for rule in rule_set.rules[:_RULES_SHOWN]:
-            found = _in_brief(rule, rule_set.wording.noun)
-            lines.append(f"{rule.rank:>3}. {rule.text} -> {found} of {rule.size:,} rows")
-        if len(self.rules) > _RULES_SHOWN:
-            lines.append(f"     and {len(self.rules) - _RULES_SHOWN:,} more")
-        return "\n".join([*lines, *skipped_sentences(self.run.skipped)])
+        """The answer as a terminal shows it, with the skipped columns and the notes."""
+        from subdisc_sql.report.mining import MiningView
+        from subdisc_sql.report.text import plain_text
 
-
-def _in_brief(rule: Rule, noun: str) -> str:
-    if rule.target_class is not None:
-        return f"{rule.target_class!r} in {rule.confidence or 0:.1%}"
-    return f"no {noun}" if rule.mean is None else f"{noun} {rule.mean:.6g}"
+        run = self.run
+        return plain_text(MiningView(run, _RULES_SHOWN) if isinstance(run, Run) else self.view())

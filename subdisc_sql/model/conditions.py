@@ -170,9 +170,10 @@ class _ValueTest(Condition):
     def text(self) -> str:
         if self.kind is Kind.HAS:
             return self.column if self.admits(True) else _HAS.sub(" lacks ", self.column, count=1)
-        return f"{self.subject} {self.operator} {self._worded(self.value)}"
+        return f"{self.subject} {self.operator} {self.worded(self.value)}"
 
-    def _worded(self, value: Value) -> str:
+    def worded(self, value: Value) -> str:
+        """One of the column's values, as the text shows it."""
         return in_words(value, self.kind) or _shown(value)
 
     @property
@@ -248,7 +249,7 @@ class _Listing(_ValueTest):
         shown = [
             repr(each)
             if isinstance(each, str) and _NEEDS_QUOTES_IN_A_SET.search(each)
-            else self._worded(each)
+            else self.worded(each)
             for each in self.value[:count]
         ]
         more = [f"... {len(self.value) - count:,} more"] if len(self.value) > count else []
@@ -330,10 +331,10 @@ class FromTo(Stretch):
 
 
 class _Bound(_ValueTest):
-    def _worded(self, value: Value) -> str:
+    def worded(self, value: Value) -> str:
         # Shortened like a 32-bit value, a cut could pass to the other side of some rows.
         is_number = self.kind is Kind.FLOAT
-        return value_text(value) if is_number else super()._worded(value)
+        return value_text(value) if is_number else super().worded(value)
 
 
 class Above(_Bound):
@@ -346,7 +347,7 @@ class Above(_Bound):
             return super().text
         # Hours, months and times are whole, and a person names the first that counts.
         sign = "=" if (self.kind, self.value) == (Kind.MONTH, 11) else ">="
-        return f"{self.subject} {sign} {self._worded(self.value + 1)}"
+        return f"{self.subject} {sign} {self.worded(self.value + 1)}"
 
     def admits(self, value: Any) -> bool:
         return bool(value > self.value)
@@ -364,9 +365,9 @@ class AtMost(_Bound):
     @property
     def text(self) -> str:
         if self.kind is Kind.TIME:
-            return f"{self.subject} < {self._worded(self.value + 1)}"
+            return f"{self.subject} < {self.worded(self.value + 1)}"
         is_first = (self.kind, self.value) == (Kind.MONTH, 1)
-        return f"{self.subject} = {self._worded(1)}" if is_first else super().text
+        return f"{self.subject} = {self.worded(1)}" if is_first else super().text
 
     def admits(self, value: Any) -> bool:
         return bool(value <= self.value)
@@ -396,10 +397,10 @@ class Range(_TwoBounds):
     def text(self) -> str:
         low, high = self.value
         if not self.kind.is_cyclic:
-            return f"{self._worded(low)} < {self.bounds[1].text}"
+            return f"{self.worded(low)} < {self.bounds[1].text}"
         if low + 1 == high:
             return Equals(self.column, self.kind, high).text
-        return f"{self._worded(low + 1)} <= {self.bounds[1].text}"
+        return f"{self.worded(low + 1)} <= {self.bounds[1].text}"
 
     @property
     def parts(self) -> Conjunction:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from subdisc_sql.model.estimates import Estimate
 from subdisc_sql.report import charts
 from subdisc_sql.report.charts import ACCENT, BAD, GREY, MOST_BARS, WARM, amount, layer, name
+from subdisc_sql.report.drivers import heading_for, line_record, step_parts
 from subdisc_sql.report.estimates import (
     Bar,
     Estimates,
@@ -31,7 +32,7 @@ from subdisc_sql.report.tables import (
     whole,
 )
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
-from subdisc_sql.results.check import CheckedRule, CheckFindings
+from subdisc_sql.results.check import CheckedDriver, CheckedRule, CheckFindings
 from subdisc_sql.results.evaluation import Measure
 from subdisc_sql.results.segment import Verdict
 from subdisc_sql.targets.registry import target_named
@@ -61,7 +62,7 @@ class _InGroup(NamedTuple):
 class CheckView(View):
     def __init__(self, check: CheckFindings) -> None:
         self.check, self.notes, self.by = check, check.notes, check.by or ""
-        self.rules = check.overall.rules
+        self.rules, self.drivers = check.overall.rules, check.overall.drivers
         self.csv_keys = () if self.rules else ("rank", "text", "holds")
         self.estimates = Estimates(target_named(check.target_type).wording)
         self._rarest_first = sorted(self.rules, key=lambda rule: rule.mined.base or 0)
@@ -72,19 +73,27 @@ class CheckView(View):
                 self._groups[rule.rank].append(_InGroup(shown, rule))
 
     def sentences(self) -> list[str]:
-        """How many rules hold, then any that fail within a group."""
+        """How many rules hold, then any that fail within a group, and the same for drivers."""
+        if not self.drivers:
+            return self._on_rules()
+        return [*(self._on_rules() if self.rules else ()), *self._on_drivers()]
+
+    def _on_drivers(self) -> Iterator[str]:
+        check, drivers = self.check, self.drivers
+        subject, verb = _how_many([each.verdict for each in drivers], "driver")
+        rows = rows_of_units(check.overall.rows, check.units, check.unit_noun)
+        yield f"{subject} {verb}." if self.rules else f"{subject} {verb} on {rows}."
+        if failing := [x.column for at, x in enumerate(drivers) if self._driver_failures(at)]:
+            yield f"Drivers that fail within at least one group of {self.by}: {_listed(failing)}."
+
+    def _on_rules(self) -> list[str]:
         check, rules = self.check, self.rules
         if not rules:
             return ["The run has no rules to check."]
-        holding, total = sum(rule.verdict.holds for rule in rules), len(rules)
         rows = rows_of_units(check.overall.rows, check.units, check.unit_noun)
         if all(rule.verdict is Verdict.TOO_FEW_ROWS for rule in rules):
             return [f"The {rows} cannot tell whether the rules hold."]
-        if total == 1:
-            subject, verb = "The one rule", "holds" if holding else "does not hold"
-        else:
-            part = {0: "None of the", total: "All"}.get(holding, f"{holding:,} of")
-            subject, verb = f"{part} {total:,} rules", "hold" if holding > 1 else "holds"
+        subject, verb = _how_many([rule.verdict for rule in rules], "rule")
         outcome, *others = set(map(self._outcome, rules))
         found = [f"{subject} for {check.target if others else outcome} {verb} on {rows}."]
         # A rule can hold over all rows and yet have stopped working in the latest months.
@@ -107,9 +116,11 @@ class CheckView(View):
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
         yield Paragraph(self.sentences(), "bold")
-        if not self.rules:
+        if not (self.rules or self.drivers):
             return
         yield Paragraph([self._summary()])
+        if self.drivers:
+            yield self._driver_lines()
         fields, records = self._figure_fields(), [*map(self._record, self.rules)]
         sizes, figures = ("size", "units"), ("estimate", "lift")
         for heading, own in Table([], records, group="heading").groups().items():
@@ -122,6 +133,7 @@ class CheckView(View):
                 yield table.only("group", *sizes, *figures, "p_adjusted", "verdict")
         parts = (self.check.overall, *self.check.groups.values())
         seen = {rule.verdict.value for part in parts for rule in part.rules}
+        seen |= {each.verdict.value for each in self.drivers}
         legend = [f"{key.capitalize()}: {text}." for key, text in VERDICTS.items() if key in seen]
         yield Paragraph(["Was: the figure when mined.", *legend], "dim")
 
@@ -141,6 +153,12 @@ class CheckView(View):
                 "for whether it still stands out.",
                 table,
                 "rules",
+            ),
+            Section(
+                "The drivers, recounted",
+                "A driver holds if the step that stood out most when it was mined still does.",
+                self._driver_table(),
+                "drivers",
             ),
             Section(
                 f"Drift by {self.by}",
@@ -179,7 +197,43 @@ class CheckView(View):
             title = f"Rule {caption(rule)}" + (f" (fails in {failures})" if failures else "")
             yield Figure(f"drift-{rule.rank}", title, self._drift(rule))
 
-    def _outcome(self, rule: CheckedRule) -> str:
+    def _driver_lines(self) -> Table:
+        """For a terminal: each driver's verdict and steps, with each figure as it was beside it."""
+        records = []
+        for at, driver in enumerate(self.drivers):
+            steps = driver.steps
+            now = self.estimates.side_by_side([step.estimate for step in steps])
+            then = self.estimates.side_by_side([step.mined_estimate for step in steps])
+            figures = [f"{new} (was {old})" for new, old in zip(now, then, strict=True)]
+            parts = step_parts(driver.column, [step.label for step in steps], figures)
+            heading = heading_for(self.estimates, self._outcome(driver))
+            records.append(line_record(parts, heading, rank=driver.verdict.value))
+            if failures := self._driver_failures(at):
+                records.append(line_record([f"fails in {_listed(failures)}"], heading))
+        return Table([Field("rank", "Verdict"), Field("text", "Driver")], records, group="heading")
+
+    def _driver_table(self) -> Table:
+        """For a report: a row for each step, under its driver's verdict."""
+        figure, records = self.estimates.figure, []
+        for at, driver in enumerate(self.drivers):
+            heading = f"{driver.column} → {self._outcome(driver)}: {driver.verdict}"
+            if failures := self._driver_failures(at):
+                heading += f"; fails in {_listed(failures)}"
+            records += [vars(step) | {"heading": heading} for step in driver.steps]
+        fields = [
+            Field("label", "Step"),
+            Field("size", "Rows", whole),
+            Field("mined_estimate", "When mined", figure),
+            Field("estimate", f"{self.estimates.noun.capitalize()} now", figure),
+        ]
+        return Table(fields, records, group="heading")
+
+    def _driver_failures(self, place: int) -> list[str]:
+        groups = self.check.groups
+        failing = [x for x in groups if groups[x].drivers[place].verdict is Verdict.FAILS]
+        return ["(missing)" if each is None else each for each in in_calendar_order(failing)]
+
+    def _outcome(self, rule: CheckedRule | CheckedDriver) -> str:
         return outcome_text(self.check.target, self.check.target_kind, rule.target_class)
 
     def _record(self, rule: CheckedRule) -> dict[str, Any]:
@@ -232,9 +286,11 @@ class CheckView(View):
 
     def _summary(self) -> str:
         check, verdicts = self.check, Counter(rule.verdict for rule in self.rules)
+        verdicts.update(each.verdict for each in self.drivers)
+        model = "drivers and rules" if self.drivers else "rules"
         tally = ", ".join(f"{verdict}: {count:,}" for verdict, count in verdicts.items())
         together = [
-            f"Together the rules have {MEASURES[measure].heading} {text}."
+            f"Together the {model} have {MEASURES[measure].heading} {text}."
             for measure, text in self._scores()
         ]
         filters = (("within", check.within), ("where", check.where))
@@ -304,6 +360,15 @@ class CheckView(View):
             ),
             height=200,
         )
+
+
+def _how_many(verdicts: Sequence[Verdict], noun: str) -> tuple[str, str]:
+    """A subject and its verb, such as "2 of 3 rules" and "hold"."""
+    holding, total = sum(each.holds for each in verdicts), len(verdicts)
+    if total == 1:
+        return f"The one {noun}", "holds" if holding else "does not hold"
+    part = {0: "None of the", total: "All"}.get(holding, f"{holding:,} of")
+    return f"{part} {total:,} {noun}s", "hold" if holding > 1 else "holds"
 
 
 def _line(rule: CheckedRule) -> Line:

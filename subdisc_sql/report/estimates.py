@@ -3,7 +3,7 @@
 All that differs between targets is in their `Wording`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ from subdisc_sql.report.tables import (
     number,
     percent,
     points,
+    rough_number,
+    rough_percent,
     signed,
     times,
     whole,
@@ -27,6 +29,10 @@ from subdisc_sql.targets.wording import Shown, Wording
 from subdisc_sql.text import counted
 
 _FORMATS = {each.__name__: each for each in (number, signed, whole, times, percent, points)}
+_ROUGH: Mapping[object, Callable[[float], str]] = {
+    number: rough_number,
+    signed: lambda value: "+" * (value > 0) + rough_number(value),
+}
 
 
 class Line(NamedTuple):
@@ -140,6 +146,13 @@ class Estimates:
     def text(self, value: float | None) -> str:
         return "undefined" if value is None else self.figure(value)
 
+    def side_by_side(self, values: Sequence[float | None]) -> list[str]:
+        """Figures to be read in one line: rounded further, unless two would then look alike."""
+        full = [*map(self.text, values)]
+        rough = rough_percent if self.wording.is_share else _ROUGH.get(self.figure, self.figure)
+        short = [self.text(each) if each is None else rough(each) for each in values]
+        return short if len(set(short)) == len(set(full)) else full
+
     def format_of(self, column: Shown) -> Callable[[float], str]:
         return self.figure if column.format == "estimate" else _FORMATS[column.format]
 
@@ -165,8 +178,18 @@ class Estimates:
     def gauged(self, records: Sequence[Record]) -> list[Record]:
         return with_gauges(records, self.wording.is_share)
 
-    def bars(self, bars: Iterable[Bar], marked: str, *, as_points: bool = False) -> charts.Spec:
-        """A chart of the bars that have an estimate. `marked` says what their marks stand for."""
+    def bars(
+        self,
+        bars: Iterable[Bar],
+        marked: str,
+        *,
+        as_points: bool = False,
+        reach: Sequence[float] = (),
+    ) -> charts.Spec:
+        """A chart of the bars that have an estimate. `marked` says what their marks stand for.
+
+        The scale takes in the figures in `reach` too, so that several charts can share it.
+        """
         is_share = self.wording.is_share
         rows = [
             {"label": label, "value": value, "figure": self.figure(value), "mark": mark}
@@ -176,7 +199,9 @@ class Estimates:
             if (value := line.estimate.value) is not None
         ]
         title = f"{self.noun.capitalize()} (orange: {marked})"
-        scale = {"zero": is_share or as_points}
+        scale: charts.Spec = {"zero": is_share or as_points}
+        if reach:
+            scale["domain"] = {"unionWith": [min(reach), max(reach)]}
         axis = charts.share_axis(is_share or self.figure is points)
         return charts.labelled_bars(rows, title, as_points=as_points, scale=scale, **axis)
 

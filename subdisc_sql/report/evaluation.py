@@ -48,6 +48,7 @@ _FIELDS = (
     Field(Measure.N_RULES, "Rules", tenths, "the number of rules, on average"),
     Field(Measure.N_RULES_WITH_DEFAULT, "Rules, with the default", tenths,
           "one more, for uncovered rows"),
+    Field(Measure.N_DRIVERS, "Drivers", tenths, "the number of drivers, on average"),
     Field(Measure.CONDITIONS, "Conditions in a rule", tenths, "the length of a rule, on average"),
     Field(Measure.COVERAGE, "Coverage", percent, "the share of rows under an average rule",
           plain="Rows under a rule"),
@@ -101,6 +102,13 @@ _MOST_CURVE_CHARTS = 24
 _Scored = MethodResult | MethodSummary
 
 
+def _extent(scored: _Scored, figure: Callable[[float], str]) -> str:
+    """How large a method's model is, on average."""
+    drivers = scored.figures[Measure.N_DRIVERS]
+    rules = f"{figure(scored.figures.n_rules)} rules"
+    return f"{figure(drivers)} drivers and {rules}" if drivers else rules
+
+
 class EvaluationView(View):
     def __init__(self, evaluation: EvaluationResult) -> None:
         self.evaluation, self.notes = evaluation, evaluation.notes
@@ -124,8 +132,7 @@ class EvaluationView(View):
             return [self._how_tested()]
         best, title = self._best(main), MEASURES[main].heading
         reaches = f"has the best {title}," if len(self.summary) > 1 else f"has an {title} of"
-        rules = tenths(best.figures.n_rules)
-        found = f"{best.method} {reaches} {_text(best, main)}, with {rules} rules."
+        found = f"{best.method} {reaches} {_text(best, main)}, with {_extent(best, tenths)}."
         rivals = [
             each.against if each.method == best.method else each.method
             for each in self._comparisons_of(best.method, main)
@@ -251,8 +258,8 @@ class EvaluationView(View):
         verb = "scores highest:" if len(self.summary) > 1 else "scores"
         is_sure = all(map(_is_real, self._comparisons_of(best.method, main)))
         doubt = "" if is_sure else " Its lead may be noise."
-        rules = number(round(best.figures.n_rules, 1))
-        found = f"{best.method} {verb} {_text(best, main)} with {rules} rules"
+        extent = _extent(best, lambda count: number(round(count, 1)))
+        found = f"{best.method} {verb} {_text(best, main)} with {extent}"
         return f"{found}, where {SCALES[main]}.{doubt}"
 
     def _noise(self) -> Iterator[str]:
@@ -399,7 +406,7 @@ def _method_bars(results: Sequence[_Scored], measure: Measure) -> charts.Spec:
         value, spread = result.figures[measure] or 0.0, result.figures.deviations.get(measure)
         without_rules = {Measure.AUC: 0.5, Measure.R2: 0}
         return {
-            "label": f"{result.method} ({tenths(result.figures.n_rules)} rules)",
+            "label": f"{result.method} ({_extent(result, tenths)})",
             "value": value,
             "figure": _text(result, measure),
             "interval": spread and (value - spread, value + spread),

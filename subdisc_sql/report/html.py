@@ -89,7 +89,7 @@ def notebook_html(view: View) -> str:
     first, *others = map(escape, view.sentences())
     parts = [
         f"<p><strong>{first}</strong> {' '.join(others)}</p>",
-        *_plain_tables(view.table()),
+        *(each for table in view.tables() for each in _plain_tables(table)),
         *(f"<p><small>{escape(note)}</small></p>" for note in view.notes),
     ]
     # Without these classes, a notebook would typeset the text between two dollar signs.

@@ -1,4 +1,4 @@
-"""A run's rules, in sentences and tables."""
+"""A run's drivers and rules, in sentences and tables."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -10,6 +10,7 @@ from subdisc_sql.model.declarations import flag
 from subdisc_sql.model.estimates import Estimate
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.methods import METHODS
+from subdisc_sql.report.drivers import DriverViews
 from subdisc_sql.report.estimates import (
     Estimates,
     Line,
@@ -45,9 +46,18 @@ _OF_A_LIST = (
     Field("decides", "Decides", whole, "the rows that reach the rule and match it"),
     Field("chance", "Chance", percent, "how sure the list is of the outcome for those rows"),
 )
-_OF_A_SET = (
-    Field("new_rows", "New", whole, "the rows that no earlier rule covers", plain="New rows"),
-    by_luck("give so strong a rule, among all those tried"),
+_NEW = Field("new_rows", "New", whole, "the rows that no earlier rule covers", plain="New rows")
+_CAUGHT = Field(
+    "caught",
+    "Caught",
+    percent,
+    "the share of the whole outcome that lies in this rule and those above it",
+    plain="Caught so far",
+)
+_BY_LUCK = by_luck("give so strong a rule, among all those tried")
+_EVERYONE_ELSE = "Everyone else"
+_ORDER = (
+    "Each rule is listed for the new rows that it adds to those above it, the most extreme first."
 )
 _LIST_LEGEND = (
     "Read from the top: the first rule that matches a row decides its class.",
@@ -62,12 +72,16 @@ _CAUTION = (
 
 
 class MiningView(View):
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, most_rules: int | None = None) -> None:
+        """Show a run. Of its rules, only the first `most_rules` are listed, if that is given."""
         self.run, self.rule_set, self.options = run, run.rule_set, run.settings
-        self.notes, self.skipped, self.is_empty = run.notes, run.skipped, not run.rule_set.rules
+        self.notes, self.skipped, self.is_empty = run.notes, run.skipped, not run.rule_set.voters
         self.csv_keys = first_columns(run.rule_set)
         self.wording, self.estimates = run.rule_set.wording, Estimates(run.rule_set.wording)
         self.is_list = run.rule_set.combine is Combine.FIRST
+        self.is_fit = run.method == "fit"
+        self.drivers = DriverViews(run.rule_set, self.estimates, self._outcome)
+        self._most_rules = most_rules
 
     @cached_property
     def listed(self) -> list[ListedRule]:
@@ -76,7 +90,7 @@ class MiningView(View):
         if not self.is_list:
             places = {each.label: (each.count, at) for at, each in enumerate(self.rule_set.classes)}
             rules.sort(key=lambda rule: places.get(rule.target_class or "", (0, 0)))
-        return [self._listed(rule) for rule in rules]
+        return [self._listed(rule) for rule in rules[: self._most_rules]]
 
     def sentences(self) -> list[str]:
         rule_set, weight = self.rule_set, self.options.weight
@@ -87,8 +101,13 @@ class MiningView(View):
         rows = rows_of_units(rule_set.rows, self.run.units, self.run.unit_noun)
         scope = f"for {rule_set.target} in {rows} ({how})"
         found = counted(len(rule_set.rules), "rule")
-        if not rule_set.rules:
+        if self.is_empty:
             return [f"Found no rules {scope}.", *self._overall(), self._what_to_try()]
+        if rule_set.drivers:
+            drivers = counted(len(rule_set.drivers), "driver")
+            found = f"{drivers} and {found if rule_set.rules else 'no rules'}"
+        if not rule_set.rules:
+            return [f"Found {found} {scope}.", *self._overall(), self.drivers.sentence()]
         if self.is_list:
             return [f"Found a decision list of {found} {scope}."]
         first = self.listed[0]
@@ -103,24 +122,26 @@ class MiningView(View):
     def table(self) -> Table:
         return self._table([self._record(each) for each in self.listed])
 
+    def tables(self) -> list[Table]:
+        return [self.drivers.table(), self.table()]
+
     def blocks(self, details: bool = False) -> Iterator[Block]:
-        if not self.listed:
+        if self.is_empty:
             found, *advice = self.sentences()
             yield from (Paragraph([found], "bold"), Paragraph(advice))
             return
         yield Paragraph(self.sentences(), "bold")
-        records = [
-            {**record, "heading": each.heading, "parts": parts, "text": " ".join(parts)}
-            for each in self.listed
-            for parts, record in self._lines(each, details)
-        ]
-        hidden = {"outcome", "gauge", "interval"} if self.is_list else {"gauge"}
-        fields = [each for each in self._fields() if each.key not in hidden]
-        yield Table(fields, records, group="heading").filled()
-        yield Paragraph(self._legend(), "dim")
+        if self.rule_set.drivers:
+            yield self.drivers.lines(details)
+        if self.listed:
+            yield self._terminal_table(details)
+        if left_out := len(self.rule_set.rules) - len(self.listed):
+            yield Paragraph([f"And {left_out:,} more: to_pandas() has all."])
+        yield Paragraph([*self._legend(details)], "dim")
 
     def figures(self) -> Iterator[Figure]:
-        return mining_figures(self.rule_set, self.listed, self.estimates)
+        yield from mining_figures(self.rule_set, self.listed, self.estimates)
+        yield from self.drivers.figures()
 
     def page(self) -> Page:
         run, title = self.run, f"Rules for {self.rule_set.target} in {{source}}"
@@ -136,9 +157,15 @@ class MiningView(View):
             "Mined": f"{run.created_at:%Y-%m-%d %H:%M %Z}",
             **self._settings(),
         }
-        if not self.listed:
+        if self.is_empty:
             lead = [*self._overall(), self._what_to_try().for_readers]
             return Page(title, self.sentences()[0], [], [run.source], facts, lead)
+        caution = Section("Before you act on it", _CAUTION, sql=run.population)
+        if not self.listed:
+            *lead, finding = self.sentences()
+            return Page(
+                title, finding, [self.drivers.section(), caution], [run.source], facts, lead
+            )
         first = self.listed[0]
         headline = [("Where ", "")]
         for condition in clause_texts(first.rule.conditions):
@@ -149,8 +176,11 @@ class MiningView(View):
         if (holdout := first.rule.holdout) and holdout.estimate.value is not None:
             held_out = self.estimates.figure(holdout.estimate.value)
             lead.append(f"On rows that mining never saw, the figure is {held_out}.")
+        if self.rule_set.drivers:
+            lead.append(f"Of all the columns, {self.drivers.sentence()}")
         table = self._table([self._record(each) | self._opened(each) for each in self.listed])
         sections = [
+            self.drivers.section(),
             Section(
                 "The decision list" if self.is_list else "The rules",
                 " ".join(self._introduction()),
@@ -158,7 +188,7 @@ class MiningView(View):
                 "rules",
             ),
             *SECTIONS,
-            Section("Before you act on it", _CAUTION, sql=run.population),
+            caution,
         ]
         return Page(title, headline, sections, [run.source], facts, lead, list(self._tiles(first)))
 
@@ -180,8 +210,28 @@ class MiningView(View):
             _SIZE,
             *units_field(self.run.unit_noun),
             *self.estimates.fields(),
-            *(() if self.is_list else _OF_A_SET),
+            *(() if self.is_list else (_NEW, self._new_estimate, _CAUGHT, _BY_LUCK)),
         ]
+
+    @property
+    def _new_estimate(self) -> Field:
+        noun = self.wording.noun
+        meaning = f"the {noun} of those new rows alone"
+        return Field("new_estimate", f"Their {noun}", self.estimates.figure, meaning)
+
+    @property
+    def _everyone_else(self) -> Record | None:
+        """The figures of the rows under no rule, for the class of the last rule."""
+        rule_set = self.rule_set
+        is_whole = len(self.listed) == len(rule_set.rules) and not self.is_list
+        if not is_whole or rule_set.uncovered_estimate is None:
+            return None
+        estimate, first = rule_set.uncovered_estimate, rule_set.rules[0].target_class
+        if self.listed[-1].rule.target_class != first:
+            if len(rule_set.classes) > 2:
+                return None
+            estimate = 1 - estimate
+        return {"new_rows": rule_set.uncovered_rows, "new_estimate": estimate}
 
     def _table(self, records: Sequence[Record]) -> Table:
         """The figures that a terminal gives lines of their own are columns here."""
@@ -209,6 +259,8 @@ class MiningView(View):
             "outcome": listed.outcome,
             "heading": listed.heading,
             "new_rows": rule.new_rows,
+            "new_estimate": rule.new_estimate,
+            "caught": rule.caught,
             "p_adjusted": rule.test.p_adjusted,
             "by_degree": rule.fuzzy.confidence if rule.fuzzy and rule.has_degrees else None,
         }
@@ -264,6 +316,22 @@ class MiningView(View):
 
     # In a terminal
 
+    def _terminal_table(self, details: bool) -> Table:
+        records = [
+            {**record, "heading": each.heading, "parts": parts, "text": " ".join(parts)}
+            for each in self.listed
+            for parts, record in self._lines(each, details)
+        ]
+        hidden = {"outcome", "gauge", "interval"} if self.is_list else {"gauge"}
+        # Every rule of a fit has passed its test.
+        hidden |= {"p_adjusted"} if self.is_fit and not details else set()
+        fields = [each for each in self._fields() if each.key not in hidden]
+        columns = sorted(self.wording.columns, key=lambda each: -each.spare)
+        spare = [each.key for each in columns if each.spare]
+        # Only the fit's list is made to be worked down.
+        spare = [*spare, "units"] if self.is_fit else ["caught", "new_estimate", *spare]
+        return Table(fields, records, group="heading", spare=() if details else spare).filled()
+
     def _lines(self, listed: ListedRule, details: bool) -> Iterator[tuple[list[str], Record]]:
         """A rule and the remarks on it. In a decision list, the default rule follows the last."""
         parts = text_parts(listed.rule.conditions)
@@ -277,6 +345,8 @@ class MiningView(View):
             decides = {"decides": self.rule_set.uncovered_rows, "chance": default.default_share}
             otherwise = self._outcome(default.label)
             yield [f"ELSE {otherwise}"], {"rank": "", **decides}
+        elif listed is self.listed[-1] and (others := self._everyone_else):
+            yield [_EVERYONE_ELSE], {"rank": "", **others}
 
     def _remarks(self, listed: ListedRule, details: bool) -> Iterator[tuple[list[str], Record]]:
         rule = listed.rule
@@ -302,21 +372,24 @@ class MiningView(View):
             )
             yield [f"also: {spelling.text}", f"({overlap})"], {}
 
-    def _legend(self) -> Sequence[str]:
-        if self.is_list:
-            return _LIST_LEGEND
-        meanings = [
-            self.wording.legend,
-            "95% range: the margin of sampling error. New: rows that no rule above covers.",
-            "Adj. p: how often luck would give so strong a rule, among all those tried.",
-        ]
+    def _legend(self, details: bool) -> Iterator[str]:
+        rules = self.rule_set.rules
+        if self.rule_set.drivers:
+            yield self.drivers.legend()
+        if self.is_list or not rules:
+            yield from _LIST_LEGEND if rules else ()
+            return
+        if self.is_fit:
+            yield _ORDER
+        yield self.wording.legend
+        caught = " Caught: the running share of the outcome." * (rules[0].caught is not None)
+        yield f"New: rows that no rule above covers.{caught}"
+        if details or not self.is_fit:
+            yield "Adj. p: how often luck would give so strong a rule, among all those tried."
         if noun := self.run.unit_noun:
-            meanings.append(f"Units: how many {noun} the rule's rows belong to.")
-        if any(rule.has_degrees for rule in self.rule_set.rules):
-            meanings.append(
-                "A row matches a term if it fits over half; 'by degree' counts it in part."
-            )
-        return meanings
+            yield f"Units: how many {noun} the rule's rows belong to."
+        if any(rule.has_degrees for rule in rules):
+            yield "A row matches a term if it fits over half; 'by degree' counts it in part."
 
     # In a report
 
@@ -356,11 +429,20 @@ class MiningView(View):
         elif self.run.kind == "measure":
             yield "These rules were given, not searched for."
         else:
-            outcome, *others = dict.fromkeys(each.outcome for each in self.listed)
+            outcome, *more = dict.fromkeys(each.outcome for each in self.listed)
             direction = self.options.direction.replace("both", "high or low")
-            outcome = "the outcome of its group" if others else outcome
+            outcome = "the outcome of its group" if more else outcome
             yield self.wording.purpose.format(
                 noun=self.wording.noun, outcome=outcome, direction=direction
+            )
+        if self.is_fit:
+            yield _ORDER
+        if others := self._everyone_else:
+            rows, figure = counted(others["new_rows"], "row"), others["new_estimate"]
+            of_last = f" {self.wording.preposition} {self.listed[-1].outcome}"
+            yield (
+                f"For everyone else, {rows}, the {self.wording.noun}{of_last} is "
+                f"{self.estimates.figure(figure)}."
             )
         if weight := self.options.weight:
             yield f"Rates and means are weighted by {weight}."

@@ -41,6 +41,17 @@ def percent(share: float) -> str:
     return f"{share:.{decimals}%}"
 
 
+def rough_percent(share: float) -> str:
+    """Write a share with two significant digits, counted from the nearer end."""
+    margin = min(abs(share), abs(1 - share))
+    return f"{share:.0%}" if margin >= 0.0995 or not margin else percent(share)
+
+
+def rough_number(value: float) -> str:
+    """Write three significant digits, or all the digits before the point."""
+    return whole(value) if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
 def number(value: float) -> str:
     """Write four significant digits, or all the digits before the point."""
     return whole(value) if 10 ** (_DIGITS - 1) <= abs(value) < 1e15 else f"{value:.{_DIGITS}g}"
@@ -51,8 +62,10 @@ def signed(difference: float) -> str:
 
 
 def points(difference: float) -> str:
-    """A difference between two shares, in percentage points."""
-    return f"{'+' if difference > 0 else ''}{percent(difference).removesuffix('%')} pts"
+    """A difference between two shares, in percentage points, to a hundredth at the finest."""
+    size = f"{100 * abs(difference):.{2 if 0 < abs(difference) < 0.01 else 1}f}"
+    sign = "" if not float(size) else "+" if difference > 0 else "-"
+    return f"{sign}{size} pts"
 
 
 def times(ratio: float) -> str:
@@ -116,13 +129,15 @@ class Table:
 
     Records with the same text under the key `group` stand together, with it as their heading. The
     record of a rule may also have `parts`, between which its text can be broken, its SQL
-    `predicate`, and `remarks` and `panels` that a report shows when the rule is opened.
+    `predicate`, and `remarks` and `panels` that a report shows when the rule is opened. The fields
+    with the `spare` keys give way, in that order, where a terminal is too narrow for all.
     """
 
     fields: Sequence[Field]
     records: Sequence[Record]
     title: str = ""
     group: str | None = None
+    spare: Sequence[str] = ()
 
     @classmethod
     def of(

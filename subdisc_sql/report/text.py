@@ -8,14 +8,21 @@ import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+from subdisc_sql.columns import skipped_sentences
 from subdisc_sql.report.tables import Field, Record, Table
-from subdisc_sql.report.view import Block, Paragraph
+from subdisc_sql.report.view import Block, Paragraph, View
 from subdisc_sql.text import spreadsheet_text
 
 # A line of printable text, and its style.
 Line = tuple[str, str | None]
 
+# The width of a pipe or a file.
+UNLIMITED_WIDTH = 100_000
+SCREEN_WIDTH = 100
+
 _GAP = "  "
+# Fields that can be spared give way until a rule's text has this much room.
+_ROOM_FOR_A_RULE = 30
 # An underscore inside a word, or a bracket that opens no tag, means nothing to Markdown.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|<(?![ =])|&(?=#?\w+;)")
 
@@ -81,6 +88,13 @@ def terminal_lines(blocks: Iterable[Block], width: int) -> Iterator[Line]:
             yield from _aligned(block, width)
 
 
+def plain_text(view: View) -> str:
+    """All that a command prints of a result, for a screen."""
+    remarks = Paragraph([*skipped_sentences(view.skipped), *view.notes])
+    lines = terminal_lines([*view.blocks(), remarks], SCREEN_WIDTH)
+    return "\n".join(text for text, _ in lines).rstrip()
+
+
 def narrowed(table: Table, width: int, first: Collection[str]) -> Table:
     """Keep only the fields that fit side by side, preferring those named in `first`."""
     from rich.cells import cell_len
@@ -123,7 +137,8 @@ class _RuleList:
 
     A rule's text is broken up between its parts, but never cut. If it is too wide for its column it
     takes whole lines, and its figures go beneath it. A record without a rank is a remark on the
-    rule above.
+    rule above. Where the width is unlimited, the columns still fit a screen, and only a text that
+    has figures is kept from being broken.
     """
 
     def __init__(self, table: Table, width: int) -> None:
@@ -131,15 +146,27 @@ class _RuleList:
 
         self._cells = cell_len
         self._table, self._width = table, width
-        self._rank, self._rule, *self._figures = table.fields
-        self._rank_width, *self._figure_widths = (
+        self._rank, self._rule, *figures = table.fields
+        self._rank_width, *figure_widths = (
             max(len(field.heading), *(len(field.text(record)) for record in table.records))
-            for field in (self._rank, *self._figures)
+            for field in (self._rank, *figures)
         )
-        self._full_width = width - self._rank_width - len(_GAP)
-        room = self._full_width - sum(len(_GAP) + each for each in self._figure_widths)
-        last_rows = (self._wrapped(each, width)[-1] for each in table.records if self._texts(each))
-        self._text_width = max(len(self._rule.heading), min(max(map(cell_len, last_rows)), room))
+        screen = SCREEN_WIDTH if width >= UNLIMITED_WIDTH else width
+        self._full_width = screen - self._rank_width - len(_GAP)
+        widths = {x.key: own for x, own in zip(figures, figure_widths, strict=True)}
+        with_figures = [x for x in table.records if any(each.text(x) for each in figures)]
+        last_rows = (self._wrapped(each, width)[-1] for each in with_figures)
+        wanted = max(map(cell_len, last_rows), default=0)
+
+        def room() -> int:
+            return self._full_width - sum(len(_GAP) + each for each in widths.values())
+
+        for key in table.spare:
+            if room() < min(wanted, _ROOM_FOR_A_RULE):
+                widths.pop(key, None)
+        self._figures = [each for each in figures if each.key in widths]
+        self._figure_widths = [*widths.values()]
+        self._text_width = max(len(self._rule.heading), min(wanted, room()))
 
     def lines(self) -> Iterator[Line]:
         headings = [field.heading for field in self._figures]
@@ -158,9 +185,11 @@ class _RuleList:
 
     def _rows(self, record: Record) -> Iterator[str]:
         figures = self._texts(record)
-        rows = self._wrapped(record, self._text_width if figures else self._full_width)
+        is_whole = bool(self._figures) and self._width >= UNLIMITED_WIDTH
+        widest = self._width if is_whole else self._full_width
+        rows = self._wrapped(record, self._text_width if figures and not is_whole else widest)
         if figures and max(map(self._cells, rows)) > self._text_width:
-            rows = self._wrapped(record, self._full_width)
+            rows = self._wrapped(record, widest)
             rows += [""] * (self._cells(rows[-1]) > self._text_width)
         for at, row in enumerate(rows, 1):
             rank = self._rank.text(record) if at == 1 else ""

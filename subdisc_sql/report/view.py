@@ -101,6 +101,10 @@ class View(ABC):
     def table(self) -> Table:
         """The main table."""
 
+    def tables(self) -> Sequence[Table]:
+        """What a notebook shows."""
+        return [self.table()]
+
     @abstractmethod
     def blocks(self, details: bool = False) -> Iterator[Block]:
         """What a terminal or Markdown shows."""

@@ -7,6 +7,8 @@ from subdisc_sql.columns import Kind, Skipped
 from subdisc_sql.model.messages import Message
 from subdisc_sql.results.segment import Segment, Verdict
 
+_BREAKS = (Verdict.FAILS, Verdict.MISSING_COLUMN)
+
 
 @dataclass(frozen=True)
 class AsMined:
@@ -39,12 +41,38 @@ class CheckedRule:
 
 
 @dataclass(frozen=True)
+class CheckedStep:
+    """A driver's step as it was mined, and now. It has no `size` if the rows lack its column."""
+
+    text: str
+    label: str
+    predicate: str
+    mined_size: int
+    mined_estimate: float | None
+    size: int | None = None
+    estimate: float | None = None
+
+
+@dataclass(frozen=True)
+class CheckedDriver:
+    """A driver on the new rows. The test is that of the step which stood out most when mined."""
+
+    column: str
+    target_class: str | None
+    verdict: Verdict
+    steps: tuple[CheckedStep, ...]
+    p_value: float | None = None
+    p_adjusted: float | None = None
+
+
+@dataclass(frozen=True)
 class CheckedRows:
     """All the new rows, or one group of them. `class_counts` is empty without classes."""
 
     rows: int
     class_counts: Mapping[str, int]
     rules: tuple[CheckedRule, ...]
+    drivers: tuple[CheckedDriver, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,5 +137,9 @@ class CheckFindings:
     @property
     def broken(self) -> list[int]:
         """The ranks of the rules that fail on all the rows together, or that lost a column."""
-        breaks = (Verdict.FAILS, Verdict.MISSING_COLUMN)
-        return [rule.rank for rule in self.overall.rules if rule.verdict in breaks]
+        return [rule.rank for rule in self.overall.rules if rule.verdict in _BREAKS]
+
+    @property
+    def broken_drivers(self) -> list[str]:
+        """The columns of the drivers of which the same is true."""
+        return [each.column for each in self.overall.drivers if each.verdict in _BREAKS]

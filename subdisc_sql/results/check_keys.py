@@ -7,6 +7,7 @@ from subdisc_sql.model.estimates import Estimate, RateFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.results.check import (
     AsMined,
+    CheckedDriver,
     CheckedRows,
     CheckedRule,
     CheckFindings,
@@ -47,6 +48,7 @@ def check_json(check: CheckFindings) -> Json:
             **_rows_keys(check.overall, wording),
             "performance": {name: x for name, x in performance.items() if x is not None},
             "broken": check.broken,
+            "broken_drivers": check.broken_drivers,
             **{name: getattr(check, name) for name in _FILTERS},
             "groups": [{"group": x, **_rows_keys(own, wording)} for x, own in check.groups.items()],
             "new_categories": check.new_categories,
@@ -84,13 +86,20 @@ def check_record(rule: CheckedRule, check: CheckFindings) -> Json:
 
 def _rows_keys(part: CheckedRows, wording: Wording) -> Json:
     rules = [_rule_keys(rule, wording) for rule in part.rules]
-    return {"rows": part.rows, "class_counts": part.class_counts, "rules": rules}
+    drivers = [json_object(each) | verdict_keys(each.verdict) for each in part.drivers]
+    return {
+        "rows": part.rows,
+        "class_counts": part.class_counts,
+        "rules": rules,
+        "drivers": drivers,
+    }
 
 
 def _rows_from(keys: Keys, wording: Wording, has_unit: bool) -> CheckedRows:
     rules = (each if has_unit else {**each, "units": None} for each in keys["rules"])
     checked = tuple(_rule_from(each, wording) for each in rules)
-    return CheckedRows(keys["rows"], keys["class_counts"], checked)
+    drivers = tuple(from_json(CheckedDriver, each) for each in keys["drivers"])
+    return CheckedRows(keys["rows"], keys["class_counts"], checked, drivers)
 
 
 def _rule_keys(rule: CheckedRule, wording: Wording) -> Json:

@@ -4,25 +4,37 @@ from dataclasses import dataclass, field
 
 from subdisc_sql.columns import Kind
 from subdisc_sql.model.conditions import Conjunction, describe
-from subdisc_sql.model.estimates import Significance
-from subdisc_sql.results.segment import Segment
+from subdisc_sql.model.estimates import Estimate, Significance
+from subdisc_sql.model.labels import values_label
+from subdisc_sql.results.segment import Verdict
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step(Segment):
+class Step:
     """A range or a set of a driver's values, with the plain figures of its rows.
 
-    `votes` is what the step adds to the model, laid out as a rule's votes are.
+    The `estimate` is weighted if the run was. `votes` is what the step adds to the model, laid out
+    as a rule's votes are. A run with a holdout also has the step's figures on those rows.
     """
 
     conditions: Conjunction
     predicate: str
+    size: int
+    estimate: Estimate
     votes: tuple[float, ...]
+    units: int | None = None
     class_counts: tuple[int, ...] = ()
+    holdout_size: int | None = None
+    holdout_estimate: float | None = None
 
     @property
     def text(self) -> str:
         return describe(self.conditions, whole=True)
+
+    @property
+    def label(self) -> str:
+        """The values without their column, such as "7 to 18"."""
+        return values_label(self.conditions)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,3 +55,9 @@ class Driver:
     twins: tuple[str, ...] = ()
     is_reversed: bool = False
     test: Significance = field(default_factory=Significance)
+    holdout_verdict: Verdict | None = None
+
+    @property
+    def subject(self) -> str:
+        """The column, as the text of a rule names it."""
+        return self.steps[0].conditions[0].subject

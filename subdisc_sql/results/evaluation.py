@@ -15,6 +15,7 @@ class Measure(StrEnum):
 
     N_RULES = auto()
     N_RULES_WITH_DEFAULT = auto()
+    N_DRIVERS = auto()
     CONDITIONS = auto()
     COVERAGE = auto()
     COVERAGE_WITH_DEFAULT = auto()

@@ -62,7 +62,9 @@ class Rule(Segment):
 
     `class_counts` and `votes` follow the order of the rule set's classes; for a numeric target
     `votes` holds the one value that the rule predicts. `new_rows` counts the rows that no earlier
-    rule covers, and `shared_rows` those in common with each earlier rule.
+    rule covers, and `new_estimate` is their figure. `caught` is the share of the whole outcome that
+    lies in those rows and the earlier rules' new rows. `shared_rows` counts the rows in common with
+    each earlier rule.
     """
 
     rank: int
@@ -73,6 +75,8 @@ class Rule(Segment):
     target_class: str | None = None
     class_counts: tuple[int, ...] = ()
     new_rows: int | None = None
+    new_estimate: float | None = None
+    caught: float | None = None
     shared_rows: tuple[int, ...] = ()
     contributions: tuple[Contribution, ...] = ()
     spellings: tuple[Spelling, ...] = ()
@@ -183,7 +187,7 @@ class RuleSet:
 
     A class target has `classes`. Any other has its `overall` estimate, and `default_mean`, the
     estimate over the rows that no rule covers. Added votes start from that, unless there is an
-    `intercept`.
+    `intercept`. `uncovered_estimate` is the figure of those rows, for the first rule's class.
 
     `terms` holds every term of every fuzzy partition, used by a rule or not. `derived` holds
     the derived columns that the run needs, each after those that it reads.
@@ -204,6 +208,7 @@ class RuleSet:
     target_type: str = "class"
     drivers: tuple[Driver, ...] = ()
     intercept: float | None = None
+    uncovered_estimate: float | None = None
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -240,8 +245,8 @@ class RuleSet:
             return (float((self.mean if self.default_mean is None else self.default_mean) or 0),)
         return tuple(float(each.default_share) for each in self.classes)
 
-    def base(self, rule: Rule) -> float:
-        """The rule's estimate, taken over all rows."""
+    def base(self, rule: Rule | Driver) -> float:
+        """The estimate that a rule or a driver shows, taken over all rows."""
         if rule.target_class is None:
             return self.mean or 0.0
         return self.class_named(rule.target_class).share

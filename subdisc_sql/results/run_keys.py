@@ -1,5 +1,6 @@
 """A run as its documented JSON object and as flat records, and a record as a rule's figures."""
 
+from subdisc_sql.results.drivers import Driver, Step
 from subdisc_sql.results.keys import (
     Keys,
     estimate_keys,
@@ -7,14 +8,18 @@ from subdisc_sql.results.keys import (
     fuzzy_keys,
     holdout_from,
     holdout_keys,
+    prefixed,
     segment_from,
     segment_keys,
+    verdict_keys,
     weighted_keys,
     with_interval_ends,
 )
 from subdisc_sql.results.rule_set import Rule, RuleSet, Run
 from subdisc_sql.results.serialise import Json, json_object, to_json
 from subdisc_sql.targets.wording import Wording
+
+_ADDED = ("new_estimate", "caught")
 
 
 def run_json(run: Run) -> Json:
@@ -24,9 +29,15 @@ def run_json(run: Run) -> Json:
         "target": rule_set.target,
         "target_type": rule_set.target_type,
         **(overall_keys(rule_set) if rule_set.is_numeric else _class_keys(rule_set)),
+        "drivers": [_driver_json(driver, rule_set) for driver in rule_set.drivers],
         "rules": [_rule_json(rule, rule_set) for rule in rule_set.rules],
-        "default_rule": {"size": rule_set.uncovered_rows, **_default_keys(rule_set)},
+        "default_rule": {
+            "size": rule_set.uncovered_rows,
+            **_default_keys(rule_set),
+            "estimate": rule_set.uncovered_estimate,
+        },
         "combine": rule_set.combine,
+        **({"intercept": _intercept(rule_set)} if rule_set.drivers else {}),
         "terms": [{"column": each.column, **json_object(each.term)} for each in terms],
         "derived_columns": [
             {"name": each.name, "expression": each.expression, "time_zone": each.time_zone}
@@ -59,7 +70,7 @@ def rule_figures_from(record: Keys, wording: Wording) -> Json:
     """The fields of a `Rule` that a `rule_record` holds, as keyword arguments."""
     keys = {**record, "interval": (record["interval_low"], record["interval_high"])}
     return {
-        **{name: keys[name] for name in ("rank", "predicate", "quality", "new_rows")},
+        **{name: keys[name] for name in ("rank", "predicate", "quality", "new_rows", *_ADDED)},
         **vars(segment_from(keys, wording)),
         "target_class": keys.get("target_class"),
         "fuzzy": fuzzy_from(keys),
@@ -83,6 +94,7 @@ def _rule_keys(rule: Rule, rule_set: RuleSet) -> Json:
         **fuzzy_keys(rule.fuzzy),
         **weighted_keys(rule, wording),
         **holdout_keys(rule.holdout, wording),
+        **{name: getattr(rule, name) for name in _ADDED},
         **({} if rule.units is None else {"units": rule.units}),
     }
 
@@ -98,6 +110,42 @@ def _rule_json(rule: Rule, rule_set: RuleSet) -> Json:
         "contributions": rule.contributions,
         "spellings": rule.spellings,
     }
+
+
+def _driver_json(driver: Driver, rule_set: RuleSet) -> Json:
+    verdict = driver.holdout_verdict
+    return {
+        "column": driver.column,
+        "importance": driver.importance,
+        "target_class": driver.target_class,
+        "twins": driver.twins,
+        "is_reversed": driver.is_reversed,
+        **vars(driver.test),
+        **(prefixed("holdout_", verdict_keys(verdict)) if verdict else {}),
+        "steps": [_step_json(step, rule_set.labels) for step in driver.steps],
+    }
+
+
+def _step_json(step: Step, labels: tuple[str, ...]) -> Json:
+    held_out = {"size": step.holdout_size, "estimate": step.holdout_estimate}
+    by_class = {"class_counts": step.class_counts, "votes": step.votes} if labels else {}
+    return {
+        "text": step.text,
+        "label": step.label,
+        "predicate": step.predicate,
+        "size": step.size,
+        "units": step.size if step.units is None else step.units,
+        "estimate": step.estimate.value,
+        "interval": step.estimate.interval,
+        **({} if step.holdout_size is None else prefixed("holdout_", held_out)),
+        **{name: dict(zip(labels, each, strict=True)) for name, each in by_class.items()},
+        **({} if labels else {"vote": step.votes[0]}),
+        "conditions": [each.to_dict() for each in step.conditions],
+    }
+
+
+def _intercept(rule_set: RuleSet) -> float | dict[str, float]:
+    return {each.label: each.intercept for each in rule_set.classes} or rule_set.baseline
 
 
 def _class_keys(rule_set: RuleSet) -> Json:

@@ -23,6 +23,9 @@ class SourceOptions(TypedDict, total=False):
         "NAME=SQL", 'Add a column of your own, such as "margin = price - cost".',
     )]
     only: Annotated[Sequence[str] | None, _columns("COL", "Use no other columns than these.")]
+    order: Annotated[Sequence[str] | None, _columns(
+        "COL:A,B", 'The order of a column\'s categories, such as "size: S, M, L".',
+    )]
     time_zone: Annotated[str | None, _columns(
         "NAME", "The zone, such as Europe/Paris, for the hour, weekday and month of an instant.",
         shown="UTC",
@@ -84,7 +87,7 @@ class SourceOptions(TypedDict, total=False):
 
 READING = declared(SourceOptions)
 # These choose the columns of one run, and say nothing of how the source is written.
-COLUMN_CHOICES = ("add", "only", "time_zone")
+COLUMN_CHOICES = ("add", "only", "order", "time_zone")
 
 
 def refuse_unknown_options(keywords: Mapping[str, Any], own: Sequence[str]) -> None:

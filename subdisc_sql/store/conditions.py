@@ -1,9 +1,10 @@
-"""Rules' conditions as rows of `conditions`, `condition_values` and `terms`, and back."""
+"""The conditions of rules and of drivers' steps as rows of the rule tables, and back."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from numbers import Integral
+from operator import itemgetter
 from typing import Any
 
 from subdisc_sql.columns import Kind, Moment, Value, parse_value, value_text
@@ -68,6 +69,30 @@ def conditions_from(rows: RunRows) -> dict[int, Conjunction]:
 
     ranks = (row["rank"] for row in rows.of("rules", "rank"))
     return {rank: tuple(map(condition, by_rank[rank])) for rank in ranks}
+
+
+def step_condition_rows(conditions: Conjunction) -> list[Row]:
+    """A step's rows of `step_conditions`: one for each condition, or for each value in its set."""
+    return [
+        {"position": position, "operator": each.operator.value, "value_index": index}
+        | _value_row(value)
+        for position, each in enumerate(conditions)
+        for index, value in (
+            enumerate(each.value) if isinstance(each.value, tuple) else [(None, each.value)]
+        )
+    ]
+
+
+def step_conditions_from(driver: Row, rows: Sequence[Row]) -> Conjunction:
+    """The conditions of one step on its driver's column."""
+
+    def condition(own: list[Row]) -> Condition:
+        if own[0]["value_index"] is None:
+            return _condition(driver | own[0], _value(own[0]))
+        in_order = sorted(own, key=itemgetter("value_index"))
+        return _condition(driver | own[0], tuple(map(_value, in_order)))
+
+    return tuple(map(condition, grouped(rows, "position").values()))
 
 
 def _column_row(condition: Condition) -> Row:

@@ -18,6 +18,7 @@ from subdisc_sql.results.rule_set import (
 )
 from subdisc_sql.results.run_keys import overall_keys, rule_figures_from, rule_record
 from subdisc_sql.store.conditions import condition_rows, conditions_from, terms_from
+from subdisc_sql.store.drivers import driver_rows, drivers_from
 from subdisc_sql.store.rows import (
     Row,
     RunRows,
@@ -37,7 +38,10 @@ from subdisc_sql.targets.registry import target_named
 from subdisc_sql.targets.wording import Wording
 
 # Attributes that are columns of `runs` under the same name.
-_RULE_SET_COLUMNS = ("target", "target_type", "uncovered_rows", "default_mean")
+_RULE_SET_COLUMNS = (
+    *("target", "target_type", "default_mean", "intercept"),
+    *("uncovered_rows", "uncovered_estimate"),
+)
 # Tables whose rows are the records in one attribute of a rule.
 _RULE_PARTS: Mapping[str, tuple[str, type[Any]]] = {
     "contributions": ("contributions", Contribution),
@@ -76,6 +80,7 @@ def run_rows(run: Run) -> RunRows:
             for value in values
         ),
         derived_columns=derived_rows(rule_set.derived),
+        **driver_rows(rule_set.drivers),
         **condition_rows({rule.rank: rule.conditions for rule in rules}, rule_set.terms),
         **{
             table: [
@@ -121,6 +126,7 @@ def run_from(rows: RunRows) -> Run:
         **{name: run[name] for name in _RULE_SET_COLUMNS},
         rows=run["row_count"],
         rules=_rules(rows, figures, wording),
+        drivers=drivers_from(rows),
         combine=Combine(run["combine"]),
         classes=classes,
         t_norm=TNorm(run["t_norm"]),

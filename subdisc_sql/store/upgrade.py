@@ -175,11 +175,12 @@ def _give_an_audit_its_status(rows: RunRows) -> RunRows:
 
 
 def _complete_a_check(rows: RunRows) -> RunRows:
-    """No check had units or a `target_kind`. The first release's had no filter or `mined_base`."""
+    """No check had units, drivers or `target_kind`; the first had no filter or `mined_base`."""
     if rows.run["kind"] != "check" or not (check := rows.document):
         return rows
     for part in (check, *check["groups"]):
         part["rules"] = [{"mined_base": None, **rule} for rule in part["rules"]]
+        part["drivers"] = []
     lacking = dict.fromkeys(("unit", "unit_noun", "where", "within"))
     return _with_document(rows, {**lacking, "target_kind": Kind.TEXT, **check})
 

@@ -302,6 +302,10 @@ class Target(ABC):
     def estimate(self, sums: Sums, classes: Classes = 0) -> Floats:
         """The figure that a rule is about. It is NaN for rows that have none."""
 
+    def total(self, sums: Sums, classes: Classes = 0) -> Floats:
+        """How much of the outcome some rows hold, in any unit. NaN if shares of it mean nothing."""
+        return np.full(np.broadcast(sums.rows, classes).shape, np.nan)
+
     def figures(
         self, own: Sums, everything: Sums, classes: Ints, weight_unit: float | None
     ) -> Sequence[TargetFigures]:

@@ -158,6 +158,9 @@ class ClassTarget(Target):
     def estimate(self, sums: Sums, classes: Classes = 0) -> Floats:
         return _share(sums.tally.against_rest(classes).weight[..., 0], sums.weight)
 
+    def total(self, sums: Sums, classes: Classes = 0) -> Floats:
+        return sums.tally.against_rest(classes).weight[..., 0]
+
     def estimate_amounts(self, class_index: int) -> Mapping[str, Sql]:
         return {"hit": sql("CASE WHEN :test THEN 1 ELSE 0 END", test=self.tests[class_index])}
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.queries.build import Sql, sql
-from subdisc_sql.targets.base import Source, Sums
+from subdisc_sql.targets.base import Classes, Source, Sums
 from subdisc_sql.targets.objective import Spread
 from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.targets.scored import (
@@ -70,6 +70,11 @@ class MeanTarget(ScoredTarget):
         self, estimate: float, base: float, coverage: float, spread: Spread
     ) -> bool:
         return coverage * abs(estimate - base) / self.unit >= spread.typical / 10
+
+    def total(self, sums: Sums, classes: Classes = 0) -> Floats:
+        if self.lowest < 0:
+            return super().total(sums, classes)
+        return np.asarray(self.offset * sums.weight + sums.moments[..., 0])
 
     def shift(self, means: Means) -> Floats:
         return means["y"]

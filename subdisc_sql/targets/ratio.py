@@ -14,7 +14,7 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.model.estimates import RatioFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, any_of, case, literal, sql
-from subdisc_sql.targets.base import Operand, Source, Sums, defined
+from subdisc_sql.targets.base import Classes, Operand, Source, Sums, defined
 from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.targets.scored import (
     Scaled,
@@ -94,6 +94,9 @@ class RatioTarget(ScoredTarget):
         template = "(:a - :ratio * :b) * :factor"
         factor = 1 / (means["b"] or 1.0)
         return sql(template, a=self.a.value, b=self.b.value, ratio=ratio, factor=factor)
+
+    def total(self, sums: Sums, classes: Classes = 0) -> Floats:
+        return super().total(sums, classes) if self.a.is_signed else sums.moments[..., 0]
 
     def exposure(self, means: Mapping[str, float]) -> Sql:
         return sql(":b * :factor", b=self.b.value, factor=1 / (means["b"] or 1.0))

@@ -21,7 +21,8 @@ class Shown(NamedTuple):
     """A further column of the rule table: the figure that `read` gives, which templates call `key`.
 
     `format` is estimate, number, signed, whole, times, percent or points. A report uses the `plain`
-    heading, and gives the first rule's figure a tile if it answers a `question`.
+    heading, and gives the first rule's figure a tile if it answers a `question`. In a narrow
+    terminal, the columns with the highest `spare` give way first, and those with none stay.
     """
 
     key: str
@@ -31,6 +32,7 @@ class Shown(NamedTuple):
     meaning: str
     plain: str | None = None
     question: str | None = None
+    spare: int = 0
 
 
 def figure(kind: type[_Figures], read: Callable[[_Figures], float | None]) -> Reader:
@@ -51,6 +53,7 @@ DIFFERENCE = Shown(
     "the rule's figure less that of all rows, in the same unit",
     "Difference from all rows",
     "How far does it differ from all rows?",
+    spare=1,
 )
 
 
@@ -89,6 +92,8 @@ class Wording:
     )
     base_question: str = "What is the {noun} over all rows?"
     base_noun: str | None = None
+    # Joins the noun to the outcome, as in "the rate of churn".
+    preposition: str = "of"
 
 
 RATE = Wording(
@@ -114,6 +119,7 @@ RATE = Wording(
             "the rule's rate over that of all rows (the lift)",
             "Times as common",
             "How much more common is it there?",
+            spare=1,
         ),
     ),
     charts=("rules", "roc"),
@@ -142,9 +148,19 @@ RATIO = Wording(
     meaning="the ratio of the two sums over the rule's rows",
     heading="{outcome}: overall ratio {base}",
     finding=" with a ratio of {estimate}, against {base} overall.",
-    legend="Vs all: the ratio over the rule's rows less the overall ratio.",
+    legend="Vs all: the rule's ratio less the overall one. Denominator: the sum that it rests on.",
     figure_names=("size", "coverage", "numerator", "denominator", "ratio"),
     figures=RatioFigures,
+    columns=(
+        DIFFERENCE,
+        Shown(
+            "denominator",
+            figure(RatioFigures, lambda sums: sums.denominator),
+            "Denominator",
+            "number",
+            "the sum by which the rule's ratio is divided",
+        ),
+    ),
     headline="{outcome} is {estimate}, against {base} overall.",
     purpose="Each rule describes rows where {outcome} is unusually {direction}.",
 )
@@ -189,6 +205,7 @@ def _arm_columns(format_name: str) -> tuple[Shown, ...]:
             "whole",
             "how many those are",
             "Treated rows",
+            spare=2,
         ),
         Shown(
             "control",
@@ -204,6 +221,7 @@ def _arm_columns(format_name: str) -> tuple[Shown, ...]:
             "whole",
             "how many those are",
             "Control rows",
+            spare=2,
         ),
     )
 
@@ -212,6 +230,7 @@ EFFECT = Wording(
     key="effect",
     base_key="base_effect",
     noun="effect",
+    preposition="on",
     meaning="the treated rows' mean less the control rows', among the rule's rows",
     heading="Effect of {treatment} on {outcome}: {base} overall",
     overall="Overall, {treatment} changes {outcome} by {estimate} ({interval}): {treated} in "

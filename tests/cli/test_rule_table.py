@@ -52,6 +52,8 @@ def rule(*conditions, **changes):
         estimate=Estimate(0.4, Interval(0.373, 0.428), RateFigures(480, 0.048, 4.0, 0.036)),
         test=Significance(1e-12, 1e-9),
         new_rows=1100,
+        new_estimate=0.38,
+        caught=0.418,
     )
     return replace(plain, **changes)
 
@@ -85,8 +87,8 @@ def test_a_rule_reads_as_one_line_under_its_class(printed):
     assert lines[1] == "Rule 1 picks 1,200 rows; 40.0% have churned = yes, against 10.0% overall."
     assert lines[3:6] == [
         "churned = yes: base rate 10.0% (1,000 rows)",
-        "# Rule Rows Rate 95% range Lift New Adj. p",
-        "1 plan = basic AND region = north 1,200 40.0% 37.3-42.8% 4.00x 1,100 <0.001",
+        "# Rule Rows Rate 95% range Lift New Their rate Caught",
+        "1 plan = basic AND region = north 1,200 40.0% 37.3-42.8% 4.00x 1,100 38.0% 41.8%",
     ]
 
 
@@ -102,7 +104,7 @@ def test_rules_fit_the_terminal_and_are_never_cut(printed, width):
     text = printed(rule(*conditions), rule(rank=2), width=width)
     assert max(map(cell_len, text.splitlines())) <= width
     assert all(condition.text in text for condition in conditions)
-    assert len({cell_len(line) for line in text.splitlines() if "<0.001" in line}) == 1
+    assert len({cell_len(line) for line in text.splitlines() if "41.8%" in line}) == 1
 
 
 def test_a_pipe_gets_each_rule_on_one_line(printed):

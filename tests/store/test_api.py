@@ -73,5 +73,5 @@ def test_the_frame_and_the_text_of_a_result(count):
     table = result.to_pandas()
     assert set(table.columns) >= RULE_KEYS | CLASS_KEYS
     assert list(table.text) == [rule.text for rule in result.rules]
-    assert repr(result).startswith(f"{count} rules for 'the target' by top-k")
-    assert ("and 5 more" in repr(result)) == (count == 25)
+    assert repr(result).startswith(f"Found {len(result.rules) or 'no'} rules for the target")
+    assert ("And 5 more" in repr(result)) == (count == 25)

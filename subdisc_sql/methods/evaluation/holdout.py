@@ -5,7 +5,7 @@ from dataclasses import replace
 from subdisc_sql.counting.patterns import count_patterns
 from subdisc_sql.errors import InputError
 from subdisc_sql.inference.splits import holdout
-from subdisc_sql.methods.evaluation.retest import Retest, retest
+from subdisc_sql.methods.evaluation.retest import DriverRetest, Retest, retest, retest_drivers
 from subdisc_sql.methods.figures.breakdown import with_breakdowns
 from subdisc_sql.methods.figures.summary import recount
 from subdisc_sql.methods.mining import mine_population
@@ -13,6 +13,7 @@ from subdisc_sql.model.estimates import RateFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import progress_log
+from subdisc_sql.results.drivers import Driver
 from subdisc_sql.results.rule_set import Run
 from subdisc_sql.results.segment import Holdout
 from subdisc_sql.sources.population import Population
@@ -35,21 +36,34 @@ def mine_with_holdout(population: Population, options: Options) -> Run:
         run = mine_population(seen, options)
         patterns = count_patterns(run.rule_set, unseen)
         [tests] = retest(run.rule_set, unseen, [patterns], run.options["significance"])
+        [driver_tests] = retest_drivers(run.rule_set, unseen, run.options["significance"])
         rule_set = with_breakdowns(recount(population, run.rule_set), population, options)
     rules = tuple(
         replace(rule, holdout=_holdout(test))
         for rule, test in zip(rule_set.rules, tests, strict=True)
     )
     note = f"Mined on {seen.size:,} rows, with {unseen.size:,} held out."
+    drivers = tuple(map(_held_out, rule_set.drivers, driver_tests))
+    if drivers:
+        holding = sum(test.verdict.holds for test in driver_tests)
+        note += f" Drivers that hold there: {holding:,} of {len(drivers):,}."
     if rules:
         holding = sum(test.verdict.holds for test in tests)
         note += f" Rules that hold there: {holding:,} of {len(rules):,}."
     return replace(
         run,
-        rule_set=replace(rule_set, rules=rules),
+        rule_set=replace(rule_set, rules=rules, drivers=drivers),
         population=population.relation.source_sql(population.condition),
         notes=(*run.notes, Message(note)),
     )
+
+
+def _held_out(driver: Driver, retested: DriverRetest) -> Driver:
+    steps = tuple(
+        replace(step, holdout_size=unseen.size, holdout_estimate=unseen.estimate.value)
+        for step, unseen in zip(driver.steps, retested.steps, strict=True)
+    )
+    return replace(driver, steps=steps, holdout_verdict=retested.verdict)
 
 
 def _holdout(retested: Retest) -> Holdout:

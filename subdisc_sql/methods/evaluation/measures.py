@@ -1,6 +1,6 @@
 """The figures of one rule set on rows that it has not seen, and how easy it is to read."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
@@ -13,11 +13,11 @@ from subdisc_sql.counting.patterns import Patterns, count_patterns
 from subdisc_sql.methods.prediction import scoring
 from subdisc_sql.model.conditions import clauses
 from subdisc_sql.model.tally import Tally
-from subdisc_sql.queries.build import aliased, column, named, sql
+from subdisc_sql.queries.build import Sql, aliased, column, named, sql
 from subdisc_sql.results.evaluation import Measure
 from subdisc_sql.results.rule_set import RuleSet, combine_votes, predicted_classes
 from subdisc_sql.sources.population import Population
-from subdisc_sql.targets.base import defined
+from subdisc_sql.targets.base import Sums, defined
 
 # Scores that agree to this many decimals tie, so that the order of summation decides nothing.
 _SCORE_DECIMALS = 9
@@ -42,7 +42,7 @@ def mean_curve(curves: list[Floats], steps: int = 100) -> Floats:
     return np.vstack([np.zeros(2), np.column_stack([grid, heights])])
 
 
-# Rounding a large table's fuzzy probabilities keeps its groups far fewer than its rows.
+# Rounding a large table's predictions keeps its groups far fewer than its rows.
 _MOST_ROWS_SCORED_FINELY = 100_000
 _FINE_STEPS = 10**9
 _COARSE_STEPS = 10**3
@@ -103,7 +103,7 @@ def score(rule_set: RuleSet, population: Population, patterns: Patterns | None =
     population = with_classes_of(rule_set, population)
     labels = population.target.labels
     patterns = patterns or count_patterns(rule_set, population)
-    if any(rule.has_degrees for rule in rule_set.rules):
+    if rule_set.drivers or any(rule.has_degrees for rule in rule_set.rules):
         actual, predicted, probabilities, tally = _scored_in_sql(rule_set, population)
     else:
         actual, tally = patterns.classes, patterns.tally
@@ -121,22 +121,51 @@ def predictions(rule_set: RuleSet, patterns: Patterns) -> Floats:
 
 
 def _scored_in_sql(rule_set: RuleSet, population: Population) -> tuple[Ints, Ints, Floats, Tally]:
-    """Fuzzy rules fire by degrees, so rows are grouped by their rounded probabilities."""
+    """Degrees and steps make too many patterns, so rows are grouped by rounded probabilities."""
     numbered = tuple(replace(each, label=str(at)) for at, each in enumerate(rule_set.classes))
     indexed = replace(rule_set, classes=numbered, target_kind=Kind.INTEGER)
     steps, population = scoring.Steps("step_"), population.with_derived(rule_set.derived)
     predicted, *shares, _ = scoring.score(steps, indexed, population.field, (), None)
-    scale = _FINE_STEPS if population.size <= _MOST_ROWS_SCORED_FINELY else _COARSE_STEPS
-    rounded = [sql("floor(:p * :scale + 0.5)", p=share, scale=float(scale)) for share in shares]
-    keys = [column("cls"), *steps.add_each("key", [predicted, *rounded])]
-    rows = population.rows(rule_set.columns)
+    scale = _scale(population)
+    keys = [column("cls"), predicted, *(_rounded(share, scale) for share in shares)]
+    found, sums = _grouped(rule_set, population, steps, keys)
+    actual, predicted_class = found[:, :2].astype(np.int64).T
+    return actual, predicted_class, found[:, 2:] / scale, sums.tally[:, 0]
+
+
+def _predicted_in_sql(rule_set: RuleSet, population: Population) -> tuple[Floats, Sums]:
+    """A numeric target's rounded predictions, and the sums over the rows that get each."""
+    steps, population = scoring.Steps("step_"), population.with_derived(rule_set.derived)
+    predicted, _ = scoring.score(steps, rule_set, population.field, (), None)
+    scale = _scale(population) / (max(abs(step.votes[0]) for step in rule_set.steps) or 1)
+    shift = sql(":x - :baseline", x=predicted, baseline=rule_set.baseline)
+    found, sums = _grouped(rule_set, population, steps, [_rounded(shift, scale)])
+    return rule_set.baseline + found[:, 0] / scale, sums
+
+
+def _scale(population: Population) -> float:
+    return float(_FINE_STEPS if population.size <= _MOST_ROWS_SCORED_FINELY else _COARSE_STEPS)
+
+
+def _rounded(value: Sql, scale: float) -> Sql:
+    return sql("floor(:x * :scale + 0.5)", x=value, scale=scale)
+
+
+def _grouped(
+    rule_set: RuleSet, population: Population, steps: scoring.Steps, values: Sequence[Sql]
+) -> tuple[Floats, Sums]:
+    """Each distinct combination of some values, which read the `steps`, and its rows' sums."""
+    keys, counts = steps.add_each("key", values), population.sums()
+    rows = population.rows(rule_set.columns, extra=population.amounts)
     for step in steps.steps:
         fields = [named(value, alias) for alias, value in step.items()]
         rows = aliased(sql("SELECT *, :fields FROM :rows", fields=fields, rows=rows))
     query = "SELECT :keys, :sums FROM :rows GROUP BY :keys"
-    found = population.engine.matrix(sql(query, keys=keys, sums=population.sums(), rows=rows))
-    actual, predicted_class = found[:, :2].astype(np.int64).T
-    return actual, predicted_class, found[:, 2 : len(keys)] / scale, Tally.of(found[:, len(keys) :])
+    sums = [*counts, *population.moments()]
+    found = population.engine.matrix(sql(query, keys=keys, sums=sums, rows=rows))
+    found = found[np.lexsort(found[:, : len(keys)].T)]
+    groups, tally, moments = np.split(found, [len(keys), len(keys) + len(counts)], axis=1)
+    return groups, Sums(Tally.of(tally[:, None]), moments)
 
 
 def with_classes_of(rule_set: RuleSet, population: Population) -> Population:
@@ -207,6 +236,7 @@ def _extent(rule_set: RuleSet, patterns: Patterns) -> Figures:
     uncovered = weight[~patterns.fires_any(range(len(rules)))].sum() / weight.sum()
     return {
         "n_rules": len(rules),
+        "n_drivers": len(rule_set.drivers),
         "n_rules_with_default": len(rules) + 1,
         "conditions": mean_of(len(clauses(rule.conditions)) for rule in rules),
         "coverage": mean_of(coverages) or 0.0,
@@ -248,9 +278,12 @@ def _unusualness(tested: _Tested, measured: Measured) -> None:
 def _errors(tested: _Tested, measured: Measured) -> None:
     """The errors of predicting a number, beside those of always predicting the overall one."""
     rule_set, target, patterns = tested.rule_set, tested.population.target, tested.patterns
-    predicted = predictions(rule_set, patterns)[:, 0]
-    error = target.rms_error(patterns.entries, predicted)
-    baseline = target.rms_error(patterns.entries, np.full_like(predicted, rule_set.mean))
+    if rule_set.drivers:
+        predicted, groups = _predicted_in_sql(rule_set, tested.population)
+    else:
+        predicted, groups = predictions(rule_set, patterns)[:, 0], patterns.entries
+    error = target.rms_error(groups, predicted)
+    baseline = target.rms_error(groups, np.full_like(predicted, rule_set.mean))
     shifts = target.estimate(patterns.by_rule) - target.estimate(patterns.everything)
     measured.figures |= {
         "mean_shift": mean_of(map(defined, shifts)),

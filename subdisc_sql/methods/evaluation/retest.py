@@ -1,20 +1,24 @@
-"""Whether rules still hold on rows that played no part in finding them: a holdout, or new data."""
+"""Whether rules and drivers hold on rows that played no part in finding them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from subdisc_sql.counting.patterns import Patterns
+from subdisc_sql.counting.patterns import Patterns, count_firings
 from subdisc_sql.inference.segments import Counted, Inference, infer_by_group
 from subdisc_sql.inference.tests import FEWEST_UNITS, holm
+from subdisc_sql.methods.figures.drivers import step_classes
 from subdisc_sql.methods.figures.segments import segments_of
 from subdisc_sql.model.estimates import Significance
 from subdisc_sql.queries.build import Sql, literal
+from subdisc_sql.results.drivers import Driver, Step
 from subdisc_sql.results.rule_set import RuleSet
 from subdisc_sql.results.segment import Segment, Verdict
 from subdisc_sql.sources.population import Population
+from subdisc_sql.targets.base import Sums, Target
 
 _USUAL_LEVEL = 0.05
 
@@ -24,6 +28,28 @@ class Retest(NamedTuple):
 
     segment: Segment
     verdict: Verdict
+
+
+class DriverRetest(NamedTuple):
+    """Each step's rows among the new ones, and the test and verdict of the driver."""
+
+    steps: Sequence[Segment]
+    test: Significance
+    verdict: Verdict
+
+
+class _Claim(NamedTuple):
+    """That some rows lie above the others, or below if the `sign` is -1, as they did when mined.
+
+    `segment` and `log_p` are those of the new rows.
+    """
+
+    class_index: int
+    sign: int
+    mined: float
+    mined_base: float
+    segment: Segment
+    log_p: float
 
 
 def retest(
@@ -41,35 +67,99 @@ def retest(
     inferences = infer_by_group(
         population.with_derived(rule_set.derived),
         [rule.conditions for rule in rule_set.rules],
-        np.array(rule_set.classes_under(population.target), dtype=np.int64),
+        classes := np.array(rule_set.classes_under(population.target), dtype=np.int64),
         counts := [Counted(each.by_rule, each.everything) for each in groups],
         group or literal(0),
     )
-    level = significance if 0 < significance < 1 else _USUAL_LEVEL
+    target = population.target
+
+    def retests(counted: Counted, inference: Inference) -> list[Retest]:
+        segments = segments_of(population, counted, classes, inference)
+        figures = zip(classes.tolist(), segments, inference.log_p, strict=True)
+        claims = [
+            _Claim(index, target.sign(index), rule.estimate.value or 0, rule_set.base(rule), *now)
+            for rule, (index, *now) in zip(rule_set.rules, figures, strict=True)
+        ]
+        return _judged(claims, target, counted.everything, significance)
+
+    return [retests(*each) for each in zip(counts, inferences, strict=True)]
+
+
+def retest_drivers(
+    rule_set: RuleSet,
+    population: Population,
+    significance: float,
+    group: Sql | None = None,
+    groups: int = 1,
+) -> list[list[DriverRetest]]:
+    """Recount each driver in each `group`, and test the step that stood out most when mined.
+
+    That step is tested as a rule is, with Holm's correction for the number of drivers.
+    """
+    population = population.with_derived(rule_set.derived)
+    target = population.target
+    steps: list[list[list[Segment]]] = [[] for _ in range(groups)]
+    claims: list[list[_Claim]] = [[] for _ in range(groups)]
+    everything = [population.everything] * groups
+    for driver in rule_set.drivers:
+        conditions, classes = [x.conditions for x in driver.steps], step_classes([driver], target)
+        patterns = count_firings(conditions, population, group)
+        parts = map(patterns.of_group, range(groups))
+        counts = [Counted(each.by_rule, each.everything) for each in parts]
+        inferences = infer_by_group(population, conditions, classes, counts, group or literal(0))
+        for at, (counted, inference) in enumerate(zip(counts, inferences, strict=True)):
+            segments = segments_of(population, counted, classes, inference)
+            steps[at].append(segments)
+            claims[at].append(_claim_of(driver, rule_set.base(driver), target, segments, inference))
+            everything[at] = counted.everything
     return [
-        _retests(rule_set, population, counted, inference, level)
-        for counted, inference in zip(counts, inferences, strict=True)
+        [
+            DriverRetest(own, judged.segment.test, judged.verdict)
+            for own, judged in zip(
+                steps[at], _judged(claims[at], target, everything[at], significance), strict=True
+            )
+        ]
+        for at in range(groups)
     ]
 
 
-def _retests(
-    rule_set: RuleSet, population: Population, counted: Counted, inference: Inference, level: float
+def _claim_of(
+    driver: Driver, base: float, target: Target, now: Sequence[Segment], inference: Inference
+) -> _Claim:
+    """The claim of the step whose gap to all the other rows was the most times its margin."""
+    rows = sum(step.size for step in driver.steps)
+
+    def clearness(step: Step) -> float:
+        value, interval = step.estimate.value, step.estimate.interval
+        if value is None or interval is None:
+            return 0.0
+        # The other rows' share of the gap and of its margin follows from their number.
+        margin = (interval.high - interval.low) * math.sqrt(1 - step.size / rows)
+        return float(f"{abs(value - base) / margin:.9g}") if margin else math.inf
+
+    at = int(np.argmax([*map(clearness, driver.steps)]))
+    mined, index = driver.steps[at].estimate.value or 0, int(step_classes([driver], target)[0])
+    sign = 1 if mined > base else -1
+    log_p = inference.log_p if sign == target.sign(index) else inference.log_p_opposite
+    return _Claim(index, sign, mined, base, now[at], log_p[at])
+
+
+def _judged(
+    claims: Sequence[_Claim], target: Target, everything: Sums, significance: float
 ) -> list[Retest]:
-    target, everything = population.target, counted.everything
-    classes = rule_set.classes_under(target)
-    segments = segments_of(population, counted, np.array(classes, dtype=np.int64), inference)
-    obstacles = [target.untestable_reason(everything, index) for index in classes]
-    p_values = np.exp(inference.log_p)
+    level = significance if 0 < significance < 1 else _USUAL_LEVEL
+    obstacles = [target.untestable_reason(everything, each.class_index) for each in claims]
+    p_values = np.exp([each.log_p for each in claims])
     p_values[[bool(each) for each in obstacles]] = np.nan
     adjusted = holm(np.fmin(p_values, 1))
     retests = []
-    for at, (rule, segment) in enumerate(zip(rule_set.rules, segments, strict=True)):
+    for at, (index, sign, mined, mined_base, segment, _) in enumerate(claims):
         interval = segment.estimate.interval
         if interval is None or np.isnan(p_values[at]):
             retests.append(Retest(segment, Verdict(obstacles[at] or Verdict.TOO_FEW_ROWS)))
             continue
-        base, sign = float(target.estimate(everything, classes[at])), target.sign(classes[at])
-        expected = target.expected(rule.estimate.value or 0, rule_set.base(rule), base)
+        base = float(target.estimate(everything, index))
+        expected = target.expected(mined, mined_base, base)
         halfway = base / 2 + expected / 2
         has_shrunk = sign * ((interval.high if sign > 0 else interval.low) - halfway) < 0
         if adjusted[at] <= level:

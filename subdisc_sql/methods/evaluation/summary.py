@@ -142,7 +142,7 @@ def _notes(trial: Trial) -> Iterator[Message]:
     method = trial.method
     if trial.timed_out:
         yield Message(f"The time limit cut {method} short, so its figures may vary between runs.")
-    if not any(trial.values(Measure.N_RULES)):
+    if not any([*trial.values(Measure.N_RULES), *trial.values(Measure.N_DRIVERS)]):
         yield Message(f"{method} found no rules, so its figures are those of the default rule.")
     undefined = trial.values(Measure.AUC).count(None)
     if undefined and any(fold.labels for fold in trial.folds.values()):

@@ -154,7 +154,9 @@ def _test(trials: Sequence[Trial], runs: Sequence[Run], test: Any, reading: Sour
     # The test table is read once, with the types that all the methods' rules expect.
     rules = tuple(rule for run in runs for rule in run.rule_set.rules)
     derived = tuple(each for run in runs for each in run.rule_set.derived)
-    together = replace(runs[0], rule_set=replace(runs[0].rule_set, rules=rules, derived=derived))
+    drivers = tuple(each for run in runs for each in run.rule_set.drivers)
+    rule_set = replace(runs[0].rule_set, rules=rules, drivers=drivers, derived=derived)
+    together = replace(runs[0], rule_set=rule_set)
     with new_rows(together, test, reading) as unseen:
         if missing := missing_columns(together.rule_set, unseen):
             listed = ", ".join(map(repr, missing))

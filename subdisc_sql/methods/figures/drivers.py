@@ -1,52 +1,71 @@
 """The plain figures of each driver's steps, counted over all the rows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from subdisc_sql.counting.patterns import count_firings
+from subdisc_sql.arrays import Ints
 from subdisc_sql.inference.segments import Counted, infer
 from subdisc_sql.methods.figures.segments import segments_of
 from subdisc_sql.methods.search.task import DraftDriver
 from subdisc_sql.model.conditions import Conjunction
+from subdisc_sql.model.estimates import Estimate
 from subdisc_sql.results.drivers import Driver, Step
 from subdisc_sql.sources.population import Population
+from subdisc_sql.targets.base import Sums, Target
 
 
-def drivers_of(
-    population: Population, drafts: Sequence[DraftDriver], as_sql: Callable[[Conjunction], str]
-) -> tuple[Driver, ...]:
-    """Count the steps of a learner's drivers."""
-    if not drafts:
-        return ()
-    labels = population.target.labels
-    steps = [step.parts for draft in drafts for step in draft.steps]
-    classes = np.array([draft.class_index for draft in drafts for _ in draft.steps])
-    counted = Counted(count_firings(steps, population).by_rule, population.everything)
-    segments = segments_of(population, counted, classes, infer(population, steps, classes, counted))
-    class_counts = counted.own.tally.rows[:, : len(labels)].tolist()
-    figures = iter(zip(segments, class_counts, strict=True))
-    return tuple(
-        Driver(
-            column=draft.steps[0].column,
-            kind=draft.steps[0].kind,
-            importance=float(draft.importance),
-            steps=tuple(
-                Step(
-                    **vars(segment),
-                    conditions=step.parts,
-                    predicate=as_sql(step.parts),
-                    votes=tuple(map(float, draft.votes[at])) if draft.votes else (),
-                    class_counts=tuple(map(round, counts)),
-                )
-                for (at, step), (segment, counts) in zip(
-                    enumerate(draft.steps), figures, strict=False
-                )
-            ),
-            target_class=labels[draft.class_index] if labels else None,
-            twins=draft.twins,
-            is_reversed=draft.is_reversed,
-            test=draft.test,
-        )
-        for draft in drafts
+def uncounted_driver(draft: DraftDriver, target: Target) -> Driver:
+    """A learner's driver, whose steps have their conditions and votes but no figures yet."""
+    votes = draft.votes or [()] * len(draft.steps)
+    blank = Step(conditions=(), predicate="", size=0, estimate=Estimate(None), votes=())
+    return Driver(
+        column=draft.steps[0].column,
+        kind=draft.steps[0].kind,
+        importance=float(draft.importance),
+        steps=tuple(
+            replace(blank, conditions=step.parts, votes=tuple(map(float, own)))
+            for step, own in zip(draft.steps, votes, strict=True)
+        ),
+        target_class=target.labels[draft.class_index] if target.labels else None,
+        twins=draft.twins,
+        is_reversed=draft.is_reversed,
+        test=draft.test,
     )
+
+
+def step_classes(drivers: Sequence[Driver], target: Target) -> Ints:
+    """The class whose estimate each of the drivers' steps shows."""
+    shown = (driver.target_class for driver in drivers for _ in driver.steps)
+    return np.array([0 if x is None else target.labels.index(x) for x in shown], dtype=np.int64)
+
+
+def with_step_figures(
+    drivers: Sequence[Driver],
+    population: Population,
+    sums: Sums,
+    as_sql: Callable[[Conjunction], str],
+) -> tuple[Driver, ...]:
+    """Give the steps their figures, from the `sums` of each in turn."""
+    if not drivers:
+        return ()
+    steps = [step.conditions for driver in drivers for step in driver.steps]
+    classes = step_classes(drivers, population.target)
+    counted = Counted(sums, population.everything)
+    segments = segments_of(population, counted, classes, infer(population, steps, classes, counted))
+    class_counts = sums.tally.rows[:, : len(population.target.labels)].tolist()
+    figures = zip(segments, class_counts, strict=True)
+
+    def with_figures(step: Step) -> Step:
+        segment, counts = next(figures)
+        return replace(
+            step,
+            predicate=as_sql(step.conditions),
+            size=segment.size,
+            units=segment.units,
+            estimate=Estimate(segment.estimate.value, segment.estimate.interval),
+            class_counts=tuple(map(round, counts)),
+        )
+
+    return tuple(replace(each, steps=tuple(map(with_figures, each.steps))) for each in drivers)

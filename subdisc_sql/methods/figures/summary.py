@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap.index import BitmapIndex, Itemset, padded
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.inference.segments import Counted, Inference, infer
-from subdisc_sql.methods.figures.drivers import drivers_of
+from subdisc_sql.methods.figures.drivers import uncounted_driver, with_step_figures
 from subdisc_sql.methods.figures.segments import overall_estimate, segments_of
 from subdisc_sql.methods.figures.voting import with_votes
 from subdisc_sql.methods.search.state import Multiplicity
@@ -56,13 +58,18 @@ class Omission:
 
 @dataclass(frozen=True)
 class RuleCounts:
-    """The target's sums for each rule, for the rows under none, and for each omission."""
+    """The target's sums for each rule, for the rows under none, and for each omission and step.
+
+    `added` has the sums over the `new_rows` of the first rules.
+    """
 
     classes: Ints
     own: Sums
     uncovered: Sums
     omissions: Sequence[Omission]
     without: Sums
+    steps: Sums
+    added: Sums
     new_rows: Sequence[int] = ()
     shared_rows: Sequence[tuple[int, ...]] = ()
 
@@ -75,45 +82,57 @@ def count_rules(
     is_ordered: bool,
     *,
     explain: bool = True,
+    steps: Sequence[Conjunction] = (),
 ) -> RuleCounts:
-    """Count the rules, which point to these classes. A `counter` must hold their conditions."""
+    """Count the rules, which point to these classes, and in the same scans the drivers' `steps`.
+
+    A `counter` must hold the rules' conditions.
+    """
     everything, indices = population.everything, np.array(classes, dtype=np.int64)
-    if not rules:
+    if not (rules or steps):
         nothing = everything[None][:0]
-        return RuleCounts(indices, nothing, everything, (), nothing)
-    if counter is None:
-        distinct = dict.fromkeys((each,) for rule in rules for each in rule)
+        return RuleCounts(indices, nothing, everything, (), nothing, nothing, nothing)
+    if counter is None or steps:
+        distinct = dict.fromkeys((each,) for rule in (*rules, *steps) for each in rule)
         counter = BitmapIndex(population, list(distinct))
     omissions = _omissions(rules[:RULES_EXPLAINED]) if explain else []
-    conjunctions = [*rules, *(omission.rest for omission in omissions)]
+    conjunctions = [*rules, *steps, *(omission.rest for omission in omissions)]
     itemsets = [counter.itemset(each) for each in conjunctions]
     counts = counter.count(padded(itemsets))
     itemsets = itemsets[: len(rules)]
-    groups = [0] * len(rules) if is_ordered else classes
-    new_rows, covered = _coverage(counter, groups, itemsets, explain)
-    moments, uncovered_moments = _moments(population, conjunctions, rules)
-    sums = Sums(counts, moments)
+    # Of many classes each has a list of its own. Two are the two sides of one outcome.
+    groups = classes if population.class_count > 2 and not is_ordered else [0] * len(rules)
+    added, covered = _coverage(counter, groups, itemsets, explain)
+    compared = min(len(added.rows), RULES_COMPARED)
+    moments, added_moments, uncovered_moments = _moments(population, conjunctions, rules, compared)
+    sums, first_omission = Sums(counts, moments), len(rules) + len(steps)
     return RuleCounts(
         indices,
-        sums[: len(rules)],
-        Sums(population.totals - covered, uncovered_moments),
-        omissions,
-        sums[len(rules) :],
-        new_rows,
-        _shared_rows(counter, itemsets[:RULES_COMPARED]) if explain else [],
+        own=sums[: len(rules)],
+        uncovered=Sums(population.totals - covered, uncovered_moments),
+        omissions=omissions,
+        without=sums[first_omission:],
+        steps=sums[len(rules) : first_omission],
+        added=Sums(added[:compared], added_moments),
+        new_rows=_rows(added),
+        shared_rows=_shared_rows(counter, itemsets[:RULES_COMPARED]) if explain and rules else [],
     )
 
 
 def _moments(
-    population: Population, conjunctions: Sequence[Conjunction], rules: Sequence[Conjunction]
-) -> tuple[Floats, Floats]:
-    """Those of each conjunction, and of the rows under no rule."""
+    population: Population,
+    conjunctions: Sequence[Conjunction],
+    rules: Sequence[Conjunction],
+    compared: int,
+) -> tuple[Floats, Floats, Floats]:
+    """Those of each conjunction, of what so many rules each add, and of the rows under none."""
     if not population.amounts:
-        return np.zeros((len(conjunctions), 0)), np.zeros(0)
+        return np.zeros((len(conjunctions), 0)), np.zeros((compared, 0)), np.zeros(0)
     places = {each: at for at, each in enumerate(dict.fromkeys(conjunctions))}
     moments = Moments(population, places)
-    found = moments.of_target([*map(moments.test, places), moments.test((), unless=rules)])
-    return found[[places[each] for each in conjunctions]], found[-1]
+    added = [moments.test(rules[at], unless=rules[:at]) for at in range(compared)]
+    found = moments.of_target([*map(moments.test, places), *added, moments.test((), unless=rules)])
+    return found[[places[each] for each in conjunctions]], found[len(places) : -1], found[-1]
 
 
 def _omissions(rules: Sequence[Conjunction]) -> list[Omission]:
@@ -132,20 +151,21 @@ def _shared_rows(counter: BitmapIndex, itemsets: Sequence[Itemset]) -> list[tupl
 
 def _coverage(
     counter: BitmapIndex, groups: Sequence[int], itemsets: Sequence[Itemset], explain: bool
-) -> tuple[list[int], Tally]:
+) -> tuple[Tally, Tally]:
     """The rows that each rule adds to the earlier ones of its group, and those under any rule."""
+    if not itemsets:
+        none = counter.population.totals.map(np.zeros_like)
+        return none[None][:0], none
     listed = itemsets[:RULES_WITH_NEW_ROWS]
     compared = len(listed) if explain else 0
     unions = [[i for i in range(at + 1) if groups[i] == groups[at]] for at in range(compared)]
     counts = counter.count_unions(listed, [*unions, list(range(len(listed)))])
-    sizes = _rows(counts)
-    new_rows = [
-        sizes[at] - (sizes[union[-2]] if union[:-1] else 0) for at, union in enumerate(unions)
-    ]
+    earlier = [union[-2] + 1 if union[:-1] else 0 for union in unions]
+    before = counts.map(lambda each: np.pad(each, ((1, 0), (0, 0)))[earlier])
     covered = (
         counts[-1] if len(listed) == len(itemsets) else counter.count_covered(padded(itemsets))
     )
-    return new_rows, covered
+    return counts[:compared] - before, covered
 
 
 def _rows(tally: Tally) -> list[int]:
@@ -156,6 +176,7 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
     """Count, test and give votes to the rules that a learner chose."""
     population, target = task.population, task.population.target
     conjunctions = [simplified(rule.conditions) for rule in draft.rules]
+    drivers = [uncounted_driver(each, target) for each in draft.drivers]
     counted = count_rules(
         population,
         conjunctions,
@@ -163,6 +184,7 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
         draft.counter,
         is_ordered=draft.combine is Combine.FIRST,
         explain=task.explain,
+        steps=[step.conditions for driver in drivers for step in driver.steps],
     )
     multiplicity = Multiplicity(task)
     inference = draft.inference or _inferred(population, conjunctions, counted)
@@ -206,7 +228,7 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
         t_norm=TNorm(task.options.t_norm),
         terms=draft.terms,
         target_type=target.type_name,
-        drivers=drivers_of(population, draft.drivers, as_sql),
+        drivers=with_step_figures(drivers, population, counted.steps, as_sql),
     )
     return with_votes(
         _with_counts(outline, population, counted, inference), task, draft, counted.own.tally.weight
@@ -222,19 +244,19 @@ def recount(population: Population, rule_set: RuleSet) -> RuleSet:
     )
     classes = rule_set.classes_under(population.target)
     is_ordered = rule_set.combine is Combine.FIRST
+    as_sql = partial(_predicate, population, with_nan=with_nan)
     with population.engine.scratch_scope():
-        counted = count_rules(population, conjunctions, classes, None, is_ordered)
+        steps = [step.conditions for step in rule_set.steps]
+        counted = count_rules(population, conjunctions, classes, None, is_ordered, steps=steps)
         inference = _inferred(population, conjunctions, counted)
         segments = _segments(population, counted, inference, [x.test for x in rule_set.rules])
         rules = (replace(x, **vars(own)) for x, own in zip(rule_set.rules, segments, strict=True))
-        outline = replace(rule_set, rules=tuple(rules))
+        drivers = with_step_figures(rule_set.drivers, population, counted.steps, as_sql)
+        outline = replace(rule_set, rules=tuple(rules), drivers=drivers)
         recounted = _with_counts(outline, population, counted, inference)
     return replace(
         recounted,
-        rules=tuple(
-            replace(rule, predicate=_predicate(population, rule.conditions, with_nan))
-            for rule in recounted.rules
-        ),
+        rules=tuple(replace(rule, predicate=as_sql(rule.conditions)) for rule in recounted.rules),
         classes=tuple(
             replace(new, default_share=old.default_share, intercept=old.intercept)
             for new, old in zip(recounted.classes, rule_set.classes, strict=True)
@@ -263,6 +285,7 @@ def _with_counts(
     """Add the figures that relate rules to each other, and those of all the rows."""
     contributions = _contributions(population, counted)
     class_counts = counted.own.tally.rows[:, : len(population.target.labels)].tolist()
+    additions = _additions(population, counted)
     rules = tuple(
         replace(
             rule,
@@ -270,6 +293,7 @@ def _with_counts(
             new_rows=counted.new_rows[at] if at < len(counted.new_rows) else None,
             shared_rows=counted.shared_rows[at] if at < len(counted.shared_rows) else (),
             contributions=tuple(contributions[at]),
+            **(additions[at] if at < len(additions) else {}),
         )
         for at, rule in enumerate(rule_set.rules)
     )
@@ -280,10 +304,34 @@ def _with_counts(
         rules=rules,
         rows=population.size,
         uncovered_rows=round(float(counted.uncovered.rows)),
+        uncovered_estimate=_uncovered_estimate(population, counted),
         classes=_target_classes(population, counted),
         overall=overall,
         default_mean=overall.value if overall and default_mean is None else default_mean,
     )
+
+
+def _additions(population: Population, counted: RuleCounts) -> list[dict[str, Any]]:
+    """The `new_estimate` of each of the first rules, and what it has `caught` with those above."""
+    target, added = population.target, counted.added
+    classes = counted.classes[: len(added.rows)]
+    with np.errstate(all="ignore"):
+        shares = target.total(added, classes) / target.total(population.everything, classes)
+    is_counted = np.tri(len(classes), dtype=bool)
+    if target.labels:
+        is_counted &= classes == classes[:, None]
+    caught = np.where(is_counted, shares, 0).sum(axis=1).clip(0, 1)
+    estimates = np.where(added.rows > 0.5, target.estimate(added, classes), np.nan)
+    return [
+        {"new_estimate": defined(estimate), "caught": defined(share)}
+        for estimate, share in zip(estimates, caught, strict=True)
+    ]
+
+
+def _uncovered_estimate(population: Population, counted: RuleCounts) -> float | None:
+    if not len(counted.classes) or counted.uncovered.rows < 0.5:
+        return None
+    return defined(population.target.estimate(counted.uncovered, int(counted.classes[0])))
 
 
 def _target_classes(population: Population, counted: RuleCounts) -> tuple[TargetClass, ...]:

@@ -38,7 +38,7 @@ def read_as_the_run_did(run: Run, rows: Input, dialect: str) -> Input:
 
     Labels are joined in any dialect. Only DuckDB's can read the other notations.
     """
-    stand_ins, unread, known = {}, [], values_in_rules(run.segments)
+    stand_ins, unread, known = {}, [], values_in_rules(run)
     for name, notation in _notations(run, rows.kinds).items():
         if notation.type_name == "VARCHAR":
             stand_ins[name] = _label(column(name), notation, known.get(name, ()), dialect)

@@ -31,9 +31,9 @@ from subdisc_sql.queries.build import (
     without_nan,
 )
 from subdisc_sql.results.check import NewCategories
-from subdisc_sql.results.comparison import Comparison, MovedSegment
+from subdisc_sql.results.comparison import Comparison
 from subdisc_sql.results.provenance import Provenance
-from subdisc_sql.results.rule_set import Rule, RuleSet, Run
+from subdisc_sql.results.rule_set import RuleSet, Run
 from subdisc_sql.sources.databases import is_database
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import COLUMN_CHOICES, SourceOptions
@@ -82,8 +82,9 @@ def reading_options(run: Provenance, source: Any, given: SourceOptions) -> Sourc
     return options
 
 
-def values_in_rules(rules: Iterable[Rule | MovedSegment]) -> dict[str, set[str]]:
-    """The text of the values that the conditions name, by column."""
+def values_in_rules(run: Run | Comparison) -> dict[str, set[str]]:
+    """The text of the values that the conditions of rules and steps name, by column."""
+    rules = run.segments if isinstance(run, Comparison) else run.rule_set.voters
     named: dict[str, set[str]] = {}
     for condition in (each for rule in rules for each in rule.conditions):
         for part in condition.parts:
@@ -95,7 +96,7 @@ def values_in_rules(rules: Iterable[Rule | MovedSegment]) -> dict[str, set[str]]
 
 def _known_values(run: Run | Comparison) -> dict[str, set[str]]:
     """The text of the values that a run has for each column, which new data is spelled like."""
-    known = values_in_rules(run.segments)
+    known = values_in_rules(run)
     if isinstance(run, Comparison):
         return known
     for name, values in (*run.categories.items(), (run.rule_set.target, run.rule_set.labels)):
@@ -284,13 +285,14 @@ def filter_options(run: Provenance, where: str | None) -> Options:
 
 
 def with_countable_rules(rule_set: RuleSet, relation: Relation) -> RuleSet:
-    """Drop the rules that use a column which the relation lacks."""
+    """Drop the rules and drivers that use a column which the relation lacks."""
     rules = (
         rule
         for rule in rule_set.rules
         if all(map(relation.has_column, columns_read(rule.conditions)))
     )
-    return replace(rule_set, rules=tuple(rules))
+    drivers = (each for each in rule_set.drivers if relation.has_column(each.column))
+    return replace(rule_set, rules=tuple(rules), drivers=tuple(drivers))
 
 
 def missing_columns(rule_set: RuleSet, population: Population) -> list[str]:

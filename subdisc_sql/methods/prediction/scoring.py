@@ -34,6 +34,7 @@ from subdisc_sql.queries.build import (
     table,
     without_nan,
 )
+from subdisc_sql.results.drivers import Driver
 from subdisc_sql.results.rule_set import (
     TIE_TOLERANCE,
     Combine,
@@ -87,12 +88,13 @@ def score(
         "rule", [_degree(rule, rule_set.t_norm, field, nan_columns) for rule in rule_set.rules]
     )
     defaults = rule_set.default_votes
-    votes = {f"vote_{at + 1}": _vote(rule_set, degrees, at) for at in range(len(defaults))}
+    reached = steps.add_each("driver", [_step(x, field, nan_columns) for x in rule_set.drivers])
+    votes = {f"vote_{at + 1}": _vote(rule_set, degrees, reached, at) for at in range(len(defaults))}
     fired, *scores = steps.add({"fired": _fired(rule_set.rules, degrees), **votes})
     if rule_set.combine is Combine.ADD:
-        return [sql(":default + :votes", default=defaults[0], votes=scores[0]), fired]
+        return [sql(":baseline + :votes", baseline=rule_set.baseline, votes=scores[0]), fired]
     if rule_set.combine is Combine.SOFTMAX:
-        scores = _exponentials(steps, scores, fired)
+        scores = _exponentials(steps, scores, None if rule_set.drivers else fired)
     is_average = rule_set.combine is Combine.AVERAGE
     [total] = steps.add({"total": _sum(degrees if is_average else scores)})
     share = "CASE WHEN :total > 0 THEN :part / :total ELSE :default END"
@@ -124,12 +126,23 @@ def _degree(rule: Rule, t_norm: TNorm, field: Field, nan_columns: Container[str]
     return firing_degree(rule.conditions, t_norm, present)
 
 
-def _vote(rule_set: RuleSet, degrees: Sequence[Sql], index: int) -> Sql:
+def _step(driver: Driver, field: Field, nan_columns: Container[str]) -> Sql:
+    """The number of the driver's step that a row is in, or 0 for none."""
+    tests = (predicate(step.conditions, field, nan_columns) for step in driver.steps)
+    return case([(test, literal(number)) for number, test in enumerate(tests, 1)], literal(0))
+
+
+def _vote(rule_set: RuleSet, degrees: Sequence[Sql], reached: Sequence[Sql], index: int) -> Sql:
+    """One class's score, given each rule's degree and the step `reached` in each driver."""
     votes = [float(rule.votes[index]) for rule in rule_set.rules]
     pairs = list(zip(degrees, votes, strict=True))
     if rule_set.combine is Combine.FIRST:
         return case([(_fires(degree), literal(vote)) for degree, vote in pairs], literal(0.0))
     terms = [sql(":degree * :vote", degree=degree, vote=vote) for degree, vote in pairs if vote]
+    for driver, step in zip(rule_set.drivers, reached, strict=True):
+        own = enumerate((float(each.votes[index]) for each in driver.steps), 1)
+        if branches := [(literal(number), literal(vote)) for number, vote in own if vote]:
+            terms.append(case(branches, literal(0.0), subject=step.copy()))
     if rule_set.combine is Combine.SOFTMAX:
         terms.insert(0, literal(float(rule_set.classes[index].intercept)))
     return _greatest(terms) if rule_set.combine is Combine.STRONGEST else _sum(terms)
@@ -143,14 +156,17 @@ def _fired(rules: Sequence[Rule], degrees: Sequence[Sql]) -> Sql:
     return sql("trim(:ranks)", ranks=folded(exp.DPipe, ranks)) if ranks else literal("")
 
 
-def _exponentials(steps: Steps, logits: Sequence[Sql], fired: Sql) -> list[Sql]:
+def _exponentials(steps: Steps, logits: Sequence[Sql], fired: Sql | None) -> list[Sql]:
+    """Each class's odds. Given the `fired` ranks, they are 0 where the default rule predicts."""
     [top] = steps.add({"top": _greatest(logits)})
-    odds = "CASE WHEN :fired <> '' THEN exp(:exponent) ELSE 0 END"
     exponents = [
         _greatest([sql(":logit - :top", logit=logit, top=top), literal(_LOWEST_EXPONENT)])
         for logit in logits
     ]
-    return steps.add_each("odds", [sql(odds, fired=fired, exponent=each) for each in exponents])
+    odds = [sql("exp(:exponent)", exponent=each) for each in exponents]
+    if fired:
+        odds = [sql("CASE WHEN :fired <> '' THEN :x ELSE 0 END", fired=fired, x=x) for x in odds]
+    return steps.add_each("odds", odds)
 
 
 def _predicted(
@@ -258,7 +274,7 @@ def scored_rows(
     prefix = "subdisc_"
     if kept is None:
         # The source's other columns are unknown, and may be another run's working columns.
-        texts = "\n".join(rule.text for rule in rule_set.rules)
+        texts = "\n".join(voter.text for voter in rule_set.voters)
         prefix += f"{zlib.crc32(texts.encode(errors='replace')):08x}_"
     while any(each.casefold().startswith(prefix) for each in rows.kinds):
         prefix += "_"

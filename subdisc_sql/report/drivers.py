@@ -1,0 +1,124 @@
+"""A run's drivers: a line for each in a terminal, and a small chart for each in a report."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from subdisc_sql.report.estimates import Bar, Estimates, Line
+from subdisc_sql.report.tables import Field, Record, Table, rough_percent
+from subdisc_sql.report.view import Figure, Section
+from subdisc_sql.results.drivers import Driver
+from subdisc_sql.results.rule_set import RuleSet
+from subdisc_sql.text import counted, joined_with_and
+
+_TWINS_NAMED = 3
+_EXPLAINS = Field("rank", "Explains", rough_percent)
+_REVERSED = "with the other drivers held fixed, it leans the other way"
+
+
+def step_parts(subject: str, labels: Sequence[str], figures: Sequence[str]) -> list[str]:
+    """Make "tenure: up to 6, 53%; over 6, 20%", in the pieces between which a line may break."""
+    steps = [f"{label}, {figure}" for label, figure in zip(labels, figures, strict=True)]
+    return [f"{subject}:", *(f"{each};" for each in steps[:-1]), steps[-1]]
+
+
+def heading_for(estimates: Estimates, outcome: str) -> str:
+    return f"What drives the {estimates.noun} {estimates.wording.preposition} {outcome}"
+
+
+def line_record(parts: Sequence[str], heading: str, **cells: object) -> Record:
+    return {"parts": parts, "text": " ".join(parts), "heading": heading, **cells}
+
+
+@dataclass(frozen=True)
+class DriverViews:
+    """Shows the drivers of a rule set. `outcome` words the class that a driver's figures are of."""
+
+    rule_set: RuleSet
+    estimates: Estimates
+    outcome: Callable[[str | None], str]
+
+    def sentence(self) -> str:
+        """Name the first driver, and the steps at its two extremes."""
+        driver = self.rule_set.drivers[0]
+        steps = [each for each in driver.steps if each.estimate.value is not None]
+        ends = [pick(steps, key=lambda x: x.estimate.value or 0) for pick in (min, max) if steps]
+        figures = self.estimates.side_by_side([each.estimate.value for each in ends])
+        texts = [f"{figure} ({step.label})" for figure, step in zip(figures, ends, strict=True)]
+        span = f": the {self.estimates.noun} runs from {' to '.join(texts)}" if texts else ""
+        return f"{driver.subject} matters most{span}."
+
+    def lines(self, details: bool) -> Table:
+        """For a terminal: each driver's line, and remarks under it."""
+        records = [each for x in self.rule_set.drivers for each in self._lines(x, details)]
+        return Table([_EXPLAINS, Field("text", "Driver")], records, group="heading")
+
+    def table(self) -> Table:
+        """For a notebook: each driver's line alone."""
+        lines = self.lines(details=False)
+        return replace(lines, records=[each for each in lines.records if "rank" in each])
+
+    def legend(self) -> str:
+        return "Explains: the share of the variation that only this driver accounts for."
+
+    def section(self) -> Section:
+        return Section(
+            "What drives it",
+            f"Each chart is one column, the most important first. A bar is the plain "
+            f"{self.estimates.noun} of the rows in one step of it. The thin line is its margin of "
+            "error, and the orange line stands for all rows. What a column explains is the share "
+            "of the variation that no other driver accounts for.",
+            charts="driver",
+        )
+
+    def figures(self) -> Iterator[Figure]:
+        """The charts share one scale, so that their bars can be compared."""
+        drivers = self.rule_set.drivers
+        marks = [
+            *map(self.rule_set.base, drivers),
+            *(each.estimate.value for each in self.rule_set.steps),
+        ]
+        for number, driver in enumerate(drivers, 1):
+            base = self.rule_set.base(driver)
+            bars = [
+                Bar(f"{x.label} ({counted(x.size, 'row')})", Line(x.estimate, base), base)
+                for x in driver.steps
+            ]
+            title = f"{driver.subject} explains {rough_percent(driver.importance)}"
+            title += f" (rate of {self.outcome(driver.target_class)})" * self._has_several_classes
+            remarks = "; ".join([*self._remarks(driver), *self._verdict(driver)])
+            spec = self.estimates.bars(bars, "all rows", reach=[x for x in marks if x is not None])
+            yield Figure(f"driver-{number}", f"{title}; {remarks}" if remarks else title, spec)
+
+    @property
+    def _has_several_classes(self) -> bool:
+        return len({each.target_class for each in self.rule_set.drivers}) > 1
+
+    def _lines(self, driver: Driver, details: bool) -> Iterator[Record]:
+        outcome = self.outcome(driver.target_class)
+        base = self.estimates.text(self.rule_set.base(driver))
+        heading = f"{heading_for(self.estimates, outcome)} ({base} overall)"
+        labels = [step.label for step in driver.steps]
+        figures = self.estimates.side_by_side([step.estimate.value for step in driver.steps])
+        yield line_record(
+            step_parts(driver.subject, labels, figures), heading, rank=driver.importance
+        )
+        for remark in self._remarks(driver):
+            yield line_record(remark.split(" "), heading)
+        for verdict in self._verdict(driver):
+            unseen = self.estimates.side_by_side([x.holdout_estimate for x in driver.steps])
+            yield line_record(f"{verdict} ({'; '.join(unseen)})".split(" "), heading)
+        for step in driver.steps if details else ():
+            words = self.estimates.words(Line(step.estimate, None))
+            rows = counted(step.size, "row")
+            figure = f"{words['estimate']} (95% range {words['interval']}) in {rows}"
+            yield line_record([f"{step.text}:", figure], heading)
+
+    def _remarks(self, driver: Driver) -> Iterator[str]:
+        if twins := driver.twins:
+            says = "says" if len(twins) == 1 else "say"
+            yield f"{joined_with_and(twins, _TWINS_NAMED)} {says} nearly the same"
+        if driver.is_reversed:
+            yield _REVERSED
+
+    def _verdict(self, driver: Driver) -> list[str]:
+        return [f"held out: {driver.holdout_verdict}"] if driver.holdout_verdict else []
