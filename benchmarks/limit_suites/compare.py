@@ -69,7 +69,7 @@ def moved(frame, columns, move, random):
 
 
 def measure():
-    counts = Counter(dict.fromkeys(("Noise named", "Moves recovered", "Other segments"), 0))
+    counts = Counter({"Noise named": 0, "Moves recovered": 0, "Other segments": 0})
     for seed, (name, (_, columns)), move, shape in product(SEEDS, TABLES.items(), MOVES, SHAPES):
         random = np.random.default_rng([seed, MOVES.index(move)])
         frame = table(name).sample(ROWS, random_state=seed, ignore_index=True)

@@ -1,6 +1,6 @@
 """Our own limits in the papers' methods, on real tables of which half is held out.
 
-The tables are small, so the limits on a tree's width and on the number of candidates never act.
+Some limits act only on a table of thousands of rows, and some only on one of dozens.
 """
 
 import math
@@ -26,28 +26,31 @@ OFF = {
     "MOST_FAILURES": math.inf,
 }
 SWITCHED_OFF = {f"methods.limits.{name}": value for name, value in OFF.items()}
-TABLES = ("diabetes", "car", "iris")
+TABLES = ("uci/diabetes", "uci/car", "uci/iris", "uci/german", "uci/glass", "real/bank-full")
+MOST_ROWS = 12_000
 METHODS = ("apriori-sd", "cn2", "ripper", "farni", "fprism")
 
 
 @cache
 def halves(name):
-    frame = pd.read_csv(Path(os.environ["SUBDISC_DATA"], "uci", f"{name}.csv"))
-    frame = frame.sample(frac=1, random_state=1)
+    frame = pd.read_csv(Path(os.environ["SUBDISC_DATA"], f"{name}.csv"), sep=None, engine="python")
+    frame = frame.sample(frac=1, random_state=1)[:MOST_ROWS]
     return frame[::2], frame[1::2]
+
+
+def scored(method, table):
+    """The accuracy on the held-out half, and the number of conditions in all the rules."""
+    seen, unseen = halves(table)
+    result = sd.mine(seen, method=method, depth=3, threads=1, unit="none")
+    predicted = result.predict(unseen, threads=1)["predicted"].astype(str).to_numpy()
+    right = (predicted == unseen.iloc[:, -1].astype(str).to_numpy()).mean()
+    return right, sum(len(rule.conditions) for rule in result.rules)
 
 
 def measure():
     figures = {}
     for method in METHODS:
-        right, rules = [], 0
-        for seen, unseen in map(halves, TABLES):
-            result = sd.mine(seen, method=method, depth=3, threads=1, unit="none")
-            predicted = result.predict(unseen)["predicted"].astype(str).to_numpy()
-            right.append((predicted == unseen.iloc[:, -1].astype(str).to_numpy()).mean())
-            rules += len(result.rules)
-        figures |= {
-            f"{method}: accuracy": round(sum(right) / len(right), 3),
-            f"{method}: rules": rules,
-        }
+        right, conditions = zip(*(scored(method, table) for table in TABLES), strict=True)
+        figures[f"{method}: accuracy"] = round(sum(right) / len(right), 3)
+        figures[f"{method}: conditions"] = sum(conditions)
     return figures

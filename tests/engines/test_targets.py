@@ -11,7 +11,12 @@ QUESTIONS = {
     "ratio": {"target": "sum(revenue) / sum(nights)"},
     "expression": {"target": "abs(revenue / nights - 20)"},
     "huge": {"target": "revenue * 1e160 + 1e165"},
-    "effect": {"target": "revenue", "treatment": "nights > 1", "weight": "copies"},
+    "effect": {
+        "target": "revenue",
+        "treatment": "nights > 1",
+        "control": "nights <= 1",
+        "weight": "copies",
+    },
     "slope": {"target": "revenue", "slope_on": "nights"},
 }
 

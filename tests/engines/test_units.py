@@ -1,4 +1,4 @@
-"""Every engine finds the same unit, samples the same units, and keeps them whole in a split."""
+"""Every engine finds the same unit, keeps units whole in a split, and gives the same figures."""
 
 import pandas as pd
 import pyarrow as pa
@@ -6,6 +6,7 @@ import pytest
 from support.databases import on_servers
 from support.units import days, strangers, visits, walk
 
+import subdisc_sql as sd
 from subdisc_sql.inference import unit_census
 from subdisc_sql.inference.splits import holdout
 from subdisc_sql.inference.units import count_units, with_unit
@@ -40,3 +41,24 @@ def test_the_unit_is_the_same_as_in_duckdb(database, name, monkeypatch):
     monkeypatch.setattr(unit_census, "_ROWS_PER_ROOT", 16)
     rows = pa.Table.from_pandas(TABLES[name], preserve_index=False)
     assert found(database.load(rows), {"connection": database.connection}) == found(rows, {})
+
+
+QUESTIONS = {
+    "class": {"target": "y > 0", "weight": "visit"},
+    "ratio": {"target": "sum(y) / sum(visit)"},
+    "effect": {"target": "y", "treatment": "sex = 'f'"},
+    "slope": {"target": "y", "slope_on": "visit"},
+}
+
+
+@on_servers
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_clustered_figures_are_the_same_as_in_duckdb(database, question):
+    """DuckDB's are checked against statsmodels in tests/inference."""
+    rows, options = pa.Table.from_pandas(visits()), {**QUESTIONS[question], "unit": "d"}
+    table, connection = database.load(rows), database.connection
+    [there] = sd.measure(table, "dose > 0", connection=connection, **options).to_dict()["rules"]
+    [here] = sd.measure(rows, "dose > 0", **options).to_dict()["rules"]
+    assert there["units"] == here["units"] < here["size"]
+    assert there["p_value"] == pytest.approx(here["p_value"])
+    assert there["interval"] == pytest.approx(here["interval"])

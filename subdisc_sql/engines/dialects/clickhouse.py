@@ -197,6 +197,7 @@ _REWRITES: Rewrites = {
     exp.BitwiseRightShift: lambda node: call("bitShiftRight", node.this, node.expression),
     exp.BitwiseOrAgg: lambda node: call("groupBitOr", node.this),
     exp.IntDiv: lambda node: call("intDiv", node.this, node.expression),
+    exp.Translate: lambda node: call("translate", node.this, node.args["from_"], node.args["to"]),
     "bit_or": lambda node: call("groupBitOr", *node.expressions),
     "bit_count": lambda node: call("bitCount", *node.expressions),
     "list_extract": lambda node: call("arrayElement", *node.expressions),
