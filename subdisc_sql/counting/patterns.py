@@ -1,6 +1,6 @@
 """Exact sums by one scan, which groups the rows by the rules or conditions that they meet."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -135,20 +135,25 @@ def count_patterns(rule_set: RuleSet, population: Population, group: Sql | None 
 
 
 def count_firings(
-    rules: Sequence[Conjunction], population: Population, group: Sql | None = None
+    rules: Sequence[Conjunction],
+    population: Population,
+    group: Sql | None = None,
+    *,
+    also: Mapping[str, Sql] | None = None,
 ) -> Patterns:
     """Group the rows by which rules fire, in one scan. A fuzzy rule fires by its crisp predicate.
 
-    `group` is an integer expression on the source's columns, to count groups apart.
+    `group` is an integer expression on the source's columns, to count groups apart. The weighted
+    sums of the expressions in `also` follow the target's moments.
     """
     words = [_word(batch, population) for batch in batched(rules, _RULES_PER_WORD)]
     fields = [named(word, f"word{at}") for at, word in enumerate(words)]
     rows = population.rows(
         columns_read(each for rule in rules for each in rule),
-        extra={"grp": group or literal(0), **population.amounts},
+        extra={"grp": group or literal(0), **population.amounts, **(also or {})},
     )
     keys = [column("grp"), column("cls"), *(column(field.alias) for field in fields)]
-    moments = population.moments()
+    moments = [*population.moments(), *(sql("sum(w * :x)", x=column(x)) for x in also or ())]
     sums = [named(each, f"sum{at}") for at, each in enumerate([*population.sums(), *moments])]
     query = sql(
         "SELECT :keys, :sums FROM :rows GROUP BY :keys",

@@ -37,6 +37,10 @@ class Family(ABC):
     def dispersion(self, sums: Floats, predictor: Floats) -> Floats:
         """What the variance is a multiple of."""
 
+    def deviance(self, sums: Floats, predictor: Floats) -> Floats:
+        """What a model leaves unexplained, in a measure whose shares may be compared."""
+        return -2 * self.log_likelihood(sums, predictor)
+
     def totals(self, sums: Floats, predictor: Floats) -> Floats:
         """The sums over all the groups, each at its linear predictor."""
         totals: Floats = sums.sum(axis=1)
@@ -124,6 +128,9 @@ class Gaussian(Family):
         # Once a model is all but perfect, what is left is rounding, and no finding.
         least = np.maximum(1e-4 * squares, _TINY)
         return np.asarray(np.maximum(residual, least) / sums[WEIGHT].sum(axis=-1))
+
+    def deviance(self, sums: Floats, predictor: Floats) -> Floats:
+        return np.asarray(self.dispersion(sums, predictor) * sums[WEIGHT].sum(axis=-1))
 
     def information(self, sums: Floats) -> Floats:
         return np.asarray(sums[WEIGHT])

@@ -48,13 +48,13 @@ def _first_finding(rule_set: RuleSet) -> Finding | None:
 
 
 def _prediction(rule_set: RuleSet, population: Population) -> Sql:
-    """The sum of the rules' terms, on the source's columns."""
+    """The sum of the drivers' and the rules' terms, on the source's columns."""
     # Rounded, so that no score hangs on the order of summation.
-    base = round(float(rule_set.default_votes[0]), 6)
+    base = round(float(rule_set.baseline), 6)
     floats = {name for name, kind in rule_set.columns.items() if kind is Kind.FLOAT}
     terms = (
         case([(test, literal(round(rule.votes[0], 6)))], literal(0))
-        for rule in rule_set.rules
+        for rule in rule_set.voters
         for test in [predicate(rule.conditions, nan_columns=floats)]
     )
     derived = expressions(rule_set.derived, population.engine.dialect)

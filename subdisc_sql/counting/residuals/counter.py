@@ -6,7 +6,7 @@ so every sum is exact, in any order and on any engine.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -56,6 +56,7 @@ _RANK_STEPS = 2**14
 _ROUNDED = "CAST(floor(:x + 0.4999) AS BIGINT)"
 # Doubles hold these sums exactly, and are quicker to add than long integers.
 _WHOLE = "CAST(floor(:x + 0.4999) AS DOUBLE)"
+_NO_UNIT = sql("CAST(NULL AS INTEGER)")
 # Tukey's approximation of the normal quantile.
 _NORMAL_SCORE = "4.91e0 * (power(u, 0.14e0) - power(1 - u, 0.14e0))"
 
@@ -66,12 +67,13 @@ class ClassResponse:
 
     `observed`, `expected` and `spread` are a row's amounts, in terms of its `y` and its model's
     linear `predictor` and probability `p`. `steps` has how many make a unit, for the weight and
-    those three.
+    those three. `variance` is the model's for the row, in the steps of `expected`.
     """
 
     index: int
     expected = f"FLOOR(p * {_PROBABILITY_STEPS} + 0.4999)"
     spread = f"FLOOR(p * (1 - p) * {_PROBABILITY_STEPS} + 0.4999)"
+    variance = spread
     steps = (1, 1, _PROBABILITY_STEPS, _PROBABILITY_STEPS)
 
     @property
@@ -79,9 +81,9 @@ class ClassResponse:
         return flag(f"y = {self.index}")
 
     def rows(self, population: Population, grid: Grid) -> CodedTable:
-        """The coded rows with `n`, `w`, and their class as `y`."""
-        fields = {"y": column("cls"), **_unchanged("n", "w")}
-        return CodedTable.of(population, grid.binning).select(fields)
+        """The coded rows with `n`, `w`, `unit_key` and their class as `y`."""
+        fields = {"y": column("cls"), **_unchanged("n", "w", "unit_key")}
+        return CodedTable.of(population, grid.binning, extra=_unit(population)).select(fields)
 
     def rescaled(self, sums: Floats) -> Sql:
         return column("y")
@@ -98,12 +100,13 @@ class ScoreResponse:
     """A standardised score, with the same members as `ClassResponse`."""
 
     observed, expected, spread = "y", "predictor", "y * y"
+    variance = str(_STEPS)
     steps = (1, _STEPS, _STEPS, _STEPS**2)
 
     def rows(self, population: Population, grid: Grid) -> CodedTable:
-        """The coded rows with `n`, `w`, and their standardised score as `y`."""
+        """The coded rows with `n`, `w`, `unit_key` and their standardised score as `y`."""
         extra, weight, score = _by_exposure(population)
-        coded = CodedTable.of(population, grid.binning, extra=extra)
+        coded = CodedTable.of(population, grid.binning, extra=extra | _unit(population))
         z = sql(":score / :typical", score=score, typical=population.spread.typical)
         [(second, fourth)] = population.engine.rows(
             sql(
@@ -117,7 +120,9 @@ class ScoreResponse:
         # Ranks keep the sense of a mean, but would distort a ratio or a difference of arms.
         if fourth <= _HEAVY_TAILS * second**2 or not population.target.is_linear:
             y = sql(":z * :factor", z=z, factor=_STEPS / math.sqrt(second or 1))
-            return coded.select({"y": sql(_ROUNDED, x=y), "n": column("n"), "w": weight})
+            return coded.select(
+                {"y": sql(_ROUNDED, x=y), "w": weight, **_unchanged("n", "unit_key")}
+            )
         step = sql(_ROUNDED, x=sql(":z * :steps", z=z, steps=_RANK_STEPS))
         ranks = sql(
             "SELECT step, (sum(sum(n)) OVER (ORDER BY step) - sum(n) * :half) / :size AS u"
@@ -134,7 +139,7 @@ class ScoreResponse:
             step=step,
         )
         y = sql(_ROUNDED, x=sql(":normal * :steps", normal=sql(_NORMAL_SCORE), steps=_STEPS))
-        fields = {"y": y, "n": column("n"), "w": weight}
+        fields = {"y": y, "w": weight, **_unchanged("n", "unit_key")}
         return replace(coded, source=aliased(ranked)).select(fields)
 
     def rescaled(self, sums: Floats) -> Sql:
@@ -160,7 +165,8 @@ class ResidualCounter:
     """Counts, for a fit, what a model leaves unexplained in each bin of the rows of a rule.
 
     `weight_unit` turns `w` into effective rows. `shares` is the part of each class of the whole
-    population that it holds.
+    population that it holds. `unmerged` is a query for the same rows with their `unit_key`, if
+    they have units or weights, which merging would hide.
     """
 
     grid: Grid
@@ -169,6 +175,7 @@ class ResidualCounter:
     weight_unit: float
     shares: Floats
     response: Response
+    unmerged: CodedTable | None = None
 
     @classmethod
     def of(
@@ -189,7 +196,12 @@ class ResidualCounter:
         }
         table = rows.merged(["y"], sums).materialised()
         unit = effective_rows / population.size / factor
-        return cls(grid, table, table.count(), unit, shares, response)
+        weight = sql("w * :f", f=factor * population.weight_scale)
+        unmerged = rows.select({"w": sql(_WHOLE, x=weight), **_unchanged("y", "n", "unit_key")})
+        is_needed = population.unit or population.weight
+        return cls(
+            grid, table, table.count(), unit, shares, response, unmerged if is_needed else None
+        )
 
     @classmethod
     def of_scores(cls, engine: Engine, grid: Grid, table: Sql, score: Sql, share: Sql) -> Self:
@@ -218,7 +230,9 @@ class ResidualCounter:
         drawn = self.table.select({"kept": kept, **_unchanged("y", "n", "w", "h")})
         fields = {"n": column("kept"), "w": sql(_WHOLE, x=sql("w * (kept / n)"))}
         table = drawn.select(fields | _unchanged("y", "h"), where=sql("kept > 0")).materialised()
-        return replace(self, table=table, length=table.count(), shares=self.shares * shares)
+        return replace(
+            self, table=table, length=table.count(), shares=self.shares * shares, unmerged=None
+        )
 
     def outside(self, boxes: Sequence[Box]) -> Self:
         """Keep the rows that are in none of the boxes, with their scores standardised anew."""
@@ -227,7 +241,9 @@ class ResidualCounter:
         y = self.response.rescaled(sums[:, ~fires.any(axis=1)].sum(axis=1))
         is_outside = all_of([sql(":word = 0", word=word) for word in words])
         table = self.table.select({"y": y, **_unchanged("n", "w", "h")}, where=is_outside)
-        return replace(self, table=table.materialised())
+        fields = {"y": y, **_unchanged("n", "w", "unit_key")}
+        unmerged = self.unmerged and self.unmerged.select(fields, where=is_outside)
+        return replace(self, table=table.materialised(), unmerged=unmerged)
 
     def histograms(
         self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats
@@ -255,6 +271,60 @@ class ResidualCounter:
         amounts = ["w", self._observed, "0", f"{self._observed} * y"]
         fires, sums = sums_by_pattern(self.engine, self.grid, self.table.source, boxes, amounts)
         return fires, sums.T * self._units[:, None]
+
+    def products(self, by_code: Floats) -> Floats:
+        """[axes, axes]: the weighted sums of products of whole numbers that each code is given."""
+        fields = self._looked_up(range(len(self.grid.axes)), by_code)
+        rows = aliased(sql("SELECT *, :fields FROM :table", fields=fields, table=self.table.source))
+        amounts = [f"w * {each.alias}" for each in fields]
+        query = queries.sums_by_unnesting(rows, "TRUE", "0 * y", amounts, self.table.keys)
+        found = self.engine.matrix(query)
+        sums = np.zeros((len(by_code), len(fields)))
+        sums[found[:, 1].astype(int)] = found[:, 2:]
+        return np.add.reduceat(sums * by_code[:, None], self.grid.binning.firsts[:-1])
+
+    def unit_squares(
+        self, axes: Sequence[int], by_code: Floats, boxes: Sequence[Box], model: Floats
+    ) -> Floats:
+        response = self.response
+        _, of_observed, of_expected, _ = response.steps
+        residual = f"w * ({response.observed} * {of_expected // of_observed} - {response.expected})"
+        rows = replace(self, table=self.unmerged or self.table)._requested(
+            [((), 0)], boxes, model[None]
+        )
+        fields = self._looked_up(axes, np.rint(by_code / np.abs(by_code).max() * _STEPS))
+        pairs = [(f"r * {x}", f"v * {x} * {x}") for x in (each.alias for each in fields)]
+        amounts = [each for pair in pairs for each in pair]
+        by_unit = sql(
+            "SELECT u, :sums FROM (SELECT n, :unit AS u, :r AS r, :v AS v, :fields FROM :rows)"
+            " AS scored GROUP BY u",
+            sums=[
+                _text(f"SUM({x}) AS s{at}, SUM({x} * {x} / n) AS ss{at}")
+                for at, x in enumerate(amounts)
+            ],
+            unit=column("unit_key") if self.unmerged else _NO_UNIT,
+            r=_text(residual),
+            v=_text(f"w * {response.variance}"),
+            fields=fields,
+            rows=rows,
+        )
+        # Each row that has no unit is one by itself.
+        squares = "SUM(CASE WHEN u IS NULL THEN ss{0} ELSE s{0} * s{0} END)".format
+        sums = [
+            f"{squares(at)}, SUM(s{at + 1}), {squares(at + 1)}" for at in range(0, len(amounts), 2)
+        ]
+        query = sql("SELECT :sums FROM :units", sums=[*map(_text, sums)], units=aliased(by_unit))
+        unit = self.weight_unit / of_expected
+        return self.engine.matrix(query).reshape(-1, 3).T * unit ** np.array([[2], [1], [2]])
+
+    def _looked_up(self, axes: Iterable[int], by_code: Floats) -> list[Sql]:
+        """For each axis a field `x0`, `x1` and so on, with the whole number of the row's code."""
+        binning, fields = self.grid.binning, []
+        for at in axes:
+            numbers = self.engine.inline_list(by_code[binning.codes(at)].astype(np.int64))
+            number = call("list_extract", numbers, _text(f"{key(at)} + {1 - binning.firsts[at]}"))
+            fields.append(named(sql("CAST(:x AS DOUBLE)", x=number), f"x{at}"))
+        return fields
 
     def cross_tables(self, pairs: Sequence[tuple[int, int]]) -> list[Floats]:
         """Sum weight, total and squares in the occupied cells of each pair of axes: [3, cells]."""
@@ -371,6 +441,10 @@ def _by_exposure(population: Population) -> tuple[dict[str, Sql], Sql, Sql]:
         return {}, sql("w"), sql("score")
     floored = sql("GREATEST(:exposure, :least)", exposure=exposure, least=_LEAST_EXPOSURE)
     return {"exposure": floored}, sql("w * exposure"), sql("score / exposure")
+
+
+def _unit(population: Population) -> dict[str, Sql]:
+    return {"unit_key": population.unit.key if population.unit else _NO_UNIT}
 
 
 def _unchanged(*names: str) -> dict[str, Sql]:

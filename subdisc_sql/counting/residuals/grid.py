@@ -86,7 +86,7 @@ class Axis:
         """A set's cost, as [plain or negated, values listed]. Its longer form is infinite."""
         count = self.bins.rest
         costs = np.full((2, count + 1), np.inf)
-        has_others = self.sizes[self.bins.rest] >= FEWEST_ROWS_OF_A_VALUE
+        has_others = self.has_others
         longest = count if has_others else max(count // 2, min(count, 1))
         for listed in range(1, longest + 1):
             length = min(listed, longest - 1) * _HALF
@@ -129,18 +129,20 @@ class Axis:
         end = min(bisect_left(self.bins.values, condition.value) + 1, self.bins.rest)
         return _run(end, self.bins.missing) if isinstance(condition, Above) else _run(0, end)
 
-    def opposite(self, mask: int) -> int:
-        """The bins of the condition that the other rows with a value meet, or 0 for none."""
-        others = mask ^ _run(0, self.bins.missing)
-        if mask >> self.bins.missing or not others:
-            return 0
-        if self.bins.is_ordered:
-            is_one_run = mask & 1 or mask >> self.bins.rest or self.bins.is_cyclic
-            return others if is_one_run else 0
-        # Where every value has a bin, the others can be listed or else these negated.
-        ways = [others] if self.sizes[self.bins.rest] else [others, others ^ 1 << self.bins.rest]
-        best = min(filter(None, ways), key=lambda each: (self.value_count(each), self.cost(each)))
-        return best if math.isfinite(self.cost(best)) else 0
+    def plainest(self, mask: int) -> int:
+        """The same rows, as a list of values or a negated one, whichever is shorter.
+
+        A few rows with values that have no bin may change sides.
+        """
+        if self.bins.is_ordered or mask >> self.bins.missing or self.has_others:
+            return mask
+        ways = filter(None, (mask, mask ^ 1 << self.bins.rest))
+        return min(ways, key=lambda each: (self.cost(each), each))
+
+    @property
+    def has_others(self) -> bool:
+        """Whether the values that have no bin of their own are more than a stray row or two."""
+        return bool(self.sizes[self.bins.rest] >= FEWEST_ROWS_OF_A_VALUE)
 
     def _ends(self, mask: int) -> list[int]:
         """The first bin of a range, and the one after its last; lower, if it wraps round."""

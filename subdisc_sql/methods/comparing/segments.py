@@ -81,7 +81,7 @@ def find_segments(
         # What sets the level in both periods would otherwise be noise in the change.
         if not is_paired and (levels := _problem(level_contrast(cells), options, deadline)):
             plain = replace(levels, top=limits.LEVEL_RULES, depth=1)
-            strata += [term.box for term in fit_rules(plain, []).terms]
+            strata += [term.box for term in fit_rules(plain, []).rules]
     return volumes + search(rate_contrast(cells, strata), is_volume=False)
 
 
@@ -111,7 +111,7 @@ def _fitted(contrast: PeriodContrast, problem: Problem) -> list[Box]:
 
     The fit sees only differences between rows, so it may take the few that moved for the norm.
     """
-    if not (boxes := [term.box for term in fit_rules(problem, [], rounds=limits.ROUNDS).terms]):
+    if not (boxes := [term.box for term in fit_rules(problem, [], rounds=limits.ROUNDS).rules]):
         return []
     groups = contrast.groups(boxes)
     usual = groups.gap.sum() / groups.size.sum()
@@ -123,7 +123,7 @@ def _fitted(contrast: PeriodContrast, problem: Problem) -> list[Box]:
         > limits.STILL_VOLUME * groups.volume.sum()
     ):
         one_way = replace(problem, signs=(1 if usual > 0 else -1,))
-        return [term.box for term in fit_rules(one_way, [], rounds=limits.ROUNDS).terms]
+        return [term.box for term in fit_rules(one_way, [], rounds=limits.ROUNDS).rules]
     return boxes
 
 

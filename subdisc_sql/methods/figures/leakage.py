@@ -11,6 +11,7 @@ from subdisc_sql.counting.features.profile import KEY_NAME, Categories, Histogra
 from subdisc_sql.counting.residuals.counter import response_of
 from subdisc_sql.counting.residuals.grid import Grid
 from subdisc_sql.inference.sampling import Sample, draw_sample
+from subdisc_sql.methods.fitting.twins import share_between
 from subdisc_sql.methods.search.task import Task
 from subdisc_sql.model.conditions import Above, AtMost, columns_read
 from subdisc_sql.model.messages import Message
@@ -55,7 +56,7 @@ def leakage_notes(task: Task, rule_set: RuleSet) -> list[Message]:
         ),
         *(
             Message.warning(
-                f"a rule cuts {name!r}, which looks like a running number or a key. That says "
+                f"the answer cuts {name!r}, which looks like a running number or a key. That says "
                 "how the rows were numbered, and may not hold for new ones.",
                 "Leave it out with --ignore.",
             )
@@ -96,7 +97,7 @@ def _restating(task: Task, rule_set: RuleSet) -> list[tuple[str, str]]:
         if math.prod(len(axis.sizes) for axis in grid.axes) > _MOST_CELLS:
             sample = draw_sample(population, task.profile, used)
         rows = sample.coded(grid, response_of(contrast))
-        shares = [round(_explained(table), 6) for table in rows.cross_tables(pairs)]
+        shares = [round(share_between(table), 6) for table in rows.cross_tables(pairs)]
     return [
         (profiles[first].column.name, profiles[second].column.name)
         for share, (first, second) in sorted(zip(shares, pairs, strict=True), reverse=True)
@@ -112,19 +113,8 @@ def _is_strong(task: Task, rule_set: RuleSet, rule: Rule) -> bool:
     )
 
 
-def _explained(table: Floats) -> float:
-    """The share of the variance that lies between the cells, adjusted for their number."""
-    weights, totals, squares = table
-    size = weights.sum()
-    if size < 2 * len(weights):
-        return 0.0
-    within = (squares.sum() - (totals**2 / np.maximum(weights, 1e-9)).sum()) / (size - len(weights))
-    overall = (squares.sum() - totals.sum() ** 2 / size) / (size - 1)
-    return float(1 - within / overall) if overall > 0 else 0.0
-
-
 def _keys_cut(task: Task, rule_set: RuleSet) -> list[str]:
-    bounds = [each for rule in rule_set.rules for each in rule.conditions]
+    bounds = [each for rule in rule_set.voters for each in rule.conditions]
     cut = columns_read(each for each in bounds if isinstance(each, Above | AtMost))
     return [
         name

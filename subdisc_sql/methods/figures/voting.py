@@ -1,11 +1,11 @@
 """Each rule's vote: what it adds to the prediction when it fires."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.patterns import Patterns, count_patterns
 from subdisc_sql.inference.regression import LeastSquares, fit_multinomial
 from subdisc_sql.methods.search.task import Draft, Task
@@ -18,7 +18,17 @@ def with_votes(rule_set: RuleSet, task: Task, draft: Draft, covered: Floats) -> 
 
     `covered` is the weight under each rule, as [rules, classes].
     """
+    if draft.drivers:
+        return _with_intercepts(rule_set, draft.intercepts)
     return VOTES[task.population.target.vote(task.options)](rule_set, task, draft, covered)
+
+
+def _with_intercepts(rule_set: RuleSet, intercepts: Sequence[float]) -> RuleSet:
+    if rule_set.is_numeric:
+        return replace(rule_set, combine=Combine.ADD, intercept=intercepts[0])
+    fitted = zip(rule_set.classes, intercepts, strict=True)
+    classes = tuple(replace(each, intercept=intercept) for each, intercept in fitted)
+    return replace(rule_set, combine=Combine.SOFTMAX, classes=classes)
 
 
 def _with_estimates(rule_set: RuleSet, *_: object) -> RuleSet:
@@ -88,9 +98,13 @@ def fit_additive(population: Population, rule_set: RuleSet, patterns: Patterns) 
     weights = target.precision(sums)
     known = np.isfinite(excess * weights) & (weights > 0)
     terms = LeastSquares.of(fired[known], weights[known], (excess * weights)[known]).coefficients
-    # Rounded, so that every engine and row order stores the same numbers.
-    terms[np.abs(terms) < 1e-10 * np.abs(terms).max()] = 0
-    return np.array([float(f"{each:.9g}") for each in terms * target.unit])
+    return significant(terms * target.unit)
+
+
+def significant(numbers: Floats) -> Floats:
+    """Round, so that every engine and row order stores the same numbers."""
+    kept = np.where(np.abs(numbers) < 1e-10 * np.abs(numbers).max(), 0, numbers)
+    return np.reshape([float(f"{each:.9g}") for each in kept.flat], numbers.shape)
 
 
 MOST_RULES = 500
@@ -105,16 +119,26 @@ def fit_logistic(
     population: Population, rule_set: RuleSet, patterns: Patterns
 ) -> tuple[Floats, Floats]:
     """The votes [rules, classes], each for the rule's own class, and the intercepts [classes]."""
-    rules, classes = len(rule_set.rules), population.class_count
     fired = np.vstack([fires for _, fires in patterns.firing()])
-    sizes = patterns.tally.weight * population.weight_scale
-    sizes *= min(1, _MOST_ROWS / population.size)
-    counts = np.eye(classes)[patterns.classes] * sizes[:, None]
-    own = [rule_set.labels.index(rule.target_class or "") for rule in rule_set.rules]
-    inputs = np.hstack([fired, np.ones((len(fired), classes))])
-    voted_for = np.eye(classes)[[*own, *range(classes)]]
-    ridge = np.append(np.full(rules, _RIDGE), np.full(classes, _INTERCEPT_RIDGE))
-    weights = fit_multinomial(inputs, voted_for, counts, ridge)
+    own = np.array([rule_set.labels.index(rule.target_class or "") for rule in rule_set.rules])
+    weights, intercepts = logistic_weights(
+        population, fired, own, patterns.classes, patterns.tally.weight
+    )
     # Rounded, so that every engine and row order stores the same numbers.
-    weights = np.round(weights, 6)
-    return weights[:rules, None] * voted_for[:rules], weights[rules:]
+    return weights.round(6)[:, None] * np.eye(population.class_count)[own], intercepts.round(6)
+
+
+def logistic_weights(
+    population: Population, fired: Flags, voted_for: Ints, classes: Ints, sizes: Floats
+) -> tuple[Floats, Floats]:
+    """The weights of some terms, which each vote for one class, and the classes' intercepts.
+
+    `fired` is [groups, terms], for groups of rows that have these `classes` and `sizes`.
+    """
+    terms, unit = len(voted_for), np.eye(population.class_count)
+    scale = population.weight_scale * min(1, _MOST_ROWS / population.size)
+    inputs = np.hstack([fired, np.ones((len(fired), len(unit)))])
+    ridge = np.append(np.full(terms, _RIDGE), np.full(len(unit), _INTERCEPT_RIDGE))
+    counts = unit[classes] * sizes[:, None] * scale
+    weights = fit_multinomial(inputs, np.vstack([unit[voted_for], unit]), counts, ridge)
+    return weights[:terms], weights[terms:]

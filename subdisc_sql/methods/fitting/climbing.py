@@ -14,7 +14,7 @@ from subdisc_sql.inference.design_effects import agreement
 from subdisc_sql.inference.families import EXPECTED, OBSERVED, WEIGHT, Family
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.pool import Baseline, Model
-from subdisc_sql.methods.fitting.problem import ModelTerm, Problem
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, Term
 
 # Padding so many bins costs less than a search of their own would.
 _FEW_BINS = 1500
@@ -215,14 +215,23 @@ class Climb:
     def __init__(
         self,
         model: Model,
-        omissions: Sequence[Collection[ModelTerm]],
+        omissions: Sequence[Collection[Term]],
         problem: Problem | None = None,
     ) -> None:
         self._problem = problem or model.pool.problem
-        self._boxes = [term.box for term in model.terms]
+        self._boxes = model.boxes
+        twins = self._problem.twins
+        self._closed = [axis for each in model.drivers for axis in twins.get(each.axis, ())]
         self._baselines = [model.baseline(each) for each in omissions]
         self._histograms: dict[Climber, Floats] = {}
         self._moves: dict[Climber, list[Scored]] = {}
+
+    def residuals(self) -> Floats:
+        """The sums of all the rows by code, under the first baseline."""
+        roots = [Climber((), sign) for sign in self._problem.signs]
+        if roots[0] not in self._histograms:
+            self._count(roots)
+        return self._histograms[roots[0]]
 
     def singles(self, most: int) -> list[Climber]:
         """The best conditions against the first baseline, each on another axis.
@@ -230,7 +239,7 @@ class Climb:
         Some are rated as mere starts: beside other rules, a part of a segment may not stand out.
         """
         roots = [Climber((), sign) for sign in self._problem.signs]
-        self._count(roots)
+        self.residuals()
         rated = [self._rate(roots, kept=most, as_starts=each) for each in (False, True)]
         self._moves |= {root: moves[:2] for root, moves in rated[0].items()}
         found = (
@@ -322,7 +331,8 @@ class Climb:
         rated = {}
         for rule, context in enumerate(contexts):
             box = context.box
-            is_open = np.isfinite(scores[rule]) & ~np.isin(axes, [span.axis for span in box])
+            taken = [*self._closed, *(span.axis for span in box)]
+            is_open = np.isfinite(scores[rule]) & ~np.isin(axes, taken)
             order = np.lexsort((axes, -scores[rule]))
             rated[context] = [Scored(own[rule], box)]
             for place in order[is_open[order]][: kept if len(box) < problem.depth else 0].tolist():
@@ -353,6 +363,10 @@ class _Score:
         self._totals = np.array([each.totals for each in baselines]).T[..., None, None]
         self._dispersions = per_rule([each.dispersion for each in baselines])
         self._is_root = per_rule([len(each.box) for each in contexts]) == 0
+        # Beside drivers, a single condition is only a start.
+        self._is_start = per_rule([len(each.box) for each in contexts]) <= bool(
+            problem.most_drivers
+        )
         self._costs = per_rule([problem.description_length(each.box) for each in contexts])
         self._longer_costs = per_rule(
             [problem.description_length(each.box, added=1) for each in contexts]
@@ -362,7 +376,7 @@ class _Score:
 
     def as_they_are(self) -> list[float]:
         effects = self._problem.design_effects.of_rule(self._shares, self._agreements)
-        scores = np.where(self._is_root, -np.inf, self._score(self._wholes, self._costs, effects))
+        scores = np.where(self._is_start, -np.inf, self._score(self._wholes, self._costs, effects))
         return list(scores.ravel().tolist())
 
     def extended(self, axes: Sequence[int], sums: Floats, span_costs: Floats) -> Floats:

@@ -4,6 +4,42 @@
 set in `inference.sampling`, and the bins of a column in `counting.residuals.grid`.
 """
 
+# Which drivers are worth printing
+
+MOST_DRIVERS = 10
+# Beside one for missing values. More would not be taken in at a glance.
+MOST_STEPS = 6
+FEWEST_ROWS_OF_A_STEP = 5
+# Each step must explain this share of what is being explained, or less if it is a narrow one.
+LEAST_GAIN_PER_STEP = 0.002
+# A cut that is less round, or a set that is longer, must explain this share more for each nat.
+LEAST_GAIN_PER_CUT_NAT = 0.0003
+# A step's level is fitted, which gains about this many nats on noise.
+LEVEL_PENALTY = 0.5
+# A longer set is written as "all but" the other steps' values, if that is shorter.
+MOST_VALUES_SPELLED_OUT = 5
+# Two columns are twins if their ranks correlate so well.
+TWIN_CORRELATION = 0.95
+# A number with so many cuts stands in for a denominator if it explains this share of it.
+FEWEST_CUTS_OF_AN_AMOUNT = 10
+STAND_IN_SHARE = 2 / 3
+
+# Which pockets are worth printing
+
+# A reader gets through about this share of the rows, on average.
+SHARE_WORKED = 0.1
+# A pocket must add this share to what such a reader catches.
+LEAST_CATCH_OF_A_POCKET = 0.02
+EXCEPTION_WORTH = 1.0
+# Each of its conditions must add this share to the outcome that it holds beyond its threshold.
+LEAST_GAIN_OF_A_CONDITION = 0.05
+# The thresholds are what the model expects after these shares of the rows, from the highest.
+POCKET_SHARES = (0.025, 0.05, 0.1, 0.2, 0.35)
+POCKETS_OF_A_THRESHOLD = 4
+POCKET_BEAM = 6
+# In the search for pockets, the model's expectation counts for this much, and the data the rest.
+MODEL_SHARE = 0.5
+
 # Which rules are worth printing
 
 # On many rows almost any detail is significant. So for each nat of its description length, a rule
@@ -84,6 +120,9 @@ SINGLE_STARTS = 3
 RETRIED_STARTS = 3
 # A rule is retried only if its rows overlap no chosen rule's by more than this.
 MOST_OVERLAP_OF_RETRIED = 0.5
+# A round adds at most so many candidates for drivers to the pool.
+NEW_DRIVERS = 14
+NEW_DRIVER_SHORTFALL = 2
 # Beside the model's rules, a pool has this many. The patterns of their firings grow with it.
 POOL_SIZE = 40
 # Changes to a model are ranked by a quadratic approximation, and this many are then fitted.

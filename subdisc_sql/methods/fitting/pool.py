@@ -1,21 +1,26 @@
-"""Candidate rules, counted once, so that any model of them is fitted without the database.
+"""Candidate terms, counted once, so that any model of them is fitted without the database.
 
-The rows are grouped by which rules of the pool fire. In a model, overlapping rules add up or else
-form a union, where a row takes the term of its strongest rule. Where any one of several causes is
-enough, a sum would carve the rules apart to avoid counting their common rows twice.
+The rows are grouped by which rules and steps of the pool fire. While terms are chosen, a driver
+keeps its shape and has one coefficient, as a rule has.
+
+In a model without drivers, overlapping rules add up or else form a union, where a row takes the
+term of its strongest rule. Where any one of several causes is enough, a sum would carve the rules
+apart to avoid counting their common rows twice.
 """
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
+from subdisc_sql.counting.residuals.grid import Box
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Bernoulli
 from subdisc_sql.inference.regression import GlmFit, derivatives, fit_glm
 from subdisc_sql.methods.fitting import limits
-from subdisc_sql.methods.fitting.problem import ModelTerm, Problem
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, StepFunction, Term, axes_of
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,34 @@ class Model:
     is_union: bool = False
 
     @property
-    def terms(self) -> list[ModelTerm]:
+    def terms(self) -> list[Term]:
         return [self.pool.terms[at] for at in self.members]
+
+    @property
+    def rules(self) -> list[ModelTerm]:
+        return [each for each in self.terms if isinstance(each, ModelTerm)]
+
+    @property
+    def drivers(self) -> list[StepFunction]:
+        """With the levels that they have in this model."""
+        return [
+            replace(each, levels=tuple(factor * level for level in each.levels))
+            for each, factor in zip(self.terms, self.fit.coefficients[1:].tolist(), strict=True)
+            if isinstance(each, StepFunction)
+        ]
+
+    @property
+    def boxes(self) -> list[Box]:
+        """The rules and the steps, which a baseline's coefficients follow."""
+        return [box for each in self.terms for box in _boxes(each)]
+
+    def without(self, term: Term) -> "Model":
+        others = [at for at in self.members if self.pool.terms[at] != term]
+        return self.pool.additive(others, near=self)
+
+    def gain_of(self, term: Term) -> float:
+        """The log-likelihood that only this term explains."""
+        return max(self.fit.log_likelihood - self.without(term).fit.log_likelihood, 0)
 
     @property
     def explained(self) -> float:
@@ -65,7 +96,7 @@ class Model:
             np.append(np.full(len(pool.terms), limits.RIDGE), 1e-6)
         )
 
-    def baseline(self, omitted: Collection[ModelTerm]) -> Baseline:
+    def baseline(self, omitted: Collection[Term]) -> Baseline:
         """The model without some members. The other terms stay, and the intercept is refitted.
 
         In a union, the rows of the other members have no say in a rule that is being refitted.
@@ -82,9 +113,18 @@ class Model:
         offset = pool.design[:, members] @ terms
         fit = fit_glm(family, pool.design[:, -1:], pool.sums, 0, self.fit.coefficients[:1], offset)
         totals = family.totals(pool.sums, fit.linear_predictor)
-        return Baseline(
-            np.append(fit.coefficients, terms * pool.signs[members]), totals, dispersion
-        )
+        by_box = [
+            factor * np.array(_levels(each)) for each, factor in zip(self.terms, terms, strict=True)
+        ]
+        return Baseline(np.concatenate([fit.coefficients, *by_box]), totals, dispersion)
+
+
+def _boxes(term: Term) -> list[Box]:
+    return term.boxes if isinstance(term, StepFunction) else [term.box]
+
+
+def _levels(term: Term) -> tuple[float, ...]:
+    return term.levels if isinstance(term, StepFunction) else (term.sign,)
 
 
 def best_of(*models: Model) -> Model:
@@ -92,23 +132,39 @@ def best_of(*models: Model) -> Model:
 
 
 class Pool:
-    """Rules with their penalties. `design` is [patterns, rules], with the intercept last, at -1.
+    """Terms with their penalties. `design` is [patterns, terms], with the intercept last, at -1.
 
-    `clashes` marks the pairs that are too alike to stand in one model.
+    A driver has 0 for its sign, and `step_firings` says which of its steps each pattern is in.
+    `room` is the most terms of each one's sign. `clashes` marks the pairs that are too alike to
+    stand in one model.
     """
 
-    def __init__(self, problem: Problem, terms: Sequence[ModelTerm]) -> None:
+    def __init__(self, problem: Problem, terms: Sequence[Term]) -> None:
         self.terms = terms = list(dict.fromkeys(terms))
-        fires, self.sums = problem.counter.patterns([term.box for term in terms])
-        self.signs = np.array([term.sign for term in terms], dtype=np.float64)
+        boxes = [_boxes(each) for each in terms]
+        fires, self.sums = problem.counter.patterns([box for own in boxes for box in own])
+        by_term = np.split(fires, np.cumsum([*map(len, boxes)], dtype=np.int64), axis=1)
+        self._rules = {at: x for at, x in enumerate(terms) if isinstance(x, ModelTerm)}
+        self.step_firings = {at: by_term[at] for at in range(len(terms)) if at not in self._rules}
+        self.signs = np.zeros(len(terms))
+        self.signs[[*self._rules]] = [each.sign for each in self._rules.values()]
         # Models take whole columns of it.
-        self.design = np.asfortranarray(np.column_stack([fires * self.signs, np.ones(len(fires))]))
-        self._fires = np.abs(self.design[:, :-1].T)
+        self.design = np.ones((len(fires), len(terms) + 1), order="F")
+        for at, term in enumerate(terms):
+            self.design[:, at] = by_term[at] @ np.array(_levels(term), dtype=np.float64)
+        self._fires = self.design[:, :-1].T * self.signs[:, None]
         self._own = self.sums @ self._fires.T
         sizes, shared = self._own[WEIGHT], (self._fires * self.sums[WEIGHT]) @ self._fires.T
         self.shares = sizes / self.sums[WEIGHT].sum()
         self.overlaps = (shared / np.maximum(sizes + sizes[:, None] - shared, 1e-9)).round(9)
         self.clashes = (self.signs == self.signs[:, None]) & (self.overlaps >= problem.max_overlap)
+        self.clashes &= self.signs != 0
+        for at in self.step_firings:
+            [axis] = axes_of(terms[at])
+            for other, term in enumerate(terms):
+                taken = {*problem.twins.get(axis, ()), *([] if other in self._rules else [axis])}
+                if not taken.isdisjoint(axes_of(term)):
+                    self.clashes[at, other] = self.clashes[other, at] = True
         np.fill_diagonal(self.clashes, False)
         self.set_penalties(problem)
 
@@ -116,8 +172,10 @@ class Pool:
         """Take this problem's penalties and limits."""
         self.problem = problem
         own, totals = self._own, self.sums.sum(axis=1, keepdims=True)
-        costs = np.array([problem.description_length(term.box) for term in self.terms])
-        effects = np.array([problem.design_effect(term.box) for term in self.terms])
+        costs, effects = np.zeros(len(self.terms)), np.ones(len(self.terms))
+        for at, (box, _) in self._rules.items():
+            costs[at], effects[at] = problem.description_length(box), problem.design_effect(box)
+        self.room = np.where(self.signs == 0, problem.most_drivers, problem.top)
         # Of two rules that split the rows alike, the one on the smaller side says more.
         self.penalties = (
             problem.penalty(costs, own, totals, effects) + self.shares * limits.SIZE_PENALTY
@@ -129,13 +187,40 @@ class Pool:
         self.shared_cut_penalties = self._shared_cuts() * share * problem.explained
         self.is_allowed = problem.is_large_enough(own, self.signs)
         self.is_allowed &= problem.admissibility(own, totals, self.signs, costs, effects) == 1
+        for at, term in enumerate(self.terms):
+            if isinstance(term, StepFunction):
+                shares = self.sums[WEIGHT] @ self.step_firings[at] / totals[WEIGHT]
+                self.penalties[at], self.is_allowed[at] = problem.driver_penalty(term, shares), True
+            elif problem.most_drivers and len(term.box) == 1:
+                self.is_allowed[at] = False
         self._drop_twins(costs)
         self._models: dict[tuple[int, ...], Model] = {}
 
-    def forbid(self, terms: Collection[ModelTerm]) -> None:
+    def refitted(self, terms: Collection[Term]) -> "Pool":
+        """The same pool, with the drivers' levels as they are when these terms are fitted together."""
+        places = self.places(terms)
+        if not any(at in self.step_firings for at in places):
+            return self
+        parts = [self.step_firings.get(at, self.design[:, [at]]) for at in places]
+        design = np.hstack([self.design[:, -1:], *parts])
+        start = np.zeros(design.shape[1])
+        start[0] = self.additive([]).fit.coefficients[0]
+        fit = fit_glm(self.problem.family, design, self.sums, limits.RIDGE, start, 0)
+        by_term = np.split(fit.coefficients[1:], np.cumsum([each.shape[1] for each in parts]))
+        pool = copy(self)
+        pool.terms, pool.design, pool._models = [*self.terms], self.design.copy(order="F"), {}
+        for at, levels in zip(places, by_term, strict=False):
+            if isinstance(term := self.terms[at], StepFunction):
+                sizes = self.sums[WEIGHT] @ self.step_firings[at]
+                centred = (levels - np.average(levels, weights=sizes)).round(6)
+                pool.terms[at] = replace(term, levels=tuple(centred.tolist()))
+                pool.design[:, at] = self.step_firings[at] @ centred
+        return pool
+
+    def forbid(self, terms: Collection[Term]) -> None:
         self.is_allowed[self.places(terms)] = False
 
-    def places(self, terms: Collection[ModelTerm]) -> list[int]:
+    def places(self, terms: Collection[Term]) -> list[int]:
         return [at for at, term in enumerate(self.terms) if term in terms]
 
     def penalties_beside(self, members: list[int] | Ints) -> Floats:
@@ -145,13 +230,14 @@ class Pool:
         """Whether each one clashes with another, or has a sign of which there are too many."""
         rules = np.array(members, dtype=np.int64)
         signs = self.signs[rules]
-        is_crowded = (signs == signs[:, None]).sum(axis=1) > self.problem.top
+        is_crowded = (signs == signs[:, None]).sum(axis=1) > self.room[rules]
         return np.asarray(is_crowded | self.clashes[rules][:, rules].any(axis=1))
 
-    def model_of(self, terms: Collection[ModelTerm]) -> Model:
+    def model_of(self, terms: Collection[Term]) -> Model:
         """These very rules, added up or as a union, whichever fits better."""
         model = self.additive(self.places(terms))
-        return best_of(model, self.union(model.members)) if self.problem.tries_unions else model
+        may_unite = self.problem.tries_unions and not model.drivers
+        return best_of(model, self.union(model.members)) if may_unite else model
 
     def additive(self, members: Collection[int], near: Model | None = None) -> Model:
         """The sum of these rules. Its fit starts from that of a model `near` it."""
@@ -217,7 +303,7 @@ class Pool:
         """
         axes = self.problem.grid.axes
         cuts = np.zeros((len(self.terms), len(axes)), dtype=bool)
-        for at, term in enumerate(self.terms):
+        for at, term in self._rules.items():
             cuts[at, [span.axis for span in term.box if axes[span.axis].bins.is_ordered]] = True
         breadth = np.minimum(self.shares / limits.BROAD_SHARE, 1)
         is_other = ~np.eye(len(cuts), dtype=bool)
@@ -225,10 +311,11 @@ class Pool:
 
     def _drop_twins(self, costs: Floats) -> None:
         """Of rules on the very same rows, allow the shortest, then that on the first columns."""
-        keys = [
-            (len(box), self.problem.grid.value_count(box), [span.axis for span in box], cost)
-            for (box, _), cost in zip(self.terms, costs.round(6).tolist(), strict=True)
-        ]
-        for at in sorted(range(len(keys)), key=keys.__getitem__):
+        grid = self.problem.grid
+        keys = {
+            at: (len(box), grid.value_count(box), [span.axis for span in box], round(costs[at], 6))
+            for at, (box, _) in self._rules.items()
+        }
+        for at in sorted(keys, key=keys.__getitem__):
             if self.is_allowed[at]:
                 self.is_allowed &= ~(self.clashes[at] & (self.overlaps[at] == 1))

@@ -1,14 +1,15 @@
 """What a fit maximises, the limits on its rules, and all that it may ask of the data."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.counting.residuals.grid import Box, Grid
+from subdisc_sql.counting.residuals.grid import Axis, Box, Grid, Span
 from subdisc_sql.inference.design_effects import DesignEffects, agreement
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
 from subdisc_sql.methods.fitting import limits
@@ -20,6 +21,56 @@ class ModelTerm(NamedTuple):
 
     box: Box
     sign: int
+
+
+@dataclass(frozen=True)
+class StepFunction:
+    """A column's whole effect. Each step is the `masks` of some bins, and adds one of the `levels`.
+
+    `cost` is the log of the Bonferroni factor for having chosen these steps on this axis.
+    """
+
+    axis: int
+    masks: tuple[int, ...]
+    levels: tuple[float, ...] = field(compare=False)
+    cost: float = field(compare=False)
+
+    @property
+    def boxes(self) -> list[Box]:
+        return [(Span(self.axis, mask),) for mask in self.masks]
+
+    def step_of(self, place: int) -> int | None:
+        return next((at for at, mask in enumerate(self.masks) if mask >> place & 1), None)
+
+    def by_bin(self, axis: Axis) -> Floats:
+        """The level of each bin of its axis."""
+        levels = np.zeros(axis.bins.count)
+        for (span,), level in zip(self.boxes, self.levels, strict=True):
+            levels[span.places] = level
+        return levels
+
+    def runs(self, axis: Axis) -> list[tuple[list[int], int]]:
+        """The sets of steps that make one condition of a rule, each with its mask.
+
+        They are neighbours in the column's order, or in their levels if it has none.
+        """
+        count = len(self.masks) - (self.masks[-1] >> axis.bins.missing)
+        order = list(range(count))
+        if not axis.bins.is_ordered:
+            order.sort(key=lambda at: round(self.levels[at], 6))
+        ends = [(i, j) for i, j in combinations(range(count + 1), 2) if j - i < count]
+        runs = [order[i:j] for i, j in ends] + [[at] for at in range(count, len(self.masks))]
+        runs += [order[j:] + order[:i] for i, j in ends if axis.bins.is_cyclic and i and j < count]
+        masks = (axis.plainest(sum(self.masks[at] for at in each)) for each in runs)
+        return [x for x in zip(runs, masks, strict=True) if math.isfinite(axis.cost(x[1]))]
+
+
+# A term of the model: a rule, or a driver.
+Term = ModelTerm | StepFunction
+
+
+def axes_of(term: Term) -> list[int]:
+    return [term.axis] if isinstance(term, StepFunction) else [span.axis for span in term.box]
 
 
 class Counter(Protocol):
@@ -36,6 +87,15 @@ class Counter(Protocol):
 
     def patterns(self, boxes: Sequence[Box]) -> tuple[Flags, Floats]:
         """Each combination of boxes that some rows are in, as [patterns, boxes], with its sums."""
+
+    def unit_squares(
+        self, axes: Sequence[int], by_code: Floats, boxes: Sequence[Box], model: Floats
+    ) -> Floats:
+        """[3, axes], for a term on each axis that is `by_code`, under one model.
+
+        They are the sum of the squares of the units' scores, the information, and the sum of the
+        squares of the units' information.
+        """
 
 
 @dataclass(frozen=True)
@@ -63,6 +123,12 @@ class Problem:
     least_confidence: float = 0.0
     # Whether overlapping rules may share one term, in place of adding up.
     tries_unions: bool = True
+    # With drivers, a single condition is a driver's step and no rule of the model.
+    most_drivers: int = 0
+    # The twins of each axis that has any.
+    twins: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    # As that of classes is, on independent rows without weights.
+    has_exact_likelihood: bool = False
     explained: float = 0.0
     design_effects: DesignEffects = field(default_factory=DesignEffects)
 
@@ -91,6 +157,9 @@ class Problem:
     def design_effect(self, box: Box) -> float:
         return float(self.design_effects.of_rule(*self.agreement(box)))
 
+    def column_design_effect(self, axis: int) -> float:
+        return float(self.design_effects.of_rule(0, self.cohesion(axis)))
+
     def correction(self, box: Box) -> float:
         """The log of a rule's Bonferroni factor."""
         return math.log(self.lists) + self.description_length(box)
@@ -105,6 +174,24 @@ class Problem:
         share = sums[WEIGHT] / totals[WEIGHT]
         markup = design_effect + limits.LEAST_GAIN_PER_NAT * self.explained * share * (1 - share)
         return np.asarray(cost * markup * (1 if self.significance < 1 else limits.UNTESTED_PENALTY))
+
+    def driver_penalty(self, function: StepFunction, shares: Floats) -> float:
+        """The log-likelihood that a driver must add, if its steps have these shares of the rows."""
+        levels = len(function.masks) - 1
+        cost = math.log(self.grid.column_count) + function.cost + limits.LEVEL_PENALTY * levels
+        breadth = np.minimum(np.minimum(shares, 1 - shares) / limits.BROAD_SHARE, 1).sum()
+        penalty = cost * self.column_design_effect(function.axis)
+        penalty += limits.LEAST_GAIN_PER_STEP * self.explained * breadth
+        return float(penalty * (1 if self.significance < 1 else limits.UNTESTED_PENALTY))
+
+    def can_be_step(self, sums: Floats) -> Flags:
+        fewest = max(limits.FEWEST_ROWS_OF_A_STEP if self.significance < 1 else 0, self.least_size)
+        return np.asarray(self.unthinned(sums)[WEIGHT] >= max(fewest - 1e-6, 1e-6))
+
+    def unthinned(self, sums: Floats) -> Floats:
+        """The weight and the observed total of some sums, in rows of the population."""
+        first = sums[OBSERVED] * self.rows_each[0]
+        return np.array([first + (sums[WEIGHT] - sums[OBSERVED]) * self.rows_each[1], first])
 
     def condition_stands_out(
         self, sums: Floats, wider: Floats, signs: Floats, cost: Floats, design_effect: Floats
@@ -157,6 +244,5 @@ class Problem:
 
     def _rows(self, sums: Floats, signs: Floats) -> tuple[Floats, Floats]:
         """The rows of the population in each rule's own class, and in all."""
-        first = sums[OBSERVED] * self.rows_each[0]
-        second = (sums[WEIGHT] - sums[OBSERVED]) * self.rows_each[1]
-        return np.where(signs > 0, first, second), first + second
+        size, first = self.unthinned(sums)
+        return np.where(signs > 0, first, size - first), size

@@ -7,16 +7,18 @@ import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.residuals.grid import Box, Grid, Span, mask_of
+from subdisc_sql.inference.families import OBSERVED, WEIGHT
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.climbing import Climb, Climber
 from subdisc_sql.methods.fitting.pool import Model, Pool, best_of
-from subdisc_sql.methods.fitting.problem import ModelTerm, Problem
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, StepFunction, Term, axes_of
+from subdisc_sql.methods.fitting.steps import best_steps, shifted
 
 # A smaller change of the objective is rounding noise.
 _LEAST_IMPROVEMENT = 1e-4
 
 
-def best_model(pool: Pool, start: Collection[ModelTerm]) -> Model:
+def best_model(pool: Pool, start: Collection[Term]) -> Model:
     """Improve on some rules, and on what is left when the whole pool is pruned.
 
     The second finds what no single move does, such as two rules that replace three.
@@ -27,7 +29,9 @@ def best_model(pool: Pool, start: Collection[ModelTerm]) -> Model:
     best = best_of(_improved(kept), _improved(_thinned(pool.additive(allowed, near=kept))))
     if not pool.problem.tries_unions:
         return best
-    starts = (each for each in dict.fromkeys([(*given,), best.members]) if each)
+    allowed = [at for at in allowed if pool.signs[at]]
+    rules = (tuple(at for at in each if pool.signs[at]) for each in (given, best.members))
+    starts = (each for each in dict.fromkeys(rules) if each)
     unions = (
         _best_union(pool, [*each], allowed)
         for each in starts
@@ -38,7 +42,8 @@ def best_model(pool: Pool, start: Collection[ModelTerm]) -> Model:
 
 def _by_score_test_gain(model: Model) -> list[ModelTerm]:
     """The pool's rules, from the one that would add most to the model."""
-    return [model.pool.terms[at] for at in np.argsort(-_score_test_gains(model), kind="stable")]
+    terms = (model.pool.terms[at] for at in np.argsort(-_score_test_gains(model), kind="stable"))
+    return [each for each in terms if isinstance(each, ModelTerm)]
 
 
 def _runners_up(model: Model, most: int, skipped: Container[object]) -> list[ModelTerm]:
@@ -51,7 +56,8 @@ def _runners_up(model: Model, most: int, skipped: Container[object]) -> list[Mod
         )
         if is_new and gains[at] > -pool.penalties[at] / 2:
             picked.append(at)
-    return [pool.terms[at] for at in picked[len(model.members) :][:most]]
+    terms = (pool.terms[at] for at in picked[len(model.members) :])
+    return [each for each in terms if isinstance(each, ModelTerm)][:most]
 
 
 def _score_test_gains(model: Model) -> Floats:
@@ -139,9 +145,9 @@ def _moves(model: Model) -> Iterator[list[int]]:
     is_open = pool.is_allowed.copy()
     is_open[members] = False
     clashes = np.vstack([np.zeros_like(is_open), pool.clashes[members]])
-    alike = np.append(0, pool.signs[members])[:, None] == pool.signs
+    alike = np.append(np.nan, pool.signs[members])[:, None] == pool.signs
     is_open = is_open & (clashes.sum(axis=0) == clashes)
-    is_open &= alike.sum(axis=0) - alike < pool.problem.top
+    is_open &= alike.sum(axis=0) - alike < pool.room
     changes = np.where(is_open, changes.round(4), -np.inf)
     for flat in np.argsort(-changes, axis=None, kind="stable")[: limits.MOVES_TRIED].tolist():
         dropped, added = divmod(flat, len(pool.terms))
@@ -164,57 +170,121 @@ def _best_union(pool: Pool, members: list[int], allowed: list[int]) -> Model:
                 break
 
 
+def fit_model(problem: Problem, proposals: Sequence[ModelTerm], plain: Floats) -> Model:
+    """Fit drivers, and then rules for what they leave. `plain` has all rows' sums by code."""
+    family, first = problem.family, plain[:, problem.grid.binning.codes(0)].sum(axis=1)
+    mean = first[OBSERVED] / first[WEIGHT]
+    dispersion = float(family.dispersion(first[:, None], family.link(np.array([mean]))))
+    weights = plain[WEIGHT]
+    sums = np.array([weights, plain[OBSERVED], weights * mean, weights * family.variance(mean)])
+    _, alone = _step_functions(problem, sums, dispersion, [])
+    if not alone:
+        return _improved_in_rounds(best_model(Pool(problem, proposals), []), _rounds(problem))
+    model = best_model(Pool(problem, alone), [])
+    return _improved_in_rounds(_chosen(model, Climb(model, [()]), proposals), _rounds(problem))
+
+
 def fit_rules(
     problem: Problem,
     proposals: Sequence[ModelTerm],
-    given: Sequence[ModelTerm] = (),
+    given: Sequence[Term] = (),
     *,
     rounds: int | None = None,
 ) -> Model:
-    """Fit rules of the problem's signs, beside any that are `given`."""
-    model = best_model(Pool(problem, [*given, *proposals]), given)
+    """Fit rules of the problem's signs, beside any terms that are `given`."""
+    model = best_model(Pool(problem, [*given, *proposals]).refitted(given), given)
+    rounds = limits.FURTHER_ROUNDS if given else _rounds(problem, rounds)
+    return _improved_in_rounds(model, rounds, fits_drivers=False)
+
+
+def _rounds(problem: Problem, least: int | None = None) -> int:
+    return (least or limits.ROUNDS) + problem.top // 5
+
+
+def _improved_in_rounds(model: Model, rounds: int, *, fits_drivers: bool = True) -> Model:
     tried: set[object] = set()
-    for _ in range(
-        limits.FURTHER_ROUNDS if given else (rounds or limits.ROUNDS) + problem.top // 5
-    ):
-        reached = _reached(model, tried)
-        terms = [*dict.fromkeys([*model.terms, *reached, *_by_score_test_gain(model)])]
-        pool = Pool(_given_explained(model), terms[: len(model.terms) + limits.POOL_SIZE])
-        before, model = pool.model_of(model.terms), best_model(pool, model.terms)
-        is_settled = pool.is_allowed[list(before.members)].all()
+    for _ in range(rounds):
+        climb, reached = _reached(model, tried)
+        rules = [*dict.fromkeys([*model.rules, *reached, *_by_score_test_gain(model)])]
+        rules = rules[: len(model.rules) + limits.POOL_SIZE]
+        before, model = model, _chosen(model, climb if fits_drivers else None, rules)
+        before.pool.set_penalties(model.pool.problem)
+        before = before.pool.model_of(before.terms)
+        is_settled = before.pool.is_allowed[list(before.members)].all()
         is_settled &= model.objective - before.objective <= limits.LEAST_PROGRESS * model.explained
-        if is_settled or problem.deadline.passed():
+        if is_settled or model.pool.problem.deadline.passed():
             break
     return model
 
 
-def settle(problem: Problem, terms: Sequence[ModelTerm], proposals: Sequence[ModelTerm]) -> Model:
-    """Choose again, on all rows, among the rules of a sample and the proposals.
+def _chosen(model: Model, climb: Climb | None, rules: Sequence[ModelTerm]) -> Model:
+    """Choose among the model's terms and some rules. With a `climb`, columns are cut anew."""
+    problem = _given_explained(model)
+    drivers, others = model.drivers, []
+    if climb:
+        dispersion = float(problem.family.dispersion(model.pool.sums, model.fit.linear_predictor))
+        drivers, others = _step_functions(problem, climb.residuals(), dispersion, drivers)
+    kept = [*drivers, *model.rules]
+    return best_model(Pool(problem, [*kept, *others, *rules]).refitted(kept), kept)
 
-    A proposal that only these rows bear out, such as a small segment, is fitted here.
+
+def _step_functions(
+    problem: Problem, residuals: Floats, dispersion: float, drivers: Sequence[StepFunction]
+) -> tuple[list[StepFunction], list[StepFunction]]:
+    """The best steps for each of a model's `drivers`, and for the columns that may join them."""
+    grid, own = problem.grid, {each.axis: each for each in drivers}
+    closed = {axis for each in own for axis in problem.twins.get(each, ())}
+    recut, rated = [], []
+    for at, axis in enumerate(grid.axes):
+        by_bin = residuals[:, grid.binning.codes(at)]
+        if at in own:
+            by_bin = shifted(problem.family, by_bin, -own[at].by_bin(axis))
+        if at not in closed and (found := best_steps(problem, at, by_bin, dispersion)):
+            if at in own:
+                recut.append(found[1])
+            # Beside columns that go with it, a column gains more than its residuals show.
+            elif found[0] > -limits.NEW_DRIVER_SHORTFALL:
+                rated.append(found)
+    others: list[StepFunction] = []
+    for _, function in sorted(rated, key=lambda each: -each[0]):
+        if function.axis not in closed:
+            others.append(function)
+            closed.update(problem.twins.get(function.axis, ()))
+    return recut, others[: limits.NEW_DRIVERS]
+
+
+def settle(
+    problem: Problem, terms: Sequence[Term], proposals: Sequence[ModelTerm], *, fits_drivers: bool
+) -> Model:
+    """Choose again, on all rows, among the terms of a sample and the proposals.
+
+    What only these rows bear out, such as a small segment or a faint driver, is fitted here.
     """
-    pool = Pool(problem, [*terms, *proposals])
+    pool = Pool(problem, [*terms, *proposals]).refitted(terms)
     pool.set_penalties(_given_explained(pool.model_of(terms)))
     model = best_model(pool, terms)
-    if not (new := [term for term in model.terms if term not in terms]):
+    new = [each for each in model.rules if each not in terms]
+    if not (new or fits_drivers):
         return model
-    climb = Climb(model, [[term] for term in new])
-    ended = climb.climb([Climber(*term, at) for at, term in enumerate(new)], steps=2)
-    return best_model(Pool(pool.problem, [*model.terms, *terms, *ended]), model.terms)
+    climb = Climb(model, [(), *([each] for each in new)])
+    ended = climb.climb([Climber(*each, at) for at, each in enumerate(new, 1)], steps=2)
+    rules = [each for each in terms if isinstance(each, ModelTerm)]
+    return _chosen(model, climb if fits_drivers else None, [*rules, *ended])
 
 
 def best_alone(model: Model, proposals: Sequence[ModelTerm]) -> Model:
     """The one best rule without the model's, though held to the model's standard."""
     singles = [each.term for each in Climb(model, [model.terms]).singles(limits.SINGLE_STARTS)]
-    return best_model(Pool(replace(_given_explained(model), top=1), [*singles, *proposals]), [])
+    problem = replace(_given_explained(model), top=1, most_drivers=0)
+    return best_model(Pool(problem, [*singles, *proposals]), [])
 
 
 def _given_explained(model: Model) -> Problem:
     return replace(model.pool.problem, explained=model.explained)
 
 
-def _reached(model: Model, tried: set[object]) -> list[ModelTerm]:
-    """The rules that one round of climbing ends on, best first. No climb is `tried` twice."""
+def _reached(model: Model, tried: set[object]) -> tuple[Climb, list[ModelTerm]]:
+    """One round of climbing, and the rules that it ends on, best first. None is `tried` twice."""
     starts = [each for each in _starts(model) if each not in tried]
     tried.update(starts)
     omissions = [*dict.fromkeys([(), *(omitted for _, omitted, _ in starts)])]
@@ -225,29 +295,41 @@ def _reached(model: Model, tried: set[object]) -> list[ModelTerm]:
     for term in _runners_up(model, limits.RETRIED_STARTS, skipped=tried):
         tried.add(term)
         climbers.append(Climber(*term))
+    for driver in model.drivers:
+        for sign in model.pool.problem.signs:
+            if (driver.axis, sign) not in tried:
+                tried.add((driver.axis, sign))
+                climbers += _from_driver(model.pool.problem.grid, driver, sign)
     singles = climb.singles(limits.SINGLE_STARTS)
-    return [
-        *climb.climb([*climbers, *singles], limits.CLIMB_STEPS),
-        *(each.term for each in singles),
+    ended = climb.climb([*climbers, *singles], limits.CLIMB_STEPS)
+    return climb, [*ended, *(each.term for each in singles)]
+
+
+def _from_driver(grid: Grid, driver: StepFunction, sign: int) -> list[Climber]:
+    """A climb from the steps that lean to a sign, in case the column matters only in a segment."""
+    axis, levels = grid.axes[driver.axis], sign * np.array(driver.levels)
+    leaning = [
+        (sum(levels[at] * axis.sizes[driver.boxes[at][0].places].sum() for at in steps), mask)
+        for steps, mask in driver.runs(axis)
     ]
+    if not leaning:
+        return []
+    _, mask = max(leaning, key=lambda each: round(each[0], 6))
+    return [Climber((Span(driver.axis, mask),), sign, fixed=driver.axis)]
 
 
-def _starts(model: Model) -> Iterator[tuple[Climber, tuple[ModelTerm, ...], tuple[ModelTerm, ...]]]:
-    """Climbs from the model's rules: each with the rules it leaves out, and those it depends on.
+def _starts(model: Model) -> Iterator[tuple[Climber, tuple[Term, ...], tuple[Term, ...]]]:
+    """Climbs from the model's rules: each with the terms it leaves out, and those it depends on.
 
     Besides being refitted, a rule may take over from a neighbour, or be split: one that merges
     two segments on a shared column holds no hint of either until a part of it is tried alone.
     """
     problem = model.pool.problem
     for term, share in zip(model.terms, model.pool.shares[list(model.members)], strict=True):
-        if term.sign not in problem.signs:
+        if isinstance(term, StepFunction) or term.sign not in problem.signs:
             continue
-        axes = {span.axis for span in term.box}
-        neighbours = tuple(
-            other
-            for other in model.terms
-            if other != term and any(span.axis in axes for span in other.box)
-        )
+        axes = set(axes_of(term))
+        neighbours = tuple(x for x in model.terms if x != term and not axes.isdisjoint(axes_of(x)))
         yield Climber(*term), (term,), neighbours
         if len(model.terms) <= limits.MOST_RULES_TO_SPLIT and share <= limits.WIDEST_SPLIT:
             for other in neighbours:

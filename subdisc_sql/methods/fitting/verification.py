@@ -1,37 +1,22 @@
-"""The last word on a fit's rules: they are counted and tested on all rows."""
+"""The last word on a fit's rules: they are counted, tested and ordered on all rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from subdisc_sql.arrays import Flags, Ints
+from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.counting.patterns import Patterns, count_firings
-from subdisc_sql.counting.residuals.grid import Box, Span
+from subdisc_sql.counting.residuals.grid import Box
 from subdisc_sql.inference.segments import Counted, Inference, infer
-from subdisc_sql.methods.fitting.pool import Model
+from subdisc_sql.methods.fitting.answer import Answer
+from subdisc_sql.methods.fitting.listing import in_working_order
 from subdisc_sql.methods.fitting.problem import Problem
-from subdisc_sql.methods.fitting.selection import best_model
 from subdisc_sql.methods.search.task import Candidate, Task
 from subdisc_sql.model.conditions import Condition
 from subdisc_sql.targets.base import Sums
-
-# The other side of a smaller segment is nearly everyone, and so no segment.
-_LEAST_SPLIT = 0.25
-
-
-@dataclass
-class Stage:
-    """The model of one stage of a contrast. `classes` maps the stage's signs to their classes.
-
-    `blanks` collects the rules that turned out to have no estimate to test.
-    """
-
-    model: Model
-    classes: Mapping[int, int]
-    blanks: list[Box] = field(default_factory=list)
 
 
 class Chosen(NamedTuple):
@@ -74,6 +59,39 @@ class Tested:
         is_twin = (self.patterns.overlaps() >= problem.max_overlap) & (classes == classes[:, None])
         return np.asarray(fails | np.tril(is_twin, -1)[:, ~fails].any(axis=1))
 
+    def ordered(self, task: Task) -> Self:
+        """Keep the rules whose new rows lie beyond the average, class by class, the furthest first.
+
+        A `--quality` that was asked for orders them instead. Rows that a rule above covers are not
+        new, unless it is for another of more than two classes.
+        """
+        population, target = task.population, task.population.target
+        fired, sums = self.patterns.by_pattern()
+        classes, order = _classes(self.rules), list[int]()
+        qualities = np.array([float(f"{each.quality:.9g}") for each in self.candidates(task)])
+        for index in task.classes:
+            places = np.flatnonzero(classes == index)
+            overall = target.estimate(population.everything, index)
+            ranks = 1 + np.argsort(np.argsort(qualities[places], kind="stable"))
+
+            def rate(
+                added: Flags, index: int = index, overall: Floats = overall, ranks: Ints = ranks
+            ) -> Floats:
+                own = Sums(sums.tally.map(added.__matmul__), added @ sums.moments)
+                excess = (target.estimate(own, index) - overall) / target.unit * target.sign(index)
+                excess = np.nan_to_num(excess).round(10)
+                return (excess > 0) * ranks if "quality" in task.options.given else excess
+
+            above = order if population.class_count == 2 else []
+            is_open = ~fired[:, above].any(axis=1)
+            order += places[in_working_order(fired[:, places].T, rate, is_open)].tolist()
+        return replace(
+            self,
+            rules=[self.rules[at] for at in order],
+            patterns=self.patterns.of_rules(order),
+            inference=self.inference.of_rules(order),
+        )
+
     def candidates(self, task: Task) -> list[Candidate[Condition, None]]:
         return [
             Candidate(
@@ -86,50 +104,24 @@ class Tested:
         ]
 
 
-def verified(task: Task, stages: Sequence[Stage]) -> Tested | None:
-    """Test the stages' rules, and choose again until each passes or none is left."""
-    while terms := [(x, term) for x in stages for term in x.model.terms if term.sign in x.classes]:
-        problem = stages[0].model.pool.problem
+def verified(task: Task, answers: Sequence[Answer]) -> tuple[Tested | None, list[Box]]:
+    """Test the answers' rules, and let them choose again until each passes or none is left.
+
+    Also gives the rules that turned out to have no estimate to test.
+    """
+    blanks: list[Box] = []
+    while terms := [(answer, term) for answer in answers for term in answer.listed]:
+        problem = answers[0].problem
         rules = [Chosen(t.box, x.classes[t.sign], problem.correction(t.box)) for x, t in terms]
         tested = Tested.count(task, problem, rules)
         if not (fails := tested.failures(task)).any():
-            return tested
+            return tested.ordered(task), blanks
         estimates = task.population.target.estimate(tested.patterns.by_rule, _classes(rules))
-        for stage, term in compress(terms, np.isnan(estimates)):
-            stage.blanks.append(term.box)
-        for stage in stages:
-            if failed := [term for owner, term in compress(terms, fails) if owner is stage]:
-                stage.model.pool.forbid(failed)
-                stage.model = best_model(stage.model.pool, stage.model.terms)
-    return None
-
-
-def with_other_sides(task: Task, tested: Tested) -> Tested:
-    """Add the opposite of each rule of one condition, unless a rule says it already.
-
-    A model needs only one side of a split, but a reader may want to act on the other.
-    """
-    problem, rules = tested.problem, tested.rules
-    shares = tested.patterns.by_rule.rows / task.population.size
-    said = {(box[0].axis, index) for box, index, _ in rules if len(box) == 1}
-    others = [
-        Chosen((Span(axis, opposite),), 1 - index, correction)
-        for ((axis, mask), *further), index, correction in compress(rules, shares >= _LEAST_SPLIT)
-        if not further and 1 - index in task.classes and (axis, 1 - index) not in said
-        if (opposite := problem.grid.axes[axis].opposite(mask))
-    ]
-    if not others:
-        return tested
-    both = Tested.count(task, problem, [*rules, *others])
-    classes = _classes(both.rules)
-    places = np.tril(classes == classes[:, None]).sum(axis=1)
-    kept = np.flatnonzero(~both.failures(task) & (places <= problem.top)).tolist()
-    return Tested(
-        problem,
-        [both.rules[at] for at in kept],
-        both.patterns.of_rules(kept),
-        both.inference.of_rules(kept),
-    )
+        blanks += [term.box for _, term in compress(terms, np.isnan(estimates))]
+        for answer in answers:
+            if failed := [term for owner, term in compress(terms, fails) if owner is answer]:
+                answer.forbid(failed)
+    return None, blanks
 
 
 def _classes(rules: Sequence[Chosen]) -> Ints:

@@ -1,8 +1,10 @@
-"""The default method: the exact search proposes rules, and the fit shapes and chooses them."""
+"""The default method: drivers, and a list of their exceptions and of the pockets where they pile up."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,16 +19,21 @@ from subdisc_sql.counting.residuals.counter import (
 )
 from subdisc_sql.counting.residuals.grid import FEWEST_ROWS_OF_A_VALUE, Box, Grid
 from subdisc_sql.inference.design_effects import DesignEffects
-from subdisc_sql.inference.families import Bernoulli, Gaussian
+from subdisc_sql.inference.families import OBSERVED, Bernoulli, Gaussian
 from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample, thinned
+from subdisc_sql.inference.segments import counts_suffice
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.alternatives import alternatives
+from subdisc_sql.methods.fitting.answer import Answer
+from subdisc_sql.methods.fitting.drivers import TestedDriver, one_for_all_classes
 from subdisc_sql.methods.fitting.pool import Model
-from subdisc_sql.methods.fitting.problem import ModelTerm, Problem
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, StepFunction, Term
 from subdisc_sql.methods.fitting.proposals import Proposals, Screening, propose
-from subdisc_sql.methods.fitting.selection import best_alone, fit_rules, settle
-from subdisc_sql.methods.fitting.verification import Stage, verified, with_other_sides
-from subdisc_sql.methods.search.task import Candidate, Draft, Task
+from subdisc_sql.methods.fitting.selection import best_alone, fit_model, fit_rules, settle
+from subdisc_sql.methods.fitting.twins import find_twins, stand_ins
+from subdisc_sql.methods.fitting.verification import verified
+from subdisc_sql.methods.fitting.weights import Voter, fit_weights
+from subdisc_sql.methods.search.task import Candidate, Draft, DraftDriver, Task
 from subdisc_sql.model.conditions import Condition, columns_read
 from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
@@ -58,31 +65,30 @@ def fitted_rules(task: Task, *, adaptive_sample_size: bool = True) -> Draft:
             population, task.profile, names[: limits.MOST_SAMPLED_COLUMNS], evidence
         )
         proposals = propose(task, screening, sample.population)
-        rows = sample.coded(_grid(task, names, proposals), response_of(contrasts[0]))
-        gridded = {axis.bins.column.name for axis in rows.grid.axes}
+        grid = _grid(task, names, proposals)
+        left_out = stand_ins(sample.population, grid, task.options.keep)
+        axes = [axis for axis in grid.axes if axis.bins.column.name not in left_out]
+        notes = [*map(_stand_in_note, left_out)]
+        if not axes:
+            return Draft([], notes=tuple(notes))
+        rows = sample.coded(replace(grid, axes=axes), response_of(contrasts[0]))
+        gridded = {axis.bins.column.name for axis in axes}
         items = [item for item in screening.items if item.column in gridded]
         effects = DesignEffects.count(sample.population, items, task.classes[0], population.size)
         fitter = _Fitter(
-            task, sample, rows, _climbed(task, sample, rows, screening), proposals, effects
+            task,
+            sample,
+            rows,
+            _climbed(task, sample, rows, screening),
+            proposals,
+            effects,
+            contrasts,
         )
-        fits = [*fitter.fits(contrasts)]
-        found = verified(task, fits)
+        draft, blanks = fitter.draft()
         # Rows without an estimate, as where a ratio has no denominator, can swamp all the others.
-        if blanks := [box for fit in fits for box in fit.blanks]:
-            found = verified(task, [*fitter.outside(blanks).fits(contrasts)])
-        if found and population.target.shows_both_sides:
-            found = with_other_sides(task, found)
-        rules = found.candidates(task) if found else []
-        if found and task.explain:
-            rules = fitter.with_alternatives([each.box for each in found.rules], rules)
-    keys = [(task.classes.index(rule.class_index), -float(f"{rule.quality:.9g}")) for rule in rules]
-    order = sorted(range(len(rules)), key=keys.__getitem__)
-    return Draft(
-        [rules[at] for at in order],
-        notes=_notes(task, proposals, contrasts, rules),
-        patterns=found.patterns.of_rules(order) if found else None,
-        inference=found.inference.of_rules(order) if found else None,
-    )
+        if blanks:
+            draft, _ = fitter.outside(blanks).draft()
+    return replace(draft, notes=(*notes, *_notes(task, proposals, contrasts, draft.rules)))
 
 
 def _grid(task: Task, by_statistic: Sequence[str], proposals: Proposals) -> Grid:
@@ -125,39 +131,134 @@ class _Fitter:
     climbed: ResidualCounter
     proposals: Proposals
     design_effects: DesignEffects
+    contrasts: Sequence[Contrast]
 
-    def fits(self, contrasts: Sequence[Contrast]) -> Iterator[Stage]:
-        for contrast in contrasts:
-            given: list[ModelTerm] = []
-            for signs in contrast.stages:
-                progress_log.info("Fitting rules")
-                model = self._fitted(contrast, signs, given)
-                yield Stage(model, {sign: contrast.classes[sign] for sign in signs})
-                given = model.terms
-            if given and self.task.deadline.passed():
-                return
+    def draft(self) -> tuple[Draft, list[Box]]:
+        """The drivers and the list, and the boxes among them whose rows have no estimate."""
+        task, answers = self.task, []
+        for contrast in self.contrasts:
+            progress_log.info("Fitting drivers and rules")
+            answers.append(self._answer(contrast))
+            if answers[-1].listed and task.deadline.passed():
+                break
+        found, blanks = verified(task, answers)
+        draft = Draft([])
+        if found:
+            rules = found.candidates(task)
+            if task.explain:
+                rules = self._with_alternatives([each.box for each in found.rules], rules)
+            draft = Draft(rules, patterns=found.patterns, inference=found.inference)
+        # Drivers vote only in a joint model.
+        is_joint = task.population.target.vote(task.options) in ("logistic", "additive")
+        if not (drivers := self._each_column_once(answers)) or not is_joint:
+            return draft, blanks
+        draft, blank_steps = self._with_drivers(draft, drivers)
+        return draft, blanks + blank_steps
 
     def outside(self, boxes: Sequence[Box]) -> "_Fitter":
         rows = self.rows.outside(boxes)
         climbed = rows if self.climbed is self.rows else self.climbed.outside(boxes)
         return replace(self, rows=rows, climbed=climbed)
 
-    def _fitted(
-        self, contrast: Contrast, signs: tuple[int, ...], given: Sequence[ModelTerm]
-    ) -> Model:
-        proposed = [
+    def _answer(self, contrast: Contrast) -> Answer:
+        first, *later = contrast.stages
+        models = [self._fitted(contrast, first, [])]
+        for signs in later:
+            model = self._fitted(contrast, signs, models[0].terms)
+            # A class whose rules add nothing to the earlier ones still gets its best.
+            is_bare = model.rules and not any(rule.sign in signs for rule in model.rules)
+            if is_bare and not models[0].drivers:
+                model = best_alone(model, self._proposed(contrast, signs))
+            models.append(model)
+        searched = self._problem(self.climbed, contrast, first)
+        return Answer(models, contrast.classes, searched, len(self.contrasts))
+
+    def _fitted(self, contrast: Contrast, signs: tuple[int, ...], given: Sequence[Term]) -> Model:
+        """The first stage fits the drivers. A later one only adds rules to the terms `given`."""
+        proposed, is_first = self._proposed(contrast, signs), signs == contrast.stages[0]
+        problem = self._problem(self.climbed, contrast, signs)
+        if is_first:
+            model = fit_model(problem, proposed, self._plain[contrast.outcome])
+        else:
+            model = fit_rules(problem, proposed, given)
+        if self.climbed is self.rows:
+            return model
+        terms = [*dict.fromkeys([*given, *model.terms])]
+        return settle(
+            self._problem(self.rows, contrast, signs), terms, proposed, fits_drivers=is_first
+        )
+
+    def _proposed(self, contrast: Contrast, signs: tuple[int, ...]) -> list[ModelTerm]:
+        return [
             ModelTerm(box, sign)
             for sign in signs
             for rule in self.proposals.by_class.get(contrast.classes[sign], ())
             if (box := self.rows.grid.box_near(rule))
         ]
-        model = fit_rules(self._problem(self.climbed, contrast, signs), proposed, given)
-        if self.climbed is not self.rows:
-            problem = self._problem(self.rows, contrast, signs)
-            model = settle(problem, [*given, *model.terms], proposed)
-        # A class whose rules add nothing to the earlier ones still gets its best.
-        is_bare = model.terms and not any(term.sign in signs for term in model.terms)
-        return best_alone(model, proposed) if is_bare else model
+
+    @cached_property
+    def _plain(self) -> dict[int | None, Floats]:
+        """The sums of the climbed rows by code, for each contrast's outcome."""
+        counters = {
+            x.outcome: replace(self.climbed, response=response_of(x)) for x in self.contrasts
+        }
+        nothing = np.zeros((1, 1))
+        return {at: x.histograms([((), 0)], [], nothing)[:, 0] for at, x in counters.items()}
+
+    @cached_property
+    def _twins(self) -> dict[int, list[int]]:
+        pairs = find_twins(self.climbed, self._plain[self.contrasts[0].outcome])
+        return {at: np.flatnonzero(each).tolist() for at, each in enumerate(pairs) if each.any()}
+
+    def _each_column_once(self, answers: Sequence[Answer]) -> list[TestedDriver]:
+        """The drivers of all classes, the most important first."""
+        grid, by_axis = self.rows.grid, defaultdict(list)
+        drivers = (each for answer in answers for each in answer.drivers)
+        for each in sorted(drivers, key=lambda each: -each.importance):
+            by_axis[each.function.axis].append(each)
+        counts = np.array([each[OBSERVED] for each in self._plain.values()])
+        return [
+            one_for_all_classes(own, grid.axes[at], counts[:, grid.binning.codes(at)])
+            if own[1:]
+            else own[0]
+            for at, own in by_axis.items()
+        ]
+
+    def _with_drivers(
+        self, draft: Draft, drivers: Sequence[TestedDriver]
+    ) -> tuple[Draft, list[Box]]:
+        """Add the drivers, and fit all the votes. Also gives the steps that have no estimate."""
+        grid = self.rows.grid
+        steps = [
+            (at, box) for at, each in enumerate(drivers) for box in _shown(grid, each.function)
+        ]
+        voters = [Voter(each.conditions, (each.class_index,)) for each in draft.rules]
+        voters += [Voter(grid.conditions(box), drivers[at].classes, at) for at, box in steps]
+        weights = fit_weights(self.task.population, self.sample, voters)
+        votes = [*map(tuple, weights.votes.tolist())]
+        drafts = [
+            DraftDriver(
+                steps=tuple(x.conditions[0] for x in voters if x.driver == at),
+                importance=max(each.importance, 0),
+                class_index=each.classes[0],
+                votes=tuple(vote for x, vote in zip(voters, votes, strict=True) if x.driver == at),
+                twins=tuple(
+                    grid.axes[other].bins.column.name
+                    for other in self._twins.get(each.function.axis, ())
+                ),
+                is_reversed=each.is_reversed,
+                test=each.test,
+            )
+            for at, each in enumerate(drivers)
+        ]
+        rules = [replace(rule, votes=vote) for rule, vote in zip(draft.rules, votes, strict=False)]
+        has_estimate = weights.has_estimate[len(rules) :]
+        return (
+            replace(
+                draft, rules=rules, drivers=drafts, intercepts=tuple(weights.intercepts.tolist())
+            ),
+            [box for (_, box), has in zip(steps, has_estimate, strict=True) if not has],
+        )
 
     def _problem(
         self, rows: ResidualCounter, contrast: Contrast, signs: tuple[int, ...]
@@ -189,10 +290,13 @@ class _Fitter:
             least_size=max(options.min_size or 0, support) * SLACK,
             least_support=in_class * SLACK or -math.inf,
             least_confidence=options.min_confidence * SLACK,
+            most_drivers=limits.MOST_DRIVERS,
+            twins=self._twins,
+            has_exact_likelihood=counts_suffice(population) and not population.weight,
             design_effects=self.design_effects.thinned(round(of_sample, 6)),
         )
 
-    def with_alternatives(self, boxes: Sequence[Box], rules: Sequence[_Rule]) -> list[_Rule]:
+    def _with_alternatives(self, boxes: Sequence[Box], rules: Sequence[_Rule]) -> list[_Rule]:
         grid = self.rows.grid
 
         def measure(some: list[Box]) -> Floats:
@@ -205,6 +309,24 @@ class _Fitter:
             )
             for rule, others in zip(rules, found, strict=True)
         ]
+
+
+def _shown(grid: Grid, function: StepFunction) -> list[Box]:
+    """The steps in their column's order, or else from the highest level. Missing values are last."""
+    bins = grid.axes[function.axis].bins
+    steps = zip(function.boxes, function.levels, strict=True)
+    keys = {
+        box: (box[0].mask >> bins.missing, 0 if bins.is_ordered else -level) for box, level in steps
+    }
+    return sorted(keys, key=keys.__getitem__)
+
+
+def _stand_in_note(name: str) -> Message:
+    return Message(
+        f"{name!r} is left out: it rises and falls with a part of the target, and so explains "
+        "nothing.",
+        "To use it, name it with --keep.",
+    )
 
 
 def _notes(

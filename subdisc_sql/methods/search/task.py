@@ -216,6 +216,8 @@ class Draft:
     exact: bool = False
     # The most important first.
     drivers: Sequence[DraftDriver] = ()
+    # With drivers: each class's log odds before any vote, or the one number that votes add to.
+    intercepts: tuple[float, ...] = ()
     combine: Combine | None = None
     default_shares: tuple[float, ...] | None = None
     terms: tuple[Condition, ...] = ()

@@ -1,0 +1,90 @@
+"""Columns that say the same as another column, or as a part of the target."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.counting import histogram_sql as queries
+from subdisc_sql.counting.coded_table import CodedTable
+from subdisc_sql.counting.residuals.counter import ResidualCounter
+from subdisc_sql.counting.residuals.grid import Axis, Grid
+from subdisc_sql.inference.families import OBSERVED, WEIGHT
+from subdisc_sql.methods.fitting import limits
+from subdisc_sql.queries.build import sql
+from subdisc_sql.sources.population import Population
+
+_RANK_STEPS = 256
+
+
+def find_twins(counter: ResidualCounter, plain: Floats) -> Flags:
+    """[axes, axes]: which other columns put the rows in nearly the same order, or its reverse.
+
+    `plain` has the sums of all rows by code. Values without an order are ranked by their outcome.
+    """
+    grid = counter.grid
+    ranks = [_ranks(axis, plain[:, grid.binning.codes(at)]) for at, axis in enumerate(grid.axes)]
+    products = counter.products(np.concatenate(ranks))
+    spreads = np.sqrt(np.diag(products))
+    correlations = np.abs(products) / (np.outer(spreads, spreads) + 1e-9)
+    return np.asarray(
+        (correlations.round(6) >= limits.TWIN_CORRELATION) & ~np.eye(len(ranks), dtype=bool)
+    )
+
+
+def _ranks(axis: Axis, by_bin: Floats) -> Floats:
+    """Each bin's middle rank, centred, as a whole number. A missing number is in the middle."""
+    weights = by_bin[WEIGHT].copy()
+    if axis.bins.is_ordered:
+        keys, weights[axis.bins.missing] = np.arange(len(weights), dtype=np.float64), 0
+    else:
+        keys = (by_bin[OBSERVED] / (weights + 1e-9)).round(6)
+    order = np.argsort(keys, kind="stable")
+    below = np.empty(len(weights))
+    below[order] = (weights[order].cumsum() - weights[order] / 2) / (weights.sum() + 1e-9)
+    return np.asarray(np.rint((2 * below - 1) * _RANK_STEPS) * (weights > 0))
+
+
+def stand_ins(population: Population, grid: Grid, kept: Sequence[str]) -> list[str]:
+    """The amounts that all but give a target's denominator, or whatever else is its exposure.
+
+    A total charge rises with tenure, and so would seem to explain any rate per month of tenure.
+    """
+    exposure = population.target.exposure(population.means)
+    amounts = [
+        axis
+        for axis in grid.axes
+        if axis.bins.column.kind.is_number and axis.bins.column.name not in kept
+        if axis.bins.is_ordered and axis.bins.rest >= limits.FEWEST_CUTS_OF_AN_AMOUNT
+    ]
+    if exposure is None or not amounts:
+        return []
+    binning = Grid(amounts, len(amounts)).binning
+    # Bounded, so that a few huge exposures do not decide.
+    bounded = sql("1e0 / (1e0 + abs(:x))", x=exposure)
+    rows = CodedTable.of(population, binning, extra={"u": bounded})
+    query = queries.sums_by_unnesting(
+        rows.source, "TRUE", "0 * n", ["n", "n * u", "n * u * u"], rows.keys
+    )
+    found = population.engine.matrix(query)
+    by_code = np.zeros((3, binning.code_count))
+    by_code[:, found[:, 1].astype(int)] = found[:, 2:].T
+    return [
+        axis.bins.column.name
+        for at, axis in enumerate(amounts)
+        if round(share_between(by_code[:, binning.codes(at)]), 6) >= limits.STAND_IN_SHARE
+    ]
+
+
+def share_between(cells: Floats) -> float:
+    """The share of a variance that lies between some cells, adjusted for their number.
+
+    `cells` is [3, cells], with their weights, totals and squares.
+    """
+    weights, totals, squares = cells[:, cells[0] > 0]
+    size = weights.sum()
+    if size < 2 * len(weights):
+        return 0.0
+    within = (squares.sum() - (totals**2 / weights).sum()) / (size - len(weights))
+    overall = (squares.sum() - totals.sum() ** 2 / size) / (size - 1)
+    return float(1 - within / overall) if overall > 1e-9 * squares.sum() / size else 0.0

@@ -1,0 +1,99 @@
+"""The model that predicts: the drivers' steps and the listed rules, fitted together."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from subdisc_sql.arrays import Flags, Floats
+from subdisc_sql.counting.patterns import Patterns, count_firings
+from subdisc_sql.inference.regression import LeastSquares
+from subdisc_sql.inference.sampling import Sample
+from subdisc_sql.methods.figures.voting import logistic_weights, significant
+from subdisc_sql.model.conditions import Conjunction
+from subdisc_sql.queries.build import literal, sql
+from subdisc_sql.sources.population import Population
+
+
+class Voter(NamedTuple):
+    """Some rows, and the classes that they vote for. Steps have the number of their `driver`."""
+
+    conditions: Conjunction
+    classes: tuple[int, ...]
+    driver: int | None = None
+
+
+class Weights(NamedTuple):
+    """`votes` is [voters, classes], with one class for a number. Each driver's average zero.
+
+    `has_estimate` says whether the target has a figure for each voter's rows.
+    """
+
+    votes: Floats
+    intercepts: Floats
+    has_estimate: Flags
+
+
+def fit_weights(population: Population, sample: Sample, voters: Sequence[Voter]) -> Weights:
+    """Fit log odds, or a number on its own scale, to the sample's rows."""
+    drawn, target = sample.population, population.target
+    scores = {}
+    if not target.labels:
+        exposure = target.exposure(population.means) or literal(1)
+        scores = {"pull": target.score_fields(population.means)["score"]}
+        scores["exposure"] = sql("GREATEST(:x, 0)", x=exposure)
+    patterns = count_firings([each.conditions for each in voters], drawn, also=scores)
+    fired = np.vstack([fires for _, fires in patterns.firing()])
+    sizes = patterns.tally.weight / sample.shares[patterns.classes]
+    if target.labels:
+        votes, intercepts = _log_odds(population, patterns, fired, sizes, voters)
+    else:
+        votes, intercepts = _amounts(population, patterns, fired, voters)
+    for driver in {each.driver for each in voters} - {None}:
+        steps = np.array([each.driver == driver for each in voters])
+        mean = np.average(votes[steps], axis=0, weights=sizes @ fired[:, steps] + 1e-300)
+        votes[steps], intercepts = votes[steps] - mean, intercepts + mean
+    classes = np.array([each.classes[0] for each in voters])
+    has_estimate = ~np.isnan(target.estimate(patterns.by_rule, classes))
+    if target.labels:
+        return Weights(votes.round(6), intercepts.round(6), has_estimate)
+    return Weights(significant(votes), significant(intercepts), has_estimate)
+
+
+def _log_odds(
+    population: Population, patterns: Patterns, fired: Flags, sizes: Floats, voters: Sequence[Voter]
+) -> tuple[Floats, Floats]:
+    terms = [
+        (at, index) for at, each in enumerate(voters) if _votes(each) for index in each.classes
+    ]
+    places, classes = np.array(terms).T
+    weights, intercepts = logistic_weights(
+        population, fired[:, places], classes, patterns.classes, sizes
+    )
+    votes = np.zeros((len(voters), population.class_count))
+    votes[places, classes] = weights
+    return votes, intercepts
+
+
+def _amounts(
+    population: Population, patterns: Patterns, fired: Flags, voters: Sequence[Voter]
+) -> tuple[Floats, Floats]:
+    """Regress the rows' scores on their exposures, as few patterns have an estimate of their own."""
+    totals, exposures = patterns.sums[:, -2:].T
+    drivers = [each.driver for each in voters]
+    # The intercept stands for each driver's first step.
+    places = [
+        at
+        for at, each in enumerate(voters)
+        if _votes(each) and (each.driver is None or drivers.index(each.driver) < at)
+    ]
+    design = np.column_stack([fired[:, places], np.ones(len(fired))])
+    terms = LeastSquares.of(design, exposures, totals).coefficients * population.target.unit
+    votes = np.zeros((len(voters), 1))
+    votes[places, 0] = terms[:-1]
+    return votes, terms[-1:] + (population.target.overall(population.everything) or 0)
+
+
+def _votes(voter: Voter) -> bool:
+    """A rule of one condition only repeats some steps of a driver."""
+    return voter.driver is not None or len(voter.conditions) > 1
