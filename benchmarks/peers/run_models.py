@@ -29,7 +29,10 @@ small |= {"smoothing_rounds": 50, "interaction_smoothing_rounds": 20, "max_bins"
 models = {
     "LightGBM": ((LGBMRegressor, LGBMClassifier)[is_class](**boosting), frame),
     "FIGS": ((FIGSRegressor, FIGSClassifier)[is_class](max_rules=25), numbers),
-    "EBM": ((ExplainableBoostingRegressor, ExplainableBoostingClassifier)[is_class](**small), frame),
+    "EBM": (
+        (ExplainableBoostingRegressor, ExplainableBoostingClassifier)[is_class](**small),
+        frame,
+    ),
 }
 predictions = {}
 for name, (model, features) in models.items():

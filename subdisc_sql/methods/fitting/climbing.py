@@ -14,7 +14,7 @@ from subdisc_sql.inference.design_effects import agreement
 from subdisc_sql.inference.families import EXPECTED, OBSERVED, WEIGHT, Family
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.pool import Baseline, Model
-from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, Term
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, Term, axes_of
 
 # Padding so many bins costs less than a search of their own would.
 _FEW_BINS = 1500
@@ -220,8 +220,7 @@ class Climb:
     ) -> None:
         self._problem = problem or model.pool.problem
         self._boxes = model.boxes
-        twins = self._problem.twins
-        self._closed = [axis for each in model.drivers for axis in twins.get(each.axis, ())]
+        self._barred = self._problem.twins.of(*model.terms)
         self._baselines = [model.baseline(each) for each in omissions]
         self._histograms: dict[Climber, Floats] = {}
         self._moves: dict[Climber, list[Scored]] = {}
@@ -331,9 +330,12 @@ class Climb:
         rated = {}
         for rule, context in enumerate(contexts):
             box = context.box
-            taken = [*self._closed, *(span.axis for span in box)]
+            taken = [*self._barred, *problem.twins.of(context.term), *axes_of(context.term)]
             is_open = np.isfinite(scores[rule]) & ~np.isin(axes, taken)
             order = np.lexsort((axes, -scores[rule]))
+            if any(span.axis in self._barred for span in box):
+                rated[context] = [Scored(-np.inf, box)]
+                continue
             rated[context] = [Scored(own[rule], box)]
             for place in order[is_open[order]][: kept if len(box) < problem.depth else 0].tolist():
                 each, at = places[place]

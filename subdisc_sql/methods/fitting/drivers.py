@@ -14,7 +14,7 @@ from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
 from subdisc_sql.inference.tests import FEWEST_UNITS
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.pool import Model
-from subdisc_sql.methods.fitting.problem import StepFunction
+from subdisc_sql.methods.fitting.problem import StepFunction, plain_moments
 from subdisc_sql.methods.fitting.selection import best_model
 from subdisc_sql.methods.fitting.steps import with_rest
 from subdisc_sql.model.estimates import Significance
@@ -129,11 +129,8 @@ def _deviance(model: Model) -> float:
 def _is_reversed(family: Family, levels: Floats, sums: Floats, design_effect: float) -> bool:
     """Whether the plain outcome clearly falls as a driver's levels rise."""
     weights = sums[WEIGHT]
-    mean = sums[OBSERVED].sum() / weights.sum()
     centred = levels - np.average(levels, weights=weights)
-    predictor = np.full(len(weights), family.link(mean))
-    variance = family.variance(mean) * family.dispersion(sums, predictor) * design_effect
-    error = np.sqrt(variance * (weights @ centred**2))
+    error = np.sqrt(plain_moments(family, sums)[1] * design_effect * (weights @ centred**2))
     return bool(centred @ sums[OBSERVED] < -limits.CLEAR_STANDARD_ERRORS * error)
 
 

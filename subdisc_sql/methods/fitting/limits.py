@@ -10,7 +10,7 @@ MOST_DRIVERS = 10
 # Beside one for missing values. More would not be taken in at a glance.
 MOST_STEPS = 6
 FEWEST_ROWS_OF_A_STEP = 5
-# Each step must explain this share of what is being explained, or less if it is a narrow one.
+# Each step must explain this share of what is being explained.
 LEAST_GAIN_PER_STEP = 0.002
 # A cut that is less round, or a set that is longer, must explain this share more for each nat.
 LEAST_GAIN_PER_CUT_NAT = 0.0003
@@ -20,6 +20,10 @@ LEVEL_PENALTY = 0.5
 MOST_VALUES_SPELLED_OUT = 5
 # Two columns are twins if their ranks correlate so well.
 TWIN_CORRELATION = 0.95
+COPY_CORRELATION = 0.995
+TWIN_TOLERANCE = 0.05
+TWIN_GAP = 0.25
+SET_STEP_PENALTY = 1.5
 # A number with so many cuts stands in for a denominator if it explains this share of it.
 FEWEST_CUTS_OF_AN_AMOUNT = 10
 STAND_IN_SHARE = 2 / 3
@@ -33,6 +37,7 @@ LEAST_CATCH_OF_A_POCKET = 0.02
 EXCEPTION_WORTH = 1.0
 # Each of its conditions must add this share to the outcome that it holds beyond its threshold.
 LEAST_GAIN_OF_A_CONDITION = 0.05
+LEAST_NARROWING = 0.05
 # The thresholds are what the model expects after these shares of the rows, from the highest.
 POCKET_SHARES = (0.025, 0.05, 0.1, 0.2, 0.35)
 POCKETS_OF_A_THRESHOLD = 4

@@ -11,10 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.inference.families import OBSERVED, WEIGHT
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.pool import Pool
-from subdisc_sql.methods.fitting.problem import ModelTerm, Problem
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, plain_moments
 
 
 def in_working_order(fires: Flags, rate: Callable[[Flags], Floats], is_open: Flags) -> list[int]:
@@ -127,11 +126,9 @@ class _Chooser:
     @cached_property
     def _scale(self) -> tuple[float, float]:
         """The mean of all rows, and how far beyond it one row would have to lie to be clear."""
-        family, totals = self.problem.family, self.sums.sum(axis=1, keepdims=True)
-        mean = totals[OBSERVED] / totals[WEIGHT]
-        variance = family.variance(mean) * family.dispersion(totals, family.link(mean))
+        mean, variance = plain_moments(self.problem.family, self.sums)
         errors = limits.CLEAR_STANDARD_ERRORS if self.problem.significance < 1 else 1e-6
-        return mean.item(), errors * np.sqrt(variance).item()
+        return mean, errors * variance**0.5
 
     def _value(self, listed: Sequence[int], scale: float) -> float:
         worths = np.nan_to_num(self.worths[listed], nan=-limits.LEAST_CATCH_OF_A_POCKET)

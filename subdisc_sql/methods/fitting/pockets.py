@@ -39,7 +39,7 @@ def find_pockets(
         for threshold in _thresholds(sign * means, sizes):
             excesses = sign * totals - threshold * sizes
             is_open = ~excepted[excepted @ excesses > 0].any(axis=0)
-            found += [ModelTerm(box, sign) for box in search.covering(excesses * is_open)]
+            found += [ModelTerm(box, sign) for box in search.covering(excesses * is_open, sizes)]
     return list(dict.fromkeys(found))
 
 
@@ -75,11 +75,15 @@ class _Search:
         in_step = np.hstack([pool.step_firings[at] for at in range(len(drivers))])
         return cls(spans, np.asfortranarray(in_step, dtype=np.float64), in_span, problem.depth)
 
-    def covering(self, excesses: Floats) -> Iterator[Box]:
+    def covering(self, excesses: Floats, sizes: Floats) -> Iterator[Box]:
         """The box with the largest sum of `excesses`, then that for the other cells, and so on."""
         for _ in range(limits.POCKETS_OF_A_THRESHOLD):
             if not (best := self._best(excesses)):
                 return
+            for at in best:
+                wider = tuple(each for each in best if each != at)
+                kept = sizes[self._holds(best)].sum() / sizes[self._holds(wider)].sum()
+                best = wider if wider and kept > 1 - limits.LEAST_NARROWING else best
             yield tuple(sorted(self.spans[at] for at in best))
             excesses = excesses * ~self._holds(best)
 

@@ -159,12 +159,10 @@ class Pool:
         self.overlaps = (shared / np.maximum(sizes + sizes[:, None] - shared, 1e-9)).round(9)
         self.clashes = (self.signs == self.signs[:, None]) & (self.overlaps >= problem.max_overlap)
         self.clashes &= self.signs != 0
-        for at in self.step_firings:
-            [axis] = axes_of(terms[at])
-            for other, term in enumerate(terms):
-                taken = {*problem.twins.get(axis, ()), *([] if other in self._rules else [axis])}
-                if not taken.isdisjoint(axes_of(term)):
-                    self.clashes[at, other] = self.clashes[other, at] = True
+        for at, term in enumerate(terms):
+            if barred := set(problem.twins.of(term)):
+                self.clashes[at] |= [not barred.isdisjoint(axes_of(each)) for each in terms]
+        self.clashes |= self.clashes.T
         np.fill_diagonal(self.clashes, False)
         self.set_penalties(problem)
 
@@ -189,8 +187,7 @@ class Pool:
         self.is_allowed &= problem.admissibility(own, totals, self.signs, costs, effects) == 1
         for at, term in enumerate(self.terms):
             if isinstance(term, StepFunction):
-                shares = self.sums[WEIGHT] @ self.step_firings[at] / totals[WEIGHT]
-                self.penalties[at], self.is_allowed[at] = problem.driver_penalty(term, shares), True
+                self.penalties[at], self.is_allowed[at] = problem.driver_penalty(term), True
             elif problem.most_drivers and len(term.box) == 1:
                 self.is_allowed[at] = False
         self._drop_twins(costs)

@@ -73,6 +73,34 @@ def axes_of(term: Term) -> list[int]:
     return [term.axis] if isinstance(term, StepFunction) else [span.axis for span in term.box]
 
 
+@dataclass(frozen=True)
+class Twins:
+    """For each axis, the others that are `alike`, and among those its all but exact `copies`."""
+
+    alike: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    copies: Mapping[int, Sequence[int]] = field(default_factory=dict)
+
+    def of(self, *terms: Term) -> list[int]:
+        """The axes that no term beside these may use, so that an answer keeps to one twin.
+
+        A rule bars only copies, as two segments may well lie on columns that are merely alike.
+        """
+        return [
+            twin
+            for term in terms
+            for axis in axes_of(term)
+            for twin in (self.copies if isinstance(term, ModelTerm) else self.alike).get(axis, ())
+        ]
+
+
+def plain_moments(family: Family, sums: Floats) -> tuple[float, float]:
+    """The mean and the variance of the outcome over some groups of rows, with no model."""
+    totals = sums.sum(axis=1, keepdims=True)
+    mean = totals[OBSERVED] / totals[WEIGHT]
+    variance = family.variance(mean) * family.dispersion(totals, family.link(mean))
+    return mean.item(), variance.item()
+
+
 class Counter(Protocol):
     """Sums over the rows, along a first axis as `model` describes."""
 
@@ -125,8 +153,7 @@ class Problem:
     tries_unions: bool = True
     # With drivers, a single condition is a driver's step and no rule of the model.
     most_drivers: int = 0
-    # The twins of each axis that has any.
-    twins: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    twins: Twins = field(default_factory=Twins)
     # As that of classes is, on independent rows without weights.
     has_exact_likelihood: bool = False
     explained: float = 0.0
@@ -175,13 +202,12 @@ class Problem:
         markup = design_effect + limits.LEAST_GAIN_PER_NAT * self.explained * share * (1 - share)
         return np.asarray(cost * markup * (1 if self.significance < 1 else limits.UNTESTED_PENALTY))
 
-    def driver_penalty(self, function: StepFunction, shares: Floats) -> float:
-        """The log-likelihood that a driver must add, if its steps have these shares of the rows."""
+    def driver_penalty(self, function: StepFunction) -> float:
+        """The log-likelihood that a driver must add to the model."""
         levels = len(function.masks) - 1
         cost = math.log(self.grid.column_count) + function.cost + limits.LEVEL_PENALTY * levels
-        breadth = np.minimum(np.minimum(shares, 1 - shares) / limits.BROAD_SHARE, 1).sum()
         penalty = cost * self.column_design_effect(function.axis)
-        penalty += limits.LEAST_GAIN_PER_STEP * self.explained * breadth
+        penalty += limits.LEAST_GAIN_PER_STEP * self.explained * levels
         return float(penalty * (1 if self.significance < 1 else limits.UNTESTED_PENALTY))
 
     def can_be_step(self, sums: Floats) -> Flags:

@@ -233,23 +233,26 @@ def _step_functions(
 ) -> tuple[list[StepFunction], list[StepFunction]]:
     """The best steps for each of a model's `drivers`, and for the columns that may join them."""
     grid, own = problem.grid, {each.axis: each for each in drivers}
-    closed = {axis for each in own for axis in problem.twins.get(each, ())}
-    recut, rated = [], []
+    barred = set(problem.twins.of(*drivers))
+    recut, rated = [], {}
     for at, axis in enumerate(grid.axes):
         by_bin = residuals[:, grid.binning.codes(at)]
         if at in own:
             by_bin = shifted(problem.family, by_bin, -own[at].by_bin(axis))
-        if at not in closed and (found := best_steps(problem, at, by_bin, dispersion)):
+        if at not in barred and (found := best_steps(problem, at, by_bin, dispersion)):
             if at in own:
                 recut.append(found[1])
             # Beside columns that go with it, a column gains more than its residuals show.
             elif found[0] > -limits.NEW_DRIVER_SHORTFALL:
-                rated.append(found)
+                rated[at] = found
     others: list[StepFunction] = []
-    for _, function in sorted(rated, key=lambda each: -each[0]):
-        if function.axis not in closed:
-            others.append(function)
-            closed.update(problem.twins.get(function.axis, ()))
+    for gain, function in sorted(rated.values(), key=lambda each: -each[0]):
+        if function.axis not in barred:
+            # Of twins that do about as well, the table's first is most likely the one people know.
+            twins = [at for at in problem.twins.of(function) if at in rated and at not in barred]
+            near = [at for at in twins if rated[at][0] >= gain * (1 - limits.TWIN_TOLERANCE)]
+            others.append(rated[min([function.axis, *near])][1])
+            barred.update([function.axis, others[-1].axis, *problem.twins.of(others[-1])])
     return recut, others[: limits.NEW_DRIVERS]
 
 

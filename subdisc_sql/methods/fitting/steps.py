@@ -45,9 +45,11 @@ def best_steps(
             round(cost + own.word_cost, 6),
         )
         gain = problem.family.gain(sums).sum() - problem.family.gain(sums.sum(axis=1))
-        penalty = problem.driver_penalty(function, sums[WEIGHT] / sums[WEIGHT].sum())
+        penalty = problem.driver_penalty(function)
         found.append((round(float(gain / dispersion - penalty), 6), function))
-    return max(found, key=lambda each: each[0], default=None)
+    # Naming each value apart costs nothing, yet values that are alike read better together.
+    brevity = 0 if own.bins.is_ordered else limits.SET_STEP_PENALTY
+    return max(found, key=lambda each: each[0] - brevity * len(each[1].masks), default=None)
 
 
 def shifted(family: Family, sums: Floats, shifts: Floats) -> Floats:
@@ -104,7 +106,9 @@ class _Cutter:
         # The cost is the log of the ways to deal the values into groups of these sizes.
         counts = np.append(0, (1 + (places == bins.rest) * self.axis.passed_over).cumsum())
         ways = gammaln(1 + np.abs(counts - counts[:, None]))
-        for ends in _best_cuts(self._evidence(places) + ways * self._markup):
+        partitions = list(_best_cuts(self._evidence(places) + ways * self._markup))
+        # Joining two of three values saves the reader nothing, and hides their plain figures.
+        for ends in partitions[-1:] if len(places) <= 3 else partitions:
             groups = np.split(places, ends[1:-1])
             sizes = math.comb(len(places) - 1, len(groups) - 1) / math.factorial(len(groups))
             cost = ways[0, -1] - ways[ends[:-1], ends[1:]].sum() + math.log(sizes)

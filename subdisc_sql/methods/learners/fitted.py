@@ -1,4 +1,4 @@
-"""The default method: drivers, and a list of their exceptions and of the pockets where they pile up."""
+"""The default method: drivers, and a list of their exceptions and pockets."""
 
 import math
 from collections import defaultdict
@@ -27,7 +27,7 @@ from subdisc_sql.methods.fitting.alternatives import alternatives
 from subdisc_sql.methods.fitting.answer import Answer
 from subdisc_sql.methods.fitting.drivers import TestedDriver, one_for_all_classes
 from subdisc_sql.methods.fitting.pool import Model
-from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, StepFunction, Term
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, StepFunction, Term, Twins
 from subdisc_sql.methods.fitting.proposals import Proposals, Screening, propose
 from subdisc_sql.methods.fitting.selection import best_alone, fit_model, fit_rules, settle
 from subdisc_sql.methods.fitting.twins import find_twins, stand_ins
@@ -206,9 +206,9 @@ class _Fitter:
         return {at: x.histograms([((), 0)], [], nothing)[:, 0] for at, x in counters.items()}
 
     @cached_property
-    def _twins(self) -> dict[int, list[int]]:
-        pairs = find_twins(self.climbed, self._plain[self.contrasts[0].outcome])
-        return {at: np.flatnonzero(each).tolist() for at, each in enumerate(pairs) if each.any()}
+    def _twins(self) -> Twins:
+        family = _FAMILIES[type(self.climbed.response)]
+        return find_twins(self.climbed, family, self._plain[self.contrasts[0].outcome])
 
     def _each_column_once(self, answers: Sequence[Answer]) -> list[TestedDriver]:
         """The drivers of all classes, the most important first."""
@@ -243,8 +243,7 @@ class _Fitter:
                 class_index=each.classes[0],
                 votes=tuple(vote for x, vote in zip(voters, votes, strict=True) if x.driver == at),
                 twins=tuple(
-                    grid.axes[other].bins.column.name
-                    for other in self._twins.get(each.function.axis, ())
+                    grid.axes[other].bins.column.name for other in self._twins.of(each.function)
                 ),
                 is_reversed=each.is_reversed,
                 test=each.test,
