@@ -86,7 +86,7 @@ CREATE TABLE IF NOT EXISTS subdisc.conditions (
     position INTEGER NOT NULL, -- Its place in the rule.
     column_name TEXT NOT NULL, -- A column of the source, or of derived_columns or aggregates.
     column_kind TEXT NOT NULL, -- text, boolean, integer, float, decimal, date, timestamp[tz], or as derived.
-    operator TEXT NOT NULL, -- =, !=, >, <=, is null, outside, sql, is (a fuzzy term), or that of a set.
+    operator TEXT NOT NULL, -- =, !=, >, <=, is [not] null, outside, sql, is (a fuzzy term), or that of a set.
     value_kind TEXT, -- The value's type, named as in column_kind.
     value_text TEXT, -- The exact value, whatever its type.
     value_number DOUBLE PRECISION, -- A number, as the nearest double.

@@ -21,6 +21,7 @@ from subdisc_sql.model.conditions import (
     Equals,
     Field,
     IsMissing,
+    IsPresent,
     OneOfOrMissing,
     between,
     one_of,
@@ -76,10 +77,12 @@ class Bins(ABC):
     def condition(self, numbers: Collection[int]) -> Condition:
         """Make the plainest condition for the rows of these bins.
 
-        They are `missing` alone, or some but not all of the others.
+        They are `missing` alone, or any of the others.
         """
         if self.missing in numbers:
             return self._missing_condition()
+        if len(numbers) == self.missing:
+            return self._present_condition()
         return self._condition(set(numbers))
 
     def conditions(self, number: int) -> Conjunction:
@@ -93,6 +96,9 @@ class Bins(ABC):
 
     def _missing_condition(self) -> Condition:
         return IsMissing(self.column.name, self.column.kind)
+
+    def _present_condition(self) -> Condition:
+        return IsPresent(self.column.name, self.column.kind)
 
     def _run(self, numbers: set[int]) -> tuple[int, int]:
         """The first of a run of bins, and the one after its last; lower, if it wraps round."""
@@ -215,6 +221,9 @@ class OrderedBins(Bins):
 
     def _condition(self, numbers: set[int]) -> Condition:
         return self.order.stretch(*self._run(numbers))
+
+    def _present_condition(self) -> Condition:
+        return one_of(self.column.name, self.column.kind, self.order.values)
 
     def _missing_condition(self) -> Condition:
         name, kind = self.column.name, self.column.kind

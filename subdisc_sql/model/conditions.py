@@ -51,6 +51,7 @@ class Operator(StrEnum):
     IN = "in"
     NOT_IN = "not in"
     MISSING = "is null"
+    PRESENT = "is not null"
     IN_OR_MISSING = "in or null"
     UP_TO = "up to"
     FROM = "from"
@@ -157,6 +158,20 @@ class IsMissing(Condition):
 
     def test(self, field: Field = _AS_NAMED, nan_columns: Container[str] = ()) -> Sql:
         template = ":x IS NULL OR isnan(:x)" if self.column in nan_columns else ":x IS NULL"
+        return sql(template, x=field(self.column))
+
+
+class IsPresent(Condition):
+    """The other step of a driver in which it only matters whether the column has a value."""
+
+    operator = Operator.PRESENT
+
+    @property
+    def text(self) -> str:
+        return f"{self.subject} is not missing"
+
+    def test(self, field: Field = _AS_NAMED, nan_columns: Container[str] = ()) -> Sql:
+        template = ":x IS NOT NULL" + " AND NOT isnan(:x)" * (self.column in nan_columns)
         return sql(template, x=field(self.column))
 
 
@@ -536,6 +551,7 @@ _KINDS: dict[Operator, type[Condition]] = {
     Operator.IN: OneOf,
     Operator.NOT_IN: NoneOf,
     Operator.MISSING: IsMissing,
+    Operator.PRESENT: IsPresent,
     Operator.IN_OR_MISSING: OneOfOrMissing,
     Operator.UP_TO: UpTo,
     Operator.FROM: From,

@@ -14,6 +14,7 @@ from subdisc_sql.model.conditions import (
     From,
     FromTo,
     IsMissing,
+    IsPresent,
     NoneOf,
     OneOf,
     OneOfOrMissing,
@@ -38,6 +39,8 @@ def _label(condition: Condition) -> str:
     match condition:
         case IsMissing():
             return "missing"
+        case IsPresent():
+            return "any value"
         case OneOfOrMissing():
             return _either(["missing", *map(str, condition.value)])
         case Equals() if condition.kind is Kind.HAS:

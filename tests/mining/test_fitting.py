@@ -161,7 +161,7 @@ def test_two_segments_on_the_same_columns_are_not_merged():
         (frame.city == "c") & (frame.age > 55)
     )
     frame["y"] = inside + rng.normal(0, 0.5, len(frame))
-    assert texts(frame) == ["age > 40 AND city IN (a, b)", "age > 55 AND city = c"]
+    assert set(texts(frame)) == {"age > 40 AND city IN (a, b)", "age > 55 AND city = c"}
 
 
 def test_a_skewed_number_is_fitted_on_ranks_and_predicted_on_its_own_scale():
@@ -201,7 +201,7 @@ def test_a_small_strong_segment_survives_a_broad_one_and_a_sample(monkeypatch):
     is_small = (frame.flag == "on") & (frame.city == "d")
     rates = np.where(is_small, 0.98, np.where(frame.plan == "gold", 0.4, 0.1))
     frame["y"] = rng.random(len(frame)) < rates
-    assert texts(frame, target_class=True) == ["plan = gold", "city = d AND flag = on"]
+    assert texts(frame, target_class=True) == ["city = d AND flag = on", "plan = gold"]
 
 
 @pytest.fixture

@@ -194,7 +194,7 @@ class Pool:
         self._models: dict[tuple[int, ...], Model] = {}
 
     def refitted(self, terms: Collection[Term]) -> "Pool":
-        """The same pool, with the drivers' levels as they are when these terms are fitted together."""
+        """The same pool, with the levels that drivers have when these terms are fitted together."""
         places = self.places(terms)
         if not any(at in self.step_firings for at in places):
             return self

@@ -227,8 +227,8 @@ class Problem:
         Otherwise it only serves the model, as by stepping round another rule, and would mislead.
         """
         excess = signs * (sums[OBSERVED] * wider[WEIGHT] - sums[WEIGHT] * wider[OBSERVED])
-        share = limits.LEAST_CONDITION_EVIDENCE if self.significance < 1 else 0
-        needed = share * (cost + math.log(self.grid.column_count))
+        needed = limits.LEAST_CONDITION_EVIDENCE * (cost + math.log(self.grid.column_count))
+        needed = needed if self.significance < 1 else 0
         return np.asarray(
             (excess > 1e-6) & (self.family.evidence(sums, wider) > needed * design_effect)
         )

@@ -78,7 +78,7 @@ def _log_odds(
 def _amounts(
     population: Population, patterns: Patterns, fired: Flags, voters: Sequence[Voter]
 ) -> tuple[Floats, Floats]:
-    """Regress the rows' scores on their exposures, as few patterns have an estimate of their own."""
+    """Regress the rows' scores on their exposures, as few patterns have their own estimate."""
     totals, exposures = patterns.sums[:, -2:].T
     drivers = [each.driver for each in voters]
     # The intercept stands for each driver's first step.

@@ -311,7 +311,7 @@ class _Fitter:
 
 
 def _shown(grid: Grid, function: StepFunction) -> list[Box]:
-    """The steps in their column's order, or else from the highest level. Missing values are last."""
+    """The steps in their column's order, or else from the highest level. Missing is last."""
     bins = grid.axes[function.axis].bins
     steps = zip(function.boxes, function.levels, strict=True)
     keys = {
