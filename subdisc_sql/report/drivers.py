@@ -1,23 +1,28 @@
 """A run's drivers: a line for each in a terminal, and a small chart for each in a report."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from statistics import fmean
 
 from subdisc_sql.report.estimates import Bar, Estimates, Line
 from subdisc_sql.report.tables import Field, Record, Table, rough_percent
 from subdisc_sql.report.view import Figure, Section
-from subdisc_sql.results.drivers import Driver
+from subdisc_sql.results.drivers import Driver, Step
 from subdisc_sql.results.rule_set import RuleSet
 from subdisc_sql.text import counted, joined_with_and
 
 _TWINS_NAMED = 3
 _EXPLAINS = Field("rank", "Explains", rough_percent)
-_REVERSED = "with the other drivers held fixed, it leans the other way"
+_LEGEND = "Explains: the share of the variation that only this driver accounts for."
 
 
 def step_parts(subject: str, labels: Sequence[str], figures: Sequence[str]) -> list[str]:
-    """Make "tenure: up to 6, 53%; over 6, 20%", in the pieces between which a line may break."""
-    steps = [f"{label}, {figure}" for label, figure in zip(labels, figures, strict=True)]
+    """Make "tenure: up to 6, 53%; over 6, 20%", in the pieces between which a line may break.
+
+    After a comma, a figure with no unit would run into its label, as in "1, 213,556".
+    """
+    link = ", " if any("%" in each or "pts" in each for each in figures) else " -> "
+    steps = [f"{label}{link}{figure}" for label, figure in zip(labels, figures, strict=True)]
     return [f"{subject}:", *(f"{each};" for each in steps[:-1]), steps[-1]]
 
 
@@ -50,15 +55,12 @@ class DriverViews:
     def lines(self, details: bool) -> Table:
         """For a terminal: each driver's line, and remarks under it."""
         records = [each for x in self.rule_set.drivers for each in self._lines(x, details)]
-        return Table([_EXPLAINS, Field("text", "Driver")], records, group="heading")
+        fields = [_EXPLAINS, Field("text", "Driver")]
+        return Table(fields, records, group="heading", legend=[("rank", _LEGEND)])
 
     def table(self) -> Table:
-        """For a notebook: each driver's line alone."""
-        lines = self.lines(details=False)
-        return replace(lines, records=[each for each in lines.records if "rank" in each])
-
-    def legend(self) -> str:
-        return "Explains: the share of the variation that only this driver accounts for."
+        """For a notebook."""
+        return self.lines(details=False)
 
     def section(self) -> Section:
         return Section(
@@ -99,26 +101,37 @@ class DriverViews:
         heading = f"{heading_for(self.estimates, outcome)} ({base} overall)"
         labels = [step.label for step in driver.steps]
         figures = self.estimates.side_by_side([step.estimate.value for step in driver.steps])
-        yield line_record(
-            step_parts(driver.subject, labels, figures), heading, rank=driver.importance
-        )
+        parts = step_parts(driver.subject, labels, figures)
+        parts += [f"({each})" for each in self._verdict(driver)]
+        yield line_record(parts, heading, rank=driver.importance)
         for remark in self._remarks(driver):
-            yield line_record(remark.split(" "), heading)
-        for verdict in self._verdict(driver):
-            unseen = self.estimates.side_by_side([x.holdout_estimate for x in driver.steps])
-            yield line_record(f"{verdict} ({'; '.join(unseen)})".split(" "), heading)
+            yield line_record([remark], heading)
         for step in driver.steps if details else ():
             words = self.estimates.words(Line(step.estimate, None))
             rows = counted(step.size, "row")
             figure = f"{words['estimate']} (95% range {words['interval']}) in {rows}"
-            yield line_record([f"{step.text}:", figure], heading)
+            parts = [f"{step.text}:", figure]
+            if step.holdout_size:
+                unseen = self.estimates.text(step.holdout_estimate)
+                parts.append(f"(held out: {unseen} in {step.holdout_size:,})")
+            yield line_record(parts, heading)
 
     def _remarks(self, driver: Driver) -> Iterator[str]:
         if twins := driver.twins:
             says = "says" if len(twins) == 1 else "say"
             yield f"{joined_with_and(twins, _TWINS_NAMED)} {says} nearly the same"
         if driver.is_reversed:
-            yield _REVERSED
+            yield (
+                "with the other drivers held fixed, it leans the other way: "
+                f"{self._highest(driver).label} is highest"
+            )
+
+    def _highest(self, driver: Driver) -> Step:
+        """The step that adds most to the figure shown, in the model."""
+        if driver.target_class is None:
+            return max(driver.steps, key=lambda step: step.votes[0])
+        own = self.rule_set.labels.index(driver.target_class)
+        return max(driver.steps, key=lambda step: step.votes[own] - fmean(step.votes))
 
     def _verdict(self, driver: Driver) -> list[str]:
         return [f"held out: {driver.holdout_verdict}"] if driver.holdout_verdict else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
 
@@ -56,9 +57,6 @@ _CAUGHT = Field(
 )
 _BY_LUCK = by_luck("give so strong a rule, among all those tried")
 _EVERYONE_ELSE = "Everyone else"
-_ORDER = (
-    "Each rule is listed for the new rows that it adds to those above it, the most extreme first."
-)
 _LIST_LEGEND = (
     "Read from the top: the first rule that matches a row decides its class.",
     "Decides: the rows that reach the rule and match it. Chance: how sure it is then.",
@@ -117,6 +115,7 @@ class MiningView(View):
             f"{'Measured' if is_given else 'Found'} {found} {scope}.",
             *self._overall(),
             picked + (finding if first.rule.size else "."),
+            *self._together(),
         ]
 
     def table(self) -> Table:
@@ -137,7 +136,8 @@ class MiningView(View):
             yield self._terminal_table(details)
         if left_out := len(self.rule_set.rules) - len(self.listed):
             yield Paragraph([f"And {left_out:,} more: to_pandas() has all."])
-        yield Paragraph([*self._legend(details)], "dim")
+        if self.is_list:
+            yield Paragraph(_LIST_LEGEND, "dim")
 
     def figures(self) -> Iterator[Figure]:
         yield from mining_figures(self.rule_set, self.listed, self.estimates)
@@ -172,7 +172,7 @@ class MiningView(View):
             headline += [(condition, "condition"), (" AND ", "and")]
         finding = self.wording.headline if first.rule.size else "there are no rows."
         headline[-1:] = spans(f", {finding}", **self._words(first.line, first.outcome))
-        lead = self._overall()
+        lead = [*self._overall(), *self._together()]
         if (holdout := first.rule.holdout) and holdout.estimate.value is not None:
             held_out = self.estimates.figure(holdout.estimate.value)
             lead.append(f"On rows that mining never saw, the figure is {held_out}.")
@@ -219,19 +219,45 @@ class MiningView(View):
         meaning = f"the {noun} of those new rows alone"
         return Field("new_estimate", f"Their {noun}", self.estimates.figure, meaning)
 
-    @property
-    def _everyone_else(self) -> Record | None:
-        """The figures of the rows under no rule, for the class of the last rule."""
-        rule_set = self.rule_set
-        is_whole = len(self.listed) == len(rule_set.rules) and not self.is_list
-        if not is_whole or rule_set.uncovered_estimate is None:
+    def _everyone_else(self, listed: ListedRule) -> tuple[int, float] | None:
+        """The rows that this rule's list leaves, and their figure for its class."""
+        rule_set, label = self.rule_set, listed.rule.target_class
+        if self.is_list or len(self.listed) < len(rule_set.rules):
             return None
-        estimate, first = rule_set.uncovered_estimate, rule_set.rules[0].target_class
-        if self.listed[-1].rule.target_class != first:
-            if len(rule_set.classes) > 2:
-                return None
-            estimate = 1 - estimate
-        return {"new_rows": rule_set.uncovered_rows, "new_estimate": estimate}
+        return rule_set.left_by_list(label)
+
+    @cached_property
+    def _last_ranks(self) -> set[int]:
+        """Where each list ends. Of many classes each has its own, and two are the sides of one."""
+        has_own = len(self.rule_set.classes) > 2
+        return {*{has_own and each.outcome: each.rule.rank for each in self.listed}.values()}
+
+    def _together(self) -> list[str]:
+        """What the first rules of a fit catch, as far as they point the way that the first does."""
+        first = self.listed[0]
+
+        def side(listed: ListedRule) -> tuple[str, bool]:
+            return listed.heading, (listed.rule.estimate.value or 0) > listed.base
+
+        rules = [each.rule for each in takewhile(lambda x: side(x) == side(first), self.listed)]
+        if not self.is_fit or len(rules) < 2 or (caught := rules[-1].caught) is None:
+            return []
+        rows = percent(sum(rule.new_rows or 0 for rule in rules) / self.rule_set.rows)
+        ranks = f"{rules[0].rank} {'and' if len(rules) == 2 else 'to'} {rules[-1].rank}"
+        return [
+            f"Together, rules {ranks} catch {percent(caught)} of the outcome in {rows} of rows."
+        ]
+
+    def _order(self) -> str:
+        """The one sentence on how a fit's list is ordered."""
+        sides = dict.fromkeys(
+            "highest" if (each.rule.estimate.value or 0) > each.base else "lowest"
+            for each in self.listed
+        )
+        first, *later = sides
+        order = f"the {first} first" + "".join(f", then the {each}" for each in later)
+        order += ", as it was in the rows mined" if self.listed[0].rule.holdout else ""
+        return f"Rules are ordered by the {self.wording.noun} of their new rows, {order}."
 
     def _table(self, records: Sequence[Record]) -> Table:
         """The figures that a terminal gives lines of their own are columns here."""
@@ -330,7 +356,8 @@ class MiningView(View):
         spare = [each.key for each in columns if each.spare]
         # Only the fit's list is made to be worked down.
         spare = [*spare, "units"] if self.is_fit else ["caught", "new_estimate", *spare]
-        return Table(fields, records, group="heading", spare=() if details else spare).filled()
+        legend = () if self.is_list else [*self._legend()]
+        return Table(fields, records, "", "heading", () if details else spare, legend).filled()
 
     def _lines(self, listed: ListedRule, details: bool) -> Iterator[tuple[list[str], Record]]:
         """A rule and the remarks on it. In a decision list, the default rule follows the last."""
@@ -345,8 +372,12 @@ class MiningView(View):
             decides = {"decides": self.rule_set.uncovered_rows, "chance": default.default_share}
             otherwise = self._outcome(default.label)
             yield [f"ELSE {otherwise}"], {"rank": "", **decides}
-        elif listed is self.listed[-1] and (others := self._everyone_else):
-            yield [_EVERYONE_ELSE], {"rank": "", **others}
+        elif listed.rule.rank in self._last_ranks and (others := self._everyone_else(listed)):
+            parts, first, (rows, figure) = [_EVERYONE_ELSE], self.listed[0], others
+            # The line stands under the commoner of two classes, and the reader came for the other.
+            if len(self.rule_set.classes) == 2 and first.outcome != listed.outcome:
+                parts.append(f"({percent(1 - figure)} {first.outcome})")
+            yield parts, {"rank": "", "new_rows": rows, "new_estimate": figure}
 
     def _remarks(self, listed: ListedRule, details: bool) -> Iterator[tuple[list[str], Record]]:
         rule = listed.rule
@@ -366,30 +397,29 @@ class MiningView(View):
             yield ["unweighted"], cells(rule.unweighted.value)
         for each in rule.contributions if details and len(rule.contributions) > 1 else ():
             yield [f"without {each.text}"], cells(each.rate_without, each.size_without)
-        for spelling in rule.spellings if details else rule.spellings[:1]:
+        # Where there are drivers, they name the twins.
+        for spelling in rule.spellings[: None if details else 0 if self.rule_set.drivers else 1]:
             overlap = (
                 "same rows" if spelling.overlap == 1 else f"{percent(spelling.overlap)} overlap"
             )
             yield [f"also: {spelling.text}", f"({overlap})"], {}
 
-    def _legend(self, details: bool) -> Iterator[str]:
-        rules = self.rule_set.rules
-        if self.rule_set.drivers:
-            yield self.drivers.legend()
-        if self.is_list or not rules:
-            yield from _LIST_LEGEND if rules else ()
-            return
-        if self.is_fit:
-            yield _ORDER
-        yield self.wording.legend
-        caught = " Caught: the running share of the outcome." * (rules[0].caught is not None)
-        yield f"New: rows that no rule above covers.{caught}"
-        if details or not self.is_fit:
-            yield "Adj. p: how often luck would give so strong a rule, among all those tried."
-        if noun := self.run.unit_noun:
-            yield f"Units: how many {noun} the rule's rows belong to."
-        if any(rule.has_degrees for rule in rules):
-            yield "A row matches a term if it fits over half; 'by degree' counts it in part."
+    def _legend(self) -> Iterator[tuple[str, str]]:
+        """Sentences, each after the key of the column that it explains."""
+        wording = self.wording
+        if self.is_fit and len(self.listed) > 1:
+            yield "rank", self._order()
+        yield "estimate", wording.legend
+        yield from ((each.key, each.legend.format(noun=wording.noun)) for each in wording.columns)
+        yield "new_rows", "New: rows that no rule above covers."
+        yield "caught", "Caught: the running share of the outcome."
+        yield "p_adjusted", "Adj. p: how often luck would give so strong a rule, among all tried."
+        yield "units", f"Units: how many {self.run.unit_noun} the rule's rows belong to."
+        if any(rule.has_degrees for rule in self.rule_set.rules):
+            yield (
+                "rank",
+                "A row matches a term if it fits over half; 'by degree' counts it in part.",
+            )
 
     # In a report
 
@@ -436,12 +466,12 @@ class MiningView(View):
                 noun=self.wording.noun, outcome=outcome, direction=direction
             )
         if self.is_fit:
-            yield _ORDER
-        if others := self._everyone_else:
-            rows, figure = counted(others["new_rows"], "row"), others["new_estimate"]
-            of_last = f" {self.wording.preposition} {self.listed[-1].outcome}"
+            yield self._order()
+        if others := self._everyone_else(first := self.listed[0]):
+            rows, figure = others
             yield (
-                f"For everyone else, {rows}, the {self.wording.noun}{of_last} is "
+                f"For everyone else, {counted(rows, 'row')}, the "
+                f"{self.wording.noun} {self.wording.preposition} {first.outcome} is "
                 f"{self.estimates.figure(figure)}."
             )
         if weight := self.options.weight:

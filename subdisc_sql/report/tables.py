@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar
 Record = Mapping[str, Any]
 
 VERDICTS = {
-    "holds": "the rule still stands out, by more than chance explains",
+    "holds": "it still stands out, by more than chance explains",
     "weaker": "it holds, but has lost over half of its advantage",
     "fails": "it no longer stands out, and there are rows enough to say so",
     "too few rows": "these rows can neither confirm nor refute it",
@@ -130,7 +130,8 @@ class Table:
     Records with the same text under the key `group` stand together, with it as their heading. The
     record of a rule may also have `parts`, between which its text can be broken, its SQL
     `predicate`, and `remarks` and `panels` that a report shows when the rule is opened. The fields
-    with the `spare` keys give way, in that order, where a terminal is too narrow for all.
+    with the `spare` keys give way, in that order, where a terminal is too narrow for all. The
+    `legend` follows the table: each of its sentences, if the field with that key is shown.
     """
 
     fields: Sequence[Field]
@@ -138,6 +139,7 @@ class Table:
     title: str = ""
     group: str | None = None
     spare: Sequence[str] = ()
+    legend: Sequence[tuple[str, str]] = ()
 
     @classmethod
     def of(
@@ -169,6 +171,10 @@ class Table:
     def only(self, *keys: str) -> Self:
         by_key = {field.key: field for field in self.fields}
         return replace(self, fields=[by_key[key] for key in keys if key in by_key])
+
+    def legend_for(self, fields: Iterable[Field]) -> list[str]:
+        keys = {field.key for field in fields}
+        return [sentence for key, sentence in self.legend if key in keys and sentence]
 
     def head(self, count: int) -> Self:
         return replace(self, records=self.records[:count])

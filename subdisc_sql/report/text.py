@@ -21,8 +21,11 @@ UNLIMITED_WIDTH = 100_000
 SCREEN_WIDTH = 100
 
 _GAP = "  "
-# Fields that can be spared give way until a rule's text has this much room.
+# Fields that can be spared give way until a rule's text has this much room. The range goes too
+# if the figures alone would overflow.
 _ROOM_FOR_A_RULE = 30
+# A rule's text that takes more lines than this in its column runs on over the figures' columns.
+_MOST_LINES_IN_A_COLUMN = 2
 # An underscore inside a word, or a bracket that opens no tag, means nothing to Markdown.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|<(?![ =])|&(?=#?\w+;)")
 
@@ -71,6 +74,8 @@ def _markdown(block: Block) -> Iterator[str]:
             *([escaped(field.text(record)) for field in block.fields] for record in records),
         ]
         yield "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+    if legend := block.legend_for(block.fields):
+        yield escaped(" ".join(legend))
 
 
 def terminal_lines(blocks: Iterable[Block], width: int) -> Iterator[Line]:
@@ -135,10 +140,10 @@ def _aligned(table: Table, width: int) -> Iterator[Line]:
 class _RuleList:
     """Lays out rules for a terminal: rank, text and figures, in columns that all groups share.
 
-    A rule's text is broken up between its parts, but never cut. If it is too wide for its column it
-    takes whole lines, and its figures go beneath it. A record without a rank is a remark on the
-    rule above. Where the width is unlimited, the columns still fit a screen, and only a text that
-    has figures is kept from being broken.
+    A rule's text is broken up between its parts, and within one only if that is wider than a line.
+    If it is too long for its column it takes whole lines, and its figures go beside its end or
+    beneath it. A record without a rank is a remark on the rule above. Where the width is unlimited,
+    the columns still fit a screen, and only a text that has figures is kept from being broken.
     """
 
     def __init__(self, table: Table, width: int) -> None:
@@ -152,7 +157,7 @@ class _RuleList:
             for field in (self._rank, *figures)
         )
         screen = SCREEN_WIDTH if width >= UNLIMITED_WIDTH else width
-        self._full_width = screen - self._rank_width - len(_GAP)
+        self._screen, self._full_width = screen, screen - self._rank_width - len(_GAP)
         widths = {x.key: own for x, own in zip(figures, figure_widths, strict=True)}
         with_figures = [x for x in table.records if any(each.text(x) for each in figures)]
         last_rows = (self._wrapped(each, width)[-1] for each in with_figures)
@@ -164,19 +169,24 @@ class _RuleList:
         for key in table.spare:
             if room() < min(wanted, _ROOM_FOR_A_RULE):
                 widths.pop(key, None)
+        if table.spare and room() < len(self._rule.heading):
+            widths.pop("interval", None)
         self._figures = [each for each in figures if each.key in widths]
         self._figure_widths = [*widths.values()]
         self._text_width = max(len(self._rule.heading), min(wanted, room()))
 
     def lines(self) -> Iterator[Line]:
         headings = [field.heading for field in self._figures]
-        for heading, records in self._table.groups().items():
+        for at, (heading, records) in enumerate(self._table.groups().items()):
+            yield from [("", None)] * (at > 0)
             yield from ((row, "bold") for row in textwrap.wrap(printable(heading), self._width))
             yield self._row(self._rank.heading, self._rule.heading, headings), "bold"
             for record in records:
                 style = "dim" if record.get("rank") is None else None
                 yield from ((row, style) for row in self._rows(record))
-            yield "", None
+        legend = self._table.legend_for([self._rank, self._rule, *self._figures])
+        yield from ((row, "dim") for row in self._packed(legend, self._screen))
+        yield "", None
 
     def _texts(self, record: Record) -> list[str]:
         """A record's figures, or an empty list if it has none."""
@@ -188,7 +198,8 @@ class _RuleList:
         is_whole = bool(self._figures) and self._width >= UNLIMITED_WIDTH
         widest = self._width if is_whole else self._full_width
         rows = self._wrapped(record, self._text_width if figures and not is_whole else widest)
-        if figures and max(map(self._cells, rows)) > self._text_width:
+        is_too_wide = max(map(self._cells, rows)) > self._text_width
+        if figures and (is_too_wide or len(rows) > _MOST_LINES_IN_A_COLUMN):
             rows = self._wrapped(record, widest)
             rows += [""] * (self._cells(rows[-1]) > self._text_width)
         for at, row in enumerate(rows, 1):
@@ -203,11 +214,24 @@ class _RuleList:
     def _wrapped(self, record: Record, width: int) -> list[str]:
         """The text in rows of at most `width` cells, but for a part that is wider on its own."""
         indent = _GAP if record.get("rank") is None else ""
-        first, *others = map(printable, record["parts"])
-        rows = [indent + first]
-        for part in others:
-            if self._cells(f"{rows[-1]} {part}") <= width:
+        return self._packed(record["parts"], width, indent, indent + _GAP)
+
+    def _packed(
+        self, parts: Iterable[str], width: int, indent: str = "", hanging: str = ""
+    ) -> list[str]:
+        rows: list[str] = []
+        room = max(width, self._full_width) - len(hanging)
+        for part in (each for x in parts for each in self._pieces(printable(x), room)):
+            if rows and self._cells(f"{rows[-1]} {part}") <= width:
                 rows[-1] += f" {part}"
             else:
-                rows.append(indent + _GAP + part)
+                rows.append((hanging if rows else indent) + part)
         return rows
+
+    def _pieces(self, part: str, room: int) -> Iterator[str]:
+        """Break a part that no line has room for: after its commas, or else between its words."""
+        if self._cells(part) <= room:
+            yield part
+            return
+        for piece in re.split(r"(?<=,) ", part):
+            yield from [piece] if self._cells(piece) <= room else piece.split(" ")

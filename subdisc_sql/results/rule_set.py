@@ -251,6 +251,29 @@ class RuleSet:
             return self.mean or 0.0
         return self.class_named(rule.target_class).share
 
+    def left_by_list(self, label: str | None) -> tuple[int, float] | None:
+        """The rows that are left after the rules, and their figure for this class.
+
+        Of more than two classes each has a list of its own, so only that class's rules count.
+        """
+        if len(self.classes) <= 2:
+            if (figure := self.uncovered_estimate) is None:
+                return None
+            return self.uncovered_rows, figure if label == self.rules[
+                0
+            ].target_class else 1 - figure
+        share = self.class_named(label or "").share
+        rows, weight, caught = self.rows, 1.0, 0.0
+        for rule in (
+            each for each in self.rules if each.target_class == label and each.new_rows != 0
+        ):
+            if rule.caught is None or not rule.new_estimate:
+                return None
+            rows -= rule.new_rows or 0
+            weight -= share * (rule.caught - caught) / rule.new_estimate
+            caught = rule.caught
+        return (rows, round(share * (1 - caught) / weight, 9)) if rows and weight > 0 else None
+
     def classes_under(self, target: Target) -> list[int]:
         """Which of the target's classes each rule points to."""
         return [

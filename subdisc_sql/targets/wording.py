@@ -22,7 +22,8 @@ class Shown(NamedTuple):
 
     `format` is estimate, number, signed, whole, times, percent or points. A report uses the `plain`
     heading, and gives the first rule's figure a tile if it answers a `question`. In a narrow
-    terminal, the columns with the highest `spare` give way first, and those with none stay.
+    terminal, the columns with the highest `spare` give way first, and those with none stay. Its
+    `legend` is printed under the table where the column is.
     """
 
     key: str
@@ -33,6 +34,7 @@ class Shown(NamedTuple):
     plain: str | None = None
     question: str | None = None
     spare: int = 0
+    legend: str = ""
 
 
 def figure(kind: type[_Figures], read: Callable[[_Figures], float | None]) -> Reader:
@@ -54,6 +56,7 @@ DIFFERENCE = Shown(
     "Difference from all rows",
     "How far does it differ from all rows?",
     spare=1,
+    legend="Vs all: the rule's {noun} less the overall one.",
 )
 
 
@@ -78,8 +81,8 @@ class Wording:
     meaning: str
     heading: str
     finding: str
-    legend: str
     figure_names: tuple[str, ...]
+    legend: str = ""
     figures: type[TargetFigures] = TargetFigures
     is_share: bool = False
     format: str = "number"
@@ -103,7 +106,7 @@ RATE = Wording(
     meaning="the share of the rule's rows that have the outcome",
     heading="{outcome}: base rate {base} ({rows})",
     finding="; {estimate} have {outcome}, against {base} overall.",
-    legend="Rate: the share of the rule's rows in the class. Lift: rate over base rate.",
+    legend="Rate: the share in the class.",
     figure_names=(
         *("target_class", "size", "positives", "coverage", "support", "confidence"),
         *("lift", "wracc"),
@@ -120,6 +123,7 @@ RATE = Wording(
             "Times as common",
             "How much more common is it there?",
             spare=1,
+            legend="Lift: rate over base rate.",
         ),
     ),
     charts=("rules", "roc"),
@@ -136,7 +140,6 @@ MEAN = Wording(
     meaning="the target's mean over the rule's rows",
     heading="{outcome}: overall mean {base}",
     finding=" with a mean of {estimate}, against {base} overall.",
-    legend="Vs all: the mean of the rule's rows less the overall mean.",
     figure_names=("size", "coverage", "mean"),
     headline="{outcome} averages {estimate}, against {base} overall.",
 )
@@ -148,7 +151,6 @@ RATIO = Wording(
     meaning="the ratio of the two sums over the rule's rows",
     heading="{outcome}: overall ratio {base}",
     finding=" with a ratio of {estimate}, against {base} overall.",
-    legend="Vs all: the rule's ratio less the overall one. Denominator: the sum that it rests on.",
     figure_names=("size", "coverage", "numerator", "denominator", "ratio"),
     figures=RatioFigures,
     columns=(
@@ -159,6 +161,7 @@ RATIO = Wording(
             "Denominator",
             "number",
             "the sum by which the rule's ratio is divided",
+            legend="Denominator: the sum that the ratio rests on.",
         ),
     ),
     headline="{outcome} is {estimate}, against {base} overall.",
@@ -176,7 +179,6 @@ SLOPE = Wording(
     format="signed",
     charts=("forest",),
     finding=" with a slope of {estimate}, against {base} overall.",
-    legend="Vs all: the slope within the rule's rows less the overall slope.",
     figure_names=("size", "coverage", "slope"),
 )
 
@@ -190,6 +192,7 @@ def _arm_columns(format_name: str) -> tuple[Shown, ...]:
             "estimate",
             "the effect in all the other rows",
             "Effect in the other rows",
+            spare=1,
         ),
         Shown(
             "treated",

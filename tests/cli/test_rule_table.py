@@ -104,7 +104,7 @@ def test_rules_fit_the_terminal_and_are_never_cut(printed, width):
     text = printed(rule(*conditions), rule(rank=2), width=width)
     assert max(map(cell_len, text.splitlines())) <= width
     assert all(condition.text in text for condition in conditions)
-    assert len({cell_len(line) for line in text.splitlines() if "41.8%" in line}) == 1
+    assert len({cell_len(line) for line in text.splitlines() if line.endswith("41.8%")}) == 1
 
 
 def test_a_pipe_gets_each_rule_on_one_line(printed):
