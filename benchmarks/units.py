@@ -20,6 +20,10 @@ from planted import RECOVERED, plant, rows, score
 from scipy.signal import lfilter
 
 import subdisc_sql as sd
+from subdisc_sql.inference.units import with_unit
+from subdisc_sql.methods.learners.registry import resolve_options
+from subdisc_sql.sources.opening import open_source
+from subdisc_sql.sources.targets import select_population
 
 KINDS = ("normal", "skewed", "class")
 # Each table's unit and outcome.
@@ -166,15 +170,15 @@ def noise(arguments, seeds):
     print("| Case | Command | Runs | With a finding | With a unit |\n|---|---|--:|--:|--:|")
     for case in arguments.cases:
         for command in arguments.commands:
-            alarms, with_unit = [], 0
+            alarms, unit_found = [], 0
             for seed in seeds:
                 rng = np.random.default_rng(seed)
                 frame, level, groups = CASES[case](rng, arguments.rows)
                 frame = frame.assign(y=as_kind(level, KINDS[seed % len(KINDS)]))
                 found = COMMANDS[command](rng, frame, groups).to_dict()
                 alarms += [seed] * bool(found["rules"])
-                with_unit += found["units"] < found["rows"]
-            shares = f"{len(alarms) / len(seeds):.0%} | {with_unit / len(seeds):.0%}"
+                unit_found += found["units"] < found["rows"]
+            shares = f"{len(alarms) / len(seeds):.0%} | {unit_found / len(seeds):.0%}"
             print(f"| {case} | {command} | {len(seeds)} | {shares} |", flush=True)
             if alarms and arguments.show_seeds:
                 print("Seeds with a finding:", *alarms)
@@ -211,7 +215,10 @@ def planted(arguments, seeds):
 
 
 def unit_of(path, target):
-    return sd.measure(path, "1 = 1", target=target).run.unit_noun
+    options = resolve_options({"target": target})
+    with open_source(path, {}) as relation:
+        unit = with_unit(select_population(relation, options), options).unit
+    return unit and unit.noun
 
 
 def real(arguments, _):

@@ -44,7 +44,11 @@ _LEAST_CORRELATION = 0.02
 # Where most rows are alone in their value, the others must matter this much.
 _SPARSE_DESIGN_EFFECT = 1.5
 # A number is a measurement if neighbouring values are at least this much as alike as equal ones.
-_SMOOTH = 0.5
+# Codes are often handed out by region, so it takes more of one that is a clear key otherwise.
+_SMOOTH, _SMOOTH_OF_A_CLEAR_KEY = 0.5, 0.8
+# Amounts and counts crowd at one end of their range, where numbers that are handed out do not.
+# Their mean lies further than this from its middle, in ranges.
+_LOPSIDED = 0.15
 # A column is constant within a key if no more of its variance than this lies there.
 _CONSTANT = 0.03
 _COLUMNS_AT_ONCE, _MOST_ATTRIBUTES, _MOST_PERIODS, _MOST_EXAMINED = 50, 40, 6, 8
@@ -69,8 +73,8 @@ class _Grouping:
 
     `values` is Kish's number of them, and `size` how many rows share a row's value. `repeated` is
     the share of rows that are not alone. `unevenness` is the sizes' variance over their mean.
-    `lopsidedness` is how far a number's mean lies from the middle of its range, in ranges.
-    `is_numbering` says that its values count up from 0 or 1 with few gaps.
+    A number `is_numbering` if it counts up evenly from 0 or 1 with few gaps, and `is_amount` if
+    it is lopsided and leaves most of its range empty.
 
     The others are by outcome. `z` tests that rows of one value are alike, and `breadth` is the
     root of how many values make them so. `smoothness` is how alike the rows of neighbouring
@@ -83,7 +87,7 @@ class _Grouping:
     size: float
     repeated: float
     unevenness: float
-    lopsidedness: float
+    is_amount: bool
     is_numbering: bool
     design_effect: Floats
     correlation: Floats
@@ -102,7 +106,8 @@ class _Grouping:
             if self.repeated < 0.5 and not is_screen:
                 least = _SPARSE_DESIGN_EFFECT
             if self.column.kind.is_number:
-                passes &= self.smoothness < 1 - slack * (1 - _SMOOTH)
+                smooth = _SMOOTH_OF_A_CLEAR_KEY if self.points > _KEY_POINTS else _SMOOTH
+                passes &= self.smoothness < 1 - slack * (1 - smooth)
                 z = z * (1 - np.maximum(self.smoothness, 0))
         passes &= (z >= least_z) & (self.design_effect >= 1 + slack * (least - 1))
         return float(self.design_effect[passes].max(initial=0))
@@ -126,8 +131,7 @@ class _Grouping:
             (1, self.is_balanced),
             # Numbers that are handed out have no gaps, and say nothing of their neighbours.
             (1, self.is_numbering and bool((self.smoothness < _SMOOTH).any())),
-            # Amounts crowd at one end of their range, where numbers that are handed out do not.
-            (-1, self.lopsidedness > 0.15 and not names_key(name)),
+            (-1, self.is_amount and not names_key(name)),
         )
         return sum(points for points, holds in signs if holds)
 
@@ -316,16 +320,18 @@ def _sort_of(held: Column) -> tuple[Kind, str]:
 def _of_one_kind(census: Census, columns: Sequence[Column]) -> Iterator[_Grouping]:
     share, found = census.share, census.population.engine.matrix(_pair_sums(census, columns))
     for k, *sums in found:
-        distinct, rows, pairs, root_pairs, groups, neighbours, mean = sums[: len(_SIZE_SUMS)]
+        distinct, rows, pairs, root_pairs, groups, neighbours, *totals = sums[: len(_SIZE_SUMS)]
         if not pairs:
             continue
         by_outcome = np.reshape(sums[len(_SIZE_SUMS) :], (-1, len(_OUTCOME_SUMS))).T
         squares, products, scaled, scaled_squares, beside = by_outcome
         held, variance = columns[int(k)], np.maximum(squares / rows, 1e-12)
-        size, lopsidedness = 1 + pairs / rows / share, 0.0
-        span = census.spans.get(held.name)
-        if span and 2 * distinct < span.high - span.low:
-            lopsidedness = abs((mean - span.low) / (span.high - span.low) - 0.5)
+        size, is_amount, is_numbering = 1 + pairs / rows / share, False, False
+        if (span := census.spans.get(held.name)) and span.high > span.low:
+            means = np.divide(totals, (distinct, rows))
+            of_values, of_rows = abs((means - span.low) / (span.high - span.low) - 0.5) > _LOPSIDED
+            is_amount = bool(of_values and 2 * distinct < span.high - span.low)
+            is_numbering = bool(not of_rows and span.low in (0, 1) and distinct >= 0.8 * span.high)
         yield _Grouping(
             held,
             rows=rows / share,
@@ -333,8 +339,8 @@ def _of_one_kind(census: Census, columns: Sequence[Column]) -> Iterator[_Groupin
             size=size,
             repeated=1 - (distinct - groups) / rows,
             unevenness=size - rows / distinct if share == 1 else math.inf,
-            lopsidedness=lopsidedness,
-            is_numbering=bool(span and span.low in (0, 1) and distinct >= 0.8 * span.high),
+            is_amount=is_amount,
+            is_numbering=is_numbering,
             design_effect=1 + products / variance / census.size / share,
             correlation=products / variance / pairs,
             z=scaled / variance / math.sqrt(2 * groups),
@@ -347,7 +353,7 @@ def _of_one_kind(census: Census, columns: Sequence[Column]) -> Iterator[_Groupin
 # add up to `s` and their squares to `q`, so s * s - q adds up the products of its pairs of rows.
 _SIZE_SUMS = (
     *("1", "n", "n * (n - 1)", "sqrt(n * (n - 1))", "CASE WHEN n > 1 THEN 1 ELSE 0 END"),
-    *("sqrt(n * n_before)", "mean_part"),
+    *("sqrt(n * n_before)", "number", "n * number"),
 )
 _SCALED = "(s{at} * s{at} - q{at}) / sqrt(GREATEST(n * (n - 1), 1))"
 _OUTCOME_SUMS = (
@@ -386,10 +392,10 @@ def _pair_sums(census: Census, columns: Sequence[Column]) -> Sql:
     if is_number:
         means += [f"{before.format('n')} AS n_before"]
         means += by_outcome(before.format("total{at}") + " AS total_before{at}")
-        means += [f"CAST(v AS DOUBLE) / count(*) {whole} AS mean_part"]
+        means += ["CAST(v AS DOUBLE) AS number"]
         centred += by_outcome("total_before{at} - n_before * m{at} AS s_before{at}")
     else:
-        centred += ["1e0 AS n_before", "0e0 AS mean_part", *by_outcome("0e0 AS s_before{at}")]
+        centred += ["1e0 AS n_before", "0e0 AS number", *by_outcome("0e0 AS s_before{at}")]
     sums = [f"COALESCE(sum({each}), 0)" for each in (*_SIZE_SUMS, *by_outcome(*_OUTCOME_SUMS))]
     return sql(
         f"SELECT k, {', '.join(sums)} FROM (SELECT *, {', '.join(centred)}"

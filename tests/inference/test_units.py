@@ -62,6 +62,19 @@ def test_a_key_is_found_whatever_its_name(frame, options, units):
     assert unit_of(frame, **options) == ("d", units)
 
 
+def test_codes_that_were_handed_out_by_region_are_a_key():
+    frame = visits(200)
+    regional = np.random.default_rng(0).normal(size=21)[frame.d // 10]
+    assert unit_of(frame.assign(d=frame.d * 7 + 100, y=frame.y + 1.7 * regional)) == ("d", 200)
+
+
+def test_a_count_is_no_key_for_starting_at_zero():
+    rng = np.random.default_rng(0)
+    calls = np.append(rng.negative_binomial(4, 0.12, 1500).clip(0, 99), np.arange(100))
+    y = 0.3 * rng.normal(size=100)[calls] + rng.normal(size=len(calls))
+    assert unit_of(pd.DataFrame({"calls": calls, "x": rng.normal(size=len(y)), "y": y})) is None
+
+
 def test_a_trend_that_all_share_does_not_hide_the_unit():
     assert unit_of(visits().assign(y=lambda f: f.y + 20 * f.visit)) == ("d", 120)
 
