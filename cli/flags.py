@@ -83,7 +83,9 @@ Report = Annotated[
 ]
 Details = Annotated[
     bool,
-    option("--details", None, "Show what each condition contributes, and every alternative rule."),
+    option(
+        "--details", None, "Show each step's range, what each condition adds, and alternatives."
+    ),
 ]
 ScoredTable = Annotated[
     str | None,

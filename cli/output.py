@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -43,7 +44,14 @@ def note(text: str, style: str | None = None) -> None:
 
 def note_skipped(skipped: Iterable[Skipped]) -> None:
     for sentence in skipped_sentences(skipped):
-        note(sentence)
+        _note_wrapped(sentence)
+
+
+def _note_wrapped(text: str, style: str | None = None) -> None:
+    """A remark on a result is as wide as the result, and is not broken inside a word."""
+    safe = printable(without_passwords(text))
+    for line in textwrap.wrap(safe, page_width(), break_long_words=False, break_on_hyphens=False):
+        note(line, style)
 
 
 def trace_sql() -> None:
@@ -119,9 +127,11 @@ def print_result(
         print_blocks(view.blocks(details), output_format)
     if output_format in (Format.JSON, Format.CSV) and view.is_empty:
         note(" ".join(view.sentences()))
+    elif output_format is Format.CSV and not sheet and view.beyond_csv:
+        note(view.beyond_csv)
     note_skipped(view.skipped)
     for text in view.notes:
-        note(text, style="yellow")
+        _note_wrapped(text, style="yellow")
 
 
 def print_blocks(blocks: Iterable[Block], output_format: Format) -> None:

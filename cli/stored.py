@@ -12,6 +12,7 @@ import subdisc_sql as sd
 from subdisc_sql.report.tables import Field, Record, Table, whole
 from subdisc_sql.report.text import narrowed
 from subdisc_sql.report.view import Paragraph
+from subdisc_sql.results.run_keys import STEP_COLUMNS
 from subdisc_sql.sources.options import READING
 from subdisc_sql.text import counted
 
@@ -41,6 +42,7 @@ _FIELDS = (
     Field("source", "Source"),
     Field("rows", "Rows", whole),
     Field("n_rules", "Rules", whole),
+    Field("n_drivers", "Drivers", whole),
 )
 _WIDE = 130
 _ONLY_IF_WIDE = ("target", "source")
@@ -77,14 +79,23 @@ def show(
     store: flags.Store = flags.DEFAULT_STORE,
     output_format: flags.OutputFormat = Format.TABLE,
     details: flags.Details = False,
+    drivers: Annotated[
+        bool, flags.option("--drivers", None, "With --format csv: the drivers' steps, not rules.")
+    ] = False,
 ) -> None:
-    """Print the rules of a stored run.
+    """Print the drivers and rules of a stored run.
 
     Example: subdisc show --run churn --details
 
+    Example: subdisc show --format csv --drivers > steps.csv
+
     Common: --run --details --format
     """
-    print_result(sd.load(store, run), output_format, details)
+    if drivers and output_format is not Format.CSV:
+        raise sd.InputError("--drivers goes with --format csv. The other formats show them anyway.")
+    result = sd.load(store, run)
+    steps = Table.of_records(result.to_records("drivers"), STEP_COLUMNS) if drivers else None
+    print_result(result, output_format, details, steps)
 
 
 _Output = Annotated[

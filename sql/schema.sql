@@ -37,6 +37,7 @@ CREATE TABLE IF NOT EXISTS subdisc.runs (
     units BIGINT, -- The units that the counted rows belong to.
     as_of TIMESTAMP, -- Only related rows from before this moment count.
     as_of_column TEXT, -- Or from before each row's value in this column.
+    n_drivers BIGINT, -- The drivers of a run that was mined or measured.
     intercept DOUBLE PRECISION, -- What the votes are added to under add. NULL: default_mean.
     uncovered_estimate DOUBLE PRECISION -- The uncovered rows' figure, for the class of rule 1.
 );
@@ -187,7 +188,7 @@ CREATE TABLE IF NOT EXISTS subdisc.drivers (
     driver INTEGER NOT NULL, -- From 1, the most important first.
     column_name TEXT NOT NULL, -- As in conditions.
     column_kind TEXT NOT NULL, -- As in conditions.
-    importance DOUBLE PRECISION, -- How much it explains beyond the other drivers.
+    importance DOUBLE PRECISION, -- The share of the variation that only this driver explains.
     p_value DOUBLE PRECISION, -- Before correction.
     p_adjusted DOUBLE PRECISION, -- Corrected for all that the search could have tried.
     is_reversed BOOLEAN, -- Its steps' estimates lean against its effect with the others held fixed.
@@ -405,6 +406,11 @@ SELECT runs.name AS run, runs.run_number, runs.target, drivers.column_name, driv
     drivers.target_class, steps.*
 FROM subdisc.runs AS runs JOIN subdisc.drivers AS drivers ON drivers.run_id = runs.run_id
 JOIN subdisc.steps AS steps ON steps.run_id = drivers.run_id AND steps.driver = drivers.driver;
+
+-- The drivers of the latest run, step by step.
+CREATE OR REPLACE VIEW subdisc.latest_steps AS
+SELECT * FROM subdisc.run_steps WHERE run_id IN (SELECT run_id FROM subdisc.latest_run)
+ORDER BY driver, step;
 
 -- Every figure of an evaluation, check or audit, with its run's name and kind.
 CREATE OR REPLACE VIEW subdisc.run_metrics AS

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from subdisc_sql.commands.keywords import SourceKeywords
-from subdisc_sql.commands.result import Result, mined_run
+from subdisc_sql.commands.result import Part, Result, mined_run, wants_drivers
 from subdisc_sql.counting.patterns import count_patterns
 from subdisc_sql.errors import InputError, SubdiscError
 from subdisc_sql.inference.units import count_units, with_unit_of
@@ -34,7 +34,7 @@ from subdisc_sql.results.check import (
     CheckFindings,
     Performance,
 )
-from subdisc_sql.results.check_keys import check_json, check_record
+from subdisc_sql.results.check_keys import check_json, check_record, checked_step_records
 from subdisc_sql.results.drivers import Driver
 from subdisc_sql.results.rule_set import RuleSet, Run
 from subdisc_sql.results.segment import Verdict
@@ -65,21 +65,29 @@ class Check(CheckFindings, Viewable):
         """The verdicts in sentences, tables and charts."""
         return CheckView(self)
 
-    def to_records(self) -> list[Json]:
-        """One flat dictionary for each rule or, with `by`, for each group and rule."""
-        if self.by is None:
-            return [check_record(rule, self) for rule in self.overall.rules]
-        return [
-            {"group": label, **check_record(rule, self)}
-            for label, group in self.groups.items()
-            for rule in group.rules
-        ]
+    def to_records(self, part: Part = "rules") -> list[Json]:
+        """One flat dictionary for each rule or, with "drivers", for each step of a driver.
 
-    def to_pandas(self) -> "pd.DataFrame":
-        """One row for each rule or, with `by`, for each group and rule."""
+        With `by`, there is one for each group too.
+        """
+
+        def records(rows: CheckedRows) -> list[Json]:
+            if wants_drivers(part):
+                return checked_step_records(rows)
+            return [check_record(rule, self) for rule in rows.rules]
+
+        if self.by is None:
+            return records(self.overall)
+        return [{"group": x, **each} for x, rows in self.groups.items() for each in records(rows)]
+
+    def to_pandas(self, part: Part = "rules") -> "pd.DataFrame":
+        """The rows of `to_records`. With none, it still has the columns `text` and `verdict`."""
         import pandas as pd
 
-        return pd.DataFrame(self.to_records())
+        if records := self.to_records(part):
+            return pd.DataFrame(records)
+        named = ["driver", "column"] if part == "drivers" else ["rank"]
+        return pd.DataFrame(columns=[*named, "text", "holds", "verdict"])
 
     def save(self, store: Store = DEFAULT_STORE, *, name: str | None = None) -> Self:
         """Add every figure to the store's `metrics` table."""
@@ -104,9 +112,8 @@ class Check(CheckFindings, Viewable):
         holding = sum(rule.verdict.holds for rule in rules)
         heading = f"{holding:,} of {len(rules):,} rules hold on {self.overall.rows:,} rows"
         drivers = (f"Driver {each.column}: {each.verdict}" for each in self.overall.drivers)
-        return "\n".join(
-            [heading, *(f"{x.rank:>3}. {x.text}: {x.verdict}" for x in rules), *drivers]
-        )
+        lines = [heading, *(f"{x.rank:>3}. {x.text}: {x.verdict}" for x in rules)]
+        return "\n".join([*(lines if rules or not self.overall.drivers else ()), *drivers])
 
     def _metrics(self) -> Iterator[StoredMetric]:
         together = vars(self.performance).items()
@@ -116,6 +123,8 @@ class Check(CheckFindings, Viewable):
             for driver in part.drivers:
                 about: Json = {"column": driver.column, "target_class": driver.target_class}
                 yield StoredMetric("driver_holds", driver.verdict.holds, group=group, **about)
+                fails = driver.verdict is Verdict.FAILS
+                yield StoredMetric("driver_fails", fails, group=group, **about)
             for rule in part.rules:
                 place: Json = {"column": by, "group": group, "rank": rule.rank}
                 figures = {**check_record(rule, self), "fails": rule.verdict is Verdict.FAILS}

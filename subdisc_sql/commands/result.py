@@ -1,16 +1,16 @@
 """What `mine`, `measure`, `compare` and `load` return."""
 
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, get_args, overload
 
-from subdisc_sql.errors import InputError
+from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.model.messages import Message
 from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.comparison import Comparison, MovedSegment
 from subdisc_sql.results.drivers import Driver
 from subdisc_sql.results.rule_set import Rule, Run
-from subdisc_sql.results.run_keys import rule_record, run_json
+from subdisc_sql.results.run_keys import STEP_COLUMNS, rule_record, run_json, step_records
 from subdisc_sql.sources.options import SourceOptions, refuse_unknown_options
 from subdisc_sql.store import DEFAULT_STORE, Store
 
@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 
 _RULES_SHOWN = 20
 _PREDICT_OPTIONS = ("output", "into", "replace", "threshold", "target_class")
+
+Part = Literal["rules", "drivers"]
+
+
+def wants_drivers(part: Part) -> bool:
+    if part not in get_args(Part):
+        raise unknown("part", str(part), get_args(Part))
+    return part == "drivers"
 
 
 def mined_run(run: Run | Comparison) -> Run:
@@ -76,18 +84,21 @@ class Result(Viewable):
 
         return MiningView(self.run)
 
-    def to_records(self) -> list[dict[str, Any]]:
-        """One flat dictionary for each rule."""
+    def to_records(self, part: Part = "rules") -> list[dict[str, Any]]:
+        """One flat dictionary for each rule or, with "drivers", for each step of a driver."""
+        if wants_drivers(part):
+            return [] if isinstance(self.run, Comparison) else step_records(self.run.rule_set)
         if isinstance(self.run, Comparison):
             return [each.to_record() for each in self.run.segments]
         return [rule_record(rule, self.run.rule_set) for rule in self.run.segments]
 
-    def to_pandas(self) -> "pd.DataFrame":
-        """One row for each rule."""
+    def to_pandas(self, part: Part = "rules") -> "pd.DataFrame":
+        """One row for each rule or, with "drivers", for each step of a driver."""
         import pandas as pd
 
-        columns = None if self.rules else list(self.view().csv_keys)
-        return pd.DataFrame(self.to_records(), columns=columns)
+        if records := self.to_records(part):
+            return pd.DataFrame(records)
+        return pd.DataFrame(columns=[*STEP_COLUMNS] if part == "drivers" else self.view().csv_keys)
 
     def save(self, store: Store = DEFAULT_STORE, *, name: str | None = None) -> Self:
         """Add the run to the rule tables in a DuckDB file, at a URL or on a connection."""

@@ -64,6 +64,8 @@ class CheckView(View):
         self.check, self.notes, self.by = check, check.notes, check.by or ""
         self.rules, self.drivers = check.overall.rules, check.overall.drivers
         self.csv_keys = () if self.rules else ("rank", "text", "holds")
+        if self.drivers and not self.rules:
+            self.beyond_csv = f"{' '.join(self._on_drivers())} --format json has the figures."
         self.estimates = Estimates(target_named(check.target_type).wording)
         self._rarest_first = sorted(self.rules, key=lambda rule: rule.mined.base or 0)
         self._groups: dict[int, list[_InGroup]] = {rule.rank: [] for rule in self.rules}
@@ -298,8 +300,16 @@ class CheckView(View):
         return " ".join([f"Run {check.run_name!r} on {check.source}{limits} ({tally}).", *together])
 
     def _tiles(self) -> Iterator[Tile]:
-        if not self.rules:
-            return
+        if self.rules:
+            yield from self._rule_tiles()
+        if drivers := self.drivers:
+            answer = f"{sum(each.verdict.holds for each in drivers):,} of {len(drivers):,}"
+            broken = _listed(self.check.broken_drivers)
+            yield Tile("How many drivers still hold?", answer, broken and f"broken: {broken}")
+        for measure, text in self._scores() if self.rules or drivers else ():
+            yield Tile("How well do they predict together?", text, SCALES[measure])
+
+    def _rule_tiles(self) -> Iterator[Tile]:
         verdicts = Counter(rule.verdict for rule in self.rules if rule.verdict is not Verdict.HOLDS)
         holding = sum(rule.verdict.holds for rule in self.rules)
         others = ", ".join(f"{verdict}: {count:,}" for verdict, count in verdicts.items())
@@ -312,8 +322,6 @@ class CheckView(View):
             failing = [own[0].label for own in by_group if any(each.fails for each in own)]
             answer = f"{len(failing):,} of {len(self.check.groups):,}"
             yield Tile(f"In how many groups of {self.by} does one fail?", answer, _listed(failing))
-        for measure, text in self._scores():
-            yield Tile("How well do they predict together?", text, SCALES[measure])
 
     def _drift(self, rule: CheckedRule) -> charts.Spec:
         figure, is_share = self.estimates.figure, self.estimates.wording.is_share

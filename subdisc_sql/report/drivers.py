@@ -70,6 +70,7 @@ class DriverViews:
             "error, and the orange line stands for all rows. What a column explains is the share "
             "of the variation that no other driver accounts for.",
             charts="driver",
+            summary=[each["text"] for each in self.table().records],
         )
 
     def figures(self) -> Iterator[Figure]:

@@ -143,7 +143,8 @@ class EvaluationView(View):
 
     def table(self) -> Table:
         data: Cells[MethodResult] = {Field("dataset", "Data"): lambda each: each.dataset}
-        return Table.of(self.results, {**(data if len(self.datasets) > 1 else {}), **_main_cells()})
+        cells = _main_cells(self.results)
+        return Table.of(self.results, {**(data if len(self.datasets) > 1 else {}), **cells})
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
         measures = _measure_table if details else _at_a_glance
@@ -170,7 +171,7 @@ class EvaluationView(View):
 
     def page(self) -> Page:
         is_several = len(self.datasets) > 1
-        means = Table.of(self.summary if is_several else (), _main_cells())
+        means = Table.of(self.summary if is_several else (), _main_cells(self.results))
         spread = f" The thin line spans one standard deviation each way, over the {self._units}."
         sections = [
             Section("Means over the data sets", table=means, id="summary"),
@@ -339,8 +340,15 @@ def _value(result: _Scored, measure: Measure) -> float | None:
     return result.figures[measure]
 
 
-def _main_cells() -> Cells[_Scored]:
-    figures = {MEASURES[measure]: partial(_value, measure=measure) for measure in _MAIN}
+def _with_drivers(measures: Sequence[Measure], results: Sequence[_Scored]) -> list[Measure]:
+    """Put the number of drivers before that of rules, if a method has any."""
+    at = measures.index(Measure.N_RULES)
+    has_drivers = any(each.figures[Measure.N_DRIVERS] for each in results)
+    return [*measures[:at], *[Measure.N_DRIVERS] * has_drivers, *measures[at:]]
+
+
+def _main_cells(results: Sequence[_Scored]) -> Cells[_Scored]:
+    figures = {MEASURES[x]: partial(_value, measure=x) for x in _with_drivers(_MAIN, results)}
     return {_METHOD: lambda each: each.method, **figures}
 
 
@@ -370,7 +378,7 @@ def _with_spread(result: _Scored, measure: Measure) -> str | None:
 def _at_a_glance(results: Sequence[_Scored]) -> Table:
     figures = {
         Field(measure, MEASURES[measure].heading, str): partial(_with_spread, measure=measure)
-        for measure in _AT_A_GLANCE
+        for measure in _with_drivers(_AT_A_GLANCE, results)
     }
     return Table.of(results, {_METHOD: lambda each: each.method, **figures}).filled()
 

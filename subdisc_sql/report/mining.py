@@ -80,6 +80,11 @@ class MiningView(View):
         self.is_fit = run.method == "fit"
         self.drivers = DriverViews(run.rule_set, self.estimates, self._outcome)
         self._most_rules = most_rules
+        if self.rule_set.drivers and not self.rule_set.rules:
+            self.beyond_csv = (
+                f"There are no rules, but {counted(len(self.rule_set.drivers), 'driver')}: "
+                "subdisc show --format csv --drivers lists the steps."
+            )
 
     @cached_property
     def listed(self) -> list[ListedRule]:

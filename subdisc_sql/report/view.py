@@ -49,7 +49,8 @@ class Tile(NamedTuple):
 class Section:
     """A part of a report. It is left out if it names `charts` or a `table`, and has neither.
 
-    `charts` is a family of the view's figures. `id` names the table in the page.
+    `charts` is a family of the view's figures. With a `summary`, which stands in for them where
+    they cannot be drawn, they are drawn small. `id` names the table in the page.
     """
 
     heading: str
@@ -59,6 +60,7 @@ class Section:
     charts: str | None = None
     bullets: Sequence[str] = ()
     sql: str | None = None
+    summary: Sequence[str] = ()
 
 
 # Text in pieces, each with the name of what it is, by which a report styles it.
@@ -92,6 +94,8 @@ class View(ABC):
     skipped: Sequence[Skipped] = ()
     # Whether nothing was found, which JSON and CSV then say in a note.
     is_empty = False
+    # What to say beside a CSV file that has no rows, though something was found.
+    beyond_csv: str | None = None
 
     @abstractmethod
     def sentences(self) -> Sequence[str]:

@@ -84,6 +84,16 @@ def check_record(rule: CheckedRule, check: CheckFindings) -> Json:
     return with_interval_ends({k: x for k, x in keys.items() if k != "units" or check.unit_noun})
 
 
+def checked_step_records(part: CheckedRows) -> list[Json]:
+    """Each step of each driver as one row of a table, with its driver's verdict."""
+    records = []
+    for number, driver in enumerate(part.drivers, 1):
+        own = json_object(driver) | verdict_keys(driver.verdict)
+        del own["steps"]
+        records += [{"driver": number, **own, **vars(step)} for step in driver.steps]
+    return records
+
+
 def _rows_keys(part: CheckedRows, wording: Wording) -> Json:
     rules = [_rule_keys(rule, wording) for rule in part.rules]
     drivers = [json_object(each) | verdict_keys(each.verdict) for each in part.drivers]

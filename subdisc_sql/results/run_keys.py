@@ -20,6 +20,8 @@ from subdisc_sql.results.serialise import Json, json_object, to_json
 from subdisc_sql.targets.wording import Wording
 
 _ADDED = ("new_estimate", "caught")
+# The columns that a table of steps has even if it has no rows.
+STEP_COLUMNS = ("driver", "column", "importance", "label", "text", "predicate", "size", "estimate")
 
 
 def run_json(run: Run) -> Json:
@@ -64,6 +66,15 @@ def first_columns(rule_set: RuleSet) -> tuple[str, ...]:
 def rule_record(rule: Rule, rule_set: RuleSet) -> Json:
     """A rule as one row of a table. It has `units` only if the run has a unit."""
     return with_interval_ends(_rule_keys(rule, rule_set))
+
+
+def step_records(rule_set: RuleSet) -> list[Json]:
+    """Each step of each driver as one row of a table."""
+    return [
+        with_interval_ends({"driver": number, **_driver_keys(driver), **_step_keys(step)})
+        for number, driver in enumerate(rule_set.drivers, 1)
+        for step in driver.steps
+    ]
 
 
 def rule_figures_from(record: Keys, wording: Wording) -> Json:
@@ -113,6 +124,11 @@ def _rule_json(rule: Rule, rule_set: RuleSet) -> Json:
 
 
 def _driver_json(driver: Driver, rule_set: RuleSet) -> Json:
+    steps = [_step_json(step, rule_set.labels) for step in driver.steps]
+    return _driver_keys(driver) | {"steps": steps}
+
+
+def _driver_keys(driver: Driver) -> Json:
     verdict = driver.holdout_verdict
     return {
         "column": driver.column,
@@ -122,13 +138,11 @@ def _driver_json(driver: Driver, rule_set: RuleSet) -> Json:
         "is_reversed": driver.is_reversed,
         **vars(driver.test),
         **(prefixed("holdout_", verdict_keys(verdict)) if verdict else {}),
-        "steps": [_step_json(step, rule_set.labels) for step in driver.steps],
     }
 
 
-def _step_json(step: Step, labels: tuple[str, ...]) -> Json:
+def _step_keys(step: Step) -> Json:
     held_out = {"size": step.holdout_size, "estimate": step.holdout_estimate}
-    by_class = {"class_counts": step.class_counts, "votes": step.votes} if labels else {}
     return {
         "text": step.text,
         "label": step.label,
@@ -138,6 +152,13 @@ def _step_json(step: Step, labels: tuple[str, ...]) -> Json:
         "estimate": step.estimate.value,
         "interval": step.estimate.interval,
         **({} if step.holdout_size is None else prefixed("holdout_", held_out)),
+    }
+
+
+def _step_json(step: Step, labels: tuple[str, ...]) -> Json:
+    by_class = {"class_counts": step.class_counts, "votes": step.votes} if labels else {}
+    return {
+        **_step_keys(step),
         **{name: dict(zip(labels, each, strict=True)) for name, each in by_class.items()},
         **({} if labels else {"vote": step.votes[0]}),
         "conditions": [each.to_dict() for each in step.conditions],

@@ -62,6 +62,7 @@ def run_rows(run: Run) -> RunRows:
             "row_count": rule_set.rows,
             "target_kind": rule_set.target_kind.value,
             "n_rules": len(rules),
+            "n_drivers": len(rule_set.drivers),
             "combine": rule_set.combine.value,
             "t_norm": rule_set.t_norm.value,
         },

@@ -181,6 +181,7 @@ class StoredRun:
     source: str
     rows: int | None
     n_rules: int | None
+    n_drivers: int | None = None
 
 
 def list_runs(store: Store) -> list[StoredRun]:
@@ -192,6 +193,7 @@ def list_runs(store: Store) -> list[StoredRun]:
             created_at=row["created_at"].replace(tzinfo=UTC),
             rows=row["row_count"],
             n_rules=row["n_rules"],
+            n_drivers=row["n_drivers"],
         )
         for row in rows
     ]

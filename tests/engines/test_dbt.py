@@ -35,8 +35,14 @@ def test_it_mines_scores_and_notices_a_broken_rule(tmp_path):
     assert statuses.pop("no_rule_is_broken") == "pass"
     assert set(statuses.values()) == {"success"}
     with duckdb.connect(project / "shop.duckdb") as connection:
-        columns = connection.sql("SELECT DISTINCT column_name FROM rule_conditions").fetchall()
-        assert sorted(columns) == [("carrier",), ("kilograms",), ("region",)]
+        used = "SELECT column_name FROM rule_conditions UNION SELECT column_name FROM driver_steps"
+        assert sorted(connection.sql(used).fetchall()) == [
+            ("carrier",),
+            ("kilograms",),
+            ("region",),
+        ]
+        checked = connection.sql('SELECT DISTINCT "column", verdict FROM driver_checks').fetchall()
+        assert checked == [("kilograms", "holds")]
         expected = sd.load(connection).predict("recent_orders", connection=connection)
         [(late,)] = connection.sql("SELECT sum(p_true) FROM scored_orders").fetchall()
         assert late == pytest.approx(expected["p_true"].sum())
