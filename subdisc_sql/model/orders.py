@@ -81,8 +81,13 @@ def order_of(column: Column, values: Collection[str]) -> Order | None:
     order = order_among(column, values)
     if order is None or not _FEWEST_ORDERED <= len(order.values) <= MOST_ORDERED:
         return None
-    others = [x for x in values if x not in order.values and not _NO_ANSWER.fullmatch(_plain(x))]
+    others = [x for x in values if x not in order.values and gives_answer(x)]
     return order if column.order or len(others) <= bool(text_ranges(order.values)) else None
+
+
+def gives_answer(value: str) -> bool:
+    """Whether a value could have a place on a scale, unlike "unknown" or "refused"."""
+    return not _NO_ANSWER.fullmatch(_plain(value))
 
 
 def order_among(column: Column, values: Collection[str]) -> Order | None:

@@ -14,6 +14,7 @@ from subdisc_sql.columns import Column, Kind
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.orders import order_of
 from subdisc_sql.model.text_ranges import text_ranges
+from subdisc_sql.sources.opening import open_source
 
 INCOMES = ["Under 15K", "15-24K", "25-34K", "75-99K", "125-149K", "250K+"]
 TIERS = ["guest", "member", "friend", "patron", "founder"]
@@ -134,6 +135,45 @@ def test_a_declared_order_is_kept(convert, options):
     source = convert(table(TIERS, TIERS[3:]))
     result = sd.mine(source, target="y", target_class=True, **options)
     assert "x >= patron" in [each.text for each in parts(result)]
+
+
+def as_categorical(frame, is_ordered=True):
+    return frame.astype({"x": pd.CategoricalDtype(TIERS, ordered=is_ordered)})
+
+
+def write_spss(frame, path, measure):
+    labels = dict(enumerate([*TIERS, "Refused"], 1))
+    coded = frame.assign(x=frame.x.map({x: code for code, x in labels.items()}), y=frame.y * 1)
+    coded.loc[:4, "x"] = len(labels)
+    about = {"variable_value_labels": {"x": labels}, "variable_measure": {"x": measure}}
+    pytest.importorskip("pyreadstat").write_sav(coded, path, **about)
+
+
+def write_enum(frame, path):
+    pl = pytest.importorskip("polars")
+    pl.from_pandas(frame).cast({"x": pl.Enum(TIERS)}).write_parquet(path)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write", "is_ordered"),
+    [
+        ("parquet", lambda x, path: as_categorical(x).to_parquet(path, row_group_size=2), True),
+        ("parquet", write_enum, True),
+        ("parquet", lambda x, path: as_categorical(x, False).to_parquet(path), False),
+        # This file no longer says what the order was.
+        (
+            "parquet",
+            lambda x, path: as_categorical(x).to_parquet(path, use_dictionary=False),
+            False,
+        ),
+        ("sav", lambda x, path: write_spss(x, path, "ordinal"), True),
+        ("sav", lambda x, path: write_spss(x, path, "nominal"), False),
+    ],
+)
+def test_a_file_keeps_the_order_that_it_states(suffix, write, is_ordered, tmp_path):
+    write(table(TIERS, TIERS[3:], rows=60), path := tmp_path / f"rows.{suffix}")
+    with open_source(path, {}) as relation:
+        assert relation.column("x").order == (tuple(TIERS) if is_ordered else ())
 
 
 def test_an_order_can_be_turned_off():

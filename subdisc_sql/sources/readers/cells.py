@@ -28,7 +28,7 @@ class TextTable:
     `declared` holds the kinds that the format states, by position. It stores the columns in
     `strings` as text, and those in `numbers` as numbers, in which a point is the decimal mark.
     Those in `mixed` may hold both, and `with_commas` gives cells in which the stored numbers
-    of some of them have a decimal comma.
+    of some of them have a decimal comma. `orders` holds the orders of categories that it states.
     `usual_decimal` is the mark to assume in 1.234 when nothing else tells, if that is safe.
     A table that `is_sheet` may have been laid out for people, with totals among its rows.
     The rows that pass a test in `left_out` are no records. `explain` puts a fault that DuckDB
@@ -40,6 +40,7 @@ class TextTable:
     title: str
     declared: Mapping[int, Kind] = field(default_factory=dict)
     strings: Collection[int] = ()
+    orders: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     numbers: Collection[int] = ()
     mixed: Collection[int] = ()
     with_commas: Callable[[Collection[int]], Sql] | None = None

@@ -121,7 +121,7 @@ def _load_arrow(
             Message(f"Read {listed(rounded)} as floats: a decimal holds 38 digits at most.")
         )
     relation = with_periods_read(_load(arrow, notes, title, request.engine), periods)
-    pairs = zip(relation.columns, map(_order, arrow.columns), strict=True)
+    pairs = zip(relation.columns, map(dictionary_order, arrow.columns), strict=True)
     relation = replace(relation, columns=tuple(replace(x, order=order) for x, order in pairs))
     texts = [
         each.name
@@ -132,8 +132,9 @@ def _load_arrow(
     return _with_numbers(relation, texts, request)
 
 
-def _order(values: pa.ChunkedArray) -> tuple[str, ...]:
+def dictionary_order(values: pa.Array | pa.ChunkedArray) -> tuple[str, ...]:
     """The categories of a column whose type gives them an order."""
+    values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     if not (pa.types.is_dictionary(values.type) and values.type.ordered and values.num_chunks):
         return ()
     return tuple(map(str, values.unify_dictionaries().chunk(0).dictionary.to_pylist()))

@@ -126,7 +126,10 @@ def _loaded(columns: list[TextColumn], objections: list[Message], request: Reque
             table = replace(
                 table, notes=(*table.notes, Message(f"Skipped {counted(blank, 'blank row')}."))
             )
-    described = engine.columns(rows)[: len(columns)]
+    described = tuple(
+        replace(typed, order=table.orders.get(each.position, ()))
+        for typed, each in zip(engine.columns(rows), columns, strict=False)
+    )
     return Relation(
         engine,
         rows,

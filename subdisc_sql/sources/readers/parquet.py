@@ -3,10 +3,10 @@
 import base64
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from sqlglot import exp
@@ -60,6 +60,7 @@ def read(request: Request) -> Relation:
     if _may_be_renamed(columns):
         query = sql("SELECT name FROM parquet_schema([:all])", all=[x.pattern for x in files])
         notes += renaming_notes([name for (name,) in engine.rows(query)], columns)
+    columns = _with_orders(columns, files[0].path)
     relation = Relation(engine, source, columns, title, row_id, notes=notes, may_hide_nan=True)
     # Parquet has neither durations nor periods: Arrow writes integers, and a schema of its own.
     integers = {each.name for each in columns if each.type_name == "BIGINT"}
@@ -113,6 +114,28 @@ def _with_durations(relation: Relation, units: Mapping[str, int]) -> Relation:
     return replace(typed, read_options=read_options, notes=(*relation.notes, note))
 
 
+def _with_orders(columns: tuple[Column, ...], path: Path) -> tuple[Column, ...]:
+    """Give ordered categoricals and enums their order, which is that of the file's dictionary."""
+    texts = {each.name for each in columns if each.type_name == "VARCHAR"}
+    schema = _arrow_schema(path) if texts else b""
+    names = [x.name for x in _arrow_fields(schema) if x.is_ordered and x.name in texts]
+    if not names:
+        return columns
+    import pyarrow.parquet as pq
+
+    from subdisc_sql.sources.readers.frames import dictionary_order
+
+    with pq.ParquetFile(path) as file:
+        if not file.metadata.num_rows:
+            return columns
+        # Without a stored dictionary, Arrow makes one in the order in which the values turn up.
+        chunks = map(file.metadata.row_group(0).column, range(file.metadata.num_columns))
+        stored = [x.path_in_schema for x in chunks if x.has_dictionary_page]
+        first = next(file.iter_batches(1, columns=[each for each in names if each in stored]))
+    orders = dict(zip(first.schema.names, map(dictionary_order, first.columns), strict=True))
+    return tuple(replace(each, order=orders.get(each.name, ())) for each in columns)
+
+
 def _arrow_schema(path: Path) -> bytes:
     """The Arrow schema that a Parquet file's footer may hold."""
     with path.open("rb") as file:
@@ -132,8 +155,18 @@ def _period_units(schema: bytes) -> dict[str, str]:
     return period_frequencies(pa.ipc.read_schema(pa.py_buffer(schema)))
 
 
-def _duration_units(data: bytes) -> dict[str, int]:
-    """The unit of each duration in an Arrow schema.
+def _duration_units(schema: bytes) -> dict[str, int]:
+    return {x.name: x.duration_unit for x in _arrow_fields(schema) if x.duration_unit is not None}
+
+
+class _ArrowField(NamedTuple):
+    name: str
+    duration_unit: int | None
+    is_ordered: bool
+
+
+def _arrow_fields(data: bytes) -> Iterator[_ArrowField]:
+    """What an Arrow schema says of each column that Parquet's own does not.
 
     The schema is a FlatBuffer. PyArrow could read it, but takes longer to import than a run.
     """
@@ -150,14 +183,16 @@ def _duration_units(data: bytes) -> dict[str, int]:
         at = place(table, field) or len(data)
         return at + number(at)
 
-    units, fields = {}, child(child(8 + number(8), 2), 1)
+    fields = child(child(8 + number(8), 2), 1)
     for at in range(fields + 4, min(fields + 4 + 4 * number(fields), len(data)), 4):
         field = at + number(at)
+        name, duration_unit = child(field, 0), None
         if number(place(field, 2) or len(data), 1) == _ARROW_DURATION:
-            name, unit = child(field, 0), place(child(field, 3), 0)
-            text = data[name + 4 : name + 4 + number(name)].decode(errors="replace")
-            units[text] = number(unit, 2) % 4 if unit else 1
-    return units
+            unit = place(child(field, 3), 0)
+            duration_unit = number(unit, 2) % 4 if unit else 1
+        ordered = place(field, 4) and place(child(field, 4), 2)
+        text = data[name + 4 : name + 4 + number(name)].decode(errors="replace")
+        yield _ArrowField(text, duration_unit, bool(ordered and number(ordered, 1)))
 
 
 def _scan_all(files: list[File], partitions: Mapping[str, str], *, is_uniform: bool) -> Sql:

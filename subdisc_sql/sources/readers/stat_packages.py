@@ -12,6 +12,7 @@ from typing import Any
 from subdisc_sql.columns import Kind, short_text
 from subdisc_sql.errors import InputError, MissingExtraError
 from subdisc_sql.model.messages import Message
+from subdisc_sql.model.orders import gives_answer
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
 from subdisc_sql.sources.readers.files import (
     SUFFIXES,
@@ -98,7 +99,7 @@ def read(request: Request) -> TextTable:
         undated = {name: text.upper() for name, text in formats.items() if not calendars[name]}
         labels, notes = _catalog_labels(undated, request)
     nulls, columns, labelled, partial = set(request.nulls), [], [], []
-    declared, numbers = {}, set()
+    declared, numbers, orders = {}, set(), {}
     for at, (name, values) in enumerate(data.items()):
         own, expected = labels.get(name, {}), request.kinds.get(name)
         codes = {x for x in values if x is not None and x == x and cell_text(x) not in nulls} - {""}
@@ -108,6 +109,8 @@ def read(request: Request) -> TextTable:
         if own and (expected is Kind.TEXT if expected else is_labelled):
             labelled.append(name)
             texts = {x: own[x] if x in telling else _with_code(own.get(x), x) for x in codes}
+            if about.variable_measure.get(name) == "ordinal":
+                orders[at] = tuple(texts[x] for x in sorted(codes) if gives_answer(texts[x]))
         else:
             partial += [name] if codes & own.keys() and not expected else []
             is_single = about.readstat_variable_types[name] == "float"
@@ -124,7 +127,7 @@ def read(request: Request) -> TextTable:
         notes.append(Message(fact, "If some mean missing, name them with --null."))
     cells = written_cells(zip(*columns, strict=True), len(columns), request.engine)
     table = TextTable(cells, list(data), request.title, declared, numbers=numbers, notes=notes)
-    return replace(table, read_options={"table": member} if member else {})
+    return replace(table, orders=orders, read_options={"table": member} if member else {})
 
 
 def _telling_codes(labels: Mapping[Any, str]) -> set[Any]:
