@@ -88,7 +88,7 @@ def measure(
         reader = RuleReader(relation, "--rule", partial(_stored_condition, store))
         conjunctions = [reader.rule(text) for text in texts]
         names = columns_read(each for conditions in conjunctions for each in conditions)
-        population = with_unit(select_population(reader.relation, resolved), resolved)
+        population = with_unit(select_population(reader.relation, resolved), resolved, tested=names)
         used = (each for each in reader.relation.columns if each.name in names)
         # The other columns matter only to a target that is adjusted for them.
         others = population.features if population.target.nuisances else ()

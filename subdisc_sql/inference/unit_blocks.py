@@ -34,12 +34,18 @@ _MARGIN = 4
 _SLOW = 1 / 80
 # Standard errors: of alikeness within blocks, of its breadth, and of neighbours' correlation.
 _ALIKE_Z, _BREADTH_Z, _NEIGHBOUR_Z = 3.0, 2.0, 2.33
-_CLIP = 3.0
+# With fewer blocks a test has little power, so this many shorter ones are tried, if each
+# still has so many rows.
+_AMPLE_BLOCKS, _SHORT_BLOCKS, _SHORT_BLOCK_ROWS = 32, 64, 3
+OUTCOME_CLIP = 3.0
 
 
 class Blocks(NamedTuple):
+    """Blocks that are nearly independent and, if those are few, `shorter` ones."""
+
     unit: Unit
     design_effect: float
+    shorter: Unit | None
 
 
 def blocks_named(noun: str) -> tuple[str, int, str] | None:
@@ -114,16 +120,21 @@ class _Series:
         return bool(pairs.sum() >= max(_ALIKE_Z * error, _BREADTH_Z * np.sqrt((pairs**2).sum())))
 
     @property
-    def follows_neighbours(self) -> bool:
-        scaled = self.totals / np.sqrt(self.rows)
-        correlation = float(scaled[1:] @ scaled[:-1]) / max(float(scaled @ scaled), 1e-300)
-        return bool(correlation + 1 / len(scaled) > _NEIGHBOUR_Z / math.sqrt(len(scaled)))
-
-    @property
     def memory(self) -> tuple[int, float]:
         """The length and number of the longest blocks that follow their neighbours, if any do."""
-        found = [(length, x.count) for length, x in self.scales() if x.follows_neighbours]
+        found = [
+            (length, each.count)
+            for length, each in self.scales()
+            if follows_neighbours(each.totals / np.sqrt(each.rows))
+        ]
         return found[-1] if found else (0, math.inf)
+
+
+def follows_neighbours(deviations: Floats) -> bool:
+    """Whether the blocks along the first axis clearly lean the way that the one before does."""
+    products, count = (deviations[1:] * deviations[:-1]).sum(), len(deviations)
+    correlation = products / max((deviations**2).sum(), 1e-300)
+    return bool(correlation + 1 / count > _NEIGHBOUR_Z / math.sqrt(count))
 
 
 def find_blocks(census: Census, held: Column) -> Blocks | None:
@@ -134,15 +145,20 @@ def find_blocks(census: Census, held: Column) -> Blocks | None:
     if not _FEWEST_TICKS <= len(found) < _MOST_TICKS:
         return None
     ticks, rows, *sums = found[np.argsort(found[:, 0])].T
-    outcomes = (
+    outcomes = [
         _Series(ticks.astype(np.int64), rows, totals, squares)
         for totals, squares in zip(sums[::2], sums[1::2], strict=True)
-    )
+    ]
     needed = [each for x in outcomes if (each := _blocks_needed(x, _SECONDS[tick]))]
     if not needed:
         return None
     lengths, design_effects = zip(*needed, strict=True)
-    return Blocks(blocks_of(held, max(lengths), tick), round(max(design_effects), 6))
+    length, shorter = max(lengths), None
+    if (count := outcomes[0].in_blocks(length).count) < _AMPLE_BLOCKS:
+        wanted = min(_SHORT_BLOCKS, rows.sum() / _SHORT_BLOCK_ROWS)
+        if (short := math.ceil(length * count / wanted)) < length:
+            shorter = blocks_of(held, short, tick)
+    return Blocks(blocks_of(held, length, tick), round(max(design_effects), 6), shorter)
 
 
 def _tick_sums(census: Census, held: Column) -> tuple[str, Floats]:
@@ -154,7 +170,7 @@ def _tick_sums(census: Census, held: Column) -> tuple[str, Floats]:
             "SELECT tick, count(*), :sums FROM :rows WHERE tick IS NOT NULL GROUP BY tick"
             " LIMIT :most",
             sums=[sql(each, y=y) for y in outcomes for each in ("sum(:y)", "sum(:y * :y)")],
-            rows=census.rows({"tick": _ticks(held, seconds)}, _CLIP),
+            rows=census.rows({"tick": _ticks(held, seconds)}, OUTCOME_CLIP),
             most=_MOST_TICKS,
         )
         found = census.population.engine.matrix(query)

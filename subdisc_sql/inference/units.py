@@ -1,5 +1,6 @@
 """Giving a population its unit: the one that `--unit` names, or else the one that its rows show."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TypeVar, cast
 
@@ -13,6 +14,7 @@ from subdisc_sql.inference.tests import FEWEST_UNITS
 from subdisc_sql.inference.unit_blocks import blocks_named, blocks_of, find_blocks
 from subdisc_sql.inference.unit_census import Census, key_of, source_columns
 from subdisc_sql.inference.unit_copies import ORIGINAL_ROWS, find_copies
+from subdisc_sql.inference.unit_drift import short_blocks
 from subdisc_sql.inference.unit_keys import find_keys, parent_keys
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
@@ -32,17 +34,24 @@ _MOST_CLASSES = 4
 _Run = TypeVar("_Run", bound=Provenance)
 
 
-def with_unit(population: Population, options: Options, metric: Sql | None = None) -> Population:
+def with_unit(
+    population: Population,
+    options: Options,
+    metric: Sql | None = None,
+    *,
+    tested: Collection[str] = (),
+) -> Population:
     """The population with its unit, if it has one. A unit's column is no longer a feature.
 
     The outcome that may be alike within a unit is the target's. Where the classes are two periods,
-    it is the `metric`, a number on the source's columns.
+    it is the `metric`, a number on the source's columns. The unit must be able to test the columns
+    that are `tested`.
     """
     asked = options.unit
     if asked == NO_UNIT:
         return population
     if asked is None or (asked == ORIGINAL_ROWS and not population.relation.has_column(asked)):
-        return _searched(population, options, metric)
+        return _searched(population, options, metric, {*tested, *options.keep})
     if not population.relation.has_column(asked) and (blocks := blocks_named(asked)):
         name, length, tick = blocks
         if not (held := population.relation.column(name)).kind.is_temporal:
@@ -97,7 +106,9 @@ def _outcomes(population: Population, options: Options) -> list[Sql]:
     ]
 
 
-def _searched(population: Population, options: Options, metric: Sql | None) -> Population:
+def _searched(
+    population: Population, options: Options, metric: Sql | None, tested: set[str]
+) -> Population:
     """Of a key, blocks of time and copies, the unit that inflates a variance most."""
     if population.size < _FEWEST_ROWS:
         return population
@@ -105,13 +116,15 @@ def _searched(population: Population, options: Options, metric: Sql | None) -> P
     outcomes = _outcomes(population, options)
     measured, periods = (outcomes, []) if metric is None else ([metric], outcomes)
     screen = Census.of(population, measured, periods)
-    found = _best_unit(screen, population, options) if screen.outcomes else population
+    found = _best_unit(screen, population, options, tested) if screen.outcomes else population
     if screen.share < 1:
         population.engine.drop(cast(exp.Table, screen.population.relation.source))
     return found
 
 
-def _best_unit(screen: Census, population: Population, options: Options) -> Population:
+def _best_unit(
+    screen: Census, population: Population, options: Options, tested: set[str]
+) -> Population:
     copies = find_copies(screen, population)
     originals, repeats = (copies.originals, copies.design_effect) if copies else (None, 1)
     relation = population.relation
@@ -131,7 +144,12 @@ def _best_unit(screen: Census, population: Population, options: Options) -> Popu
     )
     # One customer's rows are often close in time too, so blocks must matter clearly more.
     if blocks and (not keys or blocks.design_effect * repeats > 1.25 * keys[0].design_effect):
-        found = replace(population, unit=blocks.unit)
+        unit = blocks.unit
+        # A period or an arm may itself drift, and cannot be left out.
+        if blocks.shorter and not (screen.periods or population.target.nuisances):
+            shorter = short_blocks(in_time, blocks.shorter, options)
+            unit = shorter if shorter and not tested & shorter.untested else unit
+        found = replace(population, unit=unit)
     elif keys:
         found = _by_column(population, keys[0].column.name)
     elif copies:
@@ -153,6 +171,9 @@ def _note(population: Population) -> Message:
         fact = f"Rows that share a value of {unit.column!r} are alike, so they are tested as one."
     else:
         fact = f"Rows that are close in {unit.column!r} are alike, so a block is tested as one."
+        if unit.untested:
+            fact += " The outcome drifts over time, which the rules may leave unexplained."
+            return Message(fact, f'To use the columns that drift too, add --unit "{unit.noun}".')
     return Message(fact, "Name another unit with --unit COL, or none with --unit none.")
 
 

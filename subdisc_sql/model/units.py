@@ -17,13 +17,14 @@ class Unit:
     A row whose key is NULL is a unit by itself. `noun` is what the units are called after their
     number, as in "8,100 customer_id". Given to `--unit`, it names the same unit again.
     `column` is the source's column that they come from, if one.
-    `kind` is the key's.
+    `kind` is the key's. Blocks of time may be too short to test some columns, the `untested`.
     """
 
     key: Sql
     noun: str
     column: str | None = None
     kind: Kind = Kind.INTEGER
+    untested: frozenset[str] = frozenset()
 
     @property
     def hash(self) -> Sql:

@@ -21,6 +21,7 @@ TABLES = {
     "copies": strangers().sample(900, replace=True, random_state=0),
     "repeated": pd.concat([strangers(200)] * 2),
     "time": days(walk(), each=2),
+    "short blocks": days(walk(), each=2).assign(y=lambda f: f.y + f.x),
 }
 
 
@@ -31,7 +32,7 @@ def found(source, reading):
         unit, units = population.unit, count_units(population)
         assert sum(map(count_units, holdout(population, 0.3, seed=0))) == units
         hashes = sql("SELECT sum(h) FROM :rows", rows=population.rows(extra={"h": unit.hash}))
-        return unit.noun, units, int(population.engine.rows(hashes)[0][0])
+        return unit.noun, unit.untested, units, int(population.engine.rows(hashes)[0][0])
 
 
 @on_servers

@@ -75,6 +75,29 @@ def test_a_count_is_no_key_for_starting_at_zero():
     assert unit_of(pd.DataFrame({"calls": calls, "x": rng.normal(size=len(y)), "y": y})) is None
 
 
+def drifting_prices():
+    """The outcome is a random walk that follows `related`, and is higher in large rooms."""
+    related, frame = walk(400, seed=2), days(walk(400) + 2 * walk(400, seed=2), each=3)
+    drifts = {"related": np.repeat(related, 3), "unrelated": np.repeat(walk(400, seed=3), 3)}
+    large = frame.pop("x") > 0
+    return frame.assign(large=large, y=frame.y + 15 * large, **drifts)
+
+
+def test_short_blocks_test_the_columns_that_go_with_a_drifting_outcome():
+    with population_of(drifting_prices()) as population:
+        assert count_units(population) > 50
+        assert {"unrelated", "at", "month(at)"} <= population.unit.untested
+        assert not {"related", "large", "weekday(at)"} & population.unit.untested
+    found = sd.mine(drifting_prices(), **QUICK)
+    assert "large = true" in [each.text for each in found.rules]
+    assert "unrelated" not in found.run.rule_set.columns
+
+
+def test_a_rule_on_a_column_that_only_drifts_is_measured_on_long_blocks():
+    assert sd.measure(drifting_prices(), "unrelated > 0", target="y").run.units < 32
+    assert sd.measure(drifting_prices(), "large = true", target="y").run.units > 50
+
+
 def test_a_trend_that_all_share_does_not_hide_the_unit():
     assert unit_of(visits().assign(y=lambda f: f.y + 20 * f.visit)) == ("d", 120)
 

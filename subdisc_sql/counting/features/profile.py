@@ -410,7 +410,7 @@ KEY_NAME = re.compile(
 def reason_to_skip(
     profile: Categories | Histogram, population: Population, options: Options, keys: NumericKeys
 ) -> str | None:
-    """Say why no rule should use a column, if it is empty, constant or an identifier."""
+    """Say why no rule should use a column, such as that it is constant or an identifier."""
     present = population.size - profile.missing.sum()
     if present < 1e-6:
         return "empty"
@@ -422,6 +422,8 @@ def reason_to_skip(
     if is_one_value and not profile.missing.any():
         return "constant"
     name = profile.column.name
+    if population.unit and name in population.unit.untested:
+        return "drifts over time, and may do so with the outcome by chance"
     if name in (*options.keep, *options.categorical) or present < _FEWEST_ROWS_TO_JUDGE:
         return None
     if isinstance(profile, Categories):
