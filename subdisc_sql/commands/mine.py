@@ -12,8 +12,9 @@ from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.model.declarations import takes
 from subdisc_sql.model.options import MINING
 from subdisc_sql.report.view import View
+from subdisc_sql.sources.given_orders import with_earlier_orders
 from subdisc_sql.sources.opening import open_source
-from subdisc_sql.sources.options import READING, split_options
+from subdisc_sql.sources.options import READING, as_list, split_options
 from subdisc_sql.sources.targets import select_population
 from subdisc_sql.store import DEFAULT_STORE, Store
 
@@ -44,6 +45,7 @@ def mine(
     source_options, mining_options = split_options(options)
     confinement: dict[str, Any] = {}
     added: list[DerivedColumn] = []
+    orders: list[str] = []
     if within is not None:
         from subdisc_sql.commands.measure import within_rule
         from subdisc_sql.methods.prediction.new_rows import reading_options
@@ -52,11 +54,13 @@ def mine(
         mining_options, confinement = within_rule(outer, within, mining_options)
         source_options = reading_options(outer, source, source_options)
         added = [each for each in outer.rule_set.derived if each.recipe == "sql"]
+        orders = as_list(outer.read_options.get("order"))
     elif run is not None:
         raise InputError("--run says whose rule --within means. To name the new run, use --name.")
     resolved = dataclasses.replace(resolve_options(mining_options), **confinement)
-    with open_source(source, source_options) as relation:
-        population = with_unit(select_population(relation.with_derived(added), resolved), resolved)
+    with open_source(source, source_options) as opened:
+        relation = with_earlier_orders(opened.with_derived(added), orders)
+        population = with_unit(select_population(relation, resolved), resolved)
         if resolved.holdout:
             from subdisc_sql.methods.evaluation.holdout import mine_with_holdout
 

@@ -79,6 +79,7 @@ class DriverViews:
         marks = [
             *map(self.rule_set.base, drivers),
             *(each.estimate.value for each in self.rule_set.steps),
+            *(end for each in self.rule_set.steps for end in each.estimate.interval or ()),
         ]
         for number, driver in enumerate(drivers, 1):
             base = self.rule_set.base(driver)

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from subdisc_sql.columns import Column, Kind
@@ -21,6 +22,16 @@ def with_given_orders(relation: Relation, given: Iterable[str]) -> Relation:
     for text in given:
         relation = _ordered(relation, *_parsed(text, relation))
     return relation
+
+
+def with_earlier_orders(relation: Relation, earlier: Sequence[str]) -> Relation:
+    """Apply a stored run's orders, unless others were given, as far as they fit these rows."""
+    if not earlier or "order" in relation.read_options:
+        return relation
+    for text in earlier:
+        with suppress(InputError):
+            relation = replace(with_given_orders(relation, [text]), notes=relation.notes)
+    return replace(relation, read_options={**relation.read_options, "order": earlier})
 
 
 def categories_of(relation: Relation, found: Column) -> list[str] | None:

@@ -30,6 +30,7 @@ from subdisc_sql.model.conditions import (
     Differs,
     Equals,
     IsMissing,
+    IsPresent,
     NoneOf,
     OneOf,
     OneOfOrMissing,
@@ -377,6 +378,8 @@ class RuleReader:
             return self._compared(tested, compared[1], compared[2])
         if rest.casefold().split() == ["is", "missing"]:
             return IsMissing(tested.name, tested.kind)
+        if rest.casefold().split() == ["is", "not", "missing"]:
+            return IsPresent(tested.name, tested.kind)
         if _ABRIDGED.search(rest) or (rest.startswith(" is ") and tested.kind.is_number):
             if stored := self.recall(text):
                 return stored

@@ -1,6 +1,8 @@
 """What a user gets of drivers and of the list of segments, against pandas and plain SQL."""
 
+import io
 import json
+from dataclasses import replace
 from functools import cache
 
 import duckdb
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import r2_score, roc_auc_score
+from support.cli import subdisc
 from support.drivers import customers
 
 import subdisc_sql as sd
@@ -178,3 +181,69 @@ def test_the_printed_answer_fits_a_screen_and_has_every_part(question):
     assert f" {result.run.rule_set.uncovered_rows:,} " in others
     assert ("Denominator" in text) == (question == "ratio")
     json.dumps(result.to_dict(), allow_nan=False)
+
+
+def test_each_of_many_classes_has_its_own_last_line():
+    frame = FRAME.assign(band=pd.qcut(FRAME.spend, 3, labels=["a", "b", "c"]).astype(str))
+    rules = ["tenure <= 10", "plan = basic AND region = north", "tenure > 50", "income = 100K+"]
+    result = sd.measure(frame, rules, target="band", weight="visits")
+    expected = []
+    for label in {each.target_class for each in result.rules}:
+        own = [meets(frame, x.predicate) for x in result.rules if x.target_class == label]
+        rest = frame[~np.any(own, axis=0)]
+        rate = np.average(rest.band == label, weights=rest.visits)
+        expected.append(f"Everyone else {len(rest):,} {rate:.1%}")
+    lines = [" ".join(line.split()) for line in repr(result).splitlines()]
+    assert len(expected) == 2
+    assert sorted(x for x in lines if x.startswith("Everyone else")) == sorted(expected)
+
+
+def test_a_step_can_be_typed_back_and_its_predicate_joined_to_another():
+    frame = FRAME.assign(at=pd.Timestamp("2024-01-01") + pd.to_timedelta(FRAME.index, unit="h"))
+    texts = ["tenure is not missing", "(hour(at) >= 22 OR hour(at) <= 2)"]
+    expected = [frame.tenure.notna(), frame["at"].dt.hour.isin([22, 23, 0, 1, 2])]
+    for rule, rows in zip(sd.measure(frame, texts, target="spend").rules, expected, strict=True):
+        assert rule.size == rows.sum()
+        assert (
+            meets(frame, f"{rule.predicate} AND visits = 1") == rows & (frame.visits == 1)
+        ).all()
+
+
+@cache
+def diamonds():
+    """Better grades cost more at any weight, but go with small stones. Length is weight's twin."""
+    rng = np.random.default_rng(0)
+    grade = rng.integers(0, 3, 1200)
+    weight = (rng.uniform(1, 10, 1200) - 1.5 * grade + 3).round(1)
+    price = 10 * weight + 6 * grade + rng.normal(0, 3, 1200)
+    columns = {"grade": np.array(["low", "medium", "high"])[grade], "weight": weight}
+    frame = pd.DataFrame({**columns, "length": weight**0.5, "price": price})
+    return sd.mine(frame, target="price")
+
+
+def test_twins_and_reversals_are_said():
+    text = " ".join(repr(diamonds()).split())
+    first, second = diamonds().drivers
+    assert {first.column, *first.twins} == {"weight", "length"}
+    assert f"{first.twins[0]} says nearly the same" in text
+    assert second.steps[0].estimate.value > second.steps[-1].estimate.value
+    assert "held fixed, it leans the other way: high is highest" in text
+
+
+def test_drivers_alone_are_a_finding_in_every_form(tmp_path):
+    run, store = diamonds().run, tmp_path / "store.duckdb"
+    result = sd.Result(replace(run, rule_set=replace(run.rule_set, rules=())))
+    assert repr(result).startswith("Found 2 drivers and no rules")
+    assert "matters most" in result.view().page().headline
+    result.save(store)
+    [listed] = sd.runs(store)
+    assert (listed.n_drivers, listed.n_rules) == (2, 0)
+    assert "--drivers" in subdisc("show", "--store", store, "--format", "csv").err
+    sheet = subdisc("show", "--store", store, "--format", "csv", "--drivers").out
+    sizes = [step.size for step in result.run.rule_set.steps]
+    assert pd.read_csv(io.StringIO(sheet))["size"].tolist() == sizes
+    assert result.to_pandas("drivers")["size"].tolist() == sizes
+    with duckdb.connect(store) as tables:
+        assert [
+            x for (x,) in tables.sql("SELECT size FROM subdisc.latest_steps").fetchall()
+        ] == sizes

@@ -176,6 +176,15 @@ def test_a_file_keeps_the_order_that_it_states(suffix, write, is_ordered, tmp_pa
         assert relation.column("x").order == (tuple(TIERS) if is_ordered else ())
 
 
+def test_a_run_keeps_its_order_when_it_is_checked_or_dug_into():
+    frame = table(TIERS, TIERS[3:]).assign(site=["a", "a", "b"] * 300)
+    options = {"target": "y", "target_class": True, "order": f"x: {', '.join(TIERS)}"}
+    run = sd.measure(frame, "site = a", where="x >= member", **options)
+    assert sd.check(frame, run=run).overall.rows == (frame.x != "guest").sum()
+    assert "x >= patron" in [each.text for each in parts(sd.mine(frame, within=1, run=run))]
+    assert len(run.predict(frame[["site"]])) == len(frame)
+
+
 def test_an_order_can_be_turned_off():
     frame = table(MONTHS, ["Mar", "Sep", "Dec"])
     result = sd.mine(frame, target="y", target_class=True, categorical="x")

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap.index import BitmapIndex, Itemset, padded
@@ -363,4 +364,8 @@ def _contributions(population: Population, counted: RuleCounts) -> dict[int, lis
 
 
 def _predicate(population: Population, conditions: Conjunction, with_nan: frozenset[str]) -> str:
-    return population.relation.source_sql(predicate(conditions, nan_columns=with_nan))
+    test = predicate(conditions, nan_columns=with_nan)
+    # So that it can be joined to another condition with AND.
+    return population.relation.source_sql(
+        exp.Paren(this=test) if isinstance(test, exp.Or) else test
+    )

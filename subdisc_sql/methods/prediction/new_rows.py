@@ -1,7 +1,7 @@
 """Other data, read and labelled as a run's own source was, and how it differs from that."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -35,8 +35,9 @@ from subdisc_sql.results.comparison import Comparison
 from subdisc_sql.results.provenance import Provenance
 from subdisc_sql.results.rule_set import RuleSet, Run
 from subdisc_sql.sources.databases import is_database
+from subdisc_sql.sources.given_orders import with_earlier_orders
 from subdisc_sql.sources.opening import open_source
-from subdisc_sql.sources.options import COLUMN_CHOICES, SourceOptions
+from subdisc_sql.sources.options import COLUMN_CHOICES, SourceOptions, as_list
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.readers.files import format_by_name
 from subdisc_sql.sources.relation import Relation
@@ -104,6 +105,7 @@ def _known_values(run: Run | Comparison) -> dict[str, set[str]]:
     return known
 
 
+@contextmanager
 def open_for(
     run: Run | Comparison,
     source: Any,
@@ -111,10 +113,12 @@ def open_for(
     kinds: Mapping[str, Kind],
     *,
     keeps_cells: bool = False,
-) -> AbstractContextManager[Relation]:
+) -> Iterator[Relation]:
     """Open a source so that it has these `kinds`, and its values are spelled as the run's were."""
     options = reading_options(run, source, given)
-    return open_source(source, options, kinds, _known_values(run), keeps_cells=keeps_cells)
+    with open_source(source, options, kinds, _known_values(run), keeps_cells=keeps_cells) as opened:
+        # The run's filter or target may name a stretch of labels.
+        yield with_earlier_orders(opened, as_list(run.read_options.get("order")))
 
 
 def rows_to_test(rule_set: _Rules, relation: Relation) -> Input:
