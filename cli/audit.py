@@ -8,14 +8,14 @@ import typer
 import subdisc_sql as sd
 from subdisc_sql.methods.auditing.options import AIM_PANEL, AUDITING, PROTECTING, SUBJECT_PANEL
 from subdisc_sql.report.tables import Table
-from subdisc_sql.sources.options import READING
+from subdisc_sql.sources.options import READING_ALONE
 from subdisc_sql.text import counted
 
 from . import flags
 from .output import Format, note, note_stored, persisting, print_result, print_verbatim
 
 
-@flags.with_flags(AUDITING, READING)
+@flags.with_flags(AUDITING, READING_ALONE)
 def audit(
     source: Annotated[
         list[str],
@@ -100,7 +100,7 @@ def audit(
         raise typer.Exit(flags.CONDITION_MET)
 
 
-@flags.with_flags(PROTECTING, READING)
+@flags.with_flags(PROTECTING, READING_ALONE)
 def protect(
     source: flags.Source,
     sensitive: Annotated[

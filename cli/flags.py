@@ -93,6 +93,25 @@ ScoredTable = Annotated[
         "--table", "NAME", "The table to score. Default: the one that was mined.", SCORING_PANEL
     ),
 ]
+ScoredAsOf = Annotated[
+    str | None,
+    option(
+        "--as-of",
+        "WHEN",
+        "Count related rows from before this date, day number or column, or before today. "
+        "Default: as in the run.",
+        SCORING_PANEL,
+    ),
+]
+ScoredRelated = Annotated[
+    list[str] | None,
+    option(
+        "--related",
+        "NAME=TABLE",
+        "The table to read in place of one of the run's related tables. Repeatable.",
+        SCORING_PANEL,
+    ),
+]
 Threshold = Annotated[
     float | None,
     option(

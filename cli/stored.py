@@ -240,6 +240,8 @@ def sql(
         ),
     ] = "duckdb",
     table: flags.ScoredTable = None,
+    as_of: flags.ScoredAsOf = None,
+    related: flags.ScoredRelated = None,
     threshold: flags.Threshold = None,
     target_class: flags.ThresholdClass = None,
     run: flags.RunName = None,
@@ -252,7 +254,10 @@ def sql(
     Common: --dialect --table --run
     """
     result = sd.load(store, run)
-    print_verbatim(result.to_sql(dialect, table, threshold=threshold, target_class=target_class))
+    query = result.to_sql(
+        dialect, table, threshold=threshold, target_class=target_class, as_of=as_of, related=related
+    )
+    print_verbatim(query)
 
 
 @flags.with_flags()
@@ -271,6 +276,8 @@ def install(
         bool, flags.option("--replace", None, "Overwrite a view or macro that subdisc wrote.")
     ] = False,
     table: flags.ScoredTable = None,
+    as_of: flags.ScoredAsOf = None,
+    related: flags.ScoredRelated = None,
     threshold: flags.Threshold = None,
     target_class: flags.ThresholdClass = None,
     run: flags.RunName = None,
@@ -296,6 +303,8 @@ def install(
         replace=replace,
         threshold=threshold,
         target_class=target_class,
+        as_of=as_of,
+        related=related,
     )
     note(
         f"Installed run {result.name!r} in {database} as the {'macro' if macro else 'view'} {name}."

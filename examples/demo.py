@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 
@@ -103,13 +104,66 @@ def staff(rows: int = 2000) -> pd.DataFrame:
     return table.assign(illness=np.where(random.random(rows) < chance, "yes", "no"))
 
 
+def shop(rows: int = 5000) -> dict[str, pd.DataFrame]:
+    """Customers, their orders and the products. `churned` was settled on 1 October 2025.
+
+    Basic customers who had not ordered for 60 days mostly left, and so did many who had bought from
+    the deli. The orders run on after that day, when only those who stayed place any.
+    """
+    random, day = np.random.default_rng(0), np.datetime64("2025-10-01")
+    departments = ["BAKERY", "DAIRY", "DELI", "DRINKS", "PRODUCE"]
+    products = pd.DataFrame(
+        {
+            "id": range(1, 201),
+            "department": random.choice(departments, 200, p=[0.2, 0.25, 0.03, 0.22, 0.3]),
+            "price": random.gamma(4, 2, 200).round(2),
+        }
+    )
+    people = pd.DataFrame(
+        {
+            "id": range(1, rows + 1),
+            "plan": random.choice(["basic", "plus"], rows),
+            "region": random.choice(["north", "east", "south", "west"], rows),
+        }
+    )
+    buyers = np.repeat(people.id.to_numpy(), random.poisson(random.gamma(3, 4, rows)))
+    bought = pd.DataFrame(
+        {
+            "id": range(1, len(buyers) + 1),
+            "customer_id": buyers,
+            "product_id": random.integers(1, 201, len(buyers)),
+            "ordered_on": day + random.integers(-365, 60, len(buyers)),
+            "amount": random.gamma(3, 12, len(buyers)).round(2),
+        }
+    )
+    past = bought[bought.ordered_on < day]
+    is_idle = ~people.id.isin(past.customer_id[past.ordered_on >= day - 60])
+    is_deli = past.product_id.isin(products.id[products.department == "DELI"])
+    chance = np.where(people.id.isin(past.customer_id[is_deli]), 0.3, BACKGROUND_RATE)
+    has_left = random.random(rows) < np.where(is_idle & (people.plan == "basic"), 0.7, chance)
+    bought = bought[(bought.ordered_on < day) | ~bought.customer_id.isin(people.id[has_left])]
+    return {
+        "customers": people.assign(churned=has_left),
+        "orders": bought.assign(ordered_on=bought.ordered_on.dt.date),
+        "products": products,
+    }
+
+
+def write_shop(path: Path) -> None:
+    with duckdb.connect(path) as database:
+        for name, table in shop().items():
+            database.execute(f"DROP TABLE IF EXISTS {name}")
+            database.from_df(table).create(name)
+
+
 def write_tables(folder: Path) -> list[str]:
-    """Write each table as a CSV file, and return their names."""
+    """Write each table as a CSV file and the shop as a database, and return their names."""
     folder.mkdir(exist_ok=True)
     makers = {f"{make.__name__}.csv": make for make in (customers, orders, trial, staff)}
     for name, make in makers.items():
         make().to_csv(folder / name, index=False)
-    return list(makers)
+    write_shop(folder / "shop.duckdb")
+    return [*makers, "shop.duckdb"]
 
 
 def main(folder: Path = FOLDER) -> int:

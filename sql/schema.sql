@@ -35,8 +35,6 @@ CREATE TABLE IF NOT EXISTS subdisc.runs (
     unit TEXT, -- The column whose values name the units, such as customers.
     unit_noun TEXT, -- What the units are called. NULL: the rows are independent.
     units BIGINT, -- The units that the counted rows belong to.
-    as_of TIMESTAMP, -- Only related rows from before this moment count.
-    as_of_column TEXT, -- Or from before each row's value in this column.
     n_drivers BIGINT, -- The drivers of a run that was mined or measured.
     intercept DOUBLE PRECISION, -- What the votes are added to under add. NULL: default_mean.
     uncovered_estimate DOUBLE PRECISION -- The uncovered rows' figure, for the class of rule 1.
@@ -85,7 +83,7 @@ CREATE TABLE IF NOT EXISTS subdisc.conditions (
     run_id TEXT NOT NULL,
     rank INTEGER NOT NULL,
     position INTEGER NOT NULL, -- Its place in the rule.
-    column_name TEXT NOT NULL, -- A column of the source, or of derived_columns or aggregates.
+    column_name TEXT NOT NULL, -- A column of the source, or of derived_columns.
     column_kind TEXT NOT NULL, -- text, boolean, integer, float, decimal, date, timestamp[tz], or as derived.
     operator TEXT NOT NULL, -- =, !=, >, <=, is [not] null, outside, sql, is (a fuzzy term), or that of a set.
     value_kind TEXT, -- The value's type, named as in column_kind.
@@ -290,7 +288,7 @@ CREATE TABLE IF NOT EXISTS subdisc.derived_columns (
     expression TEXT NOT NULL, -- SQL on the source's own columns.
     dialect TEXT NOT NULL, -- The dialect of that SQL.
     time_zone TEXT, -- The zone in which an instant's hour, weekday or month is taken.
-    recipe TEXT NOT NULL, -- How to write it in any dialect, such as hour or word; sql for --add.
+    recipe TEXT NOT NULL, -- How to write it in any dialect, such as hour, word, sql or related.
     inputs TEXT NOT NULL, -- The columns that the recipe reads and their kinds, as a JSON object.
     argument TEXT -- The recipe's item, word, field or SQL.
 );
@@ -305,7 +303,9 @@ CREATE TABLE IF NOT EXISTS subdisc.related_tables (
     joined_to TEXT, -- Another related table. NULL: the run's source.
     role TEXT NOT NULL, -- parent, with at most one row for each of the other's; or child.
     matched_share DOUBLE PRECISION, -- The share of the other's rows that have a match in it.
-    time_column TEXT -- Its column that is compared with the run's as-of.
+    time_table TEXT, -- The table that says when its rows happened: itself, or a parent of its own.
+    time_column TEXT, -- That table's column, which is compared with the run's as-of.
+    time_kind TEXT -- Its type, named as in conditions.column_kind.
 );
 
 -- One row per pair of columns that a join compares. A compound key has several.
@@ -314,21 +314,39 @@ CREATE TABLE IF NOT EXISTS subdisc.joins (
     table_name TEXT NOT NULL, -- The related table.
     position INTEGER NOT NULL, -- The pair's place in the key.
     column_name TEXT NOT NULL, -- The related table's column.
-    joined_column TEXT NOT NULL -- The column of the table that it is joined to.
+    joined_table TEXT, -- The other side's table. NULL: the run's source.
+    joined_column TEXT NOT NULL, -- The other side's column.
+    as_text BOOLEAN NOT NULL -- The two have unlike types, and are compared as text.
+);
+
+-- One row per run whose related tables have times. Only rows from before the as-of count.
+CREATE TABLE IF NOT EXISTS subdisc.as_of (
+    run_id TEXT NOT NULL,
+    value_kind TEXT NOT NULL, -- The as-of's type, named as in conditions.column_kind.
+    value_text TEXT, -- The date, timestamp or day number. Beside a column, it fills that one's gaps.
+    column_name TEXT, -- The source's column that has each row's own as-of.
+    spelling TEXT, -- How that writes a time: text, yyyymmdd, unix seconds or unix milliseconds.
+    ends_history BOOLEAN NOT NULL, -- The value was not asked for: it lies after the last related row.
+    has_gaps BOOLEAN NOT NULL -- Some rows have no value in the column.
 );
 
 -- One row per value of a related table that a run uses like a column of the source.
 CREATE TABLE IF NOT EXISTS subdisc.aggregates (
     run_id TEXT NOT NULL,
     position INTEGER NOT NULL,
-    column_name TEXT NOT NULL, -- Its name in conditions and drivers.
-    column_kind TEXT NOT NULL, -- As in conditions.
+    column_name TEXT NOT NULL, -- Its name in conditions, drivers and derived_columns.
     table_name TEXT NOT NULL, -- The related table whose rows are read.
-    aggregate TEXT, -- Such as count, sum or days since last. NULL: a parent's own column.
-    argument_table TEXT, -- The table of the argument, if it is a parent of that one.
-    argument TEXT, -- The column that is aggregated or lent.
-    row_filter TEXT, -- The conditions that a row must meet to count, as JSON.
-    window_days DOUBLE PRECISION -- Only rows from so many days before the as-of count. NULL: all.
+    aggregate TEXT NOT NULL, -- Such as count, sum or since last; value for a parent's own column.
+    argument_table TEXT, -- The table of the column that is aggregated or lent.
+    argument_column TEXT, -- That column.
+    argument_kind TEXT, -- Its type, named as in conditions.column_kind.
+    label_table TEXT, -- This and the next two name the column in which a row must have the label.
+    label_column TEXT,
+    label_kind TEXT,
+    label TEXT, -- The exact value that a row must have there to count.
+    window_length BIGINT, -- Only rows from so long before the as-of count. NULL: all.
+    time_unit TEXT NOT NULL, -- What the window or the time since a row is counted in, such as days.
+    digits INTEGER -- The decimal places to which a sum or mean is rounded.
 );
 
 -- One row per value seen in a categorical column that a rule or driver uses, unless there were many.

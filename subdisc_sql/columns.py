@@ -5,7 +5,7 @@ import re
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import StrEnum
@@ -63,6 +63,7 @@ class Column:
     `is_collated` says that the database compares its text other than byte by byte.
     `is_key` says that its values name individuals, so that their order means nothing.
     `order` lists its categories from first to last, if its type or the user declares that.
+    One that was screened out of several candidates `stands_for` so many in a test's correction.
     """
 
     name: str
@@ -71,6 +72,7 @@ class Column:
     is_collated: bool = False
     is_key: bool = False
     order: tuple[str, ...] = ()
+    stands_for: float = field(default=1.0, compare=False)
 
     @property
     def is_single(self) -> bool:

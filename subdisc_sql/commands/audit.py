@@ -37,7 +37,7 @@ from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.audit import AuditedModel, Findings, Status, worst_status
 from subdisc_sql.results.serialise import json_object, to_json
 from subdisc_sql.sources.object_stores import Destination
-from subdisc_sql.sources.options import READING, split_options
+from subdisc_sql.sources.options import READING_ALONE, split_options
 from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.store.runs import StoredMetric, save_metrics
 
@@ -134,7 +134,7 @@ def _figures(finding: object, names: str, prefix: str = "", **about: Any) -> Ite
     return (StoredMetric(prefix + name, getattr(finding, name), **about) for name in names.split())
 
 
-@takes(AUDITING, READING)
+@takes(AUDITING, READING_ALONE)
 @guarding_inputs()
 def audit(
     source: Any,
@@ -154,7 +154,7 @@ def audit(
     other people. `exposed` is a file for the rows that are inferred correctly. The other options
     are the flags of `subdisc audit`; a repeatable one takes one value or a list.
     """
-    reading, given = split_options(options)
+    reading, given = split_options(options, READING_ALONE)
     subjects = for_each_sensitive(sensitive, given)
     first, *others = sources = (
         list(source) if isinstance(source, list | tuple) and source else [source]

@@ -11,6 +11,7 @@ from subdisc_sql.commands.keywords import DescribeKeywords
 from subdisc_sql.counting.features.cuts import typed_value
 from subdisc_sql.counting.features.derived_columns import profile_with_derived
 from subdisc_sql.counting.features.profile import Categories, Histogram
+from subdisc_sql.counting.features.related_columns import offered_aggregates
 from subdisc_sql.model.declarations import checked, takes
 from subdisc_sql.model.options import DESCRIBING, Options
 from subdisc_sql.queries.build import sql
@@ -18,7 +19,7 @@ from subdisc_sql.report.description import DescriptionView
 from subdisc_sql.report.text import terminal_lines
 from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
-from subdisc_sql.results.description import DescribedColumn, DescribedSource
+from subdisc_sql.results.description import DescribedColumn, DescribedSource, DescribedTable
 from subdisc_sql.results.serialise import json_object
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, split_options
@@ -71,6 +72,7 @@ def describe(source: Any, **options: Unpack[DescribeKeywords]) -> Description:
             for each in relation.columns
             if opened.has_column(each.name) or derived[each.name].recipe == "field"
         ]
+        related = _related_tables(every_row, resolved)
         missing, rows = _missing_shares(population, shown), population.size
 
     profiles = {each.column.name: each for each in profile.columns}
@@ -106,9 +108,31 @@ def describe(source: Any, **options: Unpack[DescribeKeywords]) -> Description:
             expression=derived[name].expression if name in derived else None,
         )
 
-    notes = (*opened.notes, *population.notes)
+    notes = tuple(dict.fromkeys((*opened.notes, *population.notes)))
     columns = tuple(map(described, shown))
-    return Description(opened.description, rows, columns, notes, dict(opened.read_options))
+    return Description(opened.description, rows, columns, notes, dict(opened.read_options), related)
+
+
+def _related_tables(population: Population, options: Options) -> tuple[DescribedTable, ...]:
+    if (related := population.relation.related) is None:
+        return ()
+    joined = related.relationships
+    offers: dict[str, dict[str, tuple[str, ...]]] = {each.name: {} for each in joined.tables}
+    for each in offered_aggregates(population, options):
+        held = each.argument or each.label_column
+        own, subject = offers[held.table if held else each.table], held.name if held else each.table
+        own[subject] = (*own.get(subject, ()), each.name)
+    return tuple(
+        DescribedTable(
+            each.name,
+            each.role.value,
+            joined.join_text(each.name, "source"),
+            each.matched_share,
+            each.time.name if each.time else None,
+            offers[each.name],
+        )
+        for each in joined.tables
+    )
 
 
 def _missing_shares(population: Population, columns: list[Column]) -> dict[str, float]:

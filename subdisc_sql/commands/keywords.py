@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
 
-class SourceKeywords(TypedDict, total=False):
+class TableKeywords(TypedDict, total=False):
     add: str | Sequence[str] | None
     """Add a column of your own, such as "margin = price - cost". Repeatable."""
     only: str | Sequence[str] | None
@@ -59,6 +59,19 @@ class SourceKeywords(TypedDict, total=False):
     """A workbook's sheet, by name or from 1. Default: the only one with cells."""
     notations: Any
     """How a run read each column, from its read_options. It settles what is ambiguous."""
+
+
+class SourceKeywords(TableKeywords, total=False):
+    related: Any
+    """Another table of the database, or a file, to join. NAME=SOURCE renames it. Repeatable."""
+    join: str | Sequence[str] | None
+    """A join, such as "orders.buyer = customers.id". Repeatable. Default: by keys and names."""
+    as_of: Any
+    """Count only related rows from before this date, day number or column."""
+    time_column: str | Sequence[str] | None
+    """When a related table's rows happened. Repeatable. Default: its only time."""
+    relationships: Any
+    """A run's joins, from its read_options."""
 
 
 class DescribeKeywords(SourceKeywords, total=False):
@@ -219,7 +232,7 @@ class EvaluateKeywords(SearchKeywords, total=False):
     """How many processes share the sources and methods. Default: 1."""
 
 
-class AuditKeywords(SourceKeywords, total=False):
+class AuditKeywords(TableKeywords, total=False):
     classes: int | Sequence[int] | None
     """Into how many classes a numeric sensitive column is split. Repeatable. Default: 3."""
     split: Literal["frequency", "width", "kmeans"] | None
@@ -276,7 +289,7 @@ class AuditKeywords(SourceKeywords, total=False):
     """A fuzzy rule stops growing once its truth reaches this. Default: 0.7."""
 
 
-class ProtectKeywords(SourceKeywords, total=False):
+class ProtectKeywords(TableKeywords, total=False):
     quasi: str | Sequence[str] | None
     """A column that an outsider may know. Rows that agree on all such form a group. Repeatable."""
     min_k: int | None

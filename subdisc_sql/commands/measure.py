@@ -15,7 +15,9 @@ from subdisc_sql.columns import Kind
 from subdisc_sql.commands.keywords import MeasureKeywords, SourceKeywords
 from subdisc_sql.commands.predict import Written
 from subdisc_sql.commands.result import Result
+from subdisc_sql.counting.features.related_columns import with_related_features
 from subdisc_sql.counting.patterns import Moments
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError, StoreError
 from subdisc_sql.inference.segments import Counted, infer
@@ -37,6 +39,7 @@ from subdisc_sql.model.conditions import Condition, Conjunction, columns_read, p
 from subdisc_sql.model.declarations import Whole, checked, takes
 from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.model.options import MEASURING, MINING, QUESTION, Options
+from subdisc_sql.model.related import related_columns
 from subdisc_sql.queries.build import Sql, aliased, all_of, column, sql
 from subdisc_sql.results.comparison import Comparison, MovedSegment
 from subdisc_sql.results.rule_set import Rule, Run
@@ -84,13 +87,17 @@ def measure(
     resolved = resolve_options(checked(MEASURING, given))
     if "direction" not in resolved.given:
         resolved = replace(resolved, direction="both")
-    with open_source(source, reading) as relation:
-        reader = RuleReader(relation, "--rule", partial(_stored_condition, store))
+    with open_source(source, reading, outcome=resolved.target) as relation:
+        reader = RuleReader(
+            relation.with_mentioned(*texts), "--rule", partial(_stored_condition, store)
+        )
         conjunctions = [reader.rule(text) for text in texts]
         names = columns_read(each for conditions in conjunctions for each in conditions)
         population = with_unit(select_population(reader.relation, resolved), resolved, tested=names)
         used = (each for each in reader.relation.columns if each.name in names)
         # The other columns matter only to a target that is adjusted for them.
+        if population.target.nuisances:
+            population = with_related_features(population, resolved)
         others = population.features if population.target.nuisances else ()
         features = dict.fromkeys([*others, *(each for each in used if each.kind is not Kind.OTHER)])
         population = replace(population, features=tuple(features))
@@ -307,6 +314,9 @@ def within_rule(
     if "ignore" in inherited:
         explicit["ignore"] = (*inherited["ignore"], *ignored)
     text, test = rule.brief, f"({rule.predicate})"
+    for each in related_columns(run.derived):
+        # These are joined in, where the predicate has a subquery.
+        test = test.replace(each.expression, render(column(each.name), each.dialect))
     if stored.get("within"):
         text, test = f"{stored['within_text']} AND {text}", f"{stored['within_sql']} AND {test}"
     return inherited | explicit, {"within": rank, "within_text": text, "within_sql": test}

@@ -11,6 +11,7 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.methods.learners.registry import resolve_options
 from subdisc_sql.model.declarations import takes
 from subdisc_sql.model.options import MINING
+from subdisc_sql.model.related import RELATED, RELATIONSHIPS
 from subdisc_sql.report.view import View
 from subdisc_sql.sources.given_orders import with_earlier_orders
 from subdisc_sql.sources.opening import open_source
@@ -52,13 +53,15 @@ def mine(
 
         outer = mined_run((run if isinstance(run, Result) else load(store, run)).run)
         mining_options, confinement = within_rule(outer, within, mining_options)
-        source_options = reading_options(outer, source, source_options)
-        added = [each for each in outer.rule_set.derived if each.recipe == "sql"]
+        # The new run may use any of the related tables, and not only those of the rules.
+        joined = outer.read_options.get(RELATIONSHIPS)
+        source_options = reading_options(outer, source, {"relationships": joined, **source_options})
+        added = [each for each in outer.rule_set.derived if each.recipe in ("sql", RELATED)]
         orders = as_list(outer.read_options.get("order"))
     elif run is not None:
         raise InputError("--run says whose rule --within means. To name the new run, use --name.")
     resolved = dataclasses.replace(resolve_options(mining_options), **confinement)
-    with open_source(source, source_options) as opened:
+    with open_source(source, source_options, outcome=resolved.target) as opened:
         relation = with_earlier_orders(opened.with_derived(added), orders)
         population = with_unit(select_population(relation, resolved), resolved)
         if resolved.holdout:

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from subdisc_sql.columns import Kind
+from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines.dialects.registry import QUOTED, dialect_named, parse_query, render
 from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.engines.input_guard import guarding_inputs
@@ -24,12 +24,16 @@ from subdisc_sql.methods.prediction.new_rows import (
     rows_to_score,
     scored_relation,
     warn_of_new_categories,
+    with_related_columns,
 )
 from subdisc_sql.methods.prediction.outputs import check_output, fetch_frame, holds_text, write_file
 from subdisc_sql.methods.prediction.own_tables import free_name, write_macro, write_table
+from subdisc_sql.methods.prediction.related_rows import RelatedSteps
 from subdisc_sql.methods.prediction.scoring import Input, Threshold, scored_rows
 from subdisc_sql.model.messages import Message, announce
+from subdisc_sql.model.related import related_columns
 from subdisc_sql.queries.build import (
+    Sql,
     aliased,
     call,
     column,
@@ -73,7 +77,8 @@ def predict_frame(
         if not isinstance(source, pd.DataFrame) or any(map(options.get, ("query", "add", "only"))):
             return fetch_frame(engine, scored_relation(run.rule_set, relation, threshold))
         rows = rows_to_score(run.rule_set, relation)
-        added = fetch_frame(engine, scored_rows(run.rule_set, rows, "duckdb", threshold, kept=[]))
+        joined: list[Sql] = [column(each.name) for each in related_columns(run.derived)]
+        added = fetch_frame(engine, scored_rows(run.rule_set, rows, "duckdb", threshold, joined))
     # The caller's own columns keep their index and dtypes.
     return pd.concat([source, added.set_axis(source.index)], axis=1)
 
@@ -105,7 +110,8 @@ def predict_table(
             "--into needs a source in a database, other than SQLite. Otherwise, use --output."
         )
     options = reading_options(run, source, options)
-    with open_source(source, options, write=True, keeps_cells=True) as relation:
+    with open_source(source, options, write=True, keeps_cells=True) as opened:
+        relation = with_related_columns(run, opened)
         engine = relation.engine
         given = given_source(engine, relation.read_options)
         target = free_name(engine, "TABLE", into, replace, given)
@@ -125,15 +131,21 @@ def _opened(run: Run, source: Any, options: SourceOptions) -> Iterator[Relation]
         yield relation
 
 
-def scoring_sql(run: Run, dialect: str, table_name: str | None, threshold: Threshold | None) -> str:
-    dialect, kinds = dialect_named(dialect), expected_kinds(run.rule_set)
+def scoring_sql(
+    run: Run,
+    dialect: str,
+    table_name: str | None,
+    threshold: Threshold | None,
+    related: RelatedSteps,
+) -> str:
+    dialect, kinds = dialect_named(dialect), expected_kinds(run.rule_set) | related.kinds
     if table_name:
         rows = Input(table(*table_parts(table_name, dialect)), kinds)
         rows.source.meta[QUOTED] = table_name.endswith('"')
     else:
         rows = _mined_rows(run, dialect, kinds)
-    rows = read_as_the_run_did(run, rows, dialect).with_derived(run.rule_set, dialect)
-    return render(scored_rows(run.rule_set, rows, dialect, threshold), dialect, pretty=True)
+    query = related.scored(read_as_the_run_did(run, rows, dialect), dialect, threshold)
+    return render(query, dialect, pretty=True)
 
 
 def _mined_rows(run: Run, dialect: str, kinds: Mapping[str, Kind]) -> Input:
@@ -171,6 +183,7 @@ def install_view(
     table_name: str | None,
     threshold: Threshold | None,
     replace: bool,
+    related: RelatedSteps,
 ) -> None:
     table_name = table_name or run.read_options.get("table")
     if table_name is None:
@@ -187,7 +200,10 @@ def install_view(
         if is_beside and not view.table.catalog:
             # A DuckDB catalog is named after its file, and the view should outlive a renaming.
             source.set("catalog", None)
-        rows = rows_to_score(run.rule_set, Relation(engine, source, columns, table_name))
+        related.check(engine, columns, table_name)
+        joined = (Column(each.name, each.kind) for each in related.columns)
+        widened = Relation(engine, source, (*columns, *joined), table_name, derived=related.columns)
+        rows = rows_to_score(run.rule_set, widened)
         if wrong := next((name for name in rows.stand_ins if name in rows.kinds), None):
             # The column is empty today, but the view would also ignore tomorrow's values.
             raise InputError(
@@ -195,22 +211,23 @@ def install_view(
                 f"{expected_kinds(run.rule_set)[wrong]} values, as when the rules were mined."
             )
         # The derived columns are computed again, from values without the codes.
-        rows = without_missing_codes(run, Input(source, rows.kinds))
-        rows = rows.with_derived(run.rule_set, engine.dialect)
-        query = scored_rows(
-            run.rule_set, rows, engine.dialect, threshold, kept=[*map(column, rows.kinds)]
-        )
+        own = without_missing_codes(run, Input(source, {x.name: x.kind for x in columns}))
+        query = related.scored(own, engine.dialect, threshold, kept=[*map(column, rows.kinds)])
         write_table(engine, view, query)
 
 
 def install_macro(
-    run: Run, database: Store, name: str, threshold: Threshold | None, replace: bool
+    run: Run,
+    database: Store,
+    name: str,
+    threshold: Threshold | None,
+    replace: bool,
+    related: RelatedSteps,
 ) -> None:
     with open_engine(database, write=True) as engine:
         if not isinstance(engine, DuckDBEngine):
             raise InputError("Only DuckDB has macros. Install a view instead.")
-        rows = Input(call("query_table", column(_MACRO_PARAMETER)), expected_kinds(run.rule_set))
-        rows = read_as_the_run_did(run, rows, engine.dialect)
-        rows = rows.with_derived(run.rule_set, engine.dialect)
-        query = scored_rows(run.rule_set, rows, engine.dialect, threshold)
+        kinds = expected_kinds(run.rule_set) | related.kinds
+        rows = Input(call("query_table", column(_MACRO_PARAMETER)), kinds)
+        query = related.scored(read_as_the_run_did(run, rows, "duckdb"), "duckdb", threshold)
         write_macro(engine, name, _MACRO_PARAMETER, query, replace)

@@ -33,7 +33,7 @@ from subdisc_sql.results.serialise import json_object, to_json
 from subdisc_sql.sources.databases import table_parts
 from subdisc_sql.sources.object_stores import Destination, whole_file
 from subdisc_sql.sources.opening import open_source
-from subdisc_sql.sources.options import READING, SourceOptions, split_options
+from subdisc_sql.sources.options import READING_ALONE, SourceOptions, split_options
 from subdisc_sql.sources.readers import parquet
 from subdisc_sql.sources.readers.files import format_by_name
 from subdisc_sql.sources.relation import Relation
@@ -71,7 +71,7 @@ class Protection(ProtectionResult, Viewable):
         return "\n".join(self.summary)
 
 
-@takes(PROTECTING, READING)
+@takes(PROTECTING, READING_ALONE)
 @guarding_inputs()
 def protect(
     source: Any,
@@ -85,7 +85,7 @@ def protect(
     dropped if nothing less will do. If the aim cannot be met, it raises `InputError` and writes
     nothing. The options are the flags of `subdisc protect`.
     """
-    reading, given = split_options(options)
+    reading, given = split_options(options, READING_ALONE)
     given = checked(PROTECTING, given, "protect option")
     keep = given.pop("keep", ())
     if given.get("quasi") and not given.get("min_k"):

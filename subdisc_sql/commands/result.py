@@ -166,11 +166,19 @@ class Result(Viewable):
         *,
         threshold: float | None = None,
         target_class: Any = None,
+        as_of: Any = None,
+        related: Any = None,
     ) -> str:
-        """A standalone query that scores `table`, by default the one that was mined."""
-        from subdisc_sql.commands.predict import scoring_sql
+        """A standalone query that scores `table`, by default the one that was mined.
 
-        return scoring_sql(self._mined, dialect, table, self._threshold(threshold, target_class))
+        `as_of` replaces the run's, and `related` names the tables to read in place of the run's.
+        """
+        from subdisc_sql.commands.predict import scoring_sql
+        from subdisc_sql.methods.prediction.related_rows import RelatedSteps
+
+        cut = self._threshold(threshold, target_class)
+        steps = RelatedSteps.of(self._mined, as_of, related)
+        return scoring_sql(self._mined, dialect, table, cut, steps)
 
     def install(
         self,
@@ -182,15 +190,19 @@ class Result(Viewable):
         replace: bool = False,
         threshold: float | None = None,
         target_class: Any = None,
+        as_of: Any = None,
+        related: Any = None,
     ) -> None:
         """Create a view `name` that scores `table`, or a DuckDB macro that scores any table."""
         from subdisc_sql.commands.predict import install_macro, install_view
+        from subdisc_sql.methods.prediction.related_rows import RelatedSteps
 
         cut = self._threshold(threshold, target_class)
+        steps = RelatedSteps.of(self._mined, as_of, related)
         if macro:
-            install_macro(self._mined, database, name, cut, replace)
+            install_macro(self._mined, database, name, cut, replace, steps)
         else:
-            install_view(self._mined, database, name, table, cut, replace)
+            install_view(self._mined, database, name, table, cut, replace, steps)
 
     @property
     def _mined(self) -> Run:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from sqlglot import exp
@@ -57,6 +57,14 @@ class Access:
             raise InputError(f"--memory-limit takes a size such as 2GB, not {self.memory_limit!r}.")
         power = " kmgt".index(size[2] or " ")
         return int(float(size[1]) * (1024 if size[3] else 1000) ** power)
+
+
+class ForeignKey(NamedTuple):
+    """Some `columns` that are declared to refer to the `referred_columns` of another `table`."""
+
+    columns: Sequence[str]
+    table: str
+    referred_columns: Sequence[str]
 
 
 class Engine(ABC):
@@ -212,6 +220,10 @@ class Engine(ABC):
     def row_id(self, columns: Sequence[Column]) -> Sql | None:
         """The `row_id` of a stored table that has these columns, if the engine keeps one."""
         return None
+
+    def foreign_keys(self, found: exp.Table) -> list[ForeignKey]:
+        """The keys that are declared on something that `find_table` gave."""
+        return []
 
     def lock_store(self) -> None:  # noqa: B027 (most engines have nothing to do)
         """Wait for other writers of the rule tables, and keep them out until the engine closes."""

@@ -24,6 +24,7 @@ from subdisc_sql.engines.base import (
     STORE_SCHEMA,
     Access,
     Engine,
+    ForeignKey,
     enum_order,
     first_line,
     kind_named,
@@ -152,6 +153,10 @@ _COMMENT = """SELECT comment FROM (
   UNION ALL
   SELECT database_name, schema_name, view_name, comment FROM duckdb_views()
 ) AS listed WHERE [database_name, schema_name, name] = [:parts]"""
+_FOREIGN_KEYS = """SELECT constraint_column_names, referenced_table, referenced_column_names
+FROM duckdb_constraints()
+WHERE constraint_type = 'FOREIGN KEY' AND [database_name, schema_name, table_name] = [:parts]
+ORDER BY constraint_index"""
 _MACRO_COMMENTS = """SELECT comment FROM duckdb_functions()
 WHERE function_type = 'table_macro' AND NOT internal AND lower(function_name) = lower(:name)
   AND list_contains([:places], lower(database_name || '.' || schema_name))"""
@@ -318,6 +323,10 @@ class DuckDBEngine(Engine):
 
     def is_view(self, found: exp.Table) -> bool:
         return found not in [table(*entry[:3]) for entry in self._catalog() if entry[4]]
+
+    def foreign_keys(self, found: exp.Table) -> list[ForeignKey]:
+        listed = self.rows(sql(_FOREIGN_KEYS, parts=[literal(part.name) for part in found.parts]))
+        return [ForeignKey(*each) for each in listed]
 
     def comment(self, found: exp.Table) -> str | None:
         listed = self.rows(sql(_COMMENT, parts=[literal(part.name) for part in found.parts]))

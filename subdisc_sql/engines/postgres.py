@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Ints
 from subdisc_sql.columns import Column
-from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, first_line
+from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, ForeignKey, first_line
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.postgres_session import (
     Transaction,
@@ -29,6 +29,12 @@ from subdisc_sql.queries.build import Sql, aliased, call, literal, named, sql, t
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_KEY_COLUMNS = """ARRAY(SELECT a.attname::text FROM unnest(k.{}) WITH ORDINALITY AS part(n, place)
+JOIN pg_attribute AS a ON a.attrelid = k.{} AND a.attnum = part.n ORDER BY part.place)"""
+_FOREIGN_KEYS = f"""SELECT {_KEY_COLUMNS.format("conkey", "conrelid")}, c.relname::text,
+{_KEY_COLUMNS.format("confkey", "confrelid")}
+FROM pg_constraint AS k JOIN pg_class AS c ON c.oid = k.confrelid
+WHERE k.contype = 'f' AND k.conrelid = to_regclass({{holder}}) ORDER BY k.conname"""
 _RELATIONS = """SELECT n.nspname, c.relname, pg_table_is_visible(c.oid), c.relkind,
   obj_description(c.oid, 'pg_class')
 FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
@@ -140,6 +146,10 @@ class PostgresEngine(Engine):
 
     def is_view(self, found: exp.Table) -> bool:
         return not any(kind in _STORED_KINDS for *_, kind, _ in self._relations_named(found))
+
+    def foreign_keys(self, found: exp.Table) -> list[ForeignKey]:
+        holder = render(literal(render(found, self.dialect)), self.dialect)
+        return [ForeignKey(*each) for each in self.rows(_FOREIGN_KEYS.format(holder=holder))]
 
     def comment(self, found: exp.Table) -> str | None:
         return next((each[-1] for each in self._relations_named(found)), None)

@@ -57,5 +57,6 @@ def _prediction(rule_set: RuleSet, population: Population) -> Sql:
         for rule in rule_set.voters
         for test in [predicate(rule.conditions, nan_columns=floats)]
     )
-    derived = expressions(rule_set.derived, population.engine.dialect)
+    lacking = (each for each in rule_set.derived if not population.relation.has_column(each.name))
+    derived = expressions(lacking, population.engine.dialect)
     return substituted(folded(exp.Add, [literal(base), *terms]), derived)

@@ -9,6 +9,7 @@ import numpy as np
 from subdisc_sql.columns import needed, value_text
 from subdisc_sql.counting.features.derived_columns import profile_with_derived
 from subdisc_sql.counting.features.profile import Categories, Profile
+from subdisc_sql.counting.features.related_columns import with_related_features
 from subdisc_sql.methods.figures.breakdown import with_breakdowns
 from subdisc_sql.methods.figures.leakage import leakage_notes
 from subdisc_sql.methods.figures.remarks import Finding, Outline, remarks
@@ -46,8 +47,9 @@ def mine_population(
     deadline = Deadline(options.time_limit)
     relation = population.relation
     with population.engine.scratch_scope():
-        progress_log.info("Profiling %d columns", len(population.features))
-        counted, nuisances = _adjusted(one_spelling_each(population), options)
+        counted = population if learn else with_related_features(population, options)
+        progress_log.info("Profiling %d columns", len(counted.features))
+        counted, nuisances = _adjusted(one_spelling_each(counted), options)
         counted, profile = profile_with_derived(counted, options)
         task = Task(counted, profile, options, deadline, explain)
         draft = (learn or learner_named(options.method))(task)

@@ -31,6 +31,8 @@ _CONSTANT = re.compile(
 )
 # A name that SQL takes for arithmetic with a number, such as n-1.
 _ARITHMETIC = re.compile(r"[^()]*[-+*/%^] *[\d.]+( *[-+*/%^][^()]*)?|[\d.]+ *[-+*/%^][^()]+")
+# The sign in count(orders with status = late) is no part of the rule, as its parentheses show.
+_AGGREGATE_OF_A_LABEL = re.compile(r"^(\w+\([^()]+ with [^()]+?) = (.+\))$")
 _NEEDS_QUOTES_IN_A_SET = re.compile(r"[,()]|^\.\.\.")
 _NEEDS_QUOTES_AS_A_BOUND = re.compile(r"[<>=]")
 # The "has" before the word or item, which is in quotes if it holds one itself.
@@ -184,7 +186,7 @@ class _ValueTest(Condition):
     @property
     def text(self) -> str:
         if self.kind is Kind.HAS:
-            return self.column if self.admits(True) else _HAS.sub(" lacks ", self.column, count=1)
+            return self.column if self.admits(True) else _negated(self.column)
         return f"{self.subject} {self.operator} {self.worded(self.value)}"
 
     def worded(self, value: Value) -> str:
@@ -641,7 +643,8 @@ def _shown(value: Value) -> str:
 
 def _shown_name(name: str) -> str:
     """A name goes in double quotes, as in SQL."""
-    if not _needs_quotes(name) and not _ARITHMETIC.fullmatch(name):
+    is_plain = not _needs_quotes(_AGGREGATE_OF_A_LABEL.sub(r"\1\2", name))
+    if is_plain and not _ARITHMETIC.fullmatch(name):
         return name
     escaped = "".join('\\"' if each == '"' else repr(each)[1:-1] for each in name)
     return f'"{escaped}"'
@@ -660,3 +663,10 @@ def _midpoint(low: float | None, high: float | None) -> float | None:
 
 def _ramp(distance: Sql, width: float) -> Sql:
     return call("GREATEST", literal(0), sql(":d / :width", d=distance, width=float(width)))
+
+
+def _negated(name: str) -> str:
+    """The opposite of a name such as "tags has gift" or "any orders"."""
+    if name.startswith("any ") and (" with " in name or not _HAS.search(name)):
+        return "no " + name.removeprefix("any ")
+    return _HAS.sub(" lacks ", name, count=1)

@@ -89,7 +89,7 @@ class CompareView(View):
         self.is_empty = not self.segments
 
     def sentences(self) -> list[str]:
-        return [self._headline(), *self._chance(), *self._finding()]
+        return [self._headline(), *self.comparison.on_history, *self._chance(), *self._finding()]
 
     def table(self) -> Table:
         cells = self._cells(details=True) | {

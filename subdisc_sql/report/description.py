@@ -39,9 +39,22 @@ class DescriptionView(View):
     def blocks(self, details: bool = False) -> Iterator[Block]:
         yield Paragraph(self.sentences(), "bold")
         yield self.table()
+        if self.described.related:
+            yield self._related()
+
+    def _related(self) -> Table:
+        return Table.of(
+            [each for table in self.described.related for each in table.offers.items()],
+            {
+                Field("name", "Related"): lambda offer: offer[0],
+                Field("gives", "Gives"): lambda offer: and_more(offer[1], _LISTED),
+            },
+        )
 
     def page(self) -> Page:
         sections = [Section("Columns", table=self.table(), id="columns")]
+        if self.described.related:
+            sections.append(Section("Related tables", table=self._related(), id="related"))
         sources = [self.described.source]
         return Page("Columns of {source}", " ".join(self.sentences()), sections, sources, {})
 

@@ -96,6 +96,10 @@ class MiningView(View):
         return [self._listed(rule) for rule in rules[: self._most_rules]]
 
     def sentences(self) -> list[str]:
+        first, *others = self._findings()
+        return [first, *self.run.on_history, *others]
+
+    def _findings(self) -> list[str]:
         rule_set, weight = self.rule_set, self.options.weight
         is_given = self.run.kind == "measure"
         how = ("as given" if is_given else self.run.method) + (

@@ -32,6 +32,21 @@ class DescribedColumn:
     expression: str | None = None
 
 
+@dataclass(frozen=True)
+class DescribedTable:
+    """A related table, with its `join` and the share of rows that match.
+
+    `offers` has the values that it could give to rules, under the table or column that each is of.
+    """
+
+    name: str
+    role: str
+    join: str
+    matched_share: float | None
+    time: str | None
+    offers: dict[str, tuple[str, ...]]
+
+
 @dataclass(frozen=True, repr=False)
 class DescribedSource:
     """A source's columns, with the `notes` of reading it."""
@@ -41,3 +56,4 @@ class DescribedSource:
     columns: tuple[DescribedColumn, ...]
     notes: tuple[Message, ...]
     read_options: dict[str, Any]
+    related: tuple[DescribedTable, ...] = ()

@@ -8,6 +8,7 @@ from typing import Any
 
 from subdisc_sql.columns import Skipped
 from subdisc_sql.model.messages import Message
+from subdisc_sql.model.related import Relationships
 from subdisc_sql.results.serialise import Json
 from subdisc_sql.version import __version__
 
@@ -44,6 +45,17 @@ class Provenance:
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     version: str = __version__
+
+    @property
+    def relationships(self) -> Relationships | None:
+        """The tables that were joined to the source, and the as-of, if there were any."""
+        return Relationships.of_run(self.read_options)
+
+    @property
+    def on_history(self) -> list[str]:
+        """The headline's sentence on which related rows count, if any have a history."""
+        joined = self.relationships
+        return [joined.sentence] if joined and joined.has_history else []
 
     def json_around(self, rows: int, findings: Json) -> Json:
         """The documented JSON object: these keys, with the `findings` on so many `rows` inside."""

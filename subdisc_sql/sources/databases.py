@@ -163,6 +163,13 @@ def open_database(
         yield Relation(engine, rows, columns, description, row_id, read_options, notes)
 
 
+def table_relation(engine: Engine, text: str) -> Relation:
+    """Another table or view of a database that is open."""
+    rows, row_id = engine.freeze(_table_named(engine, text))
+    description = f"{text} in {engine.location}"
+    return Relation(engine, rows, _columns(engine, rows), description, row_id, {"table": text})
+
+
 def given_source(engine: Engine, read_options: Mapping[str, Any]) -> Sql | None:
     """The table or query that a relation was read from, and not its copy."""
     if "query" in read_options:

@@ -90,6 +90,8 @@ def with_named(relation: Relation, wanted: str) -> Relation | None:
     """The relation with the column that rules call `wanted`, such as `hour(at)`, if it has one."""
     if relation.has_column(wanted):
         return relation
+    if (relation := relation.with_mentioned(wanted)).has_column(wanted):
+        return relation
     for found in relation.columns:
         for part in parts_of(relation, found) if found.name in wanted else ():
             if part.name in wanted and not relation.has_column(part.name):
@@ -118,7 +120,8 @@ def with_field(relation: Relation, wanted: str) -> Relation:
 def check_names(relation: Relation, names: Iterable[str]) -> None:
     """Refuse a name that is neither a column nor one that can be derived."""
     for wanted in names:
-        if with_named(relation, wanted) is None:
+        is_related = relation.related and relation.related.knows(wanted)
+        if not is_related and with_named(relation, wanted) is None:
             raise unknown("column", wanted, (each.name for each in relation.columns))
 
 
@@ -131,6 +134,7 @@ def with_chosen_columns(relation: Relation, options: SourceOptions) -> Relation:
     relation = with_given_orders(relation, as_list(options.get("order")))
     only = as_list(options.get("only"))
     check_names(relation, only)
+    relation = relation.with_mentioned(*only)
     for wanted in only:
         relation = with_named(relation, wanted) or relation
     given = {key: options.get(key) for key in COLUMN_CHOICES if options.get(key)}

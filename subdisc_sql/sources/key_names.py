@@ -28,13 +28,13 @@ _JOINED_KEY = re.compile(
 )
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return [each.lower() for each in _WORD.findall(name)] or [""]
 
 
 def names_key(name: str) -> bool:
     """Whether it is a name such as `household_id`, `userID`, `id_student`, `patient no` or `nr`."""
-    words = _words(name)
+    words = words_of(name)
     if (words[0] == "id" and len(words) <= 2) or words == ["nr"]:
         return True
     # A musical key is no identifier.
@@ -55,5 +55,5 @@ def names_category(name: str) -> bool:
 
 def _subject(name: str) -> str:
     """The last word that says what the values stand for."""
-    words = [each for each in _words(name) if each not in {*_KEY_WORDS, *_NUMBER_WORDS, "name"}]
+    words = [each for each in words_of(name) if each not in {*_KEY_WORDS, *_NUMBER_WORDS, "name"}]
     return words[-1] if words else ""

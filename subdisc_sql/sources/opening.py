@@ -23,7 +23,7 @@ from subdisc_sql.queries.build import aliased, column, sql
 from subdisc_sql.sources.databases import is_database, open_database, unwrapped
 from subdisc_sql.sources.derived import with_chosen_columns
 from subdisc_sql.sources.object_stores import is_in_bucket
-from subdisc_sql.sources.options import SourceOptions, as_list
+from subdisc_sql.sources.options import RELATING, SourceOptions, as_list
 from subdisc_sql.sources.readers import lakehouse
 from subdisc_sql.sources.readers.files import (
     STANDARD_INPUT,
@@ -98,15 +98,18 @@ def open_source(
     *,
     write: bool = False,
     keeps_cells: bool = False,
+    outcome: str | None = None,
 ) -> Iterator[Relation]:
     """Open a source for the length of a `with` block, then drop all scratch tables.
 
     `kinds` gives the types that a stored run expects of a file's or frame's columns, and `known`
     the text of the values that it has for them. `write` opens a database so that tables can be
     added to it. `keeps_cells` keeps a text file's cells as they came, beside their values.
+    The name of the `outcome` may show which column has its time, for the related tables.
     """
-    sources = [(source, options)]
-    with open_together(sources, kinds, known, write=write, keeps_cells=keeps_cells) as [relation]:
+    with open_together(
+        [(source, options)], kinds, known, write=write, keeps_cells=keeps_cells, outcome=outcome
+    ) as [relation]:
         yield relation
 
 
@@ -118,10 +121,12 @@ def open_together(
     *,
     write: bool = False,
     keeps_cells: bool = False,
+    outcome: str | None = None,
 ) -> Iterator[list[Relation]]:
     """`open_source` for sources with their own options, all on the connection of the first.
 
-    The text files among them are typed together, so that a value is the same in each.
+    The text files among them are typed together, so that a value is the same in each. Only
+    the first is joined to related tables.
     """
     with ExitStack() as resources:
         engine: DuckDBEngine | None = None
@@ -147,7 +152,17 @@ def open_together(
                 )
                 found.append(_read(source, request, resources, until_loaded))
             relations = _loaded(found)
-        yield [_finished(*pair, keeps_cells) for pair in zip(relations, found, strict=True)]
+        relations = [_finished(*pair, keeps_cells) for pair in zip(relations, found, strict=True)]
+        source, options = sources[0]
+        if any(options.get(key) is not None for key in RELATING):
+            from subdisc_sql.sources.related.opening import with_related
+
+            def read(given: Any, own: SourceOptions) -> Relation:
+                beside = own | {"connection": engine and engine.connection}
+                return resources.enter_context(open_source(given, beside))
+
+            relations[0] = with_related(relations[0], source, options, read, outcome)
+        yield [with_chosen_columns(x, y.options) for x, y in zip(relations, found, strict=True)]
 
 
 def _loaded(found: Sequence[_Found]) -> list[Relation]:
@@ -171,7 +186,7 @@ def _finished(relation: Relation, found: _Found, keeps_cells: bool) -> Relation:
     relation = _noting_unused(relation, options, {*found.used, "null"})
     if found.request and "query" not in found.used and (query := options.get("query")):
         relation = _queried(relation, query)
-    return with_chosen_columns(relation, options)
+    return relation
 
 
 def _is_read_on_connection(source: Any, options: SourceOptions) -> bool:

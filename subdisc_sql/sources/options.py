@@ -1,6 +1,6 @@
 """How to reach and read a source."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, TypedDict, cast
 
@@ -9,6 +9,7 @@ from subdisc_sql.model.declarations import Option, declared
 
 _database = partial(Option, "Databases")
 _columns = partial(Option, "Columns")
+_related = partial(Option, "Related tables")
 _file = partial(Option, "Reading files")
 
 
@@ -30,6 +31,19 @@ class SourceOptions(TypedDict, total=False):
         "NAME", "The zone, such as Europe/Paris, for the hour, weekday and month of an instant.",
         shown="UTC",
     )]
+    related: Annotated[Sequence[Any] | None, _related(
+        "SOURCE", "Another table of the database, or a file, to join. NAME=SOURCE renames it.",
+    )]
+    join: Annotated[Sequence[str] | None, _related(
+        "A.X=B.Y", 'A join, such as "orders.buyer = customers.id".', shown="by keys and names",
+    )]
+    as_of: Annotated[Any, _related(
+        "WHEN", "Count only related rows from before this date, day number or column.",
+    )]
+    time_column: Annotated[Sequence[str] | None, _related(
+        "TABLE.COL", "When a related table's rows happened.", shown="its only time",
+    )]
+    relationships: Annotated[Any, _related(None, "A run's joins, from its read_options.")]
     table: Annotated[str | None, _database("NAME", "The table or view to read from a database.")]
     query: Annotated[str | None, _database(
         "SQL", "A SELECT to read in place of a table or file, which it may call by any name.",
@@ -86,6 +100,9 @@ class SourceOptions(TypedDict, total=False):
 
 
 READING = declared(SourceOptions)
+RELATING = ("related", "join", "as_of", "time_column", "relationships")
+# For the commands that judge one table by itself.
+READING_ALONE = declared(SourceOptions, omit=RELATING)
 # These choose the columns of one run, and say nothing of how the source is written.
 COLUMN_CHOICES = ("add", "only", "order", "time_zone")
 
@@ -97,10 +114,12 @@ def refuse_unknown_options(keywords: Mapping[str, Any], own: Sequence[str]) -> N
             raise unknown("option", name, [*READING, *own])
 
 
-def split_options(keywords: Mapping[str, Any]) -> tuple[SourceOptions, dict[str, Any]]:
+def split_options(
+    keywords: Mapping[str, Any], reading: Container[str] = READING
+) -> tuple[SourceOptions, dict[str, Any]]:
     """The keyword arguments that concern the source, without the unset ones, and the rest."""
-    own = {key: value for key, value in keywords.items() if key in READING and value is not None}
-    rest = {key: value for key, value in keywords.items() if key not in READING}
+    own = {key: value for key, value in keywords.items() if key in reading and value is not None}
+    rest = {key: value for key, value in keywords.items() if key not in reading}
     return cast(SourceOptions, own), rest
 
 

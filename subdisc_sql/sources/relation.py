@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, Protocol
 
 from sqlglot import exp, parse_one
 
@@ -15,6 +15,7 @@ from subdisc_sql.engines.dialects.recipes import expressions, substituted
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.model.messages import Message
+from subdisc_sql.model.related import RelatedColumn, Relationships, related_columns
 from subdisc_sql.queries.build import (
     TYPE_NAMES,
     Sql,
@@ -32,6 +33,22 @@ from subdisc_sql.text import listed, shown
 MAX_COLUMNS = 5_000
 
 
+class Related(Protocol):
+    """The tables that are joined to a relation, as `sources.related` opens them."""
+
+    @property
+    def relationships(self) -> Relationships: ...
+
+    def knows(self, name: str) -> bool:
+        """Whether it names a related column, or a value that the tables can give."""
+
+    def joined(self, source: "Relation", wanted: Sequence[RelatedColumn]) -> "Relation":
+        """The source with these columns."""
+
+    def with_mentioned(self, source: "Relation", texts: Iterable[str]) -> "Relation":
+        """The source with the values that some rules or names mention."""
+
+
 @dataclass(frozen=True)
 class Relation:
     """A table that an engine can query, with its columns.
@@ -46,7 +63,8 @@ class Relation:
     hour in `time_zone`. If there are any names in `only`, rules may use no other column.
     `notations` say how the values of some columns came from a file's text. If that text was
     kept, `cells` names the field of `source` that holds it for each of them. A source that
-    `may_hide_nan` is Parquet, whose statistics can leave NaN out.
+    `may_hide_nan` is Parquet, whose statistics can leave NaN out. Some derived columns may
+    come from `related` tables.
     """
 
     engine: Engine
@@ -63,6 +81,7 @@ class Relation:
     notations: Mapping[str, Notation] = field(default_factory=dict)
     cells: Mapping[str, str] = field(default_factory=dict)
     may_hide_nan: bool = False
+    related: Related | None = None
 
     def column(self, name: str) -> Column:
         return self.columns[self.position(name)]
@@ -119,12 +138,16 @@ class Relation:
             if each.name not in names and names >= each.inputs.keys():
                 names.add(each.name)
                 new.append(each)
+        if joined := related_columns(new):
+            others = [each for each in new if each not in joined]
+            wide = self.related.joined(self, joined) if self.related else self
+            return wide.with_derived(others, given)
         if not new:
             return self
         values = expressions(new, dialect, given)
         whole = expressions([*self.derived, *new], dialect)
         fields = [named(values[each.name], each.name) for each in new]
-        extended = self._selecting(fields)
+        extended = self.selecting(fields)
         # The engine names the types, but a column keeps the kind that gives it its meaning.
         query = sql("SELECT :fields FROM :source", fields=fields, source=self.source)
         typed = zip(new, self.engine.columns(aliased(query)), strict=True)
@@ -141,6 +164,10 @@ class Relation:
             columns=(*self.columns, *(replace(c, is_collated=c.name in collated) for c in columns)),
             derived=(*self.derived, *new),
         )
+
+    def with_mentioned(self, *texts: str | None) -> "Relation":
+        """The relation with the values of related tables that some rules or names mention."""
+        return self.related.with_mentioned(self, filter(None, texts)) if self.related else self
 
     def with_values(self, changed: Mapping[str, Sql]) -> "Relation":
         """The same rows, with expressions in the place of some columns. Their types stay listed."""
@@ -161,7 +188,7 @@ class Relation:
         new = [name for name in names if name not in self.cells]
         cells = {name: self.unused_name(f"subdisc_cell_{self.position(name)}") for name in new}
         copies = [named(column(name), copy) for name, copy in cells.items()]
-        return replace(self._selecting(copies), cells={**self.cells, **cells}) if new else self
+        return replace(self.selecting(copies), cells={**self.cells, **cells}) if new else self
 
     def materialised(self) -> "Relation":
         """The same rows in a scratch table, so that derived columns are computed once."""
@@ -195,7 +222,7 @@ class Relation:
 
         return [given(name) for name in names]
 
-    def _selecting(self, fields: list[Sql]) -> "Relation":
+    def selecting(self, fields: list[Sql]) -> "Relation":
         """The source with more fields. A `row_id` is not among all of a table's columns."""
         row_id = self.unused_name(f"subdisc_row_{len(self.columns)}")
         carried = [named(self.row_id, row_id)] if self.row_id else []

@@ -43,6 +43,7 @@ from subdisc_sql.model.conditions import (
 )
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.orders import Order, order_among
+from subdisc_sql.model.related import RELATED
 from subdisc_sql.queries.build import Sql, aliased, as_exact, column, literal, sql
 from subdisc_sql.sources.derived import CALENDAR, each_member, with_named
 from subdisc_sql.sources.given_orders import categories_of
@@ -347,6 +348,9 @@ class RuleReader:
             has = re.fullmatch(r"(.+?) (has|lacks) (.+)", text, re.DOTALL)
             if has and (member := self._derived_column(f"{has[1]} has {has[3]}")):
                 yield (Equals(member.name, member.kind, has[2] == "has"),)
+            some = re.fullmatch(r"(any|no) (.+)", text, re.DOTALL | re.IGNORECASE)
+            if some and (rows := self._derived_column(f"any {some[2]}")) and rows.kind is Kind.HAS:
+                yield (Equals(rows.name, rows.kind, some[1].lower() == "any"),)
         for tested, rest in self._leading_columns(text):
             with slips:
                 if (condition := self._test_of(tested, rest, text)) is not None:
@@ -501,7 +505,9 @@ class RuleReader:
         """Remark on a word or item that no row has."""
         relation = self.relation
         derived = next((each for each in relation.derived if each.name == name), None)
-        if derived and relation.count_where([Equals(name, Kind.HAS, True).test()]) == [0]:
+        if not derived or derived.recipe == RELATED:
+            return
+        if relation.count_where([Equals(name, Kind.HAS, True).test()]) == [0]:
             [source] = derived.inputs
             members = each_member(column(source), derived.recipe, relation.engine.dialect)
             rows = sql("SELECT :x AS member FROM :source", x=members, source=relation.source)

@@ -76,7 +76,7 @@ def labelled_rows(
         )
     check_names(relation, (*options.ignore, *options.keep, *options.categorical))
     text = _last_column(relation, options) if options.target is None else options.target
-    relation = with_field(relation, text)
+    relation = with_field(relation.with_mentioned(options.where), text)
     scope = _select_scope(relation, row_filters(relation, options), options)
     source = _TargetSource(relation, scope, text, options)
     target = read(source)

@@ -34,7 +34,7 @@ def comparison_rows(comparison: Comparison) -> RunRows:
         },
         rules=[{name: getattr(x, name) for name in (*_RULE_COLUMNS, "text")} for x in segments],
         figures=figure_rows({None: json_object(move), **{x.rank: x.figures for x in segments}}),
-        derived_columns=derived_rows(comparison.derived),
+        **derived_rows(comparison.derived),
         **condition_rows({each.rank: each.conditions for each in segments}),
     )
 

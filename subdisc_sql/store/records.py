@@ -80,7 +80,7 @@ def run_rows(run: Run) -> RunRows:
             for name, values in run.categories.items()
             for value in values
         ),
-        derived_columns=derived_rows(rule_set.derived),
+        **derived_rows(rule_set.derived),
         **driver_rows(rule_set.drivers),
         **condition_rows({rule.rank: rule.conditions for rule in rules}, rule_set.terms),
         **{

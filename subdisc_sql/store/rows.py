@@ -10,8 +10,15 @@ from typing import Any, TypeVar
 
 from subdisc_sql.columns import DerivedColumn, Kind, Skipped
 from subdisc_sql.model.messages import Message, Severity
+from subdisc_sql.model.related import RELATIONSHIPS, RelatedColumn
 from subdisc_sql.results.provenance import Provenance
 from subdisc_sql.results.serialise import to_json
+from subdisc_sql.store.related import (
+    aggregate_from,
+    aggregate_rows,
+    relationship_rows,
+    relationships_from,
+)
 from subdisc_sql.text import without_passwords
 
 Row = dict[str, Any]
@@ -53,6 +60,7 @@ class RunRows:
 def provenance_rows(made: Provenance) -> RunRows:
     """How a result was made. The store gives the run its number and its name."""
     read_options = dict(made.read_options)
+    read_options.pop(RELATIONSHIPS, None)
     if "query" in read_options:
         # A query that reaches another server may spell out its credentials.
         read_options["query"] = without_passwords(read_options["query"])
@@ -68,6 +76,7 @@ def provenance_rows(made: Provenance) -> RunRows:
         "source_versions": [{"version": made.source_version}] if made.source_version else [],
         "skipped": numbered(map(row_of, made.skipped)),
         "notes": note_rows(made.notes),
+        **relationship_rows(made.relationships),
     }
     return RunRows(run, tables)
 
@@ -75,11 +84,13 @@ def provenance_rows(made: Provenance) -> RunRows:
 def provenance_from(rows: RunRows) -> dict[str, Any]:
     """The fields of `Provenance`, as keyword arguments."""
     run, versions = rows.run, rows.of("source_versions", "version")
+    joined = relationships_from(rows.tables)
     return {
         **{name: run[name] for name in (*_PROVENANCE_COLUMNS, "name", "exact", "timed_out")},
         "created_at": run["created_at"].replace(tzinfo=UTC),
         "options": json.loads(run["options"]),
-        "read_options": json.loads(run["read_options"]),
+        "read_options": json.loads(run["read_options"])
+        | ({RELATIONSHIPS: joined.to_dict()} if joined else {}),
         "source_version": versions[0]["version"] if versions else None,
         "skipped": tuple(record_of(Skipped, row) for row in rows.of("skipped")),
         "notes": notes_from(rows),
@@ -126,11 +137,14 @@ def figures_from(rows: RunRows) -> defaultdict[int | None, dict[str, Any]]:
     return by_rank
 
 
-def derived_rows(derived: Iterable[DerivedColumn]) -> list[Row]:
-    return numbered(
-        row_of(each) | {"column_kind": each.kind.value, "inputs": json_text(each.inputs)}
+def derived_rows(derived: Sequence[DerivedColumn]) -> dict[str, list[Row]]:
+    """The rows of `derived_columns` and `aggregates`."""
+    own = numbered(
+        {key: value for key, value in row_of(each).items() if key != "aggregate"}
+        | {"column_kind": each.kind.value, "inputs": json_text(each.inputs)}
         for each in derived
     )
+    return {"derived_columns": own, "aggregates": aggregate_rows(derived)}
 
 
 def derived_from(rows: RunRows) -> tuple[DerivedColumn, ...]:
@@ -138,7 +152,13 @@ def derived_from(rows: RunRows) -> tuple[DerivedColumn, ...]:
         inputs = {name: Kind(kind) for name, kind in json.loads(row["inputs"]).items()}
         return row | {"column_kind": Kind(row["column_kind"]), "inputs": inputs}
 
-    return tuple(record_of(DerivedColumn, typed(row)) for row in rows.of("derived_columns"))
+    aggregates = {row["column_name"]: aggregate_from(row) for row in rows.of("aggregates")}
+    return tuple(
+        RelatedColumn(**vars(each), aggregate=aggregates[each.name])
+        if each.name in aggregates
+        else each
+        for each in (record_of(DerivedColumn, typed(row)) for row in rows.of("derived_columns"))
+    )
 
 
 def row_of(record: Any) -> Row:

@@ -26,7 +26,8 @@ def test_every_option_of_the_library_is_a_flag():
     names = {field.name for field in fields(Options)} | set(SourceOptions.__annotations__)
     page = subdisc("mine", "--help").out.replace("[no-]", "")
     listed = set(re.findall(r"^  (--[\w-]+)", page, re.MULTILINE))
-    internal = {"connection", "notations", "given", "unread", "within_text", "within_sql"}
+    internal = {"connection", "notations", "relationships", "given", "unread"}
+    internal |= {"within_text", "within_sql"}
     assert set(map(flag, names - internal)) <= listed
 
 

@@ -79,7 +79,8 @@ class Axis:
         """The cost of saying which ends a range has, or whether a set is negated."""
         ranges = 2 if self.bins.rest < 2 else 3 + self.bins.is_cyclic
         shapes = ranges if self.bins.is_ordered else 1 + self._may_negate
-        return math.log(shapes + bool(self.sizes[self.bins.missing])) + self.word_cost
+        shapes += bool(self.sizes[self.bins.missing])
+        return math.log(shapes * self.bins.column.stands_for) + self.word_cost
 
     @cached_property
     def set_costs(self) -> Floats:

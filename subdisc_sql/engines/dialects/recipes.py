@@ -9,6 +9,7 @@ from sqlglot import exp
 from subdisc_sql.columns import DerivedColumn, Kind
 from subdisc_sql.engines.dialects.registry import parse_condition
 from subdisc_sql.errors import InputError
+from subdisc_sql.model.related import RELATED
 from subdisc_sql.queries.build import Sql, column, literal, name
 
 # What words are made of, as ranges of code points: no name of a class means the same everywhere.
@@ -162,6 +163,9 @@ def substituted(tree: Sql, values: Mapping[str, Sql]) -> Sql:
 
 def _expression(derived: DerivedColumn, dialect: str, values: Mapping[str, Sql]) -> Sql:
     recipe, argument = derived.recipe, derived.argument or ""
+    if recipe == RELATED:
+        # A subquery, which only its own dialect needs: other SQL joins the column in.
+        return exp.Var(this=derived.expression)
     if recipe == "sql":
         is_own = dialect == derived.dialect
         typed = (

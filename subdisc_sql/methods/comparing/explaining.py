@@ -8,6 +8,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import needed
 from subdisc_sql.counting.features.derived_columns import profile_with_derived
+from subdisc_sql.counting.features.related_columns import with_related_features
 from subdisc_sql.errors import InputError
 from subdisc_sql.inference.units import recording_unit, with_unit
 from subdisc_sql.methods.comparing import limits
@@ -48,6 +49,8 @@ def explain_move(
         if not rows:
             raise InputError(f"{metric.name!r} has no value {period}: it is missing in every row.")
     counted = with_unit(population, options, metric.deviation(population))
+    if counted.relation.related:
+        counted = with_related_features(counted, options, metric.responses(counted))
     progress_log.info("Profiling %d columns", len(counted.features))
     counted, profile = profile_with_derived(one_spelling_each(counted), options)
     relation = counted.relation

@@ -43,6 +43,13 @@ class Metric:
         a, b, *_ = *map(as_double, operands), literal(1.0)
         return cls(source.text, a, b, is_ratio=len(terms) > 1)
 
+    def responses(self, population: Population) -> list[Sql]:
+        """What a column should go with to explain the move: a change of rate, or one of volume."""
+        before, after = (population.totals.rows / population.size).tolist()
+        template = "CASE WHEN :is_before THEN -:after ELSE :before END"
+        period = sql(template, is_before=population.class_tests[0], before=before, after=after)
+        return [sql(":x * :period", x=self.deviation(population), period=period), period]
+
     def deviation(self, population: Population) -> Sql:
         """How far a row lies from its rate, which may be alike within a unit.
 

@@ -49,7 +49,8 @@ def open_periods(
         with _open_both(source, after_source, reading) as opened:
             yield opened
         return
-    with open_source(source, reading) as relation:
+    with open_source(source, reading) as opened:
+        relation = opened.with_mentioned(*periods)
         readers = [RuleReader(relation, f"--{period}") for period in PERIODS]
         before, after = [
             Period(reader.filter(text), f"{reader.flag} {text!r}")

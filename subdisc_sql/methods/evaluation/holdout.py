@@ -34,10 +34,12 @@ def mine_with_holdout(population: Population, options: Options) -> Run:
                 f"{'test' if seen.size else 'mine'}. Try 0.3."
             )
         run = mine_population(seen, options)
+        # Each is derived once, since that may take a join.
+        unseen, whole = (x.with_derived(run.rule_set.derived) for x in (unseen, population))
         patterns = count_patterns(run.rule_set, unseen)
         [tests] = retest(run.rule_set, unseen, [patterns], run.options["significance"])
         [driver_tests] = retest_drivers(run.rule_set, unseen, run.options["significance"])
-        rule_set = with_breakdowns(recount(population, run.rule_set), population, options)
+        rule_set = with_breakdowns(recount(whole, run.rule_set), whole, options)
     rules = tuple(
         replace(rule, holdout=_holdout(test))
         for rule, test in zip(rule_set.rules, tests, strict=True)

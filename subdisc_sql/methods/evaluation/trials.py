@@ -75,12 +75,14 @@ class Trial:
 
 
 def _measured(run: Run, test: Population) -> Measured:
-    return measure(run.rule_set, test, run.options["target_class"])
+    return measure(
+        run.rule_set, test.with_derived(run.rule_set.derived), run.options["target_class"]
+    )
 
 
 def run_trials(dataset: Dataset, methods: Sequence[Options], plan: Plan) -> list[Trial]:
     """Every method meets the same folds."""
-    with open_source(dataset.source, dataset.options) as relation:
+    with open_source(dataset.source, dataset.options, outcome=methods[0].target) as relation:
         population = with_unit(select_population(relation, methods[0]), methods[0])
         target = population.target
         facts = (relation.description, target.name, population.size, target.type_name)
@@ -141,7 +143,9 @@ def _cross_validate(
         assignment = FoldAssignment.of(population, plan.folds, shared.seed)
         folds = assignment.folds
         # Folds that shared the cores would each get less of their time limit.
-        found = cross_validate(assignment, tried, plan.repeats, side_by_side=not shared.time_limit)
+        # Related files are in scratch tables that no other session can see.
+        is_alone = shared.time_limit or population.relation.related
+        found = cross_validate(assignment, tried, plan.repeats, side_by_side=not is_alone)
     for place, results in found.items():
         for (trial, _), (run, measured) in zip(pairs, results, strict=True):
             trial.add(place, run, measured)

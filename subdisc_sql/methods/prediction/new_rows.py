@@ -20,6 +20,7 @@ from subdisc_sql.methods.prediction.scoring import (
 from subdisc_sql.model.conditions import columns_read
 from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.model.options import QUESTION, WITHIN, Options
+from subdisc_sql.model.related import RELATIONSHIPS, related_columns
 from subdisc_sql.queries.build import (
     TYPE_NAMES,
     Sql,
@@ -65,7 +66,7 @@ def expected_kinds(rule_set: RuleSet | Selection, *, whole: bool = False) -> dic
     return {name: kind for name, kind in kinds.items() if name not in names}
 
 
-def reading_options(run: Provenance, source: Any, given: SourceOptions) -> SourceOptions:
+def reading_options(run: Run | Comparison, source: Any, given: SourceOptions) -> SourceOptions:
     """The caller's options, then those of the run's that suit this source."""
     reusable: Container[str] = ("null",)
     if isinstance(source, str | PathLike) and not is_database(source, given):
@@ -78,6 +79,8 @@ def reading_options(run: Provenance, source: Any, given: SourceOptions) -> Sourc
     stored: Any = {key: value for key, value in run.read_options.items() if key in reusable}
     # The run's filter may name an hour or a weekday.
     stored |= {key: value for key, value in run.read_options.items() if key == "time_zone"}
+    if joined := run.relationships:
+        stored[RELATIONSHIPS] = joined.serving(run.derived).to_dict()
     explicit = {key: value for key, value in given.items() if value is not None}
     options: SourceOptions = stored | explicit
     return options
@@ -114,11 +117,27 @@ def open_for(
     *,
     keeps_cells: bool = False,
 ) -> Iterator[Relation]:
-    """Open a source so that it has these `kinds`, and its values are spelled as the run's were."""
+    """Open a source so that it has these `kinds`, and its values are spelled as the run's were.
+
+    It also has the values of related tables that the run uses.
+    """
     options = reading_options(run, source, given)
-    with open_source(source, options, kinds, _known_values(run), keeps_cells=keeps_cells) as opened:
+    with open_source(source, options, kinds, _known_values(run), keeps_cells=keeps_cells) as found:
         # The run's filter or target may name a stretch of labels.
-        yield with_earlier_orders(opened, as_list(run.read_options.get("order")))
+        ordered = with_earlier_orders(found, as_list(run.read_options.get("order")))
+        yield with_related_columns(run, ordered)
+
+
+def with_related_columns(run: Run | Comparison, relation: Relation) -> Relation:
+    """The relation with the run's values of related tables, each computed anew."""
+    wanted = related_columns(run.derived)
+    own = {each.name for each in relation.columns} - {each.name for each in relation.derived}
+    if stale := [each.name for each in wanted if each.name in own]:
+        raise InputError(
+            f"{relation.description} already has {listed(stale)}, which the run computes from its "
+            "related tables. Leave such columns out, with --query."
+        )
+    return relation.with_derived(wanted)
 
 
 def rows_to_test(rule_set: _Rules, relation: Relation) -> Input:

@@ -42,7 +42,9 @@ class Multiplicity:
 
     def of_length(self, length: int) -> float:
         """The log of the factor that all rules of this length share."""
-        columns = max(len(self._possible) + self._task.profile.screened, 1)
+        profile = self._task.profile
+        passed_over = round(sum(each.column.stands_for - 1 for each in profile.columns))
+        columns = max(len(self._possible) + profile.screened + passed_over, 1)
         lengths = max(self._task.options.depth, length)
         return math.log(len(self._task.classes) * lengths * math.comb(columns + length - 1, length))
 

@@ -3,9 +3,12 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from subdisc_sql.columns import Kind
+from subdisc_sql.engines.base import ForeignKey
 from subdisc_sql.engines.dialects.registry import parse_query
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import name
@@ -19,6 +22,11 @@ WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite!_%' ESCAPE '!' AND NOT
     WHERE owner.sql LIKE 'CREATE VIRTUAL TABLE%' AND instr(listed.name, owner.name || '_') = 1
         AND listed.sql LIKE 'CREATE TABLE ''%'
 ) ORDER BY name"""
+# A key that names no columns refers to the primary key.
+_KEY_PARTS = """SELECT id, "from", "table", COALESCE("to", (
+    SELECT name FROM pragma_table_info(parts."table") WHERE pk = parts.seq + 1
+), '') FROM pragma_foreign_key_list(?) AS parts ORDER BY id, seq"""
+_SIGNATURE = b"SQLite format 3"
 
 
 def read(request: Request) -> TextTable:
@@ -35,6 +43,22 @@ def read(request: Request) -> TextTable:
         raise InputError(
             f"{request.title} holds text that is not {encoding}. Name its encoding with --encoding."
         ) from error
+
+
+def tables_in(path: Path) -> dict[str, str]:
+    """A SQLite file's tables, under their names in lower case. Any other file has none."""
+    with path.open("rb") as file:
+        if file.read(len(_SIGNATURE)) != _SIGNATURE:
+            return {}
+    with closing(sqlite3.connect(_address(path), uri=True)) as connection:
+        return {each.casefold(): each for (each,) in connection.execute(_TABLES)}
+
+
+def declared_keys(path: Path, table: str) -> list[ForeignKey]:
+    with closing(sqlite3.connect(_address(path), uri=True)) as connection:
+        parts = connection.execute(_KEY_PARTS, [table]).fetchall()
+    keys = ([*zip(*own, strict=True)] for _, own in groupby(parts, itemgetter(0)))
+    return [ForeignKey(own, tables[0], referred) for _, own, tables, referred in keys]
 
 
 def _address(path: Path) -> str:

@@ -1,0 +1,381 @@
+"""Aggregates of related tables as SQL, in two forms that give the same values.
+
+To compute them, each table's rows are grouped by the source's key and joined back, which can
+neither multiply nor drop a row. In a predicate, each is a subquery that stands by itself.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sqlglot import exp
+
+from subdisc_sql.columns import Kind, parse_value
+from subdisc_sql.model.related import (
+    Aggregate,
+    Function,
+    KeyPair,
+    RelatedTable,
+    Relationships,
+    Role,
+    TableColumn,
+)
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    all_of,
+    case,
+    cast,
+    column,
+    literal,
+    name,
+    named,
+    sql,
+    without_nan,
+)
+from subdisc_sql.sources.related.clock import Clock
+from subdisc_sql.sources.related.written_times import as_time
+
+_OWNERS, _WRAPPED, _SOURCE = "subdisc_keys", "related", "source"
+_ZERO_WITHOUT_ROWS = (Function.ANY, Function.COUNT, Function.DISTINCT, Function.SUM)
+_TEMPLATES = {
+    Function.ANY: "count(:x)",
+    Function.COUNT: "count(:x)",
+    Function.DISTINCT: "count(DISTINCT :x)",
+    Function.SUM: "sum(:x)",
+    Function.MEAN: "avg(:x)",
+    Function.MIN: "min(:x)",
+    Function.MAX: "max(:x)",
+    Function.SINCE_FIRST: "max(:x)",
+    Function.SINCE_LAST: "min(:x)",
+}
+
+
+def of_table(table: str, own_name: str) -> Sql:
+    return exp.Column(this=name(own_name), table=name(table))
+
+
+def known_as(source: Sql, alias: str) -> Sql:
+    """A table, table function or aliased query, under a name for FROM."""
+    if isinstance(source, exp.Table) and source.name == alias:
+        return source.copy()
+    if not isinstance(source, exp.Table | exp.Subquery):
+        return aliased(sql("SELECT * FROM :source", source=source.copy()), alias)
+    renamed = source.copy()
+    renamed.set("alias", exp.TableAlias(this=name(alias)))
+    return renamed
+
+
+def _key(value: Sql, as_text: bool) -> Sql:
+    return cast(value, "VARCHAR") if as_text else value
+
+
+def _joining(query: Sql, table: Sql, pairs: Iterable[tuple[Sql, Sql]], *, is_left: bool) -> None:
+    on = all_of([sql(":x = :y", x=x, y=y) for x, y in pairs])
+    query.append("joins", exp.Join(this=table, on=on, side="LEFT" if is_left else None))
+
+
+@dataclass(frozen=True)
+class Values:
+    """Writes aggregates of rows whose columns are `reference`, and whose own time is `time`."""
+
+    reference: Callable[[TableColumn], Sql]
+    clock: Clock | None
+    time: TableColumn | None
+
+    def of(self, held: TableColumn) -> Sql:
+        return without_nan(self.reference(held), held.kind)
+
+    def aggregate(self, wanted: Aggregate) -> Sql:
+        function, tests = wanted.function, self._in_window(wanted)
+        in_window = case([(all_of(tests), literal(1))]) if tests else exp.Star()
+        if (labelled := wanted.label_column) and wanted.label is not None:
+            label = literal(parse_value(wanted.label, labelled.kind))
+            tests = [sql(":x = :label", x=self.reference(labelled), label=label), *tests]
+        value = self._argument(wanted, tests)
+        if tests:
+            value = case([(all_of(tests), value or literal(1))])
+        if function is Function.SHARE:
+            share = "CAST(count(:x) AS DOUBLE) / NULLIF(count(:all), 0)"
+            return sql(share, x=value or exp.Star(), all=in_window)
+        if function in (Function.VALUE, Function.SINCE) and value:
+            return value
+        found = sql(_TEMPLATES[function], x=value or exp.Star())
+        if wanted.digits is None:
+            return found
+        return cast(sql("round(:x, :digits)", x=found, digits=wanted.digits), "DOUBLE")
+
+    def since(self, time: TableColumn, unit: str) -> Sql:
+        assert self.clock
+        return self.clock.since(self.of(time), time.kind, unit)
+
+    def _in_window(self, wanted: Aggregate) -> list[Sql]:
+        if not (wanted.window and self.clock and self.time):
+            return []
+        time = self.reference(self.time)
+        return [self.clock.is_within(time, self.time.kind, wanted.window, wanted.unit)]
+
+    def _argument(self, wanted: Aggregate, tests: list[Sql]) -> Sql | None:
+        """What is aggregated, if not the rows. Another time adds a test: it may be yet to come."""
+        argument, function = wanted.argument, wanted.function
+        if argument and self.clock and (function.is_since or function is Function.COUNT):
+            tests.append(self.clock.is_before(self.reference(argument), argument.kind))
+        if function.is_since and (time := argument or self.time):
+            return self.since(time, wanted.unit)
+        if argument is None:
+            return None
+        is_added = function in (Function.SUM, Function.MEAN)
+        return cast(self.of(argument), "DOUBLE") if is_added else self.of(argument)
+
+
+@dataclass(frozen=True)
+class Statements:
+    """Writes SQL on related tables, each of which is read from its entry in `sources`.
+
+    `outer` gives a column of the source, and `today` an expression in place of a fixed as-of.
+    """
+
+    relationships: Relationships
+    sources: Mapping[str, Sql]
+    outer: Callable[[str], Sql] = column
+    today: Sql | None = None
+
+    def rows(self, table: str, others: Iterable[str] = ()) -> "RelatedRows":
+        return RelatedRows(self, table, self.relationships.joined_for(table, others))
+
+    def summaries(self, wanted: Mapping[str, Aggregate]) -> list["Summary"]:
+        """Sort some aggregates, given by their names, by the table that they read."""
+        by_table: dict[str, dict[str, Aggregate]] = {}
+        for own_name, each in wanted.items():
+            by_table.setdefault(each.table, {})[own_name] = each
+        return [
+            Summary(self.rows(table, (x for each in own.values() for x in each.tables)), own)
+            for table, own in by_table.items()
+        ]
+
+    def subquery(self, wanted: Aggregate) -> Sql:
+        """An aggregate as an expression on the source's own columns.
+
+        The related columns are renamed first, so that none of them hides one of the source's.
+        """
+        rows, fields = self.rows(wanted.table, wanted.tables), dict[str, Sql]()
+
+        def wrapped(table: str, own_name: str) -> Sql:
+            fields[f"{table}.{own_name}"] = of_table(table, own_name)
+            return of_table(_WRAPPED, f"{table}.{own_name}")
+
+        values = rows.values_by(lambda held: wrapped(held.table, held.column), self.as_of_column)
+        tests = [
+            sql(":x = :y", x=x, y=y)
+            for x, y in zip(rows.keys(wrapped), rows.owner_keys, strict=True)
+        ]
+        test, value = all_of([*tests, *rows.cuts(values)]), values.aggregate(wanted)
+        inner = aliased(rows.joined([named(x, alias) for alias, x in fields.items()]), _WRAPPED)
+        query = sql("SELECT :value FROM :rows WHERE :test", value=value, rows=inner, test=test)
+        return rows.finished(wanted, exp.Subquery(this=query))
+
+    @property
+    def as_of_column(self) -> Sql | None:
+        """Each source row's own as-of, unless all have the same."""
+        as_of = self.relationships.as_of
+        if as_of is None or as_of.column is None:
+            return None
+        own = without_nan(as_time(self.outer(as_of.column), as_of.spelling, as_of.kind), as_of.kind)
+        if as_of.moment is None:
+            return own
+        return sql("COALESCE(:own, :end)", own=own, end=literal(as_of.moment))
+
+
+@dataclass(frozen=True)
+class RelatedRows:
+    """A table's rows from before the as-of, joined to the other `tables` that describe them.
+
+    Their owners are the source's rows, which are told apart by a key and perhaps an as-of.
+    """
+
+    statements: Statements
+    table: str
+    tables: Sequence[RelatedTable]
+
+    @cached_property
+    def owner_keys(self) -> list[Sql]:
+        """The source's side of the join."""
+        pairs = (x for each in self.tables for x in each.keys if x.joined_table is None)
+        return [_key(self.statements.outer(x.joined_column), x.as_text) for x in pairs]
+
+    def keys(self, reference: Callable[[str, str], Sql] = of_table) -> list[Sql]:
+        """The related side of the join."""
+        return [
+            _key(reference(each.name, pair.column), pair.as_text)
+            for each in self.tables
+            for pair in each.keys
+            if pair.joined_table is None
+        ]
+
+    @cached_property
+    def owner(self) -> dict[str, Sql]:
+        """All that decides which rows a source row has, by the name that `grouped` gives it."""
+        fields = {f"subdisc_key_{at}": key for at, key in enumerate(self.owner_keys, 1)}
+        as_of = self.statements.as_of_column
+        return fields | ({"subdisc_as_of": as_of} if as_of else {})
+
+    @cached_property
+    def values(self) -> Values:
+        """Writes the fields for `select` and `grouped`."""
+        as_of = self.statements.as_of_column and of_table(_OWNERS, "subdisc_as_of")
+        return self.values_by(lambda held: of_table(held.table, held.column), as_of)
+
+    def values_by(self, reference: Callable[[TableColumn], Sql], as_of: Sql | None) -> Values:
+        relationships = self.statements.relationships
+        now = relationships.as_of
+        clock = Clock(now, as_of or self.statements.today) if now else None
+
+        def read(held: TableColumn) -> Sql:
+            spelling = relationships.table(held.table).spelling(held.column)
+            return as_time(reference(held), spelling, held.kind)
+
+        return Values(read, clock, relationships.time_of(self.table))
+
+    def cuts(self, values: Values) -> list[Sql]:
+        """The tests that keep the future out: one for each time on the way to the table."""
+        times = dict.fromkeys(x.time for x in self._path if x.time)
+        clock = values.clock
+        return [clock.is_before(values.reference(x), x.kind) for x in times if clock]
+
+    def joined(self, fields: Sequence[Sql]) -> Sql:
+        """Select from all the rows, whatever their time. A lacking parent drops none."""
+        first, *others = self.tables
+        sources = self.statements.sources
+        query = sql(
+            "SELECT :fields FROM :first",
+            fields=fields,
+            first=known_as(sources[first.name], first.name),
+        )
+        for each in others:
+            pairs = (
+                (
+                    _key(of_table(each.name, x.column), x.as_text),
+                    _key(of_table(x.joined_table, x.joined_column), x.as_text),
+                )
+                for x in each.keys
+                if x.joined_table
+            )
+            table = known_as(sources[each.name], each.name)
+            _joining(query, table, pairs, is_left=each not in self._path)
+        return query
+
+    def select(self, fields: Sequence[Sql], source: Sql, *, only_owned: bool = False) -> Sql:
+        """Select from the rows that count for the source's. Rows of others may be among them."""
+        query = self.joined(fields)
+        if only_owned or self.statements.as_of_column:
+            owners = sql(
+                "SELECT DISTINCT :fields FROM :source",
+                fields=[named(value, alias) for alias, value in self.owner.items()],
+                source=source.copy(),
+            )
+            pairs = zip(self.keys(), (of_table(_OWNERS, x) for x in self.owner), strict=False)
+            _joining(query, aliased(owners, _OWNERS), pairs, is_left=False)
+        if cuts := self.cuts(self.values):
+            query.set("where", exp.Where(this=all_of(cuts)))
+        return query
+
+    def grouped(
+        self,
+        fields: Sequence[Sql],
+        source: Sql,
+        *,
+        only_owned: bool = False,
+        by: Sequence[Sql] = (),
+    ) -> Sql:
+        """Select one row for each `owner` that has any, or for each value of `by` within it."""
+        keys = [*self.keys(), of_table(_OWNERS, "subdisc_as_of")][: len(self.owner)]
+        own = [named(key.copy(), alias) for key, alias in zip(keys, self.owner, strict=True)]
+        query = self.select([*own, *fields], source, only_owned=only_owned)
+        if any(each.role is Role.CHILD for each in self._path):
+            query.set("group", exp.Group(expressions=[*keys, *(each.copy() for each in by)]))
+        return query
+
+    def join_back(self, query: Sql, groups: Sql, alias: str, *, is_left: bool = True) -> None:
+        """Join some `grouped` rows to a query on the source."""
+        pairs = ((value, of_table(alias, key)) for key, value in self.owner.items())
+        _joining(query, known_as(groups, alias), pairs, is_left=is_left)
+
+    def finished(self, wanted: Aggregate, value: Sql) -> Sql:
+        """An aggregate's value for a source row, which may have no related rows, or no as-of."""
+        if wanted.function not in _ZERO_WITHOUT_ROWS:
+            return value
+        value = sql("COALESCE(:x, 0)", x=value)
+        if wanted.function is Function.ANY:
+            value = sql(":x > 0", x=value)
+        as_of, own = self.statements.relationships.as_of, self.statements.as_of_column
+        if as_of and own and as_of.has_gaps and as_of.moment is None:
+            return case([(sql(":x IS NOT NULL", x=own), value)])
+        return value
+
+    @property
+    def _path(self) -> list[RelatedTable]:
+        return self.statements.relationships.path(self.table)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Some `aggregates` of the same `rows`, by their names."""
+
+    rows: RelatedRows
+    aggregates: Mapping[str, Aggregate]
+
+    def query(self, source: Sql, *, only_owned: bool = False) -> Sql:
+        fields = [named(self.rows.values.aggregate(x), key) for key, x in self.aggregates.items()]
+        return self.rows.grouped(fields, source, only_owned=only_owned)
+
+
+def widened(source: Sql, summaries: Mapping[str, tuple[Summary, Sql]], order: Sequence[str]) -> Sql:
+    """Select the source's rows with some aggregates, in that `order`.
+
+    Each summary comes under an alias, with the table that holds the rows of its `query`.
+    """
+    values = {
+        key: summary.rows.finished(each, of_table(alias, key))
+        for alias, (summary, _) in summaries.items()
+        for key, each in summary.aggregates.items()
+    }
+    query = sql(
+        "SELECT :fields FROM :source",
+        fields=[
+            exp.Column(this=exp.Star(), table=name(_SOURCE)),
+            *(named(values[key], key) for key in order),
+        ],
+        source=known_as(source, _SOURCE),
+    )
+    for alias, (summary, table) in summaries.items():
+        summary.rows.join_back(query, table, alias)
+    return query
+
+
+def matching_rows(rows: Sql, others: Sql, keys: Sequence[KeyPair]) -> Sql:
+    """Select the rows that some `others` join, each once."""
+    fields = {f"key_{at}": _key(column(x.joined_column), x.as_text) for at, x in enumerate(keys)}
+    distinct = sql(
+        "SELECT DISTINCT :fields FROM :others",
+        fields=[named(value, alias) for alias, value in fields.items()],
+        others=others.copy(),
+    )
+    everything = exp.Column(this=exp.Star(), table=name(_WRAPPED))
+    query = sql("SELECT :fields FROM :rows", fields=everything, rows=known_as(rows, _WRAPPED))
+    own = (_key(of_table(_WRAPPED, x.column), x.as_text) for x in keys)
+    pairs = zip(own, (of_table(_OWNERS, alias) for alias in fields), strict=True)
+    _joining(query, aliased(distinct, _OWNERS), pairs, is_left=False)
+    return query
+
+
+def kind_of(wanted: Aggregate, relationships: Relationships) -> Kind:
+    function, argument = wanted.function, wanted.argument
+    if function is Function.ANY:
+        return Kind.HAS
+    if function in (Function.VALUE, Function.MIN, Function.MAX) and argument:
+        return argument.kind
+    if function.is_since and relationships.as_of:
+        time = argument or relationships.time_of(wanted.table)
+        kinds = (relationships.as_of.kind, time.kind if time else Kind.INTEGER)
+        return next((each for each in (Kind.FLOAT, Kind.DECIMAL) if each in kinds), Kind.INTEGER)
+    return Kind.INTEGER if function in (Function.COUNT, Function.DISTINCT) else Kind.FLOAT
