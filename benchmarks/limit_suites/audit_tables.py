@@ -18,9 +18,6 @@ from subdisc_sql.results.audit import Status, worst_status
 from subdisc_sql.sources.opening import open_source
 
 SWITCHED_OFF = {
-    "methods.auditing.limits.LEAST_LOG_BAYES_FACTOR_ON_A_PART": 0,
-    "methods.auditing.limits.LEAST_CELL_DEVIANCE": 0,
-    "methods.auditing.limits.DECISIVE_LOG_BAYES_FACTOR": 0,
     "methods.auditing.limits.SMALL_CELL_ROWS": math.inf,
     "methods.auditing.limits.FEWEST_SMALL_CELLS": 0,
 }

@@ -14,13 +14,10 @@ from subdisc_sql.methods.auditing.assessment import AuditPlan
 
 SWITCHED_OFF = {
     "methods.auditing.limits.SEED_MARGIN": 0,
-    "methods.auditing.limits.LEAKAGE_STEP": 1,
     "methods.auditing.limits.ENTROPY_STEP": 1,
     "methods.auditing.limits.WORTH_OF_BLANKING": 1,
     "methods.auditing.limits.MOST_BLANKED": 1,
-    "methods.auditing.limits.COST_OF_DROPPING": 1,
     "methods.auditing.limits.COLUMNS_PER_STEP": 10**6,
-    "methods.auditing.limits.LEAST_RESTORED_ENTROPY": 0,
 }
 
 

@@ -76,7 +76,7 @@ def score_lookup(table: Contingency, leak_test: LeakTest, tries: int) -> AttackR
     are_telling = (
         limits.SMALL_CELL_ROWS * table.cells > rows.sum()
         and table.cells >= limits.FEWEST_SMALL_CELLS
-        and evidence > limits.DECISIVE_LOG_BAYES_FACTOR + math.log(tries)
+        and evidence > math.log(tries / limits.ALPHA)
     )
 
     def flags(positives: Floats) -> Flags:
@@ -136,7 +136,7 @@ def stands_out(positives: Floats, sizes: Floats, cells: int, leak_test: LeakTest
     rate = np.clip(positives / np.maximum(sizes, 1), 0, 1)
     shares = leak_test.shares
     evidence = 2 * sizes * (rel_entr(rate, shares) + rel_entr(1 - rate, 1 - shares))
-    needed = max(limits.LEAST_CELL_DEVIANCE, 2 * np.log(cells))
+    needed = 2 * np.log(cells)
     return np.asarray((rate >= leak_test.needed_confidence) & (evidence >= needed))
 
 

@@ -78,9 +78,8 @@ class GeneralisationSearch:
         """Coarsen columns of each dangerous set: those that tell most for what they hold."""
 
         def priority(name: str) -> float:
-            here, below = self._hierarchy(name)[levels.get(name, 0) :][:2]
-            cost = here.entropy * (limits.COST_OF_DROPPING if below.is_dropped else 1)
-            return (here.leakage + 1e-5) / cost
+            here = self._hierarchy(name)[levels.get(name, 0)]
+            return (here.leakage + 1e-5) / here.entropy
 
         chosen: set[str] = set()
         for names in sorted(unsafe_sets, key=len):
@@ -344,11 +343,7 @@ class GeneralisationSearch:
                 for each in self._failed
                 if name in dict(each)
             )
-            if (
-                has_failed
-                or gain((name, level)) <= limits.LEAST_RESTORED_ENTROPY
-                or not (quick_left and full_left)
-            ):
+            if has_failed or gain((name, level)) <= 0 or not (quick_left and full_left):
                 continue
             quick_left -= 1
             if not self._unsafe_sets(tried, [name]):

@@ -123,10 +123,8 @@ class LeakTest:
         To say that every attack is within a limit takes no correction for their number.
         """
         rows = self._rows(attack)
-        least = limits.LEAST_LOG_BAYES_FACTOR_ON_A_PART if rows < self.sizes.sum() else 0
-        if attack.right is None or (
-            attack.log_bayes_factor is not None and attack.log_bayes_factor <= least
-        ):
+        has_no_evidence = attack.log_bayes_factor is not None and attack.log_bayes_factor <= 0
+        if attack.right is None or has_no_evidence:
             return 0.0
         return 1 - float(lower_bound(rows - attack.right, rows, 1)) - self.baseline
 

@@ -3,8 +3,6 @@
 Numbers that change only the speed, or absorb rounding, stay beside their code.
 """
 
-import math
-
 import numpy as np
 
 # --- What counts as a leak. These are policy, and the manual states them.
@@ -41,18 +39,13 @@ NEAREST_ROW_TOLERANCE = 0.1
 # A control is refused if this share of its rows, beyond natural twins, is in the original.
 MOST_SHARED_WITH_CONTROL = 0.1
 
-# --- Guards against false alarms. These are tuned: `benchmarks/limits.py audit` switches each off.
+# --- Guards against false alarms. `benchmarks/limits.py audit` switches each off.
 
 # Rows that teach and test each other are right or wrong together, so a learner's held-out rows
 # count for this much in a test.
 HELD_OUT_ROW_WEIGHT = 0.5
-# A test on a part of the rows has a wide interval, and fainter evidence there is the seed's luck.
-LEAST_LOG_BAYES_FACTOR_ON_A_PART = math.log(10)
-# A cell stands out only two standard errors from the base rate, however few cells there are.
-LEAST_CELL_DEVIANCE = 4.0
-# Cells such as households are each too small to stand out. They are judged together if the evidence
-# for the table is decisive, they average under so many rows, and there are so many.
-DECISIVE_LOG_BAYES_FACTOR = math.log(100)
+# Cells such as households are each too small to stand out. They are judged together if they average
+# under so many rows, and there are so many. One large cell on the border would dilute a real leak.
 SMALL_CELL_ROWS = 30
 FEWEST_SMALL_CELLS = 50
 # A smaller subgroup would be pure by chance, and take the place of a real one.
@@ -135,8 +128,7 @@ ROWS_PER_FINEST_RANGE = 25
 FEWEST_FINEST_RANGES = 8
 MOST_FINEST_RANGES = 64
 MOST_RELEASED_CATEGORIES = 200
-# Each level costs an audit, so the next one leaks, or else holds, at most this share of the last.
-LEAKAGE_STEP = 0.6
+# Each level costs an audit, so one that leaks no less than the last holds at most this share of it.
 ENTROPY_STEP = 0.7
 # A blank is of less use to an analyst than a wide range with the same entropy.
 WORTH_OF_BLANKING = 0.85
@@ -144,14 +136,10 @@ WORTH_OF_BLANKING = 0.85
 MOST_BLANKED = 0.25
 # About how many tables an audit corrects for, for each column.
 TRIES_PER_COLUMN = 12
-# Dropping a column counts as losing this many times what it holds.
-COST_OF_DROPPING = 2
 # A rule set may use many columns, and a full audit is dear, so one in so many is coarsened at once.
 COLUMNS_PER_STEP = 4
 # Each audit costs more the wider the table is, so their number must not grow with it too.
 QUICK_AUDITS_TO_RESTORE = 12
 FULL_AUDITS_TO_RESTORE = 4
-# A smaller share of a column's entropy is not worth an audit.
-LEAST_RESTORED_ENTROPY = 0.05
 # A release that fails so many audits under new seeds is given up.
 FRESH_AUDITS = 4

@@ -138,9 +138,7 @@ def generalisation_hierarchy(
         merged = [_merged(table, grouping) for table in tables]
         leakage, share, last = _leakage(merged), entropy / (whole or 1), levels[-1]
         is_next = (
-            len(levels) == 1
-            or leakage < limits.LEAKAGE_STEP * last.leakage
-            or share < limits.ENTROPY_STEP * last.entropy
+            len(levels) == 1 or leakage < last.leakage or share < limits.ENTROPY_STEP * last.entropy
         )
         if not (is_next and 1e-9 < share < 1 - 1e-9):
             continue
