@@ -21,6 +21,7 @@ class Process:
     """`messages` are the lines of stderr, each with the seconds from the start to its coming."""
 
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     exit_code: int
     timed_out: bool
@@ -58,6 +59,7 @@ def run_process(command: Sequence[str], folder: Path, timeout: float) -> Process
         output.seek(0)
         return Process(
             seconds,
+            usage.ru_utime + usage.ru_stime,
             usage.ru_maxrss * _BYTES_PER_RSS_UNIT,
             child.returncode,
             timed_out=child.returncode == -signal.SIGKILL and seconds >= timeout,

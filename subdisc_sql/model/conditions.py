@@ -31,8 +31,8 @@ _CONSTANT = re.compile(
 )
 # A name that SQL takes for arithmetic with a number, such as n-1.
 _ARITHMETIC = re.compile(r"[^()]*[-+*/%^] *[\d.]+( *[-+*/%^][^()]*)?|[\d.]+ *[-+*/%^][^()]+")
-# The sign in count(orders with status = late) is no part of the rule, as its parentheses show.
-_AGGREGATE_OF_A_LABEL = re.compile(r"^(\w+\([^()]+ with [^()]+?) = (.+\))$")
+# The sign in count(orders with status = late) is no part of the rule.
+_AGGREGATE_OF_A_LABEL = re.compile(r"^((?:any |count\(|share\()[^()]+ with [^()]+?) = (.+)$")
 _NEEDS_QUOTES_IN_A_SET = re.compile(r"[,()]|^\.\.\.")
 _NEEDS_QUOTES_AS_A_BOUND = re.compile(r"[<>=]")
 # The "has" before the word or item, which is in quotes if it holds one itself.

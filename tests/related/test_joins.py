@@ -145,3 +145,37 @@ def test_the_outcomes_own_time_is_used_or_else_the_headline_says_so(column, as_o
     assert sentence in " ".join(result.view().sentences())
     counted = orders if "All" in sentence else orders[orders.placed < DAY]
     assert result.rules[0].size == (counted.customer_id.value_counts() > 2).sum()
+
+
+def test_a_link_table_belongs_to_the_source_and_takes_its_campaigns_time():
+    campaign = np.tile([1, 2, 3], 30)
+    related = {
+        "redemptions": {"customer_id": MANY, "campaign_id": campaign, "redeemed": DAYS},
+        "mailings": {"customer_id": MANY, "campaign_id": campaign},
+        "campaigns": {"id": [1, 2, 3], "begun": DAYS[:3], "ended": DAYS[60:63]},
+    }
+    related["redemptions"] = pd.concat([pd.DataFrame(related["redemptions"])[:20]] * 2)
+    found = joins(PEOPLE | related, as_of=DAY, time_column="campaigns.begun")
+    assert ("child", "mailings.customer_id = source.id", "campaigns.begun") in found
+
+
+def test_no_row_may_count_twice_or_explain_itself():
+    orders, tags = {"customer_id": MANY, "shop": MANY % 2}, {"shop": [0, 0, 0, 1, 1, 1]}
+    with pytest.raises(sd.InputError, match="a row of tags would count several times"):
+        opened(PEOPLE | {"orders": orders, "tags": tags}, join="tags.shop = orders.shop")
+    with connected({"orders": pd.DataFrame(orders).assign(placed=DAYS)}) as connection:
+        options = {"related": "earlier=orders", "join": "earlier.customer_id = orders.customer_id"}
+        with pytest.raises(sd.InputError, match="joins each row to itself"):
+            sd.describe("orders", connection=connection, as_of=DAY, **options)
+        options |= {"connection": connection, "target": "shop", "as_of": "placed"}
+        assert sd.measure("orders", "no earlier", **options).rules[0].size == 30
+
+
+def test_a_season_is_a_time_and_with_a_team_a_key():
+    seasons = {"playerID": MANY, "teamID": MANY % 2, "yearid": np.tile([1998, 1999, 2000], 30)}
+    teams = {"teamID": [0, 1] * 3, "yearid": np.repeat([1998, 1999, 2000], 2)}
+    found = joins({"people": {"playerID": IDS}, "batting": seasons, "teams": teams}, as_of=2000)
+    assert [(role, join.count("="), time) for role, join, time in found] == [
+        ("child", 1, "batting.yearid"),
+        ("parent", 2, None),
+    ]

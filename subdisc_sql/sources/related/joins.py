@@ -122,10 +122,19 @@ class Join:
 
 
 class JoinFinder:
-    """Finds the joins between two tables. `excluded` columns of the first are never keys."""
+    """Finds the joins between two tables. `excluded` columns of the first are never keys.
 
-    def __init__(self, joined: Member, new: Member, excluded: Collection[str] = ()) -> None:
-        self._joined, self._new = joined, new
+    With `wants_history`, a time is no part of a key, so that rows of other days join too.
+    """
+
+    def __init__(
+        self,
+        joined: Member,
+        new: Member,
+        excluded: Collection[str] = (),
+        wants_history: bool = False,
+    ) -> None:
+        self._joined, self._new, self._wants_history = joined, new, wants_history
         self._own = [
             x for x in joined.relation.columns if _may_be_key(x) and x.name not in excluded
         ]
@@ -203,9 +212,8 @@ class JoinFinder:
         """The fewest of the matching columns that still tell one table's rows apart."""
         named = dict.fromkeys([*self._references(refers_to), *self._namesakes()])
         pairs = [each for each in named if self._agrees(each)]
-        if any(map(_is_key_named, pairs)):
-            # A customer's rows on other days are the history that is wanted.
-            pairs = [x for x in pairs if not (is_time(x[1], False) or is_time(x[1], True))]
+        if self._wants_history and any(map(_is_key_named, pairs)):
+            pairs = [each for each in pairs if not _is_time(each)]
         if not pairs:
             return
         if not (whole := self._join(*pairs)).has_unique_side:
@@ -228,7 +236,9 @@ class JoinFinder:
 
     def _repeated_on_both_sides(self) -> Iterator[Join]:
         """The finest key that both tables repeat, as when each has several rows to a customer."""
-        namesakes = (x for x in self._namesakes() if names_individual(x[0].name))
+        namesakes = (
+            x for x in self._namesakes() if names_individual(x[0].name) and not _is_time(x)
+        )
         pairs = dict.fromkeys([*self._references(refers_to), *namesakes])
         joins = [self._join(pair) for pair in pairs if self._agrees(pair)]
         finest = max((self.shared_keys(each.pairs) for each in joins), default=0)
@@ -287,6 +297,10 @@ def _may_be_key(held: Column) -> bool:
 
 def _is_key_named(pair: Pair) -> bool:
     return any(names_individual(each.name) or plain(each.name).endswith("key") for each in pair)
+
+
+def _is_time(pair: Pair) -> bool:
+    return is_time(pair[1], among_numbers=False) or is_time(pair[1], among_numbers=True)
 
 
 def _column_named(member: Member, name: str) -> Column | None:

@@ -37,7 +37,8 @@ def with_matches(
     """
     relationships, counted_tables, notes = tables.relationships, [], list[Message]()
     for table in relationships.tables:
-        _check_parent(tables, table)
+        if not is_new:
+            _check_unique(tables, table)
         _check_size(tables, table, main)
         table = replace(table, matched_share=_matched_share(tables, table, main))
         if is_new and table.name not in timeless:
@@ -50,16 +51,22 @@ def with_matches(
     return replace(tables, relationships=relationships), [*notes, *_on_time(tables, is_new)]
 
 
-def _check_parent(tables: OpenTables, table: RelatedTable) -> None:
+def _check_unique(tables: OpenTables, table: RelatedTable) -> None:
+    """Refuse a join that would multiply the rows of the source, or of a child."""
+    own = [each for each in table.keys if each.joined_table == table.joined_to]
     if table.role is Role.PARENT:
-        relation = tables.relations[table.name]
-        keys = [x.column for x in table.keys if x.joined_table == table.joined_to]
-        counts = Member(table.name, table.source, relation).counts([*map(relation.column, keys)])
-        if not counts.is_unique:
-            raise InputError(
-                f"{table.name} should have one row for each {listed(keys)}, but has "
-                f"{counted(counts.rows - counts.distinct, 'duplicate')}, which would multiply rows."
-            )
+        name, keys = table.name, [each.column for each in own]
+    elif table.joined_to and tables.relationships.child_above(table.joined_to):
+        name, keys = table.joined_to, [each.joined_column for each in own]
+    else:
+        return
+    relation = tables.relations[name]
+    counts = Member(name, name, relation).counts([*map(relation.column, keys)])
+    if not counts.is_unique:
+        raise InputError(
+            f"{name} should have one row for each {listed(keys)}, but has "
+            f"{counted(counts.rows - counts.distinct, 'duplicate')}, which would multiply rows."
+        )
 
 
 def _check_size(tables: OpenTables, table: RelatedTable, main: Member) -> None:
@@ -110,7 +117,7 @@ def _check_time(tables: OpenTables, table: RelatedTable) -> None:
     if time and not table.matched_share:
         raise NothingBeforeError(
             f"No row of {table.name} that joins has its {time.name} before {as_of.text}. "
-            "Check --as-of and --time-column."
+            f"Check --as-of and --time-column; {table.name}.none says that it has no time."
         )
     for each in () if time else tables.relations[table.name].columns:
         if tables.may_leak(TableColumn(table.name, each.name, each.kind)) or names_time(each.name):
@@ -141,8 +148,15 @@ def _on_join(
         f"Joined {table.name}{origin} as a {table.role} of {table.joined_to or main.name} "
         f"({direction}) on {keys}. {percent} of the rows of {owner} have a match{when}."
     )
-    is_poor = share < _FEW_MATCHES if table.role is Role.PARENT else not share
+    is_poor = not share or (share < _FEW_MATCHES and _is_lookup(table, main))
     yield Message.warning(fact, "Check the key, or give --join.") if is_poor else Message(fact)
+
+
+def _is_lookup(table: RelatedTable, main: Member) -> bool:
+    """Whether every row should have a match. Details that are one to one may be had for a few."""
+    if table.role is Role.CHILD or table.joined_to:
+        return table.role is Role.PARENT
+    return not main.counts([main.relation.column(x.joined_column) for x in table.keys]).is_unique
 
 
 def _on_lack_of_time(relationships: Relationships, table: RelatedTable) -> Iterator[Message]:

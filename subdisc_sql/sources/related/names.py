@@ -1,6 +1,7 @@
 """What the names of tables and columns suggest: which table a key refers to, and what is a time."""
 
 import re
+from collections.abc import Sequence
 
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.sources.key_names import names_category, words_of
@@ -15,6 +16,10 @@ _MOMENTS = frozenset(("date", "datetime", "timestamp", "ts", "dt"))
 _OBSERVED = frozenset(
     """as at cutoff date datetime day ds dt event label month observation observed of on outcome
     period prediction ref reference snapshot time timestamp ts week asof""".split()  # noqa: SIM905
+)
+_PART = re.compile(r"\b(quarter|month|day|hour|minute)\b")
+_RUN_TOGETHER = re.compile(
+    rf"^({'|'.join(_UNITS)}|date)(?:id|key|no|nr|num)$|^.{{3,}}(?<!up|di|li|an)(date|timestamp)$"
 )
 _SHORTEST_STEM = 4
 
@@ -65,9 +70,14 @@ def may_refer_to(name: str, table: str) -> bool:
     )
 
 
+def _time_words(name: str) -> list[str]:
+    """A name's words, where `yearid` counts as `year` and `shipdate` as `date`."""
+    return [_RUN_TOGETHER.sub(r"\1\2", word) for word in words_of(name)]
+
+
 def names_moment(name: str) -> bool:
     """Whether a name surely means a moment, whatever its column's type."""
-    words = words_of(name)
+    words = _time_words(name)
     return bool(_MOMENTS & {*words}) or (len(words) > 1 and words[-1] in ("at", "on"))
 
 
@@ -80,8 +90,16 @@ def is_time(held: Column, among_numbers: bool) -> bool:
     """Whether a column holds times: dates and timestamps or, `among_numbers`, day numbers."""
     if not among_numbers:
         return held.kind.is_temporal
-    is_named = names_moment(held.name) or bool({"time", *_UNITS} & {*words_of(held.name)})
+    is_named = names_moment(held.name) or bool({"time", *_UNITS} & {*_time_words(held.name)})
     return held.kind.is_number and (is_named or held.name == "t")
+
+
+def times_among(columns: Sequence[Column], among_numbers: bool) -> list[Column]:
+    """The columns that hold times. The month or day that stands beside a year is only its part."""
+    names = {each: " ".join(words_of(each.name)) for each in columns}
+    spelled = {*names.values()} if among_numbers else set()
+    parts = {x for x, name in names.items() if _PART.sub("year", name) in spelled - {name}}
+    return [each for each in columns if is_time(each, among_numbers) and each not in parts]
 
 
 def names_code(name: str) -> bool:
@@ -91,7 +109,7 @@ def names_code(name: str) -> bool:
 
 def unit_of(name: str, kind: Kind) -> str:
     """What a time column counts in. Numbers are days unless their name says otherwise."""
-    words = words_of(name) if kind.is_number else []
+    words = _time_words(name) if kind.is_number else []
     return next((f"{each}s" for each in _UNITS if each in words), "days")
 
 
@@ -100,7 +118,7 @@ def is_named_after(name: str, subject: str) -> bool:
     return any(
         own[:length] == other[:length]
         for own in words_of(name)
-        for other in words_of(subject)
+        for other in map(_singular, words_of(subject))
         if own not in _OBSERVED and (length := min(len(own), len(other), 6)) >= _SHORTEST_STEM
     )
 

@@ -10,7 +10,7 @@ from itertools import takewhile
 from sqlglot import exp
 
 from subdisc_sql.arrays import batched
-from subdisc_sql.columns import Column, Kind, parse_value, value_text
+from subdisc_sql.columns import Kind, parse_value, value_text
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.model.related import (
@@ -26,7 +26,7 @@ from subdisc_sql.queries.build import Sql, aliased, column, literal, named, sql
 from subdisc_sql.sources.notations import on_cells
 from subdisc_sql.sources.related.clock import SECONDS_IN
 from subdisc_sql.sources.related.given import given_sources
-from subdisc_sql.sources.related.names import is_time, names_moment, unit_of
+from subdisc_sql.sources.related.names import names_moment, times_among, unit_of
 from subdisc_sql.sources.related.reading import possible_names, read_aggregate
 from subdisc_sql.sources.related.statements import Statements, kind_of, matching_rows, widened
 from subdisc_sql.sources.relation import Relation
@@ -70,10 +70,17 @@ class OpenTables:
 
     def is_time(self, held: TableColumn) -> bool:
         """Whether a column is on the as-of's scale of time, so that it may lie after it."""
-        as_of = self.relationships.as_of
-        is_a_tables_time = any(each.time == held for each in self.relationships.tables)
-        own = Column(held.column, held.kind)
-        return as_of is not None and (is_a_tables_time or is_time(own, as_of.kind.is_number))
+        return held in self._times
+
+    @cached_property
+    def _times(self) -> set[TableColumn]:
+        if (as_of := self.relationships.as_of) is None:
+            return set()
+        return {each.time for each in self.relationships.tables if each.time} | {
+            TableColumn(table, each.name, each.kind)
+            for table, relation in self.relations.items()
+            for each in times_among(relation.columns, as_of.kind.is_number)
+        }
 
     def may_leak(self, held: TableColumn) -> bool:
         """Whether a column looks like a time, but one that cannot be compared with the as-of."""

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 
 from subdisc_sql.columns import Column
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.model.related import KeyPair, RelatedTable, Relationships, Role, TableColumn
 from subdisc_sql.sources.related.joins import Join, JoinFinder, Member, needs_text
-from subdisc_sql.sources.related.names import is_bare_key, is_time, plain
+from subdisc_sql.sources.related.names import is_bare_key, is_time, plain, times_among
 from subdisc_sql.text import counted, joined_with_and, listed
 
 # A table whose key is this nearly unique was meant as a parent.
@@ -39,8 +40,7 @@ class Timing:
             return []
         if member.name in self.chosen:
             return [self.chosen[member.name]]
-        columns = (each for each in member.relation.columns if each.name not in keys)
-        return [each for each in columns if is_time(each, self.numbers)]
+        return [x for x in times_among(member.relation.columns, self.numbers) if x.name not in keys]
 
 
 def column_in(text: str, members: Sequence[Member], flag: str) -> tuple[Member, Column]:
@@ -120,7 +120,8 @@ class TreeBuilder:
 
     def _new_finder(self, joined: Member, new: Member) -> JoinFinder:
         as_of = self._timing.column if joined is self._source else None
-        return JoinFinder(joined, new, [as_of] if as_of else [])
+        wants_history = joined is self._source and self._timing.is_cut
+        return JoinFinder(joined, new, [as_of] if as_of else [], wants_history)
 
     def _best_joins(self, joined: Member, new: Member) -> list[Join]:
         # A table joined to itself by its own key would give each row only itself.
@@ -148,46 +149,64 @@ class TreeBuilder:
         if join.new.name in self._timing.chosen:
             return Role.CHILD
         if join.is_referred_to:
-            return Role.CHILD if joined.is_unique and not is_nearly_unique else None
+            is_history = self._times(join) and own.rows > 2 * own.distinct
+            return Role.CHILD if is_history or (joined.is_unique and not is_nearly_unique) else None
         is_history = self._times(join) and len(join.pairs) == 1
         return None if is_nearly_unique and not (joined.is_unique or is_history) else Role.CHILD
 
     def _has_time(self, join: Join) -> bool:
         """Whether a table's lone row for a key may itself be from after the as-of."""
+        is_own = join.joined_counts.is_unique
+        if self._is_below_child(join) and not is_own:
+            return False
         if join.new.name in self._timing.chosen:
             return True
-        is_own = join.joined_counts.is_unique or join.joined is self._source
-        return bool(
-            self._timing.is_cut and self._times(join) and is_own and not join.is_referred_to
-        )
+        if not self._timing.is_cut or join.is_referred_to or not (times := self._times(join)):
+            return False
+        # What many rows share, and all of them have, is a thing with several dates of its own.
+        return is_own or len(times) == 1 or self._is_rare(join)
 
     def _is_event(self, join: Join) -> bool:
         """Whether a lone row, such as a cancellation, is one that most do not have."""
-        if not self._has_time(join):
-            return False
+        return self._has_time(join) and (self._is_below_child(join) or self._is_rare(join))
+
+    def _is_rare(self, join: Join) -> bool:
         shared = self._finder(join.joined, join.new).shared_keys(join.pairs)
-        is_below_child = self._so_far.child_above(self._name(join.joined)) is not None
-        is_rare = shared < _MOST_HAVE_ONE * join.joined_counts.distinct
-        return not join.is_referred_to and (is_rare or is_below_child)
+        return shared < _MOST_HAVE_ONE * join.joined_counts.distinct
+
+    def _is_below_child(self, join: Join) -> bool:
+        return self._so_far.child_above(self._name(join.joined)) is not None
 
     def _is_allowed(self, join: Join) -> bool:
-        """A child of a child's parent, such as a product's reviews, would count once per order."""
+        """No row may count twice, as a product's reviews would for each order of the product."""
         joined = self._tables.get(join.joined)
-        is_shared = joined and joined.role is Role.PARENT and self._so_far.child_above(joined.name)
+        is_shared = (
+            joined
+            and self._is_below_child(join)
+            and (joined.role is Role.PARENT or not join.joined_counts.is_unique)
+        )
+        if joined and joined.role is Role.CHILD and joined.joined_to is None and join.pairs[1:]:
+            # A table that links customers to campaigns belongs to the customers.
+            is_link = {x.column for x in joined.keys} < {each.name for each, _ in join.pairs}
+            if is_link and self._role(join) is Role.PARENT and self._best(self._source, join.new):
+                return False
         return not (is_shared and self._role(join) is Role.CHILD)
 
     def _awkwardness(self, join: Join, finest: int) -> tuple[int, ...]:
         """First come the source's own parents and children, then others' parents, then the rest.
 
         A child with no time waits, as it may get one from another: items belong to their order.
+        A child's parent that has a time waits longest, as a child without one may need it.
         """
         is_child, place = self._role(join) is Role.CHILD, self._name(join.joined)
         any_time = any(map(self._timing.times, self._related))
         lacks_time = is_child and any_time and not self._times(join)
         is_fine = join.has_unique_side or join.joined_counts.distinct >= finest
         is_first = place is None and is_fine and not lacks_time
+        lends_time = not is_child and self._is_below_child(join) and bool(self._times(join))
         return (
-            0 if is_first else 1 + is_child,
+            0 if is_first else 3 if lends_time else 1 + is_child,
+            lends_time and bool(place and self._so_far.time_of(place)),
             lacks_time,
             lacks_time and not (place and self._so_far.time_of(place)),
             self._so_far.child_above(place) is not None,
@@ -199,11 +218,17 @@ class TreeBuilder:
         new, place = join.new, self._name(join.joined)
         if not self._finder(join.joined, new).shared_keys(join.pairs):
             raise _no_match(join)
+        is_itself = new.relation.description == self._source.relation.description and not place
+        if is_itself and not self._timing.column and all(x.name == y.name for x, y in join.pairs):
+            raise InputError(
+                f"{join.text} joins each row to itself, so its outcome would explain itself. "
+                "Name the column of each row's time with --as-of, so that only earlier rows count."
+            )
         if (role := self._role(join)) is None:
             counts, key = join.new_counts, listed(each.name for _, each in join.pairs)
             raise InputError(
                 f"{new.name} should have one row for each {key}, but has "
-                f"{counted(counts.rows - counts.distinct, 'duplicate')}, so {join.text} would "
+                f"{counted(counts.rows - counts.distinct, 'duplicate')}, so the join would "
                 "multiply rows. Remove them or, if they are a history, give --time-column."
             )
         times = self._times(join) if role is Role.CHILD or self._has_time(join) else []
@@ -277,10 +302,11 @@ class TreeBuilder:
 
     def _unjoined(self, new: Member) -> InputError:
         places = [self._source, *self._tables]
-        if shared := next((x[0] for at in places if (x := self._best(at, new))), None):
+        typed = [each for each in self._typed if each.new is new and each.joined in places]
+        if shared := next(chain(typed, *(self._best(at, new) for at in places)), None):
             return InputError(
-                f"{new.name} is a child of {shared.joined.name}, which is itself a child's parent. "
-                f"Reduce it to one row for each row of {shared.joined.name} first, in a view."
+                f"By {shared.text}, a row of {new.name} would count several times for one of "
+                f"{self._source.name}. Reduce {new.name} to one row for each key first, in a view."
             )
         finders = [self._finder(at, new) for at in places]
         if wrong := next((each for finder in finders for each in finder.disagreeing()), None):

@@ -8,7 +8,7 @@ from typing import Any
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.model.related import Spelling
 from subdisc_sql.queries.build import TYPE_NAMES, Sql, aliased, cast, column, sql
-from subdisc_sql.sources.related.names import is_time, plain
+from subdisc_sql.sources.related.names import is_time
 from subdisc_sql.sources.relation import Relation
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[ T]\d\d:\d\d(:[\d.]+)?(?P<zone> ?(Z|[+-][\d:]+))?)?")
@@ -69,8 +69,7 @@ def with_times_read(relation: Relation) -> tuple[Relation, dict[str, Spelling]]:
 def _may_be_time(held: Column) -> bool:
     if held.kind is Kind.TEXT:
         return bool(re.search("(?i)char|text|string", held.type_name)) and not held.order
-    is_named = is_time(held, among_numbers=True) or "date" in plain(held.name)
-    return held.kind is Kind.INTEGER and is_named
+    return held.kind is Kind.INTEGER and is_time(held, among_numbers=True)
 
 
 def _ends(relation: Relation, rows: Sql, columns: Sequence[Column]) -> list[tuple[Any, Any]]:
