@@ -1,4 +1,4 @@
-"""Aggregate related tables with featuretools and, given a test table, fit LightGBM on the result."""
+"""Aggregate related tables with featuretools and, if some rows are for testing, fit LightGBM."""
 
 import argparse
 import json

@@ -46,7 +46,9 @@ class Timing:
 def column_in(text: str, members: Sequence[Member], flag: str) -> tuple[Member, Column]:
     """The table and column that `table.column` means. A table that is not known is the first."""
     text = re.sub(r'["`]', "", text.strip())
-    prefixes = [(x, f"{name}.") for x in reversed(members) for name in (x.source, x.name)]
+    prefixes = [(each, f"{each.name}.") for each in reversed(members)]
+    prefixes += [(each, f"{each.source}.") for each in reversed(members)]
+    prefixes.sort(key=lambda each: -len(each[1]))
     for member, prefix in prefixes:
         if text.casefold().startswith(prefix.casefold()):
             return member, column_of(member, text[len(prefix) :])
