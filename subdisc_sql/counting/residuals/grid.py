@@ -79,8 +79,13 @@ class Axis:
         """The cost of saying which ends a range has, or whether a set is negated."""
         ranges = 2 if self.bins.rest < 2 else 3 + self.bins.is_cyclic
         shapes = ranges if self.bins.is_ordered else 1 + self._may_negate
-        shapes += bool(self.sizes[self.bins.missing])
-        return math.log(shapes * self.bins.column.stands_for) + self.word_cost
+        return math.log(shapes + bool(self.sizes[self.bins.missing])) + self.screening_cost
+
+    @property
+    def screening_cost(self) -> float:
+        """The cost of choosing the column out of the words or aggregates that were screened."""
+        stands_for = self.bins.column.stands_for
+        return math.log(stands_for) if stands_for > 1 else self.word_cost
 
     @cached_property
     def set_costs(self) -> Floats:

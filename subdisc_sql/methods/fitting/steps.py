@@ -42,7 +42,7 @@ def best_steps(
             axis,
             tuple(map(mask_of, steps)),
             tuple(_levels(problem.family, sums).tolist()),
-            round(cost + own.word_cost, 6),
+            round(cost + own.screening_cost, 6),
         )
         gain = problem.family.gain(sums).sum() - problem.family.gain(sums.sum(axis=1))
         penalty = problem.driver_penalty(function)
