@@ -27,6 +27,11 @@ def build(project, *arguments):
     return {each["unique_id"].split(".")[2]: each["status"] for each in results}
 
 
+def stored(connection, model):
+    [(run_id,)] = connection.sql(f"SELECT run_id FROM {model}").fetchall()
+    return sd.load(connection, run_id)
+
+
 def test_it_mines_scores_and_notices_a_broken_rule(tmp_path):
     require(DBT.exists(), "dbt")
     leftovers = shutil.ignore_patterns("target", "logs", "*.duckdb*")
@@ -43,9 +48,14 @@ def test_it_mines_scores_and_notices_a_broken_rule(tmp_path):
         ]
         checked = connection.sql('SELECT DISTINCT "column", verdict FROM driver_checks').fetchall()
         assert checked == [("kilograms", "holds")]
-        expected = sd.load(connection).predict("recent_orders", connection=connection)
+        expected = stored(connection, "mined_run").predict("recent_orders", connection=connection)
         [(late,)] = connection.sql("SELECT sum(p_true) FROM scored_orders").fetchall()
         assert late == pytest.approx(expected["p_true"].sum())
+        later = {"connection": connection, "as_of": "2025-12-01"}
+        expected = stored(connection, "churn_run").predict("customers", **later).sort_values("id")
+        scores = connection.sql("SELECT p_true FROM scored_customers ORDER BY id").df().p_true
+        assert scores.tolist() == pytest.approx(expected.p_true.tolist())
+        assert scores.max() > 0.5
     statuses = build(project, "--vars", "carrier_improves: true")
     assert statuses.pop("no_rule_is_broken") == "fail"
     assert set(statuses.values()) == {"success"}
