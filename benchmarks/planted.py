@@ -19,7 +19,7 @@ SHAPES = {
     "set": ("set", "bound"),
     "triple": ("value", "bound", "bound"),
 }
-OUTCOMES = ("class", "normal", "skewed", "effect")
+OUTCOMES = ("class", "normal", "skewed", "effect", "trend")
 RECOVERED = 0.8
 
 
@@ -96,10 +96,21 @@ def _trial(frame, inside, noise, rng):
     return frame.assign(treated=treated, y=level + noise + treated * (0.2 + 1.3 * inside))
 
 
+def _trends(frame, truth, rng):
+    """Smooth rises along two numbers that no segment uses, and that say little about each other."""
+    numbers = [c for c in frame if frame[c].dtype.kind in "if" and frame[c].nunique() > 20]
+    ranks = frame[numbers].rank(pct=True).fillna(0.5)
+    free = [c for c in rng.permutation(numbers) if all(f'"{c}"' not in text for _, text in truth)]
+    chosen = free[:1] + [c for c in free[1:] if abs(ranks[c].corr(ranks[free[0]])) < 0.5][:1]
+    rises = (2 * ranks[c].to_numpy() ** power for power, c in enumerate(chosen, 1))
+    return [str(c) for c in chosen], sum(rises)
+
+
 def plant(features: pd.DataFrame, seed: int, outcome: str, size: int = 20_000):
     """A sample of the rows with an outcome "y", and the planted (shape, predicate) pairs.
 
     "effect" is a randomised trial: it adds "treated", whose effect is larger in the segments.
+    "trend" adds smooth rises along up to two columns, which `frame.attrs["trends"]` lists.
     """
     rng = np.random.default_rng(seed)
     features = features.rename(columns={"y": "y_feature", "treated": "treated_feature"})
@@ -112,6 +123,11 @@ def plant(features: pd.DataFrame, seed: int, outcome: str, size: int = 20_000):
     inside, noise = np.any(masks, axis=0), rng.normal(size=len(frame))
     if outcome == "effect":
         return _trial(frame, inside, noise, rng), truth
+    if outcome == "trend":
+        columns, rise = _trends(frame, truth, rng)
+        frame = frame.assign(y=noise + 0.7 * inside + rise)
+        frame.attrs["trends"] = columns
+        return frame, truth
     y = {
         "class": np.where(rng.random(len(frame)) < np.where(inside, 0.35, 0.10), "yes", "no"),
         "normal": noise + 0.7 * inside,
