@@ -27,7 +27,7 @@ CREATE TABLE IF NOT EXISTS subdisc.runs (
     uncovered_rows BIGINT, -- Rows that no rule covers.
     exact BOOLEAN, -- No heuristic cut the search.
     timed_out BOOLEAN, -- The time limit cut the search.
-    combine TEXT, -- How votes become a prediction: sum, first, softmax, strongest, average or add.
+    combine TEXT, -- How votes become a prediction: sum, first, softmax, strongest, average, add or multiply.
     t_norm TEXT, -- How fuzzy conditions are joined: minimum or product.
     mean DOUBLE PRECISION, -- A numeric target's mean, ratio, effect or slope over all rows.
     default_mean DOUBLE PRECISION, -- What is predicted for a numeric target where no rule fires.

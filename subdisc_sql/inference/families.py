@@ -14,7 +14,7 @@ WEIGHT, OBSERVED, EXPECTED, SPREAD = range(4)
 _TINY = 1e-9
 
 
-class Family(ABC):
+class Likelihood(ABC):
     """How an outcome is distributed, given the linear `predictor`: the sum of a model's terms."""
 
     @abstractmethod
@@ -36,6 +36,10 @@ class Family(ABC):
     @abstractmethod
     def dispersion(self, sums: Floats, predictor: Floats) -> Floats:
         """What the variance is a multiple of."""
+
+
+class Family(Likelihood):
+    """A likelihood that can also rate a group of rows by itself, as a search needs."""
 
     def deviance(self, sums: Floats, predictor: Floats) -> Floats:
         """What a model leaves unexplained, in a measure whose shares may be compared."""
@@ -152,6 +156,26 @@ class Gaussian(Family):
         error = np.maximum(inside, outside) / fewest + of_larger / most
         t_squared = (means[0] - means[1]) ** 2 / np.maximum(error, _TINY)
         return np.asarray((fewest - 1) / 2 * np.log1p(t_squared / fewest))
+
+
+class Poisson(Likelihood):
+    """An amount on a log scale, whose variance is its mean. It need not be a count."""
+
+    def expected(self, predictor: Floats) -> Floats:
+        return np.exp(np.minimum(predictor, 100))
+
+    def link(self, expected: Floats) -> Floats:
+        return np.asarray(np.log(np.maximum(expected, _TINY)))
+
+    def variance(self, expected: Floats) -> Floats:
+        return expected
+
+    def log_likelihood(self, sums: Floats, predictor: Floats) -> Floats:
+        expected = sums[WEIGHT] * self.expected(predictor)
+        return np.asarray((sums[OBSERVED] * predictor - expected).sum(axis=-1))
+
+    def dispersion(self, sums: Floats, predictor: Floats) -> Floats:
+        return np.ones(())
 
 
 def _divergence(weight: Floats, observed: Floats, expected: Floats) -> Floats:

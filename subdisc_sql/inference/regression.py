@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
+from subdisc_sql.inference.families import OBSERVED, WEIGHT, Likelihood
 
 _MOST_STEPS = 50
 # A direction of a Gram matrix that is this small beside its largest is what rounding leaves of 0.
@@ -90,7 +90,7 @@ class GlmFit:
 
 
 def fit_glm(
-    family: Family,
+    family: Likelihood,
     design: Floats,
     sums: Floats,
     ridge: float,
@@ -164,7 +164,7 @@ def _newton(
 
 
 def derivatives(
-    family: Family, design: Floats, sums: Floats, predictor: Floats
+    family: Likelihood, design: Floats, sums: Floats, predictor: Floats
 ) -> tuple[Floats, Floats]:
     """The log-likelihood's gradient in the design's coefficients, and their Fisher information."""
     expected, dispersion = family.expected(predictor), family.dispersion(sums, predictor)

@@ -164,8 +164,8 @@ class Combine(StrEnum):
     Each vote is scaled by its rule's firing degree, which is 0 or 1 for a crisp rule.
     Where no rule fires, the default rule predicts. Tied classes go to the first.
 
-    Drivers go with `SOFTMAX` and `ADD` alone. Their steps vote as rules do, and the intercepts
-    then serve every row, so that the default rule predicts none.
+    Drivers go with `SOFTMAX`, `ADD` and `MULTIPLY`. Their steps vote as rules do, and the
+    intercepts then serve every row, so that the default rule predicts none.
     """
 
     SUM = "sum"  # add the votes of each class, then normalise
@@ -174,6 +174,7 @@ class Combine(StrEnum):
     STRONGEST = "strongest"  # each class takes its largest vote, then normalise
     AVERAGE = "average"  # numeric target: the mean of the votes
     ADD = "add"  # numeric target: add the votes to the baseline
+    MULTIPLY = "multiply"  # numeric target: the baseline times the exponential of the votes' sum
 
 
 class TNorm(StrEnum):
@@ -359,6 +360,8 @@ def _scores(rule_set: RuleSet, degrees: Floats) -> tuple[Floats, Floats]:
             return degrees @ votes, degrees.sum(axis=1)
         case Combine.ADD:
             return degrees @ votes + rule_set.baseline, np.ones(len(degrees))
+        case Combine.MULTIPLY:
+            return np.exp(degrees @ votes) * rule_set.baseline, np.ones(len(degrees))
         case Combine.SUM:
             scores = degrees @ votes
         case Combine.FIRST:

@@ -67,7 +67,7 @@ def made_table(seed, rows=65, columns=tuple(VALUES)):
 def made_run(seed, combine=Combine.SUM, *, rules=6, fuzzy=False, columns=tuple(VALUES)):
     """A run with every field filled. Votes come from a few values, so that classes often tie."""
     rng = random.Random(seed)
-    is_numeric = combine in (Combine.AVERAGE, Combine.ADD)
+    is_numeric = combine in (Combine.AVERAGE, Combine.ADD, Combine.MULTIPLY)
     labels = () if is_numeric else LABELS[: rng.randint(2, len(LABELS))]
     weights = [rng.choice([1, 1, 3]) for _ in labels]
     rule_set = RuleSet(
@@ -191,6 +191,8 @@ def expected_scores(rule_set, row):
     fired = [(degree, rule.votes) for degree, rule in pairs if degree > 0]
     if rule_set.combine is Combine.ADD:
         return [rule_set.default_mean + sum(degree * votes[0] for degree, votes in fired)]
+    if rule_set.combine is Combine.MULTIPLY:
+        return [rule_set.default_mean * math.exp(sum(d * votes[0] for d, votes in fired))]
     if rule_set.is_numeric:
         total = sum(degree for degree, _ in fired)
         return [sum(d * votes[0] for d, votes in fired) / total if fired else rule_set.default_mean]

@@ -47,7 +47,9 @@ _TERMS_AT_ONCE = 5
 # So many rows times axes times requests repay the planning of another branch.
 _CELLS_WORTH_A_BRANCH = 1_000_000
 _SHORT_TABLE = 200_000
-# Beyond this kurtosis (a normal distribution's is 3), a mean is fitted on normal scores.
+# Beyond this skewness, a positive amount is fitted on its logs if they are closer to normal.
+_SKEWED = 1
+# Beyond this kurtosis (a normal distribution's is 3), any other mean is fitted on normal scores.
 _HEAVY_TAILS = 6
 # A row with no denominator still has a score, which must stay finite.
 _LEAST_EXPOSURE = 0.1
@@ -108,21 +110,16 @@ class ScoreResponse:
         extra, weight, score = _by_exposure(population)
         coded = CodedTable.of(population, grid.binning, extra=extra | _unit(population))
         z = sql(":score / :typical", score=score, typical=population.spread.typical)
-        [(second, fourth)] = population.engine.rows(
-            sql(
-                "SELECT sum(:w * power(:z, 2)) / sum(:w), sum(:w * power(:z, 4)) / sum(:w)"
-                " FROM :rows",
-                w=weight,
-                z=z,
-                rows=population.rows(extra=extra),
-            )
+        second, third, fourth = _means(
+            population, extra, weight, [sql("power(:z, :k)", z=z, k=k) for k in (2, 3, 4)]
         )
-        # Ranks keep the sense of a mean, but would distort a ratio or a difference of arms.
-        if fourth <= _HEAVY_TAILS * second**2 or not population.target.is_linear:
-            y = sql(":z * :factor", z=z, factor=_STEPS / math.sqrt(second or 1))
-            return coded.select(
-                {"y": sql(_ROUNDED, x=y), "w": weight, **_unchanged("n", "unit_key")}
-            )
+        y = sql(":z * :factor", z=z, factor=1 / math.sqrt(second or 1))
+        # Logs and ranks keep the sense of a mean, but would distort a ratio or an effect.
+        is_mean = population.target.is_linear
+        logs = _logs(population, second) if is_mean and third > _SKEWED * second**1.5 else None
+        if logs or not is_mean or fourth <= _HEAVY_TAILS * second**2:
+            y = sql(_ROUNDED, x=sql(":y * :steps", y=logs or y, steps=_STEPS))
+            return coded.select({"y": y, "w": weight, **_unchanged("n", "unit_key")})
         step = sql(_ROUNDED, x=sql(":z * :steps", z=z, steps=_RANK_STEPS))
         ranks = sql(
             "SELECT step, (sum(sum(n)) OVER (ORDER BY step) - sum(n) * :half) / :size AS u"
@@ -429,6 +426,37 @@ def _words(engine: Engine, grid: Grid, boxes: Sequence[Box]) -> list[Sql]:
     """The `marks` of any number of boxes, as the fields `m0`, `m1` and so on."""
     parts = batched(boxes, _BITS) or [boxes]
     return [named(marks(engine, grid, part), f"m{at}") for at, part in enumerate(parts)]
+
+
+def _means(
+    population: Population, extra: dict[str, Sql], weight: Sql, values: Sequence[Sql]
+) -> list[float]:
+    means = [sql("sum(:w * :x) / sum(:w)", w=weight, x=each) for each in values]
+    query = sql("SELECT :means FROM :rows", means=means, rows=population.rows(extra=extra))
+    return [float(each) for each in population.engine.rows(query)[0]]
+
+
+def _logs(population: Population, second: float) -> Sql | None:
+    """The standardised log of an amount, if a lognormal distribution fits better than a normal.
+
+    The effects on such an amount tend to multiply, and on its own scale every two drivers would
+    seem to interact. `second` is its variance, in squares of the typical score.
+    """
+    target = population.target
+    if target.lowest < 0 or not (mean := target.overall(population.everything)):
+        return None
+    factor = target.unit / mean
+    log = sql("ln(GREATEST(1 + score * :factor, 1e-12))", factor=factor)
+    is_zero = sql("CASE WHEN :log < -20 THEN 1e0 ELSE 0e0 END", log=log)
+    powers = [sql("power(:log, :k)", log=log, k=k) for k in (1, 2, 3, 4)]
+    zeros, centre, squares, cubes, fourths = _means(population, {}, sql("w"), [is_zero, *powers])
+    variance = squares - centre**2
+    fourth = fourths - 4 * centre * cubes + 6 * centre**2 * squares - 3 * centre**4
+    # With the Jacobian, as Box and Cox compare two scales.
+    is_closer = variance * math.exp(2 * centre) < second * (population.spread.typical * factor) ** 2
+    if zeros or not is_closer or not 0 < fourth <= _HEAVY_TAILS * variance**2:
+        return None
+    return sql("(:log - :centre) * :factor", log=log, centre=centre, factor=variance**-0.5)
 
 
 def _by_exposure(population: Population) -> tuple[dict[str, Sql], Sql, Sql]:

@@ -15,7 +15,7 @@ from subdisc_sql.model.conditions import clauses
 from subdisc_sql.model.tally import Tally
 from subdisc_sql.queries.build import Sql, aliased, column, named, sql
 from subdisc_sql.results.evaluation import Measure
-from subdisc_sql.results.rule_set import RuleSet, combine_votes, predicted_classes
+from subdisc_sql.results.rule_set import Combine, RuleSet, combine_votes, predicted_classes
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Sums, defined
 
@@ -137,7 +137,10 @@ def _predicted_in_sql(rule_set: RuleSet, population: Population) -> tuple[Floats
     """A numeric target's rounded predictions, and the sums over the rows that get each."""
     steps, population = scoring.Steps("step_"), population.with_derived(rule_set.derived)
     predicted, _ = scoring.score(steps, rule_set, population.field, (), None)
-    scale = _scale(population) / (max(abs(step.votes[0]) for step in rule_set.steps) or 1)
+    largest = max(abs(step.votes[0]) for step in rule_set.steps)
+    if rule_set.combine is Combine.MULTIPLY:
+        largest *= rule_set.baseline
+    scale = _scale(population) / (largest or 1)
     shift = sql(":x - :baseline", x=predicted, baseline=rule_set.baseline)
     found, sums = _grouped(rule_set, population, steps, [_rounded(shift, scale)])
     return rule_set.baseline + found[:, 0] / scale, sums

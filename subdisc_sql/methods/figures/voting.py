@@ -1,6 +1,6 @@
 """Each rule's vote: what it adds to the prediction when it fires."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -19,14 +19,16 @@ def with_votes(rule_set: RuleSet, task: Task, draft: Draft, covered: Floats) -> 
     `covered` is the weight under each rule, as [rules, classes].
     """
     if draft.drivers:
-        return _with_intercepts(rule_set, draft.intercepts)
+        return _with_intercepts(rule_set, draft)
     return VOTES[task.population.target.vote(task.options)](rule_set, task, draft, covered)
 
 
-def _with_intercepts(rule_set: RuleSet, intercepts: Sequence[float]) -> RuleSet:
+def _with_intercepts(rule_set: RuleSet, draft: Draft) -> RuleSet:
     if rule_set.is_numeric:
-        return replace(rule_set, combine=Combine.ADD, intercept=intercepts[0])
-    fitted = zip(rule_set.classes, intercepts, strict=True)
+        return replace(
+            rule_set, combine=draft.combine or Combine.ADD, intercept=draft.intercepts[0]
+        )
+    fitted = zip(rule_set.classes, draft.intercepts, strict=True)
     classes = tuple(replace(each, intercept=intercept) for each, intercept in fitted)
     return replace(rule_set, combine=Combine.SOFTMAX, classes=classes)
 

@@ -386,6 +386,9 @@ class _Score:
         stands_out = self._problem.condition_stands_out(
             sums, self._wholes, self.signs, span_costs, of_span
         )
+        # One that hardly narrows a single condition would smuggle in another step of a driver.
+        narrows = sums[WEIGHT] <= self._wholes[WEIGHT] * (1 - limits.LEAST_NARROWING)
+        stands_out &= narrows | ~self._is_start
         scores = self._score(sums, self._longer_costs + span_costs, of_rule)
         return np.where(self._is_root | stands_out, scores, -np.inf)
 

@@ -28,6 +28,9 @@ SET_STEP_PENALTY = 1.5
 FEWEST_CUTS_OF_AN_AMOUNT = 10
 STAND_IN_SHARE = 2 / 3
 
+# Terms that add are easier to read, so factors must explain this share more.
+LEAST_GAIN_OF_FACTORS = 0.002
+
 # Which pockets are worth printing
 
 # A reader gets through about this share of the rows, on average.
@@ -37,7 +40,7 @@ LEAST_CATCH_OF_A_POCKET = 0.02
 EXCEPTION_WORTH = 1.0
 # Each of its conditions must add this share to the outcome that it holds beyond its threshold.
 LEAST_GAIN_OF_A_CONDITION = 0.05
-LEAST_NARROWING = 0.05
+LEAST_NARROWING = 0.1
 # The thresholds are what the model expects after these shares of the rows, from the highest.
 POCKET_SHARES = (0.025, 0.05, 0.1, 0.2, 0.35)
 POCKETS_OF_A_THRESHOLD = 4
@@ -126,6 +129,7 @@ RETRIED_STARTS = 3
 # A rule is retried only if its rows overlap no chosen rule's by more than this.
 MOST_OVERLAP_OF_RETRIED = 0.5
 # A round adds at most so many candidates for drivers to the pool.
+MINOR_SHARE = 0.15
 NEW_DRIVERS = 14
 NEW_DRIVER_SHORTFALL = 2
 # Beside the model's rules, a pool has this many. The patterns of their firings grow with it.

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -212,6 +213,7 @@ def _improved_in_rounds(model: Model, rounds: int, *, fits_drivers: bool = True)
         before = before.pool.model_of(before.terms)
         is_settled = before.pool.is_allowed[list(before.members)].all()
         is_settled &= model.objective - before.objective <= limits.LEAST_PROGRESS * model.explained
+        is_settled &= len(model.rules) <= len(before.rules)
         if is_settled or model.pool.problem.deadline.passed():
             break
     return model
@@ -288,21 +290,13 @@ def _given_explained(model: Model) -> Problem:
 
 def _reached(model: Model, tried: set[object]) -> tuple[Climb, list[ModelTerm]]:
     """One round of climbing, and the rules that it ends on, best first. None is `tried` twice."""
-    starts = [each for each in _starts(model) if each not in tried]
+    starts = [each for each in dict.fromkeys(_starts(model, tried)) if each not in tried]
     tried.update(starts)
     omissions = [*dict.fromkeys([(), *(omitted for _, omitted, _ in starts)])]
     climb = Climb(model, omissions, _given_explained(model))
     climbers = [
         climber._replace(baseline=omissions.index(omitted)) for climber, omitted, _ in starts
     ]
-    for term in _runners_up(model, limits.RETRIED_STARTS, skipped=tried):
-        tried.add(term)
-        climbers.append(Climber(*term))
-    for driver in model.drivers:
-        for sign in model.pool.problem.signs:
-            if (driver.axis, sign) not in tried:
-                tried.add((driver.axis, sign))
-                climbers += _from_driver(model.pool.problem.grid, driver, sign)
     singles = climb.singles(limits.SINGLE_STARTS)
     ended = climb.climb([*climbers, *singles], limits.CLIMB_STEPS)
     return climb, [*ended, *(each.term for each in singles)]
@@ -321,22 +315,37 @@ def _from_driver(grid: Grid, driver: StepFunction, sign: int) -> list[Climber]:
     return [Climber((Span(driver.axis, mask),), sign, fixed=driver.axis)]
 
 
-def _starts(model: Model) -> Iterator[tuple[Climber, tuple[Term, ...], tuple[Term, ...]]]:
-    """Climbs from the model's rules: each with the terms it leaves out, and those it depends on.
+def _starts(
+    model: Model, tried: set[object]
+) -> Iterator[tuple[Climber, tuple[Term, ...], tuple[Term, ...]]]:
+    """Where climbs start: each with the terms that it leaves out, and those it depends on.
 
     Besides being refitted, a rule may take over from a neighbour, or be split: one that merges
     two segments on a shared column holds no hint of either until a part of it is tried alone.
+    Minor drivers may be the shadows of a segment on its columns, and then hide its true shape.
     """
     problem = model.pool.problem
+    least = limits.MINOR_SHARE * model.explained
+    minor = tuple(each for each in model.drivers if model.gain_of(each) < least)
+    for term in _runners_up(model, limits.RETRIED_STARTS, skipped=tried):
+        tried.add(term)
+        yield Climber(*term), tuple(x for x in minor if x.axis in axes_of(term)), ()
+    for driver, sign in product(model.drivers, problem.signs):
+        for climber in _from_driver(problem.grid, driver, sign):
+            if climber not in tried:
+                tried.add(climber)
+                yield climber, minor if driver in minor else (), ()
     for term, share in zip(model.terms, model.pool.shares[list(model.members)], strict=True):
         if isinstance(term, StepFunction) or term.sign not in problem.signs:
             continue
         axes = set(axes_of(term))
         neighbours = tuple(x for x in model.terms if x != term and not axes.isdisjoint(axes_of(x)))
         yield Climber(*term), (term,), neighbours
-        if len(model.terms) <= limits.MOST_RULES_TO_SPLIT and share <= limits.WIDEST_SPLIT:
+        if len(model.rules) <= limits.MOST_RULES_TO_SPLIT and share <= limits.WIDEST_SPLIT:
+            yield Climber(*term), (term, *(x for x in neighbours if x in minor)), ()
             for other in neighbours:
-                yield Climber(*term), (term, other), ()
+                if isinstance(other, ModelTerm):
+                    yield Climber(*term), (term, other), ()
             for box, axis in _halves(problem.grid, term.box):
                 yield Climber(box, term.sign, fixed=axis), (term,), ()
 

@@ -7,11 +7,14 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.counting.patterns import Patterns, count_firings
-from subdisc_sql.inference.regression import LeastSquares
+from subdisc_sql.inference.families import Poisson
+from subdisc_sql.inference.regression import LeastSquares, fit_glm
 from subdisc_sql.inference.sampling import Sample
 from subdisc_sql.methods.figures.voting import logistic_weights, significant
+from subdisc_sql.methods.fitting import limits
 from subdisc_sql.model.conditions import Conjunction
 from subdisc_sql.queries.build import literal, sql
+from subdisc_sql.results.rule_set import Combine
 from subdisc_sql.sources.population import Population
 
 
@@ -26,16 +29,18 @@ class Voter(NamedTuple):
 class Weights(NamedTuple):
     """`votes` is [voters, classes], with one class for a number. Each driver's average zero.
 
-    `has_estimate` says whether the target has a figure for each voter's rows.
+    Under `MULTIPLY` they are logs. `has_estimate` says whether the target has a figure for each
+    voter's rows.
     """
 
     votes: Floats
     intercepts: Floats
+    combine: Combine
     has_estimate: Flags
 
 
 def fit_weights(population: Population, sample: Sample, voters: Sequence[Voter]) -> Weights:
-    """Fit log odds, or a number on its own scale, to the sample's rows."""
+    """Fit log odds, or a number's terms or factors, to the sample's rows."""
     drawn, target = sample.population, population.target
     scores = {}
     if not target.labels:
@@ -47,8 +52,9 @@ def fit_weights(population: Population, sample: Sample, voters: Sequence[Voter])
     sizes = patterns.tally.weight / sample.shares[patterns.classes]
     if target.labels:
         votes, intercepts = _log_odds(population, patterns, fired, sizes, voters)
+        combine = Combine.SOFTMAX
     else:
-        votes, intercepts = _amounts(population, patterns, fired, voters)
+        votes, intercepts, combine = _amounts(population, patterns, fired, voters)
     for driver in {each.driver for each in voters} - {None}:
         steps = np.array([each.driver == driver for each in voters])
         mean = np.average(votes[steps], axis=0, weights=sizes @ fired[:, steps] + 1e-300)
@@ -56,8 +62,10 @@ def fit_weights(population: Population, sample: Sample, voters: Sequence[Voter])
     classes = np.array([each.classes[0] for each in voters])
     has_estimate = ~np.isnan(target.estimate(patterns.by_rule, classes))
     if target.labels:
-        return Weights(votes.round(6), intercepts.round(6), has_estimate)
-    return Weights(significant(votes), significant(intercepts), has_estimate)
+        return Weights(votes.round(6), intercepts.round(6), combine, has_estimate)
+    if combine is Combine.MULTIPLY:
+        return Weights(votes.round(6), significant(np.exp(intercepts)), combine, has_estimate)
+    return Weights(significant(votes), significant(intercepts), combine, has_estimate)
 
 
 def _log_odds(
@@ -77,8 +85,11 @@ def _log_odds(
 
 def _amounts(
     population: Population, patterns: Patterns, fired: Flags, voters: Sequence[Voter]
-) -> tuple[Floats, Floats]:
-    """Regress the rows' scores on their exposures, as few patterns have their own estimate."""
+) -> tuple[Floats, Floats, Combine]:
+    """Regress the rows' scores on their exposures, as few patterns have their own estimate.
+
+    The terms of an amount that is never negative multiply instead, if that clearly fits better.
+    """
     totals, exposures = patterns.sums[:, -2:].T
     drivers = [each.driver for each in voters]
     # The intercept stands for each driver's first step.
@@ -87,11 +98,25 @@ def _amounts(
         for at, each in enumerate(voters)
         if _votes(each) and (each.driver is None or drivers.index(each.driver) < at)
     ]
-    design = np.column_stack([fired[:, places], np.ones(len(fired))])
-    terms = LeastSquares.of(design, exposures, totals).coefficients * population.target.unit
-    votes = np.zeros((len(voters), 1))
-    votes[places, 0] = terms[:-1]
-    return votes, terms[-1:] + (population.target.overall(population.everything) or 0)
+    design = np.column_stack([np.ones(len(fired)), fired[:, places]])
+    target, votes = population.target, np.zeros((len(voters), 1))
+    mean, added = (
+        target.overall(population.everything) or 0,
+        LeastSquares.of(design, exposures, totals),
+    )
+    if target.lowest >= 0 and mean > 0:
+        # Each pattern's total, with the mean as its unit, on weights that add up to the rows.
+        sums = np.array([exposures, np.maximum(exposures + totals * target.unit / mean, 0)])
+        sums *= population.weight_scale
+        fit = fit_glm(Poisson(), design, sums, limits.RIDGE, np.zeros(design.shape[1]), 0)
+        scores = np.expm1(fit.linear_predictor) * mean / target.unit
+        explained = scores @ (2 * totals - exposures * scores)
+        if explained > added.explained * (1 + limits.LEAST_GAIN_OF_FACTORS):
+            votes[places, 0] = fit.coefficients[1:]
+            return votes, fit.coefficients[:1] + np.log(mean), Combine.MULTIPLY
+    terms = added.coefficients * target.unit
+    votes[places, 0] = terms[1:]
+    return votes, terms[:1] + mean, Combine.ADD
 
 
 def _votes(voter: Voter) -> bool:

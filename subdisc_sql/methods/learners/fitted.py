@@ -254,7 +254,11 @@ class _Fitter:
         has_estimate = weights.has_estimate[len(rules) :]
         return (
             replace(
-                draft, rules=rules, drivers=drafts, intercepts=tuple(weights.intercepts.tolist())
+                draft,
+                rules=rules,
+                drivers=drafts,
+                intercepts=tuple(weights.intercepts.tolist()),
+                combine=weights.combine,
             ),
             [box for (_, box), has in zip(steps, has_estimate, strict=True) if not has],
         )

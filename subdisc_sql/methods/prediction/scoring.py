@@ -48,6 +48,7 @@ from subdisc_sql.text import in_case_of
 _MOST_ARGUMENTS = 64
 # PostgreSQL raises an error where exp() would underflow.
 _LOWEST_EXPONENT = -600
+_FROM_BASELINE = {Combine.ADD: ":baseline + :votes", Combine.MULTIPLY: ":baseline * exp(:votes)"}
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,8 @@ def score(
     reached = steps.add_each("driver", [_step(x, field, nan_columns) for x in rule_set.drivers])
     votes = {f"vote_{at + 1}": _vote(rule_set, degrees, reached, at) for at in range(len(defaults))}
     fired, *scores = steps.add({"fired": _fired(rule_set.rules, degrees), **votes})
-    if rule_set.combine is Combine.ADD:
-        return [sql(":baseline + :votes", baseline=rule_set.baseline, votes=scores[0]), fired]
+    if template := _FROM_BASELINE.get(rule_set.combine):
+        return [sql(template, baseline=rule_set.baseline, votes=scores[0]), fired]
     if rule_set.combine is Combine.SOFTMAX:
         scores = _exponentials(steps, scores, None if rule_set.drivers else fired)
     is_average = rule_set.combine is Combine.AVERAGE
