@@ -221,6 +221,8 @@ class Climb:
         self._problem = problem or model.pool.problem
         self._boxes = model.boxes
         self._barred = self._problem.twins.of(*model.terms)
+        # Their steps are starts already, and what those leave of a trend is no lead.
+        self._driving = [each.axis for each in model.drivers]
         self._baselines = [model.baseline(each) for each in omissions]
         self._histograms: dict[Climber, Floats] = {}
         self._moves: dict[Climber, list[Scored]] = {}
@@ -248,6 +250,16 @@ class Climb:
             for _, box in moves[root][1:]
         )
         return list(dict.fromkeys(found))
+
+    def narrowed(self, starts: Sequence[Climber]) -> list[ModelTerm]:
+        """The starts with their best further condition, best first, and one on any two axes."""
+        self._count(starts)
+        rated = self._rate(starts, as_starts=True)
+        found = [(move, each.sign) for each in starts for move in rated[each][1:]]
+        best: dict[tuple[int, ...], ModelTerm] = {}
+        for (_, box), sign in sorted(found, key=lambda each: -each[0].score):
+            best.setdefault((sign, *(span.axis for span in box)), ModelTerm(box, sign))
+        return [*best.values()]
 
     def climb(self, climbers: Iterable[Climber], steps: int) -> list[ModelTerm]:
         """Where the climbers end, best first. A step of them all is one statement."""
@@ -330,7 +342,12 @@ class Climb:
         rated = {}
         for rule, context in enumerate(contexts):
             box = context.box
-            taken = [*self._barred, *problem.twins.of(context.term), *axes_of(context.term)]
+            taken = [
+                *self._barred,
+                *(() if box else self._driving),
+                *problem.twins.of(context.term),
+                *axes_of(context.term),
+            ]
             is_open = np.isfinite(scores[rule]) & ~np.isin(axes, taken)
             order = np.lexsort((axes, -scores[rule]))
             if any(span.axis in self._barred for span in box):

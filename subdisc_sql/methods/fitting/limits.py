@@ -37,7 +37,7 @@ LEAST_GAIN_OF_FACTORS = 0.002
 SHARE_WORKED = 0.1
 # A pocket must add this share to what such a reader catches.
 LEAST_CATCH_OF_A_POCKET = 0.02
-EXCEPTION_WORTH = 1.0
+EXCEPTION_WORTH = 4.0
 # Each of its conditions must add this share to the outcome that it holds beyond its threshold.
 LEAST_GAIN_OF_A_CONDITION = 0.05
 LEAST_NARROWING = 0.1
@@ -126,6 +126,7 @@ CLIMB_STEPS = 3
 # A round climbs from so many single conditions, and from so many of the rules that lost before.
 SINGLE_STARTS = 3
 RETRIED_STARTS = 3
+STEP_STARTS = 4
 # A rule is retried only if its rows overlap no chosen rule's by more than this.
 MOST_OVERLAP_OF_RETRIED = 0.5
 # A round adds at most so many candidates for drivers to the pool.

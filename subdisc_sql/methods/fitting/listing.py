@@ -84,10 +84,11 @@ class _Chooser:
         exceptions = np.flatnonzero(~np.isnan(self.worths)).tolist()
         chosen: list[int] = []
         listed = self._listed(exceptions)
+        # The scale stays as it is, so that every change gains by one measure and the search ends.
+        scale = max(self._catch(x) for x in (listed, *([at] for at in pockets))) + 1e-12
         while pockets:
             rests = [chosen[:at] + chosen[at + 1 :] for at in range(len(chosen))]
             bases = [chosen] * (len(chosen) < self.most_pockets) + rests
-            scale = max(self._catch(x) for x in (listed, *([at] for at in pockets))) + 1e-12
             least = self._value(listed, scale) + 1e-6
             for base in bases:
                 trials = [base, *([*base, at] for at in pockets if at not in chosen)]

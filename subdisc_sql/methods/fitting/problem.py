@@ -252,9 +252,9 @@ class Problem:
         excess = signs * (sums[OBSERVED] - sums[WEIGHT] * totals[OBSERVED] / totals[WEIGHT])
         variance = self.family.variance(totals[OBSERVED] / totals[WEIGHT])
         spread = np.sqrt(-variance * np.expm1(-2 * max(self.explained, 0) / totals[WEIGHT]))
-        admissibility = np.maximum(excess, 0) / (
-            limits.LEAST_CONTRAST * spread * sums[WEIGHT] + 1e-9
-        )
+        # An exception may lie where the drivers are against it.
+        least = 0 if self.most_drivers else limits.LEAST_CONTRAST
+        admissibility = np.maximum(excess, 0) / (least * spread * sums[WEIGHT] + 1e-9)
         if self.significance < 1:
             needed = (
                 cost + math.log(self.lists / max(self.significance, 1e-300)) - limits.TAIL_ALLOWANCE

@@ -1,5 +1,6 @@
 """Choosing a model's rules: from a pool, and in rounds that climb to the next pool."""
 
+import math
 from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -213,7 +214,7 @@ def _improved_in_rounds(model: Model, rounds: int, *, fits_drivers: bool = True)
         before = before.pool.model_of(before.terms)
         is_settled = before.pool.is_allowed[list(before.members)].all()
         is_settled &= model.objective - before.objective <= limits.LEAST_PROGRESS * model.explained
-        is_settled &= len(model.rules) <= len(before.rules)
+        is_settled &= len(model.terms) <= len(before.terms)
         if is_settled or model.pool.problem.deadline.passed():
             break
     return model
@@ -302,6 +303,23 @@ def _reached(model: Model, tried: set[object]) -> tuple[Climb, list[ModelTerm]]:
     return climb, [*ended, *(each.term for each in singles)]
 
 
+def _within_steps(model: Model, tried: set[object]) -> list[ModelTerm]:
+    """The best pairs of a step of a new driver and any other condition.
+
+    Proposals are rated on the plain outcome, where strong drivers drown an exception.
+    """
+    problem, new = _given_explained(model), [x for x in model.drivers if x.axis not in tried]
+    tried.update(each.axis for each in new)
+    steps = [
+        Climber(box, sign)
+        for box, sign in product([box for each in new for box in each.boxes], problem.signs)
+        if math.isfinite(problem.grid.spans_cost(box))
+    ]
+    if not steps or problem.depth < 2:
+        return []
+    return Climb(model, [()], problem).narrowed(steps)[: limits.STEP_STARTS]
+
+
 def _from_driver(grid: Grid, driver: StepFunction, sign: int) -> list[Climber]:
     """A climb from the steps that lean to a sign, in case the column matters only in a segment."""
     axis, levels = grid.axes[driver.axis], sign * np.array(driver.levels)
@@ -327,14 +345,15 @@ def _starts(
     problem = model.pool.problem
     least = limits.MINOR_SHARE * model.explained
     minor = tuple(each for each in model.drivers if model.gain_of(each) < least)
-    for term in _runners_up(model, limits.RETRIED_STARTS, skipped=tried):
+    retried = _runners_up(model, limits.RETRIED_STARTS, skipped=tried)
+    for term in (*retried, *_within_steps(model, tried)):
         tried.add(term)
         yield Climber(*term), tuple(x for x in minor if x.axis in axes_of(term)), ()
-    for driver, sign in product(model.drivers, problem.signs):
+    for driver, sign in product(minor, problem.signs):
         for climber in _from_driver(problem.grid, driver, sign):
             if climber not in tried:
                 tried.add(climber)
-                yield climber, minor if driver in minor else (), ()
+                yield climber, minor, ()
     for term, share in zip(model.terms, model.pool.shares[list(model.members)], strict=True):
         if isinstance(term, StepFunction) or term.sign not in problem.signs:
             continue
