@@ -12,7 +12,6 @@ import subdisc_sql as sd
 from subdisc_sql.report.tables import Field, Record, Table, whole
 from subdisc_sql.report.text import narrowed
 from subdisc_sql.report.view import Paragraph
-from subdisc_sql.results.run_keys import STEP_COLUMNS
 from subdisc_sql.sources.options import READING
 from subdisc_sql.text import counted
 
@@ -93,6 +92,8 @@ def show(
     """
     if drivers and output_format is not Format.CSV:
         raise sd.InputError("--drivers goes with --format csv. The other formats show them anyway.")
+    from subdisc_sql.results.run_keys import STEP_COLUMNS
+
     result = sd.load(store, run)
     steps = Table.of_records(result.to_records("drivers"), STEP_COLUMNS) if drivers else None
     print_result(result, output_format, details, steps)

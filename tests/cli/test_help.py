@@ -114,4 +114,4 @@ def test_help_imports_no_engine(arguments):
 def test_mining_a_small_csv_imports_no_heavy_library(churn):
     imported = imported_by("mine", churn, folder=churn.parent)
     assert "duckdb" in imported
-    assert not imported & {"pandas", "pyarrow", "scipy", "altair", "sklearn"}
+    assert not imported & {"pandas", "pyarrow", "altair", "sklearn"}

@@ -21,6 +21,7 @@ from subdisc_sql.model.conditions import (
     one_of,
 )
 from subdisc_sql.model.estimates import Estimate, Interval, RatioFigures
+from subdisc_sql.model.messages import Message
 from subdisc_sql.results.rule_set import Bin, Combine
 from subdisc_sql.store.runs import StoredMetric, save_metrics
 
@@ -164,7 +165,7 @@ def test_metrics_are_rows(store):
         StoredMetric("holds", True, rank=1, group="2024-01"),
         StoredMetric("lift", math.nan, column="O'Brien"),
     ]
-    name = save_metrics(store, "evaluate", metrics, source="iris.csv", notes=["Few rows."])
+    name = save_metrics(store, "evaluate", metrics, source="iris.csv", notes=[Message("Few rows.")])
     query = "SELECT run, metric, value, fold, group_value, column_name FROM subdisc.run_metrics"
     assert store.execute(f"{query} ORDER BY metric").fetchall() == [
         (name, "auc", 0.75, 3, None, None),

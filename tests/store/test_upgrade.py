@@ -218,7 +218,7 @@ def as_the_first_release_stored(result, store):
 def test_a_run_of_the_first_release_is_scored_without_tidying(tmp_path):
     path = tmp_path / "cities.csv"
     path.write_text("city,hit\n" + "Lyon,yes\nLYON,no\n" * 40)
-    mined = sd.mine(path, tidy=False, target_class="yes")
+    mined = sd.mine(path, method="apriori-sd", tidy=False, target_class="yes")
     with duckdb.connect() as store:
         as_the_first_release_stored(mined, store)
         scored = sd.predict(path, store=store)

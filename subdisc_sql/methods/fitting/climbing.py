@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -314,6 +314,9 @@ class Climb:
         cost = np.array(grid.spans_cost((span,)))
         inside = by_bin[:, span.places].sum(axis=1)
         problem, sign = self._problem, np.array(climber.sign)
+        kept = inside[WEIGHT] / (by_bin[WEIGHT].sum() + 1e-9)
+        if problem.most_drivers and len(context.box) == 1 and kept > 1 - limits.LEAST_NARROWING:
+            return True
         within = problem.agreement(context.box)[1] * problem.cohesion(span.axis)
         effect = problem.design_effects.of_rule(0, within)
         return not problem.condition_stands_out(inside, by_bin.sum(axis=1), sign, cost, effect)
@@ -376,7 +379,8 @@ class _Score:
             return np.array(values, dtype=np.float64)[:, None, None]
 
         self.signs = per_rule([each.sign for each in contexts])
-        self._problem = problem
+        # A start is only part of a segment, and need not be a fair part of all that is explained.
+        self._problem = replace(problem, explained=0) if as_starts else problem
         self._wholes = wholes
         self._as_starts = as_starts
         self._totals = np.array([each.totals for each in baselines]).T[..., None, None]
@@ -405,7 +409,8 @@ class _Score:
         )
         # One that hardly narrows a single condition would smuggle in another step of a driver.
         narrows = sums[WEIGHT] <= self._wholes[WEIGHT] * (1 - limits.LEAST_NARROWING)
-        stands_out &= narrows | ~self._is_start
+        is_narrow = self._wholes[WEIGHT] <= self._totals[WEIGHT] * (1 - limits.LEAST_NARROWING)
+        stands_out &= narrows & is_narrow | ~self._is_start
         scores = self._score(sums, self._longer_costs + span_costs, of_rule)
         return np.where(self._is_root | stands_out, scores, -np.inf)
 

@@ -100,7 +100,11 @@ class _Chooser:
                     break
             else:
                 break
-        return listed
+        if listed or not self.most_pockets:
+            return listed
+        # The other side of a split adds nothing to the catch, but a reader expects to see it.
+        alone = [each for at in pockets if (each := self._listed([at]))]
+        return max(alone, key=lambda each: round(self._catch(each), 6), default=[])
 
     def _listed(self, rules: list[int]) -> list[int]:
         """The rules in order, less any twin of an earlier one, and the least exceptions if full."""

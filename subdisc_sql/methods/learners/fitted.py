@@ -145,7 +145,7 @@ class _Fitter:
         draft = Draft([])
         if found:
             rules = found.candidates(task)
-            if task.explain:
+            if task.explain and rules:
                 rules = self._with_alternatives([each.box for each in found.rules], rules)
             draft = Draft(rules, patterns=found.patterns, inference=found.inference)
         # Drivers vote only in a joint model.

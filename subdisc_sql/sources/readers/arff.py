@@ -83,7 +83,16 @@ def read(request: Request) -> TextTable:
     declared = {at: each.kind for at, each in enumerate(attributes)}
     numbers = {at for at, kind in declared.items() if kind.is_number}
     names = [each.name for each in attributes]
-    return TextTable(cells(), names, title, declared, (), numbers, numbers, cells, notes=notes)
+    return TextTable(
+        cells(),
+        names,
+        title,
+        declared,
+        numbers=numbers,
+        mixed=numbers,
+        with_commas=cells,
+        notes=notes,
+    )
 
 
 def _with_comma(text: str | None) -> str | None:

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum, auto
 from typing import Any, NamedTuple, Self
@@ -39,6 +39,7 @@ class TextTable:
     names: Sequence[str]
     title: str
     declared: Mapping[int, Kind] = field(default_factory=dict)
+    _: KW_ONLY
     strings: Collection[int] = ()
     orders: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     numbers: Collection[int] = ()

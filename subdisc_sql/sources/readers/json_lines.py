@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from functools import partial
 
 from subdisc_sql.columns import Kind
@@ -69,8 +68,18 @@ def read(request: Request) -> TextTable:
     numbers = {at for at in types if types[at] <= _NUMBERS}
     mixed = {at for at in types if types[at] >= {"VARCHAR", "DOUBLE"}}
     cells = partial(_cells, objects, list(keys))
-    table = TextTable(cells(), list(keys), title, declared, strings, numbers, mixed, cells)
-    return replace(table, notes=notes, read_options=read_options)
+    return TextTable(
+        cells(),
+        list(keys),
+        title,
+        declared,
+        strings=strings,
+        numbers=numbers,
+        mixed=mixed,
+        with_commas=cells,
+        read_options=read_options,
+        notes=notes,
+    )
 
 
 def _largest_object(file: File) -> int:

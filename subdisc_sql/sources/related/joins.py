@@ -58,6 +58,12 @@ class Member:
             self._counts[names] = KeyCounts(int(rows or 0), distinct)
         return self._counts[names]
 
+    def is_same_table(self, other: "Member") -> bool:
+        """Frames all have one description, and so are told apart by their columns."""
+        own, others = ({each.name for each in x.relation.columns} for x in (self, other))
+        is_alike = own <= others or others <= own
+        return is_alike and self.relation.description == other.relation.description
+
     def is_own_key(self, held: Column) -> bool:
         """Whether a column's name says that it identifies this table's rows."""
         return is_bare_key(held.name) or refers_to(held.name, self.name)

@@ -220,7 +220,7 @@ class TreeBuilder:
         new, place = join.new, self._name(join.joined)
         if not self._finder(join.joined, new).shared_keys(join.pairs):
             raise _no_match(join)
-        is_itself = new.relation.description == self._source.relation.description and not place
+        is_itself = not place and new.is_same_table(self._source)
         if is_itself and not self._timing.column and all(x.name == y.name for x, y in join.pairs):
             raise InputError(
                 f"{join.text} joins each row to itself, so its outcome would explain itself. "
