@@ -1,6 +1,6 @@
-"""The default method beside a CART tree: planted segments, real targets, noise and wide tables.
+"""The default method beside a CART tree: planted segments, noise and wide tables.
 
-    SUBDISC_DATA=/path/to/data python benchmarks/fitting.py [planted held-out noise wide]
+    SUBDISC_DATA=/path/to/data python benchmarks/fitting.py [planted noise constant-effect wide]
     ... planted --seeds 200:215 --outcomes effect --table flights.parquet:late --set top=5
 
 The default tables are adult, bank and California housing, from $SUBDISC_DATA/real.
@@ -19,7 +19,6 @@ import numpy as np
 import pandas as pd
 from harness.environments import PEERS, WORK, peer_python
 from planted import RECOVERED, plant, score
-from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.tree import DecisionTreeRegressor
 
 import subdisc_sql as sd
@@ -66,13 +65,15 @@ def planted_study(arguments, options):
         "class": {"target_class": "yes"},
         "effect": {"treatment": "treated", "direction": "high"},
     }
-    found = {"subdisc": [], "tree": []}
+    found, named = {"subdisc": [], "tree": []}, []
     for name, table, target in map(read, arguments.table):
         for seed in arguments.seeds:
             outcome = arguments.outcomes[seed % len(arguments.outcomes)]
             frame, truth = plant(table.drop(columns=target), seed, outcome)
-            rules = sd.mine(frame, target="y", **asked.get(outcome, {}) | options).rules
-            found["subdisc"].append(score(frame, truth, [rule.predicate for rule in rules]))
+            result = sd.mine(frame, target="y", **asked.get(outcome, {}) | options)
+            found["subdisc"].append(score(frame, truth, [x.predicate for x in result.rules]))
+            driving = {name for each in result.drivers for name in (each.column, *each.twins)}
+            named += [each in driving for each in frame.attrs.get("trends", ())]
             with_leaves, leaves = tree_segments(frame, outcome)
             found["tree"].append(score(with_leaves, truth, leaves))
             if outcome == "effect":
@@ -85,31 +86,12 @@ def planted_study(arguments, options):
         overlaps = np.concatenate([overlaps for overlaps, _ in runs])
         hits, others = (overlaps >= RECOVERED).sum(), np.mean([others for _, others in runs])
         print(f"| {tool} | {hits} of {len(overlaps)} ({hits / len(overlaps):.0%}) | {others:.2f} |")
+    if named:
+        print(f"Trends that subdisc named: {sum(named)} of {len(named)}")
 
 
-def held_out_study(arguments, options):
-    print(
-        "| Table | Measure | 10 rules | Tree with 10 splits | Difference |\n|---|---|---|---|---|"
-    )
-    differences = []
-    for name, table, target in map(read, arguments.table):
-        frame, half = table.sample(frac=1, random_state=1).reset_index(drop=True), len(table) // 2
-        is_class = frame[target].nunique() == 2
-        if is_class:
-            frame[target] = frame[target] == frame[target].value_counts().idxmin()
-        asked = {"target_class": True} if is_class else {"target_type": "numeric"}
-        result = sd.mine(frame[:half], target=target, **asked | options)
-        predicted = result.predict(frame[half:])["p_true" if is_class else "predicted"]
-        numbers, y = as_numbers(frame.drop(columns=target)), frame[target].astype(float)
-        tree = DecisionTreeRegressor(max_leaf_nodes=11, random_state=0)
-        guessed = tree.fit(numbers[:half], y[:half]).predict(numbers[half:])
-        label, measure = ("AUC", roc_auc_score) if is_class else ("R²", r2_score)
-        ours, theirs = (measure(y[half:], each) for each in (predicted, guessed))
-        differences.append(ours - theirs)
-        print(
-            f"| {name} | {label} | {ours:.3f} | {theirs:.3f} | {ours - theirs:+.3f} |", flush=True
-        )
-    print(f"| Mean | | | | {np.mean(differences):+.3f} |")
+def has_finding(result):
+    return bool(result.rules or result.drivers)
 
 
 def noise_study(arguments, options):
@@ -121,8 +103,8 @@ def noise_study(arguments, options):
             frame[f"c{values}"] = rng.choice([f"v{at}" for at in range(values)], rows)
         rare, even = (rng.permutation(rows) < share * rows for share in (0.1, 0.5))
         frame["y"] = (rare, even, rng.normal(size=rows), rng.lognormal(size=rows))[seed % 4]
-        with_rules += bool(sd.mine(frame, **options).rules)
-    print(f"Runs on noise that gave a rule: {with_rules} of {arguments.runs}")
+        with_rules += has_finding(sd.mine(frame, **options))
+    print(f"Runs on noise that gave a finding: {with_rules} of {arguments.runs}")
 
 
 def constant_effect_study(arguments, options):
@@ -136,8 +118,8 @@ def constant_effect_study(arguments, options):
         noise = rng.normal(size=rows), rng.lognormal(size=rows)
         y = (level + noise[0], level + noise[1], rng.random(rows) < 0.05 + level / 5)[seed % 3]
         trial = frame.assign(treated=treated, y=y)
-        with_rules += bool(sd.mine(trial, target="y", treatment="treated", **options).rules)
-    print(f"Runs with a constant effect that gave a rule: {with_rules} of {arguments.runs}")
+        with_rules += has_finding(sd.mine(trial, target="y", treatment="treated", **options))
+    print(f"Runs with a constant effect that gave a finding: {with_rules} of {arguments.runs}")
 
 
 def wide_study(_, options):
@@ -158,7 +140,6 @@ STUDIES = {
     "wide": wide_study,
     "noise": noise_study,
     "constant-effect": constant_effect_study,
-    "held-out": held_out_study,
     "planted": planted_study,
 }
 

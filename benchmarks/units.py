@@ -176,7 +176,7 @@ def noise(arguments, seeds):
                 frame, level, groups = CASES[case](rng, arguments.rows)
                 frame = frame.assign(y=as_kind(level, KINDS[seed % len(KINDS)]))
                 found = COMMANDS[command](rng, frame, groups).to_dict()
-                alarms += [seed] * bool(found["rules"])
+                alarms += [seed] * bool(found["rules"] or found.get("drivers"))
                 unit_found += found["units"] < found["rows"]
             shares = f"{len(alarms) / len(seeds):.0%} | {unit_found / len(seeds):.0%}"
             print(f"| {case} | {command} | {len(seeds)} | {shares} |", flush=True)

@@ -66,7 +66,9 @@ def run_commands(code, shows_output):
     return len(commands)
 
 
-@pytest.mark.parametrize(("page", "examples"), [("README.md", 6), ("docs/targets.md", 1)])
+@pytest.mark.parametrize(
+    ("page", "examples"), [("README.md", 7), ("docs/targets.md", 1), ("docs/related.md", 5)]
+)
 @pytest.mark.usefixtures("own_databases")
 def test_the_examples_on_the_demos_tables(page, examples):
     DEMO["write_tables"](Path())

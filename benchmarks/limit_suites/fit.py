@@ -16,6 +16,17 @@ from sklearn.metrics import r2_score, roc_auc_score
 import subdisc_sql as sd
 
 OFF = {
+    "LEAST_GAIN_PER_STEP": 0,
+    "LEAST_GAIN_PER_CUT_NAT": 0,
+    "SET_STEP_PENALTY": 0,
+    "TWIN_TOLERANCE": 0,
+    "LEAST_CATCH_OF_A_POCKET": 1e-9,
+    "EXCEPTION_WORTH": 1,
+    "LEAST_GAIN_OF_A_CONDITION": 0,
+    "LEAST_NARROWING": 0,
+    "MODEL_SHARE": 0,
+    "STEP_STARTS": 0,
+    "MINOR_SHARE": 0,
     "LEAST_GAIN_PER_NAT": 1e-12,
     "LEAST_CONTRAST": 0,
     "LEAST_CONDITION_EVIDENCE": 0,
@@ -40,8 +51,8 @@ OFF = {
 SWITCHED_OFF = {f"methods.fitting.limits.{name}": value for name, value in OFF.items()}
 TARGETS = {"adult": "class", "bank-full": "y", "california-housing": "medianHouseValue"}
 ROWS = 6000
-SEEDS = range(300, 303)
-OUTCOMES = ("class", "normal", "skewed")
+SEEDS = range(300, 304)
+OUTCOMES = ("class", "normal", "skewed", "trend")
 NOISE_RUNS = 8
 QUICK = {"threads": 1, "unit": "none"}
 
@@ -57,7 +68,7 @@ def table(name):
 @cache
 def planted_tables():
     return [
-        plant(table(name).drop(columns=TARGETS[name]), seed, OUTCOMES[seed % 3], ROWS)
+        plant(table(name).drop(columns=TARGETS[name]), seed, OUTCOMES[seed % 4], ROWS)
         for name in ("adult", "bank-full")
         for seed in SEEDS
     ]
@@ -78,7 +89,7 @@ def planted():
 
 
 def held_out():
-    figures, rules = {}, []
+    figures, rules, steps = {}, [], []
     for name, target in TARGETS.items():
         frame = table(name)
         if is_class := frame[target].nunique() == 2:
@@ -89,21 +100,24 @@ def held_out():
         label, fit = ("AUC", roc_auc_score) if is_class else ("R²", r2_score)
         figures[f"{label}, {name}"] = round(fit(frame[target][ROWS:], predicted), 3)
         rules += result.rules
+        steps += [step for driver in result.drivers for step in driver.steps]
     return figures | {
         "Rules": len(rules),
-        "Characters": sum(len(rule.text) for rule in rules),
+        "Steps": len(steps),
+        "Characters": sum(len(each.text) for each in (*rules, *steps)),
         "Rules on over half": sum(rule.size > ROWS / 2 for rule in rules),
     }
 
 
 def noise():
-    with_rules = 0
+    findings = 0
     for seed in range(NOISE_RUNS):
         rng = np.random.default_rng(seed)
         frame = pd.DataFrame({"x": rng.random(300), "c": rng.choice(list("abcdefghijkl"), 300)})
         frame["y"] = rng.lognormal(size=300) if seed % 2 else rng.random(300) < 0.2
-        with_rules += bool(sd.mine(frame, **QUICK).rules)
-    return {f"Noise of {NOISE_RUNS}": with_rules}
+        result = sd.mine(frame, **QUICK)
+        findings += bool(result.rules or result.drivers)
+    return {f"Noise of {NOISE_RUNS}": findings}
 
 
 def measure():

@@ -12,7 +12,14 @@ from subdisc_sql.results.rule_set import RuleSet
 from subdisc_sql.text import counted, joined_with_and
 
 _TWINS_NAMED = 3
-_EXPLAINS = Field("rank", "Explains", rough_percent)
+
+
+def _explained(share: float) -> str:
+    """A fit stops just short of a perfect one, and those last digits mean nothing."""
+    return rough_percent(round(share, 2) if share > 0.99 else share)
+
+
+_EXPLAINS = Field("rank", "Explains", _explained)
 _LEGEND = "Explains: the share of the variation that only this driver accounts for."
 
 
@@ -87,7 +94,7 @@ class DriverViews:
                 Bar(f"{x.label} ({counted(x.size, 'row')})", Line(x.estimate, base), base)
                 for x in driver.steps
             ]
-            title = f"{driver.subject} explains {rough_percent(driver.importance)}"
+            title = f"{driver.subject} explains {_explained(driver.importance)}"
             title += f" (rate of {self.outcome(driver.target_class)})" * self._has_several_classes
             remarks = "; ".join([*self._remarks(driver), *self._verdict(driver)])
             spec = self.estimates.bars(bars, "all rows", reach=[x for x in marks if x is not None])

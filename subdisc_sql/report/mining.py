@@ -259,6 +259,8 @@ class MiningView(View):
 
     def _order(self) -> str:
         """The one sentence on how a fit's list is ordered."""
+        if (quality := self.run.options["quality"]) != METHODS[self.run.method].defaults["quality"]:
+            return f"Rules are ordered by their {quality}, the best first."
         sides = dict.fromkeys(
             "highest" if (each.rule.estimate.value or 0) > each.base else "lowest"
             for each in self.listed

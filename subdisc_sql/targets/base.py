@@ -302,6 +302,11 @@ class Target(ABC):
     def estimate(self, sums: Sums, classes: Classes = 0) -> Floats:
         """The figure that a rule is about. It is NaN for rows that have none."""
 
+    def excess(self, sums: Sums, everything: Sums, class_index: int) -> Floats:
+        """How far the estimate of some rows lies above that of all, in the target's `unit`."""
+        own, overall = (self.estimate(each, class_index) for each in (sums, everything))
+        return np.asarray((own - overall) / self.unit)
+
     def total(self, sums: Sums, classes: Classes = 0) -> Floats:
         """How much of the outcome some rows hold, in any unit. NaN if shares of it mean nothing."""
         return np.full(np.broadcast(sums.rows, classes).shape, np.nan)

@@ -207,6 +207,11 @@ class ScoredTarget(Target):
         return np.asarray((self.offset + self.shift(self.means(sums))) * self.unit)
 
     @np.errstate(all="ignore")
+    def excess(self, sums: Sums, everything: Sums, class_index: int) -> Floats:
+        # Beside a large offset, the estimates themselves have no digits left for it.
+        return np.asarray(self.shift(self.means(sums)) - self.shift(self.means(everything)))
+
+    @np.errstate(all="ignore")
     def can_be_rule(self, sums: Sums) -> Flags:
         means = self.means(sums)
         rows = np.min([means[part.rows] for part in self.parts(means)], axis=0) * sums.rows

@@ -61,7 +61,7 @@ def test_show_prints_what_mine_printed(churn, monkeypatch):
         (["--method", "farni"], "(farni)"),
         (["--holdout", "0.3"], "held out: holds"),
         (["--weight", "age"], "weighted"),
-        (["--min-confidence", "0.999", "--min-size", "300"], "Found no rules"),
+        (["--min-confidence", "0.999", "--min-size", "300"], "no rules"),
     ],
 )
 def test_every_kind_of_result_fits_80_columns(churn, monkeypatch, arguments, expected):

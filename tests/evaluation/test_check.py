@@ -76,11 +76,12 @@ def test_a_date_column_groups_by_month(basic_churns):
         assert group["rules"] == checked(month, basic_churns)["rules"]
 
 
-def test_one_scan_gives_the_groups_and_the_performance(basic_churns, caplog):
+def test_the_groups_share_their_scans(basic_churns, caplog):
     new = churn(seed=1)
     with caplog.at_level("DEBUG", "subdisc_sql.statements"):
         report = checked(new, basic_churns, by="age")
-    assert sum("word0" in statement for statement in caplog.messages) == 1
+    # One for the rules, one for the drivers' steps, and one for the predictions of both.
+    assert sum("word0" in statement for statement in caplog.messages) == 3
     is_right = basic_churns.predict(new).predicted == new.churn
     assert report["performance"]["accuracy"] == pytest.approx(is_right.mean())
 

@@ -164,15 +164,14 @@ def test_two_segments_on_the_same_columns_are_not_merged():
     assert set(texts(frame)) == {"age > 40 AND city IN (a, b)", "age > 55 AND city = c"}
 
 
-def test_a_skewed_number_is_fitted_on_ranks_and_predicted_on_its_own_scale():
+def test_a_skewed_amount_has_drivers_whose_factors_multiply():
     frame, rng = people(2)
-    frame["y"] = np.exp(rng.normal(size=len(frame)) + (frame.age > 50) + (frame.plan == "gold"))
+    logs = 1.0 * (frame.age > 50) + (frame.plan == "gold")
+    frame["y"] = np.exp(rng.normal(size=len(frame)) + logs)
     result = sd.mine(frame)
-    assert {rule.text for rule in result.rules} == {"age > 50", "plan = gold"}
-    fires = np.column_stack([rows_of(frame, rule.predicate) for rule in result.rules])
-    default = frame.y[~fires.any(axis=1)].mean()
-    expected = default + fires @ np.linalg.lstsq(fires * 1.0, frame.y - default)[0]
-    assert result.predict(frame).predicted.to_numpy() == pytest.approx(expected)
+    assert {driver.column for driver in result.drivers} == {"age", "plan"}
+    assert result.rules[0].text == "age > 50 AND plan = gold"
+    assert result.predict(frame).predicted.to_numpy() == pytest.approx(np.exp(logs + 0.5), rel=0.1)
 
 
 def test_a_range_of_hours_wraps_round_midnight():
@@ -287,9 +286,10 @@ def test_no_set_skips_a_value_that_lies_between_its_own():
     levels = rng.integers(0, 26, 5000)
     frame = pd.DataFrame({"grade": np.array(list(ascii_lowercase))[levels]})
     frame["y"] = levels + rng.normal(0, 0.5, len(frame))
-    rules = sd.mine(frame).rules
-    assert len(rules) > 1
-    for rule in rules:
+    result = sd.mine(frame)
+    [driver] = result.drivers
+    assert len(driver.steps) > 3
+    for rule in (*result.rules, *driver.steps):
         taken = duckdb.sql(f"SELECT DISTINCT grade FROM frame WHERE {rule.predicate} ORDER BY 1")
         assert "".join(taken.df().grade) in ascii_lowercase
 
@@ -310,12 +310,15 @@ def test_a_wide_table_is_cut_finely_where_it_matters(monkeypatch):
     assert texts(frame, target_class=True) == ["x4 <= 500 AND x9 > 700"]
 
 
-def test_a_smooth_trend_is_one_rule_beside_a_set():
+def test_a_smooth_trend_and_a_set_are_a_driver_each():
     frame, rng = people(5, 12_000)
     rates = 0.1 + 0.3 * frame.hours / 60 + 0.2 * frame.city.isin(list("bdeh"))
-    found = texts(frame.assign(y=rng.random(len(frame)) < rates), target_class=True)
-    assert "city IN (b, d, e, h)" in found
-    assert 1 <= sum("hours" in text for text in found) <= 2
+    result = sd.mine(frame.assign(y=rng.random(len(frame)) < rates), target_class=True)
+    steps = {driver.column: driver.steps for driver in result.drivers}
+    assert steps.keys() == {"hours", "city"}
+    assert steps["city"][0].text == "city IN (b, d, e, h)"
+    rising = [step.estimate.value for step in steps["hours"]]
+    assert len(rising) > 2 and rising == sorted(rising)
 
 
 def test_the_commoner_class_keeps_a_rule():
@@ -384,3 +387,10 @@ def test_a_long_exact_search_says_so_before_it_counts(caplog):
     frame = pd.DataFrame(np.eye(4, 320, dtype=int)).add_prefix("x").assign(y=list("aabb"))
     sd.mine(frame, method="top-k", depth=2, time_limit=1e-9)
     assert "exact over 320 columns" in caplog.text
+
+
+def test_each_peak_of_one_driver_is_listed():
+    frame, rng = people(6)
+    is_high = (frame.age <= 25) | (frame.age > 60)
+    found = texts(frame.assign(y=rng.random(len(frame)) < 0.1 + 0.4 * is_high), target_class=True)
+    assert set(found) == {"age <= 25", "age > 60"}

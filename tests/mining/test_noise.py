@@ -1,4 +1,4 @@
-"""With no flags, a table of noise gives a rule in at most 5% of runs."""
+"""With no flags, a table of noise gives a rule or a driver in at most 5% of runs."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ from scipy.stats import binom
 
 import subdisc_sql as sd
 
-RUNS, MOST_WITH_RULES = 60, 5
+RUNS, MOST_WITH_FINDINGS = 60, 5
 
 
 def noise(seed):
@@ -18,12 +18,12 @@ def noise(seed):
     return frame.assign(y=(rare, even, rng.normal(size=rows), rng.lognormal(size=rows))[seed % 4])
 
 
-def test_noise_seldom_gives_a_rule():
+def test_noise_seldom_gives_a_finding():
     """At a true rate of 20% this fails 99 times in 100, at 15% nine in ten, and at 5% one in 13."""
-    power = binom.sf(MOST_WITH_RULES, RUNS, [0.2, 0.15, 0.05])
+    power = binom.sf(MOST_WITH_FINDINGS, RUNS, [0.2, 0.15, 0.05])
     assert power.round(2).tolist() == [0.99, 0.9, 0.08]
-    with_rules = [seed for seed in range(RUNS) if sd.mine(noise(seed)).rules]
-    assert len(with_rules) <= MOST_WITH_RULES
+    results = (sd.mine(noise(seed)) for seed in range(RUNS))
+    assert sum(bool(each.rules or each.drivers) for each in results) <= MOST_WITH_FINDINGS
 
 
 def test_the_same_noise_gives_rules_where_nothing_is_tested():

@@ -166,8 +166,8 @@ def test_a_search_that_would_explode_warns_early(monkeypatch, caplog):
 def test_the_time_limit_returns_the_best_so_far():
     run = sd.mine(wide_noise(20), target_class=True, time_limit=1e-9).run
     assert (run.exact, run.timed_out) == (False, True)
-    assert {rule.text for rule in run.rule_set.rules} <= {"c7 = 1", "c19 = 0"}
-    assert run.rule_set.rules
+    found = {each.text for rule in run.rule_set.rules for each in rule.conditions}
+    assert found and found <= {"c7 = 1", "c19 = 0"}
 
 
 def test_limits_are_refused_by_name(monkeypatch):

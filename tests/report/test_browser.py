@@ -85,7 +85,8 @@ FAULTS = """() => {
 }"""
 REDRAWN = """async () => {
   const until = Date.now() + 30000;
-  while ([...document.querySelectorAll("svg")].some((each) => each.clientWidth <= 400)) {
+  const isBehind = (each) => each.clientWidth < 0.9 * each.closest("figure").clientWidth - 30;
+  while ([...document.querySelectorAll("figure svg")].some(isBehind)) {
     if (Date.now() > until) throw new Error("a chart kept its narrow width");
     await new Promise(requestAnimationFrame);
   }

@@ -80,7 +80,8 @@ def test_probabilities_follow_the_order_of_classes(labels):
 
 
 def test_a_grid_search_finds_that_two_conditions_are_needed():
-    pipeline = make_pipeline(RuleTransformer(top=2, target_class="leaves"), LogisticRegression())
+    rules = RuleTransformer("apriori-sd", top=2, target_class="leaves")
+    pipeline = make_pipeline(rules, LogisticRegression())
     search = GridSearchCV(pipeline, {"ruletransformer__depth": [1, 2]}, cv=2)
     assert search.fit(*customers()).best_params_ == {"ruletransformer__depth": 2}
     assert search.best_estimator_.score(*customers(1)) > 0.95
@@ -91,8 +92,10 @@ def test_features_are_the_rules_predicates_under_their_texts():
     model = RuleTransformer(depth=2).set_output(transform="pandas").fit(*customers())
     features = model.transform(new)
     assert features.index.equals(new.index)
-    assert list(features) == list(model.get_feature_names_out()) == [r.text for r in model.rules_]
-    for rule in model.rules_:
+    terms = [*model.rules_, *(step for each in model.result_.drivers for step in each.steps)]
+    texts = [*dict.fromkeys(each.text for each in terms)]
+    assert list(features) == list(model.get_feature_names_out()) == texts
+    for rule in terms:
         rows = duckdb.from_df(new).project(f"coalesce({rule.predicate}, false)").fetchall()
         assert features[rule.text].tolist() == [float(holds) for (holds,) in rows]
 
@@ -109,7 +112,8 @@ def test_fuzzy_features_are_degrees():
 def test_a_numeric_target_and_a_name_that_is_taken():
     X, _ = customers()
     y = pd.Series(np.where(X.plan == "gold", 9.5, 1.5), name="PLAN")
-    assert RuleTransformer(top=1).fit(X, y).get_feature_names_out().tolist() == ["plan = gold"]
+    names = RuleTransformer(top=1).fit(X, y).get_feature_names_out()
+    assert names.tolist() == ["plan = gold", "plan = basic"]
 
 
 def test_polars_frames_and_lists_keep_their_types():

@@ -49,7 +49,7 @@ def test_the_finding_is_one_sentence():
     [
         ("list", "the first rule that a row matches decides"),
         ("holdout", "On rows that mining never saw, the figure is"),
-        ("holdout", "the rule still stands out, by more than chance explains"),
+        ("holdout", "it still stands out, by more than chance explains"),
         ("weighted", "Rates and means are weighted by w."),
         ("move", "From before to after"),
         ("effect", "forest plot"),

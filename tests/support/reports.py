@@ -28,7 +28,7 @@ def customers(seed=0, rows=600):
 
 def _drifted():
     table = customers(1, 1200)
-    table.loc[(table[MONTH] == MONTHS[0]) & (table[FEE] > 60), TARGET] = NO
+    table.loc[(table[MONTH] == MONTHS[0]) & (table[FEE] < 10), TARGET] = NO
     return table
 
 

@@ -40,7 +40,9 @@ def result(frame):
 
 
 def test_larger_and_smaller_effects_are_found_but_not_a_high_level(frame, result):
-    assert {rule.text for rule in result.rules} == {"device = phone", "region = north"}
+    assert {driver.column for driver in result.drivers} == {"device", "region"}
+    higher, lower = result.rules
+    assert higher.text == "device = phone AND region != north" and "region = north" in lower.text
     assert result.run.options["direction"] == "both"
     assert any("overstates" in note for note in result.notes)
     assert not any("predict the arm" in note for note in result.notes)
@@ -181,7 +183,7 @@ def test_a_slope_and_its_interval_are_scipys():
     result = sd.mine(frame, target="y", slope_on="price")
     document = result.to_dict()
     assert document["slope"] == pytest.approx(stats.linregress(frame.price, frame.y).slope)
-    [rule] = document["rules"]
+    _, rule = document["rules"]
     inside = frame[frame.device == "tv"]
     line = stats.linregress(inside.price, inside.y)
     assert (rule["text"], rule["slope"]) == ("device = tv", pytest.approx(line.slope))

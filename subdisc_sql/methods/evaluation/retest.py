@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -96,31 +97,31 @@ def retest_drivers(
 
     That step is tested as a rule is, with Holm's correction for the number of drivers.
     """
+    if not (drivers := rule_set.drivers):
+        return [[] for _ in range(groups)]
     population = population.with_derived(rule_set.derived)
     target = population.target
-    steps: list[list[list[Segment]]] = [[] for _ in range(groups)]
-    claims: list[list[_Claim]] = [[] for _ in range(groups)]
-    everything = [population.everything] * groups
-    for driver in rule_set.drivers:
-        conditions, classes = [x.conditions for x in driver.steps], step_classes([driver], target)
-        patterns = count_firings(conditions, population, group)
-        parts = map(patterns.of_group, range(groups))
-        counts = [Counted(each.by_rule, each.everything) for each in parts]
-        inferences = infer_by_group(population, conditions, classes, counts, group or literal(0))
-        for at, (counted, inference) in enumerate(zip(counts, inferences, strict=True)):
-            segments = segments_of(population, counted, classes, inference)
-            steps[at].append(segments)
-            claims[at].append(_claim_of(driver, rule_set.base(driver), target, segments, inference))
-            everything[at] = counted.everything
-    return [
-        [
-            DriverRetest(own, judged.segment.test, judged.verdict)
-            for own, judged in zip(
-                steps[at], _judged(claims[at], target, everything[at], significance), strict=True
-            )
+    conditions, classes = [x.conditions for x in rule_set.steps], step_classes(drivers, target)
+    parts = map(count_firings(conditions, population, group).of_group, range(groups))
+    counts = [Counted(each.by_rule, each.everything) for each in parts]
+    inferences = infer_by_group(population, conditions, classes, counts, group or literal(0))
+    ends = [0, *accumulate(len(each.steps) for each in drivers)]
+    places = [range(*each) for each in pairwise(ends)]
+
+    def retests(counted: Counted, inference: Inference) -> list[DriverRetest]:
+        segments = segments_of(population, counted, classes, inference)
+        steps = [[segments[at] for at in own] for own in places]
+        claims = [
+            _claim_of(driver, rule_set.base(driver), target, now, inference.of_rules(own))
+            for driver, now, own in zip(drivers, steps, places, strict=True)
         ]
-        for at in range(groups)
-    ]
+        judged = _judged(claims, target, counted.everything, significance)
+        return [
+            DriverRetest(own, each.segment.test, each.verdict)
+            for own, each in zip(steps, judged, strict=True)
+        ]
+
+    return [retests(*each) for each in zip(counts, inferences, strict=True)]
 
 
 def _claim_of(

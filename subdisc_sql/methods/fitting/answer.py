@@ -69,8 +69,14 @@ class Answer:
             return
         self._pool.is_allowed[self._pool.places(self._worths)] = True
         self._pool.forbid(self._forbidden)
-        # More pockets than drivers would only cut the same columns again. The commoner of two
-        # classes needs just one, to say where it is safest.
-        most = min(len(self.drivers), self.problem.top)
-        most_pockets = {x: most if x in self.problem.signs else min(most, 1) for x in self.classes}
+        most_pockets = {sign: self._most_pockets(sign) for sign in self.classes}
         self.listed = choose_list(self._pool, self._worths, most_pockets)
+
+    def _most_pockets(self, sign: int) -> int:
+        """More pockets than the drivers have peaks would only cut the same columns again.
+
+        The commoner of two classes needs just one, to say where it is safest.
+        """
+        axes = self.problem.grid.axes
+        peaks = sum(x.function.peaks(axes[x.function.axis], sign) for x in self.drivers)
+        return min(peaks, self.problem.top if sign in self.problem.signs else 1)

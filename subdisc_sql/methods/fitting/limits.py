@@ -6,9 +6,11 @@ set in `inference.sampling`, and the bins of a column in `counting.residuals.gri
 
 # Which drivers are worth printing
 
+# With the list, more would not fit on a screen.
 MOST_DRIVERS = 10
 # Beside one for missing values. More would not be taken in at a glance.
 MOST_STEPS = 6
+# Fewer rows have no figure worth printing.
 FEWEST_ROWS_OF_A_STEP = 5
 # Each step must explain this share of what is being explained.
 LEAST_GAIN_PER_STEP = 0.002
@@ -18,11 +20,14 @@ LEAST_GAIN_PER_CUT_NAT = 0.0003
 LEVEL_PENALTY = 0.5
 # A longer set is written as "all but" the other steps' values, if that is shorter.
 MOST_VALUES_SPELLED_OUT = 5
-# Two columns are twins if their ranks correlate so well.
+# Two columns are twins if their ranks correlate so well, and copies at the second figure.
 TWIN_CORRELATION = 0.95
 COPY_CORRELATION = 0.995
+# The table's first twin is the driver, unless it gains this share less than the best.
 TWIN_TOLERANCE = 0.05
+# Two columns are no twins if one clearly explains this share less of the outcome than the other.
 TWIN_GAP = 0.25
+# Values that are alike read better together, so a further set must gain this many nats.
 SET_STEP_PENALTY = 1.5
 # A number with so many cuts stands in for a denominator if it explains this share of it.
 FEWEST_CUTS_OF_AN_AMOUNT = 10
@@ -37,12 +42,15 @@ LEAST_GAIN_OF_FACTORS = 0.002
 SHARE_WORKED = 0.1
 # A pocket must add this share to what such a reader catches.
 LEAST_CATCH_OF_A_POCKET = 0.02
+# An exception is news, so its share of what the model explains counts so many times a catch.
 EXCEPTION_WORTH = 4.0
 # Each of its conditions must add this share to the outcome that it holds beyond its threshold.
 LEAST_GAIN_OF_A_CONDITION = 0.05
+# Beside drivers, a condition must leave out this share of the rows of the others.
 LEAST_NARROWING = 0.1
 # The thresholds are what the model expects after these shares of the rows, from the highest.
 POCKET_SHARES = (0.025, 0.05, 0.1, 0.2, 0.35)
+# Each threshold gives so many candidates, each from a beam search of this width.
 POCKETS_OF_A_THRESHOLD = 4
 POCKET_BEAM = 6
 # In the search for pockets, the model's expectation counts for this much, and the data the rest.
@@ -126,11 +134,13 @@ CLIMB_STEPS = 3
 # A round climbs from so many single conditions, and from so many of the rules that lost before.
 SINGLE_STARTS = 3
 RETRIED_STARTS = 3
+# It also climbs from so many pairs of a new driver's step and another condition.
 STEP_STARTS = 4
 # A rule is retried only if its rows overlap no chosen rule's by more than this.
 MOST_OVERLAP_OF_RETRIED = 0.5
-# A round adds at most so many candidates for drivers to the pool.
+# A driver with less than this share of what is explained may be the shadow of a segment.
 MINOR_SHARE = 0.15
+# A round adds so many candidates for drivers to the pool, if they lack at most so many nats.
 NEW_DRIVERS = 14
 NEW_DRIVER_SHORTFALL = 2
 # Beside the model's rules, a pool has this many. The patterns of their firings grow with it.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -48,6 +48,12 @@ class StepFunction:
         for (span,), level in zip(self.boxes, self.levels, strict=True):
             levels[span.places] = level
         return levels
+
+    def peaks(self, axis: Axis, sign: int) -> int:
+        """How many conditions it takes to name the steps that lean to a sign."""
+        leans = [sign * level > 0 for level in self.levels]
+        starts = sum(own and not before for before, own in pairwise([False, *leans]))
+        return max(starts, 1) if axis.bins.is_ordered else 1
 
     def runs(self, axis: Axis) -> list[tuple[list[int], int]]:
         """The sets of steps that make one condition of a rule, each with its mask.

@@ -16,6 +16,7 @@ from subdisc_sql.methods.fitting.listing import in_working_order
 from subdisc_sql.methods.fitting.problem import Problem
 from subdisc_sql.methods.search.task import Candidate, Task
 from subdisc_sql.model.conditions import Condition
+from subdisc_sql.model.methods import FIT, METHODS
 from subdisc_sql.targets.base import Sums
 
 
@@ -62,25 +63,23 @@ class Tested:
     def ordered(self, task: Task) -> Self:
         """Keep the rules whose new rows lie beyond the average, class by class, the furthest first.
 
-        A `--quality` that was asked for orders them instead. Rows that a rule above covers are not
-        new, unless it is for another of more than two classes.
+        A `--quality` other than the default orders them instead. Rows that a rule above covers
+        are not new, unless it is for another of more than two classes.
         """
         population, target = task.population, task.population.target
         fired, sums = self.patterns.by_pattern()
         classes, order = _classes(self.rules), list[int]()
         qualities = np.array([float(f"{each.quality:.9g}") for each in self.candidates(task)])
+        is_usual = task.options.quality == METHODS[FIT].defaults["quality"]
         for index in task.classes:
             places = np.flatnonzero(classes == index)
-            overall = target.estimate(population.everything, index)
             ranks = 1 + np.argsort(np.argsort(qualities[places], kind="stable"))
 
-            def rate(
-                added: Flags, index: int = index, overall: Floats = overall, ranks: Ints = ranks
-            ) -> Floats:
+            def rate(added: Flags, index: int = index, ranks: Ints = ranks) -> Floats:
                 own = Sums(sums.tally.map(added.__matmul__), added @ sums.moments)
-                excess = (target.estimate(own, index) - overall) / target.unit * target.sign(index)
+                excess = target.excess(own, population.everything, index) * target.sign(index)
                 excess = np.nan_to_num(excess).round(10)
-                return (excess > 0) * ranks if "quality" in task.options.given else excess
+                return excess if is_usual else (excess > 0) * ranks
 
             above = order if population.class_count == 2 else []
             is_open = ~fired[:, above].any(axis=1)
@@ -131,6 +130,5 @@ def _classes(rules: Sequence[Chosen]) -> Ints:
 def _quality(task: Task, own: Sums, class_index: int) -> float:
     """A rule's `--quality`, as the exact search would give it before any covering."""
     population, target = task.population, task.population.target
-    inside, overall = (target.estimate(x, class_index) for x in (own, population.everything))
-    scores = (inside / target.unit - overall / target.unit) * own.weight
+    scores = target.excess(own, population.everything, class_index) * own.weight
     return float(population.qualities(task.options, own, scores, class_index)[0])

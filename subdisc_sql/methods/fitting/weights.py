@@ -1,5 +1,6 @@
 """The model that predicts: the drivers' steps and the listed rules, fitted together."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -65,7 +66,10 @@ def fit_weights(population: Population, sample: Sample, voters: Sequence[Voter])
         return Weights(votes.round(6), intercepts.round(6), combine, has_estimate)
     if combine is Combine.MULTIPLY:
         return Weights(votes.round(6), significant(np.exp(intercepts)), combine, has_estimate)
-    return Weights(significant(votes), significant(intercepts), combine, has_estimate)
+    # Far from zero, the intercept needs as many decimals as the votes have.
+    decimals = 8 - math.floor(math.log10(np.abs(votes).max() or 1))
+    intercepts = np.array([round(each, decimals) for each in intercepts.tolist()])
+    return Weights(significant(votes), intercepts, combine, has_estimate)
 
 
 def _log_odds(
