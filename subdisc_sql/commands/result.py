@@ -98,7 +98,9 @@ class Result(Viewable):
 
         if records := self.to_records(part):
             return pd.DataFrame(records)
-        return pd.DataFrame(columns=[*STEP_COLUMNS] if part == "drivers" else self.view().csv_keys)
+        return pd.DataFrame(
+            columns=[*(STEP_COLUMNS if part == "drivers" else self.view().csv_keys)]
+        )
 
     def save(self, store: Store = DEFAULT_STORE, *, name: str | None = None) -> Self:
         """Add the run to the rule tables in a DuckDB file, at a URL or on a connection."""

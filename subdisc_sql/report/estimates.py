@@ -188,7 +188,7 @@ class Estimates:
     ) -> charts.Spec:
         """A chart of the bars that have an estimate. `marked` says what their marks stand for.
 
-        The scale takes in the figures in `reach` too, so that several charts can share it.
+        The scale spans the figures in `reach`, if any, so that several charts can share it.
         """
         is_share = self.wording.is_share
         rows = [
@@ -201,7 +201,7 @@ class Estimates:
         title = f"{self.noun.capitalize()} (orange: {marked})"
         scale: charts.Spec = {"zero": is_share or as_points}
         if reach:
-            scale["domain"] = {"unionWith": [min(reach), max(reach)]}
+            scale |= {"domain": [0 if is_share else min(reach), max(reach)], "nice": True}
         axis = charts.share_axis(is_share or self.figure is points)
         return charts.labelled_bars(rows, title, as_points=as_points, scale=scale, **axis)
 

@@ -124,7 +124,7 @@ def test_folds_and_estimators_derive_their_own(shop):
 
 
 def test_the_time_zone_is_stated_and_stored(shop):
-    result = sd.mine("old", connection=shop, target="y1", only="month(sent)", unit="none")
+    result = sd.mine("old", connection=shop, target="y1", only="sent", unit="none", refine=False)
     assert any("'sent' are in UTC" in note for note in result.notes)
     assert {each["time_zone"] for each in result.to_dict()["derived_columns"]} == {"UTC"}
     with pytest.raises(sd.InputError, match="Did you mean 'Europe/Paris'"):

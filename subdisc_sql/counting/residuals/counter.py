@@ -312,7 +312,8 @@ class ResidualCounter:
         ]
         query = sql("SELECT :sums FROM :units", sums=[*map(_text, sums)], units=aliased(by_unit))
         unit = self.weight_unit / of_expected
-        return self.engine.matrix(query).reshape(-1, 3).T * unit ** np.array([[2], [1], [2]])
+        scales = unit ** np.array([[2], [1], [2]])
+        return np.asarray(self.engine.matrix(query).reshape(-1, 3).T * scales)
 
     def _looked_up(self, axes: Iterable[int], by_code: Floats) -> list[Sql]:
         """For each axis a field `x0`, `x1` and so on, with the whole number of the row's code."""

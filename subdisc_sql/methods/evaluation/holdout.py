@@ -33,6 +33,7 @@ def mine_with_holdout(population: Population, options: Options) -> Run:
                 f"--holdout {options.holdout} leaves none of the {population.size:,} rows to "
                 f"{'test' if seen.size else 'mine'}. Try 0.3."
             )
+        note = f"Mined on {seen.size:,} rows, with {unseen.size:,} held out."
         run = mine_population(seen, options)
         # Each is derived once, since that may take a join.
         unseen, whole = (x.with_derived(run.rule_set.derived) for x in (unseen, population))
@@ -44,7 +45,6 @@ def mine_with_holdout(population: Population, options: Options) -> Run:
         replace(rule, holdout=_holdout(test))
         for rule, test in zip(rule_set.rules, tests, strict=True)
     )
-    note = f"Mined on {seen.size:,} rows, with {unseen.size:,} held out."
     drivers = tuple(map(_held_out, rule_set.drivers, driver_tests))
     if drivers:
         holding = sum(test.verdict.holds for test in driver_tests)

@@ -78,8 +78,8 @@ def retest(
         segments = segments_of(population, counted, classes, inference)
         figures = zip(classes.tolist(), segments, inference.log_p, strict=True)
         claims = [
-            _Claim(index, target.sign(index), rule.estimate.value or 0, rule_set.base(rule), *now)
-            for rule, (index, *now) in zip(rule_set.rules, figures, strict=True)
+            _Claim(at, target.sign(at), rule.estimate.value or 0, rule_set.base(rule), now, log_p)
+            for rule, (at, now, log_p) in zip(rule_set.rules, figures, strict=True)
         ]
         return _judged(claims, target, counted.everything, significance)
 

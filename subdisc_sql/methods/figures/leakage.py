@@ -11,7 +11,7 @@ from subdisc_sql.counting.features.profile import KEY_NAME, Categories, Histogra
 from subdisc_sql.counting.residuals.counter import response_of
 from subdisc_sql.counting.residuals.grid import Grid
 from subdisc_sql.inference.sampling import Sample, draw_sample
-from subdisc_sql.methods.fitting.twins import share_between
+from subdisc_sql.methods.figures.stand_ins import share_between
 from subdisc_sql.methods.search.task import Task
 from subdisc_sql.model.conditions import Above, AtMost, columns_read
 from subdisc_sql.model.messages import Message

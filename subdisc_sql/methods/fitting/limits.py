@@ -42,8 +42,6 @@ LEAST_GAIN_OF_FACTORS = 0.002
 SHARE_WORKED = 0.1
 # A pocket must add this share to what such a reader catches.
 LEAST_CATCH_OF_A_POCKET = 0.02
-# An exception is news, so its share of what the model explains counts so many times a catch.
-EXCEPTION_WORTH = 4.0
 # Each of its conditions must add this share to the outcome that it holds beyond its threshold.
 LEAST_GAIN_OF_A_CONDITION = 0.05
 # Beside drivers, a condition must leave out this share of the rows of the others.
@@ -61,9 +59,6 @@ MODEL_SHARE = 0.5
 # On many rows almost any detail is significant. So for each nat of its description length, a rule
 # must also explain this share of what is being explained.
 LEAST_GAIN_PER_NAT = 0.004
-# A rule's own rows differ from the average by at least this many standard deviations of the
-# model's predictions. A weaker one may help to predict, but is no finding.
-LEAST_CONTRAST = 0.5
 # Among the rows of a rule's other conditions, a condition needs a log-likelihood ratio of this
 # share of its description length. One that has less only steps round another rule.
 LEAST_CONDITION_EVIDENCE = 0.5
@@ -150,16 +145,6 @@ MOVES_TRIED = 4
 # A larger model is seldom a few distinct segments, and does not repay splits or unions.
 MOST_RULES_TO_SPLIT = 6
 MOST_RULES_OF_A_UNION = 6
-# A rule on a larger share of the rows is no merger of segments, and is dear to climb from.
-WIDEST_SPLIT = 0.25
-# Refitting more rules than this is dear, so this share of them may go between two refits.
-CROWDED_MODEL = 10
-DROPPED_SHARE = 0.25
-# A likelihood ratio understates a p-value's log by about this. The exact test has the last word.
-TAIL_ALLOWANCE = 1.5
-# A rule that breaks a limit keeps at most this share of its gain, so that a climb through such
-# rules ends on one that can stand.
-INADMISSIBLE_GAIN = 0.9
 
 # Other spellings of a rule
 

@@ -61,7 +61,7 @@ def choose_list(
 def _merged(patterns: Flags, sums: Floats) -> tuple[Flags, Flags, Floats]:
     """The rules' distinct firings, whether each is open (the last of the flags), and their sums."""
     distinct, places = np.unique(patterns, axis=0, return_inverse=True)
-    merged = np.array([np.bincount(places.ravel(), each) for each in sums])
+    merged = np.array([np.bincount(places.ravel(), each) for each in sums], dtype=np.float64)
     return distinct[:, :-1].T, distinct[:, -1], merged
 
 
@@ -103,7 +103,8 @@ class _Chooser:
         if listed or not self.most_pockets:
             return listed
         # The other side of a split adds nothing to the catch, but a reader expects to see it.
-        alone = [each for at in pockets if (each := self._listed([at]))]
+        apart = [at for at in pockets if self.is_open[self.fires[at]].all()]
+        alone = [each for at in apart if (each := self._listed([at]))]
         return max(alone, key=lambda each: round(self._catch(each), 6), default=[])
 
     def _listed(self, rules: list[int]) -> list[int]:
@@ -137,11 +138,7 @@ class _Chooser:
 
     def _value(self, listed: Sequence[int], scale: float) -> float:
         worths = np.nan_to_num(self.worths[listed], nan=-limits.LEAST_CATCH_OF_A_POCKET)
-        return (
-            self._catch(listed) / scale
-            + limits.EXCEPTION_WORTH * float(np.maximum(worths, 0).sum())
-            + float(np.minimum(worths, 0).sum())
-        )
+        return self._catch(listed) / scale + float(worths.sum())
 
     def _catch(self, listed: Sequence[int]) -> float:
         """The mean excess of the rows that a reader gets to, who goes on to the unlisted ones."""

@@ -15,7 +15,7 @@ from subdisc_sql.counting.residuals.grid import Box, Span
 from subdisc_sql.inference.families import OBSERVED, WEIGHT
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.pool import Pool
-from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, StepFunction
+from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, StepFunction, Term
 
 
 def find_pockets(
@@ -24,7 +24,7 @@ def find_pockets(
     """Candidates for the list, of each of the problem's signs."""
     if not drivers:
         return []
-    terms = [*drivers, *exceptions]
+    terms: list[Term] = [*drivers, *exceptions]
     pool = Pool(problem, terms).refitted(terms)
     expected = problem.family.expected(pool.additive(range(len(terms))).fit.linear_predictor)
     weights = pool.sums[WEIGHT]

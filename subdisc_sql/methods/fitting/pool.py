@@ -199,7 +199,7 @@ class Pool:
         if not any(at in self.step_firings for at in places):
             return self
         parts = [self.step_firings.get(at, self.design[:, [at]]) for at in places]
-        design = np.hstack([self.design[:, -1:], *parts])
+        design = np.hstack([self.design[:, -1:], *parts], dtype=np.float64)
         start = np.zeros(design.shape[1])
         start[0] = self.additive([]).fit.coefficients[0]
         fit = fit_glm(self.problem.family, design, self.sums, limits.RIDGE, start, 0)

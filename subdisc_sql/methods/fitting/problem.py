@@ -234,7 +234,7 @@ class Problem:
         """
         excess = signs * (sums[OBSERVED] * wider[WEIGHT] - sums[WEIGHT] * wider[OBSERVED])
         needed = limits.LEAST_CONDITION_EVIDENCE * (cost + math.log(self.grid.column_count))
-        needed = needed if self.significance < 1 else 0
+        needed = needed if self.significance < 1 else np.zeros(())
         return np.asarray(
             (excess > 1e-6) & (self.family.evidence(sums, wider) > needed * design_effect)
         )
@@ -256,15 +256,9 @@ class Problem:
     ) -> Floats:
         """1 where the rows can stand as a rule, and less the further they are from it."""
         excess = signs * (sums[OBSERVED] - sums[WEIGHT] * totals[OBSERVED] / totals[WEIGHT])
-        variance = self.family.variance(totals[OBSERVED] / totals[WEIGHT])
-        spread = np.sqrt(-variance * np.expm1(-2 * max(self.explained, 0) / totals[WEIGHT]))
-        # An exception may lie where the drivers are against it.
-        least = 0 if self.most_drivers else limits.LEAST_CONTRAST
-        admissibility = np.maximum(excess, 0) / (least * spread * sums[WEIGHT] + 1e-9)
+        admissibility = (excess > 1e-9) * 1.0
         if self.significance < 1:
-            needed = (
-                cost + math.log(self.lists / max(self.significance, 1e-300)) - limits.TAIL_ALLOWANCE
-            )
+            needed = cost + math.log(self.lists / max(self.significance, 1e-300))
             evidence = self.family.evidence(sums, totals) / design_effect
             admissibility = np.minimum(admissibility, evidence / np.maximum(needed, 1e-9))
         if self.least_confidence:
@@ -272,7 +266,7 @@ class Problem:
             admissibility = np.minimum(
                 admissibility, (positives / (size * self.least_confidence + 1e-12)) ** 8
             )
-        return np.where(admissibility >= 1, 1, admissibility * limits.INADMISSIBLE_GAIN)
+        return np.asarray(admissibility)
 
     def _rows(self, sums: Floats, signs: Floats) -> tuple[Floats, Floats]:
         """The rows of the population in each rule's own class, and in all."""

@@ -28,7 +28,7 @@ def best_model(pool: Pool, start: Collection[Term]) -> Model:
     allowed = np.flatnonzero(pool.is_allowed).tolist()
     given = [at for at in pool.places(start) if at in allowed]
     kept = _pruned(pool.additive(given))
-    best = best_of(_improved(kept), _improved(_thinned(pool.additive(allowed, near=kept))))
+    best = best_of(_improved(kept), _improved(_pruned(pool.additive(allowed, near=kept))))
     if not pool.problem.tries_unions:
         return best
     allowed = [at for at in allowed if pool.signs[at]]
@@ -87,26 +87,6 @@ def _pruned(model: Model) -> Model:
         else:
             break
     return model
-
-
-def _thinned(model: Model) -> Model:
-    """Prune a crowded model. Between refits, the terms follow a quadratic approximation."""
-    pool = model.pool
-    while len(model.members) > limits.CROWDED_MODEL:
-        members, terms = np.array(model.members), model.fit.coefficients[1:]
-        covariance = model.fit.covariance[1:, 1:]
-        for _ in range(int(limits.DROPPED_SHARE * len(members))):
-            if not (weakest := _weakest(pool, members, terms, covariance)):
-                break
-            at = weakest[0][0]
-            slopes, is_kept = covariance[at] / covariance[at, at], members != members[at]
-            terms = (terms - slopes * terms[at])[is_kept]
-            covariance = (covariance - np.outer(slopes, covariance[at]))[is_kept][:, is_kept]
-            members = members[is_kept]
-        if len(members) == len(model.members):
-            break
-        model = pool.additive(members.tolist(), near=model)
-    return _pruned(model)
 
 
 def _weakest(
@@ -223,11 +203,11 @@ def _improved_in_rounds(model: Model, rounds: int, *, fits_drivers: bool = True)
 def _chosen(model: Model, climb: Climb | None, rules: Sequence[ModelTerm]) -> Model:
     """Choose among the model's terms and some rules. With a `climb`, columns are cut anew."""
     problem = _given_explained(model)
-    drivers, others = model.drivers, []
+    drivers, others = model.drivers, list[StepFunction]()
     if climb:
         dispersion = float(problem.family.dispersion(model.pool.sums, model.fit.linear_predictor))
         drivers, others = _step_functions(problem, climb.residuals(), dispersion, drivers)
-    kept = [*drivers, *model.rules]
+    kept: list[Term] = [*drivers, *model.rules]
     return best_model(Pool(problem, [*kept, *others, *rules]).refitted(kept), kept)
 
 
@@ -354,13 +334,13 @@ def _starts(
             if climber not in tried:
                 tried.add(climber)
                 yield climber, minor, ()
-    for term, share in zip(model.terms, model.pool.shares[list(model.members)], strict=True):
-        if isinstance(term, StepFunction) or term.sign not in problem.signs:
+    for term in model.rules:
+        if term.sign not in problem.signs:
             continue
         axes = set(axes_of(term))
         neighbours = tuple(x for x in model.terms if x != term and not axes.isdisjoint(axes_of(x)))
         yield Climber(*term), (term,), neighbours
-        if len(model.rules) <= limits.MOST_RULES_TO_SPLIT and share <= limits.WIDEST_SPLIT:
+        if len(model.rules) <= limits.MOST_RULES_TO_SPLIT:
             yield Climber(*term), (term, *(x for x in neighbours if x in minor)), ()
             for other in neighbours:
                 if isinstance(other, ModelTerm):

@@ -141,7 +141,7 @@ def with_rest(axis: Axis, groups: list[Ints]) -> list[Ints]:
 
 def _best_cuts(scores: Floats) -> Iterator[Ints]:
     """The ends of the runs whose `scores` add up to most, for one run, two runs and so on."""
-    best, choices = scores[0], []
+    best, choices = scores[0], list[Ints]()
     for _ in range(limits.MOST_STEPS):
         if not np.isfinite(best[-1]):
             return

@@ -79,10 +79,10 @@ class Tested:
                 own = Sums(sums.tally.map(added.__matmul__), added @ sums.moments)
                 excess = target.excess(own, population.everything, index) * target.sign(index)
                 excess = np.nan_to_num(excess).round(10)
-                return excess if is_usual else (excess > 0) * ranks
+                return excess if is_usual else np.where(excess > 0, ranks, 0.0)
 
             above = order if population.class_count == 2 else []
-            is_open = ~fired[:, above].any(axis=1)
+            is_open = np.asarray(~fired[:, above].any(axis=1))
             order += places[in_working_order(fired[:, places].T, rate, is_open)].tolist()
         return replace(
             self,

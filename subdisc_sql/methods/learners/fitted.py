@@ -22,6 +22,8 @@ from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.families import OBSERVED, Bernoulli, Gaussian
 from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample, thinned
 from subdisc_sql.inference.segments import counts_suffice
+from subdisc_sql.methods.figures.joint_votes import Voter, fit_weights
+from subdisc_sql.methods.figures.stand_ins import stand_ins
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.alternatives import alternatives
 from subdisc_sql.methods.fitting.answer import Answer
@@ -30,9 +32,8 @@ from subdisc_sql.methods.fitting.pool import Model
 from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, StepFunction, Term, Twins
 from subdisc_sql.methods.fitting.proposals import Proposals, Screening, propose
 from subdisc_sql.methods.fitting.selection import best_alone, fit_model, fit_rules, settle
-from subdisc_sql.methods.fitting.twins import find_twins, stand_ins
+from subdisc_sql.methods.fitting.twins import find_twins
 from subdisc_sql.methods.fitting.verification import verified
-from subdisc_sql.methods.fitting.weights import Voter, fit_weights
 from subdisc_sql.methods.search.task import Candidate, Draft, DraftDriver, Task
 from subdisc_sql.model.conditions import Condition, columns_read
 from subdisc_sql.model.messages import Message
