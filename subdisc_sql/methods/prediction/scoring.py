@@ -74,7 +74,11 @@ class Steps:
         return [column(key) for key in step]
 
     def add_each(self, stem: str, values: Sequence[Sql]) -> list[Sql]:
-        return self.add({f"{stem}_{number}": value for number, value in enumerate(values, 1)})
+        return self.add(_numbered(stem, values))
+
+
+def _numbered(stem: str, values: Iterable[Sql]) -> dict[str, Sql]:
+    return {f"{stem}_{number}": value for number, value in enumerate(values, 1)}
 
 
 def score(
@@ -85,11 +89,12 @@ def score(
     threshold: Threshold | None,
 ) -> list[Sql]:
     """Add the steps, and return the prediction, each class's probability, and the fired ranks."""
-    degrees = steps.add_each(
-        "rule", [_degree(rule, rule_set.t_norm, field, nan_columns) for rule in rule_set.rules]
-    )
+    # Only the first step sees the columns that `SELECT *` leaves out, as ClickHouse's ALIAS.
+    rules = (_degree(rule, rule_set.t_norm, field, nan_columns) for rule in rule_set.rules)
+    drivers = (_step(driver, field, nan_columns) for driver in rule_set.drivers)
+    first = steps.add(_numbered("rule", rules) | _numbered("driver", drivers))
+    degrees, reached = first[: len(rule_set.rules)], first[len(rule_set.rules) :]
     defaults = rule_set.default_votes
-    reached = steps.add_each("driver", [_step(x, field, nan_columns) for x in rule_set.drivers])
     votes = {f"vote_{at + 1}": _vote(rule_set, degrees, reached, at) for at in range(len(defaults))}
     fired, *scores = steps.add({"fired": _fired(rule_set.rules, degrees), **votes})
     if template := _FROM_BASELINE.get(rule_set.combine):

@@ -5,7 +5,7 @@ neither multiply nor drop a row. In a predicate, each is a subquery that stands 
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sqlglot import exp
@@ -89,10 +89,8 @@ class Values:
     def aggregate(self, wanted: Aggregate) -> Sql:
         function, tests = wanted.function, self._in_window(wanted)
         in_window = case([(all_of(tests), literal(1))]) if tests else exp.Star()
-        if (labelled := wanted.label_column) and wanted.label is not None:
-            label = literal(parse_value(wanted.label, labelled.kind))
-            tests = [sql(":x = :label", x=self.reference(labelled), label=label), *tests]
-        value = self._argument(wanted, tests)
+        tests = [*self._with_label(wanted), *tests, *self._is_past(wanted)]
+        value = self._argument(wanted)
         if tests:
             value = case([(all_of(tests), value or literal(1))])
         if function is Function.SHARE:
@@ -105,6 +103,20 @@ class Values:
             return found
         return cast(sql("round(:x, :digits)", x=found, digits=wanted.digits), "DOUBLE")
 
+    def filtered(self, wanted: Aggregate, selected: Callable[[Sql, Sequence[Sql]], Sql]) -> Sql:
+        """The aggregate by a subquery, in which a value is `selected` from rows that pass tests.
+
+        The as-of stays out of that value, as Spark allows no outer column in an aggregate.
+        """
+        tests = [*self._in_window(wanted), *self._is_past(wanted)]
+        time = wanted.argument or self.time
+        timeless = replace(wanted, window=None)
+        if not (wanted.function.is_since and time and self.clock):
+            return selected(replace(self, clock=None).aggregate(timeless), tests)
+        end = "min(:x)" if wanted.function is Function.SINCE_FIRST else "max(:x)"
+        moment = selected(sql(end, x=self.of(time)), [*tests, *self._with_label(wanted)])
+        return self.clock.since(moment, time.kind, wanted.unit)
+
     def since(self, time: TableColumn, unit: str) -> Sql:
         assert self.clock
         return self.clock.since(self.of(time), time.kind, unit)
@@ -115,11 +127,22 @@ class Values:
         time = self.reference(self.time)
         return [self.clock.is_within(time, self.time.kind, wanted.window, wanted.unit)]
 
-    def _argument(self, wanted: Aggregate, tests: list[Sql]) -> Sql | None:
-        """What is aggregated, if not the rows. Another time adds a test: it may be yet to come."""
+    def _with_label(self, wanted: Aggregate) -> list[Sql]:
+        if not (labelled := wanted.label_column) or wanted.label is None:
+            return []
+        label = literal(parse_value(wanted.label, labelled.kind))
+        return [sql(":x = :label", x=self.reference(labelled), label=label)]
+
+    def _is_past(self, wanted: Aggregate) -> list[Sql]:
+        """Another time than the row's own may be yet to come."""
         argument, function = wanted.argument, wanted.function
         if argument and self.clock and (function.is_since or function is Function.COUNT):
-            tests.append(self.clock.is_before(self.reference(argument), argument.kind))
+            return [self.clock.is_before(self.reference(argument), argument.kind)]
+        return []
+
+    def _argument(self, wanted: Aggregate) -> Sql | None:
+        """What is aggregated, if not the rows."""
+        argument, function = wanted.argument, wanted.function
         if function.is_since and (time := argument or self.time):
             return self.since(time, wanted.unit)
         if argument is None:
@@ -169,10 +192,15 @@ class Statements:
             sql(":x = :y", x=x, y=y)
             for x, y in zip(rows.keys(wrapped), rows.owner_keys, strict=True)
         ]
-        test, value = all_of([*tests, *rows.cuts(values)]), values.aggregate(wanted)
-        inner = aliased(rows.joined([named(x, alias) for alias, x in fields.items()]), _WRAPPED)
-        query = sql("SELECT :value FROM :rows WHERE :test", value=value, rows=inner, test=test)
-        return rows.finished(wanted, exp.Subquery(this=query))
+        tests += rows.cuts(values)
+
+        def selected(value: Sql, own: Sequence[Sql]) -> Sql:
+            inner = aliased(rows.joined([named(x, alias) for alias, x in fields.items()]), _WRAPPED)
+            test = all_of([*tests, *own])
+            query = sql("SELECT :value FROM :rows WHERE :test", value=value, rows=inner, test=test)
+            return exp.Subquery(this=query)
+
+        return rows.finished(wanted, values.filtered(wanted, selected))
 
     @property
     def as_of_column(self) -> Sql | None:

@@ -142,7 +142,7 @@ class OpenTables:
     def joined(self, source: Relation, wanted: Sequence[RelatedColumn]) -> Relation:
         """The source with these columns. Where its rows have an order, they keep it."""
         if source.engine.row_id(()) is None:
-            return self._widened(source, wanted)[0]
+            return self.materialised(source, wanted)
         place = source.unused_name(f"subdisc_place_{len(source.columns)}")
         numbered = source.selecting([named(source.row_id or sql("row_number() OVER ()"), place)])
         wide, summaries = self._widened(numbered, wanted)
