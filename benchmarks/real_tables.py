@@ -33,6 +33,7 @@ TUNING = {
     "modeldata/credit_data": "Status",
     "adult": "class",
     "bank-full": "y",
+    "modeldata/lending_club": "Class",
 }
 UNSEEN = {
     "california-housing": "medianHouseValue",
@@ -41,7 +42,7 @@ UNSEEN = {
     "mosaicData/SaratogaHouses": "price",
     "AER/CPSSW8": "earnings",
     "modeldata/attrition": "Attrition",
-    "modeldata/lending_club": "Class",
+    "modeldata/stackoverflow": "Remote",
     "AER/HMDA": "deny",
     "AER/HealthInsurance": "insurance",
     "AER/SmokeBan": "smoker",

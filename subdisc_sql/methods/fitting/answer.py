@@ -75,8 +75,9 @@ class Answer:
     def _most_pockets(self, sign: int) -> int:
         """More pockets than the drivers have peaks would only cut the same columns again.
 
-        The commoner of two classes needs just one, to say where it is safest.
+        A lone trend still gets two, for its top and for the broad stretch below. The commoner of
+        two classes needs just one, to say where it is safest.
         """
         axes = self.problem.grid.axes
         peaks = sum(x.function.peaks(axes[x.function.axis], sign) for x in self.drivers)
-        return min(peaks, self.problem.top if sign in self.problem.signs else 1)
+        return min(peaks + (peaks == 1), self.problem.top if sign in self.problem.signs else 1)
