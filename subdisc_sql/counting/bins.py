@@ -100,6 +100,10 @@ class Bins(ABC):
     def _present_condition(self) -> Condition:
         return IsPresent(self.column.name, self.column.kind)
 
+    def is_run(self, numbers: Collection[int]) -> bool:
+        """Whether the bins are neighbours, if the last is taken for the one before the first."""
+        return sum((at - 1) % self.missing not in numbers for at in numbers) <= 1
+
     def _run(self, numbers: set[int]) -> tuple[int, int]:
         """The first of a run of bins, and the one after its last; lower, if it wraps round."""
         [start] = (at for at in numbers if (at - 1) % self.missing not in numbers)
@@ -220,7 +224,10 @@ class OrderedBins(Bins):
         return case(branches, literal(codes[self.missing]))
 
     def _condition(self, numbers: set[int]) -> Condition:
-        return self.order.stretch(*self._run(numbers))
+        if self.is_run(numbers):
+            return self.order.stretch(*self._run(numbers))
+        listed = [self.order.values[at] for at in sorted(numbers)]
+        return one_of(self.column.name, self.column.kind, listed)
 
     def _present_condition(self) -> Condition:
         return one_of(self.column.name, self.column.kind, self.order.values)

@@ -34,6 +34,9 @@ _MARGIN = 4
 _SLOW = 1 / 80
 # Standard errors: of alikeness within blocks, of its breadth, and of neighbours' correlation.
 _ALIKE_Z, _BREADTH_Z, _NEIGHBOUR_Z = 3.0, 2.0, 2.33
+# Steps take up most of a short series' drift, so where a series clearly moves, this share of the
+# usual evidence shows that they were not all of it.
+_STRICTNESS_AFTER_STEPS = 0.6
 # With fewer blocks a test has little power, so this many shorter ones are tried, if each
 # still has so many rows.
 _AMPLE_BLOCKS, _SHORT_BLOCKS, _SHORT_BLOCK_ROWS = 32, 64, 3
@@ -107,8 +110,7 @@ class _Series:
     def design_effect(self) -> float:
         return float((self.totals**2).sum() / self.squares.sum())
 
-    @property
-    def is_alike(self) -> bool:
+    def is_alike(self, strictness: float = 1.0) -> bool:
         """Whether the rows of one tick are alike, and not just those of a few ticks."""
         several = self.rows > 1.5
         if not several.any() or self.design_effect < LEAST_DESIGN_EFFECT:
@@ -117,7 +119,8 @@ class _Series:
             (self.rows * (self.rows - 1))[several]
         )
         error = self.squares.sum() / self.rows.sum() * math.sqrt(2 * len(pairs))
-        return bool(pairs.sum() >= max(_ALIKE_Z * error, _BREADTH_Z * np.sqrt((pairs**2).sum())))
+        needed = max(_ALIKE_Z * error, _BREADTH_Z * np.sqrt((pairs**2).sum()))
+        return bool(pairs.sum() >= strictness * needed)
 
     @property
     def memory(self) -> tuple[int, float]:
@@ -198,7 +201,9 @@ def _blocks_needed(series: _Series, seconds: int) -> tuple[int, float] | None:
         rest = series.less(drift)
     if rest.squares.sum() <= 1e-9 * whole:
         return None
-    alike = [length for length, blocks in rest.scales() if blocks.is_alike]
+    moves = any(blocks.is_alike() for _, blocks in series.scales())
+    strictness = _STRICTNESS_AFTER_STEPS if moves else 1
+    alike = [length for length, blocks in rest.scales() if blocks.is_alike(strictness)]
     if not alike:
         return None
     memory, count = rest.memory

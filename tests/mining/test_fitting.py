@@ -1,5 +1,6 @@
 """The default method: rules of the shape that was planted, within the user's limits."""
 
+import calendar
 import itertools
 import math
 from string import ascii_lowercase
@@ -14,12 +15,14 @@ from support.segments import rows_of
 
 import subdisc_sql as sd
 from subdisc_sql.columns import Column, Kind
+from subdisc_sql.counting.bins import OrderedBins
 from subdisc_sql.counting.bitmap.index import BitmapIndex
 from subdisc_sql.counting.features import profile
 from subdisc_sql.counting.residuals.counter import ResidualCounter
-from subdisc_sql.counting.residuals.grid import Span, axis_of
+from subdisc_sql.counting.residuals.grid import Axis, Span, axis_of
 from subdisc_sql.inference import sampling
 from subdisc_sql.methods.fitting import limits, proposals
+from subdisc_sql.model.orders import Order
 
 BOX, SET = "30 < age <= 45 AND 20 < hours <= 40", "city IN (c, h, k) AND plan = gold"
 YES = {"target_class": "yes"}
@@ -394,3 +397,20 @@ def test_each_peak_of_one_driver_is_listed():
     is_high = (frame.age <= 25) | (frame.age > 60)
     found = texts(frame.assign(y=rng.random(len(frame)) < 0.1 + 0.4 * is_high), target_class=True)
     assert set(found) == {"age <= 25", "age > 60"}
+
+
+def test_months_that_lie_apart_are_one_rule():
+    frame, rng = people(7, 8000)
+    frame["month"] = rng.choice(calendar.month_abbr[1:], len(frame))
+    inside = frame.month.isin(["Apr", "Nov"]) & (frame.plan == "gold")
+    frame["y"] = rng.random(len(frame)) < 0.1 + 0.4 * inside
+    [rule] = sd.mine(frame, target_class=True).rules
+    assert rule.text == "plan = gold AND month IN (Apr, Nov)"
+    assert (rows_of(frame, rule.predicate) == inside).all()
+
+
+def test_the_stretches_and_sets_of_months_share_at_most_their_level():
+    order = Order("month", tuple(calendar.month_abbr[1:]), is_cyclic=True)
+    bins = OrderedBins(Column("month", Kind.TEXT), order.values[:-1], order)
+    axis = Axis(bins, np.append(np.ones(12), 0), np.full(11, math.log(11)))
+    assert 0.5 < sum(math.exp(-axis.cost(mask)) for mask in range(1, 2**12 - 1)) <= 1

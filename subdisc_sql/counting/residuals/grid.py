@@ -78,8 +78,22 @@ class Axis:
     def shape_cost(self) -> float:
         """The cost of saying which ends a range has, or whether a set is negated."""
         ranges = 2 if self.bins.rest < 2 else 3 + self.bins.is_cyclic
-        shapes = ranges if self.bins.is_ordered else 1 + self._may_negate
+        shapes = ranges + self.may_have_gaps if self.bins.is_ordered else 1 + self._may_negate
         return math.log(shapes + bool(self.sizes[self.bins.missing])) + self.screening_cost
+
+    @property
+    def may_have_gaps(self) -> bool:
+        """Named months and weekdays have an order, yet April and November may well go together."""
+        return isinstance(self.bins, OrderedBins) and self.bins.is_cyclic and self.bins.rest > 2
+
+    @cached_property
+    def gap_costs(self) -> Floats:
+        """The cost of a set with gaps, by the number of its values: at most half of them."""
+        count, costs = self.bins.missing, np.full(self.bins.missing + 1, np.inf)
+        for listed in range(2, count // 2 + 1):
+            choice = math.log(math.comb(count, listed))
+            costs[listed] = self.shape_cost + (listed - 1) * _HALF + choice
+        return costs
 
     @property
     def screening_cost(self) -> float:
@@ -107,6 +121,8 @@ class Axis:
     def cost(self, mask: int) -> float:
         if mask >> self.bins.missing:
             return self.shape_cost
+        if self._has_gaps(mask):
+            return float(self.gap_costs[mask.bit_count()])
         if self.bins.is_ordered:
             return self.shape_cost + float(self.end_costs[self._ends(mask)].sum())
         return float(self.set_costs[mask >> self.bins.rest, self.value_count(mask)])
@@ -115,6 +131,8 @@ class Axis:
         """How many values the condition names."""
         if mask >> self.bins.missing:
             return 1
+        if self._has_gaps(mask):
+            return mask.bit_count()
         if self.bins.is_ordered:
             return sum(0 < end < self.bins.missing for end in self._ends(mask))
         return self.bins.missing - mask.bit_count() if mask >> self.bins.rest else mask.bit_count()
@@ -149,6 +167,9 @@ class Axis:
     def has_others(self) -> bool:
         """Whether the values that have no bin of their own are more than a stray row or two."""
         return bool(self.sizes[self.bins.rest] >= FEWEST_ROWS_OF_A_VALUE)
+
+    def _has_gaps(self, mask: int) -> bool:
+        return self.may_have_gaps and not self.bins.is_run(Span(0, mask).places)
 
     def _ends(self, mask: int) -> list[int]:
         """The first bin of a range, and the one after its last; lower, if it wraps round."""

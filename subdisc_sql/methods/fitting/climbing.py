@@ -63,6 +63,12 @@ def best_spans(
             missing = histograms[WEIGHT][:, firsts[1:][members] - 1, None]
             sets = _best_sets(axes, padded[:, :, codes], missing, family, signs, score)
             yield Choices(members, *sets)
+    for at, axis in enumerate(grid.axes):
+        if axis.may_have_gaps:
+            by_bin = histograms[:, :, firsts[at] : firsts[at] + axis.bins.missing]
+            yield Choices(
+                [at], *_best_with_gaps(axis, by_bin, family, signs, partial(score_on, [at]))
+            )
     if gappy := [at for at, axis in enumerate(grid.axes) if axis.sizes[axis.bins.missing]]:
         sums = histograms[:, :, firsts[1:][gappy] - 1, None]
         costs = np.array([[grid.axes[at].shape_cost] for at in gappy])
@@ -109,6 +115,18 @@ def _best_ranges(
         return axes[axis].mask_between(int(starts[at]), int(stops[at]))
 
     return scores.max(axis=-1), best_mask
+
+
+def _best_with_gaps(
+    axis: Axis, by_bin: Floats, family: Family, signs: Floats, score: Score
+) -> tuple[Floats, Callable[[int, int], int]]:
+    """The set of ordered values that add most. Where they are neighbours, a range costs less."""
+    excess = signs[:, 0] * (by_bin[OBSERVED] - by_bin[EXPECTED])
+    worth = excess / (family.information(by_bin) + limits.VALUE_SHRINKAGE)
+    order = np.argsort(-worth.round(6), axis=-1, kind="stable")
+    sums = _running(np.take_along_axis(by_bin, order[None], axis=-1))
+    scores = score(sums[:, :, None], axis.gap_costs[None])
+    return scores.max(axis=-1), lambda rule, _: mask_of(order[rule, : scores[rule, 0].argmax()])
 
 
 def _best_sets(
