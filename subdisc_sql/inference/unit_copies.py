@@ -48,11 +48,13 @@ def find_copies(screen: Census, whole: Population) -> Copies | None:
     if screen.repeats < screen.size * screen.share * (LEAST_DESIGN_EFFECT - 1) / 4:
         return None
     may_be_repeated = np.gcd.reduce(whole.totals.rows.round().astype(np.int64)) > 1
-    if screen.share < 1 and not may_be_repeated:
+    found = _multiplicities(whole, columns) if may_be_repeated else {}
+    # Only a table that is there several times as a whole may hide its copies from a sample.
+    if screen.share < 1 and math.gcd(*found) < 2:
         sampled = _multiplicities(screen.population, columns)
         if not _are_beyond_chance(screen.population, columns, sampled, 1):
             return None
-    found = _multiplicities(whole, columns)
+    found = found or _multiplicities(whole, columns)
     repeats = math.gcd(*found)
     if sum(found.values()) < _DISTINCT_PER_REPEAT * repeats:
         repeats = 1
