@@ -26,11 +26,9 @@ SWITCHED_OFF = {
         "LOSS_WITH_AN_EXCEPTION": 0,
         "STILL": 0,
         "OF_THE_LARGEST": 0,
-        "OF_THE_CHANGE": 0,
         "MIX_OF_THE_CHANGE": 0,
         "NOTABLE_SHARE": math.inf,
         "REPEATED_PART": math.inf,
-        "SMALL_PART": 0,
     }.items()
 }
 # Each table's amount, and the columns that describe its rows.

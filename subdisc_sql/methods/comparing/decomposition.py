@@ -133,9 +133,7 @@ class Decomposition:
         return np.asarray(parts * self.fires)
 
     def _is_material(self) -> Flags:
-        least = np.where(self.is_mix, limits.MIX_OF_THE_CHANGE, limits.OF_THE_CHANGE) * abs(
-            self.change
-        )
+        least = self.is_mix * limits.MIX_OF_THE_CHANGE * abs(self.change)
         is_notable = np.abs(self.shares(self.own)).max(axis=1) >= limits.NOTABLE_SHARE
         is_large = self.importance > np.maximum(
             least, limits.OF_THE_LARGEST * self.importance.max()
@@ -143,15 +141,14 @@ class Decomposition:
         return np.asarray(is_large | is_notable & ~self.own[:, ROWS].all(axis=1))
 
     def _repeats(self) -> Flags:
-        """Whether most of each segment's move lies in earlier ones, and not in a small corner."""
-        volumes = np.abs(self.shares(self.sums)).sum(axis=1)
+        """Whether most of each segment's move lies in earlier ones."""
         repeats = np.zeros_like(self.is_mix)
         for at, parts in enumerate(self._unusual.T):
             earlier = self.fires[:, :at].any(axis=1)
             shared = earlier & self.fires[:, at]
-            is_corner = volumes[shared].sum() < limits.SMALL_PART * volumes[earlier].sum()
-            is_mostly = parts[shared].sum() * parts.sum() > limits.REPEATED_PART * parts.sum() ** 2
-            repeats[at] = is_mostly and (self.is_mix[at] or not is_corner)
+            repeats[at] = (
+                parts[shared].sum() * parts.sum() > limits.REPEATED_PART * parts.sum() ** 2
+            )
         return repeats
 
     @property

@@ -67,14 +67,14 @@ STILL, STILL_VOLUME = 1 / 2, 1 / 4
 
 # Fewer other rows than this share of the volume are no reference for the segments.
 LEAST_REST = 0.05
-# A segment is listed if its unusual part is this much of the largest one, and of the change.
-OF_THE_LARGEST, OF_THE_CHANGE = 0.1, 0.01
+# A segment is listed if its unusual part is this much of the largest one.
+OF_THE_LARGEST = 0.1
 # A change of share matters only through the metric, so it must be this much of the change.
 MIX_OF_THE_CHANGE = 0.1
 # A segment that appeared or vanished is listed in any case, if it had this share of the volume.
 NOTABLE_SHARE = 0.02
-# A segment repeats others that hold this much of its move, unless it is so small a part of them.
-REPEATED_PART, SMALL_PART = 2 / 3, 0.1
+# A segment repeats others that hold this much of its move.
+REPEATED_PART = 2 / 3
 # A move is called one of mix alone if the rate effects come to less than this part of it.
 ONLY_MIX = 0.15
 
