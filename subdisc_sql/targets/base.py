@@ -155,8 +155,6 @@ class Target(ABC):
     is_linear: ClassVar[bool] = False
     # Columns that explain this share of its variance restate it.
     restated_share: ClassVar[float] = 0.95
-    # Whether the other side of a split is a finding too, as it is for whom to treat.
-    shows_both_sides: ClassVar[bool] = False
     # The fewest units that a rule's estimate may rest on, whatever its test says.
     fewest_units: ClassVar[int] = 0
 

@@ -39,7 +39,6 @@ class EffectTarget(RegressionTarget):
 
     type_name = "effect"
     wording = EFFECT
-    shows_both_sides = True
     fewest_units = 10
     estimated: ClassVar[tuple[str, ...]] = ("t", "ty", "c", "cy")
     # What follows an arm's letter in the name of the amount that its outcome is divided by.

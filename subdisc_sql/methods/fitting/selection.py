@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from subdisc_sql.arrays import Floats, Ints
+from subdisc_sql.arrays import Floats
 from subdisc_sql.counting.residuals.grid import Box, Grid, Span, mask_of
 from subdisc_sql.inference.families import OBSERVED, WEIGHT
 from subdisc_sql.methods.fitting import limits
@@ -78,8 +78,7 @@ def _pruned(model: Model) -> Model:
     pool = model.pool
     while model.members:
         members = np.array(model.members)
-        covariance = model.fit.covariance[1:, 1:]
-        for at, is_surplus in _weakest(pool, members, model.fit.coefficients[1:], covariance):
+        for at, is_surplus in _weakest(model):
             shorter = pool.additive(np.delete(members, at).tolist(), near=model)
             if is_surplus or shorter.objective > model.objective:
                 model = shorter
@@ -89,13 +88,12 @@ def _pruned(model: Model) -> Model:
     return model
 
 
-def _weakest(
-    pool: Pool, members: Ints, terms: Floats, covariance: Floats
-) -> list[tuple[int, bool]]:
+def _weakest(model: Model) -> list[tuple[int, bool]]:
     """The places of the rules that seem not to pay, worst first, and whether each must go."""
-    losses = terms * np.abs(terms) / (2 * np.diag(covariance))
-    margins = (losses - pool.penalties_beside(members)[members]).round(4)
-    is_surplus = pool.is_surplus(members.tolist()) | (terms <= 0)
+    terms = model.fit.coefficients[1:]
+    losses = terms * np.abs(terms) / (2 * np.diag(model.fit.covariance)[1:])
+    margins = (losses - model.penalties[list(model.members)]).round(4)
+    is_surplus = model.pool.is_surplus(model.members) | (terms <= 0)
     order = np.argsort(margins, kind="stable").tolist()
     return [(at, is_surplus[at]) for at in order if margins[at] <= 0 or is_surplus[at]]
 
