@@ -43,7 +43,9 @@ def tree_segments(frame, outcome):
     y = (frame.y == "yes").astype(float) if outcome == "class" else frame.y
     if outcome == "effect":
         y = (y - y.mean()) * (frame.treated - frame.treated.mean())
-    numbers = as_numbers(frame.drop(columns=["y", "treated"], errors="ignore"))
+    if outcome == "survival":
+        y = frame.event - frame.y * frame.event.sum() / frame.y.sum()
+    numbers = as_numbers(frame.drop(columns=["y", "treated", "event"], errors="ignore"))
     tree = DecisionTreeRegressor(max_leaf_nodes=12, min_samples_leaf=50, random_state=0)
     leaves = tree.fit(numbers, y).apply(numbers)
     means = y.groupby(leaves).mean()
@@ -64,6 +66,7 @@ def planted_study(arguments, options):
     asked = {
         "class": {"target_class": "yes"},
         "effect": {"treatment": "treated", "direction": "high"},
+        "survival": {"event": "event"},
     }
     found, named = {"subdisc": [], "tree": []}, []
     for name, table, target in map(read, arguments.table):

@@ -19,7 +19,7 @@ SHAPES = {
     "set": ("set", "bound"),
     "triple": ("value", "bound", "bound"),
 }
-OUTCOMES = ("class", "normal", "skewed", "effect", "trend")
+OUTCOMES = ("class", "normal", "skewed", "effect", "trend", "survival")
 RECOVERED = 0.8
 
 
@@ -106,11 +106,22 @@ def _trends(frame, truth, rng):
     return [str(c) for c in chosen], sum(rises)
 
 
+def _survival(frame, inside, rng):
+    """The hazard doubles in the segments. A decoy only leaves the study sooner."""
+    distinct = frame.nunique()
+    decoy = _condition("value", frame, distinct, rng, [])
+    decoy = decoy or _condition("bound", frame, distinct, rng, [])
+    event = rng.weibull(1.5, len(frame)) * np.where(inside, 2 ** (-1 / 1.5), 1)
+    leaves = rng.exponential(np.where(np.asarray(decoy[1], dtype=bool), 0.5, 2))
+    return frame.assign(y=np.ceil(100 * np.minimum(event, leaves)), event=event <= leaves)
+
+
 def plant(features: pd.DataFrame, seed: int, outcome: str, size: int = 20_000):
     """A sample of the rows with an outcome "y", and the planted (shape, predicate) pairs.
 
     "effect" is a randomised trial: it adds "treated", whose effect is larger in the segments.
     "trend" adds smooth rises along up to two columns, which `frame.attrs["trends"]` lists.
+    "survival" makes "y" a time, and adds "event", which is false where that is censored.
     """
     rng = np.random.default_rng(seed)
     features = features.rename(columns={"y": "y_feature", "treated": "treated_feature"})
@@ -123,6 +134,8 @@ def plant(features: pd.DataFrame, seed: int, outcome: str, size: int = 20_000):
     inside, noise = np.any(masks, axis=0), rng.normal(size=len(frame))
     if outcome == "effect":
         return _trial(frame, inside, noise, rng), truth
+    if outcome == "survival":
+        return _survival(frame, inside, rng), truth
     if outcome == "trend":
         columns, rise = _trends(frame, truth, rng)
         frame = frame.assign(y=noise + 0.7 * inside + rise)

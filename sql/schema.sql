@@ -20,7 +20,7 @@ CREATE TABLE IF NOT EXISTS subdisc.runs (
     checked_run_id TEXT, -- For a check, the run whose rules it recounted.
     read_options TEXT, -- How the source was read, as a JSON object.
     population TEXT, -- The SQL condition for the rows that were counted.
-    target_type TEXT, -- class, numeric, ratio, effect, rate effect or slope; NULL for a comparison.
+    target_type TEXT, -- class, numeric, ratio, percentile, survival, slope, or a kind of effect; move for a comparison.
     target_kind TEXT, -- The target's type, named as in conditions.column_kind.
     n_rules BIGINT, -- The rules or segments, without the default rule. NULL: the run has no list.
     rows_without_target BIGINT, -- Rows left out for having no target.
@@ -217,7 +217,11 @@ CREATE TABLE IF NOT EXISTS subdisc.steps (
     interval_high DOUBLE PRECISION, -- And it ends here.
     vote DOUBLE PRECISION, -- What the step adds to the prediction of a numeric target.
     holdout_size BIGINT, -- Its rows among those that were held out.
-    holdout_estimate DOUBLE PRECISION -- Their estimate.
+    holdout_estimate DOUBLE PRECISION, -- Their estimate.
+    events DOUBLE PRECISION, -- For the time to an event, the step's rows that had it.
+    expected DOUBLE PRECISION, -- The events that the hazard of all rows would give.
+    hazard_ratio_to_rest DOUBLE PRECISION, -- The step's hazard over that of the other rows.
+    median DOUBLE PRECISION -- The time by which half had the event, if that was reached.
 );
 
 -- One row per condition of a step, or per value of a condition that has several.

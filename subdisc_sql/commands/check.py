@@ -261,7 +261,8 @@ def _checked_rows(
     has_both_rates = bool(population.weight_unit and target.labels)
     plain = everything.unweighted()
     for rule, index in zip(rule_set.rules, rule_set.classes_under(target), strict=True):
-        now, verdict = tests.get(rule.rank, (None, Verdict.MISSING_COLUMN))
+        untested = None, Verdict.MISSING_COLUMN, float(target.estimate(everything, index))
+        now, verdict, base = tests.get(rule.rank, untested)
         rate = rule.estimate.figures
         lift = rate.lift if isinstance(rate, RateFigures) else None
         mined = AsMined(rule.size, rule.estimate.value, rule_set.base(rule), rule.quality, lift)
@@ -272,7 +273,7 @@ def _checked_rows(
             target_class=rule.target_class,
             mined=mined,
             now=now,
-            base=defined(target.estimate(everything, index)),
+            base=defined(base),
             unweighted_base=defined(target.estimate(plain, index)) if has_both_rates else None,
             verdict=verdict,
         )

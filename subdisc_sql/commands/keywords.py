@@ -87,7 +87,7 @@ class DescribeKeywords(SourceKeywords, total=False):
 
 class MeasureKeywords(DescribeKeywords, total=False):
     target: str | None
-    """What to explain: a column, a SQL condition or expression, or 'sum(a) / sum(b)'. Default: the last column."""
+    """What to explain: a column, a SQL condition or expression, 'sum(a) / sum(b)', 'median(a)' or a percentile such as 'p95(a)'. Default: the last column."""
     target_class: Any
     """Find rules for this class only. Default: every class."""
     target_type: Literal["class", "numeric"] | None
@@ -98,8 +98,10 @@ class MeasureKeywords(DescribeKeywords, total=False):
     """The condition that control rows meet. Rows in neither arm are left out. Default: every row that is not treated."""
     slope_on: str | None
     """Find where the target depends on this number unusually."""
+    event: str | None
+    """The target is a time, which ended with an event in the rows that meet this and was cut short in the others. Finds where the event comes sooner."""
     direction: Literal["high", "low", "both"] | None
-    """For a number, ratio, effect or slope: high, low or both. Default: both for an effect or a slope, otherwise high."""
+    """For any target but classes: high, low or both. Default: both for an effect or a slope, otherwise high."""
     count: str | None
     """A column that says how many times each row occurs."""
     weight: str | None

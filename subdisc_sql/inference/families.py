@@ -14,7 +14,7 @@ WEIGHT, OBSERVED, EXPECTED, SPREAD = range(4)
 _TINY = 1e-9
 
 
-class Likelihood(ABC):
+class Family(ABC):
     """How an outcome is distributed, given the linear `predictor`: the sum of a model's terms."""
 
     @abstractmethod
@@ -36,10 +36,6 @@ class Likelihood(ABC):
     @abstractmethod
     def dispersion(self, sums: Floats, predictor: Floats) -> Floats:
         """What the variance is a multiple of."""
-
-
-class Family(Likelihood):
-    """A likelihood that can also rate a group of rows by itself, as a search needs."""
 
     def deviance(self, sums: Floats, predictor: Floats) -> Floats:
         """What a model leaves unexplained, in a measure whose shares may be compared."""
@@ -158,8 +154,11 @@ class Gaussian(Family):
         return np.asarray((fewest - 1) / 2 * np.log1p(t_squared / fewest))
 
 
-class Poisson(Likelihood):
-    """An amount on a log scale, whose variance is its mean. It need not be a count."""
+class Poisson(Family):
+    """Events in an exposure, which is the weight, on a log scale. The spread is the expected total.
+
+    It also fits any other amount whose variance follows its mean.
+    """
 
     def expected(self, predictor: Floats) -> Floats:
         return np.exp(np.minimum(predictor, 100))
@@ -177,11 +176,31 @@ class Poisson(Likelihood):
     def dispersion(self, sums: Floats, predictor: Floats) -> Floats:
         return np.ones(())
 
+    def deviance(self, sums: Floats, predictor: Floats) -> Floats:
+        """What is left of the events' randomness, as O'Quigley, Xu and Stare measure it."""
+        exposure, events = (np.maximum(each.sum(axis=-1), _TINY) for each in sums[:EXPECTED])
+        gained = self.log_likelihood(sums, predictor) - events * (np.log(events / exposure) - 1)
+        return np.asarray(events * np.exp(-2 * gained / events))
+
+    def totals(self, sums: Floats, predictor: Floats) -> Floats:
+        totals = super().totals(sums, predictor)
+        return np.append(totals[:SPREAD], totals[EXPECTED])
+
+    def information(self, sums: Floats) -> Floats:
+        return np.asarray(sums[SPREAD])
+
+    def gain(self, sums: Floats) -> Floats:
+        return np.asarray(_log_ratio(*sums[OBSERVED:SPREAD]) - sums[OBSERVED] + sums[EXPECTED])
+
+    def evidence(self, sums: Floats, totals: Floats) -> Floats:
+        share = sums[WEIGHT] / (totals[WEIGHT] + _TINY)
+        return _divergence(totals[OBSERVED], sums[OBSERVED], totals[OBSERVED] * share)
+
+
+def _log_ratio(count: Floats, mean: Floats) -> Floats:
+    return np.asarray(count * np.log(np.maximum(count, _TINY) / np.maximum(mean, 1e-3)))
+
 
 def _divergence(weight: Floats, observed: Floats, expected: Floats) -> Floats:
     """The binomial log-likelihood ratio of an observed total against an expected one."""
-    hits, misses = (
-        count * np.log(np.maximum(count, _TINY) / np.maximum(mean, 1e-3))
-        for count, mean in ((observed, expected), (weight - observed, weight - expected))
-    )
-    return np.asarray(hits + misses)
+    return _log_ratio(observed, expected) + _log_ratio(weight - observed, weight - expected)

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.inference.families import OBSERVED, WEIGHT, Likelihood
+from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
 
 _MOST_STEPS = 50
 # A direction of a Gram matrix that is this small beside its largest is what rounding leaves of 0.
@@ -90,7 +90,7 @@ class GlmFit:
 
 
 def fit_glm(
-    family: Likelihood,
+    family: Family,
     design: Floats,
     sums: Floats,
     ridge: float,
@@ -140,6 +140,18 @@ def fit_multinomial(design: Floats, classes: Floats, counts: Floats, ridge: Floa
     return _newton(value, slopes, np.zeros(design.shape[1]), tolerance=1e-14)[0]
 
 
+def fit_quantile(design: Floats, weights: Floats, values: Floats, level: float) -> Floats:
+    """Quantile regression on groups of rows, by Hunter and Lange's reweighted least squares."""
+    coefficients = LeastSquares.of(design, weights, weights * values).coefficients
+    spread = np.average(np.abs(values - design @ coefficients), weights=weights) or 1.0
+    for step in range(_MOST_STEPS):
+        # The kink of the loss is rounded off, less at each step.
+        closeness = 1 / (np.abs(values - design @ coefficients) + spread * max(0.8**step, 0.01))
+        totals = weights * (values * closeness + 2 * level - 1)
+        coefficients = LeastSquares.of(design, weights * closeness, totals).coefficients
+    return coefficients
+
+
 def _newton(
     value: Callable[[Floats], float],
     slopes: Callable[[Floats], tuple[Floats, Floats]],
@@ -164,7 +176,7 @@ def _newton(
 
 
 def derivatives(
-    family: Likelihood, design: Floats, sums: Floats, predictor: Floats
+    family: Family, design: Floats, sums: Floats, predictor: Floats
 ) -> tuple[Floats, Floats]:
     """The log-likelihood's gradient in the design's coefficients, and their Fisher information."""
     expected, dispersion = family.expected(predictor), family.dispersion(sums, predictor)

@@ -1,7 +1,7 @@
 """Each segment's interval, and its test against the other rows, for any target.
 
-Classes on independent, unweighted rows have Fisher's exact test and Wilson's interval. Everything
-else has the sandwich variance.
+On independent, unweighted rows, classes have Fisher's exact test and events the log-rank test, both
+with Wilson's interval. Everything else has the sandwich variance.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, Ints
+from subdisc_sql.counting.percentiles import RowSet, distributions_of
 from subdisc_sql.inference.fisher import fisher_log_p, passes_fisher
-from subdisc_sql.inference.intervals import margins, wilson_interval
-from subdisc_sql.inference.tests import gap_log_p, two_sided
+from subdisc_sql.inference.intervals import margins, t_quantile, wilson_interval
+from subdisc_sql.inference.tests import binomial_log_p, gap_log_p, two_sided
 from subdisc_sql.inference.unit_sums import Split, UnitSums, count_unit_sums_by_group
 from subdisc_sql.inference.variance import Sandwich
 from subdisc_sql.model.conditions import Conjunction
@@ -41,6 +42,7 @@ class Inference:
     that it leans less. `intervals` is [rules, 2]. `plain_intervals` are those of the estimate
     without survey weights, for a target that reports both. `units` counts each rule's, if rows have
     a unit. `overall_interval` is that of all the rows, if the target has one figure for them.
+    If that is a percentile, `percentiles` has each rule's and last that of all the rows.
     """
 
     log_p: Floats
@@ -50,6 +52,7 @@ class Inference:
     units: Ints | None
     has_enough_units: Flags
     overall_interval: Floats
+    percentiles: Floats | None = None
 
     @property
     def log_p_two_sided(self) -> Floats:
@@ -66,7 +69,15 @@ class Inference:
             None if self.units is None else self.units[kept],
             self.has_enough_units[kept],
             self.overall_interval,
+            None if self.percentiles is None else self.percentiles[[*places, -1]],
         )
+
+    def completed(self, counted: Counted) -> Counted:
+        """The same sums with the percentiles, so that the target can give their estimates."""
+        if self.percentiles is None:
+            return counted
+        own = replace(counted.own, percentiles=self.percentiles[:-1])
+        return Counted(own, replace(counted.everything, percentiles=self.percentiles[-1]))
 
 
 def infer(
@@ -87,11 +98,18 @@ def infer_by_group(
     target = population.target
     if counts_suffice(population):
         found = [_from_counts(population, classes, each) for each in counted]
+    elif _are_events_independent(population):
+        found = [_from_events(target, classes, each) for each in counted]
     else:
         splits = [*map(Split, rules), Split(())]
         classes_and_all = np.append(classes, classes[:1] if len(classes) else 0)
         sums = _unit_sums(population, splits, classes_and_all, group, len(counted))
         found = [_from_scores(population, classes_and_all, sums[at]) for at in range(len(counted))]
+        if asked := target.percentile:
+            sets = [*map(RowSet, rules), RowSet(())]
+            values = distributions_of(population, asked, sets, group, len(counted))
+            levels = np.array([_levels(target, asked.level, sums[at]) for at in range(len(found))])
+            found = [*map(_with_percentiles, found, values.percentiles(levels))]
     if not (population.weight and target.labels):
         return found
     counted = [Counted(*(sums.unweighted() for sums in each)) for each in counted]
@@ -153,6 +171,55 @@ def _from_counts(population: Population, classes: Ints, counted: Counted) -> Inf
         bounds = np.column_stack(wilson_interval(inside[:, 0], inside.sum(axis=1)))
         intervals = np.where(own.rows[:, None] > 0.5, bounds, np.nan)
     return Inference(higher, lower, intervals, intervals, None, own.rows > 0.5, unknown)
+
+
+def _are_events_independent(population: Population) -> bool:
+    return bool(population.target.follow_up) and not (population.unit or population.weight)
+
+
+@np.errstate(all="ignore")
+def _from_events(target: Target, classes: Ints, counted: Counted) -> Inference:
+    """The log-rank test. Each event falls to a rule with its share of the expected ones.
+
+    The binomial distribution takes the place of the usual normal one, whose far tail would make a
+    finding of a few early events.
+    """
+    (events, expected), (all_events, all_expected) = (each.moments.T for each in counted)
+    share = expected / all_expected
+    share = np.where((share > 1e-12) & (share < 1 + 1e-9), share, np.nan)
+    higher, lower = (
+        np.where(share < 1 - 1e-12, binomial_log_p(hits, all_events, chance), np.nan)
+        for hits, chance in ((events, share), (all_events - events, 1 - share))
+    )
+    is_high = np.array([target.sign(index) > 0 for index in classes.tolist()], dtype=bool)
+    bounds = np.column_stack(wilson_interval(events, all_events)) * all_events / all_expected
+    intervals = bounds / share[:, None]
+    own, opposite = np.where(is_high, higher, lower), np.where(is_high, lower, higher)
+    return Inference(own, opposite, intervals, intervals, None, expected > 0, np.full(2, np.nan))
+
+
+@np.errstate(all="ignore")
+def _levels(target: Target, level: float, sums: UnitSums) -> Floats:
+    """For each split, the level and those whose percentiles bound its interval (Woodruff's)."""
+    sandwich = _sandwich(target, sums)
+    share, units = sandwich.inside.estimate, sandwich.inside.observations[:, 0]
+    is_mixed = (share * (1 - share) > 1e-12) & (sandwich.variance > 0)
+    rows = np.where(is_mixed, share * (1 - share) / sandwich.variance, units)
+    quantiles = t_quantile(np.where(units > 1 + 1e-9, units - 1, np.nan))
+    margin = (quantiles * np.sqrt(level * (1 - level) / rows)).round(9)
+    return np.asarray(level + margin[:, None] * np.array([0, -1, 1]))
+
+
+def _with_percentiles(inference: Inference, found: Floats) -> Inference:
+    """`found` has the percentile and its interval for each rule, and last for all the rows."""
+    intervals = found[:-1, 1:]
+    return replace(
+        inference,
+        intervals=intervals,
+        plain_intervals=intervals,
+        overall_interval=found[-1, 1:],
+        percentiles=found[:, 0],
+    )
 
 
 def _from_scores(population: Population, classes: Ints, sums: UnitSums) -> Inference:

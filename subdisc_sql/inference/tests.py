@@ -85,6 +85,15 @@ def even_split_log_p(first: int, second: int) -> float:
     return math.log(max(math.erfc(gap / math.sqrt(2)), 1e-300))
 
 
+def binomial_log_p(hits: Floats, trials: Floats | float, chance: Floats) -> Floats:
+    """The log of the chance of so many hits or more."""
+    from scipy.special import betainc
+
+    hits = np.round(hits)
+    tail = betainc(np.maximum(hits, 1), np.round(trials) - hits + 1, chance)
+    return np.where(hits > 0, np.log(np.maximum(tail, 1e-300)), 0.0)
+
+
 def unanimous_log_p(units: Ints) -> Floats:
     """The two-sided log p-value of the sign test, if all of so many units lean one way."""
     return np.asarray((1 - units) * math.log(2))

@@ -58,8 +58,37 @@ class EffectFigures(TargetFigures):
 
 
 @dataclass(frozen=True)
+class SurvivalFigures(TargetFigures):
+    """The events, those that the hazard of all rows would give, and the median time to one.
+
+    The median is None until half have had the event. A holdout and a check have none.
+    """
+
+    events: float
+    expected: float
+    hazard_ratio_to_rest: float | None
+    median: float | None = None
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """By this `duration`, the share `survival` had not had the event.
+
+    `at_risk` rows were followed at least so long, and `events` came since the point before.
+    """
+
+    duration: float
+    at_risk: int
+    events: int
+    survival: float
+
+
+SurvivalCurve = tuple[CurvePoint, ...]
+
+
+@dataclass(frozen=True)
 class Estimate:
-    """The rate, mean, ratio, effect or slope of some rows. It is None if they have none."""
+    """The rate, mean or other figure of some rows. It is None if they have none."""
 
     value: float | None
     interval: Interval | None = None

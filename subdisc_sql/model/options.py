@@ -36,7 +36,8 @@ class Options:
     """
 
     target: Annotated[str | None, _target(
-        "COL", "What to explain: a column, a SQL condition or expression, or 'sum(a) / sum(b)'.",
+        "COL", "What to explain: a column, a SQL condition or expression, 'sum(a) / sum(b)', "
+        "'median(a)' or a percentile such as 'p95(a)'.",
         shown="the last column",
     )] = None
     target_class: Annotated[Any, _target(
@@ -56,8 +57,12 @@ class Options:
     slope_on: Annotated[str | None, _target(
         "COL", "Find where the target depends on this number unusually.",
     )] = None
+    event: Annotated[str | None, _target(
+        "CONDITION", "The target is a time, which ended with an event in the rows that meet this "
+        "and was cut short in the others. Finds where the event comes sooner.",
+    )] = None
     direction: Annotated[str, _target(
-        "WAY", "For a number, ratio, effect or slope: high, low or both.", ("high", "low", "both"),
+        "WAY", "For any target but classes: high, low or both.", ("high", "low", "both"),
         shown="both for an effect or a slope, otherwise high",
     )] = "high"
     where: Annotated[str | None, _target(

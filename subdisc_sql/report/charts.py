@@ -32,7 +32,7 @@ DASHED = {"color": GREY, "strokeDash": [4, 4], "strokeWidth": 1}
 _WIDTH = 560
 _PNG_SCALE = 2
 _TITLE_WIDTH = 80
-_PALETTE = [ACCENT, WARM, "#1a8a6a", "#8a4fbf", "#c23d6b", "#8a7a12", "#1596b3", GREY]
+PALETTE = [ACCENT, WARM, "#1a8a6a", "#8a4fbf", "#c23d6b", "#8a7a12", "#1596b3", GREY]
 _TEXT = {"labelColor": GREY, "titleColor": GREY, "labelFontSize": 12, "titleFontSize": 12}
 _CONFIG: Spec = {
     "font": "system-ui, -apple-system, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif",
@@ -41,7 +41,7 @@ _CONFIG: Spec = {
     "axis": {**_TEXT, "titleFontWeight": "normal", "titlePadding": 8, "tickCount": 5}
     | {"labelSeparation": 8, "gridColor": PALE, "domainColor": PALE, "tickColor": PALE},
     "legend": {**_TEXT, "orient": "top", "columns": 3, "titleFontWeight": "normal"},
-    "range": {"category": [*_PALETTE, "#6d3f1f", "#7fae1b", INK]},
+    "range": {"category": [*PALETTE, "#6d3f1f", "#7fae1b", INK]},
 }
 # A label over a bar has lines that fit on a phone, beside its figure.
 _WRAPPER = textwrap.TextWrapper(36, break_on_hyphens=False)

@@ -281,9 +281,8 @@ class CheckView(View):
 
     def _scores(self) -> Iterator[tuple[Measure, str]]:
         """The one figure that sums up how well the rules predict together, if there is one."""
-        performance = self.check.performance
-        for measure, value in ((Measure.AUC, performance.auc), (Measure.R2, performance.r2)):
-            if value is not None:
+        for measure in map(Measure, SCALES):
+            if (value := getattr(self.check.performance, measure)) is not None:
                 yield measure, thousandths(value)
 
     def _summary(self) -> str:

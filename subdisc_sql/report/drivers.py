@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from subdisc_sql.model.estimates import SurvivalFigures
 from subdisc_sql.report.estimates import Bar, Estimates, Line
 from subdisc_sql.report.tables import Field, Record, Table, rough_percent
 from subdisc_sql.report.view import Figure, Section
@@ -34,7 +35,11 @@ def step_parts(subject: str, labels: Sequence[str], figures: Sequence[str]) -> l
 
 
 def heading_for(estimates: Estimates, outcome: str) -> str:
-    return f"What drives the {estimates.noun} {estimates.wording.preposition} {outcome}"
+    wording = estimates.wording
+    driven = wording.driven.format(
+        noun=wording.noun, preposition=wording.preposition, outcome=outcome
+    )
+    return f"What drives {driven}"
 
 
 def line_record(parts: Sequence[str], heading: str, **cells: object) -> Record:
@@ -120,6 +125,10 @@ class DriverViews:
             rows = counted(step.size, "row")
             figure = f"{words['estimate']} (95% range {words['interval']}) in {rows}"
             parts = [f"{step.text}:", figure]
+            if isinstance(step.estimate.figures, SurvivalFigures):
+                parts.append(
+                    "({events} events, {expected} expected, median {median})".format(**words)
+                )
             if step.holdout_size:
                 unseen = self.estimates.text(step.holdout_estimate)
                 parts.append(f"(held out: {unseen} in {step.holdout_size:,})")

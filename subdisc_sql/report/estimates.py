@@ -17,9 +17,11 @@ from subdisc_sql.report.tables import (
     number,
     percent,
     points,
+    ratio,
     rough_number,
     rough_percent,
     signed,
+    tenths,
     times,
     whole,
     with_gauges,
@@ -28,7 +30,7 @@ from subdisc_sql.results.rule_set import Rule
 from subdisc_sql.targets.wording import Shown, Wording
 from subdisc_sql.text import counted
 
-_FORMATS = {each.__name__: each for each in (number, signed, whole, times, percent, points)}
+_FORMATS = {x.__name__: x for x in (number, signed, whole, tenths, ratio, times, percent, points)}
 _ROUGH: Mapping[object, Callable[[float], str]] = {
     number: rough_number,
     signed: lambda value: "+" * (value > 0) + rough_number(value),
@@ -140,7 +142,10 @@ class Estimates:
     def words(self, line: Line) -> dict[str, str]:
         """A line's figures as text, for the templates of the wording."""
         record, fields = self.record(line), [*self.fields(), Field("base", "", self.figure)]
-        texts = {each.key: each.text(record) or "undefined" for each in fields if each.figure}
+        absent = {each.key: each.absent for each in self.wording.columns}
+        texts = {
+            x.key: x.text(record) or absent.get(x.key, "undefined") for x in fields if x.figure
+        }
         return {**texts, "noun": self.noun}
 
     def text(self, value: float | None) -> str:

@@ -45,6 +45,11 @@ _FIELDS = (
           plain="Typical error (RMSE)"),
     Field(Measure.BASELINE_RMSE, "RMSE without rules", number, "that of always predicting the mean",
           plain="Typical error without rules"),
+    Field(Measure.CONCORDANCE, "Concordance", thousandths,
+          "how often, of two rows, the one with the higher hazard has the event first"),
+    Field(Measure.PINBALL_SKILL, "Skill", thousandths,
+          "the share of the overall percentile's error (its pinball loss) that the rules remove",
+          plain="Error removed (skill)"),
     Field(Measure.N_RULES, "Rules", tenths, "the number of rules, on average"),
     Field(Measure.N_RULES_WITH_DEFAULT, "Rules, with the default", tenths,
           "one more, for uncovered rows"),
@@ -72,7 +77,10 @@ MEASURES = {each.key: each for each in _FIELDS}
 SCALES: Mapping[str, str] = {
     Measure.AUC: "0.5 is guessing and 1 is perfect",
     Measure.R2: "0 is no better than the average and 1 is perfect",
+    Measure.CONCORDANCE: "0.5 is guessing and 1 is perfect",
+    Measure.PINBALL_SKILL: "0 is no better than the overall percentile and 1 is perfect",
 }
+_SCORES = tuple(map(Measure, SCALES))
 
 _METHOD, _MEASURE = Field("method", "Method"), Field("measure", "Measure")
 _AT_A_GLANCE = (
@@ -80,6 +88,8 @@ _AT_A_GLANCE = (
     Measure.ACCURACY,
     Measure.R2,
     Measure.RMSE,
+    Measure.CONCORDANCE,
+    Measure.PINBALL_SKILL,
     Measure.N_RULES,
     Measure.COVERAGE,
 )
@@ -92,6 +102,7 @@ _MAIN = (
         Measure.RMSE,
         Measure.BASELINE_RMSE,
     ),
+    *(Measure.CONCORDANCE, Measure.PINBALL_SKILL),
     *(Measure.N_RULES, Measure.CONDITIONS, Measure.COVERAGE),
 )
 _LEVEL = 0.05
@@ -121,7 +132,7 @@ class EvaluationView(View):
         # The measure to choose a winner by, if one applies to all.
         shared = (
             measure
-            for measure in map(Measure, SCALES)
+            for measure in _SCORES
             if all(each.figures[measure] is not None for each in self.summary)
         )
         self.main = next(shared, None)
@@ -131,7 +142,7 @@ class EvaluationView(View):
         if not (main := self.main):
             return [self._how_tested()]
         best, title = self._best(main), MEASURES[main].heading
-        reaches = f"has the best {title}," if len(self.summary) > 1 else f"has an {title} of"
+        reaches = f"has the best {title}," if len(self.summary) > 1 else f"reaches {title}"
         found = f"{best.method} {reaches} {_text(best, main)}, with {_extent(best, tenths)}."
         rivals = [
             each.against if each.method == best.method else each.method
@@ -163,7 +174,7 @@ class EvaluationView(View):
         spread = "; ± is the standard deviation" if self.folds else ""
         legend = [f"Figures are from unseen rows{spread}."] + [
             f"{MEASURES[measure].heading}: {MEASURES[measure].meaning}."
-            for measure in (Measure.AUC, Measure.R2, Measure.COVERAGE)
+            for measure in (*_SCORES, Measure.COVERAGE)
             if any(each.figures[measure] is not None for each in self.results)
         ]
         legend += ["Fewer rules count as a win."] if self.comparisons and self.folds else []
@@ -221,7 +232,7 @@ class EvaluationView(View):
     def figures(self) -> Iterator[Figure]:
         is_several = len(self.datasets) > 1
         results: Sequence[_Scored] = self.summary if is_several else self.results
-        for measure in (Measure.AUC, Measure.R2, Measure.ACCURACY):
+        for measure in (*_SCORES, Measure.ACCURACY):
             if measured := [each for each in results if each.figures[measure] is not None]:
                 title = f"{MEASURES[measure].label} of each method"
                 yield Figure(f"methods-{measure}", title, _method_bars(measured, measure))
@@ -412,7 +423,8 @@ def _confusion(result: MethodResult) -> Iterator[Block]:
 def _method_bars(results: Sequence[_Scored], measure: Measure) -> charts.Spec:
     def bar(result: _Scored) -> Record:
         value, spread = result.figures[measure] or 0.0, result.figures.deviations.get(measure)
-        without_rules = {Measure.AUC: 0.5, Measure.R2: 0}
+        without_rules = {Measure.AUC: 0.5, Measure.CONCORDANCE: 0.5}
+        without_rules |= {Measure.R2: 0, Measure.PINBALL_SKILL: 0}
         return {
             "label": f"{result.method} ({_extent(result, tenths)})",
             "value": value,

@@ -253,9 +253,8 @@ class MiningView(View):
             return []
         rows = percent(sum(rule.new_rows or 0 for rule in rules) / self.rule_set.rows)
         ranks = f"{rules[0].rank} {'and' if len(rules) == 2 else 'to'} {rules[-1].rank}"
-        return [
-            f"Together, rules {ranks} catch {percent(caught)} of the outcome in {rows} of rows."
-        ]
+        share = f"{percent(caught)} {self.wording.caught}"
+        return [f"Together, rules {ranks} catch {share} in {rows} of rows."]
 
     def _order(self) -> str:
         """The one sentence on how a fit's list is ordered."""
@@ -423,7 +422,7 @@ class MiningView(View):
         yield "estimate", wording.legend
         yield from ((each.key, each.legend.format(noun=wording.noun)) for each in wording.columns)
         yield "new_rows", "New: rows that no rule above covers."
-        yield "caught", "Caught: the running share of the outcome."
+        yield "caught", f"Caught: the running share {wording.caught}."
         yield "p_adjusted", "Adj. p: how often luck would give so strong a rule, among all tried."
         yield "units", f"Units: how many {self.run.unit_noun} the rule's rows belong to."
         if any(rule.has_degrees for rule in self.rule_set.rules):

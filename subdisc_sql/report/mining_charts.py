@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from subdisc_sql.arrays import upper_hull
+from subdisc_sql.model.estimates import CurvePoint
 from subdisc_sql.report import charts
 from subdisc_sql.report.charts import ACCENT, GREY, INK, MOST_BARS, WARM, amount, layer, name
 from subdisc_sql.report.estimates import Bar, Estimates, Line, ListedRule
@@ -17,8 +18,17 @@ _MOST_PANELS = 6
 _MOST_POINTS = 500
 _RULES_TAKEN_APART = 4
 _HEIGHT = 320
+_CURVE_COLOURS = [INK, *charts.PALETTE[:5]]
+_MOST_CURVES = len(_CURVE_COLOURS) - 1
 
 SECTIONS = (
+    Section(
+        "How long until the event",
+        "Each line is the share of a rule's rows that have not had the event yet. The lower it "
+        "runs, the sooner the event comes. Rows count for as long as they were followed. "
+        "Statisticians call these Kaplan-Meier curves.",
+        charts="survival",
+    ),
     Section(
         "The first rules side by side",
         "The further a bar ends from the orange line, the more the segment stands out. The thin "
@@ -94,6 +104,28 @@ def _forest(
         bars.append(Bar("All rows", Line(overall, overall.value), overall.value))
     title = f"The {estimates.noun} in each segment, with its margin of error"
     yield Figure("forest", title, estimates.bars(bars, "all rows", as_points=True))
+
+
+def _survival(rule_set: RuleSet, listed: Sequence[ListedRule], _: Estimates) -> Iterator[Figure]:
+    curves = {"All rows": rule_set.curve}
+    curves |= {f"{x.rule.rank}. {x.rule.brief}": x.rule.curve for x in listed[:_MOST_CURVES]}
+    start = CurvePoint(0, 0, 0, 1)
+    points = [
+        {"rows": charts.label(title), "x": each.duration, "y": each.survival, "at": at}
+        for title, curve in curves.items()
+        for at, each in enumerate((start, *curve))
+    ]
+    legend = {"columns": 1, "labelLimit": 300}
+    lines = layer(
+        points,
+        "line",
+        {"interpolate": "step-after", "strokeWidth": 2},
+        x=amount("x", "Time"),
+        y=amount("y", "No event yet", **charts.share_axis()),
+        color=name("rows", sort=None, title=None, legend=legend, scale={"range": _CURVE_COLOURS}),
+        order=amount("at"),
+    )
+    yield Figure("survival", f"Survival over {rule_set.target}", charts.chart(lines))
 
 
 def _roc(rule_set: RuleSet, listed: Sequence[ListedRule], _: Estimates) -> Iterator[Figure]:
@@ -211,6 +243,7 @@ def _terms(rule_set: RuleSet, *_: object) -> Iterator[Figure]:
 DRAWERS: dict[str, Drawer] = {
     "rules": _rules,
     "forest": _forest,
+    "survival": _survival,
     "roc": _roc,
     "means": _means,
     "overlap": _overlap,

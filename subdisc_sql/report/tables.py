@@ -30,6 +30,10 @@ def tenths(value: float) -> str:
     return f"{value:,.1f}"
 
 
+def ratio(value: float) -> str:
+    return f"{value:.2f}" if 0.1 <= value < 100 else rough_number(value)
+
+
 def thousandths(value: float) -> str:
     return f"{value:.3f}"
 

@@ -77,7 +77,7 @@ class CheckedRows:
 
 @dataclass(frozen=True)
 class Performance:
-    """How well the rules predict together: three figures for classes, or three for a number."""
+    """How well the rules predict together: each kind of target has some of these figures."""
 
     accuracy: float | None = None
     baseline: float | None = None
@@ -85,6 +85,8 @@ class Performance:
     rmse: float | None = None
     baseline_rmse: float | None = None
     r2: float | None = None
+    concordance: float | None = None
+    pinball_skill: float | None = None
 
 
 @dataclass(frozen=True)

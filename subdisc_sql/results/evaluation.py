@@ -30,6 +30,8 @@ class Measure(StrEnum):
     RMSE = auto()
     BASELINE_RMSE = auto()
     R2 = auto()
+    CONCORDANCE = auto()
+    PINBALL_SKILL = auto()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.columns import DerivedColumn, Kind
 from subdisc_sql.model.conditions import Condition, Conjunction, columns_read, describe
-from subdisc_sql.model.estimates import Estimate, Interval, RateFigures
+from subdisc_sql.model.estimates import Estimate, Interval, RateFigures, SurvivalCurve
 from subdisc_sql.model.options import Options
 from subdisc_sql.results.drivers import Driver, Step
 from subdisc_sql.results.provenance import Provenance
@@ -83,6 +83,7 @@ class Rule(Segment):
     breakdown: tuple[Bin, ...] = ()
     fuzzy: FuzzyCounts | None = None
     holdout: Holdout | None = None
+    curve: SurvivalCurve = ()
 
     @property
     def text(self) -> str:
@@ -191,7 +192,8 @@ class RuleSet:
     `intercept`. `uncovered_estimate` is the figure of those rows, for the first rule's class.
 
     `terms` holds every term of every fuzzy partition, used by a rule or not. `derived` holds
-    the derived columns that the run needs, each after those that it reads.
+    the derived columns that the run needs, each after those that it reads. The time to an event
+    has the survival `curve` of all rows, as each rule has its own.
     """
 
     target: str
@@ -210,6 +212,7 @@ class RuleSet:
     drivers: tuple[Driver, ...] = ()
     intercept: float | None = None
     uncovered_estimate: float | None = None
+    curve: SurvivalCurve = ()
 
     @property
     def steps(self) -> tuple[Step, ...]:

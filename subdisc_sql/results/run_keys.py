@@ -31,6 +31,7 @@ def run_json(run: Run) -> Json:
         "target": rule_set.target,
         "target_type": rule_set.target_type,
         **(overall_keys(rule_set) if rule_set.is_numeric else _class_keys(rule_set)),
+        **({"curve": rule_set.curve} if rule_set.curve else {}),
         "drivers": [_driver_json(driver, rule_set) for driver in rule_set.drivers],
         "rules": [_rule_json(rule, rule_set) for rule in rule_set.rules],
         "default_rule": {
@@ -120,6 +121,7 @@ def _rule_json(rule: Rule, rule_set: RuleSet) -> Json:
         "conditions": [each.to_dict() for each in rule.conditions],
         "contributions": rule.contributions,
         "spellings": rule.spellings,
+        **({"curve": rule.curve} if rule.curve else {}),
     }
 
 
@@ -151,6 +153,7 @@ def _step_keys(step: Step) -> Json:
         "units": step.size if step.units is None else step.units,
         "estimate": step.estimate.value,
         "interval": step.estimate.interval,
+        **vars(step.estimate.figures),
         **({} if step.holdout_size is None else prefixed("holdout_", held_out)),
     }
 

@@ -165,6 +165,25 @@ class Relation:
             derived=(*self.derived, *new),
         )
 
+    def with_looked_up(self, name: str, key: Sql, table: Sql) -> "Relation":
+        """The relation with a column of doubles: the `found` of a table, whose `wanted` is the key.
+
+        The table is kept until the engine closes.
+        """
+        own_key, wanted = f"{name}_key", f"{name}_wanted"
+        fields = [named(column("wanted"), wanted), named(column("found"), name)]
+        kept = self.engine.materialise(sql("SELECT :fields FROM :t", fields=fields, t=table))
+        keyed = self.selecting([named(key, own_key)])
+        query = sql(
+            "SELECT * FROM :source LEFT JOIN :kept ON :key = :wanted",
+            source=keyed.source,
+            kept=aliased(sql("SELECT * FROM :kept", kept=kept), "looked_up"),
+            key=column(own_key),
+            wanted=column(wanted),
+        )
+        columns = (*self.columns, Column(name, Kind.FLOAT, "DOUBLE"))
+        return replace(keyed, source=aliased(query), columns=columns)
+
     def with_mentioned(self, *texts: str | None) -> "Relation":
         """The relation with the values of related tables that some rules or names mention."""
         return self.related.with_mentioned(self, filter(None, texts)) if self.related else self

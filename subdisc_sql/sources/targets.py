@@ -1,7 +1,7 @@
 """From the user's options to a population: above all, its target."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,10 +23,12 @@ from subdisc_sql.queries.build import (
     exact_value,
     folded,
     literal,
+    named,
     sql,
     without_nan,
 )
 from subdisc_sql.sources.derived import check_names, with_field
+from subdisc_sql.sources.distributions import Distributions
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import (
     MAX_COLUMNS,
@@ -80,6 +82,7 @@ def labelled_rows(
     scope = _select_scope(relation, row_filters(relation, options), options)
     source = _TargetSource(relation, scope, text, options)
     target = read(source)
+    relation = source.relation
     # One field of a struct says no more about the others than one column does.
     computed = [each for each in relation.derived if each.recipe != "field"]
     of_target = with_inputs(computed, source.used)
@@ -134,7 +137,7 @@ def _notes(name: str, left_out: int, options: Options) -> Iterator[Message]:
 
 
 def _last_column(relation: Relation, options: Options) -> str:
-    named = (options.count, options.weight, options.treatment, options.slope_on)
+    named = (options.count, options.weight, options.treatment, options.slope_on, options.event)
     passed_over = (*named, *options.ignore, *(each.name for each in relation.derived))
     for each in reversed(relation.columns):
         if each.name not in passed_over and not each.name.startswith(_SAVED_INDEX):
@@ -162,6 +165,9 @@ class _TargetSource:
     @property
     def weight(self) -> Sql | None:
         return self.scope.weight
+
+    def has_column(self, name: str) -> bool:
+        return self.relation.has_column(name)
 
     def expression(self, text: str) -> Sql | None:
         if self.relation.has_column(text):
@@ -195,8 +201,8 @@ class _TargetSource:
         for part in tree.find_all(exp.AggFunc, exp.Window):
             if not part.find_ancestor(exp.Select):
                 raise InputError(
-                    f"{flag} takes a column, an expression on one row, or a ratio of two sums "
-                    f'such as "sum(a) / sum(b)", not {name!r}.'
+                    f"{flag} takes a column, an expression on one row, a percentile, or a ratio of "
+                    f'two sums such as "sum(a) / sum(b)", not {name!r}.'
                 )
         self.used |= columns_in(tree, relation)
         if isinstance(tree.unnest(), _TESTS):
@@ -244,6 +250,27 @@ class _TargetSource:
             condition=all_of([*self.required, *self.scope.conditions]),
         )
         return self.relation.engine.rows(query)[0]
+
+    def percentile(self, number: Sql, level: float) -> float:
+        rows = self.rows({"v": number, "grp": literal(0)})
+        values = Distributions(self.relation.engine, rows, [sql("TRUE")], 1, bool(self.weight))
+        return float(values.percentiles(level).item())
+
+    def rows(self, fields: Mapping[str, Sql]) -> Sql:
+        weight = sql("CAST(:n AS DOUBLE) * :w", n=self.count, w=self.weight or literal(1))
+        query = sql(
+            "SELECT :fields FROM :source WHERE :condition",
+            fields=[named(value, alias) for alias, value in {**fields, "w": weight}.items()],
+            source=self.relation.source,
+            condition=all_of([*self.required, *self.scope.conditions]),
+        )
+        return aliased(query)
+
+    def looked_up(self, key: Sql, table: Sql) -> Sql:
+        name = self.relation.unused_name("subdisc_found")
+        self.relation = self.relation.with_looked_up(name, key, table)
+        self.used.add(name)
+        return column(name)
 
     def note(self, message: Message) -> None:
         self.notes.append(message)

@@ -2,9 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import fields
 
 from subdisc_sql.columns import Kind
-from subdisc_sql.model.estimates import Estimate, Interval, Significance
+from subdisc_sql.model.estimates import (
+    Estimate,
+    Interval,
+    Significance,
+    SurvivalFigures,
+    TargetFigures,
+)
 from subdisc_sql.results.drivers import Driver, Step
 from subdisc_sql.results.segment import Verdict
 from subdisc_sql.store.conditions import step_condition_rows, step_conditions_from
@@ -48,6 +55,10 @@ def _step_row(step: Step) -> Row:
     return {
         **{name: getattr(step, name) for name in ("text", "label", *_STEP_COLUMNS)},
         "estimate": step.estimate.value,
+        **{
+            each.name: getattr(step.estimate.figures, each.name, None)
+            for each in fields(SurvivalFigures)
+        },
         "interval_low": low,
         "interval_high": high,
         "vote": None if step.class_counts else step.votes[0],
@@ -62,10 +73,11 @@ def drivers_from(rows: RunRows) -> tuple[Driver, ...]:
 
     def step(driver: Row, row: Row) -> Step:
         place, ends = (row["driver"], row["step"]), (row["interval_low"], row["interval_high"])
+        figures = TargetFigures() if row["events"] is None else record_of(SurvivalFigures, row)
         return Step(
             **{name: row[name] for name in _STEP_COLUMNS},
             conditions=step_conditions_from(driver, conditions[place]),
-            estimate=Estimate(row["estimate"], None if None in ends else Interval(*ends)),
+            estimate=Estimate(row["estimate"], None if None in ends else Interval(*ends), figures),
             votes=tuple(each["vote"] for each in classes[place] or [row]),
             class_counts=tuple(each["count"] for each in classes[place]),
         )

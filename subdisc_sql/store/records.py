@@ -1,9 +1,11 @@
 """A mined run as rows of the rule tables, and those rows as a run."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 from subdisc_sql.columns import Kind
+from subdisc_sql.model.estimates import CurvePoint, SurvivalCurve
 from subdisc_sql.results.keys import estimate_from
 from subdisc_sql.results.rule_set import (
     Bin,
@@ -80,6 +82,11 @@ def run_rows(run: Run) -> RunRows:
             for name, values in run.categories.items()
             for value in values
         ),
+        survival_curves=[
+            {"rank": rank, **row}
+            for rank, curve in [(None, rule_set.curve), *((x.rank, x.curve) for x in rules)]
+            for row in numbered(map(row_of, curve))
+        ],
         **derived_rows(rule_set.derived),
         **driver_rows(rule_set.drivers),
         **condition_rows({rule.rank: rule.conditions for rule in rules}, rule_set.terms),
@@ -134,6 +141,7 @@ def run_from(rows: RunRows) -> Run:
         terms=terms_from(rows),
         target_kind=Kind(run["target_kind"]),
         derived=derived_from(rows),
+        curve=_curves(rows)[None],
         overall=None
         if classes
         else estimate_from({wording.key: run["mean"], **figures[None]}, wording),
@@ -145,8 +153,14 @@ def run_from(rows: RunRows) -> Run:
     return Run(rule_set, categories=categories, **provenance_from(rows))
 
 
+def _curves(rows: RunRows) -> defaultdict[int | None, SurvivalCurve]:
+    points = grouped(rows.of("survival_curves"), "rank")
+    curves = {rank: tuple(record_of(CurvePoint, x) for x in own) for rank, own in points.items()}
+    return defaultdict(tuple, curves)
+
+
 def _rules(rows: RunRows, figures: Mapping[int | None, Row], wording: Wording) -> tuple[Rule, ...]:
-    conditions = conditions_from(rows)
+    conditions, curves = conditions_from(rows), _curves(rows)
     classes = grouped(rows.of("rule_classes", "class_index"), "rank")
     overlaps = grouped(rows.of("rule_overlaps", "earlier_rank"), "rank")
     parts = {table: grouped(rows.of(table), "rank") for table in _RULE_PARTS}
@@ -159,6 +173,7 @@ def _rules(rows: RunRows, figures: Mapping[int | None, Row], wording: Wording) -
         return Rule(
             **own,
             conditions=conditions[rank],
+            curve=curves[rank],
             votes=tuple(
                 each["vote"] for each in classes[rank] or [row] if each["vote"] is not None
             ),

@@ -23,16 +23,16 @@ def read_arms(source: Source, treatment: str) -> Sql:
     arm = source.operand(treatment, "--treatment")
     if (control := source.options.control) is None:
         source.require(arm.is_present)
-        is_treated = _condition(source, arm, "--treatment", "treated")
+        is_treated = as_condition(source, arm, "--treatment", "treated rows")
         _refuse_several_controls(source, arm, is_treated)
     else:
-        is_treated = _condition(source, arm, "--treatment", "treated")
+        is_treated = as_condition(source, arm, "--treatment", "treated rows")
         other = source.operand(control, "--control")
-        _keep_two_arms(source, is_treated, _condition(source, other, "--control", "control"))
+        _keep_two_arms(source, is_treated, as_condition(source, other, "--control", "control rows"))
     return sql("CAST(CASE WHEN :test THEN 1 ELSE 0 END AS DOUBLE)", test=is_treated)
 
 
-def _condition(source: Source, arm: Operand, flag: str, noun: str) -> Sql:
+def as_condition(source: Source, arm: Operand, flag: str, noun: str) -> Sql:
     """The operand as a condition: as it is, or a column of yes and no, or of 1 and 0."""
     kind = arm.column.kind
     if kind is Kind.BOOLEAN:
@@ -45,7 +45,7 @@ def _condition(source: Source, arm: Operand, flag: str, noun: str) -> Sql:
             return sql(":x = :label", x=arm.value, label=literal(first))
     value = "2" if kind.is_number else "'B'"
     raise InputError(
-        f'{flag} takes the condition that {noun} rows meet, such as "{arm.column.name} = {value}".'
+        f'{flag} takes the condition that {noun} meet, such as "{arm.column.name} = {value}".'
     )
 
 

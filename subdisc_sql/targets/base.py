@@ -29,18 +29,20 @@ class Sums:
     """Sums over some sets of rows.
 
     `tally` is [..., classes]. `moments` is [..., amounts]: the weighted sum of each of the
-    target's `amounts`.
+    target's `amounts`. A target's `percentiles` follow from no sums, and are counted apart.
     """
 
     tally: Tally
     moments: Floats
+    percentiles: Floats | None = None
 
     @classmethod
     def of_counts(cls, tally: Tally) -> Self:
         return cls(tally, tally.rows[..., :0])
 
     def __getitem__(self, index: Any) -> "Sums":
-        return Sums(self.tally[index], self.moments[index])
+        percentiles = None if self.percentiles is None else self.percentiles[index]
+        return Sums(self.tally[index], self.moments[index], percentiles)
 
     def __sub__(self, other: "Sums") -> "Sums":
         return Sums(self.tally - other.tally, self.moments - other.moments)
@@ -87,12 +89,30 @@ class Contrast(NamedTuple):
     """One additive model, whose terms are rules. `classes` maps a term's sign to its rule's class.
 
     The `stages` are fitted in turn, each with terms of its own signs, given the earlier ones.
-    `outcome` is the class whose log odds are modelled, or None for the score itself.
+    `outcome` is the class whose log odds are modelled, or None for the score itself. That is
+    modelled as the log of a hazard if it `counts_events`.
     """
 
     classes: Mapping[int, int]
     stages: tuple[tuple[int, ...], ...]
     outcome: int | None
+    counts_events: bool = False
+
+
+class Percentile(NamedTuple):
+    """Below it lies the share `level` of the rows' `number`. `overall` is that of all rows."""
+
+    number: Sql
+    level: float
+    overall: float
+    is_positive: bool
+
+
+class FollowUp(NamedTuple):
+    """How long a row was followed, and 1 if that ended with the event or 0 if it was censored."""
+
+    time: Sql
+    event: Sql
 
 
 class Source(Protocol):
@@ -115,6 +135,8 @@ class Source(Protocol):
     def weight(self) -> Sql | None:
         """Each row's survey weight."""
 
+    def has_column(self, name: str) -> bool: ...
+
     def expression(self, text: str) -> Sql | None:
         """The text as SQL, unless it names a column or does not parse."""
 
@@ -132,6 +154,15 @@ class Source(Protocol):
 
     def aggregates(self, *aggregates: Sql) -> tuple[Any, ...]:
         """Their values over the rows that have a target."""
+
+    def percentile(self, number: Sql, level: float) -> float:
+        """The exact percentile over the rows that have a target."""
+
+    def rows(self, fields: Mapping[str, Sql]) -> Sql:
+        """The rows that have a target as a table for FROM, with these fields and a weight `w`."""
+
+    def looked_up(self, key: Sql, table: Sql) -> Sql:
+        """Each row's `found` in the row of a table whose `wanted` is its key."""
 
     def note(self, message: Message) -> None:
         """Tell the user how the target was read."""
@@ -254,6 +285,16 @@ class Target(ABC):
         """1 for an experiment's treated rows and 0 for its control rows."""
         return None
 
+    @property
+    def percentile(self) -> Percentile | None:
+        """The percentile that its estimate is, if it is one."""
+        return None
+
+    @property
+    def follow_up(self) -> FollowUp | None:
+        """If it is the time to an event. Its first amounts are then the events and the expected."""
+        return None
+
     def adjusted(self, predictions: Sequence[Sql]) -> "Target":
         """The same target, given what rules predict for each of its `nuisances`."""
         return self
@@ -328,9 +369,13 @@ class Target(ABC):
         """Whether a rule is such as a column that restates the target would give."""
         return False
 
+    def has_estimate(self, sums: Sums) -> Flags:
+        """Whether each set of rows has one at all."""
+        return ~np.isnan(self.estimate(sums))
+
     def can_be_rule(self, sums: Sums) -> Flags:
         """Whether each set of rows has an estimate that may be reported."""
-        return ~np.isnan(self.estimate(sums))
+        return self.has_estimate(sums)
 
     @abstractmethod
     def estimate_amounts(self, class_index: int) -> Mapping[str, Sql]:

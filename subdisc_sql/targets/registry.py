@@ -5,10 +5,14 @@ from subdisc_sql.targets.base import Source, Target
 from subdisc_sql.targets.classes import ClassTarget
 from subdisc_sql.targets.effect import EffectTarget, RateEffectTarget, RatioEffectTarget
 from subdisc_sql.targets.mean import MeanTarget
+from subdisc_sql.targets.percentile import PercentileTarget
 from subdisc_sql.targets.ratio import RatioTarget
 from subdisc_sql.targets.slope import SlopeTarget
+from subdisc_sql.targets.survival import SurvivalTarget
 
 TARGETS: list[type[Target]] = [
+    SurvivalTarget,
+    PercentileTarget,
     EffectTarget,
     RateEffectTarget,
     RatioEffectTarget,

@@ -9,6 +9,7 @@ from subdisc_sql.model.estimates import (
     Estimate,
     RateFigures,
     RatioFigures,
+    SurvivalFigures,
     TargetFigures,
 )
 
@@ -20,7 +21,7 @@ Reader = Callable[[Estimate, float | None], float | None]
 class Shown(NamedTuple):
     """A further column of the rule table: the figure that `read` gives, which templates call `key`.
 
-    `format` is estimate, number, signed, whole, times, percent or points. A report uses the `plain`
+    `format` is estimate, or a function of `report.tables`. A report uses the `plain`
     heading, and gives the first rule's figure a tile if it answers a `question`. In a narrow
     terminal, the columns with the highest `spare` give way first, and those with none stay. Its
     `legend` is printed under the table where the column is.
@@ -35,6 +36,8 @@ class Shown(NamedTuple):
     question: str | None = None
     spare: int = 0
     legend: str = ""
+    # What a sentence says in the place of a figure that some rows do not have.
+    absent: str = "undefined"
 
 
 def figure(kind: type[_Figures], read: Callable[[_Figures], float | None]) -> Reader:
@@ -97,6 +100,9 @@ class Wording:
     base_noun: str | None = None
     # Joins the noun to the outcome, as in "the rate of churn".
     preposition: str = "of"
+    # What the rules catch a share of, and what the drivers drive.
+    caught: str = "of the outcome"
+    driven: str = "the {noun} {preposition} {outcome}"
 
 
 RATE = Wording(
@@ -180,6 +186,82 @@ SLOPE = Wording(
     charts=("forest",),
     finding=" with a slope of {estimate}, against {base} overall.",
     figure_names=("size", "coverage", "slope"),
+)
+
+
+PERCENTILE = Wording(
+    key="percentile",
+    base_key="base_percentile",
+    noun="percentile",
+    meaning="the percentile over the rule's rows",
+    heading="{outcome}: {base} overall",
+    finding=" where {outcome} is {estimate}, against {base} overall.",
+    figure_names=("size", "coverage", "percentile"),
+    headline="{outcome} is {estimate}, against {base} overall.",
+    purpose="Each rule describes rows where {outcome} is unusually {direction}.",
+    base_question="What is {outcome} over all rows?",
+    caught="of the rows above the overall percentile",
+    driven="{outcome}",
+)
+
+HAZARD = Wording(
+    key="hazard_ratio",
+    base_key="base_hazard_ratio",
+    noun="hazard ratio",
+    meaning="the rule's events over those expected at the pace of all rows",
+    heading="The hazard of {event}, over {outcome}",
+    overall="Overall there are {events} events, and the median {outcome} is {median}.",
+    finding=" with {events} events where {expected} were expected: a hazard ratio of {estimate}.",
+    headline="the event ({event}) comes at {estimate} times the pace of all rows.",
+    purpose="Each rule describes rows where the hazard of {event} is unusually {direction}.",
+    legend="Hazard ratio: events over those expected at the pace of all rows.",
+    base_question="What is the hazard ratio of all rows?",
+    caught="of the events",
+    driven="the hazard ratio",
+    format="ratio",
+    figures=SurvivalFigures,
+    figure_names=(
+        *("size", "coverage", "events", "expected", "hazard_ratio", "hazard_ratio_to_rest"),
+        "median",
+    ),
+    charts=("survival", "forest"),
+    columns=(
+        Shown(
+            "events",
+            figure(SurvivalFigures, lambda each: each.events),
+            "Events",
+            "whole",
+            "the rule's rows that had the event",
+        ),
+        Shown(
+            "expected",
+            figure(SurvivalFigures, lambda each: each.expected),
+            "Expected",
+            "tenths",
+            "the events that the hazard of all rows would give in the same time",
+            spare=1,
+        ),
+        Shown(
+            "hazard_ratio_to_rest",
+            figure(SurvivalFigures, lambda each: each.hazard_ratio_to_rest),
+            "Vs rest",
+            "times",
+            "the rule's hazard over that of the other rows",
+            "Against the other rows",
+            spare=2,
+            legend="Vs rest: the hazard over that of the other rows.",
+        ),
+        Shown(
+            "median",
+            figure(SurvivalFigures, lambda each: each.median),
+            "Median",
+            "number",
+            "the time by which half have had the event, if that is reached",
+            "Median time",
+            legend="Median: the time by which half have had the event, if that is reached.",
+            absent="not reached",
+        ),
+    ),
 )
 
 

@@ -282,7 +282,7 @@ class ScoreStats(BitmapStats):
     def _are_misled(self, sums: Sums, excess: Floats) -> Flags:
         """Whether each has no estimate, or one on the other side than its score suggests."""
         target = self._population.target
-        gaps = target.estimate(sums) - target.estimate(self._population.everything)
+        gaps = target.excess(sums, self._population.everything, self._class_index)
         is_opposite = (excess > 0) & (target.sign(self._class_index) * gaps <= 0)
         return ~target.can_be_rule(sums) | is_opposite
 

@@ -52,7 +52,7 @@ _SKEWED = 1
 # Beyond this kurtosis (a normal distribution's is 3), any other mean is fitted on normal scores.
 _HEAVY_TAILS = 6
 # A row with no denominator still has a score, which must stay finite.
-_LEAST_EXPOSURE = 0.1
+_LEAST_EXPOSURE, _LEAST_EXPOSURE_TO_EVENTS = 0.1, 0.005
 _RANK_STEPS = 2**14
 # A value halfway between two steps must not change sides with the last digit of a mean.
 _ROUNDED = "CAST(floor(:x + 0.4999) AS BIGINT)"
@@ -149,11 +149,42 @@ class ScoreResponse:
         return moments
 
 
-Response = ClassResponse | ScoreResponse
+@dataclass(frozen=True)
+class EventResponse:
+    """Events in an exposure, on the log of their hazard, with the same members again."""
+
+    observed = "y"
+    expected = f"FLOOR(EXP(LEAST(predictor / {_STEPS}e0, 9)) * {_PROBABILITY_STEPS} + 0.4999)"
+    spread = variance = expected
+    steps = (1, _STEPS, _PROBABILITY_STEPS, _PROBABILITY_STEPS)
+
+    def rows(self, population: Population, grid: Grid) -> CodedTable:
+        """The coded rows, weighted by their exposure, with their events for each unit of it."""
+        follow_up, exposure = (
+            population.target.follow_up,
+            population.target.exposure(population.means),
+        )
+        assert follow_up and exposure
+        floored = sql("GREATEST(:x, :least)", x=exposure, least=_LEAST_EXPOSURE_TO_EVENTS)
+        extra = {"exposure": floored, "event": follow_up.event, **_unit(population)}
+        y = sql(_ROUNDED, x=sql("event * :steps / exposure", steps=_STEPS))
+        fields = {"y": y, "w": sql("w * exposure"), **_unchanged("n", "unit_key")}
+        return CodedTable.of(population, grid.binning, extra=extra).select(fields)
+
+    def rescaled(self, sums: Floats) -> Sql:
+        return column("y")
+
+    def unthinned(self, moments: Floats, shares: Floats) -> Floats:
+        return moments
+
+
+Response = ClassResponse | ScoreResponse | EventResponse
 
 
 def response_of(contrast: Contrast) -> Response:
-    """Choose how the fit sees a contrast: as a class against the rest, or as a score."""
+    """How the fit sees a contrast: as a class against the rest, as events, or as a score."""
+    if contrast.counts_events:
+        return EventResponse()
     return ScoreResponse() if contrast.outcome is None else ClassResponse(contrast.outcome)
 
 

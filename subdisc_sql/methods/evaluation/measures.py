@@ -10,6 +10,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats, Ints, upper_hull
 from subdisc_sql.columns import Kind
 from subdisc_sql.counting.patterns import Patterns, count_patterns
+from subdisc_sql.methods.evaluation.concordance import concordance
 from subdisc_sql.methods.prediction import scoring
 from subdisc_sql.model.conditions import clauses
 from subdisc_sql.model.tally import Tally
@@ -133,17 +134,26 @@ def _scored_in_sql(rule_set: RuleSet, population: Population) -> tuple[Ints, Int
     return actual, predicted_class, found[:, 2:] / scale, sums.tally[:, 0]
 
 
-def _predicted_in_sql(rule_set: RuleSet, population: Population) -> tuple[Floats, Sums]:
-    """A numeric target's rounded predictions, and the sums over the rows that get each."""
+def _predicted_in_sql(
+    rule_set: RuleSet,
+    population: Population,
+    also_by: Callable[[Sql], Sequence[Sql]] = lambda _: (),
+) -> tuple[Floats, Floats, Sums]:
+    """A numeric target's rounded predictions, and the sums over the rows that get each.
+
+    Between them come further values that the rows are grouped by, given the prediction.
+    """
     steps, population = scoring.Steps("step_"), population.with_derived(rule_set.derived)
     predicted, _ = scoring.score(steps, rule_set, population.field, (), None)
-    largest = max(abs(step.votes[0]) for step in rule_set.steps)
+    largest = max((abs(each.votes[0]) for each in rule_set.voters), default=1)
     if rule_set.combine is Combine.MULTIPLY:
         largest *= rule_set.baseline
     scale = _scale(population) / (largest or 1)
     shift = sql(":x - :baseline", x=predicted, baseline=rule_set.baseline)
-    found, sums = _grouped(rule_set, population, steps, [_rounded(shift, scale)])
-    return rule_set.baseline + found[:, 0] / scale, sums
+    found, sums = _grouped(
+        rule_set, population, steps, [_rounded(shift, scale), *also_by(predicted)]
+    )
+    return rule_set.baseline + found[:, 0] / scale, found[:, 1:], sums
 
 
 def _scale(population: Population) -> float:
@@ -282,7 +292,7 @@ def _errors(tested: _Tested, measured: Measured) -> None:
     """The errors of predicting a number, beside those of always predicting the overall one."""
     rule_set, target, patterns = tested.rule_set, tested.population.target, tested.patterns
     if rule_set.drivers:
-        predicted, groups = _predicted_in_sql(rule_set, tested.population)
+        predicted, _, groups = _predicted_in_sql(rule_set, tested.population)
     else:
         predicted, groups = predictions(rule_set, patterns)[:, 0], patterns.entries
     error = target.rms_error(groups, predicted)
@@ -296,11 +306,41 @@ def _errors(tested: _Tested, measured: Measured) -> None:
     }
 
 
+def _concordance(tested: _Tested, measured: Measured) -> None:
+    """How well the predicted hazards order the events. A row's expected events order its time."""
+    population = tested.population
+    _, expected = map(column, population.amounts)
+    moment = _rounded(sql("ln(:x + 1e-12)", x=expected), _scale(population) / 10)
+    risks, moments, sums = _predicted_in_sql(tested.rule_set, population, lambda _: [moment])
+    events = population.target.total(sums)
+    measured.figures["concordance"] = concordance(risks, moments[:, 0], events, sums.weight)
+
+
+def _pinball(tested: _Tested, measured: Measured) -> None:
+    """The loss that a percentile minimises, beside that of always predicting the overall one."""
+    rule_set, population = tested.rule_set, tested.population
+    asked, overall = population.target.percentile, rule_set.mean or 0.0
+    assert asked is not None
+    *_, number = map(column, population.amounts)
+
+    def sides(predicted: Sql) -> list[Sql]:
+        is_above = "CASE WHEN :x > :guess THEN 1 ELSE 0 END"
+        return [sql(is_above, x=number, guess=each) for each in (predicted, overall)]
+
+    predicted, is_above, sums = _predicted_in_sql(rule_set, population, sides)
+    guesses = np.column_stack([predicted, np.full_like(predicted, overall)])
+    errors = sums.moments[:, -1:] - guesses * sums.weight[:, None]
+    loss, baseline = (errors * (asked.level - 1 + is_above)).sum(axis=0).tolist()
+    measured.figures["pinball_skill"] = 1 - loss / baseline if baseline > 0 else None
+
+
 # Each adds its figures. A target's `measures` choose among them.
 MEASURERS: Mapping[str, Callable[[_Tested, Measured], None]] = {
     "accuracy": _accuracy,
     "unusualness": _unusualness,
     "errors": _errors,
+    "concordance": _concordance,
+    "pinball": _pinball,
 }
 
 

@@ -25,10 +25,11 @@ _USUAL_LEVEL = 0.05
 
 
 class Retest(NamedTuple):
-    """A rule's rows among the new ones, with their test, and what follows from it."""
+    """A rule's rows among the new ones, with their test, what follows from it, and the `base`."""
 
     segment: Segment
     verdict: Verdict
+    base: float
 
 
 class DriverRetest(NamedTuple):
@@ -81,7 +82,7 @@ def retest(
             _Claim(at, target.sign(at), rule.estimate.value or 0, rule_set.base(rule), now, log_p)
             for rule, (at, now, log_p) in zip(rule_set.rules, figures, strict=True)
         ]
-        return _judged(claims, target, counted.everything, significance)
+        return _judged(claims, target, inference.completed(counted).everything, significance)
 
     return [retests(*each) for each in zip(counts, inferences, strict=True)]
 
@@ -115,7 +116,7 @@ def retest_drivers(
             _claim_of(driver, rule_set.base(driver), target, now, inference.of_rules(own))
             for driver, now, own in zip(drivers, steps, places, strict=True)
         ]
-        judged = _judged(claims, target, counted.everything, significance)
+        judged = _judged(claims, target, inference.completed(counted).everything, significance)
         return [
             DriverRetest(own, each.segment.test, each.verdict)
             for own, each in zip(steps, judged, strict=True)
@@ -155,11 +156,10 @@ def _judged(
     adjusted = holm(np.fmin(p_values, 1))
     retests = []
     for at, (index, sign, mined, mined_base, segment, _) in enumerate(claims):
-        interval = segment.estimate.interval
+        interval, base = segment.estimate.interval, float(target.estimate(everything, index))
         if interval is None or np.isnan(p_values[at]):
-            retests.append(Retest(segment, Verdict(obstacles[at] or Verdict.TOO_FEW_ROWS)))
+            retests.append(Retest(segment, Verdict(obstacles[at] or Verdict.TOO_FEW_ROWS), base))
             continue
-        base = float(target.estimate(everything, index))
         expected = target.expected(mined, mined_base, base)
         halfway = base / 2 + expected / 2
         has_shrunk = sign * ((interval.high if sign > 0 else interval.low) - halfway) < 0
@@ -172,5 +172,5 @@ def _judged(
             has_failed = has_shrunk and segment.size >= FEWEST_UNITS
             verdict = Verdict.FAILS if has_failed else Verdict.TOO_FEW_ROWS
         test = Significance(float(p_values[at]), float(adjusted[at]))
-        retests.append(Retest(replace(segment, test=test), verdict))
+        retests.append(Retest(replace(segment, test=test), verdict, base))
     return retests

@@ -31,6 +31,8 @@ _BETTER = {
     Measure.AUC: 1,
     Measure.AUC_HULL: 1,
     Measure.R2: 1,
+    Measure.CONCORDANCE: 1,
+    Measure.PINBALL_SKILL: 1,
 }
 _DRAW = 1e-9
 # Figures in the target's own units cannot be averaged over sources.

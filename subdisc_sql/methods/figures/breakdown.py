@@ -79,9 +79,10 @@ def with_breakdowns(
 ) -> RuleSet:
     """Give the first rules their `breakdown`, by one statement that scans once for each column.
 
-    A raw search goes without. `profile` is that of the population, if it is at hand.
+    A raw search goes without, and so does a percentile.
+    `profile` is that of the population, if it is at hand.
     """
-    if options.raw or not rule_set.rules:
+    if options.raw or not rule_set.rules or population.target.percentile:
         return rule_set
     if profile is None:
         population = population.with_derived(rule_set.derived)

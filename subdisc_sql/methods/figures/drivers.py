@@ -10,7 +10,7 @@ from subdisc_sql.inference.segments import Counted, infer
 from subdisc_sql.methods.figures.segments import segments_of
 from subdisc_sql.methods.search.task import DraftDriver
 from subdisc_sql.model.conditions import Conjunction
-from subdisc_sql.model.estimates import Estimate
+from subdisc_sql.model.estimates import Estimate, SurvivalFigures
 from subdisc_sql.results.drivers import Driver, Step
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Sums, Target
@@ -64,8 +64,14 @@ def with_step_figures(
             predicate=as_sql(step.conditions),
             size=segment.size,
             units=segment.units,
-            estimate=Estimate(segment.estimate.value, segment.estimate.interval),
+            estimate=_of_a_step(segment.estimate),
             class_counts=tuple(map(round, counts)),
         )
 
     return tuple(replace(each, steps=tuple(map(with_figures, each.steps))) for each in drivers)
+
+
+def _of_a_step(estimate: Estimate) -> Estimate:
+    """A hazard ratio says little without its events. Other targets' figures are left to rules."""
+    has_events = isinstance(estimate.figures, SurvivalFigures)
+    return estimate if has_events else Estimate(estimate.value, estimate.interval)

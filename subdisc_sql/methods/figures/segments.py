@@ -14,7 +14,8 @@ def segments_of(
     population: Population, counted: Counted, classes: Ints, inference: Inference
 ) -> list[Segment]:
     """Each rule's rows, with their estimate for the rule's class. They have no test yet."""
-    target, weight_unit, (own, everything) = population.target, population.weight_unit, counted
+    target, weight_unit = population.target, population.weight_unit
+    own, everything = counted = inference.completed(counted)
     estimates = _estimates(target, counted, classes, inference.intervals, weight_unit)
     unweighted = None
     if weight_unit and target.labels:
@@ -39,7 +40,8 @@ def overall_estimate(population: Population, inference: Inference) -> Estimate |
     """The estimate over all rows. A class target has none, but a base rate for each class."""
     if population.target.labels:
         return None
-    counted = Counted(population.everything[None], population.everything)
+    everything = inference.completed(Counted(*[population.everything] * 2)).everything
+    counted = Counted(everything[None], everything)
     intervals, classes = inference.overall_interval[None], np.zeros(1, dtype=np.int64)
     return _estimates(population.target, counted, classes, intervals, population.weight_unit)[0]
 

@@ -13,7 +13,9 @@ from sqlglot import exp
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap.index import BitmapIndex, Itemset, padded
 from subdisc_sql.counting.patterns import Moments
+from subdisc_sql.counting.percentiles import RowSet, distributions_of
 from subdisc_sql.inference.segments import Counted, Inference, infer
+from subdisc_sql.methods.figures.curves import with_curves
 from subdisc_sql.methods.figures.drivers import uncounted_driver, with_step_figures
 from subdisc_sql.methods.figures.segments import overall_estimate, segments_of
 from subdisc_sql.methods.figures.voting import with_votes
@@ -107,7 +109,7 @@ def count_rules(
     compared = min(len(added.rows), RULES_COMPARED)
     moments, added_moments, uncovered_moments = _moments(population, conjunctions, rules, compared)
     sums, first_omission = Sums(counts, moments), len(rules) + len(steps)
-    return RuleCounts(
+    counted = RuleCounts(
         indices,
         own=sums[: len(rules)],
         uncovered=Sums(population.totals - covered, uncovered_moments),
@@ -117,6 +119,24 @@ def count_rules(
         added=Sums(added[:compared], added_moments),
         new_rows=_rows(added),
         shared_rows=_shared_rows(counter, itemsets[:RULES_COMPARED]) if explain and rules else [],
+    )
+    return _with_percentiles(counted, population, rules)
+
+
+def _with_percentiles(
+    counted: RuleCounts, population: Population, rules: Sequence[Conjunction]
+) -> RuleCounts:
+    """Count a target's percentile in the sets that get no test. The others' comes with theirs."""
+    if (asked := population.target.percentile) is None:
+        return counted
+    added = [RowSet(rules[at], rules[:at]) for at in range(len(counted.added.rows))]
+    sets = [RowSet((), rules), *added, *(RowSet(each.rest) for each in counted.omissions)]
+    found = distributions_of(population, asked, sets).percentiles(asked.level).ravel()
+    return replace(
+        counted,
+        uncovered=replace(counted.uncovered, percentiles=found[0]),
+        added=replace(counted.added, percentiles=found[1 : 1 + len(added)]),
+        without=replace(counted.without, percentiles=found[1 + len(added) :]),
     )
 
 
@@ -300,7 +320,7 @@ def _with_counts(
     )
     overall = overall_estimate(population, inference)
     default_mean = population.target.overall(counted.uncovered)
-    return replace(
+    rule_set = replace(
         rule_set,
         rules=rules,
         rows=population.size,
@@ -310,6 +330,7 @@ def _with_counts(
         overall=overall,
         default_mean=overall.value if overall and default_mean is None else default_mean,
     )
+    return with_curves(rule_set, population)
 
 
 def _additions(population: Population, counted: RuleCounts) -> list[dict[str, Any]]:

@@ -75,6 +75,8 @@ def _with_class_votes(rule_set: RuleSet, task: Task, draft: Draft, covered: Floa
 VOTES: Mapping[str, Callable[[RuleSet, Task, Draft, Floats], RuleSet]] = {
     **dict.fromkeys(("mean", "class-share", "counts", "logistic"), _with_class_votes),
     "estimate": _with_estimates,
+    # Votes are fitted together with the drivers' steps. Without any, they are the estimates.
+    "joint": _with_estimates,
     "additive": _with_additive_terms,
 }
 

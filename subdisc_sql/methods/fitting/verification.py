@@ -115,8 +115,8 @@ def verified(task: Task, answers: Sequence[Answer]) -> tuple[Tested | None, list
         tested = Tested.count(task, problem, rules)
         if not (fails := tested.failures(task)).any():
             return tested.ordered(task), blanks
-        estimates = task.population.target.estimate(tested.patterns.by_rule, _classes(rules))
-        blanks += [term.box for _, term in compress(terms, np.isnan(estimates))]
+        has_estimate = task.population.target.has_estimate(tested.patterns.by_rule)
+        blanks += [term.box for _, term in compress(terms, ~has_estimate)]
         for answer in answers:
             if failed := [term for owner, term in compress(terms, fails) if owner is answer]:
                 answer.forbid(failed)

@@ -13,15 +13,15 @@ from subdisc_sql.counting.features.profile import Categories, Histogram, histogr
 from subdisc_sql.counting.patterns import count_firings
 from subdisc_sql.counting.residuals.counter import (
     ClassResponse,
+    EventResponse,
     ResidualCounter,
     ScoreResponse,
     response_of,
 )
 from subdisc_sql.counting.residuals.grid import FEWEST_ROWS_OF_A_VALUE, Box, Grid
 from subdisc_sql.inference.design_effects import DesignEffects
-from subdisc_sql.inference.families import OBSERVED, Bernoulli, Gaussian
+from subdisc_sql.inference.families import OBSERVED, Bernoulli, Gaussian, Poisson
 from subdisc_sql.inference.sampling import AMPLE_EVIDENCE, Sample, draw_sample, thinned
-from subdisc_sql.inference.segments import counts_suffice
 from subdisc_sql.methods.figures.joint_votes import Voter, fit_weights
 from subdisc_sql.methods.figures.stand_ins import stand_ins
 from subdisc_sql.methods.fitting import limits
@@ -41,7 +41,7 @@ from subdisc_sql.progress import progress_log
 from subdisc_sql.targets.base import Contrast
 from subdisc_sql.targets.objective import SLACK, Aim
 
-_FAMILIES = {ClassResponse: Bernoulli(), ScoreResponse: Gaussian()}
+_FAMILIES = {ClassResponse: Bernoulli(), ScoreResponse: Gaussian(), EventResponse: Poisson()}
 
 
 _Rule = Candidate[Condition, None]
@@ -150,7 +150,7 @@ class _Fitter:
                 rules = self._with_alternatives([each.box for each in found.rules], rules)
             draft = Draft(rules, patterns=found.patterns, inference=found.inference)
         # Drivers vote only in a joint model.
-        is_joint = task.population.target.vote(task.options) in ("logistic", "additive")
+        is_joint = task.population.target.vote(task.options) in ("logistic", "additive", "joint")
         if not (drivers := self._each_column_once(answers)) or not is_joint:
             return draft, blanks
         draft, blank_steps = self._with_drivers(draft, drivers)
@@ -296,7 +296,9 @@ class _Fitter:
             least_confidence=options.min_confidence * SLACK,
             most_drivers=limits.MOST_DRIVERS,
             twins=self._twins,
-            has_exact_likelihood=counts_suffice(population) and not population.weight,
+            has_exact_likelihood=not (
+                isinstance(response, ScoreResponse) or population.unit or population.weight
+            ),
             design_effects=self.design_effects.thinned(round(of_sample, 6)),
         )
 
