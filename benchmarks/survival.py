@@ -33,9 +33,7 @@ FOLDS = 5
 def read(name):
     time, event = TABLES[name]
     frame = pd.read_parquet(Path(os.environ["SUBDISC_DATA"], "survival", f"{name}.parquet"))
-    return frame.rename(
-        columns={time: "time", event: "event"}
-    )
+    return frame.rename(columns={time: "time", event: "event"})
 
 
 def real():

@@ -103,13 +103,15 @@ def compare(
     report: flags.Report = None,
     **options: Any,
 ) -> None:
-    """Say why a metric moved: which segments account for the change between two periods.
+    """Say when a metric moved, and which segments account for the change.
+
+    Example: subdisc compare orders.parquet --metric "sum(revenue)" --over ordered_at
 
     Example: subdisc compare shop.csv --metric "sum(sales)" --before "week = 1" --after "week = 2"
 
     Example: subdisc compare march.csv april.csv --metric "avg(churned)"
 
-    Common: --metric --before --after --where --ignore --top --table --report --format
+    Common: --metric --over --before --after --where --ignore --top --table --report --format
     """
     result = sd.compare(source, after_source, name=name, **options)
     deliver(result, output_format, details, None if no_store else store, report)

@@ -266,10 +266,11 @@ CREATE TABLE IF NOT EXISTS subdisc.moves (
     position INTEGER NOT NULL, -- The segments account for move 0.
     shape TEXT NOT NULL, -- step or spike.
     first_period TEXT NOT NULL, -- The first period after the move, as in series.
-    last_period TEXT, -- The last period at the new level.
-    baseline DOUBLE PRECISION, -- The metric that was to be expected.
-    value DOUBLE PRECISION, -- The metric that was seen.
-    p_adjusted DOUBLE PRECISION -- Corrected for all the periods that were tried.
+    last_period TEXT, -- The last period of a spike.
+    baseline DOUBLE PRECISION, -- The metric in a typical like period before the move.
+    value DOUBLE PRECISION, -- The metric in a typical period after it.
+    p_adjusted DOUBLE PRECISION, -- Corrected for all the periods and segments that were tried.
+    segment TEXT -- The rows that these figures are of, if the total hides the move.
 );
 
 -- One row per point of a Kaplan-Meier curve, for all rows or for one rule.

@@ -198,11 +198,17 @@ class MineKeywords(SearchKeywords, total=False):
 
 class CompareKeywords(DescribeKeywords, total=False):
     metric: str | None
-    """count(*), sum(a), avg(a) or sum(a) / sum(b), where a and b are SQL expressions."""
+    """count(*), count(distinct a), sum(a), one of those over another, avg(a), median(a) or a percentile such as p95(a), where a is a SQL expression."""
     before: str | None
     """The condition for the earlier rows."""
     after: str | None
     """The condition for the later rows."""
+    over: str | None
+    """A date, or a number of periods. Finds when the metric moved, in place of --before and --after."""
+    every: Literal["minute", "hour", "day", "week", "month"] | None
+    """The periods of --over: minute, hour, day, week or month. Default: what suits the dates."""
+    aggregated: bool | None
+    """Each row is a total over a combination of values, and not one case. Default: found from the data."""
     top: int | None
     """The most segments. Default: 5."""
     count: str | None

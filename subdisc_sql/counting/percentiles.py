@@ -1,6 +1,6 @@
 """A target's percentile in sets of a population's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from subdisc_sql.model.conditions import Conjunction, columns_read
@@ -17,18 +17,11 @@ class RowSet(NamedTuple):
     unless: Sequence[Conjunction] = ()
 
 
-def distributions_of(
-    population: Population,
-    asked: Percentile,
-    sets: Sequence[RowSet],
-    group: Sql | None = None,
-    groups: int = 1,
-) -> Distributions:
-    """The distribution of the number in each set, within each `group` of rows."""
+def rows_and_tests(
+    population: Population, sets: Sequence[RowSet], extra: Mapping[str, Sql]
+) -> tuple[Sql, list[Sql]]:
+    """The population's rows with these `extra` fields, and each set as a test on them."""
     tested = (x for each in sets for rule in (each.conditions, *each.unless) for x in rule)
-    rows = population.rows(
-        columns_read(tested), extra={"v": asked.number, "grp": group or literal(0)}
-    )
     tests = [
         sql(
             ":own AND NOT COALESCE(:other, FALSE)",
@@ -37,4 +30,16 @@ def distributions_of(
         )
         for each in sets
     ]
+    return population.rows(columns_read(tested), extra=extra), tests
+
+
+def distributions_of(
+    population: Population,
+    asked: Percentile,
+    sets: Sequence[RowSet],
+    group: Sql | None = None,
+    groups: int = 1,
+) -> Distributions:
+    """The distribution of the number in each set, within each `group` of rows."""
+    rows, tests = rows_and_tests(population, sets, {"v": asked.number, "grp": group or literal(0)})
     return Distributions(population.engine, rows, tests, groups, bool(population.weight))

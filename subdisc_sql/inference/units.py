@@ -40,18 +40,19 @@ def with_unit(
     metric: Sql | None = None,
     *,
     tested: Collection[str] = (),
+    seeks_blocks: bool = True,
 ) -> Population:
     """The population with its unit, if it has one. A unit's column is no longer a feature.
 
     The outcome that may be alike within a unit is the target's. Where the classes are two periods,
     it is the `metric`, a number on the source's columns. The unit must be able to test the columns
-    that are `tested`.
+    that are `tested`. A caller that has allowed for time itself `seeks_blocks` of it no more.
     """
     asked = options.unit
     if asked == NO_UNIT:
         return population
     if asked is None or (asked == ORIGINAL_ROWS and not population.relation.has_column(asked)):
-        return _searched(population, options, metric, {*tested, *options.keep})
+        return _searched(population, options, metric, {*tested, *options.keep}, seeks_blocks)
     if not population.relation.has_column(asked) and (blocks := blocks_named(asked)):
         name, length, tick = blocks
         if not (held := population.relation.column(name)).kind.is_temporal:
@@ -107,7 +108,11 @@ def _outcomes(population: Population, options: Options) -> list[Sql]:
 
 
 def _searched(
-    population: Population, options: Options, metric: Sql | None, tested: set[str]
+    population: Population,
+    options: Options,
+    metric: Sql | None,
+    tested: set[str],
+    seeks_blocks: bool,
 ) -> Population:
     """Of a key, blocks of time and copies, the unit that inflates a variance most."""
     if population.size < _FEWEST_ROWS:
@@ -116,14 +121,18 @@ def _searched(
     outcomes = _outcomes(population, options)
     measured, periods = (outcomes, []) if metric is None else ([metric], outcomes)
     screen = Census.of(population, measured, periods)
-    found = _best_unit(screen, population, options, tested) if screen.outcomes else population
+    found = (
+        _best_unit(screen, population, options, tested, seeks_blocks)
+        if screen.outcomes
+        else population
+    )
     if screen.share < 1:
         population.engine.drop(cast(exp.Table, screen.population.relation.source))
     return found
 
 
 def _best_unit(
-    screen: Census, population: Population, options: Options, tested: set[str]
+    screen: Census, population: Population, options: Options, tested: set[str], seeks_blocks: bool
 ) -> Population:
     copies = find_copies(screen, population)
     originals, repeats = (copies.originals, copies.design_effect) if copies else (None, 1)
@@ -136,7 +145,7 @@ def _best_unit(
     free = [each for each in columns if each.name not in taken]
     keys = find_keys(screen, population, free, originals)
     in_time = screen.over(originals or population).without_periods()
-    dates = (each for each in columns if each.kind.is_temporal)
+    dates = (each for each in columns if each.kind.is_temporal and seeks_blocks)
     blocks = max(
         filter(None, (find_blocks(in_time, each) for each in dates)),
         key=lambda each: each.design_effect,

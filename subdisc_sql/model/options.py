@@ -281,10 +281,23 @@ class Comparing:
     """The options of `compare`, beside those that it shares with mining."""
 
     metric: Annotated[str | None, _comparing(
-        "METRIC", "count(*), sum(a), avg(a) or sum(a) / sum(b), where a and b are SQL expressions.",
+        "METRIC", "count(*), count(distinct a), sum(a), one of those over another, avg(a), "
+        "median(a) or a percentile such as p95(a), where a is a SQL expression.",
     )] = None
     before: Annotated[str | None, _comparing("SQL", "The condition for the earlier rows.")] = None
     after: Annotated[str | None, _comparing("SQL", "The condition for the later rows.")] = None
+    over: Annotated[str | None, _comparing(
+        "COL", "A date, or a number of periods. Finds when the metric moved, in place of --before "
+        "and --after.",
+    )] = None
+    every: Annotated[str | None, _comparing(
+        "GRAIN", "The periods of --over: minute, hour, day, week or month.",
+        ("minute", "hour", "day", "week", "month"), shown="what suits the dates",
+    )] = None
+    aggregated: Annotated[bool | None, _comparing(
+        None, "Each row is a total over a combination of values, and not one case.",
+        negatable=True, shown="found from the data",
+    )] = None
     top: Annotated[int, Option("Search", "K", "The most segments.", Whole(1, 20))] = 5
 # fmt: on
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from subdisc_sql.report import charts
 from subdisc_sql.report.estimates import rows_of_units, rule_text, units_field
+from subdisc_sql.report.series import SeriesView
 from subdisc_sql.report.tables import (
     RANK,
     Cells,
@@ -28,6 +29,7 @@ from subdisc_sql.results.comparison import (
     Noise,
     Pattern,
     Reason,
+    Sharing,
 )
 from subdisc_sql.text import counted
 
@@ -37,6 +39,13 @@ _NOISE = {
     Noise.UNITS: "The rows of a unit, in both periods, were taken as one independent observation.",
     Noise.CELLS: "Both periods hold the same combinations of values, as pre-aggregated rows do, so "
     "chance was judged by how those combinations scatter.",
+}
+_SHARING = {
+    Sharing.SUMS: "",
+    Sharing.DISTINCT: " For the contributions, each distinct value is shared equally among its "
+    "rows in a period. Before and After count it whole wherever it has a row.",
+    Sharing.PERCENTILE: " They are approximate: each is the segment's part in the change of the "
+    "share of rows above the overall percentile. Before and After are exact.",
 }
 _CONTRIBUTION = "the part of the metric's change that falls to the segment"
 _EFFECTS = (
@@ -87,9 +96,19 @@ class CompareView(View):
         self.comparison, self.move, self.segments = comparison, comparison.move, comparison.segments
         self.notes, self.skipped = comparison.notes, comparison.skipped
         self.is_empty = not self.segments
+        self.series = comparison.history and SeriesView(comparison.history, self.move.metric)
 
     def sentences(self) -> list[str]:
-        return [self._headline(), *self.comparison.on_history, *self._chance(), *self._finding()]
+        return [*(self.series.sentences() if self.series else ()), *self._compared()]
+
+    def _compared(self) -> list[str]:
+        """What the comparison of the two periods says."""
+        finding = self._finding() if self._is_searched else ()
+        return [self._headline(), *self.comparison.on_history, *self._chance(), *finding]
+
+    @property
+    def _is_searched(self) -> bool:
+        return not self.series or bool(self.series.history.moves)
 
     def table(self) -> Table:
         cells = self._cells(details=True) | {
@@ -98,8 +117,11 @@ class CompareView(View):
         return Table.of(self._lines, cells, unlisted=_Line.unlisted).filled()
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
-        yield Paragraph(self.sentences(), "bold")
-        legend = [_NOISE[self.move.noise]]
+        if self.series:
+            yield Paragraph(self.series.sentences(), "bold")
+            yield Paragraph(self.series.sparkline(), is_verbatim=True)
+        yield Paragraph(self._compared(), "bold")
+        legend = [_NOISE[self.move.noise]] if self._is_searched else []
         if self._lines:
             table = Table.of(self._lines, self._cells(details), unlisted=_Line.unlisted).filled()
             records: list[Record] = []
@@ -109,10 +131,14 @@ class CompareView(View):
                     records.append({"parts": [remark], "text": remark, "heading": ""})
             yield Table(table.fields, records, group="heading")
             legend = [self._sharing(), *[_EFFECTS] * self.move.is_ratio, *legend]
-        yield Paragraph(legend, "dim")
+        if self.series and (others := self.series.other_moves()):
+            yield Paragraph(["Other moves:", *others])
+        yield Paragraph([*legend, *(self.series.legend() if self.series else ())], "dim")
 
     def figures(self) -> Iterator[Figure]:
         move = self.move
+        if self.series:
+            yield from self.series.figures(self.segments)
         steps = [(x.label, self._tidy(x.contribution)) for x in self._lines]
         steps = steps or [("All rows", move.change)]
         levels = list(accumulate((step for _, step in steps), initial=move.before))
@@ -153,6 +179,7 @@ class CompareView(View):
         tiles.append(Tile("How far did it move?", signed(move.change), self._growth()))
         caution = f"{_NOISE[move.noise]} {_CAUTION}"
         sections = [
+            *(self.series.sections() if self.series else ()),
             Section(
                 "From before to after",
                 "Each bar starts where the one above it ends. Blue raises the metric, and orange "
@@ -262,14 +289,27 @@ class CompareView(View):
     def _headline(self) -> str:
         move, units, noun = self.move, self.comparison.units, self.comparison.unit_noun
         before, after = self._level(move.before), self._level(move.after)
+        subject = f"{self.series.periods()}, {move.metric}" if self.series else move.metric
         rows = f"over {whole(move.rows_before)} and {counted(move.rows_after, 'row')}"
         if units is not None:
             rows = f"over {rows_of_units(move.rows, units, noun)}"
         if not self._tidy(move.change):
-            return f"{move.metric} stayed at {before}, {rows}."
+            return f"{subject} stayed at {before}, {rows}{self._lengths()}."
         way = "rose" if move.change > 0 else "fell"
         size = ", ".join(filter(None, [signed(move.change), self._growth()]))
-        return f"{move.metric} {way} from {before} to {after} ({size}), {rows}."
+        return f"{subject} {way} from {before} to {after} ({size}), {rows}{self._lengths()}."
+
+    def _lengths(self) -> str:
+        """The end of the headline, where periods of unequal length would mislead."""
+        if (lengths := self.move.lengths) is None:
+            return ""
+        move, unit = self.move, lengths.unit
+        unequal = f", but in {number(lengths.before)} and {number(lengths.after)} {unit}s"
+        if move.sharing is Sharing.DISTINCT:
+            return f"{unequal}, and a longer period sees more distinct values"
+        before, after = move.before / lengths.before, move.after / lengths.after
+        growth = f" ({after / before - 1:+.1%})" if before > 0 and after >= 0 else ""
+        return f"{unequal}: per {unit}, that is {number(before)} and {number(after)}{growth}"
 
     def _chance(self) -> Iterator[str]:
         margin, change = self.move.change_margin, self._tidy(self.move.change)
@@ -297,7 +337,8 @@ class CompareView(View):
 
     def _sharing(self) -> str:
         overlap = " Rows in several segments are shared among them."
-        return "The contributions add up to the change." + overlap * (len(self._lines) > 2)
+        added = "The contributions add up to the change." + overlap * (len(self._lines) > 2)
+        return added + _SHARING[self.move.sharing]
 
 
 def _left(whole_effect: float | None, parts: list[float | None]) -> float | None:

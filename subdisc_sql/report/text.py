@@ -61,6 +61,9 @@ def _markdown(block: Block) -> Iterator[str]:
     def escaped(text: str) -> str:
         return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text))
 
+    if isinstance(block, Paragraph) and block.is_verbatim:
+        yield "\n".join(f"    {printable(line)}" for line in block.sentences)
+        return
     if isinstance(block, Paragraph):
         text = escaped(" ".join(block.sentences))
         yield f"**{text}**" if block.style == "bold" else text
@@ -83,6 +86,7 @@ def terminal_lines(blocks: Iterable[Block], width: int) -> Iterator[Line]:
         if isinstance(block, Paragraph):
             for sentence in block.sentences:
                 lines = textwrap.wrap(printable(sentence), width, break_on_hyphens=False)
+                lines = [printable(sentence)] if block.is_verbatim else lines
                 yield from ((line, block.style) for line in lines)
             yield "", None
         elif block.group:

@@ -15,10 +15,11 @@ from subdisc_sql.report.tables import Table
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Some sentences. In a terminal, each starts a line."""
+    """Some sentences. In a terminal, each starts a line. One that `is_verbatim` is a drawing."""
 
     sentences: Sequence[str]
     style: Literal["bold", "dim"] | None = None
+    is_verbatim: bool = False
 
 
 Block = Paragraph | Table

@@ -45,6 +45,23 @@ class Noise(StrEnum):
     CELLS = "cells"
 
 
+class Sharing(StrEnum):
+    """How the change was shared out among the segments."""
+
+    SUMS = "sums"  # by the metric's own sums
+    DISTINCT = "distinct"  # each distinct value is shared equally among its rows in a period
+    PERCENTILE = "percentile"  # as the change in the share of rows above the overall percentile is
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """How many days, or other `unit`s, two periods of unequal length have."""
+
+    before: float
+    after: float
+    unit: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Move:
     """The metric over all rows and, with `rest_`, over those in no segment.
@@ -70,6 +87,8 @@ class Move:
     rest_rows_after: int
     verdict: Pattern
     noise: Noise
+    sharing: Sharing = Sharing.SUMS
+    lengths: Lengths | None = None
 
     @property
     def is_ratio(self) -> bool:
@@ -82,6 +101,56 @@ class Move:
     @property
     def rest_rows(self) -> int:
         return self.rest_rows_before + self.rest_rows_after
+
+
+@dataclass(frozen=True)
+class Point:
+    """The metric over a period's `size` rows. The data may cut a first or last period short."""
+
+    period: str
+    value: float | None
+    size: int
+    is_complete: bool
+
+
+class Shape(StrEnum):
+    STEP = "step"  # to a new level
+    SPIKE = "spike"  # up or down, for a few periods
+
+
+@dataclass(frozen=True)
+class SeriesMove:
+    """A move that stands out in a series, with the metric in a typical period after it and before.
+
+    If the total hides it, those are the figures of the `segment` that shows it.
+    """
+
+    shape: Shape
+    first_period: str
+    last_period: str | None
+    baseline: float | None
+    value: float | None
+    p_adjusted: float
+    segment: str | None
+
+
+@dataclass(frozen=True)
+class History:
+    """The metric `over` a column, `every` day or so, and its `moves`, the clearest first.
+
+    The comparison is of the first move, or else of the latest periods.
+    """
+
+    over: str
+    every: str | None
+    series: tuple[Point, ...]
+    moves: tuple[SeriesMove, ...]
+    periods_before: tuple[str, ...]
+    periods_after: tuple[str, ...]
+
+    @property
+    def changed_at(self) -> str | None:
+        return self.moves[0].first_period if self.moves else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +195,7 @@ class MovedSegment(SegmentMove):
     quality: float
     p_value: float
     p_adjusted: float
+    series: tuple[Point, ...] = ()
 
     @property
     def text(self) -> str:
@@ -159,6 +229,7 @@ class Comparison(Provenance):
     move: Move
     segments: tuple[MovedSegment, ...]
     derived: tuple[DerivedColumn, ...] = ()
+    history: History | None = None
 
     @property
     def subject(self) -> str:
@@ -170,12 +241,13 @@ class Comparison(Provenance):
 
     def to_dict(self) -> Json:
         """The documented JSON object. It has a mined run's keys too, so one reader serves both."""
-        move = self.move
+        move, history = self.move, self.history
         findings = {
             "target": move.metric,
             "target_type": "move",
             "contribution": move.change,
             **json_object(move),
+            **(json_object(history) | {"changed_at": history.changed_at} if history else {}),
             "rules": [_segment_dict(each) for each in self.segments],
             "default_rule": {"size": move.rest_rows, "contribution": move.unexplained},
             "combine": "add",
@@ -197,4 +269,5 @@ def _segment_dict(segment: MovedSegment) -> dict[str, Any]:
         "conditions": [each.to_dict() for each in segment.conditions],
         "contributions": [],
         "spellings": [],
+        **({"series": segment.series} if segment.series else {}),
     }

@@ -100,12 +100,15 @@ class Contrast(NamedTuple):
 
 
 class Percentile(NamedTuple):
-    """Below it lies the share `level` of the rows' `number`. `overall` is that of all rows."""
+    """Below it lies the share `level` of the rows' `number`. `overall` is that of all rows.
+
+    Effects on the number are taken to multiply if it is positive, and varies by a fair factor.
+    """
 
     number: Sql
     level: float
     overall: float
-    is_positive: bool
+    multiplies: bool
 
 
 class FollowUp(NamedTuple):

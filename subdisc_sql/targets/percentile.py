@@ -70,7 +70,7 @@ def read_percentile(source: Source, written: Written, flag: str) -> tuple[Percen
     lowest, highest = source.aggregates(sql("min(:x)", x=number), sql("max(:x)", x=number))
     overall = source.percentile(number, written.level)
     is_above = sql(":x > :cut" if overall < highest else ":x >= :cut", x=number, cut=overall)
-    return Percentile(number, written.level, overall, is_positive=lowest > 0), is_above
+    return Percentile(number, written.level, overall, multiplies=0 < 2 * lowest < highest), is_above
 
 
 @dataclass(frozen=True, kw_only=True)

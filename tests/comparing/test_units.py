@@ -143,6 +143,7 @@ def test_a_stored_comparison_keeps_its_units(tmp_path):
 def test_a_few_blocks_of_time_that_fall_in_one_period_are_no_change_of_mix():
     frame = days(walk(400) / 3).assign(x=walk(400, seed=2) + np.arange(400) / 5)
     halves = {"before": "at < '2022-07-22'", "after": "at >= '2022-07-22'", "metric": "avg(y)"}
+    halves["keep"] = "x"
     assert sd.compare(frame, **halves, unit="none").rules
     assert not sd.compare(frame, **halves, unit="45-day blocks of at").rules
 

@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pytest
 from support.databases import on_servers
+from support.histories import daily_orders, raised
 from support.moves import WEEKS, as_if_large, orders, scaled, shoppers, thinned, totals, with_noise
 
 import subdisc_sql as sd
@@ -47,3 +48,23 @@ def test_a_move_among_units(database, is_large, monkeypatch):
     assert (segment.text, segment.units) == ("region = north", same.units)
     # Each engine hashes the units in its own way, and so draws another sample.
     assert is_large or segment.p_value == pytest.approx(same.p_value, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize(
+    "metric", ["sum(revenue)", "sum(revenue) / count(distinct customer)", "p75(revenue)"]
+)
+@on_servers
+def test_a_move_over_time(database, metric):
+    frame = raised(daily_orders(42, 100), "at >= '2024-01-24' and region == 'north'", 3)
+    frame = frame.rename(columns={"at": "ordered_at"}).assign(customer=frame.index // 2 % 900)
+    frame["ordered_at"] = frame.ordered_at.astype("datetime64[us]")
+    rows = pa.Table.from_pandas(frame, preserve_index=False)
+    options = {"metric": metric, "over": "ordered_at", "depth": 1}
+    found = sd.compare(database.load(rows), connection=database.connection, **options).to_dict()
+    expected = sd.compare(rows, **options).to_dict()
+    assert found["changed_at"] == expected["changed_at"] == "2024-01-24"
+    assert [x["text"] for x in found["rules"]] == [x["text"] for x in expected["rules"]] != []
+    for own, same in ((found, expected), (found["rules"][0], expected["rules"][0])):
+        assert own["contribution"] == pytest.approx(same["contribution"])
+        for point, other in zip(own["series"], same["series"], strict=True):
+            assert point == pytest.approx(other)

@@ -18,6 +18,13 @@ QUESTIONS = {
         "weight": "copies",
     },
     "slope": {"target": "revenue", "slope_on": "nights"},
+    "percentile": {"target": "p80(revenue)", "count": "copies"},
+    "survival": {
+        "target": "abs(200 - revenue)",
+        "event": "copies = 1",
+        "ignore": "nights",
+        "unit": "none",
+    },
 }
 
 
@@ -45,7 +52,11 @@ def test_a_question(database, question):
     assert [rule.text for rule in found.rules] == [rule.text for rule in expected.rules] != []
     for figure in ("size", "mean", "interval", "p_value", "votes"):
         assert getattr(found.rules[0], figure) == pytest.approx(getattr(expected.rules[0], figure))
-    checked = sd.check(table, connection=connection, run=found).to_dict()["rules"][0]
-    assert checked["p_value"] == pytest.approx(found.rules[0].p_value)
+    assert found.rules[0].curve == expected.rules[0].curve
+    checked = sd.check(table, connection=connection, run=found)
+    assert checked.to_dict()["rules"][0]["p_value"] == pytest.approx(found.rules[0].p_value)
+    assert vars(checked.performance) == pytest.approx(
+        vars(sd.check(rows, run=expected).performance)
+    )
     predicted = found.predict(table, connection=connection).predicted
     assert sorted(predicted) == pytest.approx(sorted(expected.predict(rows).predicted))

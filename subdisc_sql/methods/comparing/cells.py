@@ -27,7 +27,7 @@ from subdisc_sql.methods.comparing.metric import Metric
 from subdisc_sql.queries.build import Sql, aliased, call, column, named, sql
 from subdisc_sql.sources.population import Population
 
-_SUMS = {"n": "n"} | {name: " * ".join(["n", *name]) for name in ("a", "b", "aa", "ab", "bb")}
+SUMS = {"n": "n"} | {name: " * ".join(["n", *name]) for name in ("a", "b", "aa", "ab", "bb")}
 
 
 class CellLayout(NamedTuple):
@@ -72,6 +72,7 @@ class Cells:
     """The merged rows. `table` holds about a `share` of the cells.
 
     `rows` is every source row, with its codes. `unit_fields` names the unit's key, if there is one.
+    `aggregated` says whether the rows are totals, if that is known beforehand.
     """
 
     engine: Engine
@@ -80,26 +81,31 @@ class Cells:
     share: float
     rows: Sql
     unit_fields: tuple[str, ...]
+    aggregated: bool | None
 
     @classmethod
-    def of(cls, population: Population, metric: Metric, grid: Grid) -> Self:
+    def of(
+        cls, population: Population, metric: Metric, grid: Grid, aggregated: bool | None
+    ) -> Self:
         rows = _coded(population, metric, grid.binning)
         share, kept = _sample(population, grid, rows)
         # Putting the periods side by side is dear, so the rows are merged first.
-        sums = {f"s{name}": sql(f"CAST(sum({x}) AS DOUBLE)") for name, x in _SUMS.items()}
+        sums = {f"s{name}": sql(f"CAST(sum({x}) AS DOUBLE)") for name, x in SUMS.items()}
         by_period = {
             f"{name}{at}": sql(f"sum({_in_period(at, f's{name}')})")
-            for name in _SUMS
+            for name in SUMS
             for at in (0, 1)
         }
         unit = _unit_fields(population)
         table = rows.merged(["cls", *unit], sums, where=kept).merged(unit, by_period).materialised()
-        return cls(population.engine, grid, table.source, share, rows.source, unit)
+        return cls(population.engine, grid, table.source, share, rows.source, unit, aggregated)
 
-    @property
+    @cached_property
     def is_paired(self) -> bool:
         """Whether the cells' scatter is all that shows the noise. Units would show it too."""
-        return not self.unit_fields and self._layout.is_paired
+        if self.unit_fields or self.aggregated is not None:
+            return bool(self.aggregated) and not self.unit_fields
+        return _layout_of(self.engine, self.table, self.totals[0]).is_paired and self._are_steady
 
     @property
     def keys(self) -> list[Sql]:
@@ -111,7 +117,7 @@ class Cells:
         """Each combination of boxes, and these sums of all its rows: [patterns, names, periods]."""
         table, amounts = self.table, _stored(names)
         if self.share < 1:
-            table, amounts = self.rows, [_in_period(at, _SUMS[x]) for x in names for at in (0, 1)]
+            table, amounts = self.rows, [_in_period(at, SUMS[x]) for x in names for at in (0, 1)]
         fires, sums = sums_by_pattern(self.engine, self.grid, table, boxes, amounts)
         return fires, sums.reshape(-1, len(names), 2)
 
@@ -152,9 +158,24 @@ class Cells:
         query = sql("SELECT min(LEAST(a0, a1, b0, b1)) FROM :table", table=self.table)
         return bool(self.engine.rows(query)[0][0] < 0)
 
-    @cached_property
-    def _layout(self) -> CellLayout:
-        return _layout_of(self.engine, self.table, self.totals[0])
+    @property
+    def _are_steady(self) -> bool:
+        """Whether the amounts could be totals. A timetable also repeats its rows, but each of
+        those is one case, whose amount says little of the next one's."""
+        (rows, tops, bottoms), figures = self.totals, "count(*), COALESCE(avg(swing), 0)"
+        if not np.array_equal(rows, bottoms):
+            return True
+        before, after = (np.abs(tops) / rows + 1e-300).tolist()
+        query = sql(
+            f"SELECT {figures} FROM (SELECT abs(x1 - x0) / (abs(x1) + abs(x0)) AS swing FROM"
+            " (SELECT a0 / NULLIF(n0, 0) * :before AS x0, a1 / NULLIF(n1, 0) * :after AS x1"
+            " FROM :table) AS scaled WHERE abs(x1) + abs(x0) > 0) AS swings",
+            before=1.0 if self.is_signed else after / (before + after),
+            after=1.0 if self.is_signed else before / (before + after),
+            table=self.table,
+        )
+        [[cells, swing]] = self.engine.matrix(query).round(6)
+        return bool(cells < limits.FEW_CELLS or swing < limits.ERRATIC_SWING)
 
 
 def layout_over(
@@ -192,14 +213,13 @@ def most_cells(population: Population, axes: Sequence[Axis]) -> int:
 
 
 def marginal_sums(population: Population, metric: Metric, grid: Grid) -> dict[str, Floats]:
-    """Each sum but `n` over all rows, by each axis alone: [codes, periods]."""
-    amounts = {name: each for name, each in _SUMS.items() if name != "n"}
+    """Each sum over all rows, by each axis alone: [codes, periods]."""
     rows = _coded(population, metric, grid.binning)
-    query = sums_by_grouping_sets(rows.source, "TRUE", "cls", [*amounts.values()], rows.keys)
+    query = sums_by_grouping_sets(rows.source, "TRUE", "cls", [*SUMS.values()], rows.keys)
     periods, codes, *sums = population.engine.matrix(query).T
-    found = np.zeros((len(amounts), grid.binning.code_count, 2))
+    found = np.zeros((len(SUMS), grid.binning.code_count, 2))
     found[:, codes.astype(int), periods.astype(int)] = sums
-    return dict(zip(amounts, found, strict=True))
+    return dict(zip(SUMS, found, strict=True))
 
 
 def _coded(population: Population, metric: Metric, binning: Binning) -> CodedTable:
@@ -227,7 +247,7 @@ def _sample(population: Population, grid: Grid, rows: CodedTable) -> tuple[float
     A unit may lose some of its cells: the tests still sum by unit, and even a few large units are
     all there.
     """
-    room = limits.MOST_VALUES // (len(grid.axes) + 2 * len(_SUMS))
+    room = limits.MOST_VALUES // (len(grid.axes) + 2 * len(SUMS))
     if (population.size if population.unit else most_cells(population, grid.axes)) <= room:
         return 1, sql("TRUE")
     digest = _cell_hash(rows, _unit_fields(population))

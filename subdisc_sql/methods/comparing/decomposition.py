@@ -92,7 +92,7 @@ class Decomposition:
             own = self.of(kept)
             if (stays := own._is_material()).all():
                 stays = ~own._repeats()
-            order = np.argsort(-own.importance, kind="stable").tolist()
+            order = np.lexsort([-own.importance, ~own._leads()]).tolist()
             if stays.all() and len(kept) <= top:
                 return [kept[at] for at in order]
             del kept[next((at for at in order[::-1] if not stays[at]), order[-1])]
@@ -131,6 +131,12 @@ class Decomposition:
             growth = after / before if before * after > 0 else 1
             parts = self.sums[:, NUMERATOR, 1:] - growth * self.sums[:, NUMERATOR, :1]
         return np.asarray(parts * self.fires)
+
+    def _leads(self) -> Flags:
+        """Whether each segment holds most of the move, and moved further that way than the rest."""
+        unusual = self._unusual.sum(axis=0) * self.change
+        shares = (self.contributions / (self.change or 1)).round(6)
+        return np.asarray((shares > limits.MOST_OF_THE_MOVE) & (unusual > 0))
 
     def _is_material(self) -> Flags:
         least = self.is_mix * limits.MIX_OF_THE_CHANGE * abs(self.change)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,27 +11,40 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import needed
 from subdisc_sql.counting.features.derived_columns import profile_with_derived
 from subdisc_sql.counting.features.related_columns import with_related_features
+from subdisc_sql.counting.percentiles import RowSet
+from subdisc_sql.counting.residuals.grid import Grid
 from subdisc_sql.errors import InputError
 from subdisc_sql.inference.units import recording_unit, with_unit
 from subdisc_sql.methods.comparing import limits
-from subdisc_sql.methods.comparing.axes import describing_cells
+from subdisc_sql.methods.comparing.axes import (
+    describing_cells,
+    restating_dates,
+    with_recurring_parts,
+)
 from subdisc_sql.methods.comparing.cells import Cells
 from subdisc_sql.methods.comparing.decomposition import DENOMINATOR, ROWS, Decomposition
+from subdisc_sql.methods.comparing.lengths import Calendar, calendar_of
+from subdisc_sql.methods.comparing.levels import count_levels
 from subdisc_sql.methods.comparing.margin import change_margin
-from subdisc_sql.methods.comparing.metric import Metric
+from subdisc_sql.methods.comparing.metric import Metric, period_rows
+from subdisc_sql.methods.comparing.periods import Periods
 from subdisc_sql.methods.comparing.segments import TestedBox, find_segments
 from subdisc_sql.model.conditions import Conjunction, columns_read, predicate, simplified
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
+from subdisc_sql.model.units import NO_UNIT
 from subdisc_sql.progress import Deadline, progress_log
+from subdisc_sql.queries.build import sql
 from subdisc_sql.results.comparison import (
     PERIODS,
     Comparison,
+    Lengths,
     Move,
     MovedSegment,
     Noise,
     Pattern,
     Reason,
+    Sharing,
 )
 from subdisc_sql.sources.population import Population, one_spelling_each
 from subdisc_sql.targets.base import defined
@@ -40,23 +55,44 @@ _LARGEST = 1e60
 _CUT_SHORT = Message("The time limit cut the search short: these are the best segments so far.")
 
 
+class Suspect(NamedTuple):
+    """The rows whose series moved, which may be all, with the log of the adjusted p-value."""
+
+    conditions: Conjunction
+    log_p: float
+
+
 def explain_move(
-    population: Population, metric: Metric, sources: tuple[str, ...], options: Options
+    periods: Periods, options: Options, aggregated: bool | None, suspect: Suspect | None = None
 ) -> Comparison:
-    """Compare the population's two classes of rows, which are the periods."""
+    """Compare two periods. A `suspect` that a series found is listed if no other segment is."""
+    population, metric = period_rows(periods, options)
     deadline = Deadline(options.time_limit)
     for period, rows in zip(PERIODS, population.totals.rows, strict=True):
         if not rows:
             raise InputError(f"{metric.name!r} has no value {period}: it is missing in every row.")
-    counted = with_unit(population, options, metric.deviation(population))
+    unit = options.unit or (NO_UNIT if aggregated else metric.unit)
+    counted = with_unit(
+        population,
+        replace(options, unit=unit),
+        metric.deviation(population),
+        seeks_blocks=not suspect,
+    )
     if counted.relation.related:
         counted = with_related_features(counted, options, metric.responses(counted))
     progress_log.info("Profiling %d columns", len(counted.features))
-    counted, profile = profile_with_derived(one_spelling_each(counted), options)
-    relation = counted.relation
-    cells, skipped, notes = describing_cells(counted, metric, profile, options.keep)
+    counted = with_recurring_parts(one_spelling_each(counted), periods.defining, options)
+    counted, profile = profile_with_derived(counted, options)
+    relation, calendar = counted.relation, Calendar()
+    if not metric.is_ratio or any(metric.distinct):
+        calendar = calendar_of(counted, periods.defining, restating_dates(profile))
+    cells, skipped, notes = describing_cells(counted, metric, profile, options.keep, aggregated)
     _check_sums(metric, cells.totals)
-    found = find_segments(cells, metric.is_ratio, options, deadline) if cells.grid.axes else []
+    found = find_segments(cells, metric, options, deadline) if cells.grid.axes else []
+    if not metric.is_ratio:
+        found = [each for each in found if not _is_calendar(each, cells.grid, calendar)]
+    if suspect and not found and (box := cells.grid.box_near(suspect.conditions)):
+        found = [TestedBox(box, not metric.is_ratio, suspect.log_p, 0.0)]
     listed, shared = _listed(cells, found, metric, options.top)
     boxes = [each.box for each in listed]
     units = cells.count_units(boxes).tolist() if counted.unit and boxes else [None] * len(boxes)
@@ -69,10 +105,13 @@ def explain_move(
     # A sum's noise hangs on whether its number of rows is itself chance, which no table says.
     has_margin = metric.is_ratio and noise is not Noise.CELLS
     margin = change_margin(counted, metric, cells) if has_margin else None
+    move = _move(shared, metric, periods.sources, margin, noise, calendar.lengths)
+    if not metric.adds_up:
+        move, segments = _recounted(counted, metric, move, segments)
     tested_columns = columns_read(each for segment in segments for each in segment.conditions)
     wanted = [*tested_columns, *(each.name for each in population.relation.derived)]
     comparison = Comparison(
-        move=_move(shared, metric, sources, margin, noise),
+        move=move,
         segments=tuple(segments),
         derived=needed(relation.derived, wanted),
         kind="compare",
@@ -89,6 +128,48 @@ def explain_move(
         notes=(*relation.notes, *counted.notes, *notes, *[_CUT_SHORT] * deadline.was_hit),
     )
     return recording_unit(comparison, counted)
+
+
+def _is_calendar(found: TestedBox, grid: Grid, calendar: Calendar) -> bool:
+    """Whether a segment's rows may have moved only for a period having more of its days."""
+    columns = (grid.axes[span.axis].bins.column for span in found.box)
+    return found.is_volume and any(map(calendar.explains, columns))
+
+
+def _recounted(
+    population: Population, metric: Metric, move: Move, segments: Sequence[MovedSegment]
+) -> tuple[Move, list[MovedSegment]]:
+    """Give a metric that no sums make its own figures, in place of those of the sums.
+
+    A percentile's change is shared out as that of the share of rows above the overall one is.
+    """
+    rules = [each.conditions for each in segments]
+    sets = [RowSet(()), RowSet((), rules), *map(RowSet, rules)]
+    period = sql("CASE WHEN :is_before THEN 0 ELSE 1 END", is_before=population.class_tests[0])
+    (before, after), rest, *own = count_levels(population, metric, sets, period, 2).values.T
+    change = float(after - before)
+    factor = max(change / (move.change or math.inf), 0.0) if metric.percentile else 1.0
+
+    def scaled(part: Move | MovedSegment, *names: str) -> dict[str, Any]:
+        figures = {name: getattr(part, name) for name in ("rate_effect", "mix_effect", *names)}
+        return {name: each and each * factor for name, each in figures.items()}
+
+    segments = [
+        replace(x, before=defined(was), after=defined(now), **scaled(x, "contribution", "quality"))
+        for x, (was, now) in zip(segments, own, strict=True)
+    ]
+    move = replace(
+        move,
+        **scaled(move, "change_margin"),
+        before=float(before),
+        after=float(after),
+        change=change,
+        unexplained=change - math.fsum(each.contribution for each in segments),
+        rest_before=defined(rest[0]),
+        rest_after=defined(rest[1]),
+        sharing=Sharing.PERCENTILE if metric.percentile else Sharing.DISTINCT,
+    )
+    return move, segments
 
 
 def _check_sums(metric: Metric, totals: Floats) -> None:
@@ -166,6 +247,7 @@ def _move(
     sources: tuple[str, ...],
     margin: float | None,
     noise: Noise,
+    lengths: Lengths | None,
 ) -> Move:
     before, after = shared.metric(shared.total).tolist()
     rest_before, rest_after = map(defined, shared.metric(shared.rest))
@@ -188,6 +270,7 @@ def _move(
         rest_rows_after=rest_rows[1],
         verdict=_pattern(shared),
         noise=noise,
+        lengths=lengths,
     )
 
 

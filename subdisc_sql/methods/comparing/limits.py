@@ -13,6 +13,15 @@ BINS = 64
 LEAST_OVERLAP = 0.02
 # Dates that trail the period, such as that of shipping, overlap more and say no more.
 LEAST_OVERLAP_OF_DATES = 0.5
+# A column follows the period if in each of them this share of the rows has values, or lies in a
+# range, that the other never has. So does the week in a comparison of months.
+OWN_VALUES = 0.5
+# A number is a twin of the metric if it explains this share of its variance, or the second share
+# if their names also have a word in common, as the delays of departure and arrival do.
+TWIN_SHARE, NAMESAKE_SHARE = 0.95, 0.6
+# A value is the twin of a yes-or-no metric if, in both periods, it holds this share of the rarer
+# answer, and that is the answer in the second share of its rows.
+TWIN_RECALL, TWIN_PRECISION = 0.9, 0.5
 # A number is a further measure of pre-aggregated rows if it adds this much to their imbalance. A
 # dimension adds nothing, and a measure nearly 1.
 MEASURE_IMBALANCE = 0.2
@@ -25,6 +34,9 @@ PAIRED_IMBALANCE = 0.5
 PAIRING_EVIDENCE = 7
 # A few cells of many rows each show their noise better by their rows than by their scatter.
 FEW_CELLS, MANY_ROWS = 30, 64
+# Amounts are single cases if they typically differ between the periods by this share of their
+# sum, which is a factor of three. Totals are steadier.
+ERRATIC_SWING = 0.5
 # The variance of a cube's cell sizes over their mean is under this. Chance makes it 1 or more.
 CUBE_UNEVENNESS = 0.5
 
@@ -49,6 +61,8 @@ LEAST_DESIGN_EFFECT = 0.01
 
 # The search
 
+# With fewer rows than this to a cell, a rule on a few cells rests on a few rows.
+FEW_ROWS = 5
 # With no proposals to start from, the fit needs more rounds to settle than in `mine`.
 ROUNDS = 6
 # So many rules of each sign are fitted at least, so that a low `top` does not bend the first.
@@ -65,6 +79,8 @@ STILL, STILL_VOLUME = 1 / 2, 1 / 4
 
 # What is listed
 
+# A segment with this share of the move is the lead, and comes first.
+MOST_OF_THE_MOVE = 0.5
 # Fewer other rows than this share of the volume are no reference for the segments.
 LEAST_REST = 0.05
 # A segment is listed if its unusual part is this much of the largest one.
@@ -77,6 +93,32 @@ NOTABLE_SHARE = 0.02
 REPEATED_PART = 2 / 3
 # A move is called one of mix alone if the rate effects come to less than this part of it.
 ONLY_MIX = 0.15
+
+# The series of `--over`
+
+# The search takes time with the cube of this. A grain is chosen to give at most half as many.
+MOST_PERIODS = 1500
+# Fewer periods do not show what is usual, and fewer days not the week's rhythm.
+FEWEST_PERIODS, FEWEST_DAYS = 6, 14
+# With fewer rows than this on average, a longer period is chosen.
+FEWEST_ROWS_OF_A_PERIOD = 5
+# Rows are totals if their number changes between periods by under this part of what chance gives.
+REGULAR = 0.1
+# A segment has a series if it is one of so many commonest values, or a side of a cut into so many
+# ranges. Columns get theirs while the periods times the bins stay within the third number.
+SERIES_VALUES, SERIES_RANGES, MOST_SERIES_SUMS = 60, 6, 300_000
+# A column follows time if the period removes this share of the errors of guessing its value.
+FOLLOWS_TIME = 0.5
+# Of the segments that show a change, so many are searched for all of theirs.
+MOST_SERIES_FITTED = 30
+# A segment that moves against the total must also move by this part of itself, or it stood still.
+LEAST_HIDDEN_MOVE = 0.05
+# Changes that start at most so many periods apart are one move.
+SAME_MOVE = 2
+# A step is judged on so many cycles on each side, and a spike against so many like ones.
+WINDOW_CYCLES = 4
+# More would not be read.
+MOST_MOVES = 6
 
 # Large tables, where these trade a slight move for time and memory
 

@@ -15,7 +15,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats, batched
-from subdisc_sql.counting.residuals.counter import ResidualCounter, sums_by_pattern
+from subdisc_sql.counting.residuals.counter import ResidualCounter, marks, sums_by_pattern
 from subdisc_sql.counting.residuals.grid import Axis, Box, Span
 from subdisc_sql.inference.design_effects import DesignEffects
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Gaussian
@@ -34,7 +34,7 @@ _ROUNDING = 1e-4
 _CERTAIN = 1e8
 # The work of a statement grows with the square of this.
 _AXES_AT_ONCE = 6
-_LEAST_LOG_P = math.log(1e-300)
+LEAST_LOG_P = math.log(1e-300)
 _SQUARES = "COALESCE(gap * gap / NULLIF(mass, 0), 0)"
 
 
@@ -62,10 +62,14 @@ class PatternSums(NamedTuple):
 
 @dataclass(frozen=True)
 class PooledGaussian(Gaussian):
-    """The cells' scatter, pooled with a prior variance that has so many degrees of freedom."""
+    """The cells' scatter, pooled with a prior variance that has so many degrees of freedom.
+
+    Where `cells_are_rows`, or nearly, the number of cells says how much a rule rests on.
+    """
 
     prior_variance: float
     prior_freedom: float
+    cells_are_rows: bool
 
     def log_likelihood(self, sums: Floats, predictor: Floats) -> Floats:
         freedom = sums[WEIGHT].sum(axis=-1) + self.prior_freedom
@@ -79,11 +83,19 @@ class PooledGaussian(Gaussian):
         return np.asarray(np.maximum(pooled, _ROUNDING))
 
     def evidence(self, sums: Floats, totals: Floats) -> Floats:
-        """Screen by the prior variance alone, since a cell is not a row. The test comes later."""
+        """Screen by the prior variance, and if it can, by a t-test. The real test comes later.
+
+        Otherwise single rows with a rare event would fill the list of rules.
+        """
         weight, total = sums[WEIGHT], np.maximum(totals[WEIGHT], 1e-12)
         excess = sums[OBSERVED] - weight * totals[OBSERVED] / total
         spread = 2 * self.prior_variance * weight * (1 - weight / total)
-        return np.asarray(excess**2 / np.maximum(spread, 1e-12))
+        evidence = np.asarray(excess**2 / np.maximum(spread, 1e-12))
+        return (
+            np.minimum(evidence, super().evidence(sums, totals))
+            if self.cells_are_rows
+            else evidence
+        )
 
 
 @dataclass(frozen=True)
@@ -123,7 +135,10 @@ class PeriodContrast(ABC):
             share=sql(f"{self.weight} / :total", total=weight),
         )
         variance, freedom = self.prior_noise()
-        return rows, PooledGaussian(float(f"{variance * count / squares:.9g}"), freedom)
+        is_sparse = (
+            self.cells.totals[0].sum() < limits.FEW_ROWS * count and not self.cells.is_paired
+        )
+        return rows, PooledGaussian(float(f"{variance * count / squares:.9g}"), freedom, is_sparse)
 
     @abstractmethod
     def prior_noise(self) -> tuple[float, float]:
@@ -140,7 +155,11 @@ class PeriodContrast(ABC):
         """
         tests = self.term_tests(boxes)
         higher, lower = (np.max([each.log_p(sign) for each in tests], axis=0) for sign in (1, -1))
-        return np.asarray(np.maximum(two_sided(higher, lower)[:-1], _LEAST_LOG_P))
+        return np.asarray(np.maximum(two_sided(higher, lower)[:-1], LEAST_LOG_P))
+
+    def lead_tests(self, box: Box) -> list[TermTests]:
+        """The `term_tests` of one box against all the other cells."""
+        return self.term_tests([box])
 
     @abstractmethod
     def term_tests(self, boxes: Sequence[Box]) -> list[TermTests]:
@@ -152,7 +171,7 @@ class PeriodContrast(ABC):
 
     def least_log_p(self, boxes: Sequence[Box]) -> Floats:
         """The most that a change in each box's volume can show, however alike its rows are."""
-        return np.full(len(boxes), _LEAST_LOG_P)
+        return np.full(len(boxes), LEAST_LOG_P)
 
     def residual_squares(self, groups: PatternSums, design: Floats) -> float:
         """The scatter about a model that may be more than noise, as a sum of squares."""
@@ -303,12 +322,43 @@ class PairedCells(PeriodContrast):
         variances = np.maximum(residual / freedom, own) * groups.mass
         return [each.tests(variances, freedom) for each in groups.regressions.values()]
 
+    def lead_tests(self, box: Box) -> list[TermTests]:
+        """Take the noise from the other cells alone, as an outlier's test does.
+
+        An incident hits some of a segment's cells harder than others, and that is no noise.
+        """
+        outside = sql(":marks = 0", marks=marks(self.cells.engine, self.cells.grid, [box]))
+        others = aliased(
+            sql("SELECT * FROM :table WHERE :outside", table=self.table, outside=outside)
+        )
+        rest = PairedCells(self.cells, others)
+        if rest._moments[0] < 2:
+            return self.term_tests([box])
+        damping = rest._damping([])
+        groups, prior = self._damped(damping).groups([box]), rest._damped(damping).prior_noise()
+        is_other = ~groups.fires[:, 0]
+        counts, squares = groups.noise[:, is_other]
+        scatter = _scatter(groups.gap[is_other], groups.mass[is_other], squares).sum()
+        freedom = counts.sum() - 1 + prior[1]
+        variances = (scatter + math.prod(prior)) / freedom * groups.mass
+        return [each.tests(variances, freedom) for each in groups.regressions.values()]
+
     def residual_squares(self, groups: PatternSums, design: Floats) -> float:
         explained = LeastSquares.of(design, groups.mass, groups.gap).explained
         return float(max(groups.noise[1].sum() - explained, 0))
 
     def reweighted(self, boxes: Sequence[Box]) -> PeriodContrast:
-        """Damp the large cells if they scatter more than their size explains.
+        return self._damped(self._damping(boxes))
+
+    def _damped(self, damping: str | None) -> "PairedCells":
+        if damping is None:
+            return self
+        damped = {name: f"{name} / {damping}" for name in ("gap", "mass", "size")}
+        fields = {"n": "n", "volume": "volume", **damped}
+        return PairedCells(self.cells, materialised_fields(self.cells, self.table, fields))
+
+    def _damping(self, boxes: Sequence[Box]) -> str | None:
+        """What to divide a cell by, if the large ones scatter more than their size explains.
 
         In this random-effects model, a shift's variance is a part that falls with the cell's mass
         plus a constant drift. Their ratio is the largest of a few that the restricted likelihood
@@ -325,15 +375,8 @@ class PairedCells(PeriodContrast):
         deviance = (
             (count - len(mass)) * np.log(scatter) + logs.sum(axis=0) + np.log(mass).sum(axis=0)
         )
-        if not (
-            best := np.flatnonzero((deviance - deviance.min()).round(3) <= limits.DRIFT_DEVIANCE)[
-                -1
-            ]
-        ):
-            return self
-        damped = {name: f"{name} / {dampings[best]}" for name in ("gap", "mass", "size")}
-        fields = {"n": "n", "volume": "volume", **damped}
-        return PairedCells(self.cells, materialised_fields(self.cells, self.table, fields))
+        is_allowed = (deviance - deviance.min()).round(3) <= limits.DRIFT_DEVIANCE
+        return dampings[best] if (best := np.flatnonzero(is_allowed)[-1]) else None
 
 
 def _half_of(axis: Axis) -> int:

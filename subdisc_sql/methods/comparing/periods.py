@@ -14,7 +14,7 @@ from subdisc_sql.results.comparison import PERIODS
 from subdisc_sql.sources.databases import is_database
 from subdisc_sql.sources.opening import open_source, open_together
 from subdisc_sql.sources.options import SourceOptions
-from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.relation import Relation, columns_in
 from subdisc_sql.sources.rule_text import RuleReader
 from subdisc_sql.text import listed
 
@@ -34,6 +34,13 @@ class Periods(NamedTuple):
     after: Period
     sources: tuple[str, ...]
 
+    @property
+    def defining(self) -> set[str]:
+        """The columns that the conditions read."""
+        return {
+            x for each in (self.before, self.after) for x in columns_in(each.test, self.relation)
+        }
+
 
 @contextmanager
 def open_periods(
@@ -43,7 +50,7 @@ def open_periods(
     periods = [each for each in (asked.before, asked.after) if each is not None]
     if len(periods) != (2 if after_source is None else 0):
         raise InputError(
-            "Give one source with both --before and --after, or two sources with neither."
+            "Give one source with --over, one with both --before and --after, or two sources."
         )
     if after_source is not None:
         with _open_both(source, after_source, reading) as opened:

@@ -1,8 +1,10 @@
 """The segments that moved differently from the rest: fitted as rules, then put to a test."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -16,7 +18,8 @@ from subdisc_sql.methods.comparing.contrasts import (
     rate_contrast,
     volume_contrast,
 )
-from subdisc_sql.methods.comparing.noise import PeriodContrast
+from subdisc_sql.methods.comparing.metric import Metric
+from subdisc_sql.methods.comparing.noise import LEAST_LOG_P, PeriodContrast
 from subdisc_sql.methods.fitting.problem import Problem
 from subdisc_sql.methods.fitting.selection import fit_rules
 from subdisc_sql.model.options import Options
@@ -47,7 +50,7 @@ class _PairedAxis(Axis):
 
 
 def find_segments(
-    cells: Cells, is_ratio: bool, options: Options, deadline: Deadline
+    cells: Cells, metric: Metric, options: Options, deadline: Deadline
 ) -> list[TestedBox]:
     """Find the changes of volume, and then those of rate, which the former would distort.
 
@@ -58,23 +61,30 @@ def find_segments(
         progress_log.info("Searching for changes of %s", "volume" if is_volume else "rate")
         if (problem := _problem(contrast, options, deadline)) is None:
             return []
-        boxes = _fitted(contrast, problem)
-        if (reweighted := contrast.reweighted(boxes)) is not contrast:
-            contrast, problem = reweighted, _problem(reweighted, options, deadline) or problem
-            boxes = _fitted(contrast, problem)
-        fitted = _tested(contrast, problem, boxes, is_volume)
-        kept = [each.box for each in fitted]
-        if (plain := _plainest(contrast, kept)) == kept:
-            return fitted
-        return _tested(contrast, problem, plain, is_volume) or fitted
+        first = boxes = _fitted(contrast, problem)
+        weighted, refitted = contrast.reweighted(boxes), problem
+        if weighted is not contrast:
+            refitted = _problem(weighted, options, deadline) or problem
+            boxes = _fitted(weighted, refitted)
+        if not is_volume:
+            boxes = _widened(weighted, refitted, boxes)
+        found = _tested(weighted, refitted, boxes, is_volume)
+        kept = [each.box for each in found]
+        if (plain := _plainest(weighted, kept)) != kept:
+            found = _tested(weighted, refitted, plain, is_volume) or found
+        if is_volume or _holders(contrast, kept := [each.box for each in found]):
+            return found
+        if (lead := _lead(contrast, problem, first)) is None:
+            return found
+        others = [each for each in kept if each != lead.box]
+        return [lead, *_tested(weighted, refitted, others, is_volume, beside=[lead.box])]
 
     is_paired, scratch = cells.is_paired, cells.engine.scratch_scope
-    if is_paired and not is_ratio and not cells.is_signed:
+    if is_paired and not metric.is_ratio and not cells.is_signed:
         return search(volume_contrast(cells, "a"), is_volume=True)
     with scratch():
         volumes = search(volume_contrast(cells, "b"), is_volume=True)
-    # In count(*), every row has the rate 1.
-    if np.array_equal(*cells.totals[1:]) and np.array_equal(*cells.totals[:2]):
+    if metric.is_count:
         return volumes
     strata = [each.box for each in volumes]
     with scratch():
@@ -83,6 +93,64 @@ def find_segments(
             plain = replace(levels, top=limits.LEVEL_RULES, depth=1)
             strata += [term.box for term in fit_rules(plain, []).rules]
     return volumes + search(rate_contrast(cells, strata), is_volume=False)
+
+
+def _holders(contrast: PeriodContrast, boxes: Sequence[Box]) -> list[Box]:
+    """Those of the boxes that hold most of the move, in less than half of the volume."""
+    if not boxes:
+        return []
+    groups = contrast.groups(boxes)
+    shares = (groups.gap @ groups.fires / (groups.gap.sum() or 1)).round(6)
+    sizes = groups.size @ groups.fires / groups.size.sum()
+    return [*compress(boxes, (shares > limits.MOST_OF_THE_MOVE) & (sizes < 0.5))]
+
+
+def _lead(contrast: PeriodContrast, problem: Problem, fitted: Sequence[Box]) -> TestedBox | None:
+    """A segment that holds most of the move and differs from the rest, though no fit kept it.
+
+    The rest may then have too few events to show their own change in percent. So only the test in
+    amount, by which such a segment stands out, is corrected for the search.
+    """
+    sign = 1 if contrast.groups([]).gap.sum() > 0 else -1
+    level = math.log(max(problem.significance, 1e-300))
+
+    def candidates() -> Iterator[Sequence[Box]]:
+        yield fitted
+        for depth in sorted({1, problem.depth}) if fitted or contrast.cells.is_paired else ():
+            alone = replace(problem, signs=(sign,), top=1, depth=depth)
+            yield [each.box for each in fit_rules(alone, [], rounds=limits.ROUNDS).rules]
+
+    for boxes in candidates():
+        holder = _widened(contrast, problem, _holders(contrast, boxes)[:1])
+        for box in contrast.testable(_plainest(contrast, holder)):
+            tests, correction = contrast.lead_tests(box), problem.correction(box)
+            in_percent, in_amount = (float(x.log_p(sign)[0]) + math.log(2) for x in tests)
+            log_p = max(in_amount, in_percent - correction, LEAST_LOG_P)
+            if round(log_p + correction - level, 6) <= 0:
+                return TestedBox(box, False, log_p, correction)
+    return None
+
+
+def _widened(contrast: PeriodContrast, problem: Problem, boxes: Sequence[Box]) -> list[Box]:
+    """Drop each condition whose other rows moved too, and by about the same percentage.
+
+    A storm cancels most where most is cancelled anyway, and that says nothing about the storm.
+    """
+
+    def is_idle(box: Box, span: Span) -> bool:
+        wider = tuple(each for each in box if each != span)
+        in_percent, in_amount = contrast.term_tests([box, wider])
+        sign = 1 if in_amount.coefficients[:2].sum() > 0 else -1
+        needed = -problem.grid.spans_cost((span,)) + math.log(max(problem.significance, 1e-300))
+        others_moved = round(in_amount.log_p(sign)[1] - needed, 6) < 0
+        return bool(others_moved and round(in_percent.log_p(sign)[0] - needed, 6) > 0)
+
+    def widest(box: Box) -> Box:
+        dearest = sorted(box, key=lambda span: -round(problem.grid.spans_cost((span,)), 6))
+        idle = next((span for span in dearest if len(box) > 1 and is_idle(box, span)), None)
+        return box if idle is None else widest(tuple(each for each in box if each != idle))
+
+    return list(dict.fromkeys(map(widest, boxes)))
 
 
 def _problem(contrast: PeriodContrast, options: Options, deadline: Deadline) -> Problem | None:
@@ -144,7 +212,8 @@ def _plainest(contrast: PeriodContrast, boxes: Sequence[Box]) -> list[Box]:
                 contrast.residual_squares(groups, each) for each in (fixed, *designs)
             )
             allowed = np.minimum(np.array([*shorter.values()]) * (without - own), own)
-            costs = ((np.array(left) - own) / np.maximum(allowed, 1e-300)).round(6)
+            losses = np.array(left) - own
+            costs = (losses / np.maximum(allowed, 1e-9 * np.abs(losses) + 1e-300)).round(6)
             if not own or costs.min() >= 1:
                 break
             box = boxes[at] = list(shorter)[costs.argmin()]
@@ -169,12 +238,16 @@ def _shortened(grid: Grid, box: Box) -> Iterator[tuple[Box, float]]:
 
 
 def _tested(
-    contrast: PeriodContrast, problem: Problem, boxes: list[Box], is_volume: bool
+    contrast: PeriodContrast,
+    problem: Problem,
+    boxes: list[Box],
+    is_volume: bool,
+    beside: Sequence[Box] = (),
 ) -> list[TestedBox]:
     """Drop the weakest box until each stands out beside the others, corrected for the search."""
     boxes = contrast.testable(boxes)
     while boxes:
-        log_p = contrast.log_p(boxes)
+        log_p = contrast.log_p([*boxes, *beside])[: len(boxes)]
         if is_volume:
             log_p = np.maximum(log_p, contrast.least_log_p(boxes))
         corrections = np.array([problem.correction(box) for box in boxes])

@@ -131,17 +131,17 @@ def _percentiles(
 ) -> tuple[Floats, Floats, Combine]:
     """Quantile regression, on groups of rows that are also alike in their number.
 
-    The log of a percentile is the percentile of the logs, so a positive number's terms multiply.
+    The log of a percentile is the percentile of the logs, so its terms may multiply.
     """
     places, design = _design(fired, voters)
     weights = patterns.tally.weight
     means = patterns.sums[:, -1] / weights
     fitted = fit_quantile(
-        design, weights, np.log(means) if asked.is_positive else means, asked.level
+        design, weights, np.log(means) if asked.multiplies else means, asked.level
     )
     votes = np.zeros((len(voters), 1))
     votes[places, 0] = fitted[1:]
-    return votes, fitted[:1], Combine.MULTIPLY if asked.is_positive else Combine.ADD
+    return votes, fitted[:1], Combine.MULTIPLY if asked.multiplies else Combine.ADD
 
 
 def _design(fired: Flags, voters: Sequence[Voter]) -> tuple[list[int], Floats]:
