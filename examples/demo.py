@@ -71,6 +71,40 @@ def orders(rows: int = ROWS) -> pd.DataFrame:
     return table.assign(plan=np.where(is_pro, "pro", "free"), value=value.round(2))
 
 
+def sales(days: int = 70) -> pd.DataFrame:
+    """Weekends are quiet. From 14 February, phone sales in the north lose half their value."""
+    random, day = np.random.default_rng(0), np.arange(days)
+    day = np.repeat(day, random.poisson(np.where(day % 7 > 4, 400, 600)))
+    table = pd.DataFrame(
+        {
+            "sold_on": pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D"),
+            "region": random.choice(["east", "north", "south", "west"], len(day)),
+            "device": random.choice(["phone", "web"], len(day)),
+        }
+    )
+    revenue = 40 * random.lognormal(0, 0.4, len(day))
+    revenue[table.eval("sold_on >= '2024-02-14' and region == 'north' and device == 'phone'")] /= 2
+    return table.assign(revenue=revenue.round(2))
+
+
+def subscribers(rows: int = 5000) -> pd.DataFrame:
+    """Basic plans that are paid by invoice end sooner. Late joiners were followed for less time."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "plan": random.choice(["basic", "plus", "pro"], rows),
+            "payment": random.choice(["card", "invoice"], rows),
+            "joined": random.choice([2021, 2022, 2023, 2024], rows),
+        }
+    )
+    leaves = random.exponential(
+        np.where(table.eval("plan == 'basic' and payment == 'invoice'"), 12, 36)
+    )
+    followed = 12 * (2025 - table.joined - random.random(rows))
+    months = np.ceil(np.minimum(leaves, followed)).astype(int)
+    return table.assign(months=months, churned=np.where(leaves <= followed, "yes", "no"))
+
+
 def trial(rows: int = ROWS) -> pd.DataFrame:
     """Variant B helps the young on phones and harms France. US visits earn more each."""
     random = np.random.default_rng(0)
@@ -159,7 +193,10 @@ def write_shop(path: Path) -> None:
 def write_tables(folder: Path) -> list[str]:
     """Write each table as a CSV file and the shop as a database, and return their names."""
     folder.mkdir(exist_ok=True)
-    makers = {f"{make.__name__}.csv": make for make in (customers, orders, trial, staff)}
+    makers = {
+        f"{make.__name__}.csv": make
+        for make in (customers, orders, sales, subscribers, trial, staff)
+    }
     for name, make in makers.items():
         make().to_csv(folder / name, index=False)
     write_shop(folder / "shop.duckdb")

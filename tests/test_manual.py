@@ -67,7 +67,14 @@ def run_commands(code, shows_output):
 
 
 @pytest.mark.parametrize(
-    ("page", "examples"), [("README.md", 7), ("docs/targets.md", 1), ("docs/related.md", 5)]
+    ("page", "examples"),
+    [
+        ("README.md", 8),
+        ("docs/targets.md", 2),
+        ("docs/related.md", 5),
+        ("docs/when.md", 1),
+        ("docs/survival.md", 1),
+    ],
 )
 @pytest.mark.usefixtures("own_databases")
 def test_the_examples_on_the_demos_tables(page, examples):

@@ -18,6 +18,8 @@ from subdisc_sql.inference.tests import t_log_p
 
 # The trial variances of the walk's steps, over that of the fresh error.
 _WALKS = np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 1000])
+# A walk must fit so much better, in log-likelihood, or it would explain away a short series' step.
+_WALK_COST = 1
 # A longer change that ends again is found as two steps.
 _LONGEST_SPIKE = 14
 # A step has so many periods on each side, or it could not be told from a spike.
@@ -77,6 +79,7 @@ class SeriesModel:
             squares = (residuals**2).sum(axis=1) + floor * root.min() ** 2
             unexplained = np.maximum(1 - pulls**2 / left / squares[:, None], 1e-12)
             plain = np.log(root).sum() - freedom / 2 * np.log(squares)
+            plain -= _WALK_COST * (walk > 0)
             scores = (plain[:, None] - freedom / 2 * np.log(unexplained) - costs).round(6)
             own = scores.argmax(axis=1)
             is_better = scores.max(axis=1) > best

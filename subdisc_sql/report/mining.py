@@ -226,7 +226,7 @@ class MiningView(View):
     def _new_estimate(self) -> Field:
         noun = self.wording.noun
         meaning = f"the {noun} of those new rows alone"
-        return Field("new_estimate", f"Their {noun}", self.estimates.figure, meaning)
+        return Field("new_estimate", f"Their {noun.split()[-1]}", self.estimates.figure, meaning)
 
     def _everyone_else(self, listed: ListedRule) -> tuple[int, float] | None:
         """The rows that this rule's list leaves, and their figure for its class."""
@@ -435,9 +435,10 @@ class MiningView(View):
 
     def _tiles(self, first: ListedRule) -> Iterator[Tile]:
         rule, rows, estimates = first.rule, self.rule_set.rows, self.estimates
-        question = self._filled(self.wording.base_question, first.line, first.outcome)
-        everyone = rows_of_units(rows, self.run.units, self.run.unit_noun)
-        yield Tile(question, estimates.figure(first.base), f"over {everyone}")
+        if template := self.wording.base_question:
+            everyone = rows_of_units(rows, self.run.units, self.run.unit_noun)
+            question = self._filled(template, first.line, first.outcome)
+            yield Tile(question, estimates.figure(first.base), f"over {everyone}")
         share = f"{percent(rule.size / rows)} of all rows"
         if rule.positives and not rule.weights:
             caught = percent(rule.positives / self._class_rows(rule))
@@ -472,9 +473,8 @@ class MiningView(View):
             outcome, *more = dict.fromkeys(each.outcome for each in self.listed)
             direction = self.options.direction.replace("both", "high or low")
             outcome = "the outcome of its group" if more else outcome
-            yield self.wording.purpose.format(
-                noun=self.wording.noun, outcome=outcome, direction=direction
-            )
+            words = self._words(self.listed[0].line, outcome)
+            yield self.wording.purpose.format(**words | {"direction": direction})
         if self.is_fit:
             yield self._order()
         if others := self._everyone_else(first := self.listed[0]):

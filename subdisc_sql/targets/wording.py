@@ -96,7 +96,7 @@ class Wording:
     purpose: str = (
         "Each rule describes rows where the {noun} of {outcome} is unusually {direction}."
     )
-    base_question: str = "What is the {noun} over all rows?"
+    base_question: str | None = "What is the {noun} over all rows?"
     base_noun: str | None = None
     # Joins the noun to the outcome, as in "the rate of churn".
     preposition: str = "of"
@@ -215,7 +215,7 @@ HAZARD = Wording(
     headline="the event ({event}) comes at {estimate} times the pace of all rows.",
     purpose="Each rule describes rows where the hazard of {event} is unusually {direction}.",
     legend="Hazard ratio: events over those expected at the pace of all rows.",
-    base_question="What is the hazard ratio of all rows?",
+    base_question=None,
     caught="of the events",
     driven="the hazard ratio",
     format="ratio",

@@ -55,8 +55,8 @@ def test_a_move_among_units(database, is_large, monkeypatch):
 )
 @on_servers
 def test_a_move_over_time(database, metric):
-    frame = raised(daily_orders(42, 100), "at >= '2024-01-24' and region == 'north'", 3)
-    frame = frame.rename(columns={"at": "ordered_at"}).assign(customer=frame.index // 2 % 900)
+    frame = raised(daily_orders(42, 200), "at >= '2024-01-24' and region == 'north'", 3)
+    frame = frame.rename(columns={"at": "ordered_at"}).assign(customer=frame.index * 7919 % 1009)
     frame["ordered_at"] = frame.ordered_at.astype("datetime64[us]")
     rows = pa.Table.from_pandas(frame, preserve_index=False)
     options = {"metric": metric, "over": "ordered_at", "depth": 1}

@@ -21,7 +21,7 @@ QUESTIONS = {
     "percentile": {"target": "p80(revenue)", "count": "copies"},
     "survival": {
         "target": "abs(200 - revenue)",
-        "event": "copies = 1",
+        "event": "revenue > 50 OR copies = 1",
         "ignore": "nights",
         "unit": "none",
     },

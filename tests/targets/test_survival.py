@@ -118,6 +118,7 @@ def test_a_run_is_stored_whole_and_draws_its_curves(result, tmp_path):
     held = sd.mine(FRAME, holdout=0.3, **ASKED)
     for each in (result, held):
         assert sd.load(each.save(tmp_path / "s.duckdb") and tmp_path / "s.duckdb").run == each.run
+    assert "hazard of churned = yes" in result.view().page().sections[1].text
     chart = next(result.view().figures())
     lines = {point["rows"].strip() for point in chart.spec["layer"][0]["data"]["values"]}
     assert (chart.name, lines) == ("survival", {"All rows", "1. plan = basic"})

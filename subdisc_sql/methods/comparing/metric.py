@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from sqlglot import exp
 
 from subdisc_sql.columns import Kind
+from subdisc_sql.engines.dialects.registry import parse_condition, render
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.comparing.periods import Period, Periods
 from subdisc_sql.model.options import Options
@@ -156,10 +157,15 @@ class Metric:
 
 def period_rows(periods: Periods, options: Options) -> tuple[Population, Metric]:
     """The rows that the metric counts, with their period as their class, and that metric."""
-    metrics = []
+    metrics, dialect = [], periods.relation.engine.dialect
+    # An operand is taken as the user typed it, so it must already be in the engine's dialect.
+    typed = [
+        Period(parse_condition(render(test, dialect), dialect, name), name)
+        for test, name in (periods.before, periods.after)
+    ]
 
     def read(source: Source) -> ClassTarget:
-        tests = _period_tests(source, (periods.before, periods.after))
+        tests = _period_tests(source, typed)
         metrics.append(Metric.read(source).shared_within(source, tests))
         return ClassTarget(source.text, PERIODS, tests)
 

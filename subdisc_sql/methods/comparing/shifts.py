@@ -10,7 +10,7 @@ import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.inference.changes import Change, SeriesModel, clearest_cycle
-from subdisc_sql.inference.tests import t_log_p
+from subdisc_sql.inference.tests import FEWEST_UNITS, t_log_p
 from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.metric import Metric
 from subdisc_sql.methods.comparing.series import SeriesSums
@@ -52,6 +52,27 @@ class Shift:
         return is_near or (overlaps and not (self.is_step or other.is_step))
 
 
+class _Factor(NamedTuple):
+    """The metric, or one of its factors, with the sums that give it."""
+
+    sums: SeriesSums
+    metric: Metric
+
+    def log_p_by_rows(self, segment: int, windows: Windows) -> float:
+        """Test a move by its rows alone, so that one huge order or a few rare events make none."""
+        sums, metric = self
+        both = windows.after, windows.pooled
+        (now, own), (was, usual) = (sums.level(metric, segment, each) for each in both)
+        variance = max(own, usual * len(windows.pooled) / len(windows.after)) + usual
+        rows = (min if metric.is_ratio else max)(sums.n[segment, each].sum() for each in both)
+        if sums.is_aggregated or (rows >= FEWEST_UNITS and not variance):
+            return -math.inf
+        if rows < FEWEST_UNITS:
+            return 0.0
+        log_p = float(t_log_p(abs(now - was) / math.sqrt(variance), rows - 1)) + math.log(2)
+        return 0.0 if math.isnan(log_p) else log_p
+
+
 @dataclass(frozen=True)
 class ShiftSearch:
     """Looks at the periods that are `usable`. Its p-values keep the `significance` together."""
@@ -65,9 +86,7 @@ class ShiftSearch:
     @cached_property
     def model(self) -> SeriesModel:
         times, timeline = np.flatnonzero(self.usable), self.timeline
-        cycle = timeline.known_cycle or clearest_cycle(
-            times, self._scaled[0], timeline.possible_cycles
-        )
+        cycle = timeline.known_cycle or clearest_cycle(times, self._total, timeline.possible_cycles)
         return SeriesModel(times, cycle)
 
     def cut_ends(self) -> list[int]:
@@ -80,18 +99,21 @@ class ShiftSearch:
 
     def shifts(self) -> list[Shift]:
         """The moves, the one that stands out most first. What moves together counts once."""
-        found = [*self._confirmed(0, self._of_total, math.log(2))]
-        if segments := len(self.sums.segments) - 1:
-            cost = math.log(2 * segments)
-            first = self.model.likeliest(self._scaled[1:])
-            passing = [
-                at for at, each in enumerate(first, 1) if each.log_p + cost <= self._log_level
-            ]
-            for at in sorted(passing, key=lambda at: first[at - 1].log_p)[
-                : limits.MOST_SERIES_FITTED
-            ]:
-                own = self.model.changes(self._scaled[at], self._log_level - cost)
-                found += self._confirmed(at, own, cost)
+        found = [*self._confirmed(self._whole, 0, self._of_total, math.log(2))]
+        series = [
+            (factor, at, values)
+            for factor in self._factors()
+            for at, values in enumerate(self._on_scale(factor))
+            if at or factor is not self._whole
+        ]
+        cost = math.log(2 * len(series) or 1)
+        first = self.model.likeliest(np.array([x for *_, x in series])) if series else []
+        passing = [at for at, each in enumerate(first) if each.log_p + cost <= self._log_level]
+        for place in sorted(passing, key=lambda at: first[at].log_p)[: limits.MOST_SERIES_FITTED]:
+            factor, at, values = series[place]
+            found += self._confirmed(
+                factor, at, self.model.changes(values, self._log_level - cost), cost
+            )
         merged: list[Shift] = []
         for shift in sorted(found, key=lambda each: -each.weight):
             if not any(map(shift.coincides, merged)):
@@ -107,8 +129,26 @@ class ShiftSearch:
         return Windows(after, like[:1])
 
     @cached_property
-    def _scaled(self) -> Floats:
-        return self.sums.on_scale(self.metric, self.timeline.lengths, self.usable, self._lag)
+    def _whole(self) -> _Factor:
+        return _Factor(self.sums, self.metric)
+
+    def _factors(self) -> list[_Factor]:
+        """A sum of cases is their number times their mean. Each shows a move free of the other."""
+        sums, metric = self.sums, self.metric
+        if metric.is_ratio or metric.is_count or sums.is_aggregated:
+            return [self._whole]
+        rows = replace(sums, a=sums.n, aa=sums.n, ab=sums.n)
+        return [
+            _Factor(rows, replace(metric, is_count=True)),
+            _Factor(sums, replace(metric, is_ratio=True)),
+        ]
+
+    def _on_scale(self, factor: _Factor) -> Floats:
+        return factor.sums.on_scale(factor.metric, self.timeline.lengths, self.usable, self._lag)
+
+    @cached_property
+    def _total(self) -> Floats:
+        return np.asarray(self._on_scale(self._whole)[0])
 
     @property
     def _lag(self) -> int:
@@ -125,29 +165,24 @@ class ShiftSearch:
     @cached_property
     def _of_total(self) -> list[Change]:
         """The total has half of the level, and the segments share the other."""
-        return self.model.changes(self._scaled[0], self._log_level - math.log(2))
+        return self.model.changes(self._total, self._log_level - math.log(2))
 
     @property
     def _log_level(self) -> float:
         return math.log(max(self.significance, 1e-300))
 
-    def _confirmed(self, segment: int, changes: Sequence[Change], cost: float) -> Iterator[Shift]:
-        """The changes that the rows bear out. One huge order, or a few rare events, are no move."""
+    def _confirmed(
+        self, factor: _Factor, segment: int, changes: Sequence[Change], cost: float
+    ) -> Iterator[Shift]:
+        """The changes that the rows bear out, and that move the metric itself the same way."""
         sums, metric, times = self.sums, self.metric, self.model.times
         for change in changes:
             windows = self._windows(change, [*changes, *self._of_total])
-            now, own = sums.level(metric, segment, windows.after)
-            was, usual = sums.level(metric, segment, windows.pooled)
-            gap = (now - was) * np.sign(change.size)
-            if not gap > limits.LEAST_HIDDEN_MOVE * abs(was) * bool(segment):
+            now, was = (sums.level(metric, segment, x)[0] for x in (windows.after, windows.pooled))
+            gap, is_total = (now - was) * np.sign(change.size), changes is self._of_total
+            if not gap > limits.LEAST_HIDDEN_MOVE * abs(was) * (not is_total):
                 continue
-            variance = max(own, usual * len(windows.pooled) / len(windows.after)) + usual
-            log_p = change.log_p + cost
-            if variance and not sums.is_aggregated:
-                rows = (sums.n[segment, each].sum() for each in (windows.after, windows.pooled))
-                freedom = (min if metric.is_ratio else max)(rows) - 0.99
-                by_rows = float(t_log_p(gap / math.sqrt(variance), freedom)) + math.log(2)
-                log_p = max(log_p, by_rows + change.cost + cost)
+            log_p = max(change.log_p, factor.log_p_by_rows(segment, windows) + change.cost) + cost
             if round(log_p - self._log_level, 6) > 0:
                 continue
             volumes = sums.b[[segment, 0]][:, windows.pooled].sum(axis=1)
