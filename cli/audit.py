@@ -67,6 +67,9 @@ def audit(
             f"Exit with {flags.CONDITION_MET} if there is a leak, or one cannot be ruled out.",
         ),
     ] = False,
+    details: Annotated[
+        bool, flags.option("--details", None, "Show each rule learner's accuracy and simplicity.")
+    ] = False,
     store: flags.Store = flags.DEFAULT_STORE,
     output_format: flags.OutputFormat = Format.TABLE,
     name: flags.Name = None,
@@ -84,12 +87,15 @@ def audit(
 
     Common: --sensitive --quasi --ignore --suggest --original --fail-unless-clear --report --format
     """
+    from subdisc_sql.report.audit import AuditView
+
     result = sd.audit(
         source, sensitive, original=original, control=control, exposed=exposed, name=name, **options
     )
-    with persisting(result, None if no_store else store, report) as stored:
+    view = AuditView(result, details)
+    with persisting(result, None if no_store else store, report, view) as stored:
         models = Table.of_records(result.to_dict()["models"]).only(*result.view().csv_keys)
-        print_result(result, output_format, sheet=models)
+        print_result(result, output_format, details, sheet=models)
         if output_format is Format.CSV:
             note(result.verdict[0])
         if result.exposed_rows is not None:
@@ -103,18 +109,18 @@ def audit(
 @flags.with_flags(PROTECTING, READING_ALONE)
 def protect(
     source: flags.Source,
-    sensitive: Annotated[
-        list[str],
-        flags.option(
-            "--sensitive", "COL", "A column that must stay private. Repeatable.", AIM_PANEL
-        ),
-    ],
     output: Annotated[
         str,
         flags.option(
             "--output", "FILE", "The .csv, .tsv, .parquet or .jsonl file to write.", AIM_PANEL
         ),
     ],
+    sensitive: Annotated[
+        list[str] | None,
+        flags.option(
+            "--sensitive", "COL", "A column that must stay private. Repeatable.", AIM_PANEL
+        ),
+    ] = None,
     output_format: flags.OutputFormat = Format.TABLE,
     report: flags.Report = None,
     **options: Any,
@@ -125,9 +131,11 @@ def protect(
 
     Example: subdisc protect people.csv --sensitive income --output safe.csv --quasi age --min-k 10
 
-    Common: --sensitive --output --quasi --min-k --keep --ignore --report
+    Example: subdisc protect april.csv --recipe march.json --output safe.csv
+
+    Common: --sensitive --output --drop-sensitive --quasi --min-k --keep --ignore --report
     """
-    result = sd.protect(source, sensitive, output, **options)
+    result = sd.protect(source, sensitive or (), output, **options)
     with persisting(result, None, report):
         print_result(result, output_format, sheet=Table.of_records(result.to_dict()["changes"]))
         if output_format is Format.TABLE:

@@ -167,11 +167,13 @@ def page_width() -> int:
 
 
 @contextmanager
-def persisting(result: Any, store: str | None, report: str | None = None) -> Iterator[str | None]:
+def persisting(
+    result: Any, store: str | None, report: str | None = None, view: Any = None
+) -> Iterator[str | None]:
     """Save the result, let the block print it, and only then raise what went wrong in saving.
 
     Saving comes first so that the output can name the run, and a closed pipe loses nothing.
-    Yields the run's name if it is in the store.
+    Yields the run's name if it is in the store. The report shows the `view`, if one is given.
     """
     failures: list[Exception] = []
     name = None
@@ -183,7 +185,7 @@ def persisting(result: Any, store: str | None, report: str | None = None) -> Ite
         from subdisc_sql.report.html import write_report
 
         with _postponed(failures):
-            write_report(result, report)
+            write_report(view or result, report)
             has_report = True
     yield name
     if has_report:

@@ -14,10 +14,9 @@ from subdisc_sql.methods.auditing.assessment import AuditPlan
 
 SWITCHED_OFF = {
     "methods.auditing.limits.SEED_MARGIN": 0,
-    "methods.auditing.limits.ENTROPY_STEP": 1,
-    "methods.auditing.limits.WORTH_OF_BLANKING": 1,
-    "methods.auditing.limits.MOST_BLANKED": 1,
-    "methods.auditing.limits.COLUMNS_PER_STEP": 10**6,
+    "methods.protecting.limits.ENTROPY_STEP": 1,
+    "methods.protecting.limits.ENTROPY_STEP_IF_SAFER": 1,
+    "methods.protecting.limits.COLUMNS_PER_STEP": 10**6,
 }
 
 

@@ -1,5 +1,6 @@
 """`audit`: what would let a reader of a release infer a private column?"""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
 from functools import partial
@@ -22,11 +23,18 @@ from subdisc_sql.methods.auditing.assessment import (
     rank_columns,
     suggest,
 )
-from subdisc_sql.methods.auditing.contingency import AttackSurface
 from subdisc_sql.methods.auditing.evidence import Evidence, write_exposed
+from subdisc_sql.methods.auditing.identifiers import direct_identifiers, with_nearly_unique
 from subdisc_sql.methods.auditing.options import AUDITING, AuditOptions, for_each_sensitive
-from subdisc_sql.methods.auditing.release import Release, open_releases, releases_to_audit
+from subdisc_sql.methods.auditing.release import (
+    Release,
+    open_releases,
+    releases_to_audit,
+    with_positions,
+)
+from subdisc_sql.methods.auditing.surface import AttackSurface
 from subdisc_sql.methods.auditing.synthetic import audit_against_control
+from subdisc_sql.methods.auditing.uniqueness import measure_uniqueness
 from subdisc_sql.methods.prediction.outputs import check_output
 from subdisc_sql.model.declarations import flag, takes
 from subdisc_sql.model.messages import Message
@@ -34,7 +42,14 @@ from subdisc_sql.report.audit import AuditView
 from subdisc_sql.report.verdict import word_verdict
 from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
-from subdisc_sql.results.audit import AuditedModel, Findings, Status, worst_status
+from subdisc_sql.results.audit import (
+    POSITION,
+    AuditedModel,
+    Findings,
+    IdentifierKind,
+    Status,
+    worst_status,
+)
 from subdisc_sql.results.serialise import json_object, to_json
 from subdisc_sql.sources.object_stores import Destination
 from subdisc_sql.sources.options import READING_ALONE, split_options
@@ -98,6 +113,9 @@ def audit_metrics(audit: Findings) -> Iterator[StoredMetric]:
     strongest = audit.strongest
     yield StoredMetric("leak", audit.leak)
     yield StoredMetric("clear", audit.status is Status.CLEAR)
+    yield StoredMetric("people_at_risk", audit.people_at_risk)
+    if audit.uniqueness:
+        yield StoredMetric("unique_people", audit.uniqueness.unique)
     for each in audit.audits:
         about_each: dict[str, Any] = {"dataset": each.source, "column": each.sensitive}
         yield StoredMetric("part_leak", each.leak, **about_each)
@@ -182,6 +200,16 @@ def audit(
     return replace(worst_of(audits), name=name)
 
 
+def audit_releases(releases: Sequence[Release]) -> Audit:
+    """Audit a table that is open already, once for each sensitive column."""
+    audits = []
+    for each in releases:
+        with each.relation.engine.scratch_scope():
+            release = replace(each, relation=with_positions(each.relation))
+            audits.append(_audited(release, partial(_attack, release, None)))
+    return worst_of(audits)
+
+
 def worst_of(audits: Sequence[Audit]) -> Audit:
     if len(audits) == 1:
         return audits[0]
@@ -210,8 +238,9 @@ def _check_call(
 
 def _attack(release: Release, exposed: Destination | None) -> Findings:
     options, plan = release.options, AuditPlan.of(release)
-    assessments = [x for x in plan.assess() if x.leak or x.doubts or not x.secret.is_extremes]
-    evidence = partial(Evidence, nan_columns=release.relation.nan_columns(release.rows.features))
+    assessments = [x for x in plan.assess() if x.leak or x.doubts or not x.secret.is_probe]
+    nan_columns = release.relation.nan_columns(release.rows.features)
+    evidence = partial(Evidence, nan_columns=nan_columns, people=plan.people)
     blanks = next((evidence(each) for each in assessments if each.secret.is_presence), None)
     # A column of one value has no secret but its presence.
     of_values = [each for each in assessments if not each.secret.is_presence] or assessments
@@ -220,6 +249,10 @@ def _attack(release: Release, exposed: Destination | None) -> Findings:
     rules = [rule for each in shown for rule in each.show(each.leaking_rules)]
     surface, known = plan.secrets[0][1], of_values[0].secret.population.size
     leakiest = max(shown, key=lambda each: each.assessment.leak)
+    order_leaks = any(each.leaks_by(POSITION) for each in assessments) if release.position else None
+    ranked = rank_columns([*of_values, *(each for each in assessments if each.leak)])
+    names = [each.name for each in release.relation.columns if each != release.position]
+    attacked = plan.people.rows.size if plan.is_drawn else release.rows.size
     return Findings(
         leak=any(each.leak for each in assessments),
         source=release.relation.description,
@@ -229,18 +262,22 @@ def _attack(release: Release, exposed: Destination | None) -> Findings:
         classes=tuple(risk for each in splits for risk in each.class_risks()),
         rules=tuple(rules),
         withheld_rules=sum(len(each.leaking_rules) for each in shown) - len(rules),
-        columns=rank_columns([*of_values, *(each for each in assessments if each.leak)]),
+        columns=tuple(
+            each for each in ranked if each.column != POSITION or order_leaks is not False
+        ),
         models=tuple(model for each in splits for model in each.models()),
         memberships=main.memberships(),
         skipped=_skipped(release, surface),
         identifiers=surface.identifiers,
         suggestion=suggest(assessments, plan) if options.suggest else None,
-        exposed_rows=write_exposed(leakiest, exposed) if exposed else None,
-        rows_without_value=release.rows.size - known,
+        exposed_rows=write_exposed(leakiest, names, exposed) if exposed else None,
+        rows_without_value=attacked - known,
         notes=tuple(dict.fromkeys(_notes(release, plan, of_values))),
         doubts=tuple(doubt for each in assessments for doubt in each.doubts),
         formulas=tuple(formula for each in shown for formula in each.formulas()),
         presence=blanks.presence() if blanks else None,
+        order_leaks=order_leaks,
+        people_at_risk=round(max(map(_share_at_risk, assessments)) * release.people.count),
     )
 
 
@@ -249,15 +286,26 @@ def _audited(release: Release, attack: Callable[[], Findings]) -> Audit:
 
     The groups come first, as they are quick and a mistake in their flags should not cost an audit.
     """
-    options, rows = release.options, release.rows
-    anonymity = measure_anonymity(rows, options) if options.quasi else None
+    options, rows, people = release.options, release.rows, release.people
+    anonymity = measure_anonymity(people, options) if options.quasi else None
     failed = failed_gates(anonymity, options) if anonymity else ()
     matching = measure_reidentification(rows, options) if options.weight else None
     found = attack()
     leak = found.leak or bool(failed)
     doubts = () if leak else tuple(dict.fromkeys((*release.doubts, *found.doubts)))
+    direct = direct_identifiers(rows)
+    # A birth date names nobody by itself, and is among the first things that an outsider knows.
+    naming = [each.column for each in direct if each.kind is not IdentifierKind.BIRTH_DATE]
+    in_failing_groups = anonymity.failing_rows / rows.size if anonymity else 0
     return replace(
         Audit(**vars(found)),
+        unit=people.key.name if people.key else None,
+        people=people.count,
+        people_at_risk=max(
+            found.people_at_risk, math.ceil(in_failing_groups * people.count - 1e-9)
+        ),
+        identifiers=with_nearly_unique(direct, found.identifiers),
+        uniqueness=None if found.membership else measure_uniqueness(people, options.quasi, naming),
         leak=leak,
         status=Status.of(leak, doubts),
         doubts=doubts,
@@ -280,6 +328,15 @@ def _skipped(release: Release, surface: AttackSurface) -> tuple[Skipped, ...]:
     return (*(each for each in release.rows.skipped if each.column not in wholes), *in_part)
 
 
+def _share_at_risk(assessment: Assessment) -> float:
+    """The largest share of the rows about which some leaking attack is right."""
+    size = float(assessment.leak_test.sizes.sum())
+    shares = [each.formula.exact for each in assessment.formulas if each.formula.leak]
+    shares += [assessment.inference.accuracy] * assessment.inference.leak
+    picked = (x.hits[index] / (x.rows or size) for index, x in assessment.singled_out.items())
+    return float(max([*shares, sum(picked)]))
+
+
 def _concern(assessment: Assessment) -> tuple[bool, bool, float]:
     inference = assessment.inference
     return inference.leak, assessment.leak, inference.interval[0] - inference.baseline
@@ -292,7 +349,15 @@ def _notes(
     for option in release.options.idle:
         yield Message.hint(f"Ignored {flag(option)}: no method of this audit reads it.")
     name, least = release.options.sensitive, release.options.min_cell
-    if unknown := release.rows.size - assessments[0].secret.population.size:
+    if key := release.people.key:
+        drawn = f" Their {name!r} is much the same in all, so one row of each was attacked."
+        yield Message(
+            f"The {release.rows.size:,} rows are of {release.people.count:,} people, by "
+            f"{key.name!r}.{drawn * plan.is_drawn}",
+            "--unit names another column, or none.",
+        )
+    attacked = plan.people.rows.size if plan.is_drawn else release.rows.size
+    if unknown := attacked - assessments[0].secret.population.size:
         yield Message(
             f"Rows left out of the audit of its values for having no {name!r}: {unknown:,}."
         )

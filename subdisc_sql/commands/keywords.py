@@ -251,10 +251,12 @@ class AuditKeywords(TableKeywords, total=False):
     """The column that matches rows to --original, or to another release. Repeatable."""
     quasi: str | Sequence[str] | None
     """A quasi-identifier, for k-anonymity, l-diversity and t-closeness. Repeatable."""
+    unit: str | None
+    """The column that says whose a row is, where people have several. none takes every row for a person. Default: a key such as id or patient."""
     weight: str | None
     """A column of survey weights, for the risk of re-identification in the population."""
     min_k: int | None
-    """Every group of --quasi must have this many rows."""
+    """Every group of --quasi must have this many people."""
     min_l: int | None
     """Every group of --quasi must have this many sensitive values."""
     max_t: float | None
@@ -264,7 +266,7 @@ class AuditKeywords(TableKeywords, total=False):
     max_lift: float | None
     """It is a leak if a class is this many times as common in a group as overall. Default: 2."""
     min_cell: int | None
-    """Show and store no rule, class or bar of fewer rows. Default: 5."""
+    """Show and store no rule, class or bar of fewer people. Default: 5."""
     suggest: bool | None
     """Find columns to withhold, and audit again without them."""
     method: Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"] | Sequence[Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"]] | None
@@ -301,9 +303,21 @@ class ProtectKeywords(TableKeywords, total=False):
     quasi: str | Sequence[str] | None
     """A column that an outsider may know. Rows that agree on all such form a group. Repeatable."""
     min_k: int | None
-    """Give every group of --quasi this many rows. Default: --min-cell."""
+    """Give every group of --quasi this many people. Default: --min-cell."""
+    min_l: int | None
+    """Give every group of --quasi this many sensitive values."""
+    max_t: float | None
+    """Keep the sensitive values of each group of --quasi this near to all rows'."""
     keep: str | Sequence[str] | None
-    """Release this column as it is. Repeatable."""
+    """Release this column as it is, even if it is an identifier. Repeatable."""
+    drop_sensitive: bool | None
+    """Write the file without the sensitive columns."""
+    hierarchy: str | Sequence[str] | None
+    """Coarsen a column only by this CSV file: a line for each value, followed by its ever coarser labels. Repeatable."""
+    save_recipe: str | None
+    """Save the recoding and the options as JSON, for --recipe."""
+    recipe: str | None
+    """Apply a saved recoding in place of a search, and audit the result."""
     ignore: str | Sequence[str] | None
     """Leave this column out of the release. Repeatable."""
     where: str | None
@@ -314,12 +328,14 @@ class ProtectKeywords(TableKeywords, total=False):
     """How it is split: frequency (equal counts), width (equal steps) or kmeans. Default: frequency."""
     cuts: float | Sequence[float] | None
     """Split it at this number instead. Repeatable."""
+    unit: str | None
+    """The column that says whose a row is, where people have several. none takes every row for a person. Default: a key such as id or patient."""
     max_advantage: float | None
     """It is a leak if accuracy surely beats guessing by more than this fraction. Default: 0.1."""
     max_lift: float | None
     """It is a leak if a class is this many times as common in a group as overall. Default: 2."""
     min_cell: int | None
-    """Show and store no rule, class or bar of fewer rows. Default: 5."""
+    """Show and store no rule, class or bar of fewer people. Default: 5."""
     method: Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"] | Sequence[Literal["fit", "apriori-sd", "top-k", "beam", "apriori-c", "cn2", "cn2-sd", "ripper", "arni", "farni", "fid3", "fprism"]] | None
     """A rule learner to try; any method of mine. Repeatable. Default: farni and arni."""
     terms: int | Sequence[int] | None

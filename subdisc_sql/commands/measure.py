@@ -53,6 +53,7 @@ from subdisc_sql.sources.options import (
 from subdisc_sql.sources.relation import Relation
 from subdisc_sql.sources.rule_text import RuleReader
 from subdisc_sql.sources.targets import row_filters, select_population
+from subdisc_sql.sources.text_files import read_text
 from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.store.runs import list_runs, load_run
 from subdisc_sql.targets.registry import target_named
@@ -129,12 +130,7 @@ def _rule_texts(
 ) -> list[str]:
     texts = [rule] if isinstance(rule, str) else list(rule or ())
     if isinstance(rules, str | PathLike):
-        try:
-            lines = Path(rules).expanduser().read_text("utf-8-sig").splitlines()
-        except OSError as error:
-            raise InputError(f"Cannot read --rules {rules}: {error.strerror}.") from error
-        except UnicodeDecodeError as error:
-            raise InputError(f"--rules {rules} is not UTF-8 text: save it as that.") from error
+        lines = read_text(Path(rules), "--rules").splitlines()
         rules = [line for line in map(str.strip, lines) if line[:2].strip() not in ("", "#", "--")]
     texts += rules or ()
     if not texts or not all(isinstance(text, str) and text.strip() for text in texts):

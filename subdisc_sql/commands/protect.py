@@ -1,7 +1,7 @@
 """`protect`: write the least coarsened release that passes the audit."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from os import PathLike, fspath
@@ -10,33 +10,46 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from sqlglot import exp
 
-from subdisc_sql.commands.audit import Audit, audit
+from subdisc_sql.commands.audit import Audit, audit, audit_releases
 from subdisc_sql.commands.keywords import ProtectKeywords
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError
-from subdisc_sql.methods.auditing import limits
-from subdisc_sql.methods.auditing.coarsening import GeneralisationSearch, Levels
-from subdisc_sql.methods.auditing.options import PROTECTING, AuditOptions, for_each_sensitive
+from subdisc_sql.methods.auditing.anonymity import failed_gates
+from subdisc_sql.methods.auditing.identifiers import direct_identifiers
+from subdisc_sql.methods.auditing.options import (
+    AUDITING,
+    PASSED_ON,
+    PROTECTING,
+    AuditOptions,
+    for_each_sensitive,
+)
 from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.methods.prediction.outputs import check_output, write_file
+from subdisc_sql.methods.protecting import limits
+from subdisc_sql.methods.protecting.hierarchy_files import HierarchyFile
+from subdisc_sql.methods.protecting.loss import BeforeAndAfter
+from subdisc_sql.methods.protecting.recipe import Draft, Recipe, only
+from subdisc_sql.methods.protecting.search import GeneralisationSearch, offered_columns
 from subdisc_sql.model.declarations import checked, takes
 from subdisc_sql.model.messages import Message
+from subdisc_sql.model.units import NO_UNIT
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, literal, named, sql, table
 from subdisc_sql.report.protection import ProtectionView
 from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
-from subdisc_sql.results.audit import Status
+from subdisc_sql.results.audit import IdentifierKind, Status
 from subdisc_sql.results.protection import ProtectionResult
 from subdisc_sql.results.serialise import json_object, to_json
 from subdisc_sql.sources.databases import table_parts
-from subdisc_sql.sources.object_stores import Destination, whole_file
+from subdisc_sql.sources.object_stores import Destination, destination, whole_file
 from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING_ALONE, SourceOptions, split_options
 from subdisc_sql.sources.readers import parquet
 from subdisc_sql.sources.readers.files import format_by_name
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.text import joined_with_and
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +61,7 @@ class Protection(ProtectionResult, Viewable):
     """A written release, with its `changes`, its `audit`, and the `sql` that selects it."""
 
     audit: Audit
+    audit_before: Audit
 
     @property
     def summary(self) -> tuple[Message, ...]:
@@ -81,71 +95,175 @@ def protect(
 ) -> Protection:
     """Write `source` to the file `output`, coarsened until an audit of `sensitive` is clear.
 
-    Numbers and dates are widened into ranges, categories merged and cells blanked; a column is
-    dropped if nothing less will do. If the aim cannot be met, it raises `InputError` and writes
-    nothing. The options are the flags of `subdisc protect`.
+    Identifiers are dropped, numbers and dates put into bands, neighbouring categories merged, cells
+    blanked and the rows shuffled. A column is dropped if nothing less will do. If the aim cannot be
+    met, it raises `InputError` and writes nothing. With a `recipe`, `sensitive` may be empty. The
+    options are the flags of `subdisc protect`.
     """
     reading, given = split_options(options, READING_ALONE)
-    given = checked(PROTECTING, given, "protect option")
-    keep = given.pop("keep", ())
+    given = {x: y for x, y in checked(PROTECTING, given, "protect option").items() if y != ()}
+    files = dict(map(_hierarchy_file, given.pop("hierarchy", ())))
+    recipe = Recipe.read(given.pop("recipe")) if "recipe" in given else None
+    recipe_path = destination(given.pop("save_recipe")) if "save_recipe" in given else None
+    if recipe:
+        if files or "keep" in given:
+            raise InputError(
+                "A --recipe says what becomes of each column: leave out --hierarchy and --keep."
+            )
+        sensitive, given = sensitive or recipe.sensitive, {**recipe.options, **given}
     if given.get("quasi") and not given.get("min_k"):
         given["min_k"] = given.get("min_cell", AuditOptions.min_cell)
-    subjects = for_each_sensitive(sensitive, given)
     path = check_output(output)
-    with open_source(source, reading) as relation:
-        search = GeneralisationSearch([Release(relation, each) for each in subjects], keep)
-        levels, found = _write_passing(search, path, given)
-        changes = search.changes(levels)
-        varied = [each.information_kept for each in changes if each.values_before > 1]
-        view = search.query(
-            search.recodings(levels),
-            _with_added(_named_source(source, reading, relation), relation),
-        )
-        return Protection(
-            source=relation.description,
-            output=fspath(output),
-            rows=search.releases[0].rows.size,
-            sensitive=tuple(each.sensitive for each in subjects),
-            information_kept=sum(varied) / len(varied) if varied else 1.0,
-            changes=changes,
-            sql=_readable(view, relation.engine.dialect),
-            audit=found,
-            notes=relation.notes,
-        )
+    if path == recipe_path:
+        raise InputError("--output and --save-recipe need a file each.")
+    with open_source(source, reading) as relation, ExitStack() as files_written:
+        if recipe:
+            recipe = recipe.fitted_to(relation, given.get("ignore", ()), sensitive)
+            given["ignore"] = [
+                each for each in given.get("ignore", ()) if relation.has_column(each)
+            ]
+        of_audit = {name: x for name, x in given.items() if name in AUDITING}
+        releases = [Release(relation, x) for x in for_each_sensitive(sensitive, of_audit)]
+        identifiers = _identifiers(releases[0], given.get("keep", ()))
+        written = _draft_of(path, files_written)
+        saved = recipe_path and _draft_of(recipe_path, files_written)
+        if recipe:
+            draft = Draft(replace(recipe, options=given), releases)
+            found = _apply_recipe(draft, written)
+        else:
+            search = GeneralisationSearch(releases, given, identifiers, files)
+            draft, found = _search_until_clear(search, written)
+        names = [
+            x
+            for x in draft.recodings
+            if not (given.get("drop_sensitive") and x in draft.recipe.sensitive)
+        ]
+        if given.get("drop_sensitive"):
+            write_file(
+                relation.engine, only(draft.query(relation.source), names), written, shuffled=True
+            )
+        if saved:
+            saved.write_text(draft.recipe.text(), "utf-8")
+        view = draft.query(_with_added(_named_source(source, reading, relation), relation))
+        view = only(view, names) if given.get("drop_sensitive") else view
+        view.set("order", exp.Order(expressions=[exp.Rand()]))
+        text = _readable(view, relation.engine.dialect)
+        return _protection(draft, identifiers, _named(found, str(path)), fspath(output), text)
 
 
-def _write_passing(
-    search: GeneralisationSearch, path: Destination, given: Mapping[str, Any]
-) -> tuple[Levels, Audit]:
-    """The file gets its name only once it has passed, read back and under an unused seed."""
-    levels, names = search.run(), [each.options.sensitive for each in search.releases]
-    with ExitStack() as stack:
-        try:
-            draft = stack.enter_context(whole_file(path))
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-        for attempt in range(1, limits.FRESH_AUDITS + 1):
-            write_file(search.relation.engine, search.in_source_order(levels), draft)
-            own, released = search.options_for(levels, search.options), {*search.recodings(levels)}
-            settings: dict[str, Any] = {
-                **{name: value for name, value in given.items() if name not in ("where", "ignore")},
-                "quasi": own.quasi,
-                "min_k": own.min_k,
-                "categorical": own.mining["categorical"],
-                "seed": (own.seed + 1009 * attempt) % 2**31,
-            }
-            progress_log.info("Auditing the written file")
-            found = audit(draft, names, **settings)
-            if found.status is Status.CLEAR:
-                parts = tuple(replace(each, source=str(path)) for each in found.audits)
-                return levels, replace(found, source=str(path), audits=parts)
-            # A rule may be on a part of a column, and a formula has no rule.
-            blamed = [rule.columns for rule in found.rules if {*rule.columns} <= released]
-            blamed = blamed or [tuple(each.column for each in found.columns)]
-            levels = search.coarsened_until_safe(search.step(levels, blamed))
+def _hierarchy_file(text: str) -> tuple[str, HierarchyFile]:
+    name, _, path = (each.strip() for each in text.partition("="))
+    if not (name and path):
+        raise InputError(f"--hierarchy takes COL=FILE, not {text!r}.")
+    return name, HierarchyFile.read(path)
+
+
+def _identifiers(release: Release, keep: Collection[str]) -> dict[str, IdentifierKind]:
+    """The direct identifiers that are not to be kept. The key of `--unit` is one."""
+    key = release.people.key
+    found = {key.name: IdentifierKind.KEY} if key else {}
+    found |= {each.column: each.kind for each in direct_identifiers(release.rows)}
+    return {x: found[x] for x in offered_columns(release) if x in found and x not in keep}
+
+
+def _draft_of(path: Destination, stack: ExitStack) -> Path:
+    """A file that gets its name only if all goes well."""
+    try:
+        return stack.enter_context(whole_file(path))
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _search_until_clear(search: GeneralisationSearch, path: Path) -> tuple[Draft, Audit]:
+    levels = search.run()
+    for _ in range(limits.FRESH_AUDITS):
+        draft = search.draft(levels)
+        if (found := _write_and_audit(draft, path)).status is Status.CLEAR:
+            return draft, found
+        # A rule may be on a part of a column, and a formula has no rule.
+        blamed = [x.columns for x in found.rules if {*x.columns} <= {*draft.recodings}]
+        blamed = blamed or [tuple(x.column for x in found.columns if x.column in draft.recodings)]
+        levels = search.coarsened_until_safe(search.step(levels, blamed))
+    raise InputError(
+        f"No release passed a fresh audit, so nothing was written. {_obstacle(found)} Leave that "
+        "out with --ignore, or accept more risk with --max-advantage and --max-lift."
+    )
+
+
+def _apply_recipe(draft: Draft, path: Path) -> Audit:
+    if (found := _write_and_audit(draft, path)).status is not Status.CLEAR:
         raise InputError(
-            f"No release passed a fresh audit, so nothing was written. {found.verdict[0]}"
+            f"The recipe does not protect these rows, so nothing was written. {_obstacle(found)} "
+            "Run protect without --recipe, to find a new one."
         )
+    return found
+
+
+def _obstacle(found: Audit) -> str:
+    worst = [each.column for each in found.columns[:3] if each.importance > 0]
+    blame = [f"Most is given away by {joined_with_and(worst)}."] * bool(worst)
+    causes: Sequence[str] = found.failed_gates or [*found.doubts[:1], *blame]
+    return " ".join([found.verdict[0], *causes])
+
+
+def _write_and_audit(draft: Draft, path: Path) -> Audit:
+    """Audit the file as a reader gets it. One whose order tells something by chance is redrawn."""
+    relation, options = draft.relation, draft.options_of(draft.releases[0])
+    settings: dict[str, Any] = {
+        **{name: getattr(options, name) for name in AUDITING if name not in PASSED_ON},
+        **options.mining,
+        "unit": None
+        if options.unit == NO_UNIT and "unit" not in draft.recipe.options
+        else options.unit,
+    }
+    for _ in range(limits.FRESH_AUDITS):
+        write_file(relation.engine, draft.query(relation.source), path, shuffled=True)
+        progress_log.info("Auditing the written file")
+        found = audit(path, draft.recipe.sensitive, **settings)
+        if all(each.order_leaks is False for each in found.audits or [found]):
+            break
+    if draft.releases[0].people.key is None:
+        return found
+    # The file may lack the person's key, and its groups must still count people.
+    groups = draft.anonymity()
+    failed = tuple(gate for each in groups for gate in failed_gates(*each))
+    found = replace(found, anonymity=groups[0][0] if groups else None)
+    return replace(found, leak=True, status=Status.LEAK, failed_gates=failed) if failed else found
+
+
+def _named(found: Audit, source: str) -> Audit:
+    parts = tuple(replace(each, source=source) for each in found.audits)
+    return replace(found, source=source, audits=parts)
+
+
+def _protection(
+    draft: Draft, identifiers: Mapping[str, IdentifierKind], found: Audit, output: str, view: str
+) -> Protection:
+    release, holds_sensitive = draft.releases[0], not draft.recipe.options.get("drop_sensitive")
+    progress_log.info("Measuring what was lost")
+    with draft.relation.engine.scratch_scope():
+        both = BeforeAndAfter.of(draft, offered_columns(release))
+        changes = both.changes(identifiers)
+        distributions = tuple(both.distributions(changes))
+        associations, explained = both.relationships(identifiers, holds_sensitive)
+    varied = [x.information_kept for x in changes if x.values_before > 1 and not x.identifier]
+    progress_log.info("Auditing the source, for comparison")
+    return Protection(
+        source=draft.relation.description,
+        output=output,
+        rows=release.rows.size,
+        sensitive=draft.recipe.sensitive,
+        holds_sensitive=holds_sensitive,
+        information_kept=sum(varied) / len(varied) if varied else 1.0,
+        changes=changes,
+        distributions=distributions,
+        associations=tuple(associations),
+        explained=tuple(explained),
+        sql=view,
+        audit=found,
+        audit_before=audit_releases(draft.releases),
+        notes=draft.relation.notes,
+    )
 
 
 def _readable(query: Sql, dialect: str) -> str:

@@ -21,15 +21,20 @@ _SECONDS = {
     **dict.fromkeys(("m", "mo", "month"), 30 * 86_400.0),
     **dict.fromkeys(("y", "yr", "year"), 360 * 86_400.0),
 }
-_BELOW = re.compile(r"[<≤]|\b(under|below|less|fewer|younger|lower|up to|at most|lt|le)\b")
-_ABOVE = re.compile(r"[>≥+]|\b(over|above|more|older|greater|higher|and up|at least|plus|gt|ge)\b")
+_BELOW = re.compile(r"[<≤]|\b(under|below|before|less|fewer|younger|lower|up to|at most|lt|le)\b")
+_ABOVE = re.compile(
+    r"[>≥+]|\b(over|above|after|later|more|older|greater|higher|and up|at least|plus|gt|ge)\b"
+)
 _BETWEEN = re.compile(r"[-,;<≤]|\.\.|^ *$|\b(to|through|and|but)\b")
 _FILLERS = {"to", "through", "and", "but", "or", "than", "from", "between", "old", "x"}
 _FILLERS |= {"st", "nd", "rd", "th"}
 _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}([,. '])\d{3}(\1\d{3})*(?!\d)")
 _CLOCK = re.compile(r"(\d\d?):([0-5]\d)")
 # A dash is a minus only where no number can have ended.
-_NUMBER = re.compile(r"((?:(?:^|(?<=[(\[,<>=])|(?<=[,<>=] )|(?<=to ))-)?(?:\d*\.)?\d+|-?\binf\b)")
+_NUMBER = re.compile(
+    r"((?:(?:^|(?<=[(\[,<>=])|(?<=[,<>=] )|(?<=to )|(?<=from )|(?<=under )|(?<=least ))-)?"
+    r"(?:\d*\.)?\d+|-?\binf\b)"
+)
 _LONGEST = 60
 
 
@@ -49,7 +54,7 @@ class _Reading(NamedTuple):
     side: int
 
 
-def text_ranges(texts: Iterable[str]) -> dict[str, TextRange]:
+def text_ranges(texts: Iterable[str], *, may_overlap: bool = False) -> dict[str, TextRange]:
     """Read those of a column's values that are ranges, the lowest first.
 
     There are none unless the values make one scale: no two overlap, and all count the same thing.
@@ -65,7 +70,7 @@ def text_ranges(texts: Iterable[str]) -> dict[str, TextRange]:
     is_scale = units - _MAGNITUDES.keys() or any(low < high for low, high in ranges.values())
     are_apart = all(a == b or a.high <= b.low for a, b in pairwise(ordered.values()))
     are_upright = all(low <= high for low, high in ranges.values())
-    return ordered if is_scale and are_apart and are_upright else {}
+    return ordered if is_scale and (are_apart or may_overlap) and are_upright else {}
 
 
 def _read(text: str) -> _Reading | None:

@@ -21,7 +21,7 @@ from subdisc_sql.report.tables import (
     times,
     whole,
 )
-from subdisc_sql.report.verdict import word_verdict
+from subdisc_sql.report.verdict import coverage, findings, headline, what_to_do, word_verdict
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
 from subdisc_sql.results.audit import (
     Anonymity,
@@ -32,7 +32,6 @@ from subdisc_sql.results.audit import (
     ShownRule,
     Status,
 )
-from subdisc_sql.text import counted
 
 _ROWS_PRINTED = 12
 _LIFT = Field(
@@ -90,7 +89,7 @@ _MODELS: Cells[AuditedModel] = {
         lambda model: model.withheld_rules or None,
 }
 _ANONYMITY: Cells[Anonymity] = {
-    Field("k", "k", whole, "the rows in the smallest group"): lambda worst: worst.k,
+    Field("k", "k", whole, "the people in the smallest group"): lambda worst: worst.k,
     Field("l", "Distinct l", whole, "the fewest sensitive values in any group"):
         lambda worst: worst.l,
     Field("entropy_l", "Entropy l", whole, "the same, counting rare values for less"):
@@ -109,7 +108,9 @@ class AuditView(View):
         *("nor", "trl", "arl", "nauck"),
     )
 
-    def __init__(self, audit: Findings) -> None:
+    def __init__(self, audit: Findings, details: bool = False) -> None:
+        """Only a page with `details` shows the learners."""
+        self.details = details
         self.audit, self.notes, self.skipped = audit, audit.notes, audit.skipped
         classes = [
             each
@@ -138,22 +139,24 @@ class AuditView(View):
         return self.columns
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
-        headline, *sentences = self.sentences()
-        yield Paragraph([headline], "bold")
+        first, *sentences = self.sentences()
+        yield Paragraph([first], "bold")
         yield from (Paragraph([sentence]) for sentence in sentences)
         for table in (self.rules, self.classes, self.columns):
             if (total := len(table.records)) > _ROWS_PRINTED:
                 title = f"{table.title} ({_ROWS_PRINTED} of {total:,}; --format json has all)"
                 table = replace(table, title=title)
             yield table.filled().head(_ROWS_PRINTED)
-        yield from (self.models.filled(), self.anonymity.filled())
+        yield from (*[self.models.filled()] * details, self.anonymity.filled())
 
     def page(self) -> Page:
         audit, sensitive = self.audit, self.audit.sensitive
-        headline, *sentences = (each.for_readers for each in self.sentences())
+        steps = [each.for_readers.removeprefix("What to do: ") for each in what_to_do(audit)]
+        steps = [each[0].upper() + each[1:] for each in steps]
         sections = [
-            Section("The verdict", bullets=sentences),
-            *([self._what_to_withhold()] if audit.leak and audit.columns else []),
+            Section("The verdict", bullets=[each.for_readers for each in findings(audit)]),
+            Section("What to do", bullets=steps or ["Nothing was found that needs a change."]),
+            Section("What was checked", bullets=list(coverage(audit))),
             Section(
                 "The columns, worst first",
                 f"How much of the uncertainty about {sensitive} each released column removes, on "
@@ -174,21 +177,7 @@ class AuditView(View):
                 self.classes,
                 "classes",
             ),
-            Section(
-                "What the words mean",
-                "Each line shows how far a word such as “high” fits each value of a column. The "
-                "grey bars show where the rows lie; the end bars also hold all that lies beyond.",
-                charts="terms",
-            ),
-            Section(
-                "Accuracy against simplicity",
-                "Each dot is a set of rules, with its margin of error. The top left is the most "
-                "dangerous: accurate, and short enough to apply by hand. The dashed line is "
-                "guessing the commonest class.",
-                self.models,
-                "models",
-                charts="models",
-            ),
+            *self._of_learners(),
             Section(
                 "Anonymity",
                 f"The worst figures over the groups of rows that agree on {self.quasi}.",
@@ -202,34 +191,84 @@ class AuditView(View):
         sources = [each.source for each in (audit, *audit.audits)]
         facts = {"Sensitive column": sensitive, **facts}
         return Page(
-            title, headline, sections, list(dict.fromkeys(sources)), facts, (), tiles, is_alarm
+            title,
+            headline(audit),
+            sections,
+            list(dict.fromkeys(sources)),
+            facts,
+            (),
+            tiles,
+            is_alarm,
         )
 
     def _of_attacks(self) -> tuple[Record, list[Tile]]:
-        audit, options, best = self.audit, self.audit.settings, self.audit.strongest
+        options = self.audit.settings
         facts = {
-            "Methods": ", ".join(options.method),
-            "Test": f"{options.folds} folds, {counted(options.repeats, 'repeat')}",
+            **({"Methods": ", ".join(options.method)} if self.details else {}),
+            "Test": f"on unseen rows, in {options.folds} folds",
             "A leak is": f"over {100 * options.max_advantage:g} points better than guessing, or "
             f"a class singled out over {options.max_lift:g} times as often as by chance, or "
             "almost with certainty",
             "Small counts": "no rule or bar that rests on fewer than "
-            f"{counted(options.min_cell, 'row')} is shown",
+            f"{options.min_cell:,} people is shown",
         }
-        ways = len(audit.rules) + len(audit.formulas)
-        return facts, [
-            Tile(
-                "How often can it be inferred?",
-                percent(best.accuracy),
-                "by the strongest method",
-            ),
-            Tile(
+        return facts, list(self._tiles())
+
+    def _tiles(self) -> Iterator[Tile]:
+        """The people at risk, then the test that failed or, if none did, that of accuracy."""
+        audit, best, groups = self.audit, self.audit.strongest, self.audit.anonymity
+        if audit.status is not Status.UNDECIDED:
+            yield Tile(
+                "Who is at risk?", whole(audit.people_at_risk), f"of {audit.people:,} people"
+            )
+        presence = audit.presence
+        best = (
+            presence.strongest if presence and presence.strongest.leak and not best.leak else best
+        )
+        risks = [*audit.classes, *(presence.classes if presence else ())]
+        exposed = max(
+            (x for x in risks if x.leak and x.lift), key=lambda x: x.lift or 0, default=None
+        )
+        if formula := next((each for each in audit.formulas if each.leak), None):
+            yield Tile("How often can it be worked out?", percent(formula.exact), "to within 1%")
+        elif exposed and not best.leak:
+            fact = exposed.range or f"{audit.sensitive} is {exposed.label}"
+            yield Tile(
+                "How sure can a reader be?", percent(exposed.confidence or 0), f"that {fact}"
+            )
+            yield Tile("How common is that?", percent(exposed.share), "among everyone")
+        elif audit.failed_gates and groups and not best.leak:
+            yield Tile("How small is a group?", whole(groups.k), "people in the smallest")
+            yield Tile(
+                "How varied is it?", whole(groups.l), f"values of {audit.sensitive} at least"
+            )
+        elif best.leak or not audit.leak:
+            yield Tile("How often can it be inferred?", percent(best.accuracy), "at best")
+            yield Tile(
                 "How often is a blind guess right?",
                 percent(best.baseline),
-                "by naming the commonest class",
-            ),
-            Tile("How many rules give it away?", whole(ways), f"in {counted(audit.rows, 'row')}"),
-        ]
+                "by naming the commonest answer",
+            )
+
+    def _of_learners(self) -> Iterator[Section]:
+        terms = (f"{x.column} is {term.label}" for x in self.audit.memberships for term in x.terms)
+        if self.details or any(x in rule.text for x in terms for rule in self.audit.rules):
+            yield Section(
+                "What the words mean",
+                "Each line shows how far a word such as “high” fits each value of a column. The "
+                "grey bars show where the rows lie; the end bars also hold all that lies beyond.",
+                charts="terms",
+            )
+        if self.details:
+            yield Section(
+                "Accuracy against simplicity",
+                "Each dot is a set of rules, with its margin of error. The top left is the most "
+                "dangerous: accurate, and short enough to apply by hand. The dashed line is "
+                "guessing the commonest class.",
+                self.models,
+                "models",
+                charts="models",
+            )
 
     def _of_control(self) -> tuple[Record, list[Tile]]:
         audit = self.audit
@@ -259,23 +298,6 @@ class AuditView(View):
             models = [model for model in audit.models if model.classes == classes]
             title = f"Each method's accuracy and length, with {classes} classes"
             yield Figure(f"models-{classes}", title, _models(models))
-
-    def _what_to_withhold(self) -> Section:
-        suggestion = self.audit.suggestion
-        if not (suggestion and suggestion.withhold):
-            return Section(
-                "What to withhold",
-                "The columns below are ranked from the worst, but others may stand in for one that "
-                "is removed. Only a second audit without them can tell.",
-            )
-        return Section(
-            "What to withhold",
-            f"Without {'these columns' if len(suggestion.withhold) > 1 else 'this column'}, a "
-            f"second audit {'still finds a leak' if suggestion.leak else 'finds no leak'}: the "
-            f"strongest method is right {percent(suggestion.accuracy)} of the time, against "
-            f"{percent(suggestion.baseline)} by guessing.",
-            bullets=suggestion.withhold,
-        )
 
 
 def _columns(columns: Sequence[ColumnRisk]) -> charts.Spec:

@@ -4,23 +4,71 @@ from collections.abc import Iterator, Sequence
 
 from subdisc_sql.model.messages import Message
 from subdisc_sql.report import charts
-from subdisc_sql.report.tables import Cells, Field, Table, percent, whole
-from subdisc_sql.report.verdict import CAVEAT, gaps, headline
-from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, View
-from subdisc_sql.results.protection import Change, ProtectionResult
-from subdisc_sql.text import joined_with_and
+from subdisc_sql.report.tables import (
+    Cells,
+    Field,
+    Table,
+    number,
+    percent,
+    rough_percent,
+    signed,
+    whole,
+)
+from subdisc_sql.report.verdict import coverage, exposure
+from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
+from subdisc_sql.results.audit import Findings
+from subdisc_sql.results.protection import Association, Change, Distribution, ProtectionResult
+from subdisc_sql.text import counted, joined_with_and
+
+# A mean that blanks move by this part of a standard deviation is worth a sentence.
+_NOTABLE_BIAS = 0.05
+_HUNDREDTHS = "{:.2f}".format
+
+
+def _figure(of: Distribution, value: float | None) -> str | None:
+    return None if value is None else (percent if "share" in of.figure else number)(value)
+
 
 # fmt: off
 _CHANGES: Cells[Change] = {
     Field("column", "Column"): lambda change: change.column,
     Field("action", "Change"): lambda change: change.action,
+    Field("identifier", "Identifier", meaning="the kind of identifier that it was taken for"):
+        lambda change: change.identifier,
     Field("values_before", "Values", whole, "how many different values it had"):
         lambda change: change.values_before,
     Field("values_after", "Now", whole, "how many it has now"): lambda change: change.values_after,
     Field("blanked_cells", "Blanked", whole, "the cells that were emptied"):
-        lambda change: change.blanked_cells,
+        lambda change: None if change.action == "dropped" else change.blanked_cells,
     Field("information_kept", "Kept", percent, "the part of its information that is left"):
         lambda change: change.information_kept,
+}
+_DISTRIBUTIONS: Cells[Distribution] = {
+    Field("column", "Column"): lambda each: each.column,
+    Field("figure", "Figure"): lambda each: each.figure,
+    Field("before", "Before", str): lambda each: _figure(each, each.before),
+    Field("after", "After", str, "the figure from the release, with a band taken as its middle"):
+        lambda each: _figure(each, each.after),
+    Field("bias_of_blanks", "Bias of blanks", signed, "how far the blanks alone move the mean"):
+        lambda each: each.bias_of_blanks or None,
+}
+_ASSOCIATIONS: Cells[Association] = {
+    Field("columns", "Columns"): lambda each: f"{each.first} and {each.second}",
+    Field("before", "Before", _HUNDREDTHS, "the strength, from 0 to 1, like a correlation"):
+        lambda each: each.before,
+    Field("after", "After", _HUNDREDTHS): lambda each: each.after,
+}
+_RISKS: Cells[tuple[str, Findings]] = {
+    Field("file", "File"): lambda each: each[0],
+    Field("status", "Verdict"): lambda each: str(each[1].status),
+    Field("people_at_risk", "People at risk", whole, "those whom the widest leak exposes"):
+        lambda each: each[1].people_at_risk,
+    Field("accuracy", "Best guess", percent, "how often the best way of guessing is right"):
+        lambda each: each[1].strongest.accuracy,
+    Field("baseline", "Blind guess", percent, "how often the commonest answer is right"):
+        lambda each: each[1].strongest.baseline,
+    Field("unique", "Unique", whole, "the people who are alone on a few ordinary columns"):
+        lambda each: each[1].uniqueness and each[1].uniqueness.unique,
 }
 # fmt: on
 
@@ -28,43 +76,116 @@ _CHANGES: Cells[Change] = {
 class ProtectionView(View):
     def __init__(self, protection: ProtectionResult) -> None:
         self.protection, self.notes = protection, protection.notes
+        audits = [("The source", protection.audit_before), ("The release", protection.audit)]
+        self.risks = Table.of(audits, _RISKS, "The risk, before and after").filled()
+        self.distributions = Table.of(
+            protection.distributions, _DISTRIBUTIONS, "The columns that changed, before and after"
+        ).filled()
+        self.associations = Table.of(
+            protection.associations, _ASSOCIATIONS, "The main associations, before and after"
+        )
 
     def sentences(self) -> Sequence[Message]:
-        done, anonymity = self.protection, self.protection.audit.anonymity
-        changed = sum(each.action != "unchanged" for each in done.changes)
-        groups = (
-            f" Every group of {joined_with_and(anonymity.quasi)} has at least {anonymity.k:,} rows."
-            if anonymity
-            else ""
+        return (self._headline(), *self._risk(), *self._loss(), *self._coverage())
+
+    def _headline(self) -> Message:
+        done = self.protection
+        names = " or ".join(done.sensitive)
+        return Message(f"{done.output} passes: a fresh audit of it finds no leak of {names}.")
+
+    def _risk(self) -> Iterator[Message]:
+        done, before = self.protection, self.protection.audit_before
+        if before.people_at_risk:
+            yield Message(
+                f"The source put about {before.people_at_risk:,} of its {before.people:,} people "
+                "at risk."
+            )
+        if removed := [each for each in done.changes if each.identifier]:
+            fates = (
+                f"{each.column} ({'dropped' if each.action == 'dropped' else 'coarsened'})"
+                for each in removed
+            )
+            yield Message(
+                f"Identifiers: {joined_with_and(fates, len(removed))}.",
+                "--keep releases one as it is.",
+            )
+        if groups := done.audit.anonymity:
+            people = counted(groups.k, "person").replace("persons", "people")
+            yield Message(f"Every group of {joined_with_and(groups.quasi)} has at least {people}.")
+        names = joined_with_and(done.sensitive)
+        if done.holds_sensitive:
+            yield Message(
+                f"The file holds {names}, so whoever recognises a row can read it there.",
+                "--drop-sensitive writes the file without it.",
+            )
+        else:
+            yield Message(f"The file does not hold {names}.")
+        yield from exposure(done.audit, done.holds_sensitive)
+
+    def _loss(self) -> Iterator[Message]:
+        done = self.protection
+        ordinary = [each for each in done.changes if not each.identifier]
+        changed = sum(each.action != "unchanged" for each in ordinary)
+        other = "other " * (len(ordinary) < len(done.changes))
+        yield Message(
+            f"It has {done.rows:,} rows, in a random order, with {changed} of {len(ordinary)} "
+            f"{other}columns changed and {done.information_kept:.0%} of their information kept."
         )
-        facts = (
-            f"Wrote {done.output}: {done.rows:,} rows, with {changed} of {len(done.changes)} "
-            f"columns changed and {done.information_kept:.0%} of their information kept.",
-            f"A fresh audit of the file: {headline(done.audit)}{groups}",
-            f"The file still holds {joined_with_and(done.sensitive)}, so that it can be audited. "
-            "Leave that out of what you publish, unless it is meant to be read.",
-            *gaps(done.audit),
-            CAVEAT,
-        )
-        return tuple(map(Message, facts))
+        for fit in done.explained:
+            if fit.before - fit.after >= 0.01:
+                yield Message(
+                    f"A regression of {fit.column} on the other columns had an R² of "
+                    f"{fit.before:.2f}, and now has {fit.after:.2f}: do not use this file to study "
+                    f"what {fit.column} depends on."
+                    if 2 * fit.after < fit.before
+                    else f"A regression of {fit.column} on the other columns had an R² of "
+                    f"{fit.before:.2f}, and now has {fit.after:.2f}."
+                )
+        spreads = {x.column: x.before for x in done.distributions if x.bias_of_blanks is None}
+        for each in done.distributions:
+            if abs(bias := each.bias_of_blanks or 0) > _NOTABLE_BIAS * spreads[each.column]:
+                yield Message(
+                    f"The blanks in {each.column} are not random: they move its mean of "
+                    f"{number(each.before)} by {signed(bias)}."
+                )
+
+    def _coverage(self) -> Iterator[Message]:
+        return map(Message, coverage(self.protection.audit))
 
     def table(self) -> Table:
-        return Table.of(self.protection.changes, _CHANGES, "What changed, and what it cost")
+        return Table.of(
+            self.protection.changes, _CHANGES, "What changed, and what it cost"
+        ).filled()
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
-        first, *others = self.sentences()
-        yield from (Paragraph([first], "bold"), Paragraph(others), self.table())
+        yield Paragraph([self._headline()], "bold")
+        yield from (Paragraph([*each]) for each in (self._risk(), self._loss(), self._coverage()))
+        yield from (self.risks, self.table(), self.distributions, self.associations)
 
     def page(self) -> Page:
-        done, table = self.protection, self.table()
-        first, *others = (each.for_readers for each in self.sentences())
+        done, table, before = self.protection, self.table(), self.protection.audit_before
+
+        def bullets(messages: Iterator[Message]) -> list[str]:
+            return [each.for_readers for each in messages]
+
         sections = [
-            Section("The release", bullets=others),
+            Section("The risk", bullets=bullets(self._risk())),
+            Section("Before and after", table=self.risks, id="risks"),
+            Section("What was checked", bullets=bullets(self._coverage())),
+            Section("What an analyst loses", bullets=bullets(self._loss())),
             Section(table.title, table=table, id="changes", charts="kept"),
+            Section(self.distributions.title, table=self.distributions, id="distributions"),
+            Section(self.associations.title, table=self.associations, id="associations"),
             Section("The same change as SQL", sql=done.sql),
         ]
+        tiles = [
+            Tile("Who was at risk?", whole(before.people_at_risk), f"of {before.people:,} people"),
+            Tile("Who is now?", whole(done.audit.people_at_risk), "by the same audit"),
+            Tile("What is kept?", rough_percent(done.information_kept), "of the information"),
+        ]
         facts = {"Sensitive columns": ", ".join(done.sensitive)}
-        return Page("A release of {source}", first, sections, [done.source, done.output], facts)
+        sources = [done.source, done.output]
+        return Page("A release of {source}", self._headline(), sections, sources, facts, (), tiles)
 
     def figures(self) -> Iterator[Figure]:
         least_kept = sorted(self.protection.changes, key=lambda each: each.information_kept)

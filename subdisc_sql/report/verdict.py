@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from subdisc_sql.model.messages import Message
 from subdisc_sql.results.audit import (
     GUESSING,
+    POSITION,
     AttackAccuracy,
     ClassRisk,
     ExcessRisk,
@@ -17,21 +18,28 @@ _CLASSES_DESCRIBED = 3
 _COLUMNS_NAMED = 3
 _NOTABLE_IMPORTANCE = 0.01
 _CLOSE_FIT = 0.5
-CAVEAT = (
-    "Finding no rule is not proof of safety: other methods or outside knowledge may infer more."
-)
+# Fewer unique people than this share are not worth a warning.
+_NOTABLE_UNIQUENESS = 0.01
 
 
 def word_verdict(audit: Findings) -> tuple[Message, ...]:
     """Word an audit in a few sentences, the headline first."""
-    found = _against_control(audit) if audit.membership else _inferences(audit)
     return (
-        *map(Message, (headline(audit), *_each_audit(audit))),
-        *audit.failed_gates,
-        *map(Message, found),
-        *_what_to_do(audit),
-        *map(Message, (*_reidentification(audit), *gaps(audit), CAVEAT)),
+        Message(headline(audit)),
+        *findings(audit),
+        *what_to_do(audit),
+        *map(Message, coverage(audit)),
     )
+
+
+def findings(audit: Findings) -> Iterator[Message]:
+    yield from map(Message, _each_audit(audit))
+    if audit.people_at_risk:
+        yield Message(f"About {audit.people_at_risk:,} of the {audit.people:,} people are at risk.")
+    yield from audit.failed_gates
+    yield from map(Message, _against_control(audit) if audit.membership else _inferences(audit))
+    yield from audit.doubts
+    yield from exposure(audit)
 
 
 def headline(audit: Findings) -> str:
@@ -46,6 +54,8 @@ def headline(audit: Findings) -> str:
         for each in (audit.inference, audit.membership, audit.copies)
     ):
         return "Leak: the release tells more about the people it was made from than about others."
+    if audit.order_leaks and audit.columns[0].column == POSITION:
+        return f"Leak: the order of the rows gives {name} away."
     is_of_values = not audit.presence or audit.presence.strongest != audit.strongest
     if (audit.strongest.leak and is_of_values) or any(each.leak for each in audit.formulas):
         return f"Leak: {name} can be inferred from the released columns."
@@ -70,20 +80,22 @@ def _each_audit(audit: Findings) -> Iterator[str]:
 def _inferences(audit: Findings) -> Iterator[str]:
     name, presence = audit.sensitive, audit.presence
     for formula in audit.formulas[:1]:
-        tested = f"{formula.exact:.0%} of the {formula.rows:,} people it was tested on"
+        tested = f"{formula.exact:.0%} of those it was tested on"
         verb = "worked out" if formula.leak or formula.explained > _CLOSE_FIT else "estimated"
         yield f"It can be {verb}: {formula.text}." + (
             f" That is within 1% for {tested}." if formula.leak else ""
         )
     limit = audit.settings.max_advantage
     if not presence or presence.strongest != audit.strongest:
-        yield from _gains(audit.strongest, audit.classes, name, _question(audit), audit.rows, limit)
+        yield from _gains(audit.strongest, audit.classes, name, _question(audit), limit)
     if presence and presence.status is Status.LEAK:
-        rows, question = sum(each.rows for each in presence.classes), f"whether {name} is missing"
-        yield from _gains(presence.strongest, presence.classes, name, question, rows, limit)
+        question = f"whether {name} is missing"
+        yield from _gains(presence.strongest, presence.classes, name, question, limit)
     elif presence and presence.status is Status.CLEAR:
         yield f"Nothing was found that tells whether {name} is missing."
     yield from _rules(audit)
+    if audit.order_leaks:
+        yield f"The rows are sorted or grouped in a way that follows {name}."
 
 
 def _question(audit: Findings) -> str:
@@ -98,25 +110,24 @@ def _gains(
     risks: Sequence[ClassRisk],
     name: str,
     question: str,
-    rows: int,
     limit: float,
 ) -> list[str]:
     """The people who are picked out come first, and are not followed by reassurance."""
     groups = [] if best.leak else list(_groups(risks, name))
     if groups and best.method == GUESSING:
         return groups
-    return [*groups, _accuracy(best, question, rows, limit)]
+    return [*groups, _accuracy(best, question, limit)]
 
 
-def _accuracy(best: AttackAccuracy, question: str, rows: int, limit: float) -> str:
+def _accuracy(best: AttackAccuracy, question: str, limit: float) -> str:
     if best.method == GUESSING:
         return (
-            f"Over all {rows:,} people, no way was found to tell {question} surely better than "
+            f"Over all people, no way was found to tell {question} surely better than "
             f"by always giving the commonest answer, which is right for {best.baseline:.1%}."
         )
     found = (
-        f"A reader can tell {question} for about {round(best.accuracy * rows):,} of the {rows:,} "
-        f"people: {best.accuracy:.1%} (very likely {best.interval[0]:.1%} to "
+        f"A reader can tell {question} for {best.accuracy:.1%} of people "
+        f"(very likely {best.interval[0]:.1%} to "
         f"{best.interval[1]:.1%}), where always giving the commonest answer is right for "
         f"{best.baseline:.1%}."
     )
@@ -139,8 +150,8 @@ def _groups(risks: Sequence[ClassRisk], name: str) -> Iterator[str]:
             yield f"A reader can pick out people for whom {fact}, but too few to give figures."
         else:
             yield (
-                f"A reader can pick out about {round(risk.recall * risk.rows / risk.confidence):,} "
-                f"people, and {fact} for {risk.confidence:.1%} of them (very likely at least "
+                f"A reader can pick out a group in which {fact} for {risk.confidence:.1%} "
+                "(very likely at least "
                 f"{risk.lift_low * risk.share:.1%}), against {risk.share:.1%} of everyone."
             )
     if others := leaking[_CLASSES_DESCRIBED:]:
@@ -158,13 +169,8 @@ def _rules(audit: Findings) -> Iterator[str]:
         yield f"It takes {count} on {length}{such_as}: {example.text}."
     if withheld := audit.withheld_rules:
         subject = "1 rule is" if withheld == 1 else f"{withheld:,} rules are"
-        yield f"{subject} withheld for resting on fewer than {audit.settings.min_cell} rows."
-    worst = [
-        risk.column
-        for risk in audit.columns[:_COLUMNS_NAMED]
-        if risk.importance > max(_NOTABLE_IMPORTANCE, audit.columns[0].importance / 4)
-    ]
-    if audit.leak and worst:
+        yield f"{subject} withheld for resting on fewer than {audit.settings.min_cell} people."
+    if audit.leak and (worst := _most_telling(audit)):
         yield f"Most is given away by {joined_with_and(worst)}."
 
 
@@ -192,9 +198,8 @@ def _against_control(audit: Findings) -> Iterator[str]:
     yield "A risk of 0 is that of a fresh sample of other people, and 1 that of a copy."
 
 
-def _what_to_do(audit: Findings) -> Iterator[Message]:
+def what_to_do(audit: Findings) -> Iterator[Message]:
     if audit.status is Status.UNDECIDED:
-        yield from audit.doubts
         remedy = "these rows are too few to tell, so audit more of them"
         if audit.membership:
             remedy = "compare more rows, in columns of like types"
@@ -202,8 +207,12 @@ def _what_to_do(audit: Findings) -> Iterator[Message]:
             remedy = "settle that, and audit again"
         yield Message(f"What to do: {remedy}. Until then, treat it as a leak.")
     elif audit.leak and (after := audit.suggestion) and after.withhold:
+        columns = [each for each in after.withhold if each != POSITION]
+        steps = [f"withhold {joined_with_and(columns, len(columns))}"] * bool(columns)
+        steps += ["shuffle the rows"] * (POSITION in after.withhold)
+        step = ", and ".join(steps)
         yield Message(
-            f"Withhold {joined_with_and(after.withhold, len(after.withhold))}. A second audit then "
+            f"{step[0].upper()}{step[1:]}. A second audit then "
             f"finds {'a leak still' if after.leak else 'no leak'}: {after.accuracy:.1%} right, "
             f"against {after.baseline:.1%} by guessing."
         )
@@ -213,27 +222,96 @@ def _what_to_do(audit: Findings) -> Iterator[Message]:
         )
     elif audit.leak:
         yield Message(
-            "What to do: do not release it as it is.",
+            f"What to do: do not release it as it is. {_remedy(audit)}, then audit it again.",
             "`subdisc protect` writes a coarser file that passes, and --suggest names columns to "
             "withhold.",
         )
+    else:
+        steps = [f"remove {joined_with_and(_direct(audit))}"] * bool(_direct(audit))
+        steps += [
+            f"leave out {audit.sensitive}, or coarsen the columns that make people unique"
+        ] * _are_many_unique(audit)
+        yield from [Message(f"What to do: before you publish it, {', and '.join(steps)}.")] * bool(
+            steps
+        )
 
 
-def _reidentification(audit: Findings) -> Iterator[str]:
+def _remedy(audit: Findings) -> str:
+    if audit.failed_gates and audit.anonymity and not (audit.rules or audit.formulas):
+        return f"Coarsen {joined_with_and(audit.anonymity.quasi)}"
+    worst = [each for each in _most_telling(audit) if each != POSITION]
+    worst = list(audit.formulas[0].columns) if audit.formulas and audit.formulas[0].leak else worst
+    steps = ["shuffle the rows"] * bool(audit.order_leaks)
+    if worst or not steps:
+        steps.append(f"coarsen or remove {joined_with_and(worst) or 'the columns in these rules'}")
+    text = " and ".join(steps)
+    return text[0].upper() + text[1:]
+
+
+def _most_telling(audit: Findings) -> list[str]:
+    return [
+        risk.column
+        for risk in audit.columns[:_COLUMNS_NAMED]
+        if risk.importance > max(_NOTABLE_IMPORTANCE, audit.columns[0].importance / 4)
+    ]
+
+
+def exposure(audit: Findings, holds_sensitive: bool = True) -> Iterator[Message]:
+    """Say who could be recognised, and so have the secret read from their row."""
+    if direct := [f"{x.column} ({x.kind})" for x in audit.identifiers if x.is_direct]:
+        yield Message(f"These identify people directly: {joined_with_and(direct)}.")
+    if (alone := audit.uniqueness) and _are_many_unique(audit):
+        follows = (
+            f"If {audit.sensitive} is published beside them, it is disclosed to all who know those."
+            if holds_sensitive
+            else "Whoever knows those can find their rows."
+        )
+        yield Message(
+            f"{alone.unique:,} people ({alone.unique / alone.people:.0%}) are unique on "
+            f"{joined_with_and(alone.columns)}. {follows}",
+            "--quasi and --min-k set a limit on that.",
+        )
     if risk := audit.reidentification:
-        yield (
+        yield Message(
             f"The rows stand for {risk.population:,.0f} people. Matching on "
             f"{joined_with_and(risk.quasi)} would find the right person for about "
             f"{risk.expected:,.1f} rows ({risk.mean_risk:.2%}). The highest chance for one row "
             f"is {risk.max_risk:.1%}."
         )
+    if others := [each.column for each in audit.identifiers if not each.is_direct]:
+        yield Message(
+            "Nearly unique, and so usable as an identifier to link rows to other data: "
+            f"{joined_with_and(others)}."
+        )
 
 
-def gaps(audit: Findings) -> Iterator[str]:
-    """Name the columns that were not audited, and those that could link rows to other data."""
-    if audit.skipped:
-        skipped = (f"{each.column} ({each.fact})" for each in audit.skipped)
-        yield f"Not audited: {joined_with_and(skipped)}."
-    if audit.identifiers:
-        names = joined_with_and(each.column for each in audit.identifiers)
-        yield f"Nearly unique, and so usable as an identifier to link rows to other data: {names}."
+def _direct(audit: Findings) -> list[str]:
+    return [each.column for each in audit.identifiers if each.is_direct]
+
+
+def _are_many_unique(audit: Findings) -> bool:
+    alone = audit.uniqueness
+    return alone is not None and alone.unique >= _NOTABLE_UNIQUENESS * alone.people
+
+
+def coverage(audit: Findings) -> Iterator[str]:
+    """Say what was checked, and what was not."""
+    has_order = audit.order_leaks is not None
+    checked = [
+        "each column and pair of columns",
+        "short rules",
+        "formulas",
+        "scores that add up many columns",
+        *["the order of the rows"] * has_order,
+    ]
+    checked = ["copies of real rows", "near copies"] if audit.membership else checked
+    checked += ["the size of the groups"] * bool(audit.anonymity)
+    checked += ["identifiers", *["unique people"] * bool(audit.uniqueness)]
+    yield f"Checked: {joined_with_and(checked)}."
+    left = [f"{each.column} ({each.fact})" for each in audit.skipped]
+    left += ["the order of the rows, which this source does not have"] * (
+        not (has_order or audit.membership) and POSITION not in audit.options.get("ignore", ())
+    )
+    left += ["the order of the rows"] * (POSITION in audit.options.get("ignore", ()))
+    left.append("what a reader knows from elsewhere")
+    yield f"Not checked: {joined_with_and(left)}. Finding no leak is not proof of safety."

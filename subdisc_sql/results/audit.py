@@ -9,6 +9,8 @@ from subdisc_sql.columns import Skipped
 from subdisc_sql.model.messages import Message
 from subdisc_sql.results.serialise import from_json
 
+# The name under which a row's place in its file, from 1, is audited like a column.
+POSITION = "row position"
 # The method of the guess that reads no released column.
 GUESSING = "guessing the commonest class"
 
@@ -179,19 +181,45 @@ class Memberships:
     histogram: tuple[HistogramBar, ...]
 
 
+class IdentifierKind(StrEnum):
+    NAME = "name"
+    EMAIL = "e-mail address"
+    PHONE = "phone number"
+    NATIONAL_ID = "official number"
+    ADDRESS = "address"
+    BIRTH_DATE = "birth date"
+    KEY = "key or free text"
+    NEARLY_UNIQUE = "nearly unique"
+
+
 @dataclass(frozen=True)
 class Identifier:
-    """A near-unique column, by which rows could be linked to another table."""
+    """A column that names people, or is so nearly unique that it links rows to another table."""
 
     column: str
     distinct_share: float
+    kind: IdentifierKind = IdentifierKind.NEARLY_UNIQUE
+
+    @property
+    def is_direct(self) -> bool:
+        return self.kind is not IdentifierKind.NEARLY_UNIQUE
+
+
+@dataclass(frozen=True)
+class Uniqueness:
+    """Of so many `people`, `unique` are the only ones with their values in these `columns`."""
+
+    columns: tuple[str, ...]
+    unique: int
+    people: int
 
 
 @dataclass(frozen=True)
 class Anonymity:
     """The worst figures over the groups of rows that agree on all `quasi` columns.
 
-    `small_group_rows` counts the rows in groups of fewer than `--min-cell`.
+    `k` and `l` count people. `small_group_rows` counts the rows in groups of fewer than
+    `--min-cell` of them, and `failing_rows` those in groups that fail `--min-k` or `--min-l`.
     """
 
     quasi: tuple[str, ...]
@@ -202,6 +230,7 @@ class Anonymity:
     t: float
     groups: int
     small_group_rows: int
+    failing_rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -266,6 +295,9 @@ class Findings:
     `columns` run from the worst. `doubts` say what keeps a verdict undecided, and `failed_gates`
     which of `min_k`, `min_l` and `max_t` are not met. An audit against a control has
     `inference`, `membership` and `copies`. Of several `audits`, the other fields are the worst's.
+
+    `unit` is the column that says whose a row is. `order_leaks` is None if the rows have no order.
+    `people_at_risk` are those whom the widest leak exposes, of so many `people`.
     """
 
     leak: bool
@@ -298,6 +330,11 @@ class Findings:
     membership: ExcessRisk | None = None
     copies: ExcessRisk | None = None
     audits: tuple["Findings", ...] = ()
+    unit: str | None = None
+    people: int = 0
+    people_at_risk: int = 0
+    order_leaks: bool | None = None
+    uniqueness: Uniqueness | None = None
 
     @property
     def settings(self) -> AuditSettings:

@@ -28,6 +28,13 @@ _JOINED_KEY = re.compile(
 )
 
 
+_PERSON_KEY = re.compile(
+    r"id|nr|pid|pidp|uid|idcode|(id)?(client|cust|customer|employee|individual|member|participant"
+    r"|patient|person|respondent|student|subject|user|visitor)(id|key|no|nr|num|number|code)?"
+    r"|(child|driver|emp|pat|player|pupil|resp|staff|subj|usubj|worker)(id|key|no|nr|number)"
+)
+
+
 def words_of(name: str) -> list[str]:
     return [each.lower() for each in _WORD.findall(name)] or [""]
 
@@ -46,6 +53,12 @@ def names_key(name: str) -> bool:
 def names_individual(name: str) -> bool:
     """Whether it is a key's name, or one such as `patient` or `store_name`."""
     return names_key(name) or _subject(name) in _INDIVIDUALS
+
+
+def names_person(name: str) -> bool:
+    """Whether it is a name such as `id`, `nr`, `patient` or `customer_id`, but not `school_id`."""
+    words = "".join(words_of(name))
+    return bool(_PERSON_KEY.fullmatch(words))
 
 
 def names_category(name: str) -> bool:

@@ -12,10 +12,11 @@ from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.contingency import quantity
 from subdisc_sql.methods.auditing.options import AuditOptions
+from subdisc_sql.methods.auditing.people import People, counting_people
 from subdisc_sql.methods.auditing.release import secret_value
 from subdisc_sql.methods.auditing.sensitive import is_ordered
 from subdisc_sql.model.messages import Message
-from subdisc_sql.queries.build import Sql, aliased, sql
+from subdisc_sql.queries.build import Sql, aliased, column, sql
 from subdisc_sql.results.audit import Anonymity, Reidentification
 from subdisc_sql.sources.population import Population
 from subdisc_sql.text import counted
@@ -24,24 +25,25 @@ from subdisc_sql.text import counted
 _ROUNDING = 1e-9
 
 
-def measure_anonymity(released: Population, options: AuditOptions) -> Anonymity:
+def measure_anonymity(people: People, options: AuditOptions) -> Anonymity:
     """Group all released rows by `--quasi`. The figures are of sensitive values, not classes.
 
     For an ordered column, t is the earth mover's distance over the ranks of its values.
     """
+    released = people.rows
     engine, quasi = released.engine, options.quasi
     sensitive = released.relation.column(options.sensitive)
     for name in quasi:
         if (found := released.relation.column(name)).kind is Kind.OTHER:
             raise InputError(f"--quasi cannot group by {name!r}, which holds {found.type_name}.")
-    keys = [released.field(name) for name in quasi]
-    rows = released.rows(quasi, extra={"y": secret_value(sensitive)})
+    # Without any quasi-identifier, all rows are one group, as they are of one class.
+    keys = [released.field(name) for name in quasi] or [column("cls")]
+    rows = released.rows(quasi, extra={"y": secret_value(sensitive), "person": people.person})
     with engine.scratch_scope():
         query = "SELECT :keys, y, count(*) AS n FROM :rows GROUP BY :keys, y"
         cells = engine.materialise(sql(query, keys=keys, rows=rows))
-        [(k, distinct, entropy, groups, small)] = engine.rows(
-            _diversity(cells, keys, options.min_cell)
-        )
+        [(k, distinct, groups, small, failing)] = engine.rows(_sizes(rows, keys, options))
+        [(entropy,)] = engine.rows(_least_entropy(cells, keys))
         if is_ordered(sensitive, options):
             t = _ordered_distance(engine, rows, cells, keys)
         else:
@@ -51,20 +53,22 @@ def measure_anonymity(released: Population, options: AuditOptions) -> Anonymity:
         quasi=tuple(quasi),
         k=int(k),
         l=int(distinct),
-        entropy_l=math.floor(entropy + _ROUNDING),
+        entropy_l=min(math.floor(entropy + _ROUNDING), int(distinct)),
         p=int(distinct),
         t=max(0.0, round(float(t), 12)),
         groups=int(groups),
         small_group_rows=int(small),
+        failing_rows=int(failing),
     )
 
 
 def failed_gates(found: Anonymity, options: AuditOptions) -> tuple[Message, ...]:
     """Word each of `--min-k`, `--min-l` and `--max-t` that is not met."""
-    group = f"A group that agrees on {', '.join(found.quasi)}"
+    group = f"A group that agrees on {', '.join(found.quasi)}" if found.quasi else "The table"
     failed = []
     if found.k < (options.min_k or 0):
-        failed.append(f"{group} has only {counted(found.k, 'row')}, but k must be {options.min_k}.")
+        people = "1 person" if found.k == 1 else f"{found.k:,} people"
+        failed.append(f"{group} has only {people}, but k must be {options.min_k}.")
     if found.l < (options.min_l or 0):
         values = f"{counted(found.l, 'value')} of {options.sensitive}"
         failed.append(f"{group} has only {values}, but l must be {options.min_l}.")
@@ -134,24 +138,42 @@ def _ordered_distance(engine: Engine, rows: Sql, cells: Sql, keys: Sequence[Sql]
     return float(engine.rows(query)[0][0]) / (known * (distinct - 1))
 
 
-def _diversity(cells: Sql, keys: Sequence[Sql], min_cell: int) -> Sql:
-    """k, distinct l, entropy l before truncation, the groups, and the rows in small groups."""
+def _sizes(rows: Sql, keys: Sequence[Sql], options: AuditOptions) -> Sql:
+    """k, distinct l, the groups, and the rows in small groups and in those that fail a gate.
+
+    One person's changing values hide nothing about them, so l is at most the number of people.
+    """
     groups = sql(
-        """SELECT sum(n) AS size, count(y) AS kinds,
-                  sum(CASE WHEN y IS NOT NULL THEN n END) AS known,
+        """SELECT count(*) AS size, :people AS people, LEAST(count(DISTINCT y), :known) AS kinds
+           FROM :rows GROUP BY :keys""",
+        people=counting_people(column("person")),
+        known=counting_people(column("person"), sql("y IS NOT NULL")),
+        rows=rows,
+        keys=keys,
+    )
+    return sql(
+        """SELECT min(people), min(kinds), count(*),
+                  sum(CASE WHEN people < :min_cell THEN size ELSE 0 END),
+                  sum(CASE WHEN people < :k OR kinds < :l THEN size ELSE 0 END)
+           FROM :groups""",
+        groups=aliased(groups),
+        min_cell=options.min_cell,
+        k=options.min_k or 0,
+        l=options.min_l or 0,
+    )
+
+
+def _least_entropy(cells: Sql, keys: Sequence[Sql]) -> Sql:
+    """Entropy l, before truncation."""
+    groups = sql(
+        """SELECT sum(CASE WHEN y IS NOT NULL THEN n END) AS known,
                   sum(CASE WHEN y IS NOT NULL THEN n * ln(n) END) AS spread
            FROM :cells GROUP BY :keys""",
         cells=cells,
         keys=keys,
     )
-    return sql(
-        """SELECT min(size), min(kinds),
-                  min(COALESCE(exp(ln(CAST(known AS DOUBLE)) - spread / known), 0)),
-                  count(*), sum(CASE WHEN size < :min_cell THEN size ELSE 0 END)
-           FROM :groups""",
-        groups=aliased(groups),
-        min_cell=min_cell,
-    )
+    query = "SELECT min(COALESCE(exp(ln(CAST(known AS DOUBLE)) - spread / known), 0)) FROM :groups"
+    return sql(query, groups=aliased(groups))
 
 
 def _categorical_distance(cells: Sql, keys: Sequence[Sql], known: int) -> Sql:

@@ -16,20 +16,29 @@ from subdisc_sql.methods.auditing.attacks import (
     run_learners,
     search_subgroups,
 )
-from subdisc_sql.methods.auditing.contingency import (
-    AttackSurface,
-    attack_surface,
-    with_parts,
-)
 from subdisc_sql.methods.auditing.formulas import FormulaAttack, find_formulas
 from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest
 from subdisc_sql.methods.auditing.options import AuditOptions
+from subdisc_sql.methods.auditing.people import People
 from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.methods.auditing.sensitive import Secret, find_secrets, presence_secret
+from subdisc_sql.methods.auditing.surface import (
+    AttackSurface,
+    attack_surface,
+    with_order,
+    with_parts,
+)
 from subdisc_sql.model.conditions import columns_read
 from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
-from subdisc_sql.results.audit import GUESSING, AttackAccuracy, ColumnRisk, Status, Suggestion
+from subdisc_sql.results.audit import (
+    GUESSING,
+    POSITION,
+    AttackAccuracy,
+    ColumnRisk,
+    Status,
+    Suggestion,
+)
 from subdisc_sql.sources.population import Population, one_spelling_each
 
 # The attack surface of each column, by the sensitive column and whether its presence is the secret.
@@ -100,26 +109,34 @@ class Assessment:
         if self.secret.is_presence:
             subject = f"whether {subject} is blank"
         highest = max(map(leak_test.highest_advantage, self.attacks))
-        if highest > leak_test.options.max_advantage:
+        if highest > leak_test.max_advantage:
             found.append(
                 f"A reader might be right about {subject} for up to "
                 f"{leak_test.baseline + highest:.0%} of people, against "
                 f"{leak_test.baseline:.0%} by guessing."
             )
         if suspect := next((each for each in self.attacks if leak_test.suspects(each)), None):
+            way = suspect.method if suspect.columns else "a short rule"
             found.append(
-                f"For a small group, {suspect.method} seems to give away {subject}, but it could "
-                "be chance."
+                f"For a small group, {way} seems to give away {subject}, but it could be chance."
             )
         others = leak_test.sizes.sum() - leak_test.sizes.max()
         if others < limits.FEWEST_ROWS_OF_OTHER_CLASSES and not (
-            self.secret.is_presence or self.secret.is_extremes
+            self.secret.is_presence or self.secret.is_probe
         ):
             found.append(
                 f"Fewer than {limits.FEWEST_ROWS_OF_OTHER_CLASSES} rows differ from the commonest "
                 f"{subject}."
             )
         return [] if self.leak else list(map(Message, found))
+
+    def leaks_by(self, name: str) -> bool:
+        """Whether a table of this column alone leaks, or a pair where its partner does not."""
+        leaking = {each.columns for each in self.lookups if self.leak_test.leaks(each)}
+        return any(
+            name in columns and not any((x,) in leaking for x in columns if x != name)
+            for columns in leaking
+        )
 
     @property
     def status(self) -> Status:
@@ -157,42 +174,57 @@ class Assessment:
 class AuditPlan:
     """What to attack in a release: each way of splitting its secret, then that secret's presence.
 
-    Each comes with the attack surface of its own rows.
+    Each comes with the attack surface of its own rows. `people` are those of the rows under
+    attack, which are one of each person if `is_drawn`.
     """
 
     secrets: Sequence[tuple[Secret, AttackSurface]]
     options: AuditOptions
+    people: People
+    is_drawn: bool
 
     @classmethod
     def of(cls, release: Release, surfaces: KnownSurfaces | None = None) -> "AuditPlan":
-        options = release.options
-        rows, categorical = release.rows_with_truth, options.mining.get("categorical", ())
-        presence = presence_secret(rows, options)
+        options, categorical = release.options, release.options.mining.get("categorical", ())
+        people = replace(release.people, rows=release.rows_with_truth)
+        groups = _secrets(people.rows, options)
+        if is_drawn := any(people.have_own_class(alike[0].population) for alike in groups):
+            people = People(people.one_row_each(options.seed))
+            groups = _secrets(people.rows, options)
         secrets = []
-        for alike in filter(None, (find_secrets(rows, options), [presence] if presence else [])):
+        for alike in groups:
             population = alike[0].population
             known = {} if surfaces is None else surfaces[options.sensitive, alike[0].is_presence]
             surface = attack_surface(population, categorical, known)
             relation, surface = with_parts(population, surface)
+            if release.position:
+                extended = replace(population, relation=relation)
+                relation, surface = with_order(extended, surface, release.position)
             for each in alike:
                 own = replace(each.population, relation=relation)
                 secrets.append((replace(each, population=own), surface))
-        return cls(secrets, options)
+        return cls(secrets, options, people, is_drawn)
 
     def assess(
         self, without: Collection[str] = (), *, only_tables_of: Collection[str] | None = None
     ) -> list[Assessment]:
         """Run every attack or, far quicker, only formulas and the tables that use some columns.
 
-        The extremes are only tabulated, and only if nothing has leaked before them.
+        The bands and extremes are only tabulated, and only if nothing has leaked before them.
         """
         found: list[Assessment] = []
-        splits = sum(not secret.is_extremes for secret, _ in self.secrets)
+        splits = sum(not secret.is_probe for secret, _ in self.secrets)
         for secret, surface in self.secrets:
-            if not (secret.is_extremes and any(each.leak for each in found)):
+            if not (secret.is_probe and any(each.leak for each in found)):
                 own = surface.without(without)
                 found.append(_assess(secret, own, self.options, splits, only_tables_of))
         return found
+
+
+def _secrets(rows: Population, options: AuditOptions) -> list[list[Secret]]:
+    """The secrets of the values, and that of their presence. Each list is about the same rows."""
+    presence = presence_secret(rows, options)
+    return [*filter(None, (find_secrets(rows, options), [presence] if presence else []))]
 
 
 def _assess(
@@ -210,13 +242,15 @@ def _assess(
     secret = replace(secret, population=replace(secret.population, features=surface.features))
     found = Assessment(secret, leak_test, tries, tuple(lookups))
     is_full = focus is None
-    if secret.is_extremes or not surface.features:
+    if secret.is_probe or not surface.features:
         return found
     with population.engine.scratch_scope():
         assignment = assign_folds(population, options)
         # A formula is tested on rows that had no part in it, and corrected like the tables.
         ranked = _most_telling(lookups, surface)
         factors = [each for name in ranked for each in surface.coarse if each.released == name]
+        # The rows' order is left to the tables, so that a shuffle changes no other attack.
+        factors = [each for each in factors if each.released != POSITION]
         formulas = find_formulas(
             secret, surface.numbers, factors, assignment, leak_test, 2 * tries, is_full
         )
@@ -333,7 +367,7 @@ def suggest(first: Sequence[Assessment], plan: AuditPlan) -> Suggestion:
                 trial := plan.assess(others)
             ):
                 withheld, latest = others, trial
-    inferences = (each.inference for each in latest if not each.secret.is_extremes)
+    inferences = (each.inference for each in latest if not each.secret.is_probe)
     strongest = max(inferences, key=lambda each: each.advantage)
     return Suggestion(
         withhold=tuple(name for name in order if name in withheld),
@@ -353,6 +387,6 @@ def _seems_over(leak_test: LeakTest, attack: AttackResult) -> bool:
 
     A release that only scrapes through would fail the next audit on other folds.
     """
-    is_over = leak_test.accuracy(attack).advantage > leak_test.options.max_advantage
+    is_over = leak_test.accuracy(attack).advantage > leak_test.max_advantage
     is_credible = attack.log_bayes_factor is None or leak_test.beats_guessing(attack)
     return (is_over and is_credible) or bool(leak_test.suspects(attack))

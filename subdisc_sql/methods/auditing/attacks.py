@@ -199,9 +199,11 @@ def assign_folds(population: Population, audit: AuditOptions) -> FoldAssignment:
     return FoldAssignment.of(population, folds, audit.seed, max(slices, 1))
 
 
-def split_for_formulas(assignment: FoldAssignment) -> tuple[Population, Population]:
-    """A few rows to fit, at most half, and the others to test on."""
-    return assignment.split(min(0.5, limits.MOST_FITTED_ROWS / assignment.rows.size))
+def split_for_formulas(
+    assignment: FoldAssignment, wanted: int = 0
+) -> tuple[Population, Population]:
+    """A few rows to fit, or as many as are `wanted`, but at most half. The rest are to test on."""
+    return assignment.split(min(0.5, max(wanted, limits.MOST_FITTED_ROWS) / assignment.rows.size))
 
 
 @dataclass

@@ -2,36 +2,28 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from subdisc_sql.arrays import Floats, Ints, batched
-from subdisc_sql.columns import Column, Kind, Skipped, with_inputs
-from subdisc_sql.counting.bins import Binning, Bins, RangeBins
+from subdisc_sql.columns import Column, Kind
+from subdisc_sql.counting.bins import Binning, Bins
 from subdisc_sql.counting.coded_table import CodedTable, key
-from subdisc_sql.counting.features.cuts import find_cuts, typed_value
-from subdisc_sql.counting.features.derived_columns import profile_with_derived
-from subdisc_sql.counting.features.keys import numeric_keys
-from subdisc_sql.counting.features.profile import Histogram, histograms
+from subdisc_sql.counting.features.cuts import typed_value
 from subdisc_sql.counting.features.profile_sql import as_category, as_number
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.model.conditions import Conjunction, Equals, Field, IsMissing
-from subdisc_sql.model.options import Options
-from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, aliased, case, column, literal, named, sql
-from subdisc_sql.results.audit import Identifier
+from subdisc_sql.queries.build import Sql, aliased, case, column, literal, named, sql, union_all
 from subdisc_sql.sources.population import Population
-from subdisc_sql.sources.relation import Relation
 from subdisc_sql.targets.base import Target
 
 # Up to here, planning a statement for each table takes longer than counting it.
 _STACKED_ROWS = 50_000
 _MOST_STACKED = 256
 _COLUMNS_AT_ONCE = 50
-_FEW_VALUED = (Kind.HOUR, Kind.MONTH)
 DAY = 86_400
 
 # The positions of the one or two factors of a table.
@@ -93,10 +85,10 @@ class Factor:
     def conditions(self, code: Any) -> Conjunction:
         """The rows with this code. Empty if no condition describes them."""
         name, kind = self.column.name, self.column.kind
+        if self.bins:
+            return self.bins.conditions(self.bins.missing if code is None else code)
         if code is None:
             return (IsMissing(name, kind),)
-        if self.bins:
-            return self.bins.conditions(code)
         if not kind.is_temporal:
             return (Equals(name, kind, code),)
         return (Equals(name, kind, typed_value(code, kind)),) if math.isfinite(code) else ()
@@ -132,6 +124,26 @@ def count_values(population: Population, names: Sequence[str]) -> list[tuple[int
         query = sql("SELECT :counts FROM :rows", counts=counts, rows=population.rows(batch))
         found += map(int, population.engine.rows(query)[0])
     return list(zip(found[::2], found[1::2], strict=True))
+
+
+def some_values(
+    population: Population, columns: Sequence[Column], most: int
+) -> dict[str, dict[str, int]]:
+    """The commonest values of each column as text, with their rows."""
+    found: dict[str, dict[str, int]] = {each.name: {} for each in columns}
+    query = """SELECT * FROM (
+        SELECT :at AS item, label, count(*) AS n FROM (SELECT CAST(:x AS TEXT) AS label FROM :rows
+        ) AS labels WHERE label IS NOT NULL GROUP BY label ORDER BY n DESC, label LIMIT :most
+    ) AS commonest"""
+    for batch in batched(list(found), _COLUMNS_AT_ONCE):
+        parts = [
+            sql(query, at=at, x=population.field(name), rows=population.rows([name]), most=most)
+            for at, name in enumerate(batch)
+        ]
+        rows = population.engine.rows(union_all(parts))
+        for at, label, size in sorted(rows, key=lambda row: (-row[2], row[1])):
+            found[batch[at]][label] = int(size)
+    return found
 
 
 def tabulate(
@@ -250,130 +262,6 @@ def _class_counts(population: Population) -> list[Sql]:
     return [column(f"n{at}") for at in range(population.class_count)]
 
 
-@dataclass(frozen=True)
-class AttackSurface:
-    """The released columns, in each form that some attack reads.
-
-    `features` are for the learners. `factors` are tabulated alone and `coarse` in pairs.
-
-    `numbers` are the columns that formulas may use, as doubles. `screened` more parts of columns
-    were looked at than have factors.
-    """
-
-    features: tuple[Column, ...] = ()
-    factors: tuple[Factor, ...] = ()
-    coarse: tuple[Factor, ...] = ()
-    skipped: tuple[Skipped, ...] = ()
-    identifiers: tuple[Identifier, ...] = ()
-    numbers: Mapping[str, Sql] = field(default_factory=dict)
-    screened: int = 0
-
-    def also_by_value(self, codes: Mapping[str, int]) -> "AttackSurface":
-        """Also pair these columns by value. Each has about so many."""
-        paired = {each.column for each in self.coarse if each.bins is None}
-        added = [each for each in self.features if each.name in codes and each not in paired]
-        return replace(self, coarse=(*self.coarse, *(Factor(x, codes[x.name]) for x in added)))
-
-    def without(self, names: Collection[str]) -> "AttackSurface":
-        return replace(
-            self,
-            features=tuple(each for each in self.features if each.name not in names),
-            factors=tuple(each for each in self.factors if each.released not in names),
-            coarse=tuple(each for each in self.coarse if each.released not in names),
-            numbers={name: value for name, value in self.numbers.items() if name not in names},
-        )
-
-
-def attack_surface(
-    population: Population, categorical: Collection[str], known: dict[str, AttackSurface]
-) -> AttackSurface:
-    """Choose the ways to tabulate each column. `known` keeps them, for a later call to reuse."""
-    new = [each for each in population.features if each.name not in known]
-    progress_log.info("Surveying %d columns", len(new))
-    labels = {*categorical, *numeric_keys(population, new).repeated}
-    ordered = [
-        each
-        for each in new
-        if each.kind.is_temporal
-        or (each.kind.is_ordered and each.kind not in _FEW_VALUED and each.name not in labels)
-    ]
-    found = {each.column.name: each for each in histograms(population, ordered)}
-    for each, counts in zip(new, count_values(population, [x.name for x in new]), strict=True):
-        known[each.name] = _column_surface(each, *counts, population, found.get(each.name))
-    parts = [known[each.name] for each in population.features]
-    return AttackSurface(
-        features=tuple(each for part in parts for each in part.features),
-        factors=tuple(each for part in parts for each in part.factors),
-        coarse=tuple(each for part in parts for each in part.coarse),
-        skipped=tuple(each for part in parts for each in part.skipped),
-        identifiers=tuple(each for part in parts for each in part.identifiers),
-        numbers={name: value for part in parts for name, value in part.numbers.items()},
-    )
-
-
-def with_parts(population: Population, surface: AttackSurface) -> tuple[Relation, AttackSurface]:
-    """Also tabulate what `mine` would derive: calendar parts, fields, items of lists, and words."""
-    before = population.relation
-    rich = [x for x in population.features if not (x.kind.is_number or x.kind is Kind.BOOLEAN)]
-    if not (rich or population.skipped):
-        return before, surface
-    population = replace(population, features=tuple(rich))
-    extended, profile = profile_with_derived(population, Options(derive=True))
-    parts = tuple(each for each in extended.features if not before.has_column(each.name))
-    if not parts:
-        return before, surface
-    found = attack_surface(replace(extended, features=parts), (), {})
-
-    def of_wholes(factors: Iterable[Factor]) -> Iterator[Factor]:
-        for each in factors:
-            inputs = with_inputs(extended.relation.derived, [each.column.name])
-            whole = [x.name for x in before.columns if x.name in inputs][-1]
-            yield replace(each, whole=whole)
-
-    paired = (each for each in found.coarse if each.column.kind is not Kind.HAS)
-    return extended.relation, replace(
-        surface,
-        factors=(*surface.factors, *of_wholes(found.factors)),
-        coarse=(*surface.coarse, *of_wholes(paired)),
-        screened=profile.screened,
-    )
-
-
-def _column_surface(
-    column: Column, distinct: int, present: int, population: Population, histogram: Histogram | None
-) -> AttackSurface:
-    rows, has_missing = population.size, present < population.size
-    if distinct + has_missing < 2:
-        return AttackSurface(skipped=(Skipped(column.name, "constant" if present else "empty"),))
-    is_unique = is_nearly_unique(distinct, present)
-    identifiers = (Identifier(column.name, distinct / present),) if is_unique else ()
-    by_value = Factor(column, distinct + has_missing)
-    # Among values that seldom repeat, one stock phrase or the members of a household may tell all.
-    repeats = present - distinct >= limits.FEWEST_REPEATS
-    rare_values = replace(
-        by_value, least_rows=max(limits.FEWEST_REPEATS + 1, rows // limits.MOST_CELLS)
-    )
-    if histogram:
-        is_code = by_value.levels <= min(limits.MOST_NUMBER_CODES, rows / 2)
-        exact = (by_value,) if is_code else (rare_values,) * repeats
-        surface = _ordered_surface(histogram, by_value, population, exact)
-        return replace(surface, identifiers=identifiers, numbers={column.name: quantity(column)})
-    # The start of a postcode or a record's number says where it is from.
-    lengths = limits.PREFIX_LENGTHS if distinct > limits.MOST_PLAIN_CATEGORIES else ()
-    prefixes = tuple(replace(by_value, least_rows=rows + 1, prefix=each) for each in lengths)
-    if distinct > limits.MOST_CELLS and repeats:
-        return AttackSurface(factors=(rare_values, *prefixes), identifiers=identifiers)
-    if repeats or not is_unique:
-        return AttackSurface((column,), (by_value, *prefixes), (by_value,), identifiers=identifiers)
-    # A clinic's record number says who went there, whatever the number is.
-    factors = (*prefixes, *[Factor.of(RangeBins(column, ()))] * has_missing)
-    audited = "how it starts" if prefixes else "whether it is missing"
-    reason = f"identifier or free text, apart from {audited}"
-    return AttackSurface(
-        factors=factors, skipped=(Skipped(column.name, reason),), identifiers=identifiers
-    )
-
-
 def is_nearly_unique(distinct: int, present: int) -> bool:
     return (
         present >= limits.FEWEST_ROWS_OF_AN_IDENTIFIER and distinct > limits.NEARLY_UNIQUE * present
@@ -384,31 +272,3 @@ def quantity(source: Column) -> Sql:
     """An ordered column as a double. Dates and times count in days."""
     value = sql("CAST(:x AS DOUBLE)", x=as_number(column(source.name), source.kind))
     return sql(":x / :day", x=value, day=float(DAY)) if source.kind.is_temporal else value
-
-
-def _ordered_surface(
-    histogram: Histogram, by_value: Factor, population: Population, exact: tuple[Factor, ...]
-) -> AttackSurface:
-    """Coarse and fine ranges, and the `exact` values."""
-    column, rows = histogram.column, population.size
-    if column.kind.is_number and by_value.levels <= limits.MOST_PAIRED_RANGES:
-        return AttackSurface((column,), (by_value,), (by_value,))
-    # An even number of ranges has a cut at the median, and a pair's cells stay well filled.
-    count = min(
-        2 * max(round(math.sqrt(rows / limits.ROWS_PER_RANGE) / 2), 1), limits.MOST_PAIRED_RANGES
-    )
-    finer = max(min(rows // limits.ROWS_PER_RANGE, limits.MOST_FINE_RANGES), 2 * count)
-    coarse, fine = (_ranges(histogram, each, population.target) for each in (count, finer))
-    may_be_code = column.kind is Kind.INTEGER and by_value.levels <= min(
-        limits.MOST_PAIRED_CODES, rows / limits.ROWS_PER_RANGE
-    )
-    return AttackSurface((column,), (coarse, fine, *exact), (coarse, *[by_value] * may_be_code))
-
-
-def _ranges(histogram: Histogram, count: int, target: Target) -> Factor:
-    column, cuts = histogram.column, find_cuts(histogram, "quantile", count)
-    counts = np.vstack([np.add.reduceat(histogram.counts, [0, *cuts]), histogram.missing])
-    counts = counts[counts.any(axis=1)]
-    bins = RangeBins(column, tuple(typed_value(cut, column.kind) for cut in cuts.values()))
-    table = Contingency(counts, np.ones(len(counts)))
-    return replace(Factor.of(bins), table=table, target=target)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from subdisc_sql.methods.auditing.assessment import Assessment
 from subdisc_sql.methods.auditing.attacks import LearnerTrial
 from subdisc_sql.methods.auditing.contingency import count_by_bin
 from subdisc_sql.methods.auditing.leak_test import AttackResult, AttackRule
+from subdisc_sql.methods.auditing.people import People
 from subdisc_sql.methods.evaluation.measures import interpretability
 from subdisc_sql.methods.prediction.new_rows import scored_relation
 from subdisc_sql.methods.prediction.outputs import write_file
@@ -52,6 +54,7 @@ class Evidence:
 
     assessment: Assessment
     nan_columns: Container[str]
+    people: People
 
     @property
     def explaining_trial(self) -> LearnerTrial | None:
@@ -88,9 +91,9 @@ class Evidence:
         return found
 
     def show(self, found: Sequence[tuple[AttackResult, AttackRule]]) -> list[ShownRule]:
-        """Word the rules, leaving out each that is right about fewer than `--min-cell` rows."""
-        least = self.assessment.leak_test.options.min_cell
-        return [self._rule(rule, each.method) for each, rule in found if rule.positives >= least]
+        """Word the rules, leaving out each that is right about fewer than `--min-cell` people."""
+        are_enough = self._are_enough([rule for _, rule in found])
+        return [self._rule(rule, each.method) for each, rule in compress(found, are_enough)]
 
     def formulas(self) -> list[Formula]:
         """The formulas that give the value, or that leak where they fit closely or no rule does."""
@@ -112,24 +115,44 @@ class Evidence:
         if not fuzzy:
             return ()
         trial = max(fuzzy, key=lambda each: (each is explaining, sum(each.accuracies)))
-        min_cell = assessment.leak_test.options.min_cell
-        return _memberships(trial.rule_set, assessment.secret.population, min_cell)
+        return _memberships(trial.rule_set, assessment.secret.population, self._safe_rows)
 
     def models(self) -> list[AuditedModel]:
         return [self._model(trial, attack) for trial, attack in self._tried]
 
     def class_risks(self) -> list[ClassRisk]:
-        """The risk to each class that has at least `--min-cell` rows."""
-        leak_test = self.assessment.leak_test
-        return [
-            self._class_risk(index)
-            for index, rows in enumerate(leak_test.sizes)
-            if rows >= leak_test.options.min_cell
-        ]
+        """The risk to each class that has at least `--min-cell` people."""
+        sizes = self.assessment.leak_test.sizes.astype(int).tolist()
+        whole = [AttackRule((), index, rows, rows) for index, rows in enumerate(sizes)]
+        shown = compress(whole, self._are_enough(whole))
+        return [self._class_risk(each.class_index) for each in shown]
 
     def presence(self) -> Presence:
         found = self.assessment
         return Presence(found.status, found.inference, tuple(self.class_risks()))
+
+    @cached_property
+    def _safe_rows(self) -> int:
+        return self.people.rows_of_enough(self.assessment.leak_test.options.min_cell)
+
+    def _are_enough(self, rules: Sequence[AttackRule]) -> list[bool]:
+        """Whether each is right about `--min-cell` people. Mostly its rows already settle that."""
+        least = self.assessment.leak_test.options.min_cell
+        population = self.assessment.secret.population
+        doubtful = [each for each in rules if least <= each.positives < self._safe_rows]
+        tests = [
+            all_of(
+                [
+                    predicate(each.conditions, nan_columns=self.nan_columns),
+                    population.class_tests[each.class_index],
+                ]
+            )
+            for each in doubtful
+        ]
+        found = dict(
+            zip(doubtful, replace(self.people, rows=population).counts(tests), strict=True)
+        )
+        return [found.get(each, each.positives) >= least for each in rules]
 
     @property
     def _tried(self) -> list[tuple[LearnerTrial, AttackResult]]:
@@ -193,7 +216,7 @@ class Evidence:
         )
         attack = assessment.singled_out.get(index) or assessment.best_for(index)
         bound = float(leak_test.lift_bounds(attack)[index])
-        if bound <= 1 or attack.hits[index] < leak_test.options.min_cell:
+        if bound <= 1 or attack.hits[index] < self._safe_rows:
             return risk
         confidence = float(attack.hits[index] / attack.flagged[index])
         return replace(
@@ -202,7 +225,7 @@ class Evidence:
             confidence=confidence,
             lift=confidence / share,
             lift_low=bound,
-            recall=float(attack.hits[index]) / rows,
+            recall=min(float(attack.hits[index]) / (share * (attack.rows or rows / share)), 1.0),
         )
 
 
@@ -245,8 +268,8 @@ def _join_last(bars: list[HistogramBar]) -> None:
     bars[-2:] = [HistogramBar(before.low, last.high, before.rows + last.rows)]
 
 
-def write_exposed(evidence: Evidence, path: Destination) -> int:
-    """Write the rows that the leaking attacks get right, with their `inferred` class.
+def write_exposed(evidence: Evidence, names: Sequence[str], path: Destination) -> int:
+    """Write these columns of the rows that the leaking attacks get right, and the `inferred` class.
 
     A model's rules decide together. Any other rule exposes the rows of its class that it covers.
     """
@@ -273,10 +296,9 @@ def write_exposed(evidence: Evidence, path: Destination) -> int:
         # Where no rule fires the prediction is a plain guess, which exposes nobody.
         test = ":fired <> '' AND CAST(:predicted AS TEXT) = :label"
         is_right.append(sql(test, fired=column(fired), predicted=column(predicted), label=label))
-    parts = {each.name for each in relation.derived if each.recipe != "sql"}
     query = sql(
         "SELECT :fields, :inferred FROM :rows WHERE :known AND :is_right",
-        fields=[column(each.name) for each in relation.columns if each.name not in parts],
+        fields=list(map(column, names)),
         inferred=named(label, relation.unused_name("inferred")),
         rows=aliased(rows),
         known=population.condition,

@@ -6,7 +6,7 @@ logarithms. The shortest formula that fits is rounded, then tested on the other 
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,12 +18,14 @@ from subdisc_sql.counting.bins import RangeBins
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.inference.cross_validation import FoldAssignment
 from subdisc_sql.inference.intervals import lower_bound
+from subdisc_sql.inference.subsets import EXACT
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.attacks import look_up, split_for_formulas
 from subdisc_sql.methods.auditing.contingency import Factor
 from subdisc_sql.methods.auditing.formula_fitting import FittingRows, LinearFit
 from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest
-from subdisc_sql.methods.auditing.scorecards import fit_scorecard
+from subdisc_sql.methods.auditing.mixed_terms import find_mixed_form
+from subdisc_sql.methods.auditing.scorecards import fit_scorecard, usable_factors
 from subdisc_sql.methods.auditing.sensitive import Secret
 from subdisc_sql.model.conditions import predicate
 from subdisc_sql.queries.build import (
@@ -41,6 +43,7 @@ from subdisc_sql.sources.population import Population
 from subdisc_sql.text import and_more, counted, joined_with_and
 
 _COLUMNS_NAMED = 8
+_USUAL_POWERS = (0.5, 1, 2, 3)
 
 
 @dataclass(frozen=True)
@@ -90,12 +93,13 @@ def find_formulas(
     if secret.population.size < 2 * limits.FEWEST_ROWS_TO_FIT:
         return []
     train, test = split_for_formulas(assignment)
-    found = [
-        *_arithmetic(secret, numbers, train, with_exceptions),
-        *_scorecards(secret, factors, train, leak_test.options.min_cell),
-    ]
+    found = [(each, test) for each in _arithmetic(secret, numbers, train, with_exceptions)]
+    pairs = math.comb(len(list(usable_factors(factors))) + 1, 2) or 1
+    train, test = split_for_formulas(assignment, limits.MOST_SCORECARD_PAIRS // pairs)
+    found += [(x, test) for x in _scorecards(secret, factors, train, leak_test.options.min_cell)]
     attacks = [
-        _FormulaTest(secret, test, each, leak_test, tries * len(found)).attack() for each in found
+        _FormulaTest(secret, unseen, each, leak_test, tries * len(found)).attack()
+        for each, unseen in found
     ]
     return sorted(
         attacks,
@@ -106,7 +110,7 @@ def find_formulas(
 def _scorecards(
     secret: Secret, factors: Sequence[Factor], train: Population, min_cell: int
 ) -> Iterator[_FittedFormula]:
-    for name, number in secret.numbers.items():
+    for name, number in secret.scores.items():
         if card := fit_scorecard(train, factors, _moderate(number), min_cell):
             weights = dict.fromkeys(card.points, 1.0)
             fit = LinearFit(weights, card.constant, 1 - card.explained, card.mean, card.spread)
@@ -127,22 +131,57 @@ def _arithmetic(
     extra = {fields[name].name: value for name, value in numbers.items()}
     trims = with_exceptions and secret.is_quantity and len(numbers) <= limits.MOST_NUMBERS_TRIMMED
     engine = train.engine
-    fits: dict[tuple[str, str], tuple[_Form, LinearFit]] = {}
+    found: dict[object, _FittedFormula] = {}
+    mixed: list[_FittedFormula] = []
     for name, number in secret.numbers.items():
         own = train.rows(extra=extra | {"secret": _moderate(number)})
         rows = engine.materialise(sql("SELECT * FROM :rows", rows=own))
         for is_product in (False, True) if secret.is_quantity else (False,):
-            for form, fit in _fits(engine, rows, fields, is_product, trims):
+            for form, fit in _fits(engine, rows, column("secret"), fields, is_product, trims):
                 # A lookup already finds what one column tells, short of the value itself.
                 is_exact = secret.is_quantity and fit.unexplained <= 1 - limits.EXACT_FORMULA_SHARE
                 if len(fit.weights) > (not is_exact):
-                    fits.setdefault((name, _text(form, fit)), (form, fit))
-    return [
-        _FittedFormula(
-            *names, _expression(form, fit, numbers), tuple(fit.weights), fit, form.is_product
-        )
-        for names, (form, fit) in fits.items()
-    ]
+                    text, value = _text(form, fit), _expression(form, fit, numbers)
+                    formula = _FittedFormula(name, text, value, tuple(fit.weights), fit, is_product)
+                    found.setdefault((name, text, formula.columns), formula)
+        is_open = all(each.fit.unexplained > EXACT for each in found.values())
+        if with_exceptions and secret.is_quantity and is_open and len(numbers) > 1:
+            # A product is nearly linear, so its columns are among those of the plain formulas.
+            likely = [*(x for each in found.values() for x in each.columns), *numbers]
+            chosen = {x: fields[x] for x in [*dict.fromkeys(likely)][: limits.MOST_MIXED_NUMBERS]}
+            mixed += _mixed(name, engine, rows, chosen, numbers)
+    return [*found.values(), *mixed]
+
+
+def _mixed(
+    name: str, engine: Engine, rows: Sql, fields: Mapping[str, Sql], numbers: Mapping[str, Sql]
+) -> Iterator[_FittedFormula]:
+    """A sum with products or ratios among its terms, which a column may divide."""
+    target = column("secret")
+    if not (mixed := find_mixed_form(engine, rows, target, fields)):
+        return
+    terms = {f"{_shown(x.first)} {x.operator} {_shown(x.second)}": x for x in mixed.terms}
+    on_rows, on_source = (
+        {**plain, **{text: term.value(plain) for text, term in terms.items()}}
+        for plain in (fields, numbers)
+    )
+    scale = fields[mixed.divisor] if mixed.divisor else sql("1e0")
+    query = "SELECT avg(secret), stddev_pop(secret), avg(:x * :x) FROM :rows"
+    [(mean, spread, squares)] = engine.rows(sql(query, x=scale, rows=rows))
+    for form, fit in _fits(engine, rows, sql(":y * :x", y=target, x=scale), on_rows, False, True):
+        text, value = _text(form, fit, terms), _expression(form, fit, on_source)
+        used = [
+            each
+            for x in fit.weights
+            for each in ((terms[x].first, terms[x].second) if x in terms else (x,))
+        ]
+        if divisor := mixed.divisor:
+            text, used = f"({text}) / {_shown(divisor)}", [*used, divisor]
+            value = sql(":sum / NULLIF(:x, 0)", sum=value, x=numbers[divisor])
+        left = min(fit.unexplained * fit.spread**2 / squares / spread**2, 1)
+        of_secret = replace(fit, unexplained=left, mean=mean, spread=spread)
+        if fit.weights:
+            yield _FittedFormula(name, text, value, tuple(dict.fromkeys(used)), of_secret, False)
 
 
 def _moderate(value: Sql) -> Sql:
@@ -151,11 +190,11 @@ def _moderate(value: Sql) -> Sql:
 
 
 def _fits(
-    engine: Engine, rows: Sql, fields: Mapping[str, Sql], is_product: bool, trims: bool
+    engine: Engine, rows: Sql, secret: Sql, fields: Mapping[str, Sql], is_product: bool, trims: bool
 ) -> Iterator[tuple[_Form, LinearFit]]:
     """One fit to the rows that have every term and, if some do not, one that skips blanks."""
     form = _Form(is_product, skips_blanks=False)
-    target = form.scaled(column("secret"))
+    target = form.scaled(secret)
     terms = {name: form.scaled(field) for name, field in fields.items()}
     sums = [sql(each, x=x) for x in (target, *terms.values()) for each in ("count(:x)", "avg(:x)")]
     query = "SELECT :sums FROM :rows WHERE :y IS NOT NULL"
@@ -181,11 +220,20 @@ def _fits(
             yield own, fit
 
 
-def _text(form: _Form, fit: LinearFit) -> str:
-    """Write a formula, such as `net - pay + 2 * rent` or `10000 * weight / height^2`."""
+def _shown(name: str) -> str:
+    return name if re.fullmatch(r"\w+", name) else repr(name)
+
+
+def _text(form: _Form, fit: LinearFit, written: Container[str] = ()) -> str:
+    """Write a formula, such as `net - pay + 2 * rent` or `10000 * weight / height^2`.
+
+    Some terms are already `written`. Powers that nobody would use are only described.
+    """
+    if form.is_product and not all(abs(each) in _USUAL_POWERS for each in fit.weights.values()):
+        return f"a product of powers of {joined_with_and(fit.weights)}"
     parts = []
     for name, weight in sorted(fit.weights.items(), key=lambda each: each[1] < 0):
-        shown, size = name if re.fullmatch(r"\w+", name) else repr(name), f"{abs(weight):.12g}"
+        shown, size = name if name in written else _shown(name), f"{abs(weight):.12g}"
         if form.is_product:
             parts.append(f"{'*/'[weight < 0]} {shown}" + ("" if size == "1" else f"^{size}"))
         else:
@@ -231,7 +279,8 @@ class _FormulaTest:
     def attack(self) -> FormulaAttack:
         """Count the rows whose value the formula gives, and guess their class from it."""
         name, text, fit = self.found.name, self.found.text, self.found.fit
-        is_quantity, number = self.secret.is_quantity, self.secret.numbers[name]
+        is_quantity = self.secret.is_quantity and name in self.secret.numbers
+        number = (self.secret.scores | self.secret.numbers)[name]
         spread = fit.spread * (math.exp(fit.mean) if self.found.is_product else 1)
         is_right = sql(
             "abs(:y - :x) <= :tolerance * LEAST(abs(:y), :spread) + :slack",
@@ -270,7 +319,8 @@ class _FormulaTest:
             limits.FORMULA_SCORES
         )
         marks = np.exp(marks) if self.found.is_product else marks
-        cuts = sorted({*(self.secret.cuts or [0.5]), *marks.tolist()})
+        is_quantity = self.secret.is_quantity and self.found.name in self.secret.numbers
+        cuts = sorted({*(self.secret.cuts if is_quantity else [0.5]), *marks.tolist()})
         derived = Column(relation.unused_name("formula"), Kind.FLOAT)
         rows = sql(
             "SELECT *, :x FROM :t", x=named(self.found.value, derived.name), t=relation.source

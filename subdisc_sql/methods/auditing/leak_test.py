@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.inference.intervals import lower_bound
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.options import AuditOptions
@@ -55,17 +56,26 @@ class AttackResult:
     exposes: Sql | None = None
 
 
+class Focus(Enum):
+    """What a secret's classes are there to find.
+
+    Whatever goes with a number at all goes with its `EXTREMES` several times over, and rules them
+    out for many. So those leak only at a far larger lift, and not by certainty. `BANDS` lie across
+    the cuts of the `CLASSES`. What is below and above them all is left to those, as is accuracy.
+    """
+
+    CLASSES = auto()
+    EXTREMES = auto()
+    BANDS = auto()
+
+
 @dataclass(frozen=True)
 class LeakTest:
-    """Tests the results of attacks against the audit's limits. `sizes` are the classes' rows.
-
-    Whatever goes with a number at all goes with its extremes several times over, and rules them out
-    for many. So a test `of_extremes` asks for a far larger lift, and not for certainty.
-    """
+    """Tests the results of attacks against the audit's limits. `sizes` are the classes' rows."""
 
     sizes: Floats
     options: AuditOptions
-    of_extremes: bool = False
+    focus: Focus = Focus.CLASSES
 
     @cached_property
     def shares(self) -> Floats:
@@ -78,7 +88,8 @@ class LeakTest:
     @cached_property
     def needed_confidence(self) -> Floats:
         """For each class, the confidence from which a group gives it away."""
-        return np.minimum(self._max_lift * self.shares, self._certainty)
+        needed = np.minimum(self._max_lift * self.shares, self._certainty)
+        return np.where(self._is_tested, needed, 2.0)
 
     def commonest_class(self, tries: int) -> AttackResult:
         """The result of the guess that needs no released column."""
@@ -101,7 +112,7 @@ class LeakTest:
             accuracy=right / rows,
             interval=(low, high),
             advantage=right / rows - baseline,
-            leak=low - baseline > self.options.max_advantage and self.beats_guessing(attack),
+            leak=low - baseline > self.max_advantage and self.beats_guessing(attack),
         )
 
     def beats_guessing(self, attack: AttackResult) -> bool:
@@ -138,7 +149,7 @@ class LeakTest:
         # Held-out folds share their training rows, so a bound just above 1 would raise alarms.
         is_lifted = (confidence >= lift * shares) & (bounds > (1 + lift) / 2)
         is_certain = (confidence >= self._certainty) & (bounds * shares > (1 + 3 * shares) / 4)
-        return list(map(int, np.flatnonzero(is_lifted | is_certain)))
+        return list(map(int, np.flatnonzero((is_lifted | is_certain) & self._is_tested)))
 
     def suspects(self, attack: AttackResult, margin: float = 0) -> list[int]:
         """The classes that are surely commoner in the flagged rows, and seem over the limit.
@@ -146,7 +157,7 @@ class LeakTest:
         A `margin`, in standard errors, adds those that other folds could put over it.
         """
         needed, flagged = self.needed_confidence, attack.flagged
-        slack = margin * np.sqrt(needed * (1 - needed) * flagged) + 1e-9
+        slack = margin * np.sqrt(needed * np.maximum(1 - needed, 0) * flagged) + 1e-9
         is_large = attack.hits + slack >= needed * flagged
         # A group that is lucky in all rows is found by every fold, so those count for less.
         weight = limits.HELD_OUT_ROW_WEIGHT if attack.log_bayes_factor is None else 1
@@ -159,22 +170,39 @@ class LeakTest:
         is_seeded = attack.log_bayes_factor is None or rows < self.sizes.sum()
         error = math.sqrt(self.baseline * (1 - self.baseline) / rows) if is_seeded else 0.0
         has_lead = self.accuracy(attack).advantage > limits.SEED_MARGIN * error
-        is_near = self.highest_advantage(attack) + error * has_lead > self.options.max_advantage
+        is_near = self.highest_advantage(attack) + error * has_lead > self.max_advantage
+        is_near |= has_lead and (
+            self.accuracy(attack).advantage > limits.USED_OF_ADVANTAGE * self.max_advantage
+        )
         return is_near or bool(self.suspects(attack, limits.SEED_MARGIN * is_seeded))
 
     def leaks(self, attack: AttackResult) -> bool:
         return self.accuracy(attack).leak or bool(self.singles_out(attack))
 
     @property
+    def max_advantage(self) -> float:
+        return math.inf if self.focus is Focus.BANDS else self.options.max_advantage
+
+    @property
     def _max_lift(self) -> float:
-        return self.options.max_lift * (limits.LIFT_OF_EXTREMES if self.of_extremes else 1)
+        is_of_extremes = self.focus is Focus.EXTREMES
+        used = limits.USED_OF_LIFT if self.options.has_margin else 1
+        lift = 1 + used * (self.options.max_lift - 1)
+        return lift * (limits.LIFT_OF_EXTREMES if is_of_extremes else 1)
+
+    @cached_property
+    def _is_tested(self) -> Flags:
+        is_tested = np.ones(len(self.sizes), dtype=bool)
+        is_tested[[0, -1]] = self.focus is not Focus.BANDS
+        return is_tested
 
     @cached_property
     def _certainty(self) -> Floats:
-        if self.of_extremes:
+        if self.focus is Focus.EXTREMES:
             return np.full_like(self.shares, np.inf)
         doubt = np.minimum((1 - self.shares) / (1 - limits.COMMON_CLASS), 1)
-        return np.asarray(1 - (1 - limits.NEAR_CERTAIN) * doubt**2)
+        factor = limits.DOUBT_FACTOR if self.options.has_margin else 1
+        return np.asarray(1 - factor * (1 - limits.NEAR_CERTAIN) * doubt**2)
 
     def _rows(self, attack: AttackResult) -> float:
         return attack.rows or float(self.sizes.sum())

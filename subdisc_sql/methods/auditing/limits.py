@@ -1,4 +1,4 @@
-"""The numbers that change what `audit` and `protect` answer, each with its reason.
+"""The numbers that change what an audit answers, each with its reason.
 
 Numbers that change only the speed, or absorb rounding, stay beside their code.
 """
@@ -38,6 +38,19 @@ FALSE_CLAIMS = 0.05
 NEAREST_ROW_TOLERANCE = 0.1
 # A control is refused if this share of its rows, beyond natural twins, is in the original.
 MOST_SHARED_WITH_CONTROL = 0.1
+
+# A key names people or households if its values are this share of its rows.
+KEY_SHARE = 0.2
+# A column with a person's name, such as `user`, is a category if it has fewer values.
+FEWEST_PEOPLE = 10
+# From this agreement within a person (Cohen's kappa), one row gives their others away. The reader
+# is not taken to know any, so only one row of each is attacked.
+LEAST_AGREEMENT = 0.1
+# Uniqueness is sought on so many columns, among so many with the most values. A number with more
+# values than the last limit is a measurement, which an outsider would not know exactly.
+MOST_KEY_COLUMNS = 3
+MOST_KEY_CANDIDATES = 7
+MOST_KNOWN_NUMBERS = 120
 
 # --- Guards against false alarms. `benchmarks/limits.py audit` switches each off.
 
@@ -83,6 +96,15 @@ PREFIX_LENGTHS = (2, 3, 4, 6)
 # A formula needs the products of every pair of numbers, and again for each trimming.
 MOST_NUMBERS = 200
 MOST_NUMBERS_TRIMMED = 50
+# Products within a sum are sought among so many numbers, and ratios among half as many. Each of up
+# to so many must explain this share of what the others leave.
+MOST_MIXED_NUMBERS = 24
+MOST_MIXED_TERMS = 3
+LEAST_TERM_GAIN = 0.15
+# Text with more values is not read as ranges.
+MOST_RANGE_LABELS = 1000
+# A file that is sorted within groups shows it only among about so many neighbouring rows.
+NEIGHBOURING_ROWS = 20
 # How often the rows that fit worst are dropped, in search of a formula with exceptions.
 TRIMMINGS = 3
 # On fewer rows a short formula fits anything. Columns with blanks join one only while so many rows
@@ -92,12 +114,16 @@ FEWEST_COMPLETE_ROWS = 30
 # A formula's value is tabulated at the classes' cuts and at these standard scores. A tail is about
 # a tenth of the rows.
 TAIL_SCORE = 1.3
-FORMULA_SCORES = (-TAIL_SCORE, 0.0, TAIL_SCORE, 2.0)
+FORMULA_SCORES = (-2.6, -2.0, -TAIL_SCORE, 0.0, TAIL_SCORE, 2.0, 2.6)
 # A scorecard needs the count of every pair of cells. A column with more values is left to its
 # lookup.
-MOST_SCORECARD_VALUES = 30
+MOST_SCORECARD_VALUES = 120
 MOST_SCORECARD_CELLS = 600
 MOST_SCORECARD_COLUMNS = 120
+# It has many weights, so it is fitted to more rows than a formula, up to so many pairs of cells.
+MOST_SCORECARD_PAIRS = 3_000_000
+# So many of the commonest classes get a scorecard.
+MOST_SCORED_CLASSES = 4
 # Each is like so many rows that hold a value's points at zero. The best by cross-validation is
 # used.
 RIDGES = np.exp2(np.arange(-1, 13), dtype=np.float64)
@@ -117,29 +143,12 @@ CLOSE_FIT = 0.9
 # The columns to blame are the fewest that make up this share of a scorecard's variance.
 BLAMED_VARIANCE = 0.8
 
-# --- How `protect` searches. Its file must pass a fresh audit whatever these are, so they change
-# only how much is kept, and how soon. `benchmarks/limits.py protect` switches the tuned ones off.
+# --- The margin that `protect` leaves, for other seeds and for stronger models than these.
 
 # How many standard errors another seed may move a figure. A release keeps that far from a limit.
 SEED_MARGIN = 2.0
-# A hierarchy starts from ranges of about so many rows, or from the commonest categories. Each merge
-# weighs every pair of them, which bounds their number.
-ROWS_PER_FINEST_RANGE = 25
-FEWEST_FINEST_RANGES = 8
-MOST_FINEST_RANGES = 64
-MOST_RELEASED_CATEGORIES = 200
-# Each level costs an audit, so one that leaks no less than the last holds at most this share of it.
-ENTROPY_STEP = 0.7
-# A blank is of less use to an analyst than a wide range with the same entropy.
-WORTH_OF_BLANKING = 0.85
-# With more blanks, what is left is slivers, each too small for an audit to convict.
-MOST_BLANKED = 0.25
-# About how many tables an audit corrects for, for each column.
-TRIES_PER_COLUMN = 12
-# A rule set may use many columns, and a full audit is dear, so one in so many is coarsened at once.
-COLUMNS_PER_STEP = 4
-# Each audit costs more the wider the table is, so their number must not grow with it too.
-QUICK_AUDITS_TO_RESTORE = 12
-FULL_AUDITS_TO_RESTORE = 4
-# A release that fails so many audits under new seeds is given up.
-FRESH_AUDITS = 4
+# The share of the limits on accuracy and lift that it may use, and how many times the doubt that
+# counts as near certainty it must leave.
+USED_OF_ADVANTAGE = 0.7
+USED_OF_LIFT = 0.8
+DOUBT_FACTOR = 2.0

@@ -35,11 +35,13 @@ class AuditOptions:
     """The options of an audit. Each is a keyword of `audit`, and a flag of the same name.
 
     With no `classes`, a numeric column gets `DEFAULT_CLASSES`. `mining` goes to every learner.
+    An audit that `has_margin` is one of `protect`'s search, which keeps clear of the limits.
     """
 
     sensitive: str
     mining: Mapping[str, Any]
     also_sensitive: tuple[str, ...] = ()
+    has_margin: bool = False
     classes: Annotated[tuple[int, ...], _subject(
         "N", "Into how many classes a numeric sensitive column is split.",
         Whole(2, _MOST_CLASSES), shown=str(DEFAULT_CLASSES),
@@ -57,11 +59,15 @@ class AuditOptions:
     quasi: Annotated[tuple[str, ...], _subject(
         "COL", "A quasi-identifier, for k-anonymity, l-diversity and t-closeness.",
     )] = ()
+    unit: Annotated[str | None, _subject(
+        "COL", "The column that says whose a row is, where people have several. none takes every "
+        "row for a person.", shown="a key such as id or patient",
+    )] = None
     weight: Annotated[str | None, _subject(
         "COL", "A column of survey weights, for the risk of re-identification in the population.",
     )] = None
     min_k: Annotated[int | None, _verdict(
-        "N", "Every group of --quasi must have this many rows.", Whole(1),
+        "N", "Every group of --quasi must have this many people.", Whole(1),
     )] = None
     min_l: Annotated[int | None, _verdict(
         "N", "Every group of --quasi must have this many sensitive values.", Whole(1),
@@ -78,7 +84,7 @@ class AuditOptions:
         Number("is a number above 1, such as 2", lambda lift: 1 < lift < float("inf")),
     )] = 2.0
     min_cell: Annotated[int, _verdict(
-        "N", "Show and store no rule, class or bar of fewer rows.", Whole(1, 10**9),
+        "N", "Show and store no rule, class or bar of fewer people.", Whole(1, 10**9),
     )] = 5
     suggest: Annotated[bool, _verdict(
         None, "Find columns to withhold, and audit again without them.",
@@ -104,6 +110,7 @@ class AuditOptions:
 
     def to_dict(self) -> dict[str, Any]:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
+        del own["has_margin"]
         used = {name: value for name, value in own.pop("mining").items() if name not in self.idle}
         terms = AuditOptions.terms if "terms" in self.idle else self.terms
         return {**used, **own, "terms": terms, "seed": self.seed}
@@ -117,9 +124,30 @@ class ProtectOptions:
         "COL", "A column that an outsider may know. Rows that agree on all such form a group.",
     )] = ()
     min_k: Annotated[int | None, _aim(
-        "N", "Give every group of --quasi this many rows.", Whole(1), shown="--min-cell",
+        "N", "Give every group of --quasi this many people.", Whole(1), shown="--min-cell",
     )] = None
-    keep: Annotated[tuple[str, ...], _aim("COL", "Release this column as it is.")] = ()
+    min_l: Annotated[int | None, _aim(
+        "N", "Give every group of --quasi this many sensitive values.", Whole(1),
+    )] = None
+    max_t: Annotated[float | None, _aim(
+        "F", "Keep the sensitive values of each group of --quasi this near to all rows'.", FRACTION,
+    )] = None
+    keep: Annotated[tuple[str, ...], _aim(
+        "COL", "Release this column as it is, even if it is an identifier.",
+    )] = ()
+    drop_sensitive: Annotated[bool, _aim(
+        None, "Write the file without the sensitive columns.",
+    )] = False
+    hierarchy: Annotated[tuple[str, ...], _aim(
+        "COL=FILE", "Coarsen a column only by this CSV file: a line for each value, followed by "
+        "its ever coarser labels.",
+    )] = ()
+    save_recipe: Annotated[str | None, _aim(
+        "FILE", "Save the recoding and the options as JSON, for --recipe.",
+    )] = None
+    recipe: Annotated[str | None, _aim(
+        "FILE", "Apply a saved recoding in place of a search, and audit the result.",
+    )] = None
     ignore: Annotated[tuple[str, ...], _aim("COL", "Leave this column out of the release.")] = ()
     where: Annotated[str | None, _aim(
         "SQL", "Release only the rows that meet this condition.",

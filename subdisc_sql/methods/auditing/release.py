@@ -11,9 +11,12 @@ from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.options import AuditOptions
+from subdisc_sql.methods.auditing.people import People
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
+from subdisc_sql.model.units import NO_UNIT
 from subdisc_sql.queries.build import Sql, aliased, all_of, column, named, sql, without_nan
+from subdisc_sql.results.audit import POSITION
 from subdisc_sql.sources.databases import is_database, is_on_server, table_parts
 from subdisc_sql.sources.opening import open_source, open_together
 from subdisc_sql.sources.options import SourceOptions
@@ -23,6 +26,7 @@ from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.classes import ClassTarget
 
 _OF_THE_RELEASE_ALONE = ("table", "query", "file_format", "only", "add")
+_POSITION = Column(POSITION, Kind.INTEGER, "the place of a row")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,16 @@ class Release:
         return released_rows(self.relation, self.options)
 
     @cached_property
+    def people(self) -> People:
+        return People.of(self.rows, self.options.unit)
+
+    @property
+    def position(self) -> Column | None:
+        """Each row's place in its file, unless it has none or that is to be ignored."""
+        is_ignored = POSITION in self.options.mining.get("ignore", ())
+        return _POSITION if _POSITION in self.relation.columns and not is_ignored else None
+
+    @cached_property
     def rows_with_truth(self) -> Population:
         """The rows in which a missing sensitive value is truly missing."""
         return released_rows(self.matched, self.options) if self.matched else self.rows
@@ -55,8 +69,8 @@ def released_rows(relation: Relation, options: AuditOptions) -> Population:
     chosen = {*(relation.only or (each.name for each in relation.columns)), *options.also_sensitive}
     left_out = dict.fromkeys(mining.get("ignore", ()), "left out by --ignore")
     left_out |= {x.name: "not in --only" for x in relation.columns if x.name not in chosen}
-    left_out.pop(sensitive, None)
-    private = (sensitive, *options.also_sensitive)
+    private = (sensitive, *options.also_sensitive, *[POSITION] * (_POSITION in relation.columns))
+    left_out = {name: x for name, x in left_out.items() if name not in (sensitive, POSITION)}
     return replace(
         every_row,
         target=ClassTarget(sensitive, ("all",), (sql("TRUE"),)),
@@ -65,6 +79,14 @@ def released_rows(relation: Relation, options: AuditOptions) -> Population:
         ),
         skipped=(*every_row.skipped, *(Skipped(*each) for each in left_out.items())),
     )
+
+
+def with_positions(relation: Relation) -> Relation:
+    """The relation with each row's place as a column, if its rows have an order."""
+    if relation.row_id is None or relation.unused_name(POSITION) != POSITION:
+        return relation
+    numbered = relation.selecting([named(sql(":x + 1", x=relation.row_id), POSITION)])
+    return replace(numbered, columns=(*relation.columns, _POSITION))
 
 
 def secret_value(sensitive: Column) -> Sql:
@@ -120,14 +142,19 @@ def releases_to_audit(
         doubts += doubt
 
     def alone(relation: Relation, own: AuditOptions) -> Iterator[Release]:
+        links = (
+            ()
+            if original or relation.has_column(name) or not others
+            else (_links(base, relation, options.key, private))
+        )
+        relation = with_positions(relation)
         if original:
             for side in (relation, original):
                 _check_unique(side, options.key)
             yield _with_true_values(relation, original, options.key, own)
-        elif relation.has_column(name) or not others:
+        elif not links:
             yield Release(relation, own)
         else:
-            links = _links(base, relation, options.key, private)
             truth = _told_apart(base, links)
             if truth.engine.rows(sql("SELECT 1 FROM :rows LIMIT 1", rows=truth.source)):
                 yield _with_true_values(relation, truth, links, own)
@@ -145,9 +172,9 @@ def _for_columns_of(relation: Relation, options: AuditOptions) -> AuditOptions:
 
     lists = {key: own(options.mining.get(key, ())) for key in ("ignore", "categorical")}
     weight = options.weight if relation.has_column(options.weight or "") else None
-    return replace(
-        options, mining={**options.mining, **lists}, quasi=own(options.quasi), weight=weight
-    )
+    unit = options.unit if options.unit == NO_UNIT or own([options.unit or ""]) else None
+    mining = {**options.mining, **lists}
+    return replace(options, mining=mining, quasi=own(options.quasi), weight=weight, unit=unit)
 
 
 def _with_true_values(

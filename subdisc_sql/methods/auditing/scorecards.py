@@ -38,16 +38,16 @@ class Scorecard:
 
 
 def fit_scorecard(
-    rows: Population, factors: Sequence[Factor], secret: Sql, min_cell: int
+    rows: Population, factors: Sequence[Factor], secret: Sql, min_cell: int, fewest: int = 3
 ) -> Scorecard | None:
     """Fit to these rows, with as many of the first `factors` as there is room for.
 
-    A value of fewer than `min_cell` rows gets no points, and so is never shown.
+    A value of fewer than `min_cell` rows gets no points, and so is never shown. It takes
+    the `fewest` columns, as lookup tables cover up to two.
     """
-    # Lookup tables cover up to two columns.
-    if len(chosen := list(_usable(factors))) < 3:
+    if len(chosen := list(usable_factors(factors))) < fewest:
         return None
-    cells, pairs, totals, squares = _counted(rows, chosen, secret)
+    cells, pairs, totals, squares = count_pairs(rows, chosen, secret)
     owners, sizes = np.array([at for at, _ in cells]), np.diag(pairs)
     size = sizes[owners == 0].sum()
     mean = totals[owners == 0].sum() / max(size, 1)
@@ -79,7 +79,7 @@ def fit_scorecard(
     )
 
 
-def _usable(factors: Sequence[Factor]) -> Iterator[Factor]:
+def usable_factors(factors: Sequence[Factor]) -> Iterator[Factor]:
     """One factor of each whole column."""
     taken: dict[str, int] = {}
     for each in factors:
@@ -102,7 +102,7 @@ def _code(factor: Factor) -> Sql:
     return sql("COALESCE(CAST(:x AS TEXT), '')", x=factor.code(column))
 
 
-def _counted(
+def count_pairs(
     rows: Population, factors: Sequence[Factor], secret: Sql
 ) -> tuple[list[tuple[int, str]], Floats, Floats, float]:
     """The cells, the rows that each pair of them shares, their sums of the secret, and its squares.

@@ -9,21 +9,22 @@ from itertools import pairwise
 import numpy as np
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.columns import Column, Kind, Moment, Value, seconds_of
+from subdisc_sql.columns import Column, Kind, Moment, Value, seconds_of, value_text
 from subdisc_sql.counting.bins import RangeBins
 from subdisc_sql.counting.features.cuts import cut_between
 from subdisc_sql.counting.features.profile import Histogram, histograms
 from subdisc_sql.counting.fuzzy.partitions import term_labels
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing import limits
-from subdisc_sql.methods.auditing.contingency import DAY, count_values, quantity
-from subdisc_sql.methods.auditing.leak_test import LeakTest
+from subdisc_sql.methods.auditing.contingency import DAY, count_values, quantity, some_values
+from subdisc_sql.methods.auditing.leak_test import Focus, LeakTest
 from subdisc_sql.methods.auditing.options import DEFAULT_CLASSES, AuditOptions
+from subdisc_sql.methods.auditing.range_labels import RangeLabels
 from subdisc_sql.methods.auditing.release import known_rows, secret_value
 from subdisc_sql.model.conditions import describe, predicate
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
-from subdisc_sql.queries.build import Sql, sql
+from subdisc_sql.queries.build import Sql, case, literal, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.classes import MAX_CLASSES, MOST_INTEGER_CLASSES, ClassTarget
@@ -33,7 +34,8 @@ from subdisc_sql.targets.classes import MAX_CLASSES, MOST_INTEGER_CLASSES, Class
 class Secret:
     """Rows in classes of their sensitive value. `ranges` describe those of a number.
 
-    `cuts` part the classes of a quantity, on its own scale. Labels have none.
+    `cuts` part the classes of a quantity, on its own scale. Labels have none, unless they are
+    ranges: then `number` is their middle.
     """
 
     population: Population
@@ -41,10 +43,16 @@ class Secret:
     notes: tuple[Message, ...] = ()
     cuts: tuple[float, ...] = ()
     is_presence: bool = False
-    is_extremes: bool = False
+    focus: Focus = Focus.CLASSES
+    number: Sql | None = None
 
     def leak_test(self, options: AuditOptions) -> LeakTest:
-        return LeakTest(self.population.totals.rows, options, self.is_extremes)
+        return LeakTest(self.population.totals.rows, options, self.focus)
+
+    @property
+    def is_probe(self) -> bool:
+        """Whether it only looks for what the classes of a number would hide."""
+        return self.focus is not Focus.CLASSES
 
     @property
     def is_quantity(self) -> bool:
@@ -55,18 +63,27 @@ class Secret:
         """What a formula may give, by name: the quantity, or else 1 or 0 for a class.
 
         If the classes are bands of a hidden number, a middle one may follow no formula, so the
-        two commonest are tried.
+        commonest few are tried.
         """
         population, target = self.population, self.population.target
         if self.is_quantity:
-            return {target.name: quantity(population.relation.column(target.name))}
-        commonest = np.argsort(-population.totals.rows, kind="stable")[:2]
+            return {target.name: self.number or quantity(population.relation.column(target.name))}
+        commonest = np.argsort(-population.totals.rows, kind="stable")[: limits.MOST_SCORED_CLASSES]
         return {
             f"chance({target.name} is {target.labels[at]})": sql(
                 "CASE WHEN :test THEN 1e0 ELSE 0e0 END", test=population.class_tests[at]
             )
             for at in (commonest if population.class_count > 2 else [1])
         }
+
+    @property
+    def scores(self) -> dict[str, Sql]:
+        """What a scorecard may give. A quantity's few largest values must not decide its points."""
+        population, target = self.population, self.population.target
+        if not (self.is_quantity and self.ranges):
+            return self.numbers
+        ranks = [(test, literal(float(at))) for at, test in enumerate(population.class_tests)]
+        return {**self.numbers, f"rank({target.name})": case(ranks)}
 
 
 def presence_secret(released: Population, options: AuditOptions) -> Secret | None:
@@ -101,8 +118,13 @@ def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
         found = "the same value in every row" if distinct else "no value in any row"
         raise InputError(f"The sensitive column {name!r} has {found}: there is nothing to infer.")
     if options.cuts:
-        return [_at_given_cuts(known, sensitive, options.cuts)]
+        secret = _at_given_cuts(known, sensitive, options.cuts)
+        return [secret, *_bands(secret, *histograms(known, [sensitive]))]
     counts = options.classes or (DEFAULT_CLASSES,)
+    if sensitive.kind is Kind.TEXT and distinct <= limits.MOST_RANGE_LABELS:
+        labels = RangeLabels.of(sensitive, some_values(known, [sensitive], distinct)[name])
+        if labels and name not in options.mining.get("categorical", ()):
+            return _of_range_labels(known, labels, distinct, options)
     is_code = sensitive.kind is Kind.INTEGER and distinct <= MOST_INTEGER_CLASSES
     if not is_ordered(sensitive, options) or (is_code and not options.classes):
         return [_by_value(known, distinct, options)]
@@ -115,7 +137,50 @@ def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
     ]
     by_count = {each.population.class_count: each for each in reversed(secrets)}
     extremes = [] if options.classes else _extremes(known, histogram)
-    return [*reversed(by_count.values()), *extremes]
+    finest = by_count[max(by_count)]
+    bands = _bands(finest, histogram) if finest.ranges else []
+    return [*reversed(by_count.values()), *bands, *extremes]
+
+
+def _of_range_labels(
+    known: Population, labels: RangeLabels, distinct: int, options: AuditOptions
+) -> list[Secret]:
+    """Each label as a class or, if they are as many as a number's values, stretches of them."""
+    middles = sorted({*labels.middles.values()})
+    cuts = tuple((low + high) / 2 for low, high in pairwise(middles))
+    if distinct <= MOST_INTEGER_CLASSES or len(labels.middles) < distinct:
+        by_value = _by_value(known, distinct, options)
+        return [replace(by_value, cuts=cuts, number=labels.number) if distinct > 2 else by_value]
+    secrets = []
+    for count in options.classes or (DEFAULT_CLASSES,):
+        bins = labels.stretches(count)
+        ranges = [bins.conditions(number) for number in range(bins.missing)]
+        tests = tuple(map(predicate, ranges))
+        target = ClassTarget(options.sensitive, term_labels(len(ranges)), tests)
+        texts = tuple(map(describe, ranges))
+        secrets.append(Secret(replace(known, target=target), texts, (), cuts, number=labels.number))
+    return secrets
+
+
+def _bands(classes: Secret, histogram: Histogram) -> list[Secret]:
+    """Classes from the middle of each class to the middle of the next.
+
+    A group whose values are close together lies within one class or within one band.
+    """
+    sizes, column = classes.population.totals.rows, histogram.column
+    below = np.cumsum(histogram.sizes)[:-1]
+    if not len(below):
+        return []
+    middles = np.cumsum(sizes) - sizes / 2
+    cuts = tuple(
+        cut_between(histogram.highs[at], histogram.lows[at + 1], column.kind)
+        for at in sorted({int(np.abs(below - each).argmin()) for each in middles})
+    )
+    if len(cuts) < 2:
+        return []
+    inner = (f"between {value_text(low)} and {value_text(high)}" for low, high in pairwise(cuts))
+    labels = (f"up to {value_text(cuts[0])}", *inner, f"over {value_text(cuts[-1])}")
+    return [replace(_at_cuts(classes.population, column, cuts, labels), focus=Focus.BANDS)]
 
 
 def _extremes(known: Population, histogram: Histogram) -> list[Secret]:
@@ -133,7 +198,7 @@ def _extremes(known: Population, histogram: Histogram) -> list[Secret]:
     if not cuts or size < limits.FEWEST_ROWS_FOR_EXTREMES:
         return []
     labels = (*["among the lowest"] * len(lows), "usual", *["among the highest"] * len(highs))
-    return [replace(_at_cuts(known, column, cuts, labels), is_extremes=True)]
+    return [replace(_at_cuts(known, column, cuts, labels), focus=Focus.EXTREMES)]
 
 
 def is_ordered(sensitive: Column, options: AuditOptions) -> bool:

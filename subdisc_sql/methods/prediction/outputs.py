@@ -1,6 +1,7 @@
 """A query's rows as a file or a DataFrame."""
 
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -47,13 +48,20 @@ def holds_text(path: Destination | None) -> bool:
     return path is not None and "csv" in _copy_options(path)
 
 
-def write_file(engine: Engine, query: Sql, path: Destination) -> int:
-    """Write the rows and return their number. The file appears only once it is whole."""
+def write_file(engine: Engine, query: Sql, path: Destination, *, shuffled: bool = False) -> int:
+    """Write the rows and return their number. The file appears only once it is whole.
+
+    The order of `shuffled` rows comes from a secret that is forgotten, so nobody can work it back.
+    """
     options = _copy_options(path)
     engine.declare_files(query)
     with _in_duckdb(engine, query) as (local, rows):
         if "csv" in options:
             rows = _without_formulas(local, rows)
+        if shuffled:
+            order = "md5(:secret || CAST(row_number() OVER () AS VARCHAR))"
+            parts = {"rows": aliased(rows), "secret": literal(secrets.token_hex())}
+            rows = sql(f"SELECT * FROM :rows ORDER BY {order}", **parts)
         try:
             with whole_file(path) as draft:
                 target = render(literal(str(draft)))

@@ -1,0 +1,1 @@
+"""Recoding a table until its audit is clear."""
