@@ -140,7 +140,7 @@ def protect(
         ]
         if given.get("drop_sensitive"):
             write_file(
-                relation.engine, only(draft.query(relation.source), names), written, shuffled=True
+                relation.engine, only(draft.query(relation.source), names), written, is_release=True
             )
         if saved:
             saved.write_text(draft.recipe.text(), "utf-8")
@@ -176,14 +176,19 @@ def _draft_of(path: Destination, stack: ExitStack) -> Path:
 
 def _search_until_clear(search: GeneralisationSearch, path: Path) -> tuple[Draft, Audit]:
     levels = search.run()
-    for _ in range(limits.FRESH_AUDITS):
+    for attempt in range(limits.FRESH_AUDITS):
+        search.check_something_is_left(levels)
         draft = search.draft(levels)
         if (found := _write_and_audit(draft, path)).status is Status.CLEAR:
             return draft, found
         # A rule may be on a part of a column, and a formula has no rule.
         blamed = [x.columns for x in found.rules if {*x.columns} <= {*draft.recodings}]
         blamed = blamed or [tuple(x.column for x in found.columns if x.column in draft.recodings)]
-        levels = search.coarsened_until_safe(search.step(levels, blamed))
+        # The search did not see this leak, so it cannot tell how far to go: ever further.
+        for _ in range(2**attempt):
+            left = ([x for x in names if x in search.draft(levels).recodings] for names in blamed)
+            levels = search.step(levels, [names for names in left if names])
+        levels = search.coarsened_until_safe(levels)
     raise InputError(
         f"No release passed a fresh audit, so nothing was written. {_obstacle(found)} Leave that "
         "out with --ignore, or accept more risk with --max-advantage and --max-lift."
@@ -217,7 +222,7 @@ def _write_and_audit(draft: Draft, path: Path) -> Audit:
         else options.unit,
     }
     for _ in range(limits.FRESH_AUDITS):
-        write_file(relation.engine, draft.query(relation.source), path, shuffled=True)
+        write_file(relation.engine, draft.query(relation.source), path, is_release=True)
         progress_log.info("Auditing the written file")
         found = audit(path, draft.recipe.sensitive, **settings)
         if all(each.order_leaks is False for each in found.audits or [found]):

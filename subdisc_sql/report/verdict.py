@@ -243,7 +243,7 @@ def _remedy(audit: Findings) -> str:
     worst = list(audit.formulas[0].columns) if audit.formulas and audit.formulas[0].leak else worst
     steps = ["shuffle the rows"] * bool(audit.order_leaks)
     if worst or not steps:
-        steps.append(f"coarsen or remove {joined_with_and(worst) or 'the columns in these rules'}")
+        steps.append(f"coarsen or remove {joined_with_and(worst or ['the columns named above'])}")
     text = " and ".join(steps)
     return text[0].upper() + text[1:]
 

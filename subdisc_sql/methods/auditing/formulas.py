@@ -94,9 +94,12 @@ def find_formulas(
         return []
     train, test = split_for_formulas(assignment)
     found = [(each, test) for each in _arithmetic(secret, numbers, train, with_exceptions)]
-    pairs = math.comb(len(list(usable_factors(factors))) + 1, 2) or 1
-    train, test = split_for_formulas(assignment, limits.MOST_SCORECARD_PAIRS // pairs)
-    found += [(x, test) for x in _scorecards(secret, factors, train, leak_test.options.min_cell)]
+    # Lookup tables cover up to two columns.
+    if len(factors := list(usable_factors(factors))) > 2:
+        rows = limits.MOST_SCORECARD_PAIRS // math.comb(len(factors) + 1, 2)
+        train, test = split_for_formulas(assignment, rows)
+        cards = _scorecards(secret, factors, train, leak_test.options.min_cell)
+        found += [(each, test) for each in cards]
     attacks = [
         _FormulaTest(secret, unseen, each, leak_test, tries * len(found)).attack()
         for each, unseen in found
@@ -112,12 +115,10 @@ def _scorecards(
 ) -> Iterator[_FittedFormula]:
     for name, number in secret.scores.items():
         if card := fit_scorecard(train, factors, _moderate(number), min_cell):
-            weights = dict.fromkeys(card.points, 1.0)
-            fit = LinearFit(weights, card.constant, 1 - card.explained, card.mean, card.spread)
-            text = f"a sum of points for {counted(len(weights), 'column')}, above all "
-            value = fit.value(card.points)
+            fit = LinearFit({}, card.constant, 1 - card.explained, card.mean, card.spread)
+            text = f"a sum of points for {counted(len(factors), 'column')}, above all "
             yield _FittedFormula(
-                name, text + joined_with_and(card.blamed), value, card.blamed, fit, False
+                name, text + joined_with_and(card.blamed), card.value, card.blamed, fit, False
             )
 
 

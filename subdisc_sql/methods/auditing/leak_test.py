@@ -186,9 +186,7 @@ class LeakTest:
     @property
     def _max_lift(self) -> float:
         is_of_extremes = self.focus is Focus.EXTREMES
-        used = limits.USED_OF_LIFT if self.options.has_margin else 1
-        lift = 1 + used * (self.options.max_lift - 1)
-        return lift * (limits.LIFT_OF_EXTREMES if is_of_extremes else 1)
+        return self.options.max_lift * (limits.LIFT_OF_EXTREMES if is_of_extremes else 1)
 
     @cached_property
     def _is_tested(self) -> Flags:
@@ -201,8 +199,7 @@ class LeakTest:
         if self.focus is Focus.EXTREMES:
             return np.full_like(self.shares, np.inf)
         doubt = np.minimum((1 - self.shares) / (1 - limits.COMMON_CLASS), 1)
-        factor = limits.DOUBT_FACTOR if self.options.has_margin else 1
-        return np.asarray(1 - factor * (1 - limits.NEAR_CERTAIN) * doubt**2)
+        return np.asarray(1 - (1 - limits.NEAR_CERTAIN) * doubt**2)
 
     def _rows(self, attack: AttackResult) -> float:
         return attack.rows or float(self.sizes.sum())

@@ -147,8 +147,5 @@ BLAMED_VARIANCE = 0.8
 
 # How many standard errors another seed may move a figure. A release keeps that far from a limit.
 SEED_MARGIN = 2.0
-# The share of the limits on accuracy and lift that it may use, and how many times the doubt that
-# counts as near certainty it must leave.
-USED_OF_ADVANTAGE = 0.7
-USED_OF_LIFT = 0.8
-DOUBT_FACTOR = 2.0
+# The share of --max-advantage that it may use.
+USED_OF_ADVANTAGE = 0.8

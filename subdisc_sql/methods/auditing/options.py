@@ -35,13 +35,11 @@ class AuditOptions:
     """The options of an audit. Each is a keyword of `audit`, and a flag of the same name.
 
     With no `classes`, a numeric column gets `DEFAULT_CLASSES`. `mining` goes to every learner.
-    An audit that `has_margin` is one of `protect`'s search, which keeps clear of the limits.
     """
 
     sensitive: str
     mining: Mapping[str, Any]
     also_sensitive: tuple[str, ...] = ()
-    has_margin: bool = False
     classes: Annotated[tuple[int, ...], _subject(
         "N", "Into how many classes a numeric sensitive column is split.",
         Whole(2, _MOST_CLASSES), shown=str(DEFAULT_CLASSES),
@@ -110,7 +108,6 @@ class AuditOptions:
 
     def to_dict(self) -> dict[str, Any]:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
-        del own["has_margin"]
         used = {name: value for name, value in own.pop("mining").items() if name not in self.idle}
         terms = AuditOptions.terms if "terms" in self.idle else self.terms
         return {**used, **own, "terms": terms, "seed": self.seed}

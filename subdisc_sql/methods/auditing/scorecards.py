@@ -5,7 +5,7 @@ points are those of a ridge regression on the values' indicators, which needs on
 each pair of values.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.inference.regression import LeastSquares
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.contingency import Factor
-from subdisc_sql.queries.build import Sql, aliased, call, case, column, literal, sql
+from subdisc_sql.queries.build import Sql, aliased, call, case, column, folded, literal, sql
 from subdisc_sql.sources.population import Population
 
 # A variance this small beside the mean square is what rounding leaves of zero.
@@ -24,30 +24,33 @@ _ZERO = 1e-12
 
 @dataclass(frozen=True)
 class Scorecard:
-    """An estimate of the secret: `constant` plus the `points` of each column.
+    """An estimate of the secret: `constant` plus the `points` of each factor.
 
     `mean` and `spread` are the secret's, and `explained` is the share of its variance in the sum.
     """
 
-    points: Mapping[str, Sql]
+    points: tuple[Sql, ...]
     constant: float
     blamed: tuple[str, ...]
     explained: float
     mean: float
     spread: float
 
+    @property
+    def value(self) -> Sql:
+        return folded(exp.Add, [*self.points, literal(self.constant)])
+
 
 def fit_scorecard(
-    rows: Population, factors: Sequence[Factor], secret: Sql, min_cell: int, fewest: int = 3
+    rows: Population, factors: Sequence[Factor], secret: Sql, min_cell: int
 ) -> Scorecard | None:
-    """Fit to these rows, with as many of the first `factors` as there is room for.
+    """Fit to these rows. A column may have several of the `factors`.
 
-    A value of fewer than `min_cell` rows gets no points, and so is never shown. It takes
-    the `fewest` columns, as lookup tables cover up to two.
+    A value of fewer than `min_cell` rows gets no points, and so is never shown.
     """
-    if len(chosen := list(usable_factors(factors))) < fewest:
+    if not factors:
         return None
-    cells, pairs, totals, squares = count_pairs(rows, chosen, secret)
+    cells, pairs, totals, squares = count_pairs(rows, factors, secret)
     owners, sizes = np.array([at for at, _ in cells]), np.diag(pairs)
     size = sizes[owners == 0].sum()
     mean = totals[owners == 0].sum() / max(size, 1)
@@ -59,20 +62,20 @@ def fit_scorecard(
     weights = np.zeros(len(cells))
     weights[is_kept] = _ridge(gram, (totals - sizes * mean)[is_kept], scatter, size)
     weights = np.array([float(f"{each:.4g}") for each in weights])
-    parts = np.bincount(owners[is_kept], weights[is_kept] * (gram @ weights[is_kept]), len(chosen))
+    parts = np.bincount(owners[is_kept], weights[is_kept] * (gram @ weights[is_kept]), len(factors))
     if parts.sum() <= _ZERO * scatter:
         return None
     order = np.argsort(-(parts / scatter).round(9), kind="stable")
     count = int(np.argmax(parts[order].cumsum() >= limits.BLAMED_VARIANCE * parts.sum())) + 1
-    points = {}
-    for at, factor in enumerate(chosen):
+    points = []
+    for at, factor in enumerate(factors):
         own = np.flatnonzero((owners == at) & (weights != 0)).tolist()
         branches = [(literal(cells[cell][1]), literal(float(weights[cell]))) for cell in own]
-        points[factor.released] = case(branches, literal(0.0), subject=_code(factor))
+        points.append(case(branches, literal(0.0), subject=_code(factor)))
     return Scorecard(
-        points,
+        tuple(points),
         constant=float(f"{mean - weights @ sizes / size:.9g}"),
-        blamed=tuple(chosen[at].released for at in order[:count]),
+        blamed=tuple(dict.fromkeys(factors[at].released for at in order[:count])),
         explained=float(parts.sum() / scatter),
         mean=float(mean),
         spread=float(np.sqrt(scatter / size)),
@@ -80,7 +83,7 @@ def fit_scorecard(
 
 
 def usable_factors(factors: Sequence[Factor]) -> Iterator[Factor]:
-    """One factor of each whole column."""
+    """The first factor of each whole column, for as many as a scorecard has room for."""
     taken: dict[str, int] = {}
     for each in factors:
         is_new = (

@@ -48,17 +48,18 @@ def holds_text(path: Destination | None) -> bool:
     return path is not None and "csv" in _copy_options(path)
 
 
-def write_file(engine: Engine, query: Sql, path: Destination, *, shuffled: bool = False) -> int:
+def write_file(engine: Engine, query: Sql, path: Destination, *, is_release: bool = False) -> int:
     """Write the rows and return their number. The file appears only once it is whole.
 
-    The order of `shuffled` rows comes from a secret that is forgotten, so nobody can work it back.
+    If it `is_release`, its order comes from a secret that is then forgotten.
     """
     options = _copy_options(path)
     engine.declare_files(query)
     with _in_duckdb(engine, query) as (local, rows):
         if "csv" in options:
             rows = _without_formulas(local, rows)
-        if shuffled:
+        if is_release:
+            rows = _without_blank_lines(local, rows) if "csv" in options else rows
             order = "md5(:secret || CAST(row_number() OVER () AS VARCHAR))"
             parts = {"rows": aliased(rows), "secret": literal(secrets.token_hex())}
             rows = sql(f"SELECT * FROM :rows ORDER BY {order}", **parts)
@@ -119,6 +120,20 @@ def _without_formulas(engine: DuckDBEngine, query: Sql) -> Sql:
     for name in (each.name for each in columns):
         value = sql(guard, test=tests[name], x=column(name)) if name in tests else column(name)
         fields.append(named(value, spreadsheet_text(name)))
+    return sql("SELECT :fields FROM :rows", fields=fields, rows=rows)
+
+
+def _without_blank_lines(engine: DuckDBEngine, query: Sql) -> Sql:
+    """Readers skip a line of empty cells, so a row without any value says NA in one of them."""
+    rows = aliased(query)
+    columns = engine.columns(rows)
+    marked = next((each for each in columns if each.kind.is_number), columns[0])
+    text = sql(
+        "CASE WHEN :is_filled THEN CAST(:x AS VARCHAR) ELSE 'NA' END",
+        is_filled=any_of([sql(":x IS NOT NULL", x=column(each.name)) for each in columns]),
+        x=column(marked.name),
+    )
+    fields = [named(text, x.name) if x is marked else column(x.name) for x in columns]
     return sql("SELECT :fields FROM :rows", fields=fields, rows=rows)
 
 

@@ -25,6 +25,8 @@ LONGEST_PREFIX = 6
 MOST_LIKENESS_COLUMNS = 20
 # A category clearly differs from the average from this chi-squared per row: as 57% from 50%.
 DISTINCT_PROFILE = 0.02
+# From this share of the rows, one that does is not merged into the majority.
+SIZEABLE_MINORITY = 0.05
 
 # --- The search.
 
@@ -32,6 +34,9 @@ DISTINCT_PROFILE = 0.02
 # it tells less about the secrets, and else the second.
 ENTROPY_STEP_IF_SAFER = 0.9
 ENTROPY_STEP = 0.7
+# A ranking is judged on these top hundredths of the rows, with so many standard errors added.
+TOP_HUNDREDTHS = (1, 2, 5, 10, 20)
+RANKING_MARGIN = 1.5
 # About how many tables an audit corrects for, for each column.
 TRIES_PER_COLUMN = 12
 # A rule set may use many columns, and a full audit is dear, so one in so many is coarsened at once.

@@ -137,9 +137,7 @@ class BeforeAndAfter:
             for secret in find_secrets(rows, options)[:1]:
                 number = next(iter(secret.numbers.values()))
                 fits = [
-                    fit_scorecard(
-                        secret.population, [x[n] for n in x if n not in shown], number, 1, 1
-                    )
+                    fit_scorecard(secret.population, [x[n] for n in x if n not in shown], number, 1)
                     for x in (before, after)
                 ]
                 first, second = (each.explained if each else 0.0 for each in fits)

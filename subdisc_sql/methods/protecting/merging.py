@@ -129,54 +129,65 @@ class _InOrder:
 
 
 class _Alike:
-    """A group may join the one whose rows are most like its own, but none that has its opposite.
+    """A group may join the likest of the more ordinary ones, but none that holds its opposite.
 
-    Two categories are opposites if both clearly differ from the average, in opposite directions:
-    on the `secrets`, or on the `others` taken together.
+    Likeness is that of the rows, on the `secrets` and on the `others` taken together.
     """
 
     def __init__(self, secrets: Sequence[Floats], others: Sequence[Floats]) -> None:
         self._sides = [each for each in (secrets, others) if each]
-        opposed = [self._opposites(each) for each in self._sides]
-        self._are_opposite = np.logical_or.reduce(opposed)
+        self._are_opposite = np.logical_or.reduce([_opposites(each) for each in self._sides])
 
     def may_merge(self, grouping: _Grouping) -> Flags:
         members = _membership(grouping)
-        is_barred = (members @ self._are_opposite @ members.T > 0) | np.eye(
-            len(grouping), dtype=bool
-        )
-        profiles = np.hstack([_profiles([members @ x for x in each]) for each in self._sides])
+        sides = [_profiles([members @ table for table in each]) for each in self._sides]
+        profiles = np.hstack([profile for profile, _ in sides])
+        # Chance alone puts a small group far from all others.
         squares = (profiles**2).sum(axis=1)
+        lengths = squares - sum(noise for _, noise in sides)
+        is_barred = members @ self._are_opposite @ members.T > 0
+        is_barred |= np.eye(len(grouping), dtype=bool)
         distances = np.where(
-            is_barred, np.inf, squares[:, None] + squares - 2 * profiles @ profiles.T
+            is_barred, np.inf, lengths[:, None] + lengths - 2 * profiles @ profiles.T
         )
         is_nearest = ~is_barred & (distances <= distances.min(axis=1, keepdims=True) + 1e-12)
-        return np.asarray(is_nearest | is_nearest.T)
+        joins = is_nearest & (is_nearest.T | (squares[:, None] >= squares))
+        return np.asarray(joins | joins.T)
 
-    @staticmethod
-    def _opposites(tables: Sequence[Floats]) -> Flags:
-        profiles = _profiles(tables)
-        lengths = (profiles**2).sum(axis=1)
-        freedom = max(sum(each.shape[1] - 1 for each in tables), 1)
-        by_chance = (freedom + 3 * math.sqrt(2 * freedom)) / len(tables)
-        is_distinct = (lengths > limits.DISTINCT_PROFILE) & (
-            lengths * tables[0].sum(axis=1) > by_chance
-        )
-        return np.asarray((profiles @ profiles.T < 0) & is_distinct & is_distinct[:, None])
+
+def _opposites(tables: Sequence[Floats]) -> Flags:
+    """The pairs of categories that clearly differ from the average, in opposite directions.
+
+    A majority is near the average only because it makes it, so it is opposed to a sizeable minority
+    that differs.
+    """
+    profiles, noise = _profiles(tables)
+    lengths, shares = (profiles**2).sum(axis=1), tables[0].sum(axis=1) / max(tables[0].sum(), 1)
+    freedom = max(sum(each.shape[1] - 1 for each in tables), 1)
+    is_distinct = lengths > np.maximum(
+        limits.DISTINCT_PROFILE, noise * (1 + 3 * math.sqrt(2 / freedom))
+    )
+    vanishes = (is_distinct & (shares >= limits.SIZEABLE_MINORITY))[:, None] & (shares > 0.5)
+    are_apart = (is_distinct & is_distinct[:, None]) | vanishes | vanishes.T
+    return np.asarray((profiles @ profiles.T < 0) & are_apart)
 
 
 _Neighbours = _InOrder | _Alike
 
 
-def _profiles(tables: Sequence[Floats]) -> Floats:
-    """How each row's shares differ from the average, in the metric of chi-squared per table."""
-    parts = []
+def _profiles(tables: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """How each row's shares differ from the average, in the metric of chi-squared per table.
+
+    Beside that is the squared length that chance would give each row's difference.
+    """
+    parts, noise = [], np.zeros(len(tables[0]))
     for table in tables:
         average = table.sum(axis=0) / max(table.sum(), 1)
         sizes = table.sum(axis=1, keepdims=True)
         excess = (table - sizes * average) / np.maximum(sizes, 1)
         parts.append(excess / np.sqrt(np.maximum(average, 1e-12) * len(tables)))
-    return np.hstack(parts)
+        noise += (table.shape[1] - 1) / np.maximum(sizes[:, 0], 1) / len(tables)
+    return np.hstack(parts), noise
 
 
 def _membership(grouping: _Grouping) -> Floats:

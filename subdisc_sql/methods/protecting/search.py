@@ -19,6 +19,7 @@ from subdisc_sql.methods.protecting import limits
 from subdisc_sql.methods.protecting.hierarchies import Coarsening, Level
 from subdisc_sql.methods.protecting.hierarchy_files import HierarchyFile
 from subdisc_sql.methods.protecting.loss import BeforeAndAfter, information
+from subdisc_sql.methods.protecting.rankings import columns_ranking_too_well
 from subdisc_sql.methods.protecting.recipe import Draft, Recipe
 from subdisc_sql.methods.protecting.recoding import Form, Recoding
 from subdisc_sql.progress import progress_log
@@ -56,7 +57,9 @@ class GeneralisationSearch:
     def run(self) -> Levels:
         self._check_aim()
         floor = self._near_enough(self._best_for_groups(dict.fromkeys(self.identifiers, 1)))
-        levels = self._restored(self.coarsened_until_safe(floor), floor)
+        return self._restored(self.coarsened_until_safe(floor), floor)
+
+    def check_something_is_left(self, levels: Levels) -> None:
         if all(self._level(name, levels).recoding.is_dropped for name in self._names):
             cause = f"gives {self._options.sensitive} away, however coarse it is made"
             cause = "identifies people" if self.identifiers.keys() >= {*self._names} else cause
@@ -64,7 +67,6 @@ class GeneralisationSearch:
                 f"Every column {cause}, so nothing was written. Publish totals in place of rows, "
                 f"or {_MORE_RISK}."
             )
-        return levels
 
     def coarsened_until_safe(self, levels: Levels) -> Levels:
         """Raise levels until a full audit passes. Quick audits of what changed come first."""
@@ -180,7 +182,7 @@ class GeneralisationSearch:
             return [Level(Recoding(name)), Level(Recoding(name, Form.DROPPED), entropy=0.0)]
         if name not in self._hierarchies:
             progress_log.info("Finding ways to coarsen %s", name)
-            source, options = self._relation.column(name), _with_margin(self._options)
+            source, options = self._relation.column(name), self._options
 
             def own(rows: Population) -> Population:
                 return one_spelling_each(replace(rows, features=(source,)))
@@ -217,9 +219,13 @@ class GeneralisationSearch:
         with self._relation.engine.scratch_scope():
             relation = draft.materialised()
             for release in self.releases:
-                options = _with_margin(draft.options_of(release))
+                options = _with_other_seed(draft.options_of(release))
                 plan = AuditPlan.of(Release(relation, options), self._surfaces)
-                for found in plan.assess(only_tables_of=changed):
+                # The rankings cost less than the learners, so they come first.
+                unsafe_sets += columns_ranking_too_well(plan) if changed is None else ()
+                for found in (
+                    () if changed is None and unsafe_sets else plan.assess(only_tables_of=changed)
+                ):
                     unsafe_sets += found.unsafe_sets(LeakTest.may_fail)
         self._failed |= {
             tuple((name, levels.get(name, 0)) for name in each) for each in unsafe_sets
@@ -298,6 +304,6 @@ def offered_columns(release: Release) -> list[str]:
     return [x for x in names if x not in left_out and x in (relation.only or [x])]
 
 
-def _with_margin(options: AuditOptions) -> AuditOptions:
+def _with_other_seed(options: AuditOptions) -> AuditOptions:
     mining = {**options.mining, "seed": (options.seed + _SEED_STEP) % 2**31}
-    return replace(options, mining=mining, has_margin=True)
+    return replace(options, mining=mining)
