@@ -18,6 +18,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +71,34 @@ def cancelling_product(frame: pd.DataFrame, rng: np.random.Generator) -> object:
     return secret
 
 
+def in_text_ranges(frame: pd.DataFrame, rng: np.random.Generator) -> object:
+    secret = rng.random(len(frame)) < 0.5
+    frame["net"] = 3000 * secret + frame["pay"] + frame["rent"]
+    for name in ("pay", "rent", "net"):
+        frame[name] = [f"£{each}k-£{each + 1}k" for each in frame[name] // 1000]
+    return secret
+
+
+def product_in_a_sum(frame: pd.DataFrame, rng: np.random.Generator) -> object:
+    secret = rng.integers(1, 500, len(frame))
+    frame["gross"] = frame["age"] * frame["rent"] + frame["pay"] + secret
+    return secret
+
+
+def narrow_band(frame: pd.DataFrame, rng: np.random.Generator) -> object:
+    usual = rng.lognormal(6.15, 0.5, len(frame))
+    return np.where(frame["clinic"] == "k0", rng.uniform(368, 391, len(frame)), usual)
+
+
+def of_people(frame: pd.DataFrame, rng: np.random.Generator) -> object:
+    """Each person has five rows, which agree on the secret and on all but their pay."""
+    person = np.arange(len(frame)) // 5
+    for name in ("age", "rent", "region", "clinic"):
+        frame[name] = frame[name].to_numpy()[person]
+    frame["id"] = person
+    return (rng.random(len(frame)) < 0.4)[person]
+
+
 def unique_postcode(frame: pd.DataFrame, rng: np.random.Generator) -> object:
     districts = rng.integers(10, 99, len(frame))
     frame["postcode"] = [f"N{each} {at}" for at, each in enumerate(districts)]
@@ -86,6 +115,7 @@ NOISE: dict[str, Plant] = {
     "classes of 72%, 25% and 3%": lambda frame, rng: rng.choice(
         list("abc"), len(frame), p=[0.72, 0.25, 0.03]
     ),
+    "yes in 40% of people with five rows each": of_people,
     "yes in 30%, a fifth blank": lambda frame, rng: rng.choice(
         ["yes", "no", None], len(frame), p=[0.24, 0.56, 0.2]
     ),
@@ -107,6 +137,10 @@ LEAKS: dict[str, Plant] = {
     "households of 3, yes in 50%": by_household(0.5),
     "households of 3, yes in 4%": by_household(0.04),
     "the start of a unique postcode": unique_postcode,
+    "sorted by the secret": lambda f, rng: np.sort(rng.random(len(f)) < 0.3),
+    "net - pay + rent, in ranges of text": in_text_ranges,
+    "gross - age * rent": product_in_a_sum,
+    "a narrow band across a cut": narrow_band,
     "blank in one region": lambda f, rng: np.where(
         f["region"] == "n", None, rng.choice(["a", "b"], len(f))
     ),
@@ -243,7 +277,7 @@ def protect(arguments: argparse.Namespace) -> None:
 
 def compare_releases(name: str, folder: Path, seeds: int) -> None:
     path, secret, quasi = FILES[name]
-    source, output = Path(os.environ["SUBDISC_DATA"], path), folder / "safe.csv"
+    source, output = Path(os.environ["SUBDISC_DATA"], path), folder / "safe.parquet"
     data = pd.read_csv(source)
     released = [each for each in data if each != secret]
 
@@ -253,9 +287,11 @@ def compare_releases(name: str, folder: Path, seeds: int) -> None:
         ).suggestion
         return frame.drop(columns=list(suggestion.withhold))
 
-    def protected(frame: object, **options: object) -> pd.DataFrame:
-        sd.protect(frame, secret, output, threads=1, **options)
-        return pd.read_csv(output)
+    def protected(frame: pd.DataFrame, **options: object) -> pd.DataFrame:
+        # The file is shuffled, so a mark of no meaning leads back to the source's rows.
+        marks = np.random.default_rng(0).random(len(frame)).round(12)
+        sd.protect(frame.assign(mark=marks), secret, output, keep="mark", threads=1, **options)
+        return pd.read_parquet(output).set_index("mark").loc[marks].reset_index(drop=True)
 
     def report(
         title: str, make: Callable[[], pd.DataFrame], columns: Sequence[str], audits: int
@@ -270,15 +306,18 @@ def compare_releases(name: str, folder: Path, seeds: int) -> None:
         statuses = ", ".join(each.status for each in found)
         row(name, title, information_kept(data, release, columns), statuses, f"{seconds:.0f}")
 
-    report("protect", lambda: protected(source), released, seeds)
+    report("protect", lambda: protected(data), released, seeds)
     report("withholding what --suggest names", lambda: withholding(data), released, 1)
-    report(f"protect, k = {K}", lambda: protected(source, quasi=quasi, min_k=K), released, seeds)
+    report(f"protect, k = {K}", lambda: protected(data, quasi=quasi, min_k=K), released, seeds)
     anonymised = anjana(source, quasi, folder)
     report(f"anjana, k = {K}", lambda: anonymised, released, 1)
     report(f"anjana, k = {K}, then withholding", lambda: withholding(anonymised), released, 0)
     # With a shuffled private column only k is at stake, which is all that anjana aims at.
     shuffled = data[quasi].assign(**{secret: np.random.default_rng(0).permutation(data[secret])})
     report("k alone: protect", lambda: protected(shuffled, quasi=quasi, min_k=K), quasi, 0)
+    files = [f"{each}={folder / f'{each}.hierarchy.csv'}" for each in quasi]
+    by_files = partial(protected, shuffled.fillna("missing"), quasi=quasi, min_k=K, hierarchy=files)
+    report("k alone: protect, by anjana's hierarchies", by_files, quasi, 0)
     report("k alone: anjana", lambda: anonymised, quasi, 0)
 
 

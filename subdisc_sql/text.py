@@ -51,7 +51,7 @@ def joined_with_and(names: Iterable[str], most: int = 8) -> str:
     """Join names as in a sentence, "a, b and c", counting those past the first `most`."""
     every = list(names)
     kept = every if len(every) <= most else [*every[:most], f"{len(every) - most:,} more"]
-    return " and ".join(filter(None, (", ".join(kept[:-1]), kept[-1])))
+    return " and ".join(filter(None, (", ".join(kept[:-1]), *kept[-1:])))
 
 
 def listed(names: Iterable[str]) -> str:

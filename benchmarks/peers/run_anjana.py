@@ -1,6 +1,10 @@
-"""Make a CSV file k-anonymous with anjana. Suppressed rows are written as blank rows."""
+"""Make a CSV file k-anonymous with anjana. Suppressed rows are written as blank rows.
+
+Each column's hierarchy is written beside the output, as NAME.hierarchy.csv.
+"""
 
 import argparse
+from pathlib import Path
 
 import pandas as pd
 from anjana.anonymity import k_anonymity
@@ -35,6 +39,9 @@ arguments = parser.parse_args()
 data = pd.read_csv(arguments.source)
 quasi = data[arguments.quasi].fillna("missing")
 hierarchies = {name: hierarchy(quasi[name]) for name in quasi}
+for name, levels in hierarchies.items():
+    path = Path(arguments.output).with_name(f"{name}.hierarchy.csv")
+    pd.DataFrame(levels).to_csv(path, sep=";", header=False, index=False)
 data[arguments.quasi] = quasi.astype(str).astype(object)
 found = k_anonymity(
     data.assign(row=data.index),

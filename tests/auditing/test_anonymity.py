@@ -7,7 +7,7 @@ from support.releases import grouped_table
 
 from subdisc_sql.methods.auditing.anonymity import measure_anonymity
 from subdisc_sql.methods.auditing.options import audit_options
-from subdisc_sql.methods.auditing.release import released_rows
+from subdisc_sql.methods.auditing.release import Release
 from subdisc_sql.sources.opening import open_source
 
 # What pycanon 1.3.6 gives for `grouped_table(seed)`: seed, column, k, l, entropy l, t.
@@ -30,7 +30,7 @@ PYCANON = [
 def measure(frame, sensitive, quasi, **given):
     options = audit_options(sensitive, {"quasi": quasi, **given})
     with open_source(frame, {}) as relation:
-        return measure_anonymity(released_rows(relation, options), options)
+        return measure_anonymity(Release(relation, options).people, options)
 
 
 def by_brute_force(frame, sensitive, quasi):

@@ -80,9 +80,11 @@ def test_protect_prints_its_changes_and_their_sql(people):
     people[["region"]].assign(rich=is_rich, income=is_rich).to_csv("people.csv", index=False)
     arguments = ("--output", "safe.csv", "--max-advantage", "0.2", "--report", "safe.html")
     result = subdisc("protect", "people.csv", *QUICK, *arguments)
-    assert result.out.startswith("Wrote safe.csv: 400 rows, with 1 of 2 columns changed")
+    assert result.out.startswith("safe.csv passes")
+    assert "400 rows, in a random order, with 1 of 2 columns changed" in result.out
     view = duckdb.sql(result.out.partition("for a view")[2]).df()
-    assert view.to_csv(index=False) == Path("safe.csv").read_text()
+    written = Path("safe.csv").read_text()
+    assert sorted(view.to_csv(index=False).splitlines()) == sorted(written.splitlines())
     assert "What changed" in Path("safe.html").read_text(encoding="utf-8")
 
 

@@ -26,7 +26,7 @@ def test_a_formula_is_printed_and_its_rows_are_exposed(tmp_path):
     found = quick_audit(frame, suggest=True, exposed=tmp_path / "exposed.csv")
     formula = found.formulas[0]
     assert (found.status, formula.text, formula.exact) == ("leak", "secret = rent + net - pay", 1)
-    assert formula.text in found.verdict[1]
+    assert formula.text in found.verdict[2]
     assert duckdb.sql(f"SELECT max(abs({formula.sql} - secret)) FROM frame").fetchall()[0][0] < 1e-6
     assert found.exposed_rows == 400
     assert found.suggestion.withhold in (("pay",), ("rent",))
@@ -155,7 +155,7 @@ def test_a_key_that_tells_is_audited_like_any_released_column():
 def test_columns_outside_only_are_named_as_not_audited():
     frame, rng = unrelated_table(0, rows=60)
     found = quick_audit(frame.assign(secret=rng.random(60) < 0.5), only=["age", "score", "region"])
-    assert "Not audited: clinic (not in --only)." in found.verdict
+    assert "Not checked: clinic (not in --only) and" in found.verdict[-1]
 
 
 def test_the_start_of_a_unique_postcode_leaks():

@@ -31,7 +31,7 @@ def protected(tmp_path_factory):
     found = sd.protect(
         patients(), "secret", path, keep="id", quasi=["age", "sex"], min_k=10, **QUICK
     )
-    return found, pd.read_csv(path), path
+    return found, pd.read_csv(path).sort_values("id", ignore_index=True), path
 
 
 def test_the_file_passes_under_another_seed_and_drops_only_what_it_must(protected):
@@ -49,16 +49,19 @@ def test_every_released_cell_is_true(protected):
     _, written, _ = protected
     for age, label in zip(patients()["age"], written["age"], strict=True):
         match str(label).split():
-            case ["up", "to", high]:
-                assert age <= int(high)
-            case ["over", low]:
-                assert age > int(low)
+            case ["under", high]:
+                assert age < int(high)
+                assert int(high) % 5 == 0
+            case [low, "and", "over"]:
+                assert age >= int(low)
+                assert int(low) % 5 == 0
             case [low, "to", high]:
                 assert int(low) <= age <= int(high)
-            case [exact]:
-                assert exact in ("nan", str(age))
+                assert (int(low) % 5, int(high) % 5) == (0, 4)
+            case other:
+                assert other == ["nan"]
     for clinic, label in zip(patients()["clinic"], written["clinic"], strict=True):
-        assert pd.isna(label) or clinic in label.split(" | ") or label.endswith("more")
+        assert pd.isna(label) or clinic in label.split(" | ")
 
 
 def test_the_sql_gives_the_file_and_the_costs_are_its_own(protected):
@@ -88,9 +91,14 @@ def test_a_formula_is_broken_by_widening_one_of_its_terms(tmp_path):
     [
         (600, {"keep": "copy"}, "copy may give secret away, and --keep forbids"),
         (40, {}, "40 rows are too few"),
-        (600, {"quasi": "id", "keep": "id"}, "--min-k 5 cannot be met"),
+        (600, {"quasi": "id", "keep": "id"}, "k must be 5. Ask for less, or take id out of --keep"),
         (600, {"min_k": 3}, "need --quasi"),
         (600, {"ignore": ["id", "age", "clinic", "sex"]}, "Every column gives secret away"),
+        (600, {"quasi": "age", "min_l": 3}, "The table has only 2 values of secret"),
+        (600, {"hierarchy": "age"}, "takes COL=FILE"),
+        (600, {"hierarchy": "age=none.csv"}, "Cannot read the hierarchy none.csv"),
+        (600, {"recipe": "source.csv"}, "not a recipe"),
+        (600, {"save_recipe": "source.csv"}, "would change the source"),
         (600, {"output": "source.csv"}, "would change the source"),
     ],
 )
@@ -100,3 +108,141 @@ def test_an_aim_that_cannot_be_met_writes_nothing(tmp_path, monkeypatch, rows, o
     with pytest.raises(sd.InputError, match=message):
         sd.protect("source.csv", "secret", **{"output": "safe.csv", **QUICK, **options})
     assert [each.name for each in tmp_path.iterdir()] == ["source.csv"]
+
+
+def test_the_loss_is_told_in_an_analysts_figures(protected):
+    found, written, _ = protected
+    source = patients()
+    mean = next(x for x in found.distributions if (x.column, x.figure) == ("age", "mean"))
+    assert mean.before == pytest.approx(source["age"].mean())
+    left = source["age"][written["age"].notna()]
+    assert mean.bias_of_blanks == pytest.approx(left.mean() - mean.before, abs=1e-9)
+    strongest = found.associations[0]
+    assert ({strongest.first, strongest.second}, strongest.after) == ({"secret", "copy"}, 0)
+    [fit] = found.explained
+    assert fit.before > 0.95
+    assert fit.after < 0.2
+    assert (found.audit_before.status, found.audit.people_at_risk) == ("leak", 0)
+    assert found.summary[0].endswith("passes: a fresh audit of it finds no leak of secret.")
+
+
+def staff(rows=600, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "Unnamed: 0": range(rows),
+            "firstName": rng.choice([f"Name{each}" for each in "abcdefghijklmnop"], rows),
+            "contact": [f"p{at % 400}@example.org" for at in range(rows)],
+            "ref": [f"{at % 300:03}-45-6789" for at in range(rows)],
+            "mobile": rng.integers(7 * 10**9, 8 * 10**9, rows),
+            "born": pd.Timestamp("1960-01-01") + pd.to_timedelta(rng.integers(0, 9000, rows), "D"),
+            "has_phone": rng.choice(["yes", "no"], rows),
+            "pay": rng.normal(3000, 500, rows).round(2),
+            "secret": np.arange(rows) < rows / 2,
+        }
+    )
+
+
+def test_identifiers_go_and_the_order_tells_nothing(tmp_path):
+    paths = [tmp_path / name for name in ("one.parquet", "two.parquet")]
+    sd.protect(staff(), "secret", paths[0], **QUICK)
+    found = sd.protect(staff(), "secret", paths[1], keep="contact", drop_sensitive=True, **QUICK)
+    one, two = map(pd.read_parquet, paths)
+    assert list(one) == ["born", "has_phone", "pay", "secret"]
+    assert list(two) == ["contact", "born", "has_phone", "pay"]
+    assert "secret" not in duckdb.connect().register("source", staff()).sql(found.sql).columns
+    source = staff().set_index("pay")
+    source = source[~source.index.duplicated(keep=False)]
+    joined = one.join(source, on="pay", rsuffix="_true", how="inner")
+    assert (joined["born"] == joined["born_true"].dt.year.astype(str)).all()
+    assert abs(np.corrcoef(joined.index, joined["Unnamed: 0"])[0, 1]) < 0.25
+    assert (one["pay"] == two["pay"]).mean() < 0.05
+
+
+def test_a_recipe_recodes_the_next_file_alike_and_audits_it(tmp_path):
+    recipe, first, second = (tmp_path / x for x in ("recipe.json", "a.csv", "b.csv"))
+    sd.protect(staff(), "secret", first, quasi="pay", save_recipe=recipe, **QUICK)
+    later = staff(seed=1)
+    found = sd.protect(later, [], second, recipe=recipe)
+    a, b = pd.read_csv(first), pd.read_csv(second)
+    assert list(a) == list(b)
+    assert {*b["pay"].dropna()} <= {*a["pay"].dropna()}
+    assert b.groupby("pay", dropna=False).size().min() >= 5
+    assert found.audit.status == "clear"
+    second.unlink()
+    for changed, message in [
+        (later.assign(has_phone=later["secret"]), "does not protect these rows.*has_phone"),
+        (later.assign(salary=1), "does not say what to do with salary"),
+        (later.drop(columns="pay"), "releases 'pay'"),
+        (later.assign(pay="high"), "cannot recode 'pay'"),
+    ]:
+        with pytest.raises(sd.InputError, match=message):
+            sd.protect(changed, [], second, recipe=recipe)
+    assert not second.exists()
+
+
+def test_only_neighbours_merge(tmp_path):
+    rng = np.random.default_rng(0)
+    grades = [letter + digit for letter in "ABCD" for digit in "12"]
+    rates = {"doctor": 0.7, "master": 0.5, "college": 0.36, "school": 0.2, "dropout": 0.12}
+    degree = rng.choice(list(rates), 3000, p=[0.05, 0.1, 0.3, 0.35, 0.2])
+    graded = rng.integers(0, 8, 3000)
+    for name, values, chance in [
+        ("degree", degree, pd.Series(degree).map(rates)),
+        ("grade", np.array(grades)[graded], np.where(graded == 7, 0.7, 0.2 + graded / 100)),
+    ]:
+        frame = pd.DataFrame({name: values, "secret": rng.random(3000) < chance})
+        sd.protect(frame, "secret", tmp_path / "safe.csv", **QUICK)
+        merged = {*pd.read_csv(tmp_path / "safe.csv")[name]} - {*values}
+        assert merged
+        for label in merged:
+            if name == "degree":
+                assert {*label.split(" | ")} <= {"doctor", "master", "college"}
+            else:
+                assert label in ("D1 | D2", "C2 to D2", "C1 to D2")
+
+
+def test_a_hierarchy_file_gives_the_only_labels(tmp_path):
+    lines = [f"{age};[{age // 10 * 10}, {age // 10 * 10 + 10});*" for age in range(100)]
+    (path := tmp_path / "age.csv").write_text("\n".join(lines))
+    frame = patients(600)[["id", "age", "sex"]].assign(secret=np.arange(600) // 7 % 2)
+    options = {"quasi": ["age", "sex"], "keep": "id", "hierarchy": f"age={path}", **QUICK}
+    frame["secret"] = np.random.default_rng(1).permutation(frame["secret"])
+    sd.protect(frame, "secret", tmp_path / "safe.csv", min_k=10, **options)
+    written = pd.read_csv(tmp_path / "safe.csv").set_index("id")["age"].dropna()
+    assert len(written) > 500
+    assert all(label == lines[frame["age"][at]].split(";")[1] for at, label in written.items())
+    path.write_text("\n".join(lines[:80]))
+    with pytest.raises(sd.InputError, match="no line for 10 values of 'age', such as '80'"):
+        sd.protect(frame, "secret", tmp_path / "safe.csv", **options)
+
+
+def test_k_l_and_t_are_aims_that_count_people(tmp_path):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"person": range(400), "age": rng.integers(18, 90, 400)})
+    frame = people.loc[people.index.repeat(3)].assign(
+        town=np.repeat(rng.choice(list("abc"), 400), 3),
+        secret=rng.choice(list("pqrs"), 1200),
+        mark=rng.permutation(1200) + 0.5,
+    )
+    aims = {"quasi": ["age", "town"], "min_k": 5, "min_l": 4, "max_t": 0.25}
+    sd.protect(frame, "secret", tmp_path / "safe.csv", keep="mark", **aims, **QUICK)
+    written = pd.read_csv(tmp_path / "safe.csv")
+    assert "person" not in written
+    written = written.merge(frame[["mark", "person"]])
+    everyone = written["secret"].value_counts(normalize=True)
+    groups = written.groupby(["age", "town"], dropna=False)
+    assert len(groups) > 3
+    for _, group in groups:
+        assert (group["person"].nunique() >= 5, group["secret"].nunique()) == (True, 4)
+        assert (group["secret"].value_counts(normalize=True) - everyone).abs().sum() / 2 <= 0.25
+
+
+def test_a_row_without_any_value_survives_a_csv_file(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"a": rng.choice(["x", "y", None], 900), "secret": rng.choice([0, 1, np.nan], 900)}
+    )
+    found = sd.protect(frame, "secret", tmp_path / "safe.csv", **QUICK)
+    assert found.audit.people == 900
+    assert pd.read_csv(tmp_path / "safe.csv").isna().sum().equals(frame.isna().sum())

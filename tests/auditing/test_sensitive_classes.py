@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from subdisc_sql.errors import InputError
+from subdisc_sql.methods.auditing.leak_test import Focus
 from subdisc_sql.methods.auditing.options import audit_options
 from subdisc_sql.methods.auditing.release import released_rows
 from subdisc_sql.methods.auditing.sensitive import find_secrets
@@ -18,6 +19,7 @@ def split(values, **given):
         return [
             (each.population.target.labels, each.population.totals.rows.tolist(), *_words(each))
             for each in find_secrets(released_rows(relation, options), options)
+            if each.focus is not Focus.BANDS
         ]
 
 

@@ -110,7 +110,7 @@ def test_identifiers_are_flagged_and_a_unique_number_is_still_audited():
     assert found.columns[0].column == "tax"
     assert {"name", "tax"} <= {each.column for each in found.identifiers}
     assert {each.column for each in found.skipped} == {"name", "country"}
-    assert "Not audited: name" in str(found)
+    assert "Not checked: name" in str(found)
 
 
 def test_an_identifier_that_only_one_class_has_leaks():

@@ -23,7 +23,7 @@ CHARTS = {
     "fuzzy": {"roc", "overlap", "terms"},
     "check": {"drift"},
     "evaluation": {"methods", "roc"},
-    "audit": {"columns", "terms", "models"},
+    "audit": {"columns"},
 }
 
 

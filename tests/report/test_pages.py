@@ -59,8 +59,8 @@ def test_the_finding_is_one_sentence():
         ("evaluation", "beam against top-k"),
         ("evaluation", "coverage times its gain over the base rate"),
         ("evaluation-mixed", "Means over the data sets"),
-        ("audit", "What to withhold"),
-        ("audit", "fewer than 40 rows is shown"),
+        ("audit", "What to do Withhold"),
+        ("audit", "fewer than 40 people is shown"),
         ("audit-safe", "No leak of"),
     ],
 )
@@ -196,7 +196,7 @@ def test_the_page_of_a_leak_says_not_to_release_it_and_names_no_flag():
     audit = replace(sample("audit"), suggestion=None)
     assert any("do not release it as it is" in x and "--suggest" in x for x in audit.verdict)
     page = words(report_html(audit))
-    assert "What to do: do not release it as it is." in page
+    assert "What to do Do not release it as it is." in page
     assert "--suggest" not in page and "subdisc protect" not in page
 
 

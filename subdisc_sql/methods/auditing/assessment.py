@@ -76,7 +76,12 @@ class Assessment:
             for each in self.attacks
             if each.method == GUESSING or self.leak_test.beats_guessing(each)
         ]
-        return max(guessers, key=lambda each: self.leak_test.accuracy(each).interval[0])
+
+        def lead(attack: AttackResult) -> float:
+            low = self.leak_test.accuracy(attack).interval[0] - self.leak_test.baseline
+            return low * _credit(attack.columns) if low > 0 else low
+
+        return max(guessers, key=lambda each: (self.leak_test.accuracy(each).leak, lead(each)))
 
     @property
     def inference(self) -> AttackAccuracy:
@@ -166,8 +171,17 @@ class Assessment:
         """The attack that surely finds the most rows of a class beyond chance."""
         return max(
             among or self.attacks,
-            key=lambda each: each.flagged[index] * (self.leak_test.lift_bounds(each)[index] - 1),
+            key=lambda each: (
+                each.flagged[index]
+                * (self.leak_test.lift_bounds(each)[index] - 1)
+                * _credit(each.columns)
+            ),
         )
+
+
+def _credit(columns: Collection[str]) -> float:
+    """A file that is sorted by a telling column is explained better by that than by its order."""
+    return limits.CREDIT_OF_ORDER if POSITION in columns else 1.0
 
 
 @dataclass(frozen=True)
@@ -314,7 +328,9 @@ def rank_columns(assessments: Sequence[Assessment]) -> tuple[ColumnRisk, ...]:
         for risk in _risks(assessment):
             if risk.column not in worst or risk.importance > worst[risk.column].importance:
                 worst[risk.column] = risk
-    return tuple(sorted(worst.values(), key=lambda risk: -round(risk.importance, 9)))
+    return tuple(
+        sorted(worst.values(), key=lambda risk: -round(risk.importance * _credit([risk.column]), 9))
+    )
 
 
 def _risks(assessment: Assessment) -> Iterator[ColumnRisk]:

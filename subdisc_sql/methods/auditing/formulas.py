@@ -106,7 +106,11 @@ def find_formulas(
     ]
     return sorted(
         attacks,
-        key=lambda each: (-round(each.formula.exact, 2), len(each.formula.columns)),
+        key=lambda each: (
+            -round(each.formula.exact, 2),
+            -round(leak_test.accuracy(each.result).accuracy, 1),
+            len(each.formula.columns),
+        ),
     )
 
 

@@ -19,6 +19,7 @@ _VALUES_LOOKED_AT = 200
 # Fewer different values, such as yes and no under `telephone`, tell nobody apart.
 _FEWEST_VALUES = 10
 _LAST_YEAR = 9999
+_TWINS_EXPECTED = 8
 
 # These match a column's name, with its words joined by spaces.
 _WHOSE = (
@@ -131,8 +132,8 @@ def _as_key(source: Column, distinct: int, present: int, rows: Population) -> Id
         return IdentifierKind.KEY
     if source.kind is Kind.INTEGER and is_unique and distinct == present:
         low, high = _ends(source, rows)
-        # Row numbers, of which a filter may have taken some.
-        return IdentifierKind.KEY if high - low < 2 * present else None
+        # So many amounts in this range would repeat, and serial numbers never do.
+        return IdentifierKind.KEY if present**2 / (2 * (high - low)) > _TWINS_EXPECTED else None
     return None
 
 

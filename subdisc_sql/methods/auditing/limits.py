@@ -138,6 +138,8 @@ ROW_COMPARISONS = 20_000_000
 LEAST_JOINT_GAIN = 0.02
 # A simple model explains a leak if its accuracy is this near to the strongest attack's.
 NEAR_STRONGEST = 0.1
+# What the order of the rows tells counts for this much, beside a column that tells the same.
+CREDIT_OF_ORDER = 0.8
 # Beside rules that leak, a formula is worth showing only if it explains this much variance.
 CLOSE_FIT = 0.9
 # The columns to blame are the fewest that make up this share of a scorecard's variance.

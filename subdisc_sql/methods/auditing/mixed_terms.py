@@ -109,7 +109,9 @@ class _TermSearch:
 
         first = {each: unexplained(each, []) for each in targets}
         plain = first[1, 0][0]
-        target = min(targets, key=lambda each: first[each][1].min() * (1 + (each != (1, 0))))
+        target = min(
+            targets, key=lambda each: max(first[each][1].min(), EXACT) * (1 + (each != (1, 0)))
+        )
         (left, after), chosen = first[target], list[_Pair]()
         while left > EXACT and after.min() < (1 - limits.LEAST_TERM_GAIN) * left:
             chosen.append(self.candidates[int(after.round(12).argmin())])
