@@ -4,9 +4,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # dbt and the lowest versions that pyproject.toml allows have an environment of their own.
 LOWEST := $(VENV)-lowest
-LOWEST_VERSIONS := sqlglot==30.8.0 typer==0.26.0
+LOWEST_VERSIONS = $(shell sed -nE '/^dependencies = /,/^]/s/^ *"([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml)
 LOWEST_TESTS := tests/engines/test_dbt.py tests/engines/test_dialects.py tests/test_conditions.py \
-	tests/cli/test_help.py
+	tests/cli/test_help.py tests/engines/test_commands.py tests/engines/test_same_rules.py \
+	tests/engines/test_audit_statements.py
 
 .PHONY: demo test test-engines test-spark test-but-spark test-lowest lint
 

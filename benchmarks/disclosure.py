@@ -289,7 +289,7 @@ def compare_releases(name: str, folder: Path, seeds: int) -> None:
 
     def protected(frame: pd.DataFrame, **options: object) -> pd.DataFrame:
         # The file is shuffled, so a mark of no meaning leads back to the source's rows.
-        marks = np.random.default_rng(0).random(len(frame)).round(12)
+        marks = np.random.default_rng(1).random(len(frame)).round(12)
         sd.protect(frame.assign(mark=marks), secret, output, keep="mark", threads=1, **options)
         return pd.read_parquet(output).set_index("mark").loc[marks].reset_index(drop=True)
 

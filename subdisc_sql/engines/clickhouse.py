@@ -207,10 +207,27 @@ class ClickHouseEngine(Engine):
     def _table_engine(self, found: exp.Table) -> str:
         return next((each[2] for each in self._listed([part.name for part in found.parts])), "")
 
+    def _storing_engines(self, found: exp.Table) -> list[str]:
+        """A Distributed table keeps its rows in a table on each shard, which may be this server."""
+        if (own := self._table_engine(found)) != "Distributed":
+            return [own]
+        query = "SELECT :wanted FROM :tables WHERE database = :database AND name = :name"
+        here = table("system", "tables")
+        parts = {"database": literal(found.db), "name": literal(found.name)}
+        [(spelled,)] = self.rows(sql(query, wanted=column("engine_full"), tables=here, **parts))
+        cluster, database, name, *_ = map(unquoted, [*re.findall(QUOTED, spelled), *["''"] * 3])
+        parts = {"database": literal(database or found.db), "name": literal(name)}
+        on_shards = call("cluster", literal(cluster), literal("system"), literal("tables"))
+        for tables in (here, on_shards):
+            with suppress(SubdiscError):
+                if rows := self.rows(sql(query, wanted=column("engine"), tables=tables, **parts)):
+                    return [each for (each,) in rows]
+        return [own]
+
     def _watch(self, source: exp.Table) -> None:
         """Warn if the table may hold rows twice, or if it changes before the engine closes."""
         full_name = self.typed_name([part.name for part in source.parts])
-        if re.fullmatch(_MERGING_ENGINES, self._table_engine(source)):
+        if any(re.fullmatch(_MERGING_ENGINES, each) for each in self._storing_engines(source)):
             announce(
                 Message(
                     f"{full_name} may hold rows that ClickHouse has yet to merge, and each is "
@@ -302,6 +319,14 @@ class ClickHouseEngine(Engine):
         if name == "MEMORY_LIMIT_EXCEEDED":
             advice = "Raise --memory-limit, or keep working tables on disk with --scratch-schema."
             return EngineError(f"ClickHouse ran out of memory. {advice}", text)
+        if name == "UNKNOWN_TABLE" and any(x.name in reason(error) for x in self._scratch_tables):
+            advice = (
+                "Connect to one replica, or name a database that all share with --scratch-schema."
+                if self._scratch_schema
+                else "Keep working tables in a database with --scratch-schema."
+            )
+            cause = "the session ended, or a statement went to another replica"
+            return EngineError(f"ClickHouse lost a working table: {cause}. {advice}", text)
         message = f"ClickHouse: {reason(error)}"
         is_input = re.fullmatch(_FAULTS_OF_INPUT, name or "")
         return InputError(message) if is_input else EngineError(message, text)

@@ -96,7 +96,14 @@ class Session:
             # Temporary tables belong to a session, and a client need not have one.
             session = client.get_client_setting("session_id") or self._tag
             self._with_each = {"session_id": session, "session_timeout": _IDLE_SECONDS}
-        self._settings, self._earlier = self._changes(access)
+        try:
+            self._settings, self._earlier = self._changes(access)
+        except ClickHouseError as error:
+            # No table shows the server's limit, but its refusal does.
+            if not (most := re.search(r"max_session_timeout: (\d+)", str(error))):
+                raise
+            self._with_each["session_timeout"] = int(most[1])
+            self._settings, self._earlier = self._changes(access)
 
     def __enter__(self) -> Self:
         self._apply(self._settings)
@@ -147,14 +154,14 @@ class Session:
         wanted["log_comment"] = self._tag
         # In one row, and without a set, so that no limit on either can cut it.
         [(listed,)] = self.query(
-            "SELECT groupArray([name, value, toString(readonly)]) FROM system.settings"
-            f" WHERE match(name, '^({'|'.join(wanted)}|readonly)$')"
+            "SELECT groupArray([name, value, toString(readonly), ifNull(max, '')])"
+            f" FROM system.settings WHERE match(name, '^({'|'.join(wanted)}|readonly)$')"
         ).result_rows or [([],)]
         if not listed:
             raise InputError("This ClickHouse user has an offset, which hides rows. Ask for 0.")
-        values = {name: value for name, value, _ in listed}
+        values = {name: value for name, value, *_ in listed}
         is_read_only = values.pop("readonly") == "1"
-        fixed = {name for name, _, readonly in listed if readonly == "1"}
+        fixed = {name for name, _, readonly, _ in listed if readonly == "1"}
         for name, value in values.items():
             if (name in fixed or is_read_only) and value != _WHOLE_RESULTS.get(name, value):
                 raise InputError(
@@ -171,6 +178,9 @@ class Session:
             )
         # An administrator's limits stand. A fixed setting that changes meaning must be an error.
         fixed -= _MEANING.keys()
+        for name, *_, most in listed:
+            if most.isdigit() and wanted.get(name, "").isdigit():
+                wanted[name] = str(min(int(wanted[name]), int(most)))
         names = [name for name in values.keys() - fixed if values[name] != wanted[name]]
         return {name: wanted[name] for name in names}, {name: values[name] for name in names}
 

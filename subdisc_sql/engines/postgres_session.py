@@ -81,7 +81,8 @@ _SETTINGS = {
     "DateStyle": "ISO",
     # A small sample is enough to plan joins of scratch tables.
     "default_statistics_target": "5",
-    # A statement stops when its client is gone. Servers on Windows cannot check.
+    # A statement stops when its client is gone. Servers on Windows cannot check, and before
+    # version 15 only those on Linux can.
     "client_connection_check_interval": "1s",
 }
 
@@ -153,11 +154,14 @@ class Transaction:
 
     def _configure(self, settings: Mapping[str, str]) -> dict[str, str]:
         """Change settings until the transaction ends, and return their earlier values."""
+        checking = (
+            "linux|darwin|bsd" if self._connection.info.server_version >= 150_000 else "linux"
+        )
         pairs = [exp.Tuple(expressions=[*map(literal, pair)]) for pair in settings.items()]
         query = (
             "SELECT name, current_setting(name), set_config(name, wanted, TRUE)"
             f" FROM ({render(exp.Values(expressions=pairs), 'postgres')}) AS s (name, wanted)"
-            " WHERE name NOT LIKE 'client%' OR version() ~* 'linux|darwin|bsd'"
+            f" WHERE name NOT LIKE 'client%' OR version() ~* '{checking}'"
         )
         return {setting: earlier for setting, earlier, _ in self._engine.rows(query)}
 

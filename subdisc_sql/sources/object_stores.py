@@ -19,7 +19,9 @@ Destination = Path | str
 # The extra that has the file system of each scheme.
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 _EXTRAS |= dict.fromkeys(("az", "abfs", "abfss"), "azure")
-_CREDENTIALS_IN_URL = r"://[^/]*:.*@|\?\S*="
+# The ? of a glob, as in year=202?/month=01, is not followed at once by a name and its value.
+_QUERY = r"\?[\w.%&-]*="
+_CREDENTIALS_IN_URL = rf"://[^/]*:.*@|{_QUERY}"
 _SECRET_VARIABLE = r"(?i)SECRET|TOKEN|PASSWORD|_KEY|CONNECTION_STRING|CREDENTIAL$"
 _SHORTEST_SECRET = 8
 
@@ -138,7 +140,7 @@ def _without_secrets(text: str) -> str:
     for variable, value in os.environ.items():
         if re.search(_SECRET_VARIABLE, variable) and len(value) >= _SHORTEST_SECRET:
             text = text.replace(value, "***")
-    return re.sub(r"\?[^\s'\"]*=[^\s'\"]*|(?<=://)[^\s/]*:[^\s/]*(?=@)", "***", text)
+    return re.sub(rf"{_QUERY}[^\s'\"]*|(?<=://)[^\s/]*:[^\s/]*(?=@)", "***", text)
 
 
 def _scheme(url: str) -> str:

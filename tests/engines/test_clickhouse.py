@@ -1,3 +1,4 @@
+import re
 import traceback
 from datetime import datetime, timedelta
 
@@ -287,3 +288,46 @@ def test_a_failed_login_never_shows_the_password(http_url, ending):
 def test_a_server_that_is_not_there(clickhouse):
     with pytest.raises(sd.InputError, match="Cannot connect to ClickHouse: no answer"):
         sd.mine(f"clickhouse://127.0.0.1:{free_port()}/shop", table="t")
+
+
+def test_a_short_max_session_timeout_is_respected(chdb_url, table, expected):
+    with clickhouse_front(chdb_url, max_session_timeout=300) as url:
+        assert sizes(sd.mine(url, table=table, **CLASSES)) == expected
+
+
+def test_a_setting_goes_no_higher_than_its_constraint(client, monkeypatch):
+    # chDB has no settings profiles, so its catalog is made to report the constraint.
+    query, most = client.query, "if(name = 'max_query_size', '1000000', '')"
+    monkeypatch.setattr(
+        client, "query", lambda text, **rest: query(text.replace("ifNull(max, '')", most), **rest)
+    )
+    with open_engine(client, write=False) as engine:
+        assert engine.rows("SELECT getSetting('max_query_size')") == [(1_000_000,)]
+
+
+def test_a_lost_working_table_names_the_way_out(client):
+    with open_engine(client, write=False) as engine:
+        scratch = engine.materialise(sql("SELECT 1 AS one"))
+        client.command(f"DROP TEMPORARY TABLE {scratch.name}")
+        with pytest.raises(sd.EngineError, match=r"another replica.*--scratch-schema"):
+            engine.rows(sql("SELECT * FROM :scratch", scratch=scratch))
+
+
+def test_a_distributed_table_is_judged_by_the_table_behind_it(
+    client, clickhouse, monkeypatch, caplog
+):
+    # chDB has no clusters, so its catalog is made to report the table as Distributed.
+    shard, front = fresh_name(), clickhouse.load(plain_orders())
+    clickhouse.run(f"CREATE TABLE {shard} (id Int32) ENGINE = ReplacingMergeTree ORDER BY id")
+    tables = (
+        f"(SELECT * REPLACE (if(name = '{front}', 'Distributed', engine) AS engine,"
+        f" $$Distributed('all', 'default', '{shard}', rand())$$ AS engine_full) FROM system.tables)"
+    )
+    query = client.query
+    monkeypatch.setattr(
+        client,
+        "query",
+        lambda text, **rest: query(re.sub(r'"?system"?\."?tables"?', tables, text), **rest),
+    )
+    sd.mine(front, connection=client, **CLASSES)
+    assert f"{front} FINAL" in caplog.text

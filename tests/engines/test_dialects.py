@@ -159,3 +159,11 @@ def test_the_query_of_a_run_is_translated(income, source, query):
 def test_an_unknown_dialect_gets_a_suggestion(result):
     with pytest.raises(sd.InputError, match="Did you mean 'snowflake'"):
         result.to_sql("snowflak")
+
+
+def test_sqlite_keeps_a_line_break_in_a_name():
+    rows = plain_orders()
+    rows = rows.rename_columns([name.replace("i", "i\n") for name in rows.column_names])
+    result = sd.mine(rows, target="late", method="top-k", depth=2)
+    assert any("\n" in each.column for rule in result.rules for each in rule.conditions)
+    assert_sqlite_agrees(result, rows)

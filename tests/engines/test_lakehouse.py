@@ -4,6 +4,7 @@ import os
 import traceback
 import uuid
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from pyarrow import compute, csv, parquet
@@ -225,3 +226,16 @@ def test_the_other_stores(scheme, monkeypatch):
     with pytest.raises(sd.InputError, match="403") as failure:
         load(f"{scheme}://shop/{scheme}")
     assert PASSWORD not in "".join(traceback.format_exception(failure.value))
+
+
+def test_a_question_mark_in_a_glob_is_no_credential(s3, bucket, tmp_path):
+    parquet.write_table(ROWS, tmp_path / "part.parquet")
+    for year in (2019, 2020, 2021):
+        s3.put(str(tmp_path / "part.parquet"), f"{bucket}/year={year}/month=1/part.parquet")
+    years = load(f"{bucket}/year=202?/month=1/*.parquet").values("year")
+    assert sorted(years) == [2020] * len(ROWS) + [2021] * len(ROWS)
+
+
+def test_a_delta_folder_may_have_a_percent_sign_in_its_name(tmp_path):
+    Path(delta_table(tmp_path)).rename(tmp_path / "my%20orders")
+    assert rows_of(str(tmp_path / "my%20orders")) == rows_of(KEPT)

@@ -72,7 +72,7 @@ def postgres_server():
 
 
 @contextmanager
-def clickhouse_front(chdb_url):
+def clickhouse_front(chdb_url, max_session_timeout=3600):
     """Yields the URL of a stand-in for a server: ClickHouse's HTTP interface, answered by chDB.
 
     It checks the password, keeps sessions apart, and applies settings to one statement only.
@@ -105,6 +105,11 @@ def clickhouse_front(chdb_url):
                 if self.headers["Authorization"] != login:
                     raise RuntimeError(
                         "Code: 516. DB::Exception: Wrong password. (AUTHENTICATION_FAILED)"
+                    )
+                if int(asked := parameters.get("session_timeout", 0)) > max_session_timeout:
+                    raise RuntimeError(
+                        f"Code: 374. DB::Exception: Session timeout '{asked}' is larger than "
+                        f"max_session_timeout: {max_session_timeout}. (INVALID_SESSION_TIMEOUT)"
                     )
                 body, code = answer(parameters.get("query", "") + text, parameters), None
             except RuntimeError as error:

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlglot
 from sqlglot import ErrorLevel, UnsupportedError, exp
+from sqlglot.generator import Generator
 
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.queries.build import Sql, sql
@@ -144,11 +145,20 @@ def render(tree: Sql, dialect: str = "duckdb", *, pretty: bool = False) -> str:
     # Trees are built in DuckDB's dialect, so writing that one changes nothing and needs no copy.
     if dialect != "duckdb":
         tree = _loaded(dialect).rewrite(tree.copy())
+    if pretty:
+        tree = tree.transform(_with_line_breaks_kept)
     try:
         return tree.sql(dialect, copy=False, pretty=pretty, unsupported_level=ErrorLevel.RAISE)
     except UnsupportedError as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"This cannot be written in the {dialect} dialect: {reason}") from error
+
+
+def _with_line_breaks_kept(node: Sql) -> Sql:
+    """Indenting SQL that was written out already would put spaces into its names and strings."""
+    if isinstance(node, exp.Var) and re.search(r"[`'\"]", node.name):
+        return exp.Var(this=node.name.replace("\n", Generator.SENTINEL_LINE_BREAK))
+    return node
 
 
 def traits_of(dialect: str) -> Traits:

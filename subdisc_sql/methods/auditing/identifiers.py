@@ -19,7 +19,7 @@ _VALUES_LOOKED_AT = 200
 # Fewer different values, such as yes and no under `telephone`, tell nobody apart.
 _FEWEST_VALUES = 10
 _LAST_YEAR = 9999
-_TWINS_EXPECTED = 8
+_SERIAL = re.compile("row(names?)?|index|unnamed|column|no|num|number|serial|seqn?|case|record|ref")
 
 # These match a column's name, with its words joined by spaces.
 _WHOSE = (
@@ -132,8 +132,9 @@ def _as_key(source: Column, distinct: int, present: int, rows: Population) -> Id
         return IdentifierKind.KEY
     if source.kind is Kind.INTEGER and is_unique and distinct == present:
         low, high = _ends(source, rows)
-        # So many amounts in this range would repeat, and serial numbers never do.
-        return IdentifierKind.KEY if present**2 / (2 * (high - low)) > _TWINS_EXPECTED else None
+        # Row numbers, of which a filter may have taken some.
+        is_serial = high - low < 2 * present or _SERIAL.fullmatch(words_of(source.name)[-1])
+        return IdentifierKind.KEY if is_serial else None
     return None
 
 

@@ -109,8 +109,10 @@ class _TermSearch:
 
         first = {each: unexplained(each, []) for each in targets}
         plain = first[1, 0][0]
+        # Among forms that fit within the tolerance, that without a divisor is the simplest.
+        enough = limits.FORMULA_TOLERANCE**2
         target = min(
-            targets, key=lambda each: max(first[each][1].min(), EXACT) * (1 + (each != (1, 0)))
+            targets, key=lambda each: max(first[each][1].min(), enough) * (1 + (each != (1, 0)))
         )
         (left, after), chosen = first[target], list[_Pair]()
         while left > EXACT and after.min() < (1 - limits.LEAST_TERM_GAIN) * left:

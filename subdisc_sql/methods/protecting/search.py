@@ -222,15 +222,22 @@ class GeneralisationSearch:
                 options = _with_other_seed(draft.options_of(release))
                 plan = AuditPlan.of(Release(relation, options), self._surfaces)
                 # The rankings cost less than the learners, so they come first.
-                unsafe_sets += columns_ranking_too_well(plan) if changed is None else ()
-                for found in (
-                    () if changed is None and unsafe_sets else plan.assess(only_tables_of=changed)
-                ):
-                    unsafe_sets += found.unsafe_sets(LeakTest.may_fail)
+                if changed is None:
+                    unsafe_sets += filter(self._can_change, columns_ranking_too_well(plan))
+                if changed is not None or not unsafe_sets:
+                    for found in plan.assess(only_tables_of=changed):
+                        unsafe_sets += filter(
+                            self._can_change, found.unsafe_sets(LeakTest.may_fail)
+                        )
+                        # Kept columns need no margin, but a leak of theirs ends the search.
+                        unsafe_sets += found.unsafe_sets(lambda *_: False)
         self._failed |= {
             tuple((name, levels.get(name, 0)) for name in each) for each in unsafe_sets
         }
         return unsafe_sets
+
+    def _can_change(self, names: Sequence[str]) -> bool:
+        return any(name not in self._keep for name in names)
 
     def _kept_of_quasi(self, levels: Levels) -> float:
         with self._relation.engine.scratch_scope():

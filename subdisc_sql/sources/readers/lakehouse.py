@@ -2,8 +2,9 @@
 
 import glob
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,7 +45,9 @@ def read_table(source: str, request: Request) -> Relation | None:
         return None
     if (open_table := _FORMATS[found].open) is None:
         raise _unsupported(source, found)
-    with object_stores.explained(f"the {found} table {source}"):
+    with object_stores.explained(f"the {found} table {source}"), ExitStack() as links:
+        if found == "Delta" and "://" not in place and "%" in str(Path(place).resolve()):
+            place = links.enter_context(_linked(Path(place).resolve()))
         try:
             rows, version = open_table(place.rstrip("/"))
         except ImportError as error:
@@ -100,6 +103,15 @@ def _format_in(folder: str) -> str | None:
 
 def _in_folder(folder: str, pattern: str) -> list[str]:
     return object_stores.matching(f"{glob.escape(folder)}/{pattern}")
+
+
+@contextmanager
+def _linked(table: Path) -> Iterator[str]:
+    """A folder of links to a table's contents. deltalake takes %20 in its real path for a space."""
+    with tempfile.TemporaryDirectory(prefix="subdisc-") as folder:
+        for each in table.iterdir():
+            Path(folder, each.name).symlink_to(each)
+        yield folder
 
 
 def _delta(place: str) -> Snapshot:
