@@ -1,4 +1,5 @@
 import re
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -32,12 +33,11 @@ def test_an_extra_is_to_be_installed_by_this_pythons_pip(monkeypatch):
 
 
 def test_the_lowest_versions_that_are_tested_are_those_declared():
-    [pins] = re.findall(r"LOWEST_VERSIONS := (.*)", (ROOT / "Makefile").read_text())
-    for pin in pins.split():
-        assert (
-            f'"{pin.replace("==", ">=").removesuffix(".0")},'
-            in (ROOT / "pyproject.toml").read_text()
-        )
+    make = ["make", "--dry-run", "--always-make", ".venv-lowest/.installed"]
+    commands = subprocess.run(make, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    lowest = {each.partition(",")[0].replace(">=", "==") for each in declared if ">=" in each}
+    assert {*re.findall(r"\S+==\S+", commands)} == lowest
 
 
 def test_the_wheel_holds_every_other_file():

@@ -41,6 +41,7 @@ from subdisc_sql.queries.build import (
     sql,
     table,
 )
+from subdisc_sql.queries.readable import readable
 from subdisc_sql.results.rule_set import Run
 from subdisc_sql.sources.databases import (
     given_source,
@@ -145,7 +146,7 @@ def scoring_sql(
     else:
         rows = _mined_rows(run, dialect, kinds)
     query = related.scored(read_as_the_run_did(run, rows, dialect), dialect, threshold)
-    return render(query, dialect, pretty=True)
+    return render(readable(query, dialect), dialect, pretty=True)
 
 
 def _mined_rows(run: Run, dialect: str, kinds: Mapping[str, Kind]) -> Input:

@@ -83,6 +83,8 @@ def share_axis(is_share: bool = True) -> Spec:
     return {"axis": {"format": "~%"}} if is_share else {}
 
 
+# A difference of shares, in percentage points.
+POINTS_AXIS: Spec = {"axis": {"labelExpr": "format(100 * datum.value, '~g')"}}
 OWN_COLOUR = name("colour", scale=None)
 
 
@@ -96,15 +98,20 @@ def label(text: str) -> str:
 
 
 def labelled_bars(
-    rows: Sequence[Record], title: str, *, as_points: bool = False, **scale: Any
+    rows: Sequence[Record],
+    title: str,
+    *,
+    as_points: bool = False,
+    with_zero: bool = False,
+    **scale: Any,
 ) -> Spec:
     """Bars under their labels, which leaves long rules the whole width of a phone.
 
     A row has a `label`, a `value` and its `figure` as text. It may have an `interval`, a `mark`
     to compare with, a `start` other than zero, a `colour`, and `is_muted`.
-    `as_points` draws a forest plot.
+    `as_points` draws a forest plot, and `with_zero` a line at zero.
     """
-    bars, lines, top = [], [], 0
+    bars, lines, top, usual = [], [], 0, ACCENT if as_points else BAR
     for row in rows:
         wrapped = _wrapped(label(row["label"]))
         lines += [{"line": line, "y": top + _LINE * at + 7} for at, line in enumerate(wrapped)]
@@ -113,7 +120,7 @@ def labelled_bars(
         bars.append(
             {key: row.get(key) for key in ("value", "figure", "mark")}
             | {"label": label(row["label"]), "start": row.get("start", 0), "low": low, "high": high}
-            | {"colour": MUTED if row.get("is_muted") else row.get("colour", BAR)}
+            | {"colour": MUTED if row.get("is_muted") else row.get("colour", usual)}
             | {"y": top - 17, "above": top - 35}
         )
     y, hover = amount("y", scale=None, axis=None), tooltip("label", "figure")
@@ -122,9 +129,11 @@ def labelled_bars(
     def span(rows: Iterable[Record], start: str, end: str, style: Spec, **more: Any) -> Spec:
         return layer(rows, "rule", style, x=amount(start, **across), x2={"field": end}, y=y, **more)
 
-    square = {"filled": True, "shape": "square", "size": 110, "opacity": 1, "color": ACCENT}
+    square = {"filled": True, "shape": "square", "size": 110, "opacity": 1}
     layers = [
-        layer(bars, "point", square, x=amount("value", **across), y=y, tooltip=hover)
+        layer(
+            bars, "point", square, x=amount("value", **across), y=y, color=OWN_COLOUR, tooltip=hover
+        )
         if as_points
         else span(bars, "start", "value", {"strokeWidth": 12}, color=OWN_COLOUR, tooltip=hover),
         layer(lines, "text", {"align": "left"}, x={"value": 0}, y=y, text=name("line")),
@@ -137,6 +146,8 @@ def labelled_bars(
             text=name("figure"),
         ),
     ]
+    if with_zero:
+        layers.insert(0, layer([{"zero": 0}], "rule", {"color": GREY}, x=amount("zero", **across)))
     if ranged := [each for each in bars if each["low"] is not None]:
         layers.append(span(ranged, "low", "high", {"color": INK, "strokeWidth": 1.5}))
     if marked := [each for each in bars if each["mark"] is not None]:

@@ -39,6 +39,7 @@ from subdisc_sql.targets.registry import target_named
 from subdisc_sql.text import and_more
 
 _LISTED = 10
+_SAME_ROWS = "These are the rows that were mined, so this is no test: check the run on other rows."
 # So many names fit under a chart on a phone. Of more, some are left out.
 _GROUPS_NAMED = 13
 _CYCLES = (
@@ -76,9 +77,10 @@ class CheckView(View):
 
     def sentences(self) -> list[str]:
         """How many rules hold, then any that fail within a group, and the same for drivers."""
+        same = [_SAME_ROWS] * self.check.is_of_mined_rows
         if not self.drivers:
-            return self._on_rules()
-        return [*(self._on_rules() if self.rules else ()), *self._on_drivers()]
+            return [*same, *self._on_rules()]
+        return [*same, *(self._on_rules() if self.rules else ()), *self._on_drivers()]
 
     def _on_drivers(self) -> Iterator[str]:
         check, drivers = self.check, self.drivers
@@ -265,7 +267,7 @@ class CheckView(View):
     def _figure_fields(self) -> list[Field]:
         was = "the figure when the rule was mined"
         return [
-            Field("size", "Rows", whole, "the new rows that meet every condition of the rule"),
+            Field("size", "Rows", whole, "the checked rows that meet every condition of the rule"),
             *units_field(self.check.unit_noun),
             Field("was", "Was", self.estimates.figure, was, plain="When mined"),
             *(

@@ -289,7 +289,11 @@ class CompareView(View):
     def _headline(self) -> str:
         move, units, noun = self.move, self.comparison.units, self.comparison.unit_noun
         before, after = self._level(move.before), self._level(move.after)
-        subject = f"{self.series.periods()}, {move.metric}" if self.series else move.metric
+        subject, asked = move.metric, self.comparison.asked
+        if self.series:
+            subject = f"{self.series.periods()}, {subject}"
+        elif asked.before and asked.after:
+            subject = f"From {asked.before} to {asked.after}, {subject}"
         rows = f"over {whole(move.rows_before)} and {counted(move.rows_after, 'row')}"
         if units is not None:
             rows = f"over {rows_of_units(move.rows, units, noun)}"
@@ -329,11 +333,42 @@ class CompareView(View):
             )
         elif move.verdict is Pattern.MIX:
             yield "The move is only mix: segments changed in size, but hardly in themselves."
-        explained, s = move.change - move.unexplained, "s" * (count == 1)
-        amount = f"contribute{s} {signed(self._tidy(explained))}"
-        if (part := self._part(explained)) and part > 0:
-            amount = f"account{s} for {part:.0%} of the change"
-        yield f"{counted(count, 'segment')} moved unlike the rest, and {amount}."
+        yield from self._main_segments()
+
+    def _main_segments(self) -> Iterator[str]:
+        """The segments that made the move, apart from those that held it back."""
+        change = self._tidy(self.move.change)
+        along = [each for each in self.segments if each.contribution * change >= 0]
+        against = [each for each in self.segments if each.contribution * change < 0]
+        if along:
+            main = max(along, key=lambda each: abs(each.contribution))
+            way = "rise" if change > 0 else "fall"
+            part = self._part(main.contribution)
+            amount = (
+                f"contributes {signed(self._tidy(main.contribution))}"
+                if not part
+                else f"alone accounts for more than the whole {way}"
+                if part > 1
+                else f"accounts for {part:.0%} of the {way}"
+            )
+            yield f"{main.brief} {amount}{self._own_move(main)}."
+            if others := [each for each in along if each is not main]:
+                total = sum(each.contribution for each in others)
+                part, s = self._part(total), "s" * (len(others) == 1)
+                added = f"{part:.0%}" if part else signed(self._tidy(total))
+                yield f"{counted(len(others), 'more segment')} add{s} {added}."
+        if against:
+            main = max(against, key=lambda each: abs(each.contribution))
+            more = f" and {counted(len(against) - 1, 'more segment')}" * (len(against) > 1)
+            total = sum(each.contribution for each in against)
+            yield f"{main.brief}{more} pulled the other way, by {signed(total)}."
+
+    def _own_move(self, segment: MovedSegment) -> str:
+        if abs(segment.mix_effect or 0) > abs(segment.rate_effect or 0):
+            return f": its share went from {_shares(segment)}"
+        if segment.before is None or segment.after is None:
+            return ""
+        return f": there it went from {self._level(segment.before)} to {self._level(segment.after)}"
 
     def _sharing(self) -> str:
         overlap = " Rows in several segments are shared among them."

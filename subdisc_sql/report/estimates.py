@@ -96,6 +96,11 @@ def rule_text(conditions: Conjunction) -> dict[str, Any]:
     return {"text": describe(conditions), **parts}
 
 
+def surely_opposes(estimate: Estimate, usual: float) -> bool:
+    """Whether all of an estimate's interval lies across zero from the usual figure."""
+    return estimate.interval is not None and all(end * usual < 0 for end in estimate.interval)
+
+
 def rows_of_units(rows: int, units: int | None, noun: str | None) -> str:
     """Such as "41,200 rows of 8,100 customer_id", or the rows alone where there is no unit."""
     return counted(rows, "row") + ("" if units is None else f" of {units:,} {noun}")
@@ -195,20 +200,29 @@ class Estimates:
 
         The scale spans the figures in `reach`, if any, so that several charts can share it.
         """
-        is_share = self.wording.is_share
+        is_share, is_effect = self.wording.is_share, self.wording.reversal is not None
         rows = [
             {"label": label, "value": value, "figure": self.figure(value), "mark": mark}
             | {"interval": line.estimate.interval, "is_muted": is_muted}
-            | {"start": 0 if is_share else line.base}
+            | {"start": 0 if is_share or is_effect else line.base}
+            | (
+                {"colour": charts.BAD}
+                if is_effect and surely_opposes(line.estimate, line.base or 0)
+                else {}
+            )
             for label, line, mark, is_muted in bars
             if (value := line.estimate.value) is not None
         ]
-        title = f"{self.noun.capitalize()} (orange: {marked})"
-        scale: charts.Spec = {"zero": is_share or as_points}
+        key = f"orange: {marked}" + "; red: the other way" * any("colour" in each for each in rows)
+        title = f"{self.noun.capitalize()}{' in points' * (self.figure is points)} ({key})"
+        scale: charts.Spec = {"zero": is_share or is_effect or as_points}
+        reach = [*reach, 0] if is_effect and reach else reach
         if reach:
             scale |= {"domain": [0 if is_share else min(reach), max(reach)], "nice": True}
-        axis = charts.share_axis(is_share or self.figure is points)
-        return charts.labelled_bars(rows, title, as_points=as_points, scale=scale, **axis)
+        axis = charts.POINTS_AXIS if self.figure is points else charts.share_axis(is_share)
+        return charts.labelled_bars(
+            rows, title, as_points=as_points, with_zero=is_effect, scale=scale, **axis
+        )
 
     def _interval(self, bounds: Interval) -> str:
         if self.wording.is_share:

@@ -144,13 +144,19 @@ class EvaluationView(View):
         best, title = self._best(main), MEASURES[main].heading
         reaches = f"has the best {title}," if len(self.summary) > 1 else f"reaches {title}"
         found = f"{best.method} {reaches} {_text(best, main)}, with {_extent(best, tenths)}."
-        rivals = [
-            each.against if each.method == best.method else each.method
-            for each in self._comparisons_of(best.method, main)
-            if (each.p_value or 0) > _LEVEL
-        ]
-        doubt = [f"Its lead over {' and '.join(rivals)} may be chance."] if rivals else []
-        return [found, *doubt, self._how_tested()]
+        return [found, *self._lead(), self._how_tested()]
+
+    def _lead(self) -> Iterator[str]:
+        """Whether the winner is surely ahead of the runner-up."""
+        for lead in (each for each in self.evaluation.leads if each.measure is self.main):
+            start = f"Its lead over {lead.against}"
+            if lead.p_value is None:
+                yield f"{start} may be noise: one test table cannot tell."
+            else:
+                test = "paired t-test" if lead.over == "datasets" else "corrected paired t-test"
+                verdict = "is more than noise" if _is_real(lead) else "may be noise"
+                p = f"p = {p_value(lead.p_value)}".replace("= <", "< ")
+                yield f"{start} {verdict} ({test} over the {self._units}, {p})."
 
     def table(self) -> Table:
         data: Cells[MethodResult] = {Field("dataset", "Data"): lambda each: each.dataset}
@@ -250,11 +256,6 @@ class EvaluationView(View):
     def _best(self, measure: Measure) -> MethodSummary:
         return max(self.summary, key=lambda each: (each.figures[measure], -each.figures.n_rules))
 
-    def _comparisons_of(self, method: str, measure: Measure) -> list[MethodComparison]:
-        """The comparisons on one measure in which a method takes part."""
-        own = (each for each in self.comparisons if method in (each.method, each.against))
-        return [each for each in own if each.measure is measure]
-
     def _how_tested(self) -> str:
         if not self.folds:
             return "Tested on a separate table."
@@ -268,11 +269,9 @@ class EvaluationView(View):
             return f"The methods were tested on {counted(len(self.datasets), 'data set')}."
         best = self._best(main)
         verb = "scores highest:" if len(self.summary) > 1 else "scores"
-        is_sure = all(map(_is_real, self._comparisons_of(best.method, main)))
-        doubt = "" if is_sure else " Its lead may be noise."
         extent = _extent(best, lambda count: number(round(count, 1)))
         found = f"{best.method} {verb} {_text(best, main)} with {extent}"
-        return f"{found}, where {SCALES[main]}.{doubt}"
+        return " ".join([f"{found}, where {SCALES[main]}.", *self._lead()])
 
     def _noise(self) -> Iterator[str]:
         """Say whether each method differs from the first by more than noise."""

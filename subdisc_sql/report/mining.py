@@ -20,6 +20,7 @@ from subdisc_sql.report.estimates import (
     outcome_text,
     rows_of_units,
     rule_text,
+    surely_opposes,
     text_parts,
     units_field,
 )
@@ -124,6 +125,7 @@ class MiningView(View):
             f"{'Measured' if is_given else 'Found'} {found} {scope}.",
             *self._overall(),
             picked + (finding if first.rule.size else "."),
+            *("".join(text for text, _ in each) for each in self._reversal()),
             *self._together(),
         ]
 
@@ -176,11 +178,14 @@ class MiningView(View):
                 title, finding, [self.drivers.section(), caution], [run.source], facts, lead
             )
         first = self.listed[0]
-        headline = [("Where ", "")]
-        for condition in clause_texts(first.rule.conditions):
-            headline += [(condition, "condition"), (" AND ", "and")]
-        finding = self.wording.headline if first.rule.size else "there are no rows."
-        headline[-1:] = spans(f", {finding}", **self._words(first.line, first.outcome))
+        headline = self._where(
+            first, self.wording.headline if first.rule.size else "there are no rows."
+        )
+        for reversal in self._reversal():
+            headline += [
+                (" ", ""),
+                *((x, kind.replace("estimate", "reversed")) for x, kind in reversal),
+            ]
         lead = [*self._overall(), *self._together()]
         if (holdout := first.rule.holdout) and holdout.estimate.value is not None:
             held_out = self.estimates.figure(holdout.estimate.value)
@@ -200,6 +205,20 @@ class MiningView(View):
             caution,
         ]
         return Page(title, headline, sections, [run.source], facts, lead, list(self._tiles(first)))
+
+    def _where(self, listed: ListedRule, template: str) -> list[tuple[str, str]]:
+        pieces = [("Where ", "")]
+        for condition in clause_texts(listed.rule.conditions):
+            pieces += [(condition, "condition"), (" AND ", "and")]
+        return [*pieces[:-1], *spans(f", {template}", **self._words(listed.line, listed.outcome))]
+
+    def _reversal(self) -> Iterator[list[tuple[str, str]]]:
+        """A sentence on the main group whose effect is surely opposite to the first rule's."""
+        first = self.listed[0].rule.estimate.value or 0
+        turned = [x for x in self.listed if surely_opposes(x.rule.estimate, first)]
+        if self.wording.reversal and turned:
+            widest = max(turned, key=lambda x: x.rule.size * abs(x.rule.estimate.value or 0))
+            yield self._where(widest, self.wording.reversal)
 
     def _listed(self, rule: Rule) -> ListedRule:
         rule_set, base = self.rule_set, self.rule_set.base(rule)

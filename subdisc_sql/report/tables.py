@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any, Literal, Self, TypeVar
 
 Record = Mapping[str, Any]
@@ -58,6 +59,8 @@ def rough_number(value: float) -> str:
 
 def number(value: float) -> str:
     """Write four significant digits, or all the digits before the point."""
+    if 1e-9 <= abs(value) < 1e-4:
+        return f"{Decimal(f'{value:.{_DIGITS}g}'):f}"
     return whole(value) if 10 ** (_DIGITS - 1) <= abs(value) < 1e15 else f"{value:.{_DIGITS}g}"
 
 

@@ -1,5 +1,6 @@
 """What `check` finds: a run's rules, recounted on other rows."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -135,6 +136,23 @@ class CheckFindings:
     new_classes: list[str]
     absent_classes: list[str]
     notes: list[Message]
+
+    @property
+    def is_of_mined_rows(self) -> bool:
+        """Whether every rule and step has the very size and figure that it had when mined."""
+        pairs = [
+            (
+                (x.now.size, x.now.estimate.value) if x.now else (0, None),
+                (x.mined.size, x.mined.estimate),
+            )
+            for x in self.overall.rules
+        ]
+        steps = (step for driver in self.overall.drivers for step in driver.steps)
+        pairs += [((x.size or 0, x.estimate), (x.mined_size, x.mined_estimate)) for x in steps]
+        return bool(pairs) and all(
+            size == mined_size and math.isclose(figure or 0, mined or 0, rel_tol=1e-9)
+            for (size, figure), (mined_size, mined) in pairs
+        )
 
     @property
     def broken(self) -> list[int]:

@@ -47,6 +47,7 @@ def check_json(check: CheckFindings) -> Json:
             "units": check.overall.rows if check.units is None else check.units,
             **_rows_keys(check.overall, wording),
             "performance": {name: x for name, x in performance.items() if x is not None},
+            "is_of_mined_rows": check.is_of_mined_rows,
             "broken": check.broken,
             "broken_drivers": check.broken_drivers,
             **{name: getattr(check, name) for name in _FILTERS},

@@ -123,7 +123,10 @@ class MethodComparison:
 
 @dataclass(frozen=True)
 class EvaluationResult:
-    """How each method did on each source. `folds` is None where a test table was used."""
+    """How each method did on each source. `folds` is None where a test table was used.
+
+    `comparisons` set each method against the first, and `leads` the best against the second best.
+    """
 
     run: str | None
     folds: int | None
@@ -132,3 +135,4 @@ class EvaluationResult:
     summary: tuple[MethodSummary, ...]
     comparisons: tuple[MethodComparison, ...]
     notes: tuple[Message, ...]
+    leads: tuple[MethodComparison, ...] = ()

@@ -27,6 +27,7 @@ from subdisc_sql.queries.build import (
     sql,
     without_nan,
 )
+from subdisc_sql.queries.readable import as_operand, readable
 from subdisc_sql.sources.notations import Notation, on_cells
 from subdisc_sql.text import listed, shown
 
@@ -225,7 +226,7 @@ class Relation:
         used = {each.name.casefold() for each in tree.find_all(exp.Column)}
         names = [each.name for each in self.derived if each.name.casefold() in used]
         whole = substituted(tree, expressions(needed(self.derived, names), dialect))
-        return render(on_cells(whole, self.notations), dialect)
+        return render(as_operand(readable(on_cells(whole, self.notations), dialect)), dialect)
 
     def as_given(self, names: Iterable[str], *, as_text: bool) -> list[Sql]:
         """These columns as the source has them, for writing its rows back.

@@ -90,6 +90,8 @@ class Wording:
     is_share: bool = False
     format: str = "number"
     overall: str | None = None
+    # Follows "Where plan = basic," for a rule of the other sign, where zero means no effect.
+    reversal: str | None = None
     columns: tuple[Shown, ...] = (DIFFERENCE,)
     charts: tuple[str, ...] = ("rules", "means")
     headline: str = "the {noun} of {outcome} is {estimate}, against {base} overall."
@@ -322,6 +324,7 @@ EFFECT = Wording(
     "{treated_size} treated rows, against {control} in {control_size} others.",
     finding=" where the effect is {estimate}: {treated} treated, against {control}.",
     headline="{treatment} changes {outcome} by {estimate}, against {base} overall.",
+    reversal="it works the other way: {estimate}, with {treated} treated against {control}.",
     purpose="Each rule describes rows where the effect on {outcome} is unusually {direction}.",
     legend="Effect: the treated rows' figure less the control rows', among the rule's rows.",
     format="signed",

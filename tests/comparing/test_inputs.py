@@ -160,7 +160,7 @@ def test_the_command(tmp_path, monkeypatch):
     FRAME.to_csv("orders.csv", index=False)
     periods = ["--before", WEEKS["before"], "--after", WEEKS["after"]]
     printed = subdisc("compare", "orders.csv", "--metric", RATIO, *periods).out
-    assert re.search(r"rose from .*\n.*1 segment moved unlike the rest", printed)
+    assert re.search(r"rose from .*\n.*accounts for", printed)
     assert re.search(r"1  region = north .*\n +All other rows", printed)
     assert subdisc("show").out == printed
     found = json.loads(subdisc("show", "--format", "json").out)

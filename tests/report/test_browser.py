@@ -173,7 +173,7 @@ def test_the_filter_matches_a_condition_as_a_phrase_also_after_back(visit):
     ranks, box = page.locator("#rules td.rank"), page.locator("#rules input")
     for typed, found in {
         **{"day": "12345", "DAY=3": "15", "day = 3 and job": "1", "job = man": "1"},
-        **{"day = 4": "", "day = 3": "15"},
+        **{"manager day": "1", "day = 4": "", "day = 3": "15"},
     }.items():
         box.fill(typed)
         assert "".join(ranks.all_text_contents()) == found, typed

@@ -1,20 +1,21 @@
 """The sentences that head a result, in a terminal, a notebook and a report alike."""
 
+import re
 from dataclasses import replace
+from functools import partial
 
+import duckdb
+import numpy as np
+import pandas as pd
 import pytest
-from support.reports import sample
+from support.reports import customers, sample
 
+import subdisc_sql as sd
 from subdisc_sql.columns import Kind
 from subdisc_sql.report.check import CheckView
-from subdisc_sql.report.evaluation import EvaluationView
 from subdisc_sql.results.check import CheckedRows
 from subdisc_sql.results.evaluation import (
-    EvaluationResult,
     Measure,
-    MeasureValues,
-    MethodComparison,
-    MethodSummary,
 )
 from subdisc_sql.results.segment import Verdict
 
@@ -47,24 +48,66 @@ def test_a_check_says_how_many_rules_hold(holds, classes, expected):
     assert sentences(undecided)[0].startswith("The 1,200 rows cannot tell")
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_winner_is_set_against_the_runner_up_whichever_method_came_first(order):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(0, 2, (600, 3)), columns=list("abc"))
+    frame["y"] = rng.random(600) < 0.1 + 0.7 * frame["a"]
+    found = sd.evaluate(frame, method=["fprism", "top-k", "beam"][::order], folds=3, depth=1, top=1)
+    best, second, _ = sorted(
+        found.view().summary, key=lambda x: (-x.figures[Measure.AUC], x.figures.n_rules)
+    )
+    view = found.view()
+    assert view.sentences()[0].startswith(f"{best.method} has the best AUC")
+    doubt = f"Its lead over {second.method} may be noise (corrected paired t-test over the folds"
+    assert view.sentences()[1].startswith(doubt)
+    assert doubt in view.page().headline
+
+
+def test_a_check_says_when_its_rows_are_those_that_were_mined():
+    run = sample("class")
+    same, other = (sd.check(customers(seed), run=run) for seed in (0, 1))
+    assert (same.is_of_mined_rows, other.is_of_mined_rows) == (True, False)
+    assert same.view().page().headline.startswith("These are the rows that were mined")
+
+
+def test_an_experiment_says_where_it_works_the_other_way():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"country": rng.choice(list("abcd"), 8000), "arm": rng.integers(0, 2, 8000)}
+    )
+    effect = frame["country"].map({"a": 0.3, "b": 0.05, "c": 0.05, "d": -0.15})
+    frame["bought"] = rng.random(8000) < 0.3 + frame["arm"] * effect
+    view = sd.mine(frame, target="bought", treatment="arm = 1").view()
+    reversal = "Where country = d, it works the other way: -1"
+    assert any(each.startswith(reversal) for each in view.sentences())
+    assert reversal in "".join(text for text, _ in view.page().headline)
+
+
 @pytest.mark.parametrize(
-    ("aucs", "winner", "doubt"),
+    "ask",
     [
-        ((0.9, 0.8, 0.7), "first", ["Its lead over close may be chance."]),
-        ((0.8, 0.9, 0.7), "close", ["Its lead over first may be chance."]),
-        ((0.7, 0.8, 0.9), "far", []),
+        partial(sd.compare, metric="avg(spend)", before="week = 1", after="week = 2"),
+        partial(sd.compare, metric="sum(spend)", before="week < 2", after="week = 3"),
+        partial(sd.mine, target="sum(spend) / sum(visits)", method="top-k", top=3),
+        partial(sd.mine, target="spend", where="week = 1 OR visits > 2", method="top-k", top=3),
+        partial(sd.mine, target="spend", treatment="week > 1", control="week = 1"),
     ],
 )
-def test_a_lead_within_chance_is_doubted_whichever_method_came_first(aucs, winner, doubt):
-    methods = zip(("first", "close", "far"), aucs, strict=True)
-    summary = [
-        MethodSummary(name, 1, MeasureValues({Measure.AUC: auc, Measure.N_RULES: 2}))
-        for name, auc in methods
-    ]
-    comparisons = [
-        MethodComparison(name, "first", Measure.AUC, "folds", 0.1, 3, 2, 0, p_value)
-        for name, p_value in (("close", 0.3), ("far", 0.01))
-    ]
-    evaluation = EvaluationResult(None, 5, 1, (), summary, comparisons, ())
-    found = f"{winner} has the best AUC, 0.900, with 2.0 rules."
-    assert EvaluationView(evaluation).sentences() == [found, *doubt, "5-fold cross-validation."]
+def test_the_sql_of_a_page_selects_the_rows_that_it_shows(ask):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"week": rng.integers(1, 4, 3000), "visits": rng.integers(1, 9, 3000) * 1.0}
+    )
+    spend = rng.normal(50, 5, 3000) + 30 * (frame["week"] > 1) * (frame["visits"] > 5)
+    frame["spend"] = np.where(rng.random(3000) < 0.05, np.nan, spend)
+    page = ask(frame).view().page()
+    [population] = [each.sql for each in page.sections if each.sql]
+    records = [x for each in page.sections if each.id == "rules" for x in each.table.records]
+    assert records
+    for record in records:
+        condition = f"{population} AND {record['predicate']}"
+        assert duckdb.sql(f"SELECT count(*) FROM frame WHERE {condition}").fetchall() == [
+            (record["size"],)
+        ]
+        assert not re.search(r"Infinity|\b\d+(\.0)?e0", condition)

@@ -34,7 +34,7 @@ from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.units import NO_UNIT
 from subdisc_sql.progress import Deadline, progress_log
-from subdisc_sql.queries.build import sql
+from subdisc_sql.queries.build import Sql, all_of, sql
 from subdisc_sql.results.comparison import (
     PERIODS,
     Comparison,
@@ -117,7 +117,7 @@ def explain_move(
         kind="compare",
         method="compare",
         source=relation.description,
-        population=population.relation.source_sql(population.condition),
+        population=population.relation.source_sql(_counted_rows(population, periods)),
         options={},
         read_options=relation.read_options,
         source_version=relation.version,
@@ -128,6 +128,13 @@ def explain_move(
         notes=(*relation.notes, *counted.notes, *notes, *[_CUT_SHORT] * deadline.was_hit),
     )
     return recording_unit(comparison, counted)
+
+
+def _counted_rows(population: Population, periods: Periods) -> Sql:
+    """The condition names the periods even if they hold every row, as the table may grow."""
+    either = sql(":x OR :y", x=population.class_tests[0], y=population.class_tests[1])
+    is_implied = len(periods.sources) > 1 or either in population.condition.walk()
+    return population.condition if is_implied else all_of([population.condition, either])
 
 
 def _is_calendar(found: TestedBox, grid: Grid, calendar: Calendar) -> bool:

@@ -54,6 +54,7 @@ def sum_up(trials: Sequence[Trial], folds: int | None, repeats: int) -> Evaluati
         summary=tuple(map(_method_summary, by_method(trials).values())),
         comparisons=tuple(_comparisons(trials, folds)),
         notes=tuple(dict.fromkeys(notes)),
+        leads=tuple(_leads(trials, folds)),
     )
 
 
@@ -109,28 +110,47 @@ def _rows(matrix: Floats) -> tuple[tuple[float, ...], ...]:
 
 
 def _comparisons(trials: Sequence[Trial], folds: int | None) -> Iterator[MethodComparison]:
-    """Pair each later method with the first: over several data sets, or the folds of one."""
     first, *others = by_method(trials).values()
-    over: Literal["datasets", "folds"] = "datasets" if len(first) > 1 else "folds"
+    for own in others:
+        for measure in _BETTER:
+            yield from _compared(own, first, measure, folds)
+
+
+def _leads(trials: Sequence[Trial], folds: int | None) -> Iterator[MethodComparison]:
+    methods = list(by_method(trials).values())
+    figures = [_method_summary(each).figures for each in methods]
+    for measure, better in _BETTER.items():
+        scored = [
+            (-better * value, each.n_rules, at)
+            for at, each in enumerate(figures)
+            if (value := each[measure]) is not None
+        ]
+        if len(scored) > 1:
+            best, second = (methods[at] for *_, at in sorted(scored)[:2])
+            yield from _compared(best, second, measure, folds)
+
+
+def _compared(
+    own: Sequence[Trial], other: Sequence[Trial], measure: Measure, folds: int | None
+) -> Iterator[MethodComparison]:
+    """Pair two methods over several data sets, or over the folds of one."""
+    over: Literal["datasets", "folds"] = "datasets" if len(other) > 1 else "folds"
     # Training sets overlap, so folds tell less than independent samples would.
     overlap = 1 / (folds - 1) if folds and over == "folds" else 0.0
-    for own in others:
-        for measure, better in _BETTER.items():
-            pairs = zip(_values(own, measure), _values(first, measure), strict=True)
-            differences = [a - b for a, b in pairs if a is not None and b is not None]
-            if differences:
-                gains = better * np.array(differences)
-                yield MethodComparison(
-                    own[0].method,
-                    first[0].method,
-                    measure,
-                    over,
-                    difference=float(np.mean(differences)),
-                    wins=int((gains > _DRAW).sum()),
-                    losses=int((gains < -_DRAW).sum()),
-                    draws=int((abs(gains) <= _DRAW).sum()),
-                    p_value=paired_p_value(differences, overlap),
-                )
+    pairs = zip(_values(own, measure), _values(other, measure), strict=True)
+    if differences := [a - b for a, b in pairs if a is not None and b is not None]:
+        gains = _BETTER[measure] * np.array(differences)
+        yield MethodComparison(
+            own[0].method,
+            other[0].method,
+            measure,
+            over,
+            difference=float(np.mean(differences)),
+            wins=int((gains > _DRAW).sum()),
+            losses=int((gains < -_DRAW).sum()),
+            draws=int((abs(gains) <= _DRAW).sum()),
+            p_value=paired_p_value(differences, overlap),
+        )
 
 
 def _values(trials: Sequence[Trial], measure: Measure) -> list[float | None]:

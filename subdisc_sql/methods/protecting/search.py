@@ -246,12 +246,16 @@ class GeneralisationSearch:
 
     def _best_for_groups(self, levels: Levels) -> Levels:
         """Widen each quasi-identifier for as long as that saves more, in blanks, than it costs."""
-        best = self._kept_of_quasi(levels) if self._by_entropy else 0.0
-        for name in self._by_entropy:
+        best, floor = self._kept_of_quasi(levels) if self._by_entropy else 0.0, levels
+        # The first were chosen beside columns that have since been widened, so they go again.
+        for name in [*self._by_entropy, *self._by_entropy[:-1]]:
             start = levels
-            for level in range(start.get(name, 0) + 1, len(self._hierarchy(name)) - 1):
-                if self._hierarchy(name)[level].entropy + len(self._by_entropy) - 1 <= best:
+            others = sum(self._level(x, start).entropy for x in self._by_entropy if x != name)
+            for level in range(floor.get(name, 0), len(self._hierarchy(name)) - 1):
+                if self._hierarchy(name)[level].entropy + others <= best:
                     break
+                if level == start.get(name, 0):
+                    continue
                 if (found := self._kept_of_quasi(tried := {**start, name: level})) > best:
                     levels, best = tried, found
         return levels

@@ -24,11 +24,16 @@ function spaced(text) {
 }
 
 // Each phrase between ANDs must stand within one condition or cell. With an operator it must match
-// whole words, so that "day = 3" finds neither "day = 30" nor "weekday = 3".
+// whole words, so that "day = 3" finds neither "day = 30" nor "weekday = 3". Without one, a phrase
+// that no row has is taken word by word, so that "north phone" finds both, and "call plan" call_plan.
 function matching(rows, query) {
   return query.split(/\s+and(?:\s+|$)/i).map(spaced).reduce((left, phrase) => {
     const holding = (text) => left.filter((row) => row.phrases.some((each) => each.includes(text)));
-    if (!/[<>=]/.test(phrase)) return holding(phrase.trim());
+    if (!/[<>=]/.test(phrase)) {
+      const whole = holding(phrase.trim());
+      const words = phrase.trim().split(" ").map(holding);
+      return whole.length ? whole : left.filter((row) => words.every((each) => each.includes(row)));
+    }
     const exact = holding(phrase);
     const mayBeHalfTyped = !exact.length && !/\d $/.test(phrase);
     return mayBeHalfTyped ? holding(phrase.trimEnd()) : exact;
