@@ -30,6 +30,8 @@ from scipy.stats import entropy
 import subdisc_sql as sd
 
 K = 5
+# These releases are compared row by row with their source, so they are in its order.
+UNORDERED = {"ignore": "row position", "threads": 1}
 # Each public file: its path, its private column, and the columns that an outsider may know.
 FILES = {
     "census": ("casc/census.csv", "AGI", ["AFNLWGT", "EMCONTRB", "POTHVAL", "INTVAL"]),
@@ -283,7 +285,7 @@ def compare_releases(name: str, folder: Path, seeds: int) -> None:
 
     def withholding(frame: pd.DataFrame) -> pd.DataFrame:
         suggestion = sd.audit(
-            frame.dropna(subset=secret), secret, suggest=True, threads=1
+            frame.dropna(subset=secret), secret, suggest=True, **UNORDERED
         ).suggestion
         return frame.drop(columns=list(suggestion.withhold))
 
@@ -300,7 +302,7 @@ def compare_releases(name: str, folder: Path, seeds: int) -> None:
         release = make()
         seconds = cpu_seconds() - started
         found = [
-            sd.audit(release.dropna(subset=secret), secret, seed=100 + at, threads=1)
+            sd.audit(release.dropna(subset=secret), secret, seed=100 + at, **UNORDERED)
             for at in range(audits)
         ]
         statuses = ", ".join(each.status for each in found)

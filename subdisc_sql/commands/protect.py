@@ -1,7 +1,7 @@
 """`protect`: write the least coarsened release that passes the audit."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from os import PathLike, fspath
@@ -25,7 +25,7 @@ from subdisc_sql.methods.auditing.options import (
     for_each_sensitive,
 )
 from subdisc_sql.methods.auditing.release import Release
-from subdisc_sql.methods.prediction.outputs import check_output, write_file
+from subdisc_sql.methods.prediction.outputs import check_output, holds_text, write_file
 from subdisc_sql.methods.protecting import limits
 from subdisc_sql.methods.protecting.hierarchy_files import HierarchyFile
 from subdisc_sql.methods.protecting.loss import BeforeAndAfter
@@ -49,7 +49,7 @@ from subdisc_sql.sources.options import READING_ALONE, SourceOptions, split_opti
 from subdisc_sql.sources.readers import parquet
 from subdisc_sql.sources.readers.files import format_by_name
 from subdisc_sql.sources.relation import Relation
-from subdisc_sql.text import joined_with_and
+from subdisc_sql.text import joined_with_and, spreadsheet_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -214,17 +214,20 @@ def _obstacle(found: Audit) -> str:
 def _write_and_audit(draft: Draft, path: Path) -> Audit:
     """Audit the file as a reader gets it. One whose order tells something by chance is redrawn."""
     relation, options = draft.relation, draft.options_of(draft.releases[0])
+    # A text file guards a name that a spreadsheet would run.
+    written: Callable[[str], str] = spreadsheet_text if holds_text(path) else str
     settings: dict[str, Any] = {
         **{name: getattr(options, name) for name in AUDITING if name not in PASSED_ON},
         **options.mining,
-        "unit": None
-        if options.unit == NO_UNIT and "unit" not in draft.recipe.options
-        else options.unit,
+        "quasi": list(map(written, options.quasi)),
+        "categorical": list(map(written, options.mining["categorical"])),
+        # Unless a unit was named, the audit looks for one as a plain audit would.
+        "unit": written(options.unit or NO_UNIT) if "unit" in draft.recipe.options else None,
     }
     for _ in range(limits.FRESH_AUDITS):
         write_file(relation.engine, draft.query(relation.source), path, is_release=True)
         progress_log.info("Auditing the written file")
-        found = audit(path, draft.recipe.sensitive, **settings)
+        found = audit(path, list(map(written, draft.recipe.sensitive)), **settings)
         if all(each.order_leaks is False for each in found.audits or [found]):
             break
     if draft.releases[0].people.key is None:

@@ -246,3 +246,10 @@ def test_a_row_without_any_value_survives_a_csv_file(tmp_path):
     found = sd.protect(frame, "secret", tmp_path / "safe.csv", **QUICK)
     assert found.audit.people == 900
     assert pd.read_csv(tmp_path / "safe.csv").isna().sum().equals(frame.isna().sum())
+
+
+def test_a_name_that_a_spreadsheet_would_run_is_guarded_and_audited(tmp_path):
+    frame = staff()[["has_phone", "secret"]].set_axis(["=a", "@b"], axis=1)
+    found = sd.protect(frame, "@b", tmp_path / "safe.csv", quasi="=a", **QUICK)
+    assert list(pd.read_csv(tmp_path / "safe.csv")) == ["'=a", "'@b"]
+    assert found.audit.anonymity.k == frame["=a"].value_counts().min()

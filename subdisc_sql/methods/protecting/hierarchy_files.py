@@ -38,8 +38,9 @@ class HierarchyFile:
                 "parted by semicolons, tabs or commas."
             )
         labels: dict[str, list[str]] = {}
-        for value, *own in ([cell.strip() for cell in row] for row in rows):
-            if labels.setdefault(value, own) != own or not all(own):
+        filled = [column for column in zip(*rows, strict=True) if "".join(column).strip()]
+        for value, *own in (map(str.strip, row) for row in zip(*filled, strict=True)):
+            if labels.setdefault(value, own) != own or not (own and all(own)):
                 raise InputError(
                     f"The hierarchy {path} must give {shown(value)} one label at each level."
                 )

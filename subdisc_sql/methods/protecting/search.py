@@ -150,8 +150,8 @@ class GeneralisationSearch:
         """Refuse what no recoding can give."""
         options = self._options
         for name in (*self._keep, *self.files, *options.quasi):
-            if self._relation.column(name).kind is Kind.OTHER and name in options.quasi:
-                raise InputError(f"--quasi cannot group by {name!r}, which is nested.")
+            if (held := self._relation.column(name)).kind is Kind.OTHER and name in options.quasi:
+                raise InputError(f"--quasi cannot group by {name!r}, which holds {held.type_name}.")
         for name in set(self._keep) & set(options.mining.get("ignore", ())):
             raise InputError(f"{name!r} cannot be both --keep and --ignore, which leaves it out.")
         for name in self.files:
