@@ -181,5 +181,6 @@ def derivatives(
     """The log-likelihood's gradient in the design's coefficients, and their Fisher information."""
     expected, dispersion = family.expected(predictor), family.dispersion(sums, predictor)
     gradient = (sums[OBSERVED] - sums[WEIGHT] * expected) @ design
-    information = (design.T * (sums[WEIGHT] * family.variance(expected))) @ design
-    return gradient / dispersion, information / dispersion
+    # A matrix times its own transpose takes half the work.
+    scaled = design.T * np.sqrt(np.maximum(sums[WEIGHT] * family.variance(expected), 0))
+    return gradient / dispersion, scaled @ scaled.T / dispersion

@@ -47,8 +47,7 @@ def find_copies(screen: Census, whole: Population) -> Copies | None:
         return None
     if screen.repeats < screen.size * screen.share * (LEAST_DESIGN_EFFECT - 1) / 4:
         return None
-    may_be_repeated = np.gcd.reduce(whole.totals.rows.round().astype(np.int64)) > 1
-    found = _multiplicities(whole, columns) if may_be_repeated else {}
+    found = _multiplicities(whole, columns) if _may_be_repeated(screen, whole, columns) else {}
     # Only a table that is there several times as a whole may hide its copies from a sample.
     if screen.share < 1 and math.gcd(*found) < 2:
         sampled = _multiplicities(screen.population, columns)
@@ -64,6 +63,17 @@ def find_copies(screen: Census, whole: Population) -> Copies | None:
     ):
         return _numbered(whole, columns, None, design_effect)
     return _numbered(whole, columns, repeats, repeats) if repeats > 1 else None
+
+
+def _may_be_repeated(screen: Census, whole: Population, columns: Sequence[Column]) -> bool:
+    """If a table is there k times, k divides the rows of every class and of every value."""
+    if np.gcd.reduce(whole.totals.rows.round().astype(np.int64)) == 1:
+        return False
+    if screen.share == 1:
+        return True
+    buckets = selected(whole, {"h": sql(":h % 1024", h=_content(columns[:2]))})
+    sizes = whole.engine.rows(sql("SELECT count(*) FROM :rows GROUP BY h", rows=buckets))
+    return math.gcd(*(int(size) for (size,) in sizes)) > 1
 
 
 def _content(columns: Sequence[Column]) -> Sql:

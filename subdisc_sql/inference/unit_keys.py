@@ -154,7 +154,7 @@ def find_keys(
     alike = [each for each in within if each.inflation(_CLEAR_Z)]
     keys = []
     for each in _most_promising(alike):
-        layout = _layout_points(laid_out, each, columns)
+        layout = _layout_points(laid_out, each, columns, screen if screen.share < 1 else None)
         points = each.points + layout
         inflation = each.inflation(_CLEAR_Z if layout or points > _KEY_POINTS else _DOUBTFUL_Z)
         is_own = originals is None or layout or names_key(each.column.name)
@@ -220,15 +220,20 @@ def _most_promising(groupings: Sequence[_Grouping]) -> list[_Grouping]:
     return sorted(groupings, key=lambda x: (-x.points, -round(x.values, 6)))[:_MOST_EXAMINED]
 
 
-def _layout_points(census: Census, key: _Grouping, columns: Sequence[Column]) -> int:
-    """The signs in the other columns: each value comes once a period, or has attributes."""
+def _layout_points(
+    census: Census, key: _Grouping, columns: Sequence[Column], sample: Census | None = None
+) -> int:
+    """The signs in the other columns: each value comes once a period, or has attributes.
+
+    What varies within the key in a `sample` does so in all rows, which spares a scan.
+    """
     # A panel may well have few members.
     worth = 3 if key.values < _FEW_VALUES else 2
     if key.points + worth + 1 < _KEY_POINTS - (census.share < 1):
         return 0
     points = worth if _period(census, key, columns) else 0
     if key.points + points + 1 >= _KEY_POINTS - (census.share < 1):
-        points += _has_attributes(census.population, key.column)
+        points += all(_has_attributes(x.population, key.column) for x in (sample, census) if x)
     return points
 
 

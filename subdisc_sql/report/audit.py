@@ -217,7 +217,7 @@ class AuditView(View):
     def _tiles(self) -> Iterator[Tile]:
         """The people at risk, then the test that failed or, if none did, that of accuracy."""
         audit, best, groups = self.audit, self.audit.strongest, self.audit.anonymity
-        if audit.status is not Status.UNDECIDED:
+        if audit.people and audit.status is not Status.UNDECIDED:
             yield Tile(
                 "Who is at risk?", whole(audit.people_at_risk), f"of {audit.people:,} people"
             )

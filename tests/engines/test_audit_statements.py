@@ -1,11 +1,13 @@
 """The statements that only an audit and its learners run, on every engine."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from support.databases import on_servers
-from support.releases import questionnaire
+from support.releases import questionnaire, quick_audit
 
 import subdisc_sql as sd
 from subdisc_sql.counting.fuzzy import positions
@@ -150,3 +152,65 @@ def test_the_statements_for_large_tables_give_the_same_rules(database, method, m
     found = sd.mine(database.load(rows), connection=database.connection, **options)
     assert expected
     assert [(rule.text, rule.size) for rule in found.rules] == expected
+
+
+def payroll(rows=320):
+    """Each person has two rows."""
+    rng = np.random.default_rng(0)
+    hours, rate, secret = rng.integers(10, [45, 40, 60], (rows, 3)).T
+    return pd.DataFrame(
+        {
+            "person": np.arange(rows) // 2,
+            "born": pd.Timestamp("1980-01-01") + pd.to_timedelta(np.arange(rows) // 2 * 23, "D"),
+            "band": rng.choice(["under 10", "10 to 19", "20 to 29", "30+"], rows),
+            "hours": hours,
+            "rate": rate,
+            "gross": hours * rate + secret,
+            "secret": secret,
+        }
+    )
+
+
+def test_people_and_mixed_arithmetic_agree_with_duckdb(database):
+    def figures(source, **reading):
+        found = quick_audit(source, quasi="band", min_l=70, ignore="born", **reading)
+        return found.formulas[0].text, found.anonymity, found.uniqueness, found.identifiers
+
+    name = database.load(pa.Table.from_pandas(payroll()))
+    expected = figures(payroll())
+    assert expected[0] == "secret = gross - hours * rate"
+    assert figures(name, connection=database.connection) == expected
+
+
+def test_a_recipe_gives_the_rows_that_it_gives_on_duckdb(database, tmp_path):
+    frame = payroll().assign(hired=lambda x: x["born"].dt.date, secret=np.arange(320) // 2 % 2)
+    forms = {
+        "person": {"form": "dropped"},
+        "born": {"form": "bands", "cuts": [1985], "labels": ["before 1985", "1985 and later"]},
+        "band": {"form": "groups", "values": ["30+", "under 10"], "labels": ["30+", "low"]},
+        "hours": {"form": "bands", "cuts": [20.5], "labels": ["few", "many"]},
+        "rate": {"form": "prefix", "characters": 1},
+        "gross": {"form": "dropped"},
+        "secret": {"form": "unchanged"},
+        "hired": {"form": "quarter"},
+    }
+    options = {"method": ["arni"], "folds": 2, "depth": 1, "max_advantage": 0.4}
+    recipe = {
+        "format": "subdisc recipe 1",
+        "sensitive": ["secret"],
+        "options": options | {"quasi": ["hired", "band"], "min_k": 3, "min_l": 2},
+        "columns": [{"column": name, **form} for name, form in forms.items()],
+        "blanked": ["hired", "band"],
+    }
+    (tmp_path / "recipe.json").write_text(json.dumps(recipe))
+
+    def written(source, **reading):
+        sd.protect(source, [], tmp_path / "safe.csv", recipe=tmp_path / "recipe.json", **reading)
+        return sorted((tmp_path / "safe.csv").read_text().splitlines())
+
+    expected = written(frame)
+    assert any("1983-Q2" in each for each in expected)
+    assert (
+        written(database.load(pa.Table.from_pandas(frame)), connection=database.connection)
+        == expected
+    )

@@ -75,7 +75,11 @@ def direct_identifiers(rows: Population) -> tuple[Identifier, ...]:
     found = []
     for each in varied:
         distinct, present = counts[each]
-        kind = _by_value(own := values.get(each.name, {})) or _by_name(each, distinct / present)
+        kind = _by_value(own := values.get(each.name, {}))
+        # The codes of districts start with a zero too, but many people share each.
+        if kind is IdentifierKind.PHONE and distinct < limits.KEY_SHARE / 2 * present:
+            kind = None
+        kind = kind or _by_name(each, distinct / present)
         if kind is IdentifierKind.BIRTH_DATE and _are_years(each, own, rows):
             continue
         if kind or (kind := _as_key(each, distinct, present, rows)):

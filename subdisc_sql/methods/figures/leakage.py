@@ -1,6 +1,7 @@
 """Findings that are true but useless: columns that restate the target, and keys as thresholds."""
 
 import math
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -95,7 +96,8 @@ def _restating(task: Task, rule_set: RuleSet) -> list[tuple[str, str]]:
     with population.engine.scratch_scope():
         grid, sample = Grid.of(profiles, bins, len(profiles)), Sample.whole(population)
         if math.prod(len(axis.sizes) for axis in grid.axes) > _MOST_CELLS:
-            sample = draw_sample(population, task.profile, used)
+            # Drawn by these columns alone, so that no other is read.
+            sample = draw_sample(population, replace(task.profile, columns=tuple(profiles)), used)
         rows = sample.coded(grid, response_of(contrast))
         shares = [round(share_between(table), 6) for table in rows.cross_tables(pairs)]
     return [
