@@ -23,6 +23,13 @@ def test_a_file_sorted_by_the_secret_leaks(tmp_path, suffix):
     assert "Not checked: the order of the rows" in ignored.verdict[-1]
 
 
+def test_so_do_several_such_files(tmp_path):
+    frame, _ = unrelated_table(0)
+    for at in range(3):
+        frame[at::3].assign(secret=np.arange(200) < 80).to_parquet(tmp_path / f"{at}.parquet")
+    assert quick_audit(tmp_path).order_leaks
+
+
 def test_so_does_one_sorted_within_many_groups():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"site": rng.integers(0, 50, 6000), "secret": rng.random(6000) < 0.5})

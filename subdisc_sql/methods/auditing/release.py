@@ -83,10 +83,14 @@ def released_rows(relation: Relation, options: AuditOptions) -> Population:
 
 def with_positions(relation: Relation) -> Relation:
     """The relation with each row's place as a column, if its rows have an order."""
-    if relation.row_id is None or relation.unused_name(POSITION) != POSITION:
+    engine = relation.engine
+    if relation.unused_name(POSITION) != POSITION or not (relation.row_id or engine.row_id([])):
         return relation
-    numbered = relation.selecting([named(sql(":x + 1", x=relation.row_id), POSITION)])
-    return replace(numbered, columns=(*relation.columns, _POSITION))
+    place = relation.row_id or engine.row_ordinal([])
+    numbered = relation.selecting([named(sql(":x + 1", x=place), POSITION)])
+    numbered = replace(numbered, columns=(*relation.columns, _POSITION))
+    # Several files are numbered once, one after another.
+    return numbered if relation.row_id else numbered.materialised()
 
 
 def secret_value(sensitive: Column) -> Sql:
@@ -147,7 +151,8 @@ def releases_to_audit(
             if original or relation.has_column(name) or not others
             else (_links(base, relation, options.key, private))
         )
-        relation = with_positions(relation)
+        # Rows that were joined have no order of their own.
+        relation = relation if others and relation is whole else with_positions(relation)
         if original:
             for side in (relation, original):
                 _check_unique(side, options.key)
