@@ -297,11 +297,14 @@ class _FormulaTest:
         )
         query = sql(
             """SELECT sum(size), sum(hits), max(size) FROM (
-                 SELECT count(*) AS size, count(CASE WHEN is_right THEN 1 END) AS hits
-                 FROM :rows WHERE is_right IS NOT NULL GROUP BY secret) AS by_value""",
+                 SELECT count(is_right) AS size, count(CASE WHEN is_right THEN 1 END) AS hits
+                 FROM :rows GROUP BY secret) AS by_value""",
             rows=self.unseen.rows(extra={"secret": number, "is_right": is_right}),
         )
-        rows, right, commonest = (int(each or 0) for each in self.unseen.engine.rows(query)[0])
+        # A scorecard has a value in every row and is dear to work out. Only a close one is exact.
+        rows, right, commonest = self.unseen.size, 0, 0
+        if fit.weights or (is_quantity and 1 - fit.unexplained > limits.CLOSE_FIT):
+            rows, right, commonest = (int(x or 0) for x in self.unseen.engine.rows(query)[0])
         # Any constant gets the commonest value right.
         beyond_chance = lower_bound(max(right - commonest, 0), rows - commonest, self.tries)
         is_exact = is_quantity and right >= limits.EXACT_FORMULA_SHARE * rows > 0
