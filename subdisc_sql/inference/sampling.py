@@ -8,7 +8,7 @@ import math
 import random
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 from sqlglot import exp
@@ -41,9 +41,6 @@ _MOST_CELLS = 40_000_000
 _MOST_INFORMATION = 0.8
 # More rows would bear out no readable rule that these do not, and would swamp the fit's ridge.
 _MOST_EFFECTIVE_ROWS = 1e7
-
-# A sample is drawn again only if it should be more than so many times as large.
-_SHORTFALL = 1.25
 
 # With these, the hash's sum stays within 63 bits.
 _MOST_HASHED, _STEPS = 40, 2**24
@@ -112,23 +109,13 @@ def draw_sample(
         return Sample(_drawn(population, draw, shares, names), shares)
     if content is None:
         return Sample.whole(population)
-
-    def rows_allowing_for(design_effect: float) -> float:
-        return max(rows_for(_shares, evidence / design_effect), design_effect * _FEWEST_INDEPENDENT)
-
-    # Equal rows are drawn together, so a first sample shows whether it must be larger.
-    wanted, hashed = rows_allowing_for(1), columns_in(content, population.relation)
-    while wanted <= most:
-        shares = _shares(population, wanted)
-        drawn = _drawn(population, content, shares, {*names, *hashed})
-        design_effect = _design_effect(drawn, content)
-        if (needed := rows_allowing_for(design_effect)) <= _SHORTFALL * wanted:
-            drawn = replace(drawn, features=tuple(x for x in drawn.features if x.name in names))
-            # With a unit, each rule's own design effect is counted on the sample.
-            return Sample(drawn, shares, 1 if unit else design_effect)
-        population.engine.drop(cast(exp.Table, drawn.relation.source))
-        wanted = needed
-    return Sample.whole(population)
+    design_effect = _design_effect(population, content)
+    wanted = max(rows_for(_shares, evidence / design_effect), design_effect * _FEWEST_INDEPENDENT)
+    if wanted > most:
+        return Sample.whole(population)
+    shares = _shares(population, wanted)
+    # With a unit, each rule's own design effect is counted on the sample.
+    return Sample(_drawn(population, content, shares, names), shares, 1 if unit else design_effect)
 
 
 def _drawn(population: Population, draw: Sql, shares: Floats, names: Collection[str]) -> Population:
