@@ -1,4 +1,4 @@
-"""Measure `subdisc compare`. docs/compare.md has the results.
+"""Measure `subdisc compare`. docs/methods/comparing.md has the results.
 
     python benchmarks/compare.py incidents        real incidents with recorded causes
     python benchmarks/compare.py planted          moves of known size, planted in real tables

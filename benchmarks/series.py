@@ -1,4 +1,4 @@
-"""Measure `subdisc compare` on questions about time. docs/when.md has the results.
+"""Measure `subdisc compare` on questions about time. docs/methods/comparing.md has the results.
 
     python benchmarks/series.py storms      is a stormy week's worst day named first?
     python benchmarks/series.py noise       series with a rhythm, a trend and noise, and no move

@@ -1,4 +1,4 @@
-"""The time to an event, beside lifelines. docs/survival.md has the results.
+"""The time to an event, beside lifelines. docs/methods/targets.md has the results.
 
     SUBDISC_DATA=/path/to/data python benchmarks/survival.py [real noise]
 

@@ -49,7 +49,7 @@ INTRODUCTION = """\
 
 Each command lists its own flags here, and [those that commands share](#shared-flags) follow.
 `subdisc COMMAND --help` has both, the common ones first. A SOURCE is a
-[file, glob, folder or URL](sources.md), or a [database](databases.md).
+[file, glob, folder or URL](reference/sources.md), or a [database](databases.md).
 
 Results go to stdout; progress, notes and errors go to stderr. `--format json` prints one object.
 In it and in `--format csv`, figures are not rounded and shares are fractions. A CSV cell that a

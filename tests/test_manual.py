@@ -15,7 +15,7 @@ from support.cli import subdisc
 import subdisc_sql as sd
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 DEMO = runpy.run_path(ROOT / "examples/demo.py")
 
 # These need a server, a peer, or a file that only the reader has. Other tests cover them.
@@ -70,10 +70,10 @@ def run_commands(code, shows_output):
     ("page", "examples"),
     [
         ("README.md", 8),
-        ("docs/targets.md", 2),
-        ("docs/related.md", 5),
-        ("docs/when.md", 1),
-        ("docs/survival.md", 1),
+        ("docs/guides/targets.md", 2),
+        ("docs/guides/related.md", 5),
+        ("docs/guides/when.md", 1),
+        ("docs/guides/survival.md", 1),
     ],
 )
 @pytest.mark.usefixtures("own_databases")
@@ -85,13 +85,20 @@ def test_the_examples_on_the_demos_tables(page, examples):
 @pytest.mark.usefixtures("without_the_chart_library")
 def test_the_examples_that_draw():
     DEMO["customers"](2000).to_csv("customers.csv", index=False)
-    run_examples("docs/reports.md", {})
+    run_examples("docs/guides/reports.md", {})
     written = {"churn.html", "regions.html", "rules.png", "drift-1.svg", "roc.svg"}
     assert written <= {path.name for path in Path().rglob("*")}
 
 
 @pytest.mark.parametrize(
-    "page", ["python.md", "evaluating.md", "rule-tables.md", "rule-learners.md", "databases.md"]
+    "page",
+    [
+        "reference/python.md",
+        "guides/evaluating.md",
+        "reference/rule-tables.md",
+        "methods/rule-learners.md",
+        "databases.md",
+    ],
 )
 def test_the_examples_on_tables_of_the_readers_own(page):
     frame = DEMO["customers"](300)[["region", "support_calls"]]
@@ -115,7 +122,10 @@ def test_the_examples_on_tables_of_the_readers_own(page):
 
 
 @pytest.mark.usefixtures("without_the_chart_library")
-@pytest.mark.parametrize("page", ["analysis.md", "auditing.md", "fuzzy.md", "from-pysubgroup.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["first-analysis.md", "guides/auditing.md", "methods/fuzzy.md", "guides/from-pysubgroup.md"],
+)
 def test_the_examples_on_public_data(page, data_folder):
     for name, source in PUBLIC_FILES.items():
         shutil.copy(data_folder / source, name)
@@ -124,7 +134,7 @@ def test_the_examples_on_public_data(page, data_folder):
 
 def test_the_examples_on_columns():
     DEMO["customers"](400).to_csv("customers.csv", index=False)
-    assert run_examples("docs/columns.md", {}) == 3
+    assert run_examples("docs/reference/columns.md", {}) == 3
 
 
 def anchors(page):
@@ -142,4 +152,4 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
