@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import subdisc_sql as sd
-from subdisc_sql.report.tables import Field, Record, Table, whole
+from subdisc_sql.report.formats import whole
+from subdisc_sql.report.tables import Field, Record, Table
 from subdisc_sql.report.text import narrowed
 from subdisc_sql.report.view import Paragraph
 from subdisc_sql.sources.options import READING

@@ -227,6 +227,7 @@ def _checked(
         target=rule_set.target,
         target_type=rule_set.target_type,
         target_kind=rule_set.target_kind,
+        is_rate=rule_set.is_rate,
         exact=run.exact,
         timed_out=run.timed_out,
         skipped=run.skipped,

@@ -198,6 +198,13 @@ def _parsed(template: str) -> Sql:
     return sqlglot.parse_one(re.sub(r"(?<![:\w]):(?=[a-z_])", " $", template) + " ", read="duckdb")
 
 
+def is_compared(node: Sql) -> bool:
+    while isinstance(node.parent, exp.Paren):
+        node = node.parent
+    comparisons = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.In, exp.Between)
+    return isinstance(node.parent, comparisons)
+
+
 def _own(node: Sql) -> Sql:
     """A node has one parent, so one that is already in a tree is copied."""
     return node.copy() if node.parent else node

@@ -9,18 +9,8 @@ from dataclasses import replace
 from subdisc_sql.model.messages import Message
 from subdisc_sql.report import charts
 from subdisc_sql.report.charts import MOST_BARS, amount, layer
-from subdisc_sql.report.tables import (
-    RULE,
-    VERDICT,
-    Cells,
-    Field,
-    Record,
-    Table,
-    percent,
-    thousandths,
-    times,
-    whole,
-)
+from subdisc_sql.report.formats import hundredths, percent, thousandths, times, whole
+from subdisc_sql.report.tables import RULE, VERDICT, Cells, Field, Record, Table
 from subdisc_sql.report.verdict import coverage, findings, headline, what_to_do, word_verdict
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
 from subdisc_sql.results.audit import (
@@ -82,7 +72,7 @@ _MODELS: Cells[AuditedModel] = {
     Field("nor", "Rules", whole): lambda model: model.nor,
     Field("trl", "Conditions", whole, "their number in all rules together"):
         lambda model: model.trl,
-    Field("arl", "Per rule", "{:.2f}".format): lambda model: model.arl,
+    Field("arl", "Per rule", hundredths): lambda model: model.arl,
     Field("nauck", "Nauck", thousandths, "an index of readability, from 0 to 1 (simplest)"):
         lambda model: model.nauck,
     Field("withheld_rules", "Withheld", whole, "the rules that rest on too few rows to be shown"):
@@ -307,7 +297,9 @@ def _columns(columns: Sequence[ColumnRisk]) -> charts.Spec:
     ]
     # The whole scale, so that harmless columns look harmless.
     scale = {"domainMax": 1}
-    return charts.labelled_bars(rows, "Uncertainty removed", scale=scale, **charts.share_axis())
+    return charts.labelled_bars(
+        rows, "Uncertainty removed", scale=scale, **charts.axis_for(percent)
+    )
 
 
 def _models(models: Sequence[AuditedModel]) -> charts.Spec:
@@ -326,7 +318,9 @@ def _models(models: Sequence[AuditedModel]) -> charts.Spec:
         ),
         "color": charts.name("method", sort=None, title=None),
     }
-    up = amount("y", "Accuracy on unseen rows", scale={"domain": [0, 1]}, **charts.share_axis())
+    up = amount(
+        "y", "Accuracy on unseen rows", scale={"domain": [0, 1]}, **charts.axis_for(percent)
+    )
     hover = charts.tooltip("method", "terms", "rules", "conditions", "accuracy")
     ends = {"y": {**up, "field": "low"}, "y2": {"field": "high"}}
     return charts.chart(

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.report.tables import Record, percent
+from subdisc_sql.report.formats import NumberFormat, percent
+from subdisc_sql.report.tables import Record
 from subdisc_sql.report.view import Figure, HasView, View, require_report_extra, view_of
 from subdisc_sql.results.audit import HistogramBar, TermShape
 from subdisc_sql.results.serialise import to_json
@@ -79,12 +80,14 @@ def tooltip(*fields: str) -> list[Spec]:
     return [name(field) for field in fields]
 
 
-def share_axis(is_share: bool = True) -> Spec:
-    return {"axis": {"format": "~%"}} if is_share else {}
+def axis_for(figure: NumberFormat) -> Spec:
+    """An axis in the unit that the figures beside it have."""
+    if figure.scale == 1:
+        return {}
+    digits = f"format({figure.scale} * datum.value, '~f')"
+    return {"axis": {"labelExpr": f"{digits} + '%'" if figure.is_share else digits}}
 
 
-# A difference of shares, in percentage points.
-POINTS_AXIS: Spec = {"axis": {"labelExpr": "format(100 * datum.value, '~g')"}}
 OWN_COLOUR = name("colour", scale=None)
 
 
@@ -170,7 +173,7 @@ def _wrapped(text: str) -> list[str]:
 def roc_axes(across: str, up: str, ends: Sequence[float] = (1, 1)) -> Spec:
     """The axes of ROC space, for the shares `x` and `y`, from zero to their `ends`."""
     return {
-        key: amount(key, title, scale={"domain": [0, end], "nice": False}, **share_axis())
+        key: amount(key, title, scale={"domain": [0, end], "nice": False}, **axis_for(percent))
         for key, title, end in zip("xy", (across, up), ends, strict=True)
     }
 

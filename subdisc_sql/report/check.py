@@ -19,23 +19,13 @@ from subdisc_sql.report.estimates import (
     units_field,
 )
 from subdisc_sql.report.evaluation import MEASURES, SCALES
-from subdisc_sql.report.tables import (
-    RANK,
-    RULE,
-    VERDICT,
-    VERDICTS,
-    Field,
-    Record,
-    Table,
-    by_luck,
-    thousandths,
-    whole,
-)
+from subdisc_sql.report.formats import thousandths, whole
+from subdisc_sql.report.tables import RANK, RULE, VERDICT, VERDICTS, Field, Record, Table, by_luck
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
 from subdisc_sql.results.check import CheckedDriver, CheckedRule, CheckFindings
 from subdisc_sql.results.evaluation import Measure
 from subdisc_sql.results.segment import Verdict
-from subdisc_sql.targets.registry import target_named
+from subdisc_sql.targets.registry import wording_of
 from subdisc_sql.text import and_more
 
 _LISTED = 10
@@ -67,7 +57,7 @@ class CheckView(View):
         self.csv_keys = () if self.rules else ("rank", "text", "holds")
         if self.drivers and not self.rules:
             self.beyond_csv = f"{' '.join(self._on_drivers())} --format json has the figures."
-        self.estimates = Estimates(target_named(check.target_type).wording)
+        self.estimates = Estimates(wording_of(check.target_type, check.is_rate))
         self._rarest_first = sorted(self.rules, key=lambda rule: rule.mined.base or 0)
         self._groups: dict[int, list[_InGroup]] = {rule.rank: [] for rule in self.rules}
         for label in in_calendar_order(list(check.groups)):
@@ -218,7 +208,7 @@ class CheckView(View):
 
     def _driver_table(self) -> Table:
         """For a report: a row for each step, under its driver's verdict."""
-        figure, records = self.estimates.figure, []
+        records = []
         for at, driver in enumerate(self.drivers):
             heading = f"{driver.column} → {self._outcome(driver)}: {driver.verdict}"
             if failures := self._driver_failures(at):
@@ -227,8 +217,8 @@ class CheckView(View):
         fields = [
             Field("label", "Step"),
             Field("size", "Rows", whole),
-            Field("mined_estimate", "When mined", figure),
-            Field("estimate", f"{self.estimates.noun.capitalize()} now", figure),
+            self.estimates.field("mined_estimate", "When mined"),
+            self.estimates.field("estimate", f"{self.estimates.noun.capitalize()} now"),
         ]
         return Table(fields, records, group="heading")
 
@@ -269,7 +259,7 @@ class CheckView(View):
         return [
             Field("size", "Rows", whole, "the checked rows that meet every condition of the rule"),
             *units_field(self.check.unit_noun),
-            Field("was", "Was", self.estimates.figure, was, plain="When mined"),
+            self.estimates.field("was", "Was", was, plain="When mined"),
             *(
                 replace(each, plain=f"{each.heading} now") if each.key == "estimate" else each
                 for each in self.estimates.fields()
@@ -342,7 +332,7 @@ class CheckView(View):
 
         def up(field: str) -> charts.Spec:
             title, scale = self.estimates.noun.capitalize(), {"zero": is_share}
-            return amount(field, title, scale=scale, **charts.share_axis(is_share))
+            return amount(field, title, scale=scale, **charts.axis_for(figure))
 
         def failing(then: object, otherwise: object) -> Record:
             return {

@@ -2,25 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
 from subdisc_sql.report import charts
 from subdisc_sql.report.estimates import rows_of_units, rule_text, units_field
+from subdisc_sql.report.formats import number, percent, points, signed, whole
 from subdisc_sql.report.series import SeriesView
-from subdisc_sql.report.tables import (
-    RANK,
-    Cells,
-    Field,
-    Record,
-    Table,
-    by_luck,
-    number,
-    percent,
-    signed,
-    whole,
-)
+from subdisc_sql.report.tables import RANK, Cells, Field, Record, Table, by_luck
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
 from subdisc_sql.results.comparison import (
     RECORD_KEYS,
@@ -96,7 +86,10 @@ class CompareView(View):
         self.comparison, self.move, self.segments = comparison, comparison.move, comparison.segments
         self.notes, self.skipped = comparison.notes, comparison.skipped
         self.is_empty = not self.segments
-        self.series = comparison.history and SeriesView(comparison.history, self.move.metric)
+        level, self._change = (percent, points) if self.move.is_rate else (number, signed)
+        self.series = comparison.history and SeriesView(comparison.history, self.move.metric, level)
+        is_moved = self._tidy(self.move.change)
+        self._level = level.telling_apart(self.move.before, self.move.after) if is_moved else level
 
     def sentences(self) -> list[str]:
         return [*(self.series.sentences() if self.series else ()), *self._compared()]
@@ -151,19 +144,20 @@ class CompareView(View):
             bar = {"start": floor, "value": value, "is_muted": True}
             return bar | {"label": label, "figure": self._level(value)}
 
+        change = self._change.fitted(step for _, step in steps)
         bars = [
             {
                 "label": label,
                 "start": start,
                 "value": end,
-                "figure": signed(step),
+                "figure": change(step),
                 "colour": charts.BAR if end >= start else charts.WARM,
             }
             for (label, step), start, end in zip(steps, levels, levels[1:], strict=False)
         ]
         scale = {"domain": [floor, high + margin / 10], "nice": False, "zero": False}
         all_bars = [total("Before", move.before), *bars, total("After", move.after)]
-        spec = charts.labelled_bars(all_bars, "Metric", scale=scale)
+        spec = charts.labelled_bars(all_bars, "Metric", scale=scale, **charts.axis_for(self._level))
         yield Figure("waterfall", f"{move.metric}, from before to after", spec)
 
     def page(self) -> Page:
@@ -176,7 +170,7 @@ class CompareView(View):
                 ("after", move.after, move.rows_after),
             )
         ]
-        tiles.append(Tile("How far did it move?", signed(move.change), self._growth()))
+        tiles.append(Tile("How far did it move?", self._change(move.change), self._growth()))
         caution = f"{_NOISE[move.noise]} {_CAUTION}"
         sections = [
             *(self.series.sections() if self.series else ()),
@@ -238,25 +232,25 @@ class CompareView(View):
         units = units_field(self.comparison.unit_noun)
         shares = Field("shares", "Share", str, f"its part of {volume}, before and after")
         luck = by_luck("single out a segment so clearly, among all those tried")
-        before = Field(
-            "before", "Before", self._level, "the metric over the segment's earlier rows"
-        )
+        level = partial(Field, figure=self._level, quantity="metric")
+        change = partial(Field, figure=self._change, quantity="change")
+        before = level("before", "Before", meaning="the metric over the segment's earlier rows")
+        after = level("after", "After", meaning="the metric over its later rows")
+        contribution = change("contribution", "Contribution", meaning=_CONTRIBUTION)
         part = Field("part", "Of change", "{:.0%}".format, "the contribution over the whole change")
-        rate = Field("rate_effect", "Rate", signed, "from its own figure's change", plain="By rate")
-        mix = Field("mix_effect", "Mix", signed, "from the change of its share", plain="By mix")
+        rate = change(
+            "rate_effect", "Rate", meaning="from its own figure's change", plain="By rate"
+        )
+        mix = change("mix_effect", "Mix", meaning="from the change of its share", plain="By mix")
         cells: Cells[_Line] = {
             RANK: lambda x: x.segment.rank if x.segment else "",
             Field("text", "Segment", style="rule"): lambda x: x.text,
             rows: lambda x: x.size,
             **dict.fromkeys(units, lambda x: x.segment and x.segment.units),
             before: lambda x: x.before,
-            Field("after", "After", self._level, "the metric over its later rows"): lambda x: (
-                x.after
-            ),
+            after: lambda x: x.after,
             shares: lambda x: x.segment and _shares(x.segment),
-            Field("contribution", "Contribution", signed, _CONTRIBUTION): (
-                lambda x: self._tidy(x.contribution)
-            ),
+            contribution: lambda x: self._tidy(x.contribution),
             part: lambda x: self._part(x.contribution),
             rate: lambda x: x.rate_effect and self._tidy(x.rate_effect),
             mix: lambda x: x.mix_effect and self._tidy(x.mix_effect),
@@ -276,12 +270,6 @@ class CompareView(View):
         level = max(abs(self.move.before), abs(self.move.after))
         return 0.0 if abs(figure) < 1e-12 * level else figure
 
-    def _level(self, value: float) -> str:
-        """A value of the metric, with the digits that it takes to tell before from after."""
-        before, after = self.move.before, self.move.after
-        is_blurred = number(before) == number(after) and self._tidy(after - before)
-        return f"{value:,.8g}" if is_blurred else number(value)
-
     def _growth(self) -> str:
         before, after = self.move.before, self.move.after
         return f"{after / before - 1:+.1%}" if before > 0 and after >= 0 else ""
@@ -300,7 +288,7 @@ class CompareView(View):
         if not self._tidy(move.change):
             return f"{subject} stayed at {before}, {rows}{self._lengths()}."
         way = "rose" if move.change > 0 else "fell"
-        size = ", ".join(filter(None, [signed(move.change), self._growth()]))
+        size = ", ".join(filter(None, [self._change(move.change), self._growth()]))
         return f"{subject} {way} from {before} to {after} ({size}), {rows}{self._lengths()}."
 
     def _lengths(self) -> str:
@@ -318,7 +306,8 @@ class CompareView(View):
     def _chance(self) -> Iterator[str]:
         margin, change = self.move.change_margin, self._tidy(self.move.change)
         if margin and change and abs(change) < margin:
-            yield f"That is within chance: sampling error alone could move it by {number(margin)}."
+            reach = self._change(margin).removeprefix("+")
+            yield f"That is within chance: sampling error alone could move it by {reach}."
 
     def _finding(self) -> Iterator[str]:
         move, count = self.move, len(self.segments)
@@ -345,7 +334,7 @@ class CompareView(View):
             way = "rise" if change > 0 else "fall"
             part = self._part(main.contribution)
             amount = (
-                f"contributes {signed(self._tidy(main.contribution))}"
+                f"contributes {self._change(self._tidy(main.contribution))}"
                 if not part
                 else f"alone accounts for more than the whole {way}"
                 if part > 1
@@ -355,13 +344,13 @@ class CompareView(View):
             if others := [each for each in along if each is not main]:
                 total = sum(each.contribution for each in others)
                 part, s = self._part(total), "s" * (len(others) == 1)
-                added = f"{part:.0%}" if part else signed(self._tidy(total))
+                added = f"{part:.0%}" if part else self._change(self._tidy(total))
                 yield f"{counted(len(others), 'more segment')} add{s} {added}."
         if against:
             main = max(against, key=lambda each: abs(each.contribution))
             more = f" and {counted(len(against) - 1, 'more segment')}" * (len(against) > 1)
             total = sum(each.contribution for each in against)
-            yield f"{main.brief}{more} pulled the other way, by {signed(total)}."
+            yield f"{main.brief}{more} pulled the other way, by {self._change(total)}."
 
     def _own_move(self, segment: MovedSegment) -> str:
         if abs(segment.mix_effect or 0) > abs(segment.rate_effect or 0):

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from subdisc_sql.columns import Kind
-from subdisc_sql.report.tables import Field, Table, percent
+from subdisc_sql.report.formats import percent
+from subdisc_sql.report.tables import Field, Table
 from subdisc_sql.report.view import Block, Page, Paragraph, Section, View
 from subdisc_sql.results.description import DescribedColumn, DescribedSource
 from subdisc_sql.results.serialise import to_json

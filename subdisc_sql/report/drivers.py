@@ -6,7 +6,8 @@ from statistics import fmean
 
 from subdisc_sql.model.estimates import SurvivalFigures
 from subdisc_sql.report.estimates import Bar, Estimates, Line
-from subdisc_sql.report.tables import Field, Record, Table, rough_percent
+from subdisc_sql.report.formats import percent
+from subdisc_sql.report.tables import Field, Record, Table
 from subdisc_sql.report.view import Figure, Section
 from subdisc_sql.results.drivers import Driver, Step
 from subdisc_sql.results.rule_set import RuleSet
@@ -15,12 +16,12 @@ from subdisc_sql.text import counted, joined_with_and
 _TWINS_NAMED = 3
 
 
-def _explained(share: float) -> str:
+def _explained(driver: Driver) -> float:
     """A fit stops just short of a perfect one, and those last digits mean nothing."""
-    return rough_percent(round(share, 2) if share > 0.99 else share)
+    return round(driver.importance, 2) if driver.importance > 0.99 else driver.importance
 
 
-_EXPLAINS = Field("rank", "Explains", _explained)
+_EXPLAINS = Field("rank", "Explains", percent.rough)
 _LEGEND = "Explains: the share of the variation that only this driver accounts for."
 
 
@@ -99,7 +100,7 @@ class DriverViews:
                 Bar(f"{x.label} ({counted(x.size, 'row')})", Line(x.estimate, base), base)
                 for x in driver.steps
             ]
-            title = f"{driver.subject} explains {_explained(driver.importance)}"
+            title = f"{driver.subject} explains {percent.rough(_explained(driver))}"
             title += f" (rate of {self.outcome(driver.target_class)})" * self._has_several_classes
             remarks = "; ".join([*self._remarks(driver), *self._verdict(driver)])
             spec = self.estimates.bars(bars, "all rows", reach=[x for x in marks if x is not None])
@@ -117,7 +118,7 @@ class DriverViews:
         figures = self.estimates.side_by_side([step.estimate.value for step in driver.steps])
         parts = step_parts(driver.subject, labels, figures)
         parts += [f"({each})" for each in self._verdict(driver)]
-        yield line_record(parts, heading, rank=driver.importance)
+        yield line_record(parts, heading, rank=_explained(driver))
         for remark in self._remarks(driver):
             yield line_record([remark], heading)
         for step in driver.steps if details else ():

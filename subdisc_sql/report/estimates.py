@@ -3,38 +3,25 @@
 All that differs between targets is in their `Wording`.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from subdisc_sql.columns import Kind, parse_value, value_text
 from subdisc_sql.model.conditions import Conjunction, Equals, describe, joined
-from subdisc_sql.model.estimates import Estimate, Interval
+from subdisc_sql.model.estimates import Estimate
 from subdisc_sql.report import charts
-from subdisc_sql.report.tables import (
-    Field,
-    Record,
-    number,
+from subdisc_sql.report.formats import (
+    BY_NAME,
+    NumberFormat,
     percent,
     points,
-    ratio,
-    rough_number,
-    rough_percent,
-    signed,
-    tenths,
-    times,
     whole,
-    with_gauges,
 )
+from subdisc_sql.report.tables import Field, Record, with_gauges
 from subdisc_sql.results.rule_set import Rule
 from subdisc_sql.targets.wording import Shown, Wording
 from subdisc_sql.text import counted
-
-_FORMATS = {x.__name__: x for x in (number, signed, whole, tenths, ratio, times, percent, points)}
-_ROUGH: Mapping[object, Callable[[float], str]] = {
-    number: rough_number,
-    signed: lambda value: "+" * (value > 0) + rough_number(value),
-}
 
 
 class Line(NamedTuple):
@@ -130,8 +117,8 @@ class Estimates:
     wording: Wording
 
     @property
-    def figure(self) -> Callable[[float], str]:
-        return percent if self.wording.is_share else _FORMATS[self.wording.format]
+    def figure(self) -> NumberFormat:
+        return percent if self.wording.is_share else BY_NAME[self.wording.format]
 
     @property
     def noun(self) -> str:
@@ -159,29 +146,31 @@ class Estimates:
     def side_by_side(self, values: Sequence[float | None]) -> list[str]:
         """Figures to be read in one line: rounded further, unless two would then look alike."""
         full = [*map(self.text, values)]
-        rough = rough_percent if self.wording.is_share else _ROUGH.get(self.figure, self.figure)
-        short = [self.text(each) if each is None else rough(each) for each in values]
+        short = [self.text(each) if each is None else self.figure.rough(each) for each in values]
         return short if len(set(short)) == len(set(full)) else full
 
-    def format_of(self, column: Shown) -> Callable[[float], str]:
-        return self.figure if column.format == "estimate" else _FORMATS[column.format]
+    def format_of(self, column: Shown) -> NumberFormat:
+        return self.figure if column.format == "estimate" else BY_NAME[column.format]
+
+    def field(self, key: str, heading: str, meaning: str = "", plain: str | None = None) -> Field:
+        """A column of estimates."""
+        return Field(key, heading, self.figure, meaning, plain=plain, quantity="estimate")
 
     def fields(self) -> list[Field]:
         """The estimate, its gauge and its interval, then the target's further columns."""
         drawn = f"the bar ends at the rule's {self.noun}; the upright line is that of all rows"
         return [
-            Field("estimate", self.noun.capitalize(), self.figure, self.wording.meaning),
+            self.field("estimate", self.noun.capitalize(), self.wording.meaning),
             Field("gauge", "Against all rows", meaning=drawn, style="gauge"),
-            Field(
+            self.field(
                 "interval",
                 "95% range",
-                self._interval,
                 "the margin of sampling error (a 95% interval), drawn as the thin line",
                 plain="Likely range",
             ),
             *(
-                Field(each.key, each.heading, self.format_of(each), each.meaning, plain=each.plain)
-                for each in self.wording.columns
+                Field(x.key, x.heading, self.format_of(x), x.meaning, None, x.plain, x.quantity)
+                for x in self.wording.columns
             ),
         ]
 
@@ -190,7 +179,7 @@ class Estimates:
 
     def bars(
         self,
-        bars: Iterable[Bar],
+        bars: Sequence[Bar],
         marked: str,
         *,
         as_points: bool = False,
@@ -201,8 +190,9 @@ class Estimates:
         The scale spans the figures in `reach`, if any, so that several charts can share it.
         """
         is_share, is_effect = self.wording.is_share, self.wording.reversal is not None
+        figure = self.figure.fitted(each.line.estimate.value for each in bars)
         rows = [
-            {"label": label, "value": value, "figure": self.figure(value), "mark": mark}
+            {"label": label, "value": value, "figure": figure(value), "mark": mark}
             | {"interval": line.estimate.interval, "is_muted": is_muted}
             | {"start": 0 if is_share or is_effect else line.base}
             | (
@@ -219,13 +209,7 @@ class Estimates:
         reach = [*reach, 0] if is_effect and reach else reach
         if reach:
             scale |= {"domain": [0 if is_share else min(reach), max(reach)], "nice": True}
-        axis = charts.POINTS_AXIS if self.figure is points else charts.share_axis(is_share)
+        axis = charts.axis_for(self.figure)
         return charts.labelled_bars(
             rows, title, as_points=as_points, with_zero=is_effect, scale=scale, **axis
         )
-
-    def _interval(self, bounds: Interval) -> str:
-        if self.wording.is_share:
-            return f"{percent(bounds.low).removesuffix('%')}-{percent(bounds.high)}"
-        low, high = map(self.figure, bounds)
-        return f"{low.removesuffix(' pts')} to {high}"

@@ -3,22 +3,19 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from subdisc_sql.report import charts
-from subdisc_sql.report.tables import (
-    VERDICT,
-    Cells,
-    Field,
-    Record,
-    Table,
+from subdisc_sql.report.formats import (
+    NumberFormat,
     number,
     p_value,
     percent,
+    points,
     tenths,
     thousandths,
     whole,
 )
+from subdisc_sql.report.tables import VERDICT, Cells, Field, Record, Table
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, View
 from subdisc_sql.results.evaluation import (
     EvaluationResult,
@@ -334,16 +331,17 @@ def _verdict(comparison: MethodComparison) -> str:
 
 
 def _difference(comparison: MethodComparison) -> str:
-    text = _format(comparison.measure)(comparison.difference)
-    return "+" * (comparison.difference > 0) + text.replace("%", " points")
+    figure = _format(comparison.measure)
+    return (points if figure.is_share else replace(figure, is_signed=True))(comparison.difference)
 
 
-def _format(measure: Measure) -> Callable[[Any], str]:
-    return MEASURES[measure].figure or str
+def _format(measure: Measure) -> NumberFormat:
+    figure = MEASURES[measure].figure
+    return figure if isinstance(figure, NumberFormat) else number
 
 
 def _text(result: _Scored, measure: Measure) -> str:
-    return _format(measure)(result.figures[measure])
+    return _format(measure)(result.figures[measure] or 0)
 
 
 def _value(result: _Scored, measure: Measure) -> float | None:
@@ -372,22 +370,21 @@ def _scope(result: MethodResult, error_name: str) -> str:
     return scope
 
 
-def _with_spread(result: _Scored, measure: Measure) -> str | None:
-    """A measure's mean and, where there is one, its standard deviation."""
+def _with_spread(result: _Scored, measure: Measure, among: Sequence[_Scored]) -> str | None:
+    """A measure's mean and any standard deviation, with the decimals of all those it is among."""
     mean, deviation = result.figures[measure], result.figures.deviations.get(measure)
-    figure = _format(measure)
+    figure = _format(measure).fitted(each.figures[measure] for each in among)
     if mean is None:
         return None
-    if deviation is None:
-        return figure(mean)
-    if figure is number and abs(mean) >= 1000:
-        figure = whole
-    return f"{figure(mean)} ±{tenths(100 * deviation) if figure is percent else figure(deviation)}"
+    spread = "" if deviation is None else f" ±{replace(figure, unit='')(deviation)}"
+    return figure(mean) + spread
 
 
 def _at_a_glance(results: Sequence[_Scored]) -> Table:
     figures = {
-        Field(measure, MEASURES[measure].heading, str): partial(_with_spread, measure=measure)
+        Field(measure, MEASURES[measure].heading, str): partial(
+            _with_spread, measure=measure, among=results
+        )
         for measure in _with_drivers(_AT_A_GLANCE, results)
     }
     return Table.of(results, {_METHOD: lambda each: each.method, **figures}).filled()
@@ -398,7 +395,7 @@ def _measure_table(results: Sequence[_Scored], *, in_plain_words: bool = False) 
     records = [
         {"measure": field.label if in_plain_words else field.heading}
         | {"meaning": field.meaning if in_plain_words else None}
-        | {each.method: _with_spread(each, Measure(key)) for each in results}
+        | {each.method: _with_spread(each, Measure(key), results) for each in results}
         for key, field in MEASURES.items()
         if any(each.figures[Measure(key)] is not None for each in results)
     ]

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.messages import Severity
-from subdisc_sql.report.tables import VERDICTS, Field, Table, whole
+from subdisc_sql.report.formats import whole
+from subdisc_sql.report.tables import VERDICTS, Field, Table
 from subdisc_sql.report.view import HasView, View, require_report_extra, view_of
 from subdisc_sql.sources.object_stores import destination, whole_file
 from subdisc_sql.version import __version__

@@ -24,19 +24,9 @@ from subdisc_sql.report.estimates import (
     text_parts,
     units_field,
 )
+from subdisc_sql.report.formats import number, percent, whole
 from subdisc_sql.report.mining_charts import SECTIONS, mining_figures
-from subdisc_sql.report.tables import (
-    RANK,
-    RULE,
-    VERDICT,
-    Field,
-    Record,
-    Table,
-    by_luck,
-    number,
-    percent,
-    whole,
-)
+from subdisc_sql.report.tables import RANK, RULE, VERDICT, Field, Record, Table, by_luck
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View, spans
 from subdisc_sql.results.rule_set import Combine, Rule, Run
 from subdisc_sql.results.run_keys import first_columns
@@ -245,7 +235,7 @@ class MiningView(View):
     def _new_estimate(self) -> Field:
         noun = self.wording.noun
         meaning = f"the {noun} of those new rows alone"
-        return Field("new_estimate", f"Their {noun.split()[-1]}", self.estimates.figure, meaning)
+        return self.estimates.field("new_estimate", f"Their {noun.split()[-1]}", meaning)
 
     def _everyone_else(self, listed: ListedRule) -> tuple[int, float] | None:
         """The rows that this rule's list leaves, and their figure for its class."""
@@ -290,13 +280,13 @@ class MiningView(View):
 
     def _table(self, records: Sequence[Record]) -> Table:
         """The figures that a terminal gives lines of their own are columns here."""
-        figure = self.estimates.figure
+        field = self.estimates.field
         held_out = "the same figure on rows that mining never saw, which is the one to quote"
         unseen = f"how many {self.run.unit_noun} that figure rests on"
         fields = [
             *self._fields(),
-            Field("by_degree", "By degree", figure, "the same when rows count as far as they fit"),
-            Field("held_out", "Held out", figure, held_out, plain="On unseen rows"),
+            field("by_degree", "By degree", "the same when rows count as far as they fit"),
+            field("held_out", "Held out", held_out, plain="On unseen rows"),
             Field("held_out_units", "Held-out units", whole, unseen, plain="Unseen units"),
             VERDICT,
         ]

@@ -9,7 +9,8 @@ from subdisc_sql.model.estimates import CurvePoint
 from subdisc_sql.report import charts
 from subdisc_sql.report.charts import ACCENT, GREY, INK, MOST_BARS, WARM, amount, layer, name
 from subdisc_sql.report.estimates import Bar, Estimates, Line, ListedRule
-from subdisc_sql.report.tables import Record, percent, whole
+from subdisc_sql.report.formats import percent, whole
+from subdisc_sql.report.tables import Record
 from subdisc_sql.report.view import Figure, Section
 from subdisc_sql.results.audit import TermShape
 from subdisc_sql.results.rule_set import Rule, RuleSet
@@ -121,7 +122,7 @@ def _survival(rule_set: RuleSet, listed: Sequence[ListedRule], _: Estimates) -> 
         "line",
         {"interpolate": "step-after", "strokeWidth": 2},
         x=amount("x", "Time"),
-        y=amount("y", "No event yet", **charts.share_axis()),
+        y=amount("y", "No event yet", **charts.axis_for(percent)),
         color=name("rows", sort=None, title=None, legend=legend, scale={"range": _CURVE_COLOURS}),
         order=amount("at"),
     )
@@ -174,8 +175,11 @@ def _means(
     margin, widest = (high - low) / 10 or 1, max((rule.coverage for rule, _ in shown), default=1)
     across = {"domain": [0, min(widest * 1.2, 1)], "nice": False}
     up = {"domain": [low - margin, high + margin], "nice": False, "zero": False}
-    height = amount("y", noun.capitalize(), scale=up)
-    axes = {"x": amount("x", "Share of all rows", scale=across, **charts.share_axis()), "y": height}
+    height = amount("y", noun.capitalize(), scale=up, **charts.axis_for(estimates.figure))
+    axes = {
+        "x": amount("x", "Share of all rows", scale=across, **charts.axis_for(percent)),
+        "y": height,
+    }
     overall = layer([{"y": base}], "rule", {"color": WARM, "strokeWidth": 2}, y=height)
     spec = charts.chart(overall, *charts.numbered_points(points, axes, _HEIGHT))
     yield Figure("means", f"Each rule's size against its {noun} of {rule_set.target}", spec)

@@ -4,16 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from subdisc_sql.model.messages import Message
 from subdisc_sql.report import charts
-from subdisc_sql.report.tables import (
-    Cells,
-    Field,
-    Table,
-    number,
-    percent,
-    rough_percent,
-    signed,
-    whole,
-)
+from subdisc_sql.report.formats import hundredths, number, percent, signed, whole
+from subdisc_sql.report.tables import Cells, Field, Table
 from subdisc_sql.report.verdict import coverage, exposure
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
 from subdisc_sql.results.audit import Findings
@@ -22,7 +14,6 @@ from subdisc_sql.text import counted, joined_with_and
 
 # A mean that blanks move by this part of a standard deviation is worth a sentence.
 _NOTABLE_BIAS = 0.05
-_HUNDREDTHS = "{:.2f}".format
 
 
 def _figure(of: Distribution, value: float | None) -> str | None:
@@ -54,9 +45,9 @@ _DISTRIBUTIONS: Cells[Distribution] = {
 }
 _ASSOCIATIONS: Cells[Association] = {
     Field("columns", "Columns"): lambda each: f"{each.first} and {each.second}",
-    Field("before", "Before", _HUNDREDTHS, "the strength, from 0 to 1, like a correlation"):
+    Field("before", "Before", hundredths, "the strength, from 0 to 1, like a correlation"):
         lambda each: each.before,
-    Field("after", "After", _HUNDREDTHS): lambda each: each.after,
+    Field("after", "After", hundredths): lambda each: each.after,
 }
 _RISKS: Cells[tuple[str, Findings]] = {
     Field("file", "File"): lambda each: each[0],
@@ -181,7 +172,7 @@ class ProtectionView(View):
         tiles = [
             Tile("Who was at risk?", whole(before.people_at_risk), f"of {before.people:,} people"),
             Tile("Who is now?", whole(done.audit.people_at_risk), "by the same audit"),
-            Tile("What is kept?", rough_percent(done.information_kept), "of the information"),
+            Tile("What is kept?", percent.rough(done.information_kept), "of the information"),
         ]
         facts = {"Sensitive columns": ", ".join(done.sensitive)}
         sources = [done.source, done.output]
@@ -194,6 +185,6 @@ class ProtectionView(View):
             for x in least_kept[: charts.MOST_BARS]
         ]
         spec = charts.labelled_bars(
-            rows, "Information kept", scale={"domainMax": 1}, **charts.share_axis()
+            rows, "Information kept", scale={"domainMax": 1}, **charts.axis_for(percent)
         )
         yield Figure("kept", "What is left of each column", spec)

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from subdisc_sql.report import charts
-from subdisc_sql.report.tables import number
+from subdisc_sql.report.formats import NumberFormat
 from subdisc_sql.report.view import Figure, Section
 from subdisc_sql.results.comparison import History, MovedSegment, Point, SeriesMove, Shape
 from subdisc_sql.text import counted, joined_with_and
@@ -21,6 +21,7 @@ _MOST_RUNS_NAMED = 2
 class SeriesView:
     history: History
     metric: str
+    figure: NumberFormat
 
     def sentences(self) -> list[str]:
         history, labels = self.history, self._labels
@@ -100,7 +101,7 @@ class SeriesView:
             domain = [place(each.period) for each in points]
             x |= {"type": "ordinal", "scale": {"domain": domain}, "axis": axis}
         rows = [{"x": place(p.period), "y": p.value} for p in points if p.is_complete]
-        y = charts.amount("y", "Metric", scale={"zero": False})
+        y = charts.amount("y", "Metric", scale={"zero": False}, **charts.axis_for(self.figure))
         layers = [
             charts.layer(rows, "line", {"color": charts.ACCENT, "strokeWidth": 1.5}, x=x, y=y)
         ]
@@ -122,14 +123,13 @@ class SeriesView:
         figures = ""
         if move.value is not None and move.baseline is not None:
             grain = self.history.every or "period"
-            figures = (
-                f": {number(move.value)} in a typical {grain}, against {number(move.baseline)}"
-            )
+            value, baseline = map(self.figure, (move.value, move.baseline))
+            figures = f": {value} in a typical {grain}, against {baseline}"
         return f"{subject} {event}{figures}.{' The total hides it.' * bool(move.segment)}"
 
     def _unfinished(self) -> Iterator[str]:
         if not (last := self.history.series[-1]).is_complete:
-            so_far = "" if last.value is None else f" ({number(last.value)} so far)"
+            so_far = "" if last.value is None else f" ({self.figure(last.value)} so far)"
             period = self._named(last.period)
             yield f"The data seems to end within {period}{so_far}, so that is left out."
 

@@ -1,10 +1,10 @@
-"""The one table model, and how figures read in a table or a sentence."""
+"""The one table model, which every output lays out."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from typing import Any, Literal, Self, TypeVar
+
+from subdisc_sql.report.formats import NumberFormat, p_value
 
 Record = Mapping[str, Any]
 
@@ -18,69 +18,7 @@ VERDICTS = {
     "class absent": "no row is in its class",
     "missing column": "it uses a column that the data lacks",
 }
-_SMALLEST_P = 0.001
-_DIGITS = 4
 _LONG_BAR = 0.25
-
-
-def whole(value: float) -> str:
-    return f"{value:,.0f}"
-
-
-def tenths(value: float) -> str:
-    return f"{value:,.1f}"
-
-
-def ratio(value: float) -> str:
-    return f"{value:.2f}" if 0.1 <= value < 100 else rough_number(value)
-
-
-def thousandths(value: float) -> str:
-    return f"{value:.3f}"
-
-
-def percent(share: float) -> str:
-    """Write a share, with more digits near the ends: only none reads 0% and only all 100%."""
-    margin = 100 * min(abs(share), abs(1 - share))
-    decimals = 1 - math.floor(math.log10(margin)) if 1e-6 < margin < 1 else 1
-    return f"{share:.{decimals}%}"
-
-
-def rough_percent(share: float) -> str:
-    """Write a share with two significant digits, counted from the nearer end."""
-    margin = min(abs(share), abs(1 - share))
-    return f"{share:.0%}" if margin >= 0.0995 or not margin else percent(share)
-
-
-def rough_number(value: float) -> str:
-    """Write three significant digits, or all the digits before the point."""
-    return whole(value) if 100 <= abs(value) < 1e15 else f"{value:.3g}"
-
-
-def number(value: float) -> str:
-    """Write four significant digits, or all the digits before the point."""
-    if 1e-9 <= abs(value) < 1e-4:
-        return f"{Decimal(f'{value:.{_DIGITS}g}'):f}"
-    return whole(value) if 10 ** (_DIGITS - 1) <= abs(value) < 1e15 else f"{value:.{_DIGITS}g}"
-
-
-def signed(difference: float) -> str:
-    return f"{'+' if difference > 0 else ''}{number(difference)}"
-
-
-def points(difference: float) -> str:
-    """A difference between two shares, in percentage points, to a hundredth at the finest."""
-    size = f"{100 * abs(difference):.{2 if 0 < abs(difference) < 0.01 else 1}f}"
-    sign = "" if not float(size) else "+" if difference > 0 else "-"
-    return f"{sign}{size} pts"
-
-
-def times(ratio: float) -> str:
-    return f"{whole(ratio)}x" if ratio >= 100 else f"{ratio:.{1 if ratio >= 10 else 2}f}x"
-
-
-def p_value(value: float) -> str:
-    return f"<{_SMALLEST_P}" if value < _SMALLEST_P else thousandths(value)
 
 
 @dataclass(frozen=True)
@@ -88,7 +26,8 @@ class Field:
     """A column of a table. One with a `figure` function is a number, and is aligned right.
 
     `heading` is short, for a terminal. A report has room for `plain` words in its place, and
-    explains them by `meaning`. A `style` draws the cells specially there.
+    explains them by `meaning`. A `style` draws the cells specially there. The figures of a column
+    have one number of decimals, and so have those of all the columns of one `quantity`.
     """
 
     key: str
@@ -97,6 +36,7 @@ class Field:
     meaning: str = ""
     style: Literal["rank", "rule", "gauge", "verdict"] | None = None
     plain: str | None = None
+    quantity: str = ""
 
     @property
     def label(self) -> str:
@@ -106,6 +46,8 @@ class Field:
         value = record.get(self.key)
         if isinstance(value, bool):
             return "yes" if value else "no"
+        if isinstance(value, tuple) and isinstance(self.figure, NumberFormat):
+            return self.figure.span(*value)
         return "" if value is None else (self.figure or str)(value)
 
     def order(self, record: Record) -> float | None:
@@ -147,6 +89,18 @@ class Table:
     group: str | None = None
     spare: Sequence[str] = ()
     legend: Sequence[tuple[str, str]] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "fields", [*map(self._fitted, self.fields)])
+
+    def _fitted(self, field: Field) -> Field:
+        """The field with its column's decimals. Ranges take those of their quantity."""
+        if not isinstance(field.figure, NumberFormat):
+            return field
+        keys = [x.key for x in self.fields if field.quantity and x.quantity == field.quantity]
+        cells = (record.get(key) for key in keys or [field.key] for record in self.records)
+        figures = (each for each in cells if isinstance(each, int | float))
+        return replace(field, figure=field.figure.fitted(figures))
 
     @classmethod
     def of(

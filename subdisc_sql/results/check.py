@@ -136,6 +136,7 @@ class CheckFindings:
     new_classes: list[str]
     absent_classes: list[str]
     notes: list[Message]
+    is_rate: bool = False
 
     @property
     def is_of_mined_rows(self) -> bool:

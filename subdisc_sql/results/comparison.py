@@ -68,6 +68,7 @@ class Move:
 
     `change_margin` is half the 95% interval of the `change`. `unexplained` is the part of it that
     falls to the rest. The effects are None for a sum. `sources` names what was read.
+    A ratio that `is_rate` reads in percent.
     """
 
     metric: str
@@ -89,6 +90,7 @@ class Move:
     noise: Noise
     sharing: Sharing = Sharing.SUMS
     lengths: Lengths | None = None
+    is_rate: bool = False
 
     @property
     def is_ratio(self) -> bool:

@@ -15,7 +15,7 @@ from subdisc_sql.results.drivers import Driver, Step
 from subdisc_sql.results.provenance import Provenance
 from subdisc_sql.results.segment import FuzzyCounts, Holdout, Segment
 from subdisc_sql.targets.base import Target, Wording
-from subdisc_sql.targets.registry import target_named
+from subdisc_sql.targets.registry import wording_of
 
 # Probabilities this close are equal, so that the order of summation decides nothing.
 TIE_TOLERANCE = 1e-9
@@ -193,7 +193,8 @@ class RuleSet:
 
     `terms` holds every term of every fuzzy partition, used by a rule or not. `derived` holds
     the derived columns that the run needs, each after those that it reads. The time to an event
-    has the survival `curve` of all rows, as each rule has its own.
+    has the survival `curve` of all rows, as each rule has its own. A ratio that `is_rate` reads
+    in percent.
     """
 
     target: str
@@ -213,6 +214,7 @@ class RuleSet:
     intercept: float | None = None
     uncovered_estimate: float | None = None
     curve: SurvivalCurve = ()
+    is_rate: bool = False
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -235,7 +237,7 @@ class RuleSet:
 
     @property
     def wording(self) -> Wording:
-        return target_named(self.target_type).wording
+        return wording_of(self.target_type, self.is_rate)
 
     @property
     def mean(self) -> float | None:

@@ -55,7 +55,8 @@ def overall_keys(rule_set: RuleSet) -> Json:
     """A numeric target's figures over all rows."""
     if (overall := rule_set.overall) is None:
         return {}
-    return estimate_keys(overall, rule_set.wording) | {"interval": overall.interval}
+    rate = {"is_rate": True} if rule_set.is_rate else {}
+    return estimate_keys(overall, rule_set.wording) | {"interval": overall.interval, **rate}
 
 
 def first_columns(rule_set: RuleSet) -> tuple[str, ...]:

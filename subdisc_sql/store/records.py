@@ -142,6 +142,7 @@ def run_from(rows: RunRows) -> Run:
         target_kind=Kind(run["target_kind"]),
         derived=derived_from(rows),
         curve=_curves(rows)[None],
+        is_rate=bool(figures[None].get("is_rate")),
         overall=None
         if classes
         else estimate_from({wording.key: run["mean"], **figures[None]}, wording),

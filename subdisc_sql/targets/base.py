@@ -203,6 +203,8 @@ class Target(ABC):
     offset: float = 0.0
     # No estimate can lie below this.
     lowest: float = -math.inf
+    # Whether it is a ratio that counts some of what its denominator counts.
+    is_rate: bool = False
 
     # Reading it
 

@@ -167,6 +167,7 @@ class RatioEffectTarget(EffectTarget):
             name=source.text,
             directions=directions_of(source.options, cls.usual_direction),
             unit=ratio.unit,
+            is_rate=ratio.is_rate,
             x=Scaled(arm, 0.0, 1.0),
             y=Scaled(ratio.amounts["d"], ratio.offset, ratio.unit),
             b=ratio.b,

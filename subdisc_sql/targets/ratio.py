@@ -19,6 +19,7 @@ from subdisc_sql.targets.parts import Means, Part, ratio_part
 from subdisc_sql.targets.scored import (
     Scaled,
     ScoredTarget,
+    as_double,
     directions_of,
     product,
     refuse_classes,
@@ -52,9 +53,13 @@ class RatioTarget(ScoredTarget):
         if (terms := ratio_terms(source.expression(source.text))) is None:
             return None
         refuse_classes(source.text, source.options)
-        a, b = (Scaled.of(source, each, centred=False) for each in summands(source, terms))
-        top, bottom, size = source.aggregates(
-            sql("sum(:a)", a=a.value), sql("sum(:b)", b=b.value), sql("sum(abs(:b))", b=b.value)
+        operands = summands(source, terms)
+        a, b = (Scaled.of(source, each, centred=False) for each in operands)
+        top, bottom, size, others = source.aggregates(
+            sql("sum(:a)", a=a.value),
+            sql("sum(:b)", b=b.value),
+            sql("sum(abs(:b))", b=b.value),
+            rows_unlike_a_rate(*map(as_double, operands)),
         )
         if abs(bottom) <= _ZERO * size:
             raise InputError(
@@ -67,6 +72,7 @@ class RatioTarget(ScoredTarget):
             offset=float(f"{top / bottom:.12g}"),
             unit=a.unit / b.unit,
             lowest=-math.inf if a.is_signed or b.is_signed else 0.0,
+            is_rate=not others,
             a=a,
             b=b,
         )
@@ -111,6 +117,12 @@ class RatioTarget(ScoredTarget):
         """The error of the numerator, when it is predicted as the ratio times the denominator."""
         residual = _squared_residual(self.means(sums), predicted / self.unit - self.offset)
         return float(np.sqrt(max(residual @ sums.weight, 0) / sums.weight.sum())) * self.a.unit
+
+
+def rows_unlike_a_rate(a: Sql, b: Sql) -> Sql:
+    """Counts the rows that are not "so many out of so many", as clicks out of views are."""
+    unlike = ":a < 0 OR :a > :b OR :a <> floor(:a) OR :b <> floor(:b)"
+    return sql(f"count(CASE WHEN {unlike} THEN 1 END)", a=a, b=b)
 
 
 def ratio_terms(tree: Sql | None) -> tuple[Sql, Sql] | None:

@@ -1,7 +1,7 @@
 """The types of target. The first that recognises the options reads the target."""
 
 from subdisc_sql.errors import InputError
-from subdisc_sql.targets.base import Source, Target
+from subdisc_sql.targets.base import Source, Target, Wording
 from subdisc_sql.targets.classes import ClassTarget
 from subdisc_sql.targets.effect import EffectTarget, RateEffectTarget, RatioEffectTarget
 from subdisc_sql.targets.mean import MeanTarget
@@ -31,6 +31,11 @@ def register_target(target: type[Target]) -> type[Target]:
 
 def read_target(source: Source) -> Target:
     return next(target for each in TARGETS if (target := each.read(source)))
+
+
+def wording_of(type_name: str, is_rate: bool) -> Wording:
+    wording = target_named(type_name).wording
+    return wording.of_rate if is_rate and wording.of_rate else wording
 
 
 def target_named(type_name: str) -> type[Target]:

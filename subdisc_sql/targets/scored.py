@@ -106,6 +106,7 @@ class ScoredTarget(Target):
     offset: float = 0.0
     unit: float = 1.0
     lowest: float = -math.inf
+    is_rate: bool = False
 
     @abstractmethod
     def shift(self, means: Means) -> Floats:

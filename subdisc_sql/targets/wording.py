@@ -21,7 +21,7 @@ Reader = Callable[[Estimate, float | None], float | None]
 class Shown(NamedTuple):
     """A further column of the rule table: the figure that `read` gives, which templates call `key`.
 
-    `format` is estimate, or a function of `report.tables`. A report uses the `plain`
+    `format` is estimate, or a name in `report.formats.BY_NAME`. A report uses the `plain`
     heading, and gives the first rule's figure a tile if it answers a `question`. In a narrow
     terminal, the columns with the highest `spare` give way first, and those with none stay. Its
     `legend` is printed under the table where the column is.
@@ -38,6 +38,8 @@ class Shown(NamedTuple):
     legend: str = ""
     # What a sentence says in the place of a figure that some rows do not have.
     absent: str = "undefined"
+    # Columns of one quantity have one number of decimals.
+    quantity: str = ""
 
 
 def figure(kind: type[_Figures], read: Callable[[_Figures], float | None]) -> Reader:
@@ -105,6 +107,8 @@ class Wording:
     # What the rules catch a share of, and what the drivers drive.
     caught: str = "of the outcome"
     driven: str = "the {noun} {preposition} {outcome}"
+    # The wording of a ratio that is a rate, which reads in percent.
+    of_rate: "Wording | None" = None
 
 
 RATE = Wording(
@@ -174,6 +178,12 @@ RATIO = Wording(
     ),
     headline="{outcome} is {estimate}, against {base} overall.",
     purpose="Each rule describes rows where {outcome} is unusually {direction}.",
+)
+RATIO = replace(
+    RATIO,
+    of_rate=replace(
+        RATIO, is_share=True, columns=(DIFFERENCE._replace(format="points"), *RATIO.columns[1:])
+    ),
 )
 
 SLOPE = Wording(
@@ -276,6 +286,7 @@ def _arm_columns(format_name: str) -> tuple[Shown, ...]:
             "estimate",
             "the effect in all the other rows",
             "Effect in the other rows",
+            quantity="estimate",
             spare=1,
         ),
         Shown(
@@ -284,6 +295,7 @@ def _arm_columns(format_name: str) -> tuple[Shown, ...]:
             "Treated",
             format_name,
             "the outcome in the rule's treated rows",
+            quantity="arm",
         ),
         Shown(
             "treated_size",
@@ -300,6 +312,7 @@ def _arm_columns(format_name: str) -> tuple[Shown, ...]:
             "Control",
             format_name,
             "the outcome in the rule's control rows",
+            quantity="arm",
         ),
         Shown(
             "control_size",
@@ -345,5 +358,7 @@ RATE_EFFECT = replace(
 )
 
 RATIO_EFFECT = replace(
-    EFFECT, meaning="the treated rows' ratio less the control rows', among the rule's rows"
+    EFFECT,
+    meaning="the treated rows' ratio less the control rows', among the rule's rows",
+    of_rate=RATE_EFFECT,
 )

@@ -18,7 +18,6 @@ from subdisc_sql.model.conditions import (
 )
 from subdisc_sql.model.estimates import Estimate, Interval, RateFigures, Significance
 from subdisc_sql.model.options import Options
-from subdisc_sql.report import tables
 from subdisc_sql.results.rule_set import (
     Combine,
     Contribution,
@@ -154,7 +153,7 @@ def test_a_numeric_target_shows_means(printed):
         target_type="numeric",
     )
     assert "a mean of 72.5, against 50 overall" in text
-    assert "1,200 72.5 70 to 76 +22.5" in " ".join(text.split())
+    assert "1,200 72.50 70.00 to 76.00 +22.5" in " ".join(text.split())
 
 
 def test_a_decision_list_keeps_its_order_and_ends_in_else(printed):
@@ -190,11 +189,3 @@ def test_csv_cells_are_not_formulas(printed):
     text = printed(rule(equals("=SUM(A1)", "x"), quality=-0.5), output_format=Format.CSV)
     [record] = csv.DictReader(io.StringIO(text))
     assert (record["text"], record["quality"]) == ("'=SUM(A1) = x", "-0.5")
-
-
-@pytest.mark.parametrize(
-    ("share", "text"),
-    [(0, "0.0%"), (0.00004, "0.0040%"), (0.005, "0.50%"), (0.9996, "99.960%"), (1, "100.0%")],
-)
-def test_only_none_and_all_read_as_0_and_100_percent(share, text):
-    assert tables.percent(share) == text

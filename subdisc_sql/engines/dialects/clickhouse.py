@@ -8,10 +8,9 @@ from subdisc_sql.engines.dialects.registry import (
     TIMESTAMPS,
     Dialect,
     Rewrites,
-    is_compared,
     typed_text,
 )
-from subdisc_sql.queries.build import Sql, call, literal, named, sql
+from subdisc_sql.queries.build import Sql, call, is_compared, literal, named, sql
 
 _MICROSECONDS = 6
 # Unlike CAST, these give a Nullable, which is slower, only for a Nullable.

@@ -11,7 +11,7 @@ from sqlglot import ErrorLevel, UnsupportedError, exp
 from sqlglot.generator import Generator
 
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.queries.build import Sql, sql
+from subdisc_sql.queries.build import Sql, is_compared, sql
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,6 @@ Rewrites = Mapping[type[Sql] | str, Callable[[Any], Sql | None]]
 QUOTED = "quoted"
 TIMESTAMPS = (exp.DType.TIMESTAMP, exp.DType.TIMESTAMPNTZ, exp.DType.TIMESTAMPTZ)
 _AS_TYPED = "as_typed"
-_COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.In, exp.Between)
 
 
 def as_typed(tree: Sql) -> Sql:
@@ -82,12 +81,6 @@ class Dialect:
                 replacement = exp.Paren(this=replacement)
             parent.set(slot, replacement, index)
         return tree
-
-
-def is_compared(node: Sql) -> bool:
-    while isinstance(node.parent, exp.Paren):
-        node = node.parent
-    return isinstance(node.parent, _COMPARISONS)
 
 
 def typed_text(cast: exp.Cast, *types: exp.DType) -> str | None:

@@ -278,6 +278,7 @@ def _move(
         verdict=_pattern(shared),
         noise=noise,
         lengths=lengths,
+        is_rate=metric.is_rate,
     )
 
 

@@ -19,7 +19,7 @@ from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.base import Percentile, Source
 from subdisc_sql.targets.classes import ClassTarget
 from subdisc_sql.targets.percentile import read_percentile, written_percentile
-from subdisc_sql.targets.ratio import ratio_terms, summand, summands
+from subdisc_sql.targets.ratio import ratio_terms, rows_unlike_a_rate, summand, summands
 from subdisc_sql.targets.scored import as_double
 from subdisc_sql.text import counted
 
@@ -50,6 +50,7 @@ class Metric:
     is_ratio: bool
     is_count: bool = False
     is_yes_or_no: bool = False
+    is_rate: bool = False
     distinct: tuple[DistinctCount | None, ...] = (None, None)
     percentile: Percentile | None = None
 
@@ -70,7 +71,9 @@ class Metric:
         a, b, *_ = *map(as_double, operands), literal(1.0)
         top, bottom, *_ = *(_distinct(source, *x) for x in zip(keys, (a, b), strict=False)), None
         is_mixed = "count(CASE WHEN :b <> 1 OR :a NOT IN (0, 1) THEN 1 END)"
-        mixed, least = source.aggregates(sql(is_mixed, a=a, b=b), sql("min(:a)", a=a))
+        mixed, least, others = source.aggregates(
+            sql(is_mixed, a=a, b=b), sql("min(:a)", a=a), rows_unlike_a_rate(a, b)
+        )
         is_count = len(terms) == 1 and bool(top or (not mixed and least == 1))
         return cls(
             source.text,
@@ -79,6 +82,7 @@ class Metric:
             is_ratio=len(terms) > 1,
             is_count=is_count,
             is_yes_or_no=not (mixed or is_count or top or bottom),
+            is_rate=len(terms) > 1 and not (others or top or bottom),
             distinct=(top, top if is_count else bottom),
         )
 

@@ -249,6 +249,7 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
         t_norm=TNorm(task.options.t_norm),
         terms=draft.terms,
         target_type=target.type_name,
+        is_rate=target.is_rate,
         drivers=with_step_figures(drivers, population, counted.steps, as_sql),
     )
     return with_votes(
