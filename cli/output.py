@@ -2,10 +2,12 @@
 
 import json
 import logging
+import math
 import os
 import shutil
 import sys
 import textwrap
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -15,7 +17,7 @@ import typer
 
 from subdisc_sql.columns import Skipped, skipped_sentences
 from subdisc_sql.errors import SubdiscError
-from subdisc_sql.progress import progress_log
+from subdisc_sql.progress import progress_log, time_left
 from subdisc_sql.report.tables import Record, Table
 from subdisc_sql.report.text import (
     UNLIMITED_WIDTH,
@@ -64,8 +66,10 @@ class StatusLine(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self._live: Live | None = None
+        self._step, self._start = "", time.monotonic()
 
     def __enter__(self) -> None:
+        self._start = time.monotonic()
         progress_log.setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
         for log in (progress_log, _statement_log):
             log.addHandler(self)
@@ -95,13 +99,34 @@ class StatusLine(logging.Handler):
         from rich.spinner import Spinner
         from rich.text import Text
 
+        self._step = message
         if self._live is None:
-            self._spinner = Spinner("dots", style="green")
+            spinner = Spinner("dots", style="green")
+
+            def line() -> Spinner:
+                spinner.update(text=Text.assemble(self._step, (self._times(), "dim")))
+                return spinner
+
             self._live = Live(
-                self._spinner, console=Console(stderr=True), transient=True, redirect_stdout=False
+                get_renderable=line,
+                console=Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
             )
             self._live.start()
-        self._spinner.update(text=Text(message))
+
+    def _times(self) -> str:
+        spent, left = time.monotonic() - self._start, time_left()
+        times = [f"{_duration(spent)} so far"] if spent >= 1 else []
+        times += [f"about {_duration(math.ceil(left[0]))} left for {left[1]}"] if left else []
+        return f" ({', '.join(times)})" if times else ""
+
+
+def _duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 100:
+        return f"{int(seconds)} s"
+    return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
 
 
 status_line = StatusLine()

@@ -1,5 +1,6 @@
 """DuckDB."""
 
+import logging
 import re
 import shutil
 import signal
@@ -31,6 +32,7 @@ from subdisc_sql.engines.base import (
     unique_name,
 )
 from subdisc_sql.errors import EngineError, InputError
+from subdisc_sql.progress import counting_down, progress_log
 from subdisc_sql.queries.build import Sql, call, column, literal, named, sql, table
 
 if TYPE_CHECKING:
@@ -132,6 +134,8 @@ _MOST_BRANCHES = 8
 # Further threads would only wait for Python's lock.
 _MOST_SESSIONS = 4
 _SESSION_SETTINGS = "SET enable_progress_bar = false; SET TimeZone = 'UTC'"
+# With these, DuckDB keeps track of a statement's progress, and prints nothing.
+_TRACKING = "SET enable_progress_bar_print = false; SET enable_progress_bar = true"
 _SHORT_LIST = 500
 _CATALOG = """SELECT database_name, schema_name, name,
   in_search_path(database_name, schema_name) AS is_on_path, is_table AND type = 'duckdb'
@@ -210,6 +214,8 @@ class DuckDBEngine(Engine):
                 raise InputError(f"DuckDB cannot open {path}: {first_line(error)}") from error
             engine = cls(resources.enter_context(connection)).owning(resources)
         engine.execute(_SESSION_SETTINGS)
+        if progress_log.isEnabledFor(logging.INFO):
+            engine.execute(_TRACKING)
         # Sessions share no temporary table, and only a database of our own may hold others.
         # They would also have to share a limit that was meant for one.
         if path == ":memory:" and memory_limit is None:
@@ -226,8 +232,18 @@ class DuckDBEngine(Engine):
     def statement(self, statement: Sql | str) -> Iterator[str]:
         if self._is_cancelled:
             raise KeyboardInterrupt
-        with super().statement(statement) as text, self._watcher.watching():
+        with (
+            super().statement(statement) as text,
+            self._watcher.watching(),
+            counting_down("this scan", self._share_done),
+        ):
             yield text
+
+    def _share_done(self) -> float:
+        # The connection may have closed since the status line looked.
+        with suppress(duckdb.Error):
+            return self.connection.query_progress() / 100
+        return 0
 
     def materialise_shared(self, query: Sql) -> exp.Table:
         if self._sessions == 1:

@@ -8,6 +8,7 @@ from subdisc_sql.engines.base import Engine
 from subdisc_sql.errors import InputError
 from subdisc_sql.inference.splits import numbered_folds, without_and_with
 from subdisc_sql.inference.units import count_units
+from subdisc_sql.progress import counting_down
 from subdisc_sql.queries.build import Sql, sql
 from subdisc_sql.sources.population import Population
 
@@ -112,13 +113,20 @@ def cross_validate(
     Folds run `side_by_side` only where the engine can, and their training rows are no sample.
     """
 
-    def on_session(session: Engine, fold: Fold) -> _Found:
-        return work(fold._replace(train=fold.train.on(session), test=fold.test.on(session)))
+    def run(fold: Fold) -> None:
+        found[fold.repeat, fold.number] = work(fold)
+
+    def on_session(session: Engine, fold: Fold) -> None:
+        run(fold._replace(train=fold.train.on(session), test=fold.test.on(session)))
 
     engine, found = assignment.rows.engine, dict[tuple[int, int], _Found]()
-    for repeat in range(repeats):
-        with engine.scratch_scope():
-            folds = (assignment.shuffled(repeat) if repeat else assignment).each_fold(repeat + 1)
-            results = engine.map(on_session, folds) if side_by_side else [*map(work, folds)]
-        found |= {(x.repeat, x.number): each for x, each in zip(folds, results, strict=True)}
-    return found
+    with counting_down("the folds", lambda: len(found) / (repeats * assignment.folds)):
+        for repeat in range(repeats):
+            with engine.scratch_scope():
+                shuffled = assignment.shuffled(repeat) if repeat else assignment
+                if side_by_side:
+                    engine.map(on_session, shuffled.each_fold(repeat + 1))
+                else:
+                    for fold in shuffled.each_fold(repeat + 1):
+                        run(fold)
+    return {place: found[place] for place in sorted(found)}

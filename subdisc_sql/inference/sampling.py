@@ -22,6 +22,7 @@ from subdisc_sql.counting.residuals.counter import ResidualCounter, Response
 from subdisc_sql.counting.residuals.grid import Grid
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.model.units import Unit
+from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, call, case, column, folded, literal, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import columns_in
@@ -96,6 +97,7 @@ def draw_sample(
 
     if rows_for(_shares, evidence) > most:
         return Sample.whole(population)
+    progress_log.info("Drawing a sample")
     content = _content_hash(population, profile)
     wanted = rows_for(_one_share, evidence)
     if (unit := population.unit) and _count_units(

@@ -16,6 +16,7 @@ from subdisc_sql.arrays import Floats, Ints, batched
 from subdisc_sql.counting.patterns import Moments
 from subdisc_sql.model.conditions import Conjunction
 from subdisc_sql.model.tally import Tally
+from subdisc_sql.progress import in_turn
 from subdisc_sql.queries.build import Sql, aliased, case, column, folded, literal, named, sql
 from subdisc_sql.sources.population import Population
 
@@ -97,7 +98,7 @@ def count_unit_sums_by_group(
     size = _SPLITS_AT_ONCE
     if population.unit:
         size = min(size, max(_ROWS_TIMES_SPLITS // max(population.size, 1), 1))
-    for at, batch in enumerate(batched(splits, size)):
+    for at, batch in enumerate(in_turn(batched(splits, size), "the tests")):
         own = sums[:, at * size : (at + 1) * size]
         counter = _SplitStatements(population, amounts, batch, group)
         if not population.unit or counter.add_units(own, population.unit.key):

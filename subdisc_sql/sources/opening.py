@@ -19,6 +19,7 @@ from subdisc_sql.engines.input_guard import will_read
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.declarations import Whole, flag
 from subdisc_sql.model.messages import Message
+from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import aliased, column, sql
 from subdisc_sql.sources.databases import is_database, open_database, unwrapped
 from subdisc_sql.sources.derived import with_chosen_columns
@@ -128,6 +129,7 @@ def open_together(
     The text files among them are typed together, so that a value is the same in each. Only
     the first is joined to related tables.
     """
+    progress_log.info("Reading the source")
     with ExitStack() as resources:
         engine: DuckDBEngine | None = None
         found: list[_Found] = []

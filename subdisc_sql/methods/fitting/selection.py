@@ -15,6 +15,7 @@ from subdisc_sql.methods.fitting.climbing import Climb, Climber
 from subdisc_sql.methods.fitting.pool import Model, Pool, best_of
 from subdisc_sql.methods.fitting.problem import ModelTerm, Problem, StepFunction, Term, axes_of
 from subdisc_sql.methods.fitting.steps import best_steps, shifted
+from subdisc_sql.progress import progress_log
 
 # A smaller change of the objective is rounding noise.
 _LEAST_IMPROVEMENT = 1e-4
@@ -183,7 +184,9 @@ def _rounds(problem: Problem, least: int | None = None) -> int:
 
 def _improved_in_rounds(model: Model, rounds: int, *, fits_drivers: bool = True) -> Model:
     tried: set[object] = set()
-    for _ in range(rounds):
+    for number in range(1, rounds + 1):
+        subject = "drivers and rules" if fits_drivers else "further rules"
+        progress_log.info("Fitting %s, round %d of at most %d", subject, number, rounds)
         climb, reached = _reached(model, tried)
         rules = [*dict.fromkeys([*model.rules, *reached, *_by_score_test_gain(model)])]
         rules = rules[: len(model.rules) + limits.POOL_SIZE]

@@ -37,7 +37,7 @@ from subdisc_sql.methods.fitting.verification import verified
 from subdisc_sql.methods.search.task import Candidate, Draft, DraftDriver, Task
 from subdisc_sql.model.conditions import Condition, columns_read
 from subdisc_sql.model.messages import Message
-from subdisc_sql.progress import progress_log
+from subdisc_sql.progress import in_turn, progress_log
 from subdisc_sql.targets.base import Contrast
 from subdisc_sql.targets.objective import SLACK, Aim
 
@@ -65,6 +65,7 @@ def fitted_rules(task: Task, *, adaptive_sample_size: bool = True) -> Draft:
         sample = draw_sample(
             population, task.profile, names[: limits.MOST_SAMPLED_COLUMNS], evidence
         )
+        progress_log.info("Counting pairs and triples of conditions")
         proposals = propose(task, screening, sample.population)
         grid = _grid(task, names, proposals)
         left_out = stand_ins(sample.population, grid, task.options.keep)
@@ -72,6 +73,7 @@ def fitted_rules(task: Task, *, adaptive_sample_size: bool = True) -> Draft:
         notes = [*map(_stand_in_note, left_out)]
         if not axes:
             return Draft([], notes=tuple(notes))
+        progress_log.info("Fitting drivers")
         rows = sample.coded(replace(grid, axes=axes), response_of(contrasts[0]))
         gridded = {axis.bins.column.name for axis in axes}
         items = [item for item in screening.items if item.column in gridded]
@@ -137,11 +139,11 @@ class _Fitter:
     def draft(self) -> tuple[Draft, list[Box]]:
         """The drivers and the list, and the boxes among them whose rows have no estimate."""
         task, answers = self.task, []
-        for contrast in self.contrasts:
-            progress_log.info("Fitting drivers and rules")
+        for contrast in in_turn(self.contrasts, "the classes"):
             answers.append(self._answer(contrast))
             if answers[-1].listed and task.deadline.passed():
                 break
+        progress_log.info("Testing the rules on all rows")
         found, blanks = verified(task, answers)
         draft = Draft([])
         if found:
