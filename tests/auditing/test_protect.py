@@ -253,3 +253,38 @@ def test_a_name_that_a_spreadsheet_would_run_is_guarded_and_audited(tmp_path):
     found = sd.protect(frame, "@b", tmp_path / "safe.csv", quasi="=a", **QUICK)
     assert list(pd.read_csv(tmp_path / "safe.csv")) == ["'=a", "'@b"]
     assert found.audit.anonymity.k == frame["=a"].value_counts().min()
+
+
+def wards(rows=1200):
+    """The two wards differ a little in their secret, and the two sides not at all."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"ward": rng.choice(["a", "b"], rows), "other": rng.integers(0, 3, rows)})
+    frame["secret"] = rng.random(rows) < np.where(frame["ward"] == "a", 0.2, 0.3)
+    return frame.assign(side=frame.groupby("secret").cumcount() % 2)
+
+
+@pytest.mark.parametrize("aim", [{"max_t": 0.01}, {"min_k": 700}])
+def test_limits_that_only_one_group_meets_are_refused(tmp_path, aim):
+    with pytest.raises(sd.InputError, match="unless nothing is left of ward"):
+        sd.protect(wards(), "secret", tmp_path / "safe.csv", quasi="ward", **aim, **QUICK)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_quasi_identifier_that_can_meet_the_limits_alone_is_kept(tmp_path):
+    # Dropping either twin gains nothing while the other is there.
+    frame = wards().assign(twin=lambda frame: frame["ward"])
+    aims = {"quasi": ["side", "twin", "ward"], "max_t": 0.01}
+    sd.protect(frame, "secret", tmp_path / "safe.csv", **aims, **QUICK)
+    written = pd.read_csv(tmp_path / "safe.csv")
+    assert list(written) == ["other", "secret", "side"]
+    assert sorted(written["side"]) == sorted(frame["side"])
+
+
+def test_a_harmless_column_does_not_pay_for_the_blanks_of_another(tmp_path):
+    rng, rows = np.random.default_rng(0), 2000
+    frame = pd.DataFrame({"age": rng.integers(20, 65, rows), "site": rng.choice(list("xyz"), rows)})
+    # A group whose secrets are all alike is blanked, and then its blanks give them away.
+    frame["secret"] = rng.random(rows) < np.where(frame["age"] % 5, 0.4, 0)
+    aims = {"quasi": ["age", "site"], "min_l": 2}
+    sd.protect(frame, "secret", tmp_path / "safe.csv", **aims, **QUICK)
+    assert sorted(pd.read_csv(tmp_path / "safe.csv")["site"]) == sorted(frame["site"])

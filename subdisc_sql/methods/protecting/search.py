@@ -22,6 +22,7 @@ from subdisc_sql.methods.protecting.loss import BeforeAndAfter, information
 from subdisc_sql.methods.protecting.rankings import columns_ranking_too_well
 from subdisc_sql.methods.protecting.recipe import Draft, Recipe
 from subdisc_sql.methods.protecting.recoding import Form, Recoding
+from subdisc_sql.model.declarations import flag
 from subdisc_sql.progress import progress_log
 from subdisc_sql.results.audit import IdentifierKind
 from subdisc_sql.sources.population import Population, one_spelling_each
@@ -53,10 +54,14 @@ class GeneralisationSearch:
     _surfaces: KnownSurfaces = field(default_factory=lambda: defaultdict(dict))
     # The columns of each danger so far, with their levels at the time.
     _failed: set[tuple[tuple[str, int], ...]] = field(default_factory=set)
+    # What was measured of the groups, by the levels of the quasi-identifiers.
+    _kept: dict[tuple[int, ...], float] = field(default_factory=dict)
+    _largest_t: dict[tuple[int, ...], float] = field(default_factory=dict)
 
     def run(self) -> Levels:
         self._check_aim()
-        floor = self._near_enough(self._best_for_groups(dict.fromkeys(self.identifiers, 1)))
+        start = dict.fromkeys(self.identifiers, 1)
+        floor = self._leaving_some_quasi(self._best_for_groups(start), start)
         return self._restored(self.coarsened_until_safe(floor), floor)
 
     def check_something_is_left(self, levels: Levels) -> None:
@@ -71,8 +76,9 @@ class GeneralisationSearch:
     def coarsened_until_safe(self, levels: Levels) -> Levels:
         """Raise levels until a full audit passes. Quick audits of what changed come first."""
         changed: Collection[str] | None = self._names
+        levels = self._within_max_t(levels)
         while (unsafe_sets := self._unsafe_sets(levels, changed)) or changed is not None:
-            before, levels = levels, self.step(levels, unsafe_sets)
+            before, levels = levels, self._within_max_t(self.step(levels, unsafe_sets))
             changed = [name for name in levels if levels[name] != before.get(name, 0)] or None
         return levels
 
@@ -139,12 +145,12 @@ class GeneralisationSearch:
 
     @cached_property
     def _by_entropy(self) -> tuple[str, ...]:
-        """The quasi-identifiers that may be blanked. Those that part rows most come first."""
+        """The quasi-identifiers that may be blanked and vary. Those that part rows most are first."""
         rows, free = self.releases[0].rows, {*self._options.quasi} - {*self._keep}
         names = [each.name for each in rows.features if each.name in free]
         found = information(rows.engine, rows.rows(names), [(rows.field(x),) * 2 for x in names])
         ranked = sorted(zip((-round(each[0], 9) for each in found), names, strict=True))
-        return tuple(name for _, name in ranked)
+        return tuple(name for entropy, name in ranked if entropy)
 
     def _check_aim(self) -> None:
         """Refuse what no recoding can give."""
@@ -215,7 +221,7 @@ class GeneralisationSearch:
         for known, name in product(self._surfaces.values(), stale):
             known.pop(name, None)
         self._audited = levels
-        unsafe_sets = [tuple(draft.blanked)] if self._excess_t(levels) > 0 else []
+        unsafe_sets: list[tuple[str, ...]] = []
         with self._relation.engine.scratch_scope():
             relation = draft.materialised()
             for release in self.releases:
@@ -231,6 +237,11 @@ class GeneralisationSearch:
                         )
                         # Kept columns need no margin, but a leak of theirs ends the search.
                         unsafe_sets += found.unsafe_sets(lambda *_: False)
+        if self._options.min_l:
+            # Cells are then blanked by their secret, so a column's blanks may leak through the
+            # fault of any quasi-identifier.
+            blanked = tuple(draft.blanked)
+            unsafe_sets = [blanked if {*each} <= {*blanked} else each for each in unsafe_sets]
         self._failed |= {
             tuple((name, levels.get(name, 0)) for name in each) for each in unsafe_sets
         }
@@ -239,10 +250,19 @@ class GeneralisationSearch:
     def _can_change(self, names: Sequence[str]) -> bool:
         return any(name not in self._keep for name in names)
 
+    def _quasi_levels(self, levels: Levels) -> tuple[int, ...]:
+        return tuple(levels.get(name, 0) for name in self._by_entropy)
+
+    def _quasi_left(self, levels: Levels) -> list[str]:
+        return [x for x in self._by_entropy if not self._level(x, levels).recoding.is_dropped]
+
     def _kept_of_quasi(self, levels: Levels) -> float:
-        with self._relation.engine.scratch_scope():
-            changes = BeforeAndAfter.of(self.draft(levels), self._by_entropy).changes({})
-        return sum(each.information_kept for each in changes)
+        """The shares of their information that are left after blanking, added up."""
+        if (key := self._quasi_levels(levels)) not in self._kept:
+            with self._relation.engine.scratch_scope():
+                changes = BeforeAndAfter.of(self.draft(levels), self._by_entropy).changes({})
+            self._kept[key] = sum(each.information_kept for each in changes)
+        return self._kept[key]
 
     def _best_for_groups(self, levels: Levels) -> Levels:
         """Widen each quasi-identifier for as long as that saves more, in blanks, than it costs."""
@@ -263,19 +283,52 @@ class GeneralisationSearch:
     def _excess_t(self, levels: Levels) -> float:
         if (limit := self._options.max_t) is None:
             return 0.0
-        return max((found.t for found, _ in self.draft(levels).anonymity()), default=0) - limit
+        if (key := self._quasi_levels(levels)) not in self._largest_t:
+            groups = self.draft(levels).anonymity()
+            self._largest_t[key] = max((found.t for found, _ in groups), default=0)
+        return max(self._largest_t[key] - limit, 0)
 
-    def _near_enough(self, levels: Levels) -> Levels:
-        """Meet --max-t. Each step widens the quasi-identifier that lowers t most for its cost."""
-        while (excess := self._excess_t(levels)) > 0:
-            steps = [{**levels, x: levels.get(x, 0) + 1} for x in self.draft(levels).blanked]
-            costs = [
-                self._level(name, levels).entropy - self._level(name, step).entropy + 1e-9
-                for name, step in zip(self.draft(levels).blanked, steps, strict=True)
-            ]
-            gains = [max(excess - max(self._excess_t(each), 0), 1e-6) for each in steps]
-            levels = steps[max(range(len(steps)), key=lambda at: gains[at] / costs[at])]
-        return levels
+    def _within_max_t(self, start: Levels) -> Levels:
+        """Each step widens the quasi-identifier that lowers t most for its cost."""
+
+        def widened(name: str) -> Levels:
+            return {**levels, name: levels.get(name, 0) + 1}
+
+        def worth(name: str) -> float:
+            cost = self._level(name, levels).entropy - self._level(name, widened(name)).entropy
+            return max(excess - self._excess_t(widened(name)), 1e-6) / (cost + 1e-9)
+
+        levels = start
+        while excess := self._excess_t(levels):
+            levels = widened(max(self._quasi_left(levels), key=worth))
+        return start if levels is start else self._leaving_some_quasi(levels, start)
+
+    def _leaving_some_quasi(self, found: Levels, start: Levels) -> Levels:
+        """The levels that were `found` for the limits on groups, unless they leave just one group.
+
+        One group meets any limit, and is not what was asked for. Joining groups harms no limit, so
+        if some columns can meet them together, then one of those can alone.
+        """
+        names, is_one_kept = self._quasi_left(start), {*self._keep} & {*self._options.quasi}
+        if is_one_kept or not names or self._kept_of_quasi(found):
+            return found
+        dropped = {name: len(self._hierarchy(name)) - 1 for name in names}
+        alone = (
+            {**start, **dropped, name: level}
+            for name in names
+            for level in range(start.get(name, 0), dropped[name])
+        )
+        best = max((x for x in alone if not self._excess_t(x)), key=self._kept_of_quasi, default={})
+        if best and self._kept_of_quasi(best):
+            return best
+        limits_set = (
+            x for x in ("min_k", "min_l", "max_t") if getattr(self._options, x) is not None
+        )
+        raise InputError(
+            "The limits on groups cannot be met unless nothing is left of "
+            f"{joined_with_and(names)}, so nothing was written. Ask for less with "
+            f"{' or '.join(map(flag, limits_set))}, or put --ignore in the place of --quasi."
+        )
 
     def _restored(self, levels: Levels, floor: Levels) -> Levels:
         """Lower levels again where later changes have made room, the largest gains first."""
@@ -298,6 +351,8 @@ class GeneralisationSearch:
                 if name in dict(each)
             )
             if has_failed or gain((name, level)) <= 0 or not (quick_left and full_left):
+                continue
+            if self._excess_t(tried):
                 continue
             quick_left -= 1
             if not self._unsafe_sets(tried, [name]):
