@@ -6,7 +6,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
@@ -18,7 +18,9 @@ from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines import input_guard, lineage
 from subdisc_sql.engines.dialects.registry import render
+from subdisc_sql.engines.recomputed import RecomputedTables, checksums
 from subdisc_sql.errors import InputError, SubdiscError
+from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.queries.build import Sql, case, column, literal, name, sql, table
 
 if TYPE_CHECKING:
@@ -68,7 +70,10 @@ class ForeignKey(NamedTuple):
 
 
 class Engine(ABC):
-    """Runs statements and owns their scratch tables. Closing it drops them."""
+    """Runs statements and owns their scratch tables. Closing it drops them.
+
+    Where it may only read, a scratch table is a query that each statement computes again.
+    """
 
     dialect: ClassVar[str]
     # The most items that one bitmap index holds.
@@ -93,6 +98,17 @@ class Engine(ABC):
         # What must be undone on closing, such as a connection or a temporary file.
         self.resources = ExitStack()
         self._traced: set[str] = set()
+        self._recomputed = RecomputedTables(self.dialect)
+
+    @cached_property
+    def has_scratch_tables(self) -> bool:
+        """Without them, each statement that reads one reads the whole source."""
+        if (obstacle := self._scratch_obstacle()) is None:
+            return True
+        cause, advice = obstacle
+        consequence = "so each statement reads the whole source again"
+        announce(Message(f"{cause}, {consequence}.", f"For speed, {advice}."))
+        return False
 
     def rows(self, query: Sql | str) -> list[tuple[Any, ...]]:
         with self.statement(query) as text:
@@ -112,7 +128,7 @@ class Engine(ABC):
         """The one way to the database: renders, logs, and explains a failure."""
         if isinstance(statement, Sql):
             self.declare_files(statement)
-        text = statement if isinstance(statement, str) else render(statement, self.dialect)
+        text = statement if isinstance(statement, str) else self.text(statement)
         statement_log.debug("%s", text)
         try:
             yield text
@@ -120,6 +136,10 @@ class Engine(ABC):
             if explained := self._explain(error, text):
                 raise explained from error
             raise
+
+    def text(self, statement: Sql) -> str:
+        """A statement as it is sent."""
+        return render(self._recomputed.defined_in(statement), self.dialect)
 
     def declare_files(self, query: Sql) -> None:
         """Tell the input guard which files a query reads, also through views."""
@@ -151,6 +171,9 @@ class Engine(ABC):
     def materialise(self, query: Sql) -> exp.Table:
         """Keep a query's rows in a scratch table until the innermost `scratch_scope` ends."""
         self.declare_files(query)
+        if not self.has_scratch_tables:
+            self._recomputed.add(stand_in := table(unique_name()), query)
+            return stand_in
         scratch = self._scratch_name(unique_name())
         self._scratch_tables.append(scratch)
         self._create(scratch.copy(), query)
@@ -165,11 +188,28 @@ class Engine(ABC):
         return [work(self, job) for job in jobs]
 
     def append(self, scratch: exp.Table, query: Sql) -> None:
-        self.execute(exp.Insert(this=scratch.copy(), expression=query))
+        if self.has_scratch_tables:
+            self._insert(scratch.copy(), query)
+        else:
+            self._recomputed.add(scratch, query)
 
     def drop(self, scratch: exp.Table) -> None:
-        self._scratch_tables.remove(scratch)
-        self._drop(scratch.copy())
+        if self.has_scratch_tables:
+            self._scratch_tables.remove(scratch)
+            self._drop(scratch.copy())
+
+    def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
+        """A found table or aliased query as rows that stay the same, and their `row_id`."""
+        if isinstance(source, exp.Table) and not self.is_view(source):
+            return source, None
+        return self._held_still(source), None
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """What a `with` block writes is kept whole or not at all, if the engine `has_transactions`.
+
+        Inside a transaction of the caller's it becomes part of that one.
+        """
+        return nullcontext()
 
     @contextmanager
     def scratch_scope(self) -> Iterator[None]:
@@ -225,14 +265,26 @@ class Engine(ABC):
         """The keys that are declared on something that `find_table` gave."""
         return []
 
+    def collated(self, source: Sql, columns: Sequence[Column]) -> set[str]:
+        """Of these text columns, the names of those that are not compared byte by byte."""
+        return set()
+
+    def snapshot(self, frozen: Sql) -> str | None:
+        """The version of a table that `freeze` has pinned."""
+        return None
+
     def lock_store(self) -> None:  # noqa: B027 (most engines have nothing to do)
         """Wait for other writers of the rule tables, and keep them out until the engine closes."""
 
-    def row_ordinal(self, strata: list[Sql]) -> Sql:
-        """A window expression: a number from 0, unique and nearly dense within each stratum."""
-        if not strata:
-            return sql("row_number() OVER () - 1")
-        return sql("row_number() OVER (PARTITION BY :strata) - 1", strata=strata)
+    def row_ordinal(self, strata: list[Sql], content: Sequence[Sql] = ()) -> Sql:
+        """A window expression: a number from 0, unique and nearly dense within each stratum.
+
+        In a scratch table, a number always goes with the same `content`, even if it is recomputed.
+        """
+        if content and not self.has_scratch_tables:
+            window = "PARTITION BY :strata " * bool(strata) + "ORDER BY :content"
+            return sql(f"row_number() OVER ({window}) - 1", strata=strata, content=content)
+        return self._any_ordinal(strata)
 
     def inline_list(self, values: Ints) -> Sql:
         """A constant list of 64-bit integers, to pick from with `list_extract`."""
@@ -242,13 +294,6 @@ class Engine(ABC):
         """Which of the texts a column equals, counted from 1. It is NULL for none."""
         branches = [(literal(text), literal(at)) for at, text in enumerate(texts, 1)]
         return case(branches, subject=column(source.name))
-
-    @abstractmethod
-    def transaction(self) -> AbstractContextManager[None]:
-        """What a `with` block writes is kept whole or not at all.
-
-        Inside a transaction of the caller's it becomes part of that one.
-        """
 
     @abstractmethod
     def find_table(self, parts: Sequence[str]) -> exp.Table | None:
@@ -267,16 +312,8 @@ class Engine(ABC):
         """The comment on something that `find_table` gave."""
 
     @abstractmethod
-    def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
-        """A found table or aliased query as rows that stay the same, and their `row_id`."""
-
-    @abstractmethod
     def columns(self, source: Sql) -> tuple[Column, ...]:
         """The columns of a table or aliased query."""
-
-    @abstractmethod
-    def collated(self, source: Sql, columns: Sequence[Column]) -> set[str]:
-        """Of these text columns, the names of those that are not compared byte by byte."""
 
     @abstractmethod
     def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
@@ -324,12 +361,56 @@ class Engine(ABC):
         [values] = self.rows(sql(query, probes=probes, source=source)) if names else [()]
         return dict(zip(names, values, strict=True))
 
+    def _any_ordinal(self, strata: list[Sql]) -> Sql:
+        if not strata:
+            return sql("row_number() OVER () - 1")
+        return sql("row_number() OVER (PARTITION BY :strata) - 1", strata=strata)
+
+    def _held_still(self, source: Sql) -> Sql:
+        """A copy of the rows. If there can be none, the source itself, unless it varies."""
+        if self.has_scratch_tables:
+            return self.materialise(sql("SELECT * FROM :source", source=source))
+        sums = checksums(source, self.columns(source))
+        if not np.allclose(self.matrix(sums), self.matrix(sums), rtol=1e-11, atol=0):
+            raise InputError(
+                "The source gives other rows each time it is read, and this connection cannot "
+                "make a copy to count on. Take out what varies, such as random(), or give "
+                "--scratch-schema."
+            )
+        return source
+
+    def _create_by_renaming(self, name: exp.Table, query: Sql) -> None:
+        """For an engine without OR REPLACE. An old table is kept until the new one is in place."""
+        path = [part.name for part in name.parts]
+        if self.find_table(path) is None:
+            self.execute(exp.Create(this=name.copy(), kind="TABLE", expression=query))
+            return
+        draft, old = (table(*path[:-1], unique_name()) for _ in range(2))
+        with ExitStack() as undo:
+            undo.callback(Engine._drop, self, draft)
+            self.execute(exp.Create(this=draft.copy(), kind="TABLE", expression=query))
+            self._rename(name, old)
+            undo.callback(self._rename, old, name)
+            self._rename(draft, name)
+            undo.pop_all()
+        Engine._drop(self, old)
+
+    def _rename(self, old: exp.Table, new: exp.Table) -> None:
+        self.execute(f"ALTER TABLE {self.text(old)} RENAME TO {self.text(new)}")
+
+    def _scratch_obstacle(self) -> tuple[str, str] | None:
+        """Why no scratch table can be made, and what the user could do about it."""
+        return None
+
     def _scratch_name(self, own_name: str) -> exp.Table:
         return table(own_name)
 
     def _create(self, scratch: exp.Table, query: Sql) -> None:
         temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
         self.execute(exp.Create(this=scratch, kind="TABLE", expression=query, properties=temporary))
+
+    def _insert(self, scratch: exp.Table, query: Sql) -> None:
+        self.execute(exp.Insert(this=scratch, expression=query))
 
     def _drop(self, scratch: exp.Table) -> None:
         self.execute(f"DROP TABLE IF EXISTS {render(scratch, self.dialect)}")

@@ -4,7 +4,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,7 +14,14 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Ints
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.engines.base import STORE_SCHEMA, Access, Engine, enum_order, kind_named
+from subdisc_sql.engines.base import (
+    STORE_SCHEMA,
+    Access,
+    Engine,
+    enum_order,
+    kind_named,
+    unique_name,
+)
 from subdisc_sql.engines.clickhouse_session import Session, error_name, location, open_url, reason
 from subdisc_sql.engines.dialects.clickhouse import STORED, decoded
 from subdisc_sql.engines.dialects.registry import render
@@ -53,6 +60,7 @@ _FAULTS_OF_INPUT = (
     r"UNKNOWN_(?!EXCEPTION).*|ILLEGAL_.*|CANNOT_(PARSE|CONVERT).*|SYNTAX_ERROR|TYPE_MISMATCH"
     r"|BAD_ARGUMENTS|NO_COMMON_TYPE|NUMBER_OF_ARGUMENTS.*|ACCESS_DENIED|READONLY"
 )
+_SCRATCH_ADVICE = "GRANT CREATE TEMPORARY TABLE ON *.* TO the user, or give --scratch-schema"
 
 
 class ClickHouseEngine(Engine):
@@ -70,11 +78,6 @@ class ClickHouseEngine(Engine):
         with self.statement("-- Configure the session"):
             self._session = self.resources.enter_context(Session(client, access))
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """ClickHouse has none. The store writes last the row that makes a run visible."""
-        yield
-
     def execute(self, statement: Sql | str) -> None:
         if isinstance(statement, exp.Create) and statement.kind == "VIEW":
             statement = self._with_stars_spelled_out(statement)
@@ -87,10 +90,10 @@ class ClickHouseEngine(Engine):
             # With OR REPLACE, the table gets its name only once it is whole.
             self._create_as(f"OR REPLACE TABLE {render(name, self.dialect)} {STORED}", query)
 
-    def row_ordinal(self, strata: list[Sql]) -> Sql:
+    def _any_ordinal(self, strata: list[Sql]) -> Sql:
         # Unlike a window, this lets the scan run in parallel.
         return (
-            super().row_ordinal(strata)
+            super()._any_ordinal(strata)
             if strata
             else sql("CAST(:n AS BIGINT)", n=call("rowNumberInAllBlocks"))
         )
@@ -127,29 +130,32 @@ class ClickHouseEngine(Engine):
 
     def reads(self, source: Sql, found: exp.Table) -> bool:
         # The plan names the tables behind a Merge or Distributed table too.
-        query = render(sql("SELECT * FROM :source", source=source), self.dialect)
+        query = self.text(sql("SELECT * FROM :source", source=source))
         with self._session.users_own_meaning():
             plan = str(self.rows(f"SELECT * FROM (EXPLAIN {query})"))
         return f"({found.db}.{found.name})" in plan or super().reads(source, found)
 
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
         if not isinstance(source, exp.Table) or self.is_view(source):
+            if not self.has_scratch_tables:
+                # Inside our statements it would run under our settings, and might mean other rows.
+                raise InputError(
+                    "On ClickHouse a view or query must be copied first. Name a table, or "
+                    f"{_SCRATCH_ADVICE}."
+                )
             with self._session.users_own_meaning():
-                source = self.materialise(sql("SELECT * FROM :source", source=source))
+                source = self._held_still(source)
         else:
             self._watch(source)
         self._warn_of_local_times(source)
         return source, None
 
     def columns(self, source: Sql) -> tuple[Column, ...]:
-        query = render(sql("SELECT * FROM :source", source=source), self.dialect)
+        query = self.text(sql("SELECT * FROM :source", source=source))
         return tuple(
             Column(name, _kind(type_name), _bare_type(type_name), order=_order(type_name))
             for name, type_name, *_ in self.rows(f"DESCRIBE ({query})")
         )
-
-    def collated(self, source: Sql, columns: Sequence[Column]) -> set[str]:
-        return set()
 
     def arrow_batches(self, query: Sql) -> "pa.RecordBatchReader":
         import pyarrow as pa
@@ -275,6 +281,19 @@ class ClickHouseEngine(Engine):
                 stars[0].replace([column(each.name) for each in self.columns(source)])
         return view
 
+    def _scratch_obstacle(self) -> tuple[str, str] | None:
+        if self._scratch_schema:
+            return None
+        trial = table(unique_name())
+        try:
+            self._create(trial, sql("SELECT 1 AS x"))
+        except InputError as error:
+            if "grant CREATE TEMPORARY TABLE" not in str(error):
+                raise
+            return "Temporary tables are not allowed", _SCRATCH_ADVICE
+        self._drop(trial)
+        return None
+
     def _scratch_name(self, own_name: str) -> exp.Table:
         return table(*filter(None, [self._scratch_schema, own_name]))
 
@@ -282,19 +301,11 @@ class ClickHouseEngine(Engine):
         full_name = render(scratch, self.dialect)
         if self._scratch_schema:
             self._create_as(f"TABLE {full_name} {STORED}", query)
-            return
-        try:
+        else:
             self._create_as(f"TEMPORARY TABLE {full_name} ENGINE = Memory", query)
-        except InputError as error:
-            if "grant CREATE TEMPORARY TABLE" not in str(error):
-                raise
-            raise InputError(
-                "ClickHouse refused a temporary table. Run GRANT CREATE TEMPORARY TABLE ON *.* "
-                "TO the user, or name a database for working tables with --scratch-schema."
-            ) from error
 
     def _create_as(self, subject: str, query: Sql) -> None:
-        self.execute(f"CREATE {subject} AS {render(query, self.dialect)}")
+        self.execute(f"CREATE {subject} AS {self.text(query)}")
 
     def _drop(self, scratch: exp.Table) -> None:
         # Without SYNC, the disk space comes back only minutes later.

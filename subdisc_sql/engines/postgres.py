@@ -1,10 +1,8 @@
 """PostgreSQL 14 and later, through psycopg 3."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any, Literal
 
 import psycopg
@@ -23,7 +21,6 @@ from subdisc_sql.engines.postgres_session import (
     open_url,
 )
 from subdisc_sql.errors import EngineError, InputError
-from subdisc_sql.model.messages import Message, announce
 from subdisc_sql.queries.build import Sql, aliased, call, literal, named, sql, table
 
 if TYPE_CHECKING:
@@ -48,36 +45,6 @@ _OLDEST_VERSION = 14
 _FAULTS_OF_INPUT = ("22", "3F", "42")
 
 
-_SCRATCH_NAME = re.compile(r'"(subdisc_[0-9a-f]{32})"')
-
-
-class Recomputed:
-    """Stand-ins for scratch tables: each statement computes those that it reads, under WITH.
-
-    Each is computed once in a statement, so numbers given to its rows hold throughout that one.
-    """
-
-    def __init__(self) -> None:
-        self._queries: dict[str, str] = {}
-
-    def add(self, scratch: str, query: str) -> None:
-        earlier = self._queries.pop(scratch, None)
-        self._queries[scratch] = f"{earlier} UNION ALL ({query})" if earlier else f"({query})"
-
-    def defined_in(self, text: str) -> str:
-        needed, definitions = set(_SCRATCH_NAME.findall(text)), []
-        for scratch, query in reversed(self._queries.items()):
-            if scratch in needed:
-                needed.update(_SCRATCH_NAME.findall(query))
-                definitions.append(f'"{scratch}" AS MATERIALIZED ({query})')
-        if not definitions:
-            return text
-        copying = "COPY (" if text.startswith("COPY (") else ""
-        rest = text.removeprefix(copying)
-        rest = f", {rest.removeprefix('WITH ')}" if rest.startswith("WITH ") else f" {rest}"
-        return f"{copying}WITH {', '.join(reversed(definitions))}{rest}"
-
-
 class PostgresEngine(Engine):
     """No scratch table is ever committed, so none outlives a killed client."""
 
@@ -94,15 +61,8 @@ class PostgresEngine(Engine):
         self.location = location(connection)
         self._cursor = open_cursor(connection)
         self._scratch_schema = access.scratch_schema
-        self._recomputed = Recomputed()
         self._transaction = Transaction(self, connection)
         self.resources.enter_context(self._transaction.begun(access))
-
-    @contextmanager
-    def statement(self, statement: Sql | str) -> Iterator[str]:
-        text = statement if isinstance(statement, str) else render(statement, self.dialect)
-        with super().statement(self._recomputed.defined_in(text)) as whole:
-            yield whole
 
     def transaction(self) -> AbstractContextManager[None]:
         return self._transaction.writing()
@@ -120,13 +80,6 @@ class PostgresEngine(Engine):
 
     def lock_store(self) -> None:
         self.rows(sql("SELECT pg_advisory_xact_lock(:key)", key=_STORE_LOCK))
-
-    def append(self, scratch: exp.Table, query: Sql) -> None:
-        if self._has_scratch_tables:
-            super().append(scratch, query)
-            self._analyse(scratch)
-        else:
-            self._create(scratch, query)
 
     def find_table(self, parts: Sequence[str]) -> exp.Table | None:
         if list(parts[:-2]) not in ([], [self.connection.info.dbname]):
@@ -156,7 +109,7 @@ class PostgresEngine(Engine):
 
     def reads(self, source: Sql, found: exp.Table) -> bool:
         # The plan names the partitions too. A view that reads the table makes DROP fail.
-        query = render(sql("SELECT * FROM :source", source=source), self.dialect)
+        query = self.text(sql("SELECT * FROM :source", source=source))
         [(plan,)] = self.rows(f"EXPLAIN (VERBOSE, FORMAT JSON) {query}")
         scan = json.dumps({"Relation Name": found.name, "Schema": found.db}).strip("{}")
         return scan in json.dumps(plan) or super().reads(source, found)
@@ -164,20 +117,7 @@ class PostgresEngine(Engine):
     def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
         [(isolation,)] = self.rows("SHOW transaction_isolation")
         has_snapshot = isolation in ("repeatable read", "serializable")
-        if has_snapshot and isinstance(source, exp.Table) and not self.is_view(source):
-            return source, None
-        if self._has_scratch_tables:
-            return self.materialise(sql("SELECT * FROM :source", source=source)), None
-        checksum = sql(
-            "SELECT sum(hashtext(CAST(whole_row AS TEXT))) FROM :rows",
-            rows=aliased(sql("SELECT * FROM :source", source=source), "whole_row"),
-        )
-        if self.rows(checksum) != self.rows(checksum):
-            raise InputError(
-                "The source gives other rows each time it is read, and this connection cannot "
-                "make a copy to count on. Take out what varies, such as random()."
-            )
-        return source, None
+        return super().freeze(source) if has_snapshot else (self._held_still(source), None)
 
     def columns(self, source: Sql) -> tuple[Column, ...]:
         self.rows(sql("SELECT * FROM :source LIMIT 0", source=source))
@@ -200,26 +140,19 @@ class PostgresEngine(Engine):
             fields.append(named(call("UNNEST", sql("CAST(:text AS INT[])", text=text)), alias))
         return sql("SELECT :fields", fields=fields)
 
-    @cached_property
-    def _has_scratch_tables(self) -> bool:
+    def _scratch_obstacle(self) -> tuple[str, str] | None:
         [(is_read_only, may_create)] = self.rows(
             "SELECT current_setting('transaction_read_only') = 'on',"
             " has_database_privilege(current_database(), 'TEMPORARY')"
         )
-        if not is_read_only and (may_create or self._scratch_schema):
-            return True
-        cause, advice = "The connection is read-only", "connect to a server that you may write to"
-        if not is_read_only:
-            info = self.connection.info
-            database, user = self.typed_name([info.dbname]), self.typed_name([info.user])
-            cause = "Temporary tables are not allowed"
-            advice = f"GRANT TEMPORARY ON DATABASE {database} TO {user}, or give --scratch-schema"
-        announce(
-            Message(
-                f"{cause}, so each statement reads the whole source again.", f"For speed, {advice}."
-            )
-        )
-        return False
+        if is_read_only:
+            return "The connection is read-only", "connect to a server that you may write to"
+        if may_create or self._scratch_schema:
+            return None
+        info = self.connection.info
+        database, user = self.typed_name([info.dbname]), self.typed_name([info.user])
+        advice = f"GRANT TEMPORARY ON DATABASE {database} TO {user}, or give --scratch-schema"
+        return "Temporary tables are not allowed", advice
 
     def _relations_named(self, wanted: exp.Table) -> list[tuple[Any, ...]]:
         # Unlike to_regclass, this needs no right to the schema. The cast cuts a long name.
@@ -233,14 +166,9 @@ class PostgresEngine(Engine):
         self.execute(f"ANALYZE {render(scratch, self.dialect)}")
 
     def _scratch_name(self, own_name: str) -> exp.Table:
-        if not self._has_scratch_tables:
-            return table(own_name)
         return table(self._scratch_schema or "pg_temp", own_name)
 
     def _create(self, scratch: exp.Table, query: Sql) -> None:
-        if not self._has_scratch_tables:
-            self._recomputed.add(scratch.name, render(query, self.dialect))
-            return
         kind = exp.UnloggedProperty() if self._scratch_schema else exp.TemporaryProperty()
         properties = exp.Properties(expressions=[kind])
         self.execute(
@@ -248,9 +176,13 @@ class PostgresEngine(Engine):
         )
         self._analyse(scratch)
 
+    def _insert(self, scratch: exp.Table, query: Sql) -> None:
+        super()._insert(scratch, query)
+        self._analyse(scratch)
+
     def _drop(self, scratch: exp.Table) -> None:
         # DROP alone would hold the disk space until the transaction ends.
-        if self._has_scratch_tables and self._transaction.is_usable:
+        if self._transaction.is_usable:
             full_name = render(scratch, self.dialect)
             self.execute(f"TRUNCATE {full_name}; DROP TABLE {full_name}")
 

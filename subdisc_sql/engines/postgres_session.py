@@ -277,7 +277,7 @@ def arrow_reader(
 
     types = _arrow_types(engine, source, columns)
     file = engine.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    query = render(source.this, engine.dialect)
+    query = engine.text(source.this)
     with (
         engine.statement(f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER, ENCODING UTF8)") as text,
         open_cursor(connection).copy(text.encode(connection.info.encoding)) as copy,

@@ -108,47 +108,24 @@ class SparkEngine(Engine):
         with super().statement(statement) as text:
             yield text
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Spark has none. The store writes last the row that makes a run visible."""
-        yield
-
     def materialise(self, query: Sql) -> exp.Table:
         with self._numbers_fixed(query) as fixed:
             return super().materialise(fixed)
 
-    def append(self, scratch: exp.Table, query: Sql) -> None:
+    def _insert(self, scratch: exp.Table, query: Sql) -> None:
         with self._numbers_fixed(query) as fixed:
             if self._uses_checkpoints:
                 self._create(scratch, fixed)
             else:
-                super().append(scratch, fixed)
+                super()._insert(scratch, fixed)
 
     def create(self, kind: Literal["TABLE", "VIEW"], name: exp.Table, query: Sql) -> None:
         if kind == "VIEW":
             super().create(kind, name, query)
-            return
-        path = [part.name for part in name.parts]
-        if self.find_table(path) is None:
-            self.execute(exp.Create(this=name.copy(), kind=kind, expression=query))
-            return
-        # Most formats have no OR REPLACE. The old table is kept until the new one is in place.
-        draft, old = (table(*path[:-1], unique_name()) for _ in range(2))
-        self.execute(exp.Create(this=draft.copy(), kind=kind, expression=query))
-        try:
-            self._rename(name, old)
-        except BaseException:
-            super()._drop(draft)
-            raise
-        try:
-            self._rename(draft, name)
-        except BaseException:
-            self._rename(old, name)
-            super()._drop(draft)
-            raise
-        super()._drop(old)
+        else:
+            self._create_by_renaming(name, query)
 
-    def row_ordinal(self, strata: list[Sql]) -> Sql:
+    def _any_ordinal(self, strata: list[Sql]) -> Sql:
         """Each partition numbers its own rows, in a range of its own."""
         ordinal = call("MONOTONICALLY_INCREASING_ID")
         if strata:
@@ -200,15 +177,10 @@ class SparkEngine(Engine):
         return listed.description if listed else None
 
     def reads(self, source: Sql, found: exp.Table) -> bool:
-        query = render(sql("SELECT * FROM :source", source=source), self.dialect)
+        query = self.text(sql("SELECT * FROM :source", source=source))
         [(plan,)] = self.rows(f"EXPLAIN EXTENDED {query}")
         full_name = r"`?\.`?".join(re.escape(part.name) for part in found.parts)
         return bool(re.search(rf"(?i)\b{full_name}(?!\w)", plan)) or super().reads(source, found)
-
-    def freeze(self, source: Sql) -> tuple[Sql, Sql | None]:
-        if isinstance(source, exp.Table) and not self.is_view(source):
-            return source, None
-        return self.materialise(sql("SELECT * FROM :source", source=source)), None
 
     def columns(self, source: Sql) -> tuple[Column, ...]:
         with self.statement(sql("SELECT * FROM :source", source=source)) as text:
@@ -258,8 +230,7 @@ class SparkEngine(Engine):
         return iter(())
 
     def _rename(self, old: exp.Table, new: exp.Table) -> None:
-        in_catalog = render(table(*filter(None, [new.db, new.name])), self.dialect)
-        self.execute(f"ALTER TABLE {render(old, self.dialect)} RENAME TO {in_catalog}")
+        super()._rename(old, table(*filter(None, [new.db, new.name])))
 
     def _listed(self, found: exp.Table) -> CatalogTable | None:
         """The catalog's entry, unless the name stands for files."""

@@ -49,6 +49,7 @@ _ENTRIES = (
         r"(chdb|clickhouse(s|db|\+\w+)?)://.*",
         r"clickhouse_connect\.driver\.client\.Client",
     ),
+    _EngineEntry("Trino", "trino", r"trino://.*", r"trino\.dbapi\.Connection"),
     _DUCKDB,
 )
 
@@ -99,14 +100,14 @@ def _entry_for(target: Any) -> _EngineEntry | None:
 def _entry_for_path(target: Any) -> _EngineEntry:
     if not isinstance(target, str | os.PathLike):
         raise InputError(
-            "A connection must be of DuckDB, psycopg 3 or clickhouse-connect, or a SparkSession, "
-            f"not a {type(target).__module__}.{type(target).__name__}."
+            "A connection must be of DuckDB, psycopg 3, clickhouse-connect or trino, or a "
+            f"SparkSession, not a {type(target).__module__}.{type(target).__name__}."
         )
     # The rest of the URL may hold a password.
     if url := re.match(r"[\w+]+://", str(target)):
         raise InputError(
             f"No engine for {url[0]} addresses. Use a DuckDB file, postgresql://, clickhouse://, "
-            "chdb://, sc:// or spark://."
+            "chdb://, trino://, sc:// or spark://."
         )
     return _DUCKDB
 
@@ -160,7 +161,8 @@ def open_database(
         columns = _columns(engine, rows)
         notes = renaming_notes(selected, columns)
         description = f"{title} in {engine.location}"
-        yield Relation(engine, rows, columns, description, row_id, read_options, notes)
+        version = engine.snapshot(rows)
+        yield Relation(engine, rows, columns, description, row_id, read_options, notes, version)
 
 
 def table_relation(engine: Engine, text: str) -> Relation:

@@ -9,8 +9,9 @@ from importlib.util import find_spec
 
 import duckdb
 import pytest
-from support.databases import SERVERS, ClickHouse, DuckDB, Postgres, Spark, require
+from support.databases import SERVERS, ClickHouse, DuckDB, Postgres, Spark, Trino, require
 from support.servers import free_port, postgres_programs, postgres_server, spark_session
+from support.trino_server import trino_home, trino_server
 
 from subdisc_sql.engines.base import statement_log
 
@@ -61,6 +62,18 @@ def spark(has_spark):
     }
     with spark_session("local[2]", connect) as session:
         yield Spark(session)
+
+
+@pytest.fixture(scope="session")
+def has_trino():
+    require(find_spec("trino"), "trino")
+    require(trino_home(), "Trino")
+
+
+@pytest.fixture(scope="session")
+def trino(has_trino):
+    with trino_server() as server:
+        yield Trino(server)
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ TESTS = {
     **{text: [(text, Equals, True)] for text in PLANTED if " has " in text},
 }
 ROWS = deliveries(rows=200)
-LACKING = {"postgres": "to", "spark": "start", "clickhouse": "wait"}
+LACKING = {"postgres": "to", "spark": "start", "clickhouse": "wait", "trino": "wait"}
 
 
 def loaded(database):

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.databases import fresh_name, on_servers
+from support.databases import as_named_in, fresh_name, on_servers
 from support.orders import awkward_orders, plain_orders
 from support.scale import ENCODING, pretend_large, sample_small_tables
 
@@ -38,7 +38,7 @@ def assert_predicates_count(database, table, result):
 def mined_on_both(database, rows, **options):
     table = database.load(rows)
     found = sd.mine(table, connection=database.connection, **options)
-    assert_same_rules(found, sd.mine(rows, **options))
+    assert_same_rules(found, sd.mine(as_named_in(database, rows), **options))
     return table, found
 
 
@@ -63,7 +63,7 @@ def test_every_method(database, method):
 
 
 def test_every_kind_of_column(database):
-    rows = awkward_orders()
+    rows = as_named_in(database, awkward_orders())
     table, found = mined_on_both(
         database, rows, method="top-k", depth=1, top=100, raw=True, negations=True
     )
@@ -73,7 +73,7 @@ def test_every_kind_of_column(database):
 
 
 def test_every_kind_of_column_as_categories(database):
-    rows = awkward_orders()
+    rows = as_named_in(database, awkward_orders())
     options = {"method": "top-k", "depth": 1, "top": 100, "raw": True}
     table, found = mined_on_both(database, rows, categorical=rows.column_names, **options)
     assert_predicates_count(database, table, found)

@@ -33,6 +33,8 @@ def copy_one_run(path, database):
 
 @on_servers
 def test_an_interrupted_upgrade_loses_nothing_and_is_repeated(database, interrupt_at, tmp_path):
+    if database.dialect == "trino":
+        pytest.skip("no release wrote an older format there")
     path = tmp_path / "old.duckdb"
     path.write_bytes(gzip.decompress((OLD / "format_2.duckdb.gz").read_bytes()))
     earlier, later = sd.load(path, "holdout").run, sd.Result(made_run(1))

@@ -1,6 +1,7 @@
 """One way for a test to load, query and inspect each engine, with no help from subdisc."""
 
 import io
+import json
 import os
 import uuid
 
@@ -12,7 +13,8 @@ from pyarrow import csv
 TIME_ZONE = "America/St_Johns"
 
 SERVERS = [
-    pytest.param(name, marks=pytest.mark.engines) for name in ("postgres", "clickhouse", "spark")
+    pytest.param(name, marks=pytest.mark.engines)
+    for name in ("postgres", "clickhouse", "spark", "trino")
 ]
 # For tests whose expected answer is DuckDB's own.
 on_servers = pytest.mark.parametrize("database", SERVERS, indirect=True)
@@ -25,6 +27,13 @@ def require(is_present, what):
 
 def fresh_name():
     return f"t{uuid.uuid4().hex[:12]}"
+
+
+def as_named_in(database, rows):
+    """The rows with the names that their columns get there. Trino's are in lower case."""
+    if database.dialect != "trino":
+        return rows
+    return rows.rename_columns([each.lower() for each in rows.column_names])
 
 
 class DuckDB:
@@ -141,6 +150,63 @@ class Spark:
 
     def scratch_tables(self):
         return self.run("SHOW TABLES LIKE 'subdisc_*'")
+
+
+class Trino:
+    dialect = "trino"
+    caseless_text = None
+    endless = "SELECT max(comment) FROM tpch.sf100000.lineitem"
+    random = "random()"
+
+    def __init__(self, server):
+        self.server = server
+        self.connection = server.connect(timezone=TIME_ZONE)
+
+    def load(self, rows, schema="default"):
+        name = fresh_name()
+        types = [_trino_type(field.type) for field in rows.schema]
+        fields = ", ".join(
+            f'CAST(c{at} AS {kind}) AS "{field.replace(chr(34), chr(34) * 2)}"'
+            for at, (field, kind) in enumerate(zip(rows.column_names, types, strict=True))
+        )
+        # Planning a long VALUES takes seconds, so the rows go in as one text.
+        records = json.dumps([_as_texts([*row.values()]) for row in rows.to_pylist()])
+        shapes = ", ".join(_trino_type(field.type, as_text=True) for field in rows.schema)
+        quoted = records.replace("'", "''")
+        self.run(
+            f"CREATE TABLE {schema}.{name} AS SELECT {fields}"
+            f" FROM UNNEST(CAST(json_parse('{quoted}') AS ARRAY(ROW({shapes}))))"
+            f" AS t ({', '.join(f'c{at}' for at in range(len(types)))})"
+        )
+        return name if schema == "default" else f"{schema}.{name}"
+
+    def run(self, statement):
+        return [tuple(row) for row in self.connection.cursor().execute(statement).fetchall()]
+
+    def scratch_tables(self):
+        return self.run("SHOW TABLES LIKE 'subdisc%'")
+
+
+def _as_texts(value):
+    if isinstance(value, list | dict):
+        return [_as_texts(each) for each in (value.values() if isinstance(value, dict) else value)]
+    if isinstance(value, float):
+        return json.dumps(value)
+    return None if value is None else str(value)
+
+
+def _trino_type(arrow_type, as_text=False):
+    if pa.types.is_list(arrow_type):
+        return f"ARRAY({_trino_type(arrow_type.value_type, as_text)})"
+    if pa.types.is_struct(arrow_type):
+        return f"ROW({', '.join(f'{x.name} {_trino_type(x.type, as_text)}' for x in arrow_type)})"
+    if as_text:
+        return "varchar"
+    if pa.types.is_timestamp(arrow_type):
+        return "timestamp(6) with time zone" if arrow_type.tz else "timestamp(6)"
+    others = {"text": "varchar", "float8": "double"}
+    name = "time(6)" if pa.types.is_time(arrow_type) else _postgres_type(arrow_type)
+    return others.get(name, name.replace("numeric", "decimal"))
 
 
 def _clickhouse_type(arrow_type):

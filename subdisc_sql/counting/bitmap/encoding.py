@@ -171,6 +171,7 @@ class _Piece:
     only_class: int | None = None
     has_own_ids: bool = False
     first_id: int = 0
+    covers: Sql | None = None
 
 
 def encode(population: Population, items: Sequence[Conjunction], bands: Bands | None) -> exp.Table:
@@ -190,9 +191,20 @@ def encode(population: Population, items: Sequence[Conjunction], bands: Bands | 
     return table
 
 
+def encoded_by_covers(
+    population: Population, items: Sequence[Conjunction], bands: Bands | None, covers: Sql
+) -> exp.Table:
+    """The same index, in which the rows of a word also share the number `covers`."""
+    strata = [*_strata(population, bands), "covers"]
+    query = _statement(_Piece(population, covers=covers), items, bands, strata)
+    return population.engine.materialise(query)
+
+
 def stores_list(population: Population, items: int) -> bool:
     """Whether each word also holds its items as one list, which makes statements short."""
-    return population.engine.reads_lists_quickly and population.size * items <= _LISTED_BITS
+    engine = population.engine
+    is_quick = engine.reads_lists_quickly and engine.has_scratch_tables
+    return is_quick and population.size * items <= _LISTED_BITS
 
 
 def _strata(population: Population, bands: Bands | None) -> list[str]:
@@ -202,7 +214,8 @@ def _strata(population: Population, bands: Bands | None) -> list[str]:
 
 
 def _pieces(population: Population, items: int, bands: Bands | None) -> Iterator[_Piece]:
-    if population.size < _LARGE_TABLE:
+    # Without scratch tables, each piece would be a scan in every statement.
+    if population.size < _LARGE_TABLE or not population.engine.has_scratch_tables:
         yield _Piece(population)
         return
     sizes = population.totals.rows
@@ -248,7 +261,7 @@ def _statement(
     recipe = Recipe(population, items, sorts)
     fields = [population.field(name).name for name in dict.fromkeys(recipe.columns)]
     fields += recipe.codes
-    extra = dict(recipe.codes)
+    extra = recipe.codes | ({"covers": piece.covers} if piece.covers else {})
     summaries: dict[str, Sql] = {}
     if bands:
         extra |= {"band": bands.band, "distance": bands.distance}

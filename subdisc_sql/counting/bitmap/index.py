@@ -9,13 +9,13 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap import kernel
-from subdisc_sql.counting.bitmap.encoding import Bands, encode, stores_list
+from subdisc_sql.counting.bitmap.encoding import Bands, encode, encoded_by_covers, stores_list
 from subdisc_sql.counting.bitmap.kernel import WordSelection
 from subdisc_sql.errors import InputError
-from subdisc_sql.model.conditions import Conjunction, clauses
+from subdisc_sql.model.conditions import Conjunction, clauses, predicate
 from subdisc_sql.model.tally import Tally
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, all_of, column, sql
+from subdisc_sql.queries.build import Sql, all_of, column, folded, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Sums
 
@@ -78,6 +78,7 @@ class BitmapIndex:
         progress_log.info("Encoding %d conditions on %s rows", len(items), f"{population.size:,}")
         self.population = population
         self.items = tuple(items)
+        self._bands = bands
         self.table = encode(population, items, bands)
         # Holds [1, classes, factors] for an itemset, as `Covers` counts it before any rule.
         self.cache = CountCache(len(items))
@@ -108,6 +109,13 @@ class BitmapIndex:
     def count_covered(self, itemsets: Ints) -> Tally:
         """Count by class the rows in any of the itemsets, however many there are."""
         return Tally.of(kernel.count_covered(self.by_class, itemsets))
+
+    def by_covers(self, itemsets: Sequence[Itemset], most: int) -> exp.Table:
+        """The index anew, with `covers`: how many of the itemsets hold a word's rows, or `most`."""
+        tests = [predicate(self.conditions(each)) for each in itemsets]
+        hits = [sql("CASE WHEN :test THEN 1 ELSE 0 END", test=test) for test in tests]
+        covers = sql("LEAST(:times, :most)", times=folded(exp.Add, hits), most=most)
+        return encoded_by_covers(self.population, self.items, self._bands, covers)
 
     def conditions(self, itemset: Sequence[int]) -> Conjunction:
         return tuple(condition for item in sorted(itemset) for condition in self.items[item])
@@ -195,7 +203,7 @@ class Covers:
     def uncovered(self) -> WordSelection:
         """The rows that no chosen rule covers, by class."""
         where = sql("covers = 0" if self.chosen else "TRUE")
-        return replace(self.counter.by_class, layers=self._current(), where=where)
+        return replace(self._layered(self.counter.by_class), where=where)
 
     def count_by_level(self, itemsets: Ints) -> Tally:
         """Count the rows by how often they are covered, as [itemsets, levels, classes]."""
@@ -220,8 +228,7 @@ class Covers:
         if not self.chosen:
             return replace(selection, stratum=sql("cls * 0"), strata=1)
         return replace(
-            selection,
-            layers=self._current(),
+            self._layered(selection),
             stratum=column("covers"),
             strata=self.levels,
             words=selection.words * self.levels,
@@ -239,8 +246,15 @@ class Covers:
         stratum = sql("covers * :classes + cls", classes=classes)
         return replace(self.by_level(selection), stratum=stratum, strata=self.levels * classes)
 
-    def _current(self) -> exp.Table | None:
+    def _layered(self, selection: WordSelection) -> WordSelection:
+        """The same words, with the column `covers`."""
         engine = self.counter.population.engine
+        if self.chosen and not engine.has_scratch_tables:
+            # The index is computed for each statement anyway, and each layer would add a scan.
+            if self._layers is None or self._applied < len(self.chosen):
+                self._layers = self.counter.by_covers(self.chosen, self._top_level)
+                self._applied = len(self.chosen)
+            return replace(selection, table=self._layers)
         for itemset in self.chosen[self._applied :]:
             earlier = self._layers
             query = kernel.next_layers(self.counter.table, earlier, itemset, self._top_level)
@@ -248,4 +262,4 @@ class Covers:
             self._applied += 1
             if earlier is not None:
                 engine.drop(earlier)
-        return self._layers
+        return replace(selection, layers=self._layers)

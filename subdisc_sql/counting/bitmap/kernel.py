@@ -104,7 +104,8 @@ def distinct_items(items: Ints) -> Ints:
     return np.flatnonzero(np.bincount(items - LIVE)) + LIVE
 
 
-_MOST_LISTED = 50_000
+# Candidates times their numbers in one statement, whose length some engines limit.
+_MOST_LISTED = 200_000
 
 
 def count(selection: WordSelection, itemsets: Ints) -> Floats:
@@ -209,7 +210,8 @@ def _count_scattered(selection: WordSelection, itemsets: Ints) -> Floats:
     length = itemsets.shape[1]
     if lone_cost(selection, length) < listed_cost(selection, length):
         return np.asarray(count_crossed(selection, itemsets[:1, :0], itemsets)[0])
-    return np.vstack([_count_listed(selection, each) for each in batched(itemsets, _MOST_LISTED)])
+    batches = batched(itemsets, _MOST_LISTED // (length + 1))
+    return np.vstack([_count_listed(selection, each) for each in batches])
 
 
 def _count_listed(selection: WordSelection, itemsets: Ints) -> Floats:

@@ -151,7 +151,7 @@ class FuzzyCounter:
 
     def without(self, premise: Premise, alpha: float) -> Self:
         """Make a counter of the rows that meet the premise to less than `alpha`, or not at all."""
-        query = fuzzy_sql.uncovered(self.rows.source, self.rows.fired([premise], at_least=alpha))
+        query = fuzzy_sql.uncovered(self.rows.source, self.rows.degree(premise), alpha)
         return replace(self, rows=self.rows.derived(query), extended={})
 
     def figures(self, rule: SigmaCounts, class_index: int) -> FuzzyCounts:
@@ -330,8 +330,8 @@ class FuzzyStats(SubgroupStats):
     def _for(self) -> _FamilySums:
         source, factor, fresh = self._rows.source, literal(1), literal(1)
         if self._covers.chosen:
-            fired = self._rows.fired([premise_of(each) for each in self._covers.chosen])
-            source, fresh = fuzzy_sql.with_covers(source, fired), sql("1 - most")
+            degrees = [self._rows.degree(premise_of(each)) for each in self._covers.chosen]
+            source, fresh = fuzzy_sql.with_covers(source, degrees), sql("1 - most")
             factor = sql(
                 "CASE WHEN times > :limit THEN 0 ELSE :weight END",
                 limit=self._options.max_covers + 1e-9,

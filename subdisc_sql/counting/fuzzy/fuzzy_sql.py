@@ -4,7 +4,7 @@ A row's memberships in all the terms of a column are one number, its position: 2
 cell 2 and 0.25 in cell 3.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -131,16 +131,15 @@ def fired_by_branch(
     """
 
     def branch(at: int, premise: Sequence[CellRange]) -> Sql:
-        degrees = [_degree(each) for each in premise if not each.is_crisp] or [_certain()]
         return sql(
             "SELECT :fields, :m AS m FROM :rows WHERE :is_met",
             fields=[
                 *map(column, carried),
                 *(named(literal(values[at]), name) for name, values in labels.items()),
             ],
-            m=t_norm_of(t_norm, *degrees),
+            m=_degree_if_met(premise, t_norm),
             rows=rows,
-            is_met=all_of([_touches(each) for each in premise]),
+            is_met=_is_met(premise),
         )
 
     return union_all([branch(at, premise) for at, premise in enumerate(premises)])
@@ -151,7 +150,7 @@ def above(fired: Sql, degree: float) -> Sql:
     return sql("SELECT * FROM :fired WHERE m > :degree", fired=aliased(fired), degree=degree)
 
 
-def merged(rows: Sql, ranges: Sequence[CellRange], row_id: Sql) -> Sql:
+def merged(rows: Sql, ranges: Sequence[CellRange], row_ordinal: Callable[..., Sql]) -> Sql:
     """Merge the rows of a class that the crisp `ranges` cannot tell apart."""
     ends: dict[int, set[int]] = {}
     for each in ranges:
@@ -163,34 +162,38 @@ def merged(rows: Sql, ranges: Sequence[CellRange], row_id: Sql) -> Sql:
             for end in sorted(own)
         ]
         positions.append(named(case(blocks, literal(max(own) + 1)), f"p{axis}"))
+    keys = [column(f"p{axis}") for axis in ends]
     return sql(
         "SELECT :id AS id, t.* FROM (SELECT cls, sum(w) AS w, :keys"
         " FROM (SELECT cls, w, :positions FROM :rows) AS t GROUP BY cls, :keys) AS t",
-        id=row_id,
-        keys=[column(f"p{axis}") for axis in ends],
+        id=row_ordinal([], keys),
+        keys=keys,
         positions=positions,
         rows=rows,
     )
 
 
-def uncovered(rows: Sql, fired: Sql) -> Sql:
-    """Keep the rows on which nothing fired."""
-    return sql(
-        "SELECT * FROM :rows WHERE NOT EXISTS (SELECT 1 FROM :covered WHERE covered.id = t.id)",
-        rows=rows,
-        covered=aliased(sql("SELECT id FROM :fired", fired=fired), "covered"),
-    )
+def firing_degree(premise: Sequence[CellRange], t_norm: TNorm) -> Sql:
+    """The degree to which a row meets a premise, from 0 to 1."""
+    return case([(_is_met(premise), _degree_if_met(premise, t_norm))], literal(0.0))
 
 
-def with_covers(rows: Sql, fired: Sql) -> Sql:
+def uncovered(rows: Sql, degree: Sql, at_least: float) -> Sql:
+    """Keep the rows whose firing `degree` is 0, or below `at_least`."""
+    most = max(at_least - SLACK, 0.0)
+    return sql("SELECT * FROM :rows WHERE :degree <= :most", rows=rows, degree=degree, most=most)
+
+
+def with_covers(rows: Sql, degrees: Sequence[Sql]) -> Sql:
     """Give each row the sum of its firing degrees, `times`, and the largest, `most`."""
-    covers = sql("SELECT id, sum(m) AS total, max(m) AS top FROM :fired GROUP BY id", fired=fired)
+    names = [column(f"fired{at}") for at in range(len(degrees))]
+    fields = [named(degree, name.name) for degree, name in zip(degrees, names, strict=True)]
     return aliased(
         sql(
-            "SELECT t.*, COALESCE(total, 0) AS times, COALESCE(top, 0) AS most"
-            " FROM :rows LEFT JOIN :covers ON covers.id = t.id",
-            rows=rows,
-            covers=aliased(covers, "covers"),
+            "SELECT t.*, :times AS times, :most AS most FROM :rows",
+            rows=aliased(sql("SELECT t.*, :fields FROM :rows", fields=fields, rows=rows)),
+            times=folded(exp.Add, [each.copy() for each in names]),
+            most=call("GREATEST", literal(0.0), *names),
         )
     )
 
@@ -245,6 +248,15 @@ def paired(fired: Sql, wanted: Sql) -> Sql:
     """Join each premise's rows to its axes. `wanted` is a table of (pair, parent, axis)."""
     query = "SELECT t.*, pair, axis FROM :fired JOIN :wanted ON parent = premise"
     return aliased(sql(query, fired=fired, wanted=aliased(wanted, "wanted")))
+
+
+def _is_met(premise: Sequence[CellRange]) -> Sql:
+    return all_of([_touches(each) for each in premise])
+
+
+def _degree_if_met(premise: Sequence[CellRange], t_norm: TNorm) -> Sql:
+    degrees = [_degree(each) for each in premise if not each.is_crisp]
+    return t_norm_of(t_norm, *degrees or [_certain()])
 
 
 def _certain() -> Sql:

@@ -202,7 +202,7 @@ class FuzzyRows:
         query = sql(
             "SELECT :id AS id, cls, :scale * CAST(w AS DOUBLE) AS w, :fields FROM :rows",
             # A window would keep the scan on one thread.
-            id=column("own_id") if own_id else engine.row_ordinal([]),
+            id=column("own_id") if own_id else engine.row_ordinal([], [x.this for x in placed]),
             scale=scale,
             fields=[*placed, *map(column, amounts)],
             rows=population.rows(
@@ -228,7 +228,7 @@ class FuzzyRows:
         if self.size < _FEWEST_ROWS_TO_MERGE:
             return self
         ranges = [self.cells.cell_range(each) for each in selectors]
-        merged = self.derived(fuzzy_sql.merged(self.source, ranges, self.engine.row_ordinal([])))
+        merged = self.derived(fuzzy_sql.merged(self.source, ranges, self.engine.row_ordinal))
         [(size,)] = self.engine.rows(sql("SELECT count(*) FROM :rows", rows=merged.source))
         return replace(merged, size=int(size))
 
@@ -236,10 +236,15 @@ class FuzzyRows:
         """Free the table before its scratch scope ends."""
         self.engine.drop(self.table)
 
+    def degree(self, premise: Premise) -> Sql:
+        """The degree to which a row meets a premise."""
+        ranges = [self.cells.cell_range(each) for each in premise]
+        return fuzzy_sql.firing_degree(ranges, self.t_norm)
+
     def fired(
         self,
         premises: Sequence[Premise],
-        carried: Sequence[str] = ("id",),
+        carried: Sequence[str],
         at_least: float = 0,
         **labels: Ints,
     ) -> Sql:
@@ -249,7 +254,8 @@ class FuzzyRows:
         """
         labels["premise"] = np.arange(len(premises))
         ranges = [[self.cells.cell_range(each) for each in premise] for premise in premises]
-        if len(premises) <= (_MOST_SCANS if self.size >= _FEWEST_ROWS_TO_SCAN else 1):
+        scans_are_worth_it = self.size >= _FEWEST_ROWS_TO_SCAN and self.engine.has_scratch_tables
+        if len(premises) <= (_MOST_SCANS if scans_are_worth_it else 1):
             listed = {name: values.tolist() for name, values in labels.items()}
             query = fuzzy_sql.fired_by_branch(self.source, carried, ranges, listed, self.t_norm)
         else:

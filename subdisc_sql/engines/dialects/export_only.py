@@ -1,4 +1,4 @@
-"""The dialects that rules are exported to, but not mined in: BigQuery, Snowflake, SQLite, Trino."""
+"""The dialects that rules are exported to, but not mined in: BigQuery, Snowflake and SQLite."""
 
 import re
 from collections import defaultdict
@@ -108,18 +108,8 @@ _SQLITE_REWRITES: Rewrites = {
 }
 
 
-def _timestamp(cast: exp.Cast) -> Sql | None:
-    """A cast rounds to milliseconds, where a literal keeps every digit."""
-    if typed_text(cast, *TIMESTAMPS) is None:
-        return None
-    return exp.Var(this=f"TIMESTAMP {cast.this.sql('trino')}")
-
-
 DIALECTS = {
     "bigquery": Dialect({exp.Identifier: _allowed_name}, _BIGQUERY_TRAITS),
     "snowflake": Dialect(_SNOWFLAKE_REWRITES, fit_names=_fold_names),
     "sqlite": Dialect(_SQLITE_REWRITES, Traits(excludes_columns=False, inlines_subqueries=True)),
-    "trino": Dialect(
-        {exp.Cast: _timestamp}, Traits(excludes_columns=False, hides_in_lateral_joins=True)
-    ),
 }

@@ -23,6 +23,7 @@ _TRAITS = Traits(
     excludes_columns=False,
     hides_in_lateral_joins=True,
     inlines_subqueries=True,
+    materialises_common_tables=True,
     longest_name=LONGEST_NAME,
 )
 

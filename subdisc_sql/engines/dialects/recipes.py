@@ -103,13 +103,13 @@ _TEMPLATES: Mapping[str, Mapping[str, str]] = {
         "duckdb": "REGEXP_EXTRACT_ALL(LOWER(x), v)",
         "postgres": "ARRAY(SELECT (REGEXP_MATCHES("
         "LOWER(CAST(x AS TEXT)) COLLATE \"C\", v, 'g'))[1])",
-        "spark": "REGEXP_EXTRACT_ALL(LOWER(x), v, 0)",
+        "spark trino": "REGEXP_EXTRACT_ALL(LOWER(x), v, 0)",
         "clickhouse": "extractAll(lowerUTF8(COALESCE(x, '')), v)",
     },
     "each item": {
         "duckdb": "UNNEST(LIST_DISTINCT(x))",
         "postgres": "UNNEST(ARRAY(SELECT DISTINCT UNNEST(x)))",
-        "spark": "EXPLODE(ARRAY_DISTINCT(x))",
+        "spark trino": "EXPLODE(ARRAY_DISTINCT(x))",
         "clickhouse": "arrayJoin(arrayDistinct(x))",
     },
 }

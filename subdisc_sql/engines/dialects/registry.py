@@ -24,6 +24,8 @@ class Traits:
     hides_in_lateral_joins: bool = False
     # Whether a subquery's expressions are copied into every use, unless it has an OFFSET.
     inlines_subqueries: bool = False
+    # Whether a query under WITH can be marked to be computed once, however often it is read.
+    materialises_common_tables: bool = False
     # In bytes.
     longest_name: int | None = None
     # A pattern for the characters that no column's name may have, even in quotes.
@@ -119,7 +121,7 @@ _MODULES = {
     "snowflake": "export_only",
     "bigquery": "export_only",
     "clickhouse": "clickhouse",
-    "trino": "export_only",
+    "trino": "trino",
     "sqlite": "export_only",
 }
 DIALECTS = ("duckdb", *_MODULES)
