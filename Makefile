@@ -8,8 +8,10 @@ LOWEST_VERSIONS = $(shell sed -nE '/^dependencies = /,/^]/s/^ *"([a-z-]+)>=([0-9
 LOWEST_TESTS := tests/engines/test_dbt.py tests/engines/test_dialects.py tests/test_conditions.py \
 	tests/cli/test_help.py tests/engines/test_commands.py tests/engines/test_same_rules.py \
 	tests/engines/test_audit_statements.py
+TRINO := $(abspath $(VENV)-trino)
+CONDA ?= micromamba
 
-.PHONY: demo test test-engines test-spark test-but-spark test-lowest lint
+.PHONY: demo test test-engines test-spark test-trino test-other-engines test-lowest lint
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
@@ -17,16 +19,20 @@ demo: $(VENV)/.core
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --dist worksteal
 
-# With -j2 the halves run side by side.
-test-engines: test-spark test-but-spark
+# With -j2 the parts run side by side.
+test-engines: test-spark test-trino test-other-engines
 
 # Needs Java 17.
 test-spark: $(VENV)/.test-engines
 	$(BIN)/pytest -m engines -k spark tests/engines
 
+# Needs micromamba or conda, and openssl. With TRINO_WORKERS=2, the server is a cluster.
+test-trino: $(VENV)/.test-engines $(TRINO)/.installed
+	TRINO_HOME=$(TRINO)/opt/trino-server $(BIN)/pytest -m engines -k trino tests/engines
+
 # Needs PostgreSQL's server programs.
-test-but-spark: $(VENV)/.test-engines
-	$(BIN)/pytest -m engines -k 'not spark' tests/engines
+test-other-engines: $(VENV)/.test-engines
+	$(BIN)/pytest -m engines -k 'not spark and not trino' tests/engines
 
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest -m 'not engines' -k 'not report' $(LOWEST_TESTS)
@@ -52,4 +58,8 @@ $(LOWEST)/.installed: pyproject.toml Makefile
 	$(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet --editable . $(LOWEST_VERSIONS) \
 		pytest 'dbt-core<1.12' dbt-duckdb
+	touch $@
+
+$(TRINO)/.installed:
+	$(CONDA) create --yes --quiet --prefix $(TRINO) --channel conda-forge trino-server=434
 	touch $@

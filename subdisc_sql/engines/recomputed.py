@@ -46,7 +46,7 @@ class RecomputedTables:
                 needed |= definition.reads
                 common.insert(0, self._common_table(scratch, definition))
         statement = statement.copy()
-        query = statement if isinstance(statement, exp.Query) else statement.expression
+        query = next(statement.find_all(exp.Query))
         query.set("with_", exp.With(expressions=[*common, *query.ctes]))
         return statement
 

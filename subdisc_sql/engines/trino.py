@@ -58,7 +58,7 @@ class TrinoEngine(Engine):
         if len(parts) > 3 or not all([self._catalog, self._schema][: 3 - len(parts)]):
             return None
         found = self._in_full(parts)
-        return found if self._looked_up("table_type", found) else None
+        return found if self._table_type(found) else None
 
     def table_names(self) -> list[str]:
         if not self._catalog:
@@ -75,7 +75,7 @@ class TrinoEngine(Engine):
         return [self.typed_name(parts[bool(self._schema) :]) for parts in listed]
 
     def is_view(self, found: exp.Table) -> bool:
-        return self._looked_up("table_type", found) == "VIEW"
+        return self._table_type(found) == "VIEW"
 
     def comment(self, found: exp.Table) -> str | None:
         query = (
@@ -158,9 +158,9 @@ class TrinoEngine(Engine):
             )
         return table(*(part.lower() for part in path))
 
-    def _looked_up(self, field: str, found: exp.Table) -> Any:
+    def _table_type(self, found: exp.Table) -> str | None:
         query = (
-            f"SELECT {field} FROM system.jdbc.tables"
+            "SELECT table_type FROM system.jdbc.tables"
             " WHERE table_cat = :catalog AND table_schem = :schema AND table_name = :table"
         )
         return next((value for (value,) in self.rows(sql(query, **_as_texts(found)))), None)

@@ -132,6 +132,8 @@ def _arrow_type(data_type: exp.DataType) -> "pa.DataType | None":
     import pyarrow as pa
 
     kind, inner = data_type.this, data_type.expressions
+    if isinstance(kind, exp.Interval):
+        return pa.duration("ms") if "DAY" in kind.sql() else None
     if kind in exp.DataType.NESTED_TYPES:
         parts = [_arrow_type(each.args.get("kind") or each) for each in inner]
         if None in parts:

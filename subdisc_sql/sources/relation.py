@@ -12,7 +12,7 @@ from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Column, DerivedColumn, Kind, needed
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.engines.dialects.recipes import expressions, substituted
-from subdisc_sql.engines.dialects.registry import render
+from subdisc_sql.engines.dialects.registry import render, traits_of
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.related import RelatedColumn, Relationships, related_columns
@@ -101,6 +101,14 @@ class Relation:
         while wanted.casefold() in taken:
             wanted += "_"
         return wanted
+
+    def with_names_spelled(self, names: Iterable[str]) -> "Relation":
+        """The relation with these spellings of its columns' names, if its engine keeps no case."""
+        if not traits_of(self.engine.dialect).lowers_names:
+            return self
+        spellings = {each.lower(): each for each in names}
+        columns = (replace(x, name=spellings.get(x.name.lower(), x.name)) for x in self.columns)
+        return replace(self, columns=tuple(columns))
 
     def nan_columns(self, columns: Iterable[Column]) -> frozenset[str]:
         """The names of those that hold NaN."""

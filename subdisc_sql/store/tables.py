@@ -13,7 +13,8 @@ from subdisc_sql.queries.build import Sql, all_of, column, literal, name, sql
 from subdisc_sql.store.rows import Row
 from subdisc_sql.store.schema import FORMAT_VERSION
 
-_ROWS_PER_INSERT = 2_000
+# Trino takes a million, and casts and quotes add to what is counted here.
+_CHARACTERS_PER_INSERT = 300_000
 
 
 class RuleTables:
@@ -69,5 +70,6 @@ def _as_json(rows: Sequence[Sequence[Any]]) -> Iterator[Sql]:
 
 
 def _as_values(rows: Sequence[Sequence[Any]]) -> Iterator[Sql]:
-    for batch in batched(rows, _ROWS_PER_INSERT):
+    longest = max(len(repr(row)) for row in rows)
+    for batch in batched(rows, max(_CHARACTERS_PER_INSERT // longest, 1)):
         yield exp.Values(expressions=[exp.Tuple(expressions=[*map(literal, row)]) for row in batch])

@@ -1,4 +1,5 @@
 import logging
+import os
 import re
 import shutil
 import signal
@@ -72,7 +73,7 @@ def has_trino():
 
 @pytest.fixture(scope="session")
 def trino(has_trino):
-    with trino_server() as server:
+    with trino_server(int(os.environ.get("TRINO_WORKERS", "0"))) as server:
         yield Trino(server)
 
 

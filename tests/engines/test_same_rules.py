@@ -136,7 +136,12 @@ def test_a_random_view_is_drawn_once(database):
     table, view = database.load(plain_orders()), fresh_name()
     draw = f"SELECT region, {database.random} < 0.5 AS coin FROM {table}"
     database.run(f"CREATE VIEW {view} AS SELECT region, coin, coin AS y FROM ({draw}) AS t")
-    found = sd.mine(view, connection=database.connection, method="top-k", top=1, raw=True)
+    options = {"connection": database.connection, "method": "top-k", "top": 1, "raw": True}
+    if database.dialect == "trino":
+        with pytest.raises(sd.InputError, match="other rows each time"):
+            sd.mine(view, **options)
+        options["scratch_schema"] = "default"
+    found = sd.mine(view, **options)
     assert [rule.confidence for rule in found.rules] == [1, 1]
     assert sum(rule.size for rule in found.rules) == 240
 

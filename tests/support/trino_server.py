@@ -18,15 +18,13 @@ from support.servers import PASSWORD, free_port
 _PLUGINS = ("memory", "tpch", "iceberg", "password-authenticators")
 _TOKEN_KEY = b"a key that signs the tokens of these tests alone, and no others at all"
 # On tiny tables, compiling well costs more than it saves.
-TINY_JVM = ("-Xmx3G", "-XX:TieredStopAtLevel=1", "-XX:+UseParallelGC", "-XX:ReservedCodeCacheSize=512M", "-Xmn1500M", "-Xms3G")
+TINY_JVM = ("-Xmx3G", "-XX:+UseParallelGC", "-XX:ReservedCodeCacheSize=512M", "-Xmn1500M", "-Xms3G")
 _SECONDS_TO_START = 300
 
 
 def trino_home():
     """The folder with Trino's `lib` and `plugin`, which `make test-trino` installs."""
-    prefix = Path(__file__).parents[2] / ".venv-trino"
-    home = Path(os.environ.get("TRINO_HOME") or prefix / "opt/trino-server")
-    return home if (home / "lib").is_dir() else None
+    return Path(home) if (home := os.environ.get("TRINO_HOME")) else None
 
 
 @dataclass(frozen=True)

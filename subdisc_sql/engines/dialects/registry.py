@@ -26,6 +26,8 @@ class Traits:
     inlines_subqueries: bool = False
     # Whether a query under WITH can be marked to be computed once, however often it is read.
     materialises_common_tables: bool = False
+    # Whether every name is stored in lower case, and found in any case.
+    lowers_names: bool = False
     # In bytes.
     longest_name: int | None = None
     # A pattern for the characters that no column's name may have, even in quotes.

@@ -41,6 +41,12 @@ def _epoch(epoch: exp.TimeToUnix) -> Sql:
     )
 
 
+def _days_later(total: exp.Add) -> Sql | None:
+    if isinstance(total.this, exp.Cast) and typed_text(total.this, exp.DType.DATE):
+        return call("DATE_ADD", literal("day"), total.expression, total.this)
+    return None
+
+
 def _nested(function: str, arguments: list[Sql]) -> Sql:
     """A call of an associative function, however many arguments it has."""
     if len(arguments) == 1:
@@ -104,6 +110,7 @@ def _shift(function: str, shift: exp.Binary) -> Sql:
 _REWRITES: Rewrites = {
     exp.Cast: _time,
     exp.DataType: _microseconds,
+    exp.Add: _days_later,
     exp.Select: _select,
     exp.Array: _long_array,
     exp.ColumnDef: lambda node: node.set("constraints", None),
@@ -125,5 +132,7 @@ _REWRITES: Rewrites = {
 }
 
 DIALECTS = {
-    "trino": Dialect(_REWRITES, Traits(excludes_columns=False, hides_in_lateral_joins=True))
+    "trino": Dialect(
+        _REWRITES, Traits(excludes_columns=False, hides_in_lateral_joins=True, lowers_names=True)
+    )
 }

@@ -122,7 +122,9 @@ def open_for(
     It also has the values of related tables that the run uses.
     """
     options = reading_options(run, source, given)
-    with open_source(source, options, kinds, _known_values(run), keeps_cells=keeps_cells) as found:
+    known = _known_values(run)
+    with open_source(source, options, kinds, known, keeps_cells=keeps_cells) as found:
+        found = found.with_names_spelled([*known, *kinds])
         # The run's filter or target may name a stretch of labels.
         ordered = with_earlier_orders(found, as_list(run.read_options.get("order")))
         yield with_related_columns(run, ordered)
