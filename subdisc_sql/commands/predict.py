@@ -112,6 +112,7 @@ def predict_table(
         )
     options = reading_options(run, source, options)
     with open_source(source, options, write=True, keeps_cells=True) as opened:
+        opened = opened.with_names_spelled(expected_kinds(run.rule_set))
         relation = with_related_columns(run, opened)
         engine = relation.engine
         given = given_source(engine, relation.read_options)
