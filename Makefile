@@ -11,10 +11,14 @@ LOWEST_TESTS := tests/engines/test_dbt.py tests/engines/test_dialects.py tests/t
 TRINO := $(abspath $(VENV)-trino)
 CONDA ?= micromamba
 
-.PHONY: demo test test-engines test-spark test-trino test-other-engines test-lowest lint
+.PHONY: demo docs test test-engines test-spark test-trino test-other-engines test-lowest lint
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
+
+# Strict: a broken link fails the build.
+docs: $(VENV)/.docs
+	$(BIN)/zensical build --clean --strict
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --dist worksteal
@@ -37,7 +41,7 @@ test-other-engines: $(VENV)/.test-engines
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest -m 'not engines' -k 'not report' $(LOWEST_TESTS)
 
-lint: $(VENV)/.test-engines $(VENV)/.lint
+lint: $(VENV)/.test-engines $(VENV)/.lint docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict subdisc_sql cli

@@ -1,4 +1,4 @@
-"""Write the README's made-up tables, and let subdisc find what is planted in the first."""
+"""Write the manual's made-up tables, and let subdisc find what is planted in the first."""
 
 import subprocess
 import sys
@@ -138,6 +138,33 @@ def staff(rows: int = 2000) -> pd.DataFrame:
     return table.assign(illness=np.where(random.random(rows) < chance, "yes", "no"))
 
 
+def payments(rows: int = 10_000) -> pd.DataFrame:
+    """Card payments, and whether two models flagged each as fraud.
+
+    The old model flags many honest payments from abroad on a phone, and misses small frauds. The
+    new one has neither fault, but flags many honest payments with a young card.
+    """
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "origin": random.choice(["home", "abroad"], rows, p=[0.75, 0.25]),
+            "device": random.choice(["phone", "web", "till"], rows),
+            "card_age_days": random.integers(1, 1000, rows),
+            "amount": random.lognormal(3.5, 1, rows).round(2),
+            "fraud": random.random(rows) < 0.1,
+        }
+    )
+    honest_abroad = table.eval("not fraud and origin == 'abroad' and device == 'phone'")
+    weak_spots = {
+        "old_flag": honest_abroad | table.eval("fraud and amount <= 20"),
+        "new_flag": table.eval("not fraud and card_age_days <= 60"),
+    }
+    for name, is_weak in weak_spots.items():
+        is_wrong = random.random(rows) < np.where(is_weak, 0.4, 0.04)
+        table[name] = table.fraud ^ is_wrong
+    return table
+
+
 def shop(rows: int = 5000) -> dict[str, pd.DataFrame]:
     """Customers, their orders and the products. `churned` was settled on 1 October 2025.
 
@@ -195,7 +222,7 @@ def write_tables(folder: Path) -> list[str]:
     folder.mkdir(exist_ok=True)
     makers = {
         f"{make.__name__}.csv": make
-        for make in (customers, orders, sales, subscribers, trial, staff)
+        for make in (customers, orders, sales, subscribers, trial, staff, payments)
     }
     for name, make in makers.items():
         make().to_csv(folder / name, index=False)

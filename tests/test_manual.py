@@ -4,6 +4,8 @@ import re
 import runpy
 import shlex
 import shutil
+import tomllib
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -21,7 +23,6 @@ DEMO = runpy.run_path(ROOT / "examples/demo.py")
 # These need a server, a peer, or a file that only the reader has. Other tests cover them.
 NOT_RUN = re.compile(r"://|spark_dataframe|sales\.orders|pysubgroup|release\.|3fa91c20|\{iris")
 PUBLIC_FILES = {
-    "census.csv": "casc/census.csv",
     "bank.csv": "real/bank-full.csv",
     "german.csv": "uci/german.csv",
     "iris.csv": "uci/iris.csv",
@@ -35,6 +36,20 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SUBDISC_STORE", raising=False)
     monkeypatch.setenv("COLUMNS", "100")
+
+
+@pytest.fixture
+def demo_folder(tmp_path_factory, monkeypatch, own_databases, without_the_chart_library):
+    """One folder and store for all pages, so that a command that several show runs once."""
+    folder = tmp_path_factory.getbasetemp() / "demo"
+    if not folder.exists():
+        DEMO["write_tables"](folder)
+    monkeypatch.chdir(folder)
+
+
+@cache
+def run_once(folder, *words):
+    return subdisc(*words)
 
 
 def run_examples(page, names):
@@ -55,10 +70,7 @@ def run_commands(code, shows_output):
     commands = [line for line in lines if line.startswith("subdisc ") and not NOT_RUN.search(line)]
     for command in commands:
         words = list(takewhile(lambda word: word != ">", shlex.split(command, comments=True)[1:]))
-        if words[0] == "evaluate" and not shows_output and "--test" not in command:
-            # Folds only repeat the work. Of a flag given twice, the last counts.
-            words += ["--folds", "2", "--repeats", "1", "--jobs", "1"]
-        outcome = subdisc(*words)
+        outcome = run_once(Path.cwd(), *words)
         assert outcome.code == 0, (command, outcome.err)
         shown = [line for line in lines[1:] if shows_output and line.strip("─. ")]
         printed = " ".join(outcome.out.split())
@@ -69,16 +81,22 @@ def run_commands(code, shows_output):
 @pytest.mark.parametrize(
     ("page", "examples"),
     [
-        ("README.md", 8),
-        ("docs/guides/targets.md", 2),
+        ("README.md", 7),
+        ("docs/first-analysis.md", 7),
+        ("docs/guides/auditing.md", 1),
+        ("docs/guides/compare.md", 1),
+        ("docs/guides/experiments.md", 1),
+        ("docs/guides/model-errors.md", 4),
+        ("docs/guides/protecting.md", 1),
         ("docs/guides/related.md", 5),
-        ("docs/guides/when.md", 1),
+        ("docs/guides/scoring.md", 3),
         ("docs/guides/survival.md", 1),
+        ("docs/guides/targets.md", 3),
+        ("docs/guides/when.md", 1),
     ],
 )
-@pytest.mark.usefixtures("own_databases")
+@pytest.mark.usefixtures("demo_folder")
 def test_the_examples_on_the_demos_tables(page, examples):
-    DEMO["write_tables"](Path())
     assert run_examples(page, {}) == examples
 
 
@@ -92,39 +110,27 @@ def test_the_examples_that_draw():
 
 @pytest.mark.parametrize(
     "page",
-    [
-        "reference/python.md",
-        "guides/evaluating.md",
-        "reference/rule-tables.md",
-        "methods/rule-learners.md",
-        "databases.md",
-    ],
+    ["reference/python.md", "methods/rule-learners.md", "databases.md"],
 )
 def test_the_examples_on_tables_of_the_readers_own(page):
     frame = DEMO["customers"](300)[["region", "support_calls"]]
     frame["last_login"] = frame["signup_date"] = np.datetime64("2024-01-01")
     frame["churned"] = np.where(frame["support_calls"] > 2, "yes", "no")
     frame.assign(customer_id=1).to_csv("customers.csv", index=False)
-    for name in ("churn", "north", "south", "this_year"):
-        frame.to_csv(f"{name}.csv", index=False)
-    for name in ("2024", "2025"):
-        frame.to_parquet(f"{name}.parquet")
+    frame.to_csv("churn.csv", index=False)
     with duckdb.connect("shop.duckdb") as shop, duckdb.connect() as own:
         orders = frame.rename(columns={"churned": "late"})
         shop.from_df(frame).create("customers")
-        for table in ("orders", "past", "recent"):
-            shop.from_df(orders).create(table)
+        shop.from_df(orders).create("orders")
         shop.close()
         own.from_df(orders).create("orders")
-        result = sd.mine(frame).save("rules.duckdb", name="spring")
-        names = {"sd": sd, "con": own, "result": result, "frame": frame, "new_frame": frame}
-        assert run_examples(f"docs/{page}", names)
+        assert run_examples(f"docs/{page}", {"sd": sd, "con": own})
 
 
-@pytest.mark.usefixtures("without_the_chart_library")
+@pytest.mark.usefixtures("demo_folder")
 @pytest.mark.parametrize(
     "page",
-    ["first-analysis.md", "guides/auditing.md", "methods/fuzzy.md", "guides/from-pysubgroup.md"],
+    ["guides/segments.md", "guides/evaluating.md", "guides/from-pysubgroup.md", "methods/fuzzy.md"],
 )
 def test_the_examples_on_public_data(page, data_folder):
     for name, source in PUBLIC_FILES.items():
@@ -134,7 +140,7 @@ def test_the_examples_on_public_data(page, data_folder):
 
 def test_the_examples_on_columns():
     DEMO["customers"](400).to_csv("customers.csv", index=False)
-    assert run_examples("docs/reference/columns.md", {}) == 3
+    assert run_examples("docs/reference/columns.md", {}) == 2
 
 
 def anchors(page):
@@ -150,6 +156,11 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+def test_the_index_and_the_sites_menu_list_every_page():
+    index = (ROOT / "docs/index.md").read_text(encoding="utf-8")
+    menu = str(
+        tomllib.loads((ROOT / "zensical.toml").read_text(encoding="utf-8"))["project"]["nav"]
+    )
+    names = [page.relative_to(ROOT / "docs").as_posix() for page in PAGES[1:]]
+    assert [name for name in names if f"'{name}'" not in menu] == []
+    assert [name for name in names if f"({name})" not in index] == ["index.md"]
