@@ -26,7 +26,13 @@ def in_case_of(labels: Collection[str], text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    plural = "people" if noun == "person" else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the names within the text as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def without_passwords(text: str) -> str:

@@ -228,6 +228,7 @@ def _checked(
         target_type=rule_set.target_type,
         target_kind=rule_set.target_kind,
         is_rate=rule_set.is_rate,
+        population=relation.source_sql(population.condition),
         exact=run.exact,
         timed_out=run.timed_out,
         skipped=run.skipped,

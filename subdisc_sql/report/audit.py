@@ -9,6 +9,7 @@ from dataclasses import replace
 from subdisc_sql.model.messages import Message
 from subdisc_sql.report import charts
 from subdisc_sql.report.charts import MOST_BARS, amount, layer
+from subdisc_sql.report.estimates import stored_rule_text
 from subdisc_sql.report.formats import hundredths, percent, thousandths, times, whole
 from subdisc_sql.report.tables import RULE, VERDICT, Cells, Field, Record, Table
 from subdisc_sql.report.verdict import coverage, findings, headline, what_to_do, word_verdict
@@ -22,6 +23,7 @@ from subdisc_sql.results.audit import (
     ShownRule,
     Status,
 )
+from subdisc_sql.text import capitalised
 
 _ROWS_PRINTED = 12
 _LIFT = Field(
@@ -113,7 +115,7 @@ class AuditView(View):
             audit.rules,
             _RULES,
             "Rules that give it away",
-            unlisted=lambda rule: {"predicate": rule.predicate},
+            unlisted=_unlisted,
         )
         self.classes = Table.of(classes, _CLASSES, "Classes, on unseen rows")
         self.columns = Table.of(audit.columns, _COLUMNS, "Columns, worst first")
@@ -137,12 +139,13 @@ class AuditView(View):
                 title = f"{table.title} ({_ROWS_PRINTED} of {total:,}; --format json has all)"
                 table = replace(table, title=title)
             yield table.filled().head(_ROWS_PRINTED)
-        yield from (*[self.models.filled()] * details, self.anonymity.filled())
+        if details:
+            yield self.models.filled()
+        yield self.anonymity.filled()
 
     def page(self) -> Page:
         audit, sensitive = self.audit, self.audit.sensitive
-        steps = [each.for_readers.removeprefix("What to do: ") for each in what_to_do(audit)]
-        steps = [each[0].upper() + each[1:] for each in steps]
+        steps = [capitalised(x.for_readers.removeprefix("What to do: ")) for x in what_to_do(audit)]
         sections = [
             Section("The verdict", bullets=[each.for_readers for each in findings(audit)]),
             Section("What to do", bullets=steps or ["Nothing was found that needs a change."]),
@@ -288,6 +291,12 @@ class AuditView(View):
             models = [model for model in audit.models if model.classes == classes]
             title = f"Each method's accuracy and length, with {classes} classes"
             yield Figure(f"models-{classes}", title, _models(models))
+
+
+def _unlisted(rule: ShownRule) -> Record:
+    """Rules about a value and about its absence count different rows, so each names its own."""
+    tests = (each for each in (rule.population, rule.predicate) if each and each != "TRUE")
+    return stored_rule_text(rule.text) | {"predicate": " AND ".join(tests)}
 
 
 def _columns(columns: Sequence[ColumnRisk]) -> charts.Spec:

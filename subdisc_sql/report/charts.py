@@ -5,7 +5,6 @@ names and axis titles into expressions, so those are always our own words.
 """
 
 import re
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from os import PathLike
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.report.formats import NumberFormat, percent
+from subdisc_sql.report.line_breaks import LineBreaks
 from subdisc_sql.report.tables import Record
 from subdisc_sql.report.view import Figure, HasView, View, require_report_extra, view_of
 from subdisc_sql.results.audit import HistogramBar, TermShape
@@ -45,7 +45,7 @@ _CONFIG: Spec = {
     "range": {"category": [*PALETTE, "#6d3f1f", "#7fae1b", INK]},
 }
 # A label over a bar has lines that fit on a phone, beside its figure.
-_WRAPPER = textwrap.TextWrapper(36, break_on_hyphens=False)
+_LABEL_WIDTH = 36
 _MOST_LINES = 6
 _LINE, _BAR_ROOM = 15, 27  # pixels
 # The numbers beside points keep clear of each other on plots as wide as any of these.
@@ -163,10 +163,10 @@ def _wrapped(text: str) -> list[str]:
     """Lines that break before an AND where they can."""
     pieces: list[str] = []
     for part in re.split(r" (?=AND |→ )", text.strip()):
-        if pieces and len(pieces[-1]) + len(part) < _WRAPPER.width:
+        if pieces and len(pieces[-1]) + len(part) < _LABEL_WIDTH:
             pieces[-1] += f" {part}"
         else:
-            pieces += _WRAPPER.wrap(part)
+            pieces += LineBreaks().wrapped(part, _LABEL_WIDTH)
     return pieces if len(pieces) <= _MOST_LINES else [*pieces[: _MOST_LINES - 1], "…"]
 
 
@@ -290,10 +290,14 @@ def save_charts(result: HasView | View, folder: str | PathLike[str]) -> list[str
     return [figure.name for figure in figures]
 
 
+def title_of(figure: Figure) -> Spec:
+    """A chart's title, which is never an expression."""
+    lines = LineBreaks().wrapped(label(figure.title), _TITLE_WIDTH)
+    return {"text": lines, "anchor": "start", "color": INK}
+
+
 def _titled(figure: Figure) -> "alt.LayerChart":
-    """The chart with its title, to stand alone. A chart's title is never an expression."""
+    """The chart with its title, to stand alone."""
     import altair as alt
 
-    lines = textwrap.wrap(label(figure.title), _TITLE_WIDTH)
-    title = {"text": lines, "anchor": "start", "color": INK}
-    return alt.LayerChart.from_dict({**figure.spec, "title": title}, validate=False)
+    return alt.LayerChart.from_dict({**figure.spec, "title": title_of(figure)}, validate=False)

@@ -1,27 +1,34 @@
 """A check, in sentences, tables and charts."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from subdisc_sql.model.estimates import Estimate
-from subdisc_sql.report import charts
-from subdisc_sql.report.charts import ACCENT, BAD, GREY, MOST_BARS, WARM, amount, layer, name
+from subdisc_sql.report.charts import MOST_BARS
+from subdisc_sql.report.check_groups import InGroup, drift_chart, group_noun, line_now, named_groups
 from subdisc_sql.report.drivers import heading_for, line_record, step_parts
 from subdisc_sql.report.estimates import (
     Bar,
     Estimates,
-    Line,
     outcome_text,
     rows_of_units,
+    stored_rule_text,
     units_field,
 )
-from subdisc_sql.report.evaluation import MEASURES, SCALES
 from subdisc_sql.report.formats import thousandths, whole
-from subdisc_sql.report.tables import RANK, RULE, VERDICT, VERDICTS, Field, Record, Table, by_luck
-from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
+from subdisc_sql.report.measures import MEASURES, SCALES
+from subdisc_sql.report.tables import RANK, RULE, VERDICT, VERDICTS, Field, Table, by_luck
+from subdisc_sql.report.view import (
+    Block,
+    Figure,
+    Page,
+    Paragraph,
+    Section,
+    Tile,
+    View,
+    counted_rows,
+)
 from subdisc_sql.results.check import CheckedDriver, CheckedRule, CheckFindings
 from subdisc_sql.results.evaluation import Measure
 from subdisc_sql.results.segment import Verdict
@@ -30,24 +37,6 @@ from subdisc_sql.text import and_more
 
 _LISTED = 10
 _SAME_ROWS = "These are the rows that were mined, so this is no test: check the run on other rows."
-# So many names fit under a chart on a phone. Of more, some are left out.
-_GROUPS_NAMED = 13
-_CYCLES = (
-    "january february march april may june july august september october november december",
-    "monday tuesday wednesday thursday friday saturday sunday",
-)
-_NAME_AND_YEAR = re.compile(r"(\d*)[ ./'-]*([a-z]{3,})[ ,./'-]*(\d*)")
-
-
-class _InGroup(NamedTuple):
-    """A rule on the rows of one group."""
-
-    label: str
-    rule: CheckedRule
-
-    @property
-    def fails(self) -> bool:
-        return self.rule.verdict is Verdict.FAILS
 
 
 class CheckView(View):
@@ -57,17 +46,18 @@ class CheckView(View):
         self.csv_keys = () if self.rules else ("rank", "text", "holds")
         if self.drivers and not self.rules:
             self.beyond_csv = f"{' '.join(self._on_drivers())} --format json has the figures."
-        self.estimates = Estimates(wording_of(check.target_type, check.is_rate))
+        usual = self.rules[0].mined.base if self.rules else None
+        self.estimates = Estimates(wording_of(check.target_type, check.is_rate), usual or 0)
         self._rarest_first = sorted(self.rules, key=lambda rule: rule.mined.base or 0)
-        self._groups: dict[int, list[_InGroup]] = {rule.rank: [] for rule in self.rules}
-        for label in in_calendar_order(list(check.groups)):
+        self._groups: dict[int, list[InGroup]] = {rule.rank: [] for rule in self.rules}
+        self._names, self._noun = named_groups(self.by, check.groups), group_noun(check.groups)
+        for label, name in self._names.items():
             for rule in check.groups[label].rules:
-                shown = "(missing)" if label is None else label
-                self._groups[rule.rank].append(_InGroup(shown, rule))
+                self._groups[rule.rank].append(InGroup(name, rule))
 
     def sentences(self) -> list[str]:
         """How many rules hold, then any that fail within a group, and the same for drivers."""
-        same = [_SAME_ROWS] * self.check.is_of_mined_rows
+        same = [_SAME_ROWS] if self.check.is_of_mined_rows else []
         if not self.drivers:
             return [*same, *self._on_rules()]
         return [*same, *(self._on_rules() if self.rules else ()), *self._on_drivers()]
@@ -78,7 +68,8 @@ class CheckView(View):
         rows = rows_of_units(check.overall.rows, check.units, check.unit_noun)
         yield f"{subject} {verb}." if self.rules else f"{subject} {verb} on {rows}."
         if failing := [x.column for at, x in enumerate(drivers) if self._driver_failures(at)]:
-            yield f"Drivers that fail within at least one group of {self.by}: {_listed(failing)}."
+            within = f"within at least one {self._noun} of {self.by}"
+            yield f"Drivers that fail {within}: {_listed(failing)}."
 
     def _on_rules(self) -> list[str]:
         check, rules = self.check, self.rules
@@ -93,8 +84,14 @@ class CheckView(View):
         # A rule can hold over all rows and yet have stopped working in the latest months.
         if ranks := sorted(rule.rank for rule in rules if self._failures(rule)):
             fail = f"Rule {ranks[0]} fails" if len(ranks) == 1 else f"Rules {_listed(ranks)} fail"
-            return [*found, f"{fail} within at least one group of {self.by}."]
-        return [*found, f"None fails within a group of {self.by}."] if check.groups else found
+            within = f"within at least one {self._noun} of {self.by}"
+            return [*found, f"{fail} {within}: {_listed(self._failing())}."]
+        return found + ([f"None fails within a {self._noun} of {self.by}."] if check.groups else [])
+
+    def _failing(self) -> list[str]:
+        """The groups in which some rule fails."""
+        by_group = zip(*self._groups.values(), strict=True)
+        return [own[0].label for own in by_group if any(each.fails for each in own)]
 
     def table(self) -> Table:
         """The rarest class first."""
@@ -103,7 +100,7 @@ class CheckView(View):
             for rule in self._rarest_first
         ]
         failed_in = Field(
-            "failed_in", "Fails in", meaning=f"the groups of {self.by} where it fails"
+            "failed_in", "Fails in", meaning=f"the {self._noun}s of {self.by} where it fails"
         )
         fields = [RANK, RULE, *self._figure_fields(), failed_in]
         return Table(fields, self.estimates.gauged(records), group="heading")
@@ -167,6 +164,7 @@ class CheckView(View):
                 "A bar is the rule on these rows, and is pale where the rule does not hold.",
                 charts="rules",
             ),
+            counted_rows("rule", check.population),
         ]
         facts = {"Target": check.target, "Run checked": check.run_name, "Method": check.method}
         title, (headline, *lead) = "Do the rules still hold in {source}?", self.sentences()
@@ -175,21 +173,25 @@ class CheckView(View):
         return Page(title, headline, sections, [check.source], facts, lead, list(self._tiles()))
 
     def figures(self) -> Iterator[Figure]:
-        counted = (rule for rule in self._rarest_first if _line(rule).estimate.value is not None)
+        counted = (rule for rule in self._rarest_first if line_now(rule).estimate.value is not None)
         shown, has_classes = [*counted][:MOST_BARS], len(set(map(self._outcome, self.rules))) > 1
 
         def caption(rule: CheckedRule) -> str:
             return f"{rule.rank}. {rule.text}" + f" → {self._outcome(rule)}" * has_classes
 
         if bars := [
-            Bar(caption(x), _line(x), x.mined.estimate, not x.verdict.holds) for x in shown
+            Bar(caption(x), line_now(x), x.mined.estimate, not x.verdict.holds) for x in shown
         ]:
             title = f"The {self.estimates.noun} of the first rules, now and when mined"
             yield Figure("rules", title, self.estimates.bars(bars, "when mined"))
         for rule in shown if self.check.groups else ():
             failures = _listed(self._failures(rule))
             title = f"Rule {caption(rule)}" + (f" (fails in {failures})" if failures else "")
-            yield Figure(f"drift-{rule.rank}", title, self._drift(rule))
+            yield Figure(
+                f"drift-{rule.rank}",
+                title,
+                drift_chart(rule, self._groups[rule.rank], self.estimates),
+            )
 
     def _driver_lines(self) -> Table:
         """For a terminal: each driver's verdict and steps, with each figure as it was beside it."""
@@ -224,8 +226,8 @@ class CheckView(View):
 
     def _driver_failures(self, place: int) -> list[str]:
         groups = self.check.groups
-        failing = [x for x in groups if groups[x].drivers[place].verdict is Verdict.FAILS]
-        return ["(missing)" if each is None else each for each in in_calendar_order(failing)]
+        verdicts = {name: groups[x].drivers[place].verdict for x, name in self._names.items()}
+        return [name for name, verdict in verdicts.items() if verdict is Verdict.FAILS]
 
     def _outcome(self, rule: CheckedRule | CheckedDriver) -> str:
         return outcome_text(self.check.target, self.check.target_kind, rule.target_class)
@@ -236,9 +238,9 @@ class CheckView(View):
         if rule.base is not None:
             heading += f": {wording.base_noun or wording.noun} {figure(rule.base)}"
             heading += "" if rule.mined.base is None else f", was {figure(rule.mined.base)}"
-        return self.estimates.record(_line(rule)) | {
+        return self.estimates.record(line_now(rule)) | {
             "rank": rule.rank,
-            "text": rule.text,
+            **stored_rule_text(rule.text),
             "predicate": rule.predicate,
             "outcome": outcome,
             "heading": heading,
@@ -309,56 +311,9 @@ class CheckView(View):
         answer = f"Rule{'s' * (len(broken) > 1)} {_listed(broken)}" if broken else "None"
         yield Tile("Which have stopped working?", answer, "over all these rows")
         if self.check.groups:
-            by_group = zip(*self._groups.values(), strict=True)
-            failing = [own[0].label for own in by_group if any(each.fails for each in own)]
+            failing = self._failing()
             answer = f"{len(failing):,} of {len(self.check.groups):,}"
-            yield Tile(f"In how many groups of {self.by} does one fail?", answer, _listed(failing))
-
-    def _drift(self, rule: CheckedRule) -> charts.Spec:
-        figure, is_share = self.estimates.figure, self.estimates.wording.is_share
-        colours = {Verdict.HOLDS: ACCENT, Verdict.WEAKER: ACCENT, Verdict.FAILS: BAD}
-        groups, rows = self._groups[rule.rank], []
-        for at, (label, there) in enumerate(groups):
-            estimate, base, size, _ = _line(there)
-            low, high = estimate.interval or (None, None)
-            rows.append(
-                {"estimate": estimate.value, "base": base, "low": low, "high": high}
-                | {"at": at, "group": charts.label(label), "rows": whole(size or 0)}
-                | {"figure": "" if estimate.value is None else figure(estimate.value)}
-                | {"verdict": there.verdict.value, "colour": colours.get(there.verdict, GREY)}
-            )
-        axis = {"labelAngle": -45, "labelOverlap": len(groups) > _GROUPS_NAMED, "labelLimit": 110}
-        x = name("group", type="ordinal", title=None, sort={"field": "at", "op": "min"}, axis=axis)
-
-        def up(field: str) -> charts.Spec:
-            title, scale = self.estimates.noun.capitalize(), {"zero": is_share}
-            return amount(field, title, scale=scale, **charts.axis_for(figure))
-
-        def failing(then: object, otherwise: object) -> Record:
-            return {
-                "condition": {"test": "datum.verdict == 'fails'", "value": then},
-                "value": otherwise,
-            }
-
-        own = {"x": x, "color": charts.OWN_COLOUR}
-        dash = {"color": WARM, "thickness": 2, "opacity": 1, "size": min(16, 200 / len(rows))}
-        return charts.chart(
-            layer(rows, "rect", {"color": BAD}, x=x, opacity=failing(0.13, 0)),
-            layer(rows, "tick", dash, x=x, y=up("base")),
-            layer([{"was": rule.mined.estimate}], "rule", charts.DASHED, y=up("was")),
-            layer(rows, "rule", {"strokeWidth": 1.5}, **own, y=up("low"), y2={"field": "high"}),
-            layer(
-                rows,
-                "point",
-                {"filled": True, "opacity": 1, "angle": 45},
-                **own,
-                y=up("estimate"),
-                shape=failing("cross", "circle"),
-                size=failing(150, 70),
-                tooltip=charts.tooltip("group", "rows", "figure", "verdict"),
-            ),
-            height=200,
-        )
+            yield Tile(f"In how many {self._noun}s does one fail?", answer, _listed(failing))
 
 
 def _how_many(verdicts: Sequence[Verdict], noun: str) -> tuple[str, str]:
@@ -368,27 +323,6 @@ def _how_many(verdicts: Sequence[Verdict], noun: str) -> tuple[str, str]:
         return f"The one {noun}", "holds" if holding else "does not hold"
     part = {0: "None of the", total: "All"}.get(holding, f"{holding:,} of")
     return f"{part} {total:,} {noun}s", "hold" if holding > 1 else "holds"
-
-
-def _line(rule: CheckedRule) -> Line:
-    if rule.now is None:
-        return Line(Estimate(None), rule.base)
-    return Line(rule.now.estimate, rule.base, rule.now.size, rule.now.units)
-
-
-def in_calendar_order(labels: list[str | None]) -> list[str | None]:
-    """Sort the names of months, with or without a year, or of weekdays. Leave any others."""
-    found = {each: _NAME_AND_YEAR.fullmatch(each.strip().lower()) for each in labels if each}
-    for cycle in map(str.split, _CYCLES):
-        places = {
-            label: (int(match[3] or match[1] or 0), at)
-            for label, match in found.items()
-            for at, full in enumerate(cycle)
-            if match and full.startswith(match[2])
-        }
-        if len(places) == len(found):
-            return sorted(labels, key=lambda label: (not label, places.get(label or "", (0, 0))))
-    return labels
 
 
 def _listed(items: Sequence[object]) -> str:

@@ -11,7 +11,16 @@ from subdisc_sql.report.estimates import rows_of_units, rule_text, units_field
 from subdisc_sql.report.formats import number, percent, points, signed, whole
 from subdisc_sql.report.series import SeriesView
 from subdisc_sql.report.tables import RANK, Cells, Field, Record, Table, by_luck
-from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
+from subdisc_sql.report.view import (
+    Block,
+    Figure,
+    Page,
+    Paragraph,
+    Section,
+    Tile,
+    View,
+    counted_rows,
+)
 from subdisc_sql.results.comparison import (
     RECORD_KEYS,
     Comparison,
@@ -42,10 +51,7 @@ _EFFECTS = (
     "Rate: from the change of the segment's own figure. "
     "Mix: from its becoming a larger or smaller part."
 )
-_CAUTION = (
-    "A segment says where the move happened, not what caused it. To list a segment's rows, put "
-    "its SQL after WHERE, together with this condition for the rows that were counted:"
-)
+_CAUTION = "A segment says where the move happened, not what caused it."
 # Where segments cancel out, their parts of the tiny change that is left say nothing.
 _LARGEST_PART = 10
 
@@ -181,12 +187,13 @@ class CompareView(View):
                 charts="waterfall",
             ),
             Section("The segments", self._sharing(), self.table(), "rules"),
-            Section("Before you act on it", caution, sql=comparison.population),
+            counted_rows("segment", comparison.population, caution),
         ]
+        before, after = self.series.periods() if self.series else comparison.asked[:2]
         facts = {
             "Metric": move.metric,
-            "Before": comparison.asked.before,
-            "After": comparison.asked.after,
+            "Before": before,
+            "After": after,
             "Where": comparison.asked.where,
             "Run": comparison.name,
             "Compared": f"{comparison.created_at:%Y-%m-%d %H:%M %Z}",
@@ -279,7 +286,7 @@ class CompareView(View):
         before, after = self._level(move.before), self._level(move.after)
         subject, asked = move.metric, self.comparison.asked
         if self.series:
-            subject = f"{self.series.periods()}, {subject}"
+            subject = "In {1}, against {0}, ".format(*self.series.periods()) + subject
         elif asked.before and asked.after:
             subject = f"From {asked.before} to {asked.after}, {subject}"
         rows = f"over {whole(move.rows_before)} and {counted(move.rows_after, 'row')}"
@@ -350,7 +357,8 @@ class CompareView(View):
             main = max(against, key=lambda each: abs(each.contribution))
             more = f" and {counted(len(against) - 1, 'more segment')}" * (len(against) > 1)
             total = sum(each.contribution for each in against)
-            yield f"{main.brief}{more} pulled the other way, by {self._change(total)}."
+            alone = "" if along or more else self._own_move(main)
+            yield f"{main.brief}{more} pulled the other way, by {self._change(total)}{alone}."
 
     def _own_move(self, segment: MovedSegment) -> str:
         if abs(segment.mix_effect or 0) > abs(segment.rate_effect or 0):

@@ -3,6 +3,7 @@
 All that differs between targets is in their `Wording`.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from subdisc_sql.report.tables import Field, Record, with_gauges
 from subdisc_sql.results.rule_set import Rule
 from subdisc_sql.targets.wording import Shown, Wording
 from subdisc_sql.text import counted
+
+_COMPARES = re.compile(r"[<>=]")
 
 
 class Line(NamedTuple):
@@ -83,6 +86,12 @@ def rule_text(conditions: Conjunction) -> dict[str, Any]:
     return {"text": describe(conditions), **parts}
 
 
+def stored_rule_text(text: str) -> dict[str, Any]:
+    """`rule_text` for a rule of which only the text was kept. An audit's ends in its guess."""
+    condition, arrow, guess = text.partition(" -> ")
+    return {"text": text, "conditions": condition.split(" AND "), "guess": arrow.lstrip() + guess}
+
+
 def surely_opposes(estimate: Estimate, usual: float) -> bool:
     """Whether all of an estimate's interval lies across zero from the usual figure."""
     return estimate.interval is not None and all(end * usual < 0 for end in estimate.interval)
@@ -100,11 +109,13 @@ def units_field(noun: str | None) -> list[Field]:
 
 
 def outcome_text(target: str, kind: Kind, label: str | None) -> str:
-    """A class as a condition, or without one the target. A SQL condition stands in brackets."""
+    """A class as a condition, or without one the target. A comparison speaks for itself."""
     if label is None:
         return target
     is_boolean = kind is Kind.BOOLEAN
     value = parse_value(label, kind) if is_boolean or kind.is_number else label
+    if is_boolean and _COMPARES.search(target) and target.isprintable():
+        return target if value else f"NOT ({target})"
     if is_boolean and " " in target and target.isprintable():
         return f"({target}) = {value_text(value)}"
     return Equals(target, kind, value).text
@@ -112,9 +123,20 @@ def outcome_text(target: str, kind: Kind, label: str | None) -> str:
 
 @dataclass(frozen=True)
 class Estimates:
-    """Shows lines as a target's wording has it: in tables, sentences and charts."""
+    """Shows lines as a target's wording has it: in tables, sentences and charts.
+
+    An effect that surely has the other sign than the `usual` one is coloured apart.
+    """
 
     wording: Wording
+    usual: float = 0.0
+
+    @property
+    def is_effect(self) -> bool:
+        return self.wording.reversal is not None
+
+    def is_reversed(self, estimate: Estimate) -> bool:
+        return self.is_effect and surely_opposes(estimate, self.usual)
 
     @property
     def figure(self) -> NumberFormat:
@@ -129,6 +151,7 @@ class Estimates:
         estimate, base = line.estimate, line.base
         further = {each.key: each.read(estimate, base) for each in self.wording.columns}
         own = {"estimate": estimate.value, "interval": estimate.interval, "base": base}
+        own["is_reversed"] = self.is_reversed(estimate)
         return {"size": line.size, "units": line.units, **own, **further}
 
     def words(self, line: Line) -> dict[str, str]:
@@ -146,7 +169,8 @@ class Estimates:
     def side_by_side(self, values: Sequence[float | None]) -> list[str]:
         """Figures to be read in one line: rounded further, unless two would then look alike."""
         full = [*map(self.text, values)]
-        short = [self.text(each) if each is None else self.figure.rough(each) for each in values]
+        rough = self.figure.rough if self.figure.is_share else self.figure.rough.fitted(values)
+        short = [self.text(each) if each is None else rough(each) for each in values]
         return short if len(set(short)) == len(set(full)) else full
 
     def format_of(self, column: Shown) -> NumberFormat:
@@ -175,7 +199,7 @@ class Estimates:
         ]
 
     def gauged(self, records: Sequence[Record]) -> list[Record]:
-        return with_gauges(records, self.wording.is_share)
+        return with_gauges(records, self.wording.is_share, self.wording.is_share or self.is_effect)
 
     def bars(
         self,
@@ -189,17 +213,13 @@ class Estimates:
 
         The scale spans the figures in `reach`, if any, so that several charts can share it.
         """
-        is_share, is_effect = self.wording.is_share, self.wording.reversal is not None
+        is_share, is_effect = self.wording.is_share, self.is_effect
         figure = self.figure.fitted(each.line.estimate.value for each in bars)
         rows = [
             {"label": label, "value": value, "figure": figure(value), "mark": mark}
             | {"interval": line.estimate.interval, "is_muted": is_muted}
             | {"start": 0 if is_share or is_effect else line.base}
-            | (
-                {"colour": charts.BAD}
-                if is_effect and surely_opposes(line.estimate, line.base or 0)
-                else {}
-            )
+            | ({"colour": charts.BAD} if self.is_reversed(line.estimate) else {})
             for label, line, mark, is_muted in bars
             if (value := line.estimate.value) is not None
         ]

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING
 
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.messages import Severity
+from subdisc_sql.report.charts import title_of
 from subdisc_sql.report.formats import whole
+from subdisc_sql.report.line_breaks import LineBreaks
 from subdisc_sql.report.tables import VERDICTS, Field, Table
 from subdisc_sql.report.view import HasView, View, require_report_extra, view_of
 from subdisc_sql.sources.object_stores import destination, whole_file
@@ -57,6 +59,7 @@ def report_html(result: HasView | View) -> str:
         sections=sections,
         source=source,
         without_folders=functools.partial(without_folders, sources=page.sources),
+        pieces=LineBreaks.of(each.table for each in sections if each.table).pieces,
         # A warning casts doubt on the finding, so it comes first.
         warnings=[each.for_readers for each in notes if each.severity is Severity.WARNING],
         remarks=[each.fact for each in notes if each.severity is Severity.NOTE],
@@ -123,7 +126,7 @@ def _template() -> "jinja2.Template":
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["whole"] = whole
-    shared = {"version": __version__, "verdicts": VERDICTS}
+    shared = {"version": __version__, "verdicts": VERDICTS, "title_of": title_of}
     return environment.from_string(_asset("report.html"), globals=shared)
 
 

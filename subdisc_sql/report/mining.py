@@ -27,8 +27,18 @@ from subdisc_sql.report.estimates import (
 from subdisc_sql.report.formats import number, percent, whole
 from subdisc_sql.report.mining_charts import SECTIONS, mining_figures
 from subdisc_sql.report.tables import RANK, RULE, VERDICT, Field, Record, Table, by_luck
-from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View, spans
-from subdisc_sql.results.rule_set import Combine, Rule, Run
+from subdisc_sql.report.view import (
+    Block,
+    Figure,
+    Page,
+    Paragraph,
+    Section,
+    Tile,
+    View,
+    counted_rows,
+    spans,
+)
+from subdisc_sql.results.rule_set import Combine, Rule, RuleSet, Run
 from subdisc_sql.results.run_keys import first_columns
 from subdisc_sql.text import counted
 
@@ -55,9 +65,15 @@ _LIST_LEGEND = (
 )
 _CAUTION = (
     "A rule says where an outcome is concentrated, not what causes it. Rules also look a little "
-    "better on the rows that they were found in than they will on new ones. To list a rule's "
-    "rows, put its SQL after WHERE, together with this condition for the rows that were counted:"
+    "better on the rows that they were found in than they will on new ones."
 )
+
+
+def _usual_effect(rule_set: RuleSet) -> float:
+    """The overall effect, or the first rule's if the sign of that is in doubt."""
+    overall = rule_set.overall or Estimate(None)
+    is_sure = surely_opposes(overall, -(overall.value or 0))
+    return (overall if is_sure or not rule_set.rules else rule_set.rules[0].estimate).value or 0
 
 
 class MiningView(View):
@@ -66,7 +82,10 @@ class MiningView(View):
         self.run, self.rule_set, self.options = run, run.rule_set, run.settings
         self.notes, self.skipped, self.is_empty = run.notes, run.skipped, not run.rule_set.voters
         self.csv_keys = first_columns(run.rule_set)
-        self.wording, self.estimates = run.rule_set.wording, Estimates(run.rule_set.wording)
+        self.wording, self.estimates = (
+            run.rule_set.wording,
+            Estimates(run.rule_set.wording, _usual_effect(run.rule_set)),
+        )
         self.is_list = run.rule_set.combine is Combine.FIRST
         self.is_fit = run.method == "fit"
         self.drivers = DriverViews(run.rule_set, self.estimates, self._outcome)
@@ -127,8 +146,8 @@ class MiningView(View):
 
     def blocks(self, details: bool = False) -> Iterator[Block]:
         if self.is_empty:
-            found, *advice = self.sentences()
-            yield from (Paragraph([found], "bold"), Paragraph(advice))
+            *found, advice = self.sentences()
+            yield from (Paragraph(found, "bold"), Paragraph([advice]))
             return
         yield Paragraph(self.sentences(), "bold")
         if self.rule_set.drivers:
@@ -159,9 +178,10 @@ class MiningView(View):
             **self._settings(),
         }
         if self.is_empty:
-            lead = [*self._overall(), self._what_to_try().for_readers]
-            return Page(title, self.sentences()[0], [], [run.source], facts, lead)
-        caution = Section("Before you act on it", _CAUTION, sql=run.population)
+            # An experiment's overall effect is its answer, even if it is alike for everyone.
+            said = [*self._overall(), self.sentences()[0], self._what_to_try().for_readers]
+            return Page(title, said[0], [], [run.source], facts, said[1:])
+        caution = counted_rows("rule", run.population, _CAUTION)
         if not self.listed:
             *lead, finding = self.sentences()
             return Page(
@@ -172,10 +192,7 @@ class MiningView(View):
             first, self.wording.headline if first.rule.size else "there are no rows."
         )
         for reversal in self._reversal():
-            headline += [
-                (" ", ""),
-                *((x, kind.replace("estimate", "reversed")) for x, kind in reversal),
-            ]
+            headline += [(" ", ""), *reversal]
         lead = [*self._overall(), *self._together()]
         if (holdout := first.rule.holdout) and holdout.estimate.value is not None:
             held_out = self.estimates.figure(holdout.estimate.value)
@@ -200,7 +217,10 @@ class MiningView(View):
         pieces = [("Where ", "")]
         for condition in clause_texts(listed.rule.conditions):
             pieces += [(condition, "condition"), (" AND ", "and")]
-        return [*pieces[:-1], *spans(f", {template}", **self._words(listed.line, listed.outcome))]
+        said = spans(f", {template}", **self._words(listed.line, listed.outcome))
+        if self.estimates.is_reversed(listed.rule.estimate):
+            said = [(text, "reversed" if kind == "estimate" else kind) for text, kind in said]
+        return [*pieces[:-1], *said]
 
     def _reversal(self) -> Iterator[list[tuple[str, str]]]:
         """A sentence on the main group whose effect is surely opposite to the first rule's."""
@@ -357,6 +377,8 @@ class MiningView(View):
         if not options.raw:
             ideas.append("--method top-k --raw for the best candidates, significant or not")
         reason = "met the thresholds" if strict or options.raw else "stands out from chance"
+        if self.wording.overall and not (strict or options.raw):
+            reason = f"differs in its {self.wording.noun} by more than chance"
         return Message(f"No segment {reason}.", f"Try {'; or '.join(ideas)}.")
 
     # In a terminal

@@ -101,7 +101,7 @@ class ProtectionView(View):
                 "--keep releases one as it is.",
             )
         if groups := done.audit.anonymity:
-            people = counted(groups.k, "person").replace("persons", "people")
+            people = counted(groups.k, "person")
             yield Message(f"Every group of {joined_with_and(groups.quasi)} has at least {people}.")
         names = joined_with_and(done.sensitive)
         if done.holds_sensitive:
@@ -117,10 +117,13 @@ class ProtectionView(View):
         done = self.protection
         ordinary = [each for each in done.changes if not each.identifier]
         changed = sum(each.action != "unchanged" for each in ordinary)
+        dropped = sum(each.action == "dropped" for each in ordinary)
+        how = "dropped" if dropped == changed > 0 else "changed"
+        how += f" ({dropped} of them dropped)" if 0 < dropped < changed else ""
         other = "other " * (len(ordinary) < len(done.changes))
         yield Message(
             f"It has {done.rows:,} rows, in a random order, with {changed} of {len(ordinary)} "
-            f"{other}columns changed and {done.information_kept:.0%} of their information kept."
+            f"{other}columns {how} and {done.information_kept:.0%} of their information kept."
         )
         for fit in done.explained:
             if fit.before - fit.after >= 0.01:

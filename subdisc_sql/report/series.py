@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from itertools import groupby
 
 import numpy as np
@@ -30,7 +31,7 @@ class SeriesView:
         periods = counted(len(labels), history.every or "period")
         return [
             f"{self.metric} did not move beyond its usual variation, in the {periods} from "
-            f"{self._named(labels[0])} to {self._named(labels[-1])}.",
+            f"{self._stretch(labels[0], labels[-1])}.",
             *self._unfinished(),
         ]
 
@@ -39,10 +40,9 @@ class SeriesView:
         ordered = sorted(self.history.moves[1:], key=lambda x: self._labels.index(x.first_period))
         return [*map(self._told, ordered)]
 
-    def periods(self) -> str:
-        """The start of a sentence on the periods that were compared."""
-        before, after = map(self._spans, (self.history.periods_before, self.history.periods_after))
-        return f"In {after}, against {before}"
+    def periods(self) -> tuple[str, str]:
+        """The periods that were compared, before and after."""
+        return self._spans(self.history.periods_before), self._spans(self.history.periods_after)
 
     def legend(self) -> list[str]:
         return ["A move stands out from the series' rhythm, its trend and how far it wanders."]
@@ -60,7 +60,7 @@ class SeriesView:
         line = "".join(" " if np.isnan(x) else _BLOCKS[round(x * 7)] for x in heights.tolist())
         is_marked = (any(x.period == history.changed_at for x in part) for part in parts)
         marks = "".join("^" if mark else " " for mark in is_marked).rstrip()
-        span = f"{self._named(points[0].period)} to {self._named(points[-1].period)}"
+        span = self._stretch(points[0].period, points[-1].period)
         grain = history.every or "period"
         return [line, *filter(None, [marks]), f"{span}, {counted(each, grain)} to a bar"]
 
@@ -140,11 +140,17 @@ class SeriesView:
             "month": period[:7],
         }.get(self.history.every, period.replace("T", " "))
 
+    def _stretch(self, first: str, last: str) -> str:
+        """From the start of one period to the end of another."""
+        if self.history.every == "week":
+            return f"{first} to {date.fromisoformat(last) + timedelta(days=6)}"
+        return f"{self._named(first)} to {self._named(last)}"
+
     def _spans(self, periods: Sequence[str]) -> str:
         places = enumerate(map(self._labels.index, periods))
         runs = [[at for _, at in run] for _, run in groupby(places, lambda x: x[1] - x[0])]
-        if len(runs) > _MOST_RUNS_NAMED:
+        if len(runs) > _MOST_RUNS_NAMED or len(runs) == 1 < len(periods):
             like = counted(len(periods), self.history.every or "period")
-            return f"{like} from {self._named(periods[0])} to {self._named(periods[-1])}"
+            return f"the {like} from {self._stretch(periods[0], periods[-1])}"
         ends = (dict.fromkeys(self._named(self._labels[run[at]]) for at in (0, -1)) for run in runs)
         return joined_with_and([" to ".join(each) for each in ends])

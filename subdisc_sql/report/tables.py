@@ -77,10 +77,10 @@ class Table:
     """Records under some fields, which each output lays out in its own way.
 
     Records with the same text under the key `group` stand together, with it as their heading. The
-    record of a rule may also have `parts`, between which its text can be broken, its SQL
-    `predicate`, and `remarks` and `panels` that a report shows when the rule is opened. The fields
-    with the `spare` keys give way, in that order, where a terminal is too narrow for all. The
-    `legend` follows the table: each of its sentences, if the field with that key is shown.
+    record of a rule may also have `conditions`, the `parts` between which its text can be broken,
+    its SQL `predicate`, and `remarks` and `panels` that a report shows when the rule is opened. The
+    fields with the `spare` keys give way, in that order, where a terminal is too narrow for all.
+    The `legend` follows the table: each of its sentences, if the field with that key is shown.
     """
 
     fields: Sequence[Field]
@@ -159,10 +159,10 @@ class Gauge:
     base: float
 
 
-def with_gauges(records: Sequence[Record], is_share: bool) -> list[Record]:
+def with_gauges(records: Sequence[Record], is_share: bool, from_zero: bool) -> list[Record]:
     """Add a `gauge`, on one scale for all, to the records that have an `estimate` and a `base`.
 
-    A share's bar starts at zero. Any other starts at the base, and so shows the difference.
+    A bar that does not start `from_zero` starts at the base, and so shows the difference.
     """
 
     def marks(record: Record) -> list[float]:
@@ -175,14 +175,15 @@ def with_gauges(records: Sequence[Record], is_share: bool) -> list[Record]:
         return [] if None in found else found
 
     every = [mark for record in records for mark in marks(record)]
+    every += [0.0] if from_zero and every else []
     least, most = min(every, default=0.0), max(every, default=1.0)
     if is_share:
         # On the whole scale, a rare outcome's bars would all be too short to compare.
         least, most = 0.0, 1.0 if most > _LONG_BAR else most
 
     def gauge(marks: list[float]) -> Gauge:
-        at, base, low, high = (100 * (each - least) / (most - least or 1) for each in marks)
-        start, end = sorted((0.0 if is_share else base, at))
+        at, base, low, high, zero = (100 * (x - least) / (most - least or 1) for x in (*marks, 0))
+        start, end = sorted((zero if from_zero else base, at))
         return Gauge(*(round(each, 1) for each in (start, end - start, low, high, base)))
 
     return [{**each, "gauge": gauge(own)} if (own := marks(each)) else each for each in records]

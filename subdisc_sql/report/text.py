@@ -4,11 +4,11 @@ import csv
 import io
 import json
 import re
-import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from subdisc_sql.columns import skipped_sentences
+from subdisc_sql.report.line_breaks import LineBreaks
 from subdisc_sql.report.tables import Field, Record, Table
 from subdisc_sql.report.view import Block, Paragraph, View
 from subdisc_sql.text import spreadsheet_text
@@ -82,19 +82,22 @@ def _markdown(block: Block) -> Iterator[str]:
 
 
 def terminal_lines(blocks: Iterable[Block], width: int) -> Iterator[Line]:
+    blocks = list(blocks)
+    breaks = LineBreaks.of(each for each in blocks if isinstance(each, Table))
     for block in blocks:
         if isinstance(block, Paragraph):
             for sentence in block.sentences:
-                lines = textwrap.wrap(printable(sentence), width, break_on_hyphens=False)
+                lines = breaks.wrapped(printable(sentence), width)
                 lines = [printable(sentence)] if block.is_verbatim else lines
                 yield from ((line, block.style) for line in lines)
             yield "", None
         elif block.group:
-            yield from _RuleList(block, width).lines()
+            yield from _RuleList(block, width).lines(breaks)
         elif block.records:
             if block.title:
-                yield from terminal_lines([Paragraph([block.title], "bold")], width)
-            yield from _aligned(block, width)
+                yield from ((x, "bold") for x in breaks.wrapped(printable(block.title), width))
+                yield "", None
+            yield from _aligned(block, width, breaks)
 
 
 def plain_text(view: View) -> str:
@@ -106,22 +109,24 @@ def plain_text(view: View) -> str:
 
 def narrowed(table: Table, width: int, first: Collection[str]) -> Table:
     """Keep only the fields that fit side by side, preferring those named in `first`."""
-    from rich.cells import cell_len
-
-    def room(field: Field) -> int:
-        texts = [field.heading, *map(field.text, table.records)]
-        return max(cell_len(printable(each)) for each in texts) + len(_GAP)
-
     kept: set[str] = set()
     left = width + len(_GAP)
     for field in sorted(table.fields, key=lambda field: field.key not in first):
-        if room(field) <= left or not kept:
+        if _room(field, table) <= left or not kept:
             kept.add(field.key)
-            left -= room(field)
+            left -= _room(field, table)
     return table.only(*(field.key for field in table.fields if field.key in kept))
 
 
-def _aligned(table: Table, width: int) -> Iterator[Line]:
+def _room(field: Field, table: Table) -> int:
+    """The width of a column, with the gap after it."""
+    from rich.cells import cell_len
+
+    texts = [field.heading, *map(field.text, table.records)]
+    return max(cell_len(printable(each)) for each in texts) + len(_GAP)
+
+
+def _aligned(table: Table, width: int, breaks: LineBreaks) -> Iterator[Line]:
     import rich.box
     import rich.console
     import rich.table
@@ -132,8 +137,15 @@ def _aligned(table: Table, width: int) -> Iterator[Line]:
     for field in table.fields:
         side = "right" if field.figure else "left"
         grid.add_column(printable(field.heading), justify=side, overflow="fold")  # type: ignore[arg-type]
+    left = width - sum(_room(each, table) for each in table.fields if each.style != "rule")
+
+    def cell(field: Field, record: Record) -> str:
+        text = printable(field.text(record))
+        is_wrapped = field.style == "rule" and left > 0
+        return "\n".join(breaks.wrapped(text, left)) if is_wrapped else text
+
     for record in table.records:
-        grid.add_row(*(printable(field.text(record)) for field in table.fields))
+        grid.add_row(*(cell(field, record) for field in table.fields))
     console = rich.console.Console(width=width, markup=False, emoji=False, highlight=False)
     for line in console.render_lines(grid, pad=False):
         is_heading = any(each.style and each.style.bold for each in line)
@@ -179,11 +191,11 @@ class _RuleList:
         self._figure_widths = [*widths.values()]
         self._text_width = max(len(self._rule.heading), min(wanted, room()))
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self, breaks: LineBreaks) -> Iterator[Line]:
         headings = [field.heading for field in self._figures]
         for at, (heading, records) in enumerate(self._table.groups().items()):
             yield from [("", None)] * (at > 0)
-            yield from ((row, "bold") for row in textwrap.wrap(printable(heading), self._width))
+            yield from ((row, "bold") for row in breaks.wrapped(printable(heading), self._width))
             yield self._row(self._rank.heading, self._rule.heading, headings), "bold"
             for record in records:
                 style = "dim" if record.get("rank") is None else None

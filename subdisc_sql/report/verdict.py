@@ -1,6 +1,6 @@
 """An audit in plain words: what can be inferred, about how many, how surely, and what to do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from subdisc_sql.model.messages import Message
 from subdisc_sql.results.audit import (
@@ -12,7 +12,7 @@ from subdisc_sql.results.audit import (
     Findings,
     Status,
 )
-from subdisc_sql.text import joined_with_and
+from subdisc_sql.text import capitalised, counted, joined_with_and
 
 _CLASSES_DESCRIBED = 3
 _COLUMNS_NAMED = 3
@@ -162,7 +162,7 @@ def _rules(audit: Findings) -> Iterator[str]:
     rules = audit.rules
     if rules:
         longest = max(len(rule.columns) for rule in rules)
-        count = "1 rule" if len(rules) == 1 else f"{len(rules):,} rules"
+        count = counted(len(rules), "rule")
         length = "one column" if longest == 1 else f"at most {longest} columns"
         example = max(rules, key=lambda rule: rule.positives * (1 - 1 / rule.lift))
         such_as = " each, such as" if len(rules) > 1 else ""
@@ -208,11 +208,14 @@ def what_to_do(audit: Findings) -> Iterator[Message]:
         yield Message(f"What to do: {remedy}. Until then, treat it as a leak.")
     elif audit.leak and (after := audit.suggestion) and after.withhold:
         columns = [each for each in after.withhold if each != POSITION]
-        steps = [f"withhold {joined_with_and(columns, len(columns))}"] * bool(columns)
-        steps += ["shuffle the rows"] * (POSITION in after.withhold)
-        step = ", and ".join(steps)
+        steps = _those_that_apply(
+            {
+                f"withhold {joined_with_and(columns, len(columns))}": columns,
+                "shuffle the rows": POSITION in after.withhold,
+            }
+        )
         yield Message(
-            f"{step[0].upper()}{step[1:]}. A second audit then "
+            f"{capitalised(', and '.join(steps))}. A second audit then "
             f"finds {'a leak still' if after.leak else 'no leak'}: {after.accuracy:.1%} right, "
             f"against {after.baseline:.1%} by guessing."
         )
@@ -227,13 +230,14 @@ def what_to_do(audit: Findings) -> Iterator[Message]:
             "withhold.",
         )
     else:
-        steps = [f"remove {joined_with_and(_direct(audit))}"] * bool(_direct(audit))
-        steps += [
-            f"leave out {audit.sensitive}, or coarsen the columns that make people unique"
-        ] * _are_many_unique(audit)
-        yield from [Message(f"What to do: before you publish it, {', and '.join(steps)}.")] * bool(
-            steps
-        )
+        blur = f"leave out {audit.sensitive}, or coarsen the columns that make people unique"
+        remove = f"remove {joined_with_and(_direct(audit))}"
+        if steps := _those_that_apply({remove: _direct(audit), blur: _are_many_unique(audit)}):
+            yield Message(f"What to do: before you publish it, {', and '.join(steps)}.")
+
+
+def _those_that_apply(phrases: Mapping[str, object]) -> list[str]:
+    return [phrase for phrase, applies in phrases.items() if applies]
 
 
 def _remedy(audit: Findings) -> str:
@@ -241,11 +245,10 @@ def _remedy(audit: Findings) -> str:
         return f"Coarsen {joined_with_and(audit.anonymity.quasi)}"
     worst = [each for each in _most_telling(audit) if each != POSITION]
     worst = list(audit.formulas[0].columns) if audit.formulas and audit.formulas[0].leak else worst
-    steps = ["shuffle the rows"] * bool(audit.order_leaks)
+    steps = ["shuffle the rows"] if audit.order_leaks else []
     if worst or not steps:
         steps.append(f"coarsen or remove {joined_with_and(worst or ['the columns named above'])}")
-    text = " and ".join(steps)
-    return text[0].upper() + text[1:]
+    return capitalised(" and ".join(steps))
 
 
 def _most_telling(audit: Findings) -> list[str]:
@@ -297,21 +300,26 @@ def _are_many_unique(audit: Findings) -> bool:
 def coverage(audit: Findings) -> Iterator[str]:
     """Say what was checked, and what was not."""
     has_order = audit.order_leaks is not None
-    checked = [
+    searches = [
         "each column and pair of columns",
         "short rules",
         "formulas",
         "scores that add up many columns",
-        *["the order of the rows"] * has_order,
     ]
-    checked = ["copies of real rows", "near copies"] if audit.membership else checked
-    checked += ["the size of the groups"] * bool(audit.anonymity)
-    checked += ["identifiers", *["unique people"] * bool(audit.uniqueness)]
+    checked = ["copies of real rows", "near copies"] if audit.membership else searches
+    checked += _those_that_apply(
+        {
+            "the order of the rows": has_order and not audit.membership,
+            "the size of the groups": audit.anonymity,
+            "identifiers": True,
+            "unique people": audit.uniqueness,
+        }
+    )
     yield f"Checked: {joined_with_and(checked)}."
     left = [f"{each.column} ({each.fact})" for each in audit.skipped]
-    left += ["the order of the rows, which this source does not have"] * (
-        not (has_order or audit.membership) and POSITION not in audit.options.get("ignore", ())
-    )
-    left += ["the order of the rows"] * (POSITION in audit.options.get("ignore", ()))
+    if POSITION in audit.options.get("ignore", ()):
+        left.append("the order of the rows")
+    elif not (has_order or audit.membership):
+        left.append("the order of the rows, which this source does not have")
     left.append("what a reader knows from elsewhere")
     yield f"Not checked: {joined_with_and(left)}. Finding no leak is not proof of safety."

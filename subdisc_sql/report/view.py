@@ -64,6 +64,13 @@ class Section:
     summary: Sequence[str] = ()
 
 
+def counted_rows(noun: str, population: str | None, caution: str = "") -> Section:
+    """The section that says how to get from the SQL of a rule, or other `noun`, to its rows."""
+    how = f"To list a {noun}'s rows, put its SQL after WHERE"
+    how += ", together with this condition for the rows that were counted:" if population else "."
+    return Section("Before you act on it", f"{caution} {how}".lstrip(), sql=population)
+
+
 # Text in pieces, each with the name of what it is, by which a report styles it.
 Spans = Sequence[tuple[str, str]]
 

@@ -88,7 +88,10 @@ class ColumnRisk:
 
 @dataclass(frozen=True)
 class ShownRule:
-    """A rule, counted on all rows. `text` reads `TAXINC is high -> AGI is high`."""
+    """A rule, counted on the rows that meet the SQL condition `population`.
+
+    `text` reads `TAXINC is high -> AGI is high`.
+    """
 
     text: str
     predicate: str
@@ -99,6 +102,7 @@ class ShownRule:
     positives: int
     confidence: float
     lift: float
+    population: str | None = None
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,7 @@ class CheckFindings:
     `method`, `exact`, `timed_out` and `skipped` are the run's, and `name` is the check's own. The
     unit is that of the new rows, as in `Provenance`. `groups` holds them for each value of `by`.
     `new_classes` are those that mining never saw, and `absent_classes` those without rows here.
+    `population` is the SQL condition for the rows that were counted.
     """
 
     run_name: str
@@ -137,6 +138,7 @@ class CheckFindings:
     absent_classes: list[str]
     notes: list[Message]
     is_rate: bool = False
+    population: str | None = None
 
     @property
     def is_of_mined_rows(self) -> bool:

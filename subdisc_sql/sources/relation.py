@@ -234,7 +234,9 @@ class Relation:
         used = {each.name.casefold() for each in tree.find_all(exp.Column)}
         names = [each.name for each in self.derived if each.name.casefold() in used]
         whole = substituted(tree, expressions(needed(self.derived, names), dialect))
-        return render(as_operand(readable(on_cells(whole, self.notations), dialect)), dialect)
+        doubles = [x.name for x in self.columns if x.kind is Kind.FLOAT and not x.is_single]
+        plain = readable(on_cells(whole, self.notations), dialect, doubles)
+        return render(as_operand(plain), dialect)
 
     def as_given(self, names: Iterable[str], *, as_text: bool) -> list[Sql]:
         """These columns as the source has them, for writing its rows back.

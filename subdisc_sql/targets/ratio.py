@@ -166,7 +166,9 @@ def summands(source: Source, terms: Sequence[Sql], flag: str = "--target") -> li
     """The terms of some sums. As in SQL, a missing term adds nothing, and its row still counts
     in the other sums."""
     operands = [source.operand(term, flag).as_number() for term in terms]
-    source.require(any_of([each.is_present for each in operands]))
+    # A mean leaves out NaN and infinity, which its count would take in as zeros.
+    is_mean = list(terms[1:]) == [_one_if_present(terms[0].copy())]
+    source.require(any_of([each.is_present for each in (operands[:1] if is_mean else operands)]))
     gaps = "count(*) - count(CASE WHEN :is_present THEN 1 END)"
     missing = source.aggregates(*(sql(gaps, is_present=each.is_present) for each in operands))
     for operand, rows in zip(operands, missing, strict=True):

@@ -81,7 +81,7 @@ def test_protect_prints_its_changes_and_their_sql(people):
     arguments = ("--output", "safe.csv", "--max-advantage", "0.2", "--report", "safe.html")
     result = subdisc("protect", "people.csv", *QUICK, *arguments)
     assert result.out.startswith("safe.csv passes")
-    assert "400 rows, in a random order, with 1 of 2 columns changed" in result.out
+    assert "400 rows, in a random order, with 1 of 2 columns dropped" in result.out
     view = duckdb.sql(result.out.partition("for a view")[2]).df()
     written = Path("safe.csv").read_text()
     assert sorted(view.to_csv(index=False).splitlines()) == sorted(written.splitlines())

@@ -56,7 +56,7 @@ def test_show_prints_what_mine_printed(churn, monkeypatch):
     ("arguments", "expected"),
     [
         (["--target", "fee"], "overall mean"),
-        (["--target", "fee > 60"], "(fee > 60) = true"),
+        (["--target", "fee > 60"], "fee > 60: base rate"),
         (["--method", "ripper"], "ELSE churned = no"),
         (["--method", "farni"], "(farni)"),
         (["--holdout", "0.3"], "held out: holds"),

@@ -5,6 +5,8 @@ import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.reports import FEE, MONTHS, PLAN, TARGET, YES, sample
@@ -246,3 +248,34 @@ def test_print_drops_the_controls_and_fits_the_page(visit):
     page.emulate_media(media="print")
     assert page.locator("input:visible, [data-save]:visible, [data-copy]:visible").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 690
+
+
+@pytest.fixture(scope="module")
+def weekly_check():
+    """The only rule names a number that is also a week, and fails in the last of 40 weeks."""
+    place = np.arange(8000)
+    frame = pd.DataFrame({"week": place // 200 + 1, "support_calls": place % 5})
+    frame["left"] = (frame["support_calls"] > 3) != (place % 37 == 0)
+    run = sd.measure(frame, rules=["support_calls > 3"], target="left", target_class="true")
+    frame.loc[frame["week"] == 40, "left"] = frame["support_calls"] == 0
+    return sd.check(frame, run=run, by="week")
+
+
+def test_a_checks_periods_are_named_and_filtered_and_a_failure_is_never_folded_away(
+    visit, weekly_check
+):
+    page = visit(weekly_check, charts=["drift-1"])
+    assert "week 40" in map(str.strip, page.locator(".role-axis-label text").all_text_contents())
+    periods = page.locator('#groups td[data-label="week"]')
+    assert periods.all_text_contents()[-2:] == ["week 25", "week 40"]
+    for typed, found in {"week 3": ["week 3"], "3": ["week 3"], "fails": ["week 40"]}.items():
+        page.locator("#groups input").fill(typed)
+        assert periods.all_text_contents() == found, typed
+
+
+def test_no_condition_is_broken_on_a_narrow_page(visit, weekly_check):
+    page = visit(weekly_check, PHONE, charts=["drift-1"])
+    heights = page.eval_on_selector_all(
+        ":is(figcaption, .group) .whole", "all => all.map((each) => each.offsetHeight)"
+    )
+    assert len(heights) >= 3 and max(heights) < 30

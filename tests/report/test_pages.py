@@ -15,7 +15,7 @@ from support.reports import KINDS, MONTH, MONTHS, TARGET, YES, customers, sample
 import subdisc_sql as sd
 from subdisc_sql.commands.mine import load_view
 from subdisc_sql.model.messages import Message
-from subdisc_sql.report.check import in_calendar_order
+from subdisc_sql.report.check_groups import in_calendar_order
 from subdisc_sql.report.evaluation import EvaluationView
 from subdisc_sql.report.html import report_html, without_folder, write_report
 
@@ -54,7 +54,7 @@ def test_the_finding_is_one_sentence():
         ("move", "From before to after"),
         ("effect", "forest plot"),
         ("nothing", "No segment stands out from chance."),
-        ("check", f"Rule 1 fails within at least one group of {MONTH}."),
+        ("check", f"Rule 1 fails within at least one group of {MONTH}: {MONTHS[0]}."),
         ("check-numeric", "it uses a column that the data lacks"),
         ("evaluation", "beam against top-k"),
         ("evaluation", "coverage times its gain over the base rate"),
@@ -92,7 +92,7 @@ def test_the_headline_first_row_and_first_chart_are_about_the_rarer_class():
     first = next(rule for rule in rules if rule.target_class == YES)
     assert words(re.search(r"(?s)<h1.*?</h1>", page)[0]).startswith(f"Where {first.text},")
     assert words(re.search(r"(?s)<summary>.*?</summary>", page)[0]) == first.text
-    assert f"{TARGET} = {YES}" in words(re.search("<figcaption>.*?<", page)[0][:-1])
+    assert f"{TARGET} = {YES}" in words(re.search("<figcaption>.*?</figcaption>", page)[0])
 
 
 @pytest.mark.parametrize("kind", ["numeric", "ratio"])

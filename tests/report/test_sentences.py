@@ -1,10 +1,7 @@
 """The sentences that head a result, in a terminal, a notebook and a report alike."""
 
-import re
 from dataclasses import replace
-from functools import partial
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +10,9 @@ from support.reports import customers, sample
 import subdisc_sql as sd
 from subdisc_sql.columns import Kind
 from subdisc_sql.report.check import CheckView
+from subdisc_sql.report.line_breaks import LineBreaks
+from subdisc_sql.report.tables import RULE, Field, Table
+from subdisc_sql.report.text import terminal_lines
 from subdisc_sql.results.check import CheckedRows
 from subdisc_sql.results.evaluation import (
     Measure,
@@ -81,33 +81,35 @@ def test_an_experiment_says_where_it_works_the_other_way():
     view = sd.mine(frame, target="bought", treatment="arm = 1").view()
     reversal = "Where country = d, it works the other way: -1"
     assert any(each.startswith(reversal) for each in view.sentences())
-    assert reversal in "".join(text for text, _ in view.page().headline)
+    headline = view.page().headline
+    assert reversal in "".join(text for text, _ in headline)
+    assert [text[0] for text, kind in headline if kind == "reversed"] == ["-"]
+    harmed = [each["text"] for each in view.table().records if each["is_reversed"]]
+    assert harmed == ["country = d"]
 
 
-@pytest.mark.parametrize(
-    "ask",
-    [
-        partial(sd.compare, metric="avg(spend)", before="week = 1", after="week = 2"),
-        partial(sd.compare, metric="sum(spend)", before="week < 2", after="week = 3"),
-        partial(sd.mine, target="sum(spend) / sum(visits)", method="top-k", top=3),
-        partial(sd.mine, target="spend", where="week = 1 OR visits > 2", method="top-k", top=3),
-        partial(sd.mine, target="spend", treatment="week > 1", control="week = 1"),
-    ],
-)
-def test_the_sql_of_a_page_selects_the_rows_that_it_shows(ask):
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(
-        {"week": rng.integers(1, 4, 3000), "visits": rng.integers(1, 9, 3000) * 1.0}
+def test_an_experiment_with_no_segment_leads_with_its_overall_effect():
+    frame = pd.DataFrame({"arm": np.arange(400) % 2, "site": np.arange(400) // 2 % 2})
+    frame["bought"] = np.arange(400) // 4 % 10 < 2 + 4 * frame["arm"]
+    page = sd.mine(frame, target="bought", treatment="arm = 1").view().page()
+    assert page.headline.startswith("Overall, arm = 1 changes bought = true by +40.0 pts")
+    assert "No segment differs in its effect by more than chance." in page.lead
+
+
+@pytest.mark.parametrize("width", range(30, 70, 3))
+def test_no_line_breaks_within_a_condition(width):
+    conditions = ["20 < age <= 30", "city = 'New York'", "no orders in 60 days", "fee is missing"]
+    text = f"Where {' AND '.join(conditions)}, it isn't as it was where {conditions[2]}."
+    lines = LineBreaks([conditions[2]]).wrapped(text, width)
+    assert " ".join(lines) == text and max(map(len, lines)) <= width
+    assert [sum(each in line for line in lines) for each in conditions] == [1, 1, 2, 1]
+
+
+def test_a_narrow_table_breaks_a_rule_between_its_conditions():
+    conditions = ["tenure_months <= 12", "contract = monthly", "support_calls > 3"]
+    table = Table(
+        [RULE, Field("size", "Rows", str)], [{"text": " AND ".join(conditions), "size": 7}]
     )
-    spend = rng.normal(50, 5, 3000) + 30 * (frame["week"] > 1) * (frame["visits"] > 5)
-    frame["spend"] = np.where(rng.random(3000) < 0.05, np.nan, spend)
-    page = ask(frame).view().page()
-    [population] = [each.sql for each in page.sections if each.sql]
-    records = [x for each in page.sections if each.id == "rules" for x in each.table.records]
-    assert records
-    for record in records:
-        condition = f"{population} AND {record['predicate']}"
-        assert duckdb.sql(f"SELECT count(*) FROM frame WHERE {condition}").fetchall() == [
-            (record["size"],)
-        ]
-        assert not re.search(r"Infinity|\b\d+(\.0)?e0", condition)
+    for width in range(32, 70):
+        lines = [line for line, _ in terminal_lines([table], width)]
+        assert all(any(each in line for line in lines) for each in conditions)

@@ -67,7 +67,7 @@ def failed_gates(found: Anonymity, options: AuditOptions) -> tuple[Message, ...]
     group = f"A group that agrees on {', '.join(found.quasi)}" if found.quasi else "The table"
     failed = []
     if found.k < (options.min_k or 0):
-        people = "1 person" if found.k == 1 else f"{found.k:,} people"
+        people = counted(found.k, "person")
         failed.append(f"{group} has only {people}, but k must be {options.min_k}.")
     if found.l < (options.min_l or 0):
         values = f"{counted(found.l, 'value')} of {options.sensitive}"

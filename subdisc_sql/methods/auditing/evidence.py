@@ -166,6 +166,7 @@ class Evidence:
         return ShownRule(
             text=f"{describe(rule.conditions)} -> {population.target.name} is {label}",
             predicate=population.relation.source_sql(test),
+            population=population.relation.source_sql(population.condition),
             method=method,
             target_class=label,
             columns=tuple(dict.fromkeys(each.column for each in rule.conditions)),

@@ -26,11 +26,18 @@ function spaced(text) {
 // Each phrase between ANDs must stand within one condition or cell. With an operator it must match
 // whole words, so that "day = 3" finds neither "day = 30" nor "weekday = 3". Without one, a phrase
 // that no row has is taken word by word, so that "north phone" finds both, and "call plan" call_plan.
+// A heading counts only if no row has the text itself, so that "2024-06" finds that month and not
+// every month of a rule that names the date.
 function matching(rows, query) {
   return query.split(/\s+and(?:\s+|$)/i).map(spaced).reduce((left, phrase) => {
-    const holding = (text) => left.filter((row) => row.phrases.some((each) => each.includes(text)));
+    const holding = (text) => {
+      const having = (part) => left.filter((row) => row[part].some((each) => each.includes(text)));
+      const own = having("phrases");
+      return own.length ? own : having("context");
+    };
     if (!/[<>=]/.test(phrase)) {
-      const whole = holding(phrase.trim());
+      // Whole words come first, so that "week 1" does not find week 10.
+      const whole = [/\d $/.test(phrase) ? holding(phrase) : [], holding(phrase.trim())].find((each) => each.length) ?? [];
       const words = phrase.trim().split(" ").map(holding);
       return whole.length ? whole : left.filter((row) => words.every((each) => each.includes(row)));
     }
@@ -50,8 +57,9 @@ function setUpTable(block) {
     const texts = [...element.querySelectorAll(".condition, .text, td.verdict")].map(textOf);
     const heading = body.querySelector(".group");
     const ofGroup = element.querySelector(".rule") || !heading ? [] : [textOf(heading)];
-    const phrases = [...texts, ...ofGroup, element.dataset.outcome ?? ""].map(spaced);
-    return { element, body, phrases, elements: next?.matches(".opened") ? [element, next] : [element] };
+    const phrases = [...texts, element.dataset.outcome ?? ""].map(spaced);
+    const context = ofGroup.map(spaced);
+    return { element, body, phrases, context, elements: next?.matches(".opened") ? [element, next] : [element] };
   });
   const groups = [...table.tBodies].map((body) => ({ body, heading: body.querySelectorAll(".group") }));
   let ordered = rows;
@@ -62,7 +70,11 @@ function setUpTable(block) {
     const wanted = filter ? matching(ordered, filter.value) : ordered;
     let shown = 0;
     for (const { body, heading } of groups) {
-      const own = wanted.filter((row) => row.body === body).slice(0, shown < 2 * limit ? limit : 0);
+      const room = shown < 2 * limit ? limit : 0;
+      // A flagged row, such as a month in which a rule failed, is never folded away.
+      const own = wanted
+        .filter((row) => row.body === body)
+        .filter((row, at) => at < room || row.element.matches(".flagged"));
       body.replaceChildren(...heading, ...own.flatMap((row) => row.elements));
       body.hidden = !own.length;
       shown += own.length;
@@ -130,8 +142,7 @@ async function drawChart(figure) {
   await vegaEmbed(figure.querySelector(".chart"), fitted, options);
   for (const button of figure.querySelectorAll("[data-save]")) {
     button.addEventListener("click", async () => {
-      const lines = textOf(figure.querySelector("figcaption")).match(/.{1,80}(?:\s|$)|.{80}/g);
-      const titled = { ...spec, title: { text: lines, anchor: "start" } };
+      const titled = { ...spec, title: JSON.parse(figure.dataset.title) };
       const { view } = await vegaEmbed(document.createElement("div"), titled, options);
       const format = button.dataset.save;
       const link = document.createElement("a");
