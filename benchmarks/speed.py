@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cases import CASES, Case, Growth, jobs_of
+from harness.cases import CASES, GROUPS, ON_REQUEST, Case, Growth, jobs_of
 from harness.environments import BENCHMARKS, WORK, warm_up_subdisc
 from harness.jobs import ENOUGH_SECONDS, Job, measure
 from harness.report import Results, faults, growth_points, markdown
@@ -21,7 +21,8 @@ from harness.results import latest_results
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help=f"all by default: {', '.join(CASES)}")
+    known = ", ".join([*GROUPS, *CASES])
+    add("cases", nargs="*", metavar="CASE", help=f"all but {ON_REQUEST[0]} by default: {known}")
     add("--scale", type=float, default=1.0, help="multiply each table's rows by this, for a trial")
     add("--repeats", type=int, default=3, help=f"our runs of a job, until {ENOUGH_SECONDS} s pass")
     add("--peer-repeats", type=int, default=1, help="the same for a peer")
@@ -32,8 +33,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--print", action="store_true", help="only print the results so far")
     add("--results", type=Path, default=WORK / "results.jsonl", help="the file of results")
     given = parser.parse_args()
+    named = given.cases or [name for name in CASES if name not in ON_REQUEST]
+    given.cases = [*dict.fromkeys(each for name in named for each in GROUPS.get(name, [name]))]
     if unknown := [name for name in given.cases if name not in CASES]:
-        parser.error(f"no case is called {unknown[0]}; there are {', '.join(CASES)}")
+        parser.error(f"no case is called {unknown[0]}; there are {known}")
     if min(given.repeats, given.peer_repeats) < 1:
         parser.error("a job needs at least one run")
     if not (given.print or os.environ.get("SUBDISC_DATA")):
@@ -77,7 +80,7 @@ def plot_growth(results: Results, scale: float) -> None:
 
 def main() -> int:
     given = parse_arguments()
-    cases = [CASES[name] for name in given.cases or CASES]
+    cases = [CASES[name] for name in given.cases]
     if not given.print:
         jobs = jobs_to_run(cases, given)
         for job in jobs:

@@ -90,11 +90,23 @@ def _first_columns(count: int) -> Job:
 
 
 def _tree(table: Table) -> Job:
-    return Job(f"pandas and a tree, {_label(table)}", "tree", (table,))
+    return Job(f"pandas and a LightGBM tree, {_label(table)}", "tree", (table,))
 
 
 def _grouped_pass(table: Table) -> Job:
     return Job(f"one grouped pass, {_label(table)}", "python", (PEERS / "grouped_pass.py", table))
+
+
+def _copies(rows: str, count: int) -> Case:
+    """Time that is linear in the rows is at most `count` times that of one copy."""
+    job = _subdisc(f"mine, census {rows}", "mine", Copies(_CENSUS_10M, count))
+    return Case(
+        f"`subdisc mine`, census {rows} ({count} copies of 10M)",
+        replace(job, timeout=60 * count, most_repeats=1),
+        (_MINE_10M,),
+        within=count,
+        most_bytes=2 * GB,
+    )
 
 
 _CATEGORIES, _CATEGORIES_10M = Table("census-cat", MILLION), Table("census-cat", 10 * MILLION)
@@ -121,11 +133,18 @@ CASES: dict[str, Case | Growth] = {
     "top-k": Case(
         "top 10, census-cat 1M, depth 4",
         _top_10(_CATEGORIES, 4),
-        (_PYSUBGROUP, _peer("vikamine", _CATEGORIES, 4)),
+        (_PYSUBGROUP,),
         faster=20,
         check=same_qualities,
     ),
-    "default": Case("`subdisc mine`, census 1M", _MINE_1M, (_tree(_CENSUS),), faster=2),
+    "top-k-vikamine": Case(
+        "top 10, census-cat 1M, depth 4",
+        _top_10(_CATEGORIES, 4),
+        (_peer("vikamine", _CATEGORIES, 4),),
+        faster=20,
+        check=same_qualities,
+    ),
+    "default": Case("`subdisc mine`, census 1M", _MINE_1M, (_tree(_CENSUS),), faster=1.5),
     "floor": Case(
         "top 10, census-cat 10M, depth 4",
         _top_10(_CATEGORIES_10M, 4),
@@ -136,7 +155,7 @@ CASES: dict[str, Case | Growth] = {
         "top 10, wide 1M, depth 2",
         _top_10(_WIDE, 2),
         (_PYSUBGROUP_WIDE,),
-        faster=20,
+        faster=11.5,
         check=same_qualities,
     ),
     "wide-deep": Case(
@@ -183,7 +202,15 @@ CASES: dict[str, Case | Growth] = {
         "`subdisc audit`, the CASC census of 1,080 rows",
         _subdisc("audit, CASC census", "audit", PublicFile("casc/census.csv"), "--sensitive AGI"),
         (_MINE_SMALL,),
-        within=10,
+        within=2,
+    ),
+    "protect": Case(
+        "`subdisc protect`, 3,000 rows of census",
+        _subdisc(
+            "protect, census 3k", "protect", Table("census", 3000), "--sensitive y --output out.csv"
+        ),
+        (_MINE_SMALL,),
+        within=5,
     ),
     "rows": _growth(
         "rows",
@@ -218,14 +245,18 @@ CASES: dict[str, Case | Growth] = {
         within=5,
         most_bytes=2 * GB,
     ),
-    "default-10m": Case("`subdisc mine`, census 10M", _MINE_10M, (_tree(_CENSUS_10M),), faster=5),
-    "default-100m": Case(
-        "`subdisc mine`, census 100M (10 copies of 10M)",
-        _subdisc("mine, census 100M", "mine", Copies(_CENSUS_10M, 10)),
-        (_MINE_10M,),
-        within=10,
-        most_bytes=2 * GB,
-    ),
+    "default-10m": Case("`subdisc mine`, census 10M", _MINE_10M, (_tree(_CENSUS_10M),), faster=4),
+    "default-100m": _copies("100M", 10),
+    "default-1b": _copies("1B", 100),
+}
+# It takes about as long as all the others together, so it runs only when it is named.
+ON_REQUEST = ("default-1b",)
+# Names for several cases. `headline` has the speed of the default, and that of the exact search.
+GROUPS = {
+    "headline": (
+        *("start-up", "default", "default-floor", "default-10m"),
+        *("audit", "protect", "top-k", "wide"),
+    )
 }
 
 

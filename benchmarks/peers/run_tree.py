@@ -1,11 +1,11 @@
-"""What an analyst would run instead: read the table with pandas, and fit a tree with 12 leaves."""
+"""What an analyst would run instead: pandas reads the table, and LightGBM fits one 12-leaf tree."""
 
 import argparse
 import json
 import time
 
+import lightgbm
 import pandas as pd
-from sklearn.tree import DecisionTreeClassifier
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("table")
@@ -13,6 +13,7 @@ frame = pd.read_parquet(parser.parse_args().table)
 
 start = time.perf_counter()
 is_positive = frame.pop("y") == "yes"
-tree = DecisionTreeClassifier(max_leaf_nodes=12, random_state=0)
-tree.fit(pd.get_dummies(frame), is_positive)
+frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+settings = {"objective": "binary", "num_leaves": 12, "verbose": -1}
+lightgbm.train(settings, lightgbm.Dataset(frame, is_positive), num_boost_round=1)
 print(json.dumps({"search_seconds": time.perf_counter() - start}))
