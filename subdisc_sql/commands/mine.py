@@ -63,7 +63,8 @@ def mine(
     resolved = dataclasses.replace(resolve_options(mining_options), **confinement)
     with open_source(source, source_options, outcome=resolved.target) as opened:
         relation = with_earlier_orders(opened.with_derived(added), orders)
-        population = with_unit(select_population(relation, resolved), resolved)
+        population = select_population(relation, resolved)
+        population = with_unit(population, resolved, needs_keys=bool(resolved.holdout))
         if resolved.holdout:
             from subdisc_sql.methods.evaluation.holdout import mine_with_holdout
 

@@ -18,7 +18,7 @@ from subdisc_sql.queries.build import (
 )
 
 # Spark groups by at most 64 columns at once.
-_MOST_SETS = 63
+MOST_SETS = 63
 
 
 def flag(test: str, value: int = 1) -> str:
@@ -65,7 +65,7 @@ def sums_by_grouping_sets(
                 kept=_text(kept),
                 sets=_text(*(f"(k, {code})" for code in part)),
             )
-            for part in batched(keys, _MOST_SETS)
+            for part in batched(keys, MOST_SETS)
         ]
     )
 

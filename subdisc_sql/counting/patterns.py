@@ -1,13 +1,16 @@
 """Exact sums by one scan, which groups the rows by the rules or conditions that they meet."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Flags, Floats, Ints, batched
+from subdisc_sql.counting.histogram_sql import MOST_SETS
 from subdisc_sql.model.conditions import Conjunction, columns_read
 from subdisc_sql.model.tally import Tally
 from subdisc_sql.queries.build import (
@@ -15,11 +18,14 @@ from subdisc_sql.queries.build import (
     aliased,
     all_of,
     any_of,
+    call,
+    case,
     column,
     folded,
     literal,
     named,
     sql,
+    union_all,
 )
 from subdisc_sql.results.rule_set import RuleSet
 from subdisc_sql.sources.population import Population
@@ -28,6 +34,8 @@ from subdisc_sql.targets.base import Sums
 # So many bits survive the trip through a double.
 _RULES_PER_WORD = 50
 _CELLS_AT_ONCE = 4_000_000
+# Sets of rows share a key for as long as it has at most so many values, and so many bits.
+_VALUES_OF_A_KEY, _BITS_OF_A_KEY = 4096, 40
 
 
 @dataclass(frozen=True)
@@ -72,7 +80,7 @@ class Patterns:
             words = self.words[entries][:, rules // _RULES_PER_WORD]
             yield entries, (words >> (rules % _RULES_PER_WORD)) & 1 == 1
 
-    def fires_any(self, rules: Sequence[int]) -> Flags:
+    def fires_any(self, rules: Iterable[int]) -> Flags:
         """For each entry, whether one of these rules fires."""
         mask = np.zeros(self.words.shape[1], dtype=np.int64)
         for rule in rules:
@@ -101,6 +109,10 @@ class Patterns:
         for entries, fires in self.firing():
             sums += self._by_class(entries, fires)
         return self._sums(sums)
+
+    def over(self, members: Flags) -> Sums:
+        """The rows of each of some sets of entries, which are given as [entries, sets]."""
+        return self._sums(self._by_class(slice(None), members))
 
     def overlaps(self) -> Floats:
         """Give the Jaccard index of each pair of rules, by weight, as [rules, rules]."""
@@ -173,6 +185,84 @@ def count_firings(
         words=key_values[:, 2:],
         sums=found[:, len(keys) :],
     )
+
+
+def count_with_firings(
+    rules: Sequence[Conjunction], splits: Sequence[Sequence[Conjunction]], population: Population
+) -> tuple[Patterns, Sums]:
+    """Count the firings of a few rules and, in the same scan, each part of each of the `splits`.
+
+    No row may be in two parts of one split. The memory that it takes does not grow with the rows.
+    """
+    alone: list[Sequence[Conjunction]] = [[rule] for rule in rules]
+    bundles = [alone, *_bundled(splits)]
+    conditions = (each for split in (rules, *splits) for part in split for each in part)
+    rows = population.rows(columns_read(conditions), extra=population.amounts)
+    keys = [_bits_of_parts(bundle, population) for bundle in bundles]
+    firings, *others = (
+        Patterns(
+            sum(map(len, bundle)),
+            population.class_count,
+            first_moment=len(population.sums()),
+            groups=np.zeros(len(found), dtype=np.int64),
+            classes=found[:, 1].astype(np.int64),
+            words=found[:, :1].astype(np.int64),
+            sums=found[:, 2:],
+        )
+        for bundle, found in zip(bundles, sums_by_each(population, rows, keys), strict=True)
+    )
+    return firings, _joined([firings.by_rule[:0], *(each.by_rule for each in others)])
+
+
+def sums_by_each(population: Population, rows: Sql, keys: Sequence[Sql]) -> list[Floats]:
+    """Group some `Population.rows` by each key in turn, in one scan.
+
+    A key is a whole number below 2^40. Each group has its key, its class, its sums and its moments.
+    """
+    fields = [
+        named(sql("CAST(:key AS BIGINT) + :tag", key=key, tag=at << _BITS_OF_A_KEY), f"key{at}")
+        for at, key in enumerate(keys)
+    ]
+    statements = [
+        sql(
+            "SELECT :key, cls, :sums FROM (SELECT *, :fields FROM :rows) AS keyed"
+            " GROUP BY GROUPING SETS (:sets)",
+            key=call("COALESCE", *(column(each.alias) for each in batch), literal(0)),
+            sums=[*population.sums(), *population.moments()],
+            fields=batch,
+            rows=rows,
+            sets=[exp.Tuple(expressions=[column("cls"), column(each.alias)]) for each in batch],
+        )
+        for batch in batched(fields, MOST_SETS)
+    ]
+    found = population.engine.matrix(union_all(statements))
+    found = found[np.lexsort(found[:, :2].T)]
+    tags, found[:, 0] = np.divmod(found[:, 0], 2**_BITS_OF_A_KEY)
+    return [found[tags == at] for at in range(len(keys))]
+
+
+def _joined(parts: Sequence[Sums]) -> Sums:
+    counts = zip(*((x.tally.rows, x.tally.weight, x.tally.squares) for x in parts), strict=True)
+    return Sums(Tally(*map(np.concatenate, counts)), np.concatenate([x.moments for x in parts]))
+
+
+def _bundled(splits: Sequence[Sequence[Conjunction]]) -> list[list[Sequence[Conjunction]]]:
+    """Grouping by several splits at once costs little more than by one, while groups are few."""
+    bundles: list[list[Sequence[Conjunction]]] = []
+    values = bits = math.inf
+    for split in (each for whole in splits for each in batched(whole, _BITS_OF_A_KEY)):
+        values, bits = values * (len(split) + 1), bits + len(split)
+        if values > _VALUES_OF_A_KEY or bits > _BITS_OF_A_KEY:
+            bundles.append([])
+            values, bits = len(split) + 1, len(split)
+        bundles[-1].append(split)
+    return bundles
+
+
+def _bits_of_parts(splits: Sequence[Sequence[Conjunction]], population: Population) -> Sql:
+    bits = (literal(1 << at) for at in count())
+    picks = [case([(population.test(x), next(bits)) for x in each], literal(0)) for each in splits]
+    return folded(exp.Add, [sql("CAST(:x AS BIGINT)", x=x) for x in picks] or [literal(0)])
 
 
 def _word(rules: Sequence[Conjunction], population: Population) -> Sql:

@@ -66,11 +66,11 @@ def _log_tail(cells: Floats) -> Floats:
 
 def _log_probability(cells: Floats) -> Floats:
     a, b, c, d = cells
-    margins = _log_factorial(np.array([a + b, c + d, a + c, b + d])).sum(axis=0)
-    return np.asarray(margins - _log_factorial(cells).sum(axis=0) - _log_factorial(a + b + c + d))
+    margins = log_factorial(np.array([a + b, c + d, a + c, b + d])).sum(axis=0)
+    return np.asarray(margins - log_factorial(cells).sum(axis=0) - log_factorial(a + b + c + d))
 
 
-def _log_factorial(values: Floats) -> Floats:
+def log_factorial(values: Floats) -> Floats:
     distinct, places = np.unique(values, return_inverse=True)
     logs = np.array([math.lgamma(value + 1) for value in distinct.tolist()])
     return logs[places].reshape(values.shape)

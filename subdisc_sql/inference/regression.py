@@ -12,9 +12,11 @@ from typing import Self
 import numpy as np
 
 from subdisc_sql.arrays import Flags, Floats
-from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
+from subdisc_sql.inference.families import OBSERVED, WEIGHT, Bernoulli, Family
 
 _MOST_STEPS = 50
+_FULL_TOLERANCE = 1e-14
+_GROUPS_IN_CACHE = 4096
 # A direction of a Gram matrix that is this small beside its largest is what rounding leaves of 0.
 _SINGULAR = 1e-14
 
@@ -102,17 +104,32 @@ def fit_glm(
     `design` is [groups, terms], and `offset` is each group's linear predictor before those terms.
     """
     precision = np.append(1e-6, np.full(len(start) - 1, ridge))
+    return _fit(family, design, sums, precision, start, offset, tolerance=1e-3)
+
+
+def _fit(
+    family: Family,
+    design: Floats,
+    sums: Floats,
+    precision: Floats,
+    start: Floats,
+    offset: Floats | float,
+    tolerance: float,
+) -> GlmFit:
+    # Newton's method asks for the slopes where it last asked for the value.
+    predictor = np.zeros(0)
 
     def value(point: Floats) -> float:
-        log_likelihood = family.log_likelihood(sums, offset + design @ point)
-        return float(log_likelihood - precision @ point**2 / 2)
+        nonlocal predictor
+        predictor = offset + design @ point
+        return float(family.log_likelihood(sums, predictor) - precision @ point**2 / 2)
 
     def slopes(point: Floats) -> tuple[Floats, Floats]:
-        gradient, information = derivatives(family, design, sums, offset + design @ point)
+        gradient, information = derivatives(family, design, sums, predictor)
         return gradient - precision * point, information + np.diag(precision)
 
-    coefficients, log_likelihood, information = _newton(value, slopes, start, tolerance=1e-3)
-    return GlmFit(coefficients, offset + design @ coefficients, log_likelihood, information)
+    coefficients, log_likelihood, information = _newton(value, slopes, start, tolerance)
+    return GlmFit(coefficients, predictor, log_likelihood, information)
 
 
 def fit_multinomial(design: Floats, classes: Floats, counts: Floats, ridge: Floats) -> Floats:
@@ -122,6 +139,11 @@ def fit_multinomial(design: Floats, classes: Floats, counts: Floats, ridge: Floa
     `counts` is [groups, classes]. Returns the coefficients, each shrunk by its own `ridge`.
     """
     sizes = counts.sum(axis=1, keepdims=True)
+    if classes.shape[1] == 2:
+        # The same model on the log odds of the second class takes a fraction of the work.
+        signed, sums = design * (classes @ [-1, 1]), np.array([sizes[:, 0], counts[:, 1]])
+        start = np.zeros(len(ridge))
+        return _fit(Bernoulli(), signed, sums, ridge, start, 0, _FULL_TOLERANCE).coefficients
 
     def log_shares(point: Floats) -> Floats:
         predictor = (design * point) @ classes
@@ -137,7 +159,7 @@ def fit_multinomial(design: Floats, classes: Floats, counts: Floats, ridge: Floa
         information -= (sizes * expected).T @ expected
         return gradient - ridge * point, information + np.diag(ridge)
 
-    return _newton(value, slopes, np.zeros(design.shape[1]), tolerance=1e-14)[0]
+    return _newton(value, slopes, np.zeros(design.shape[1]), _FULL_TOLERANCE)[0]
 
 
 def fit_quantile(design: Floats, weights: Floats, values: Floats, level: float) -> Floats:
@@ -181,6 +203,11 @@ def derivatives(
     """The log-likelihood's gradient in the design's coefficients, and their Fisher information."""
     expected, dispersion = family.expected(predictor), family.dispersion(sums, predictor)
     gradient = (sums[OBSERVED] - sums[WEIGHT] * expected) @ design
-    # A matrix times its own transpose takes half the work.
-    scaled = design.T * np.sqrt(np.maximum(sums[WEIGHT] * family.variance(expected), 0))
-    return gradient / dispersion, scaled @ scaled.T / dispersion
+    roots = np.sqrt(np.maximum(sums[WEIGHT] * family.variance(expected), 0))
+    information = np.zeros((len(gradient), len(gradient)))
+    for start in range(0, len(design), _GROUPS_IN_CACHE):
+        # A matrix times its own transpose takes half the work.
+        part = slice(start, start + _GROUPS_IN_CACHE)
+        scaled = design[part].T * roots[part]
+        information += scaled @ scaled.T
+    return gradient / dispersion, information / dispersion

@@ -14,7 +14,7 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.columns import Kind
+from subdisc_sql.columns import Column, Kind
 from subdisc_sql.counting.coded_table import HASH_MODULUS
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
 from subdisc_sql.counting.features.profile_sql import as_number
@@ -23,7 +23,7 @@ from subdisc_sql.counting.residuals.grid import Grid
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.model.units import Unit
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, call, case, column, folded, literal, sql
+from subdisc_sql.queries.build import Sql, call, case, column, folded, literal, named, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import columns_in
 
@@ -86,29 +86,39 @@ def draw_sample(
     """Put these columns of some rows into a scratch table, unless that would save little.
 
     `evidence` is the log-likelihood ratio of the best single condition. The less it is, the
-    larger the sample.
+    larger the sample. Of a table that is there several times over, it has the originals.
     """
-    size = population.size
-    least, most = _ROWS_PER_ROOT * math.sqrt(size), _LARGEST_SHARE * size
+    sample = _chosen_rows(population, profile, len(names), evidence)
+    if (copies := population.copies) > 1:
+        drawn = replace(sample.population, unit=None, centre=population.means)
+        design_effect = max(round(sample.design_effect / copies, 2), 1)
+        return Sample(merged_rows(drawn, names, copies), sample.shares / copies, design_effect)
+    if sample.population is population:
+        return sample
+    return replace(sample, population=_copied(sample.population, names))
+
+
+def _chosen_rows(population: Population, profile: Profile, width: int, evidence: float) -> Sample:
+    size, copies = population.size, population.copies
+    least, most = _ROWS_PER_ROOT * math.sqrt(size * copies), _LARGEST_SHARE * size
 
     def rows_for(shares_of: _Shares, evidence: float) -> float:
         needed = _rows_for(population, shares_of, evidence, least)
-        return max(least, min(needed, _MOST_CELLS / len(names)))
+        return max(least, min(needed, copies * _MOST_CELLS / width))
 
-    if rows_for(_shares, evidence) > most:
+    if rows_for(_shares, evidence / copies) > most:
         return Sample.whole(population)
     progress_log.info("Drawing a sample")
     content = _content_hash(population, profile)
     wanted = rows_for(_one_share, evidence)
-    if (unit := population.unit) and _count_units(
-        population, unit
-    ) * wanted / size >= _FEWEST_UNITS:
+    unit = population.unit if copies == 1 else None
+    if unit and _count_units(population, unit) * wanted / size >= _FEWEST_UNITS:
         if wanted > most:
             return Sample.whole(population)
         # Rows without a key that cannot be told apart are all kept.
         draw = sql("COALESCE(:unit, :row)", unit=unit.hash, row=content or literal(0))
         shares = _one_share(population, wanted)
-        return Sample(_drawn(population, draw, shares, names), shares)
+        return Sample(_drawn(population, draw, shares), shares)
     if content is None:
         return Sample.whole(population)
     design_effect = _design_effect(population, content)
@@ -117,15 +127,15 @@ def draw_sample(
         return Sample.whole(population)
     shares = _shares(population, wanted)
     # With a unit, each rule's own design effect is counted on the sample.
-    return Sample(_drawn(population, content, shares, names), shares, 1 if unit else design_effect)
+    return Sample(_drawn(population, content, shares), shares, 1 if unit else design_effect)
 
 
-def _drawn(population: Population, draw: Sql, shares: Floats, names: Collection[str]) -> Population:
+def _drawn(population: Population, draw: Sql, shares: Floats) -> Population:
     """The rows whose `draw`, a number below `HASH_MODULUS`, is within their class's share."""
     limits = [literal(round(share * HASH_MODULUS)) for share in shares.tolist()]
     limit = case([*zip(population.class_tests[:-1], limits, strict=False)], limits[-1])
     is_drawn = sql(":h < :limit", h=draw, limit=limit)
-    return _copied(population.restricted(is_drawn, same_mean=True), names)
+    return population.restricted(is_drawn, same_mean=True)
 
 
 def _count_units(population: Population, unit: Unit) -> float:
@@ -165,11 +175,11 @@ def _rows_for(population: Population, shares_of: _Shares, evidence: float, rows:
 def _content_hash(population: Population, profile: Profile) -> Sql | None:
     """A number below `HASH_MODULUS`, from the columns that best tell rows apart, if they can."""
     ranked = sorted(profile.columns, key=lambda each: -_entropy(each))
-    factors, entropy = random.Random(0), 0.0
+    factors, entropy, originals = random.Random(0), 0.0, population.size / population.copies
     terms = [literal(2**31 + factors.getrandbits(31))]
     for each in ranked:
         # Columns that go together say less than their sum, hence the margin.
-        if len(terms) == _MOST_HASHED or entropy > 1.5 * math.log(population.size):
+        if len(terms) == _MOST_HASHED or entropy > 1.5 * math.log(originals):
             break
         if (number := _as_whole_number(population, each)) is not None:
             terms.append(sql(":x * :factor", x=number, factor=2**31 + factors.getrandbits(31)))
@@ -291,25 +301,54 @@ def target_columns(population: Population) -> set[str]:
     return set().union(*(columns_in(each, relation) for each in dict.fromkeys(own)))
 
 
+def merged_rows(population: Population, names: Collection[str], copies: int = 1) -> Population:
+    """The distinct rows in a scratch table, each with its count, in which so many `copies` are one.
+
+    The population has no count of its own.
+    """
+    times = Column(population.relation.unused_name("subdisc_times"), Kind.INTEGER)
+    columns = _needed(population, names)
+    count = sql("CAST(ceil(count(*) / :copies) AS BIGINT)", copies=float(copies))
+    query = sql(
+        "SELECT :fields, :count FROM :source WHERE :condition GROUP BY :fields",
+        fields=[column(each.name) for each in columns],
+        count=named(count, times.name),
+        source=population.relation.source,
+        condition=population.condition,
+    )
+    return replace(_kept(population, query, (*columns, times), names), count=column(times.name))
+
+
 def _copied(population: Population, names: Collection[str]) -> Population:
-    """The rows in a scratch table, with these columns and those that the target and unit read."""
+    """The rows in a scratch table."""
+    columns = _needed(population, names)
+    query = sql(
+        "SELECT :fields FROM :source WHERE :condition",
+        fields=[column(each.name) for each in columns],
+        source=population.relation.source,
+        condition=population.condition,
+    )
+    return _kept(population, query, columns, names)
+
+
+def _needed(population: Population, names: Collection[str]) -> tuple[Column, ...]:
+    """These columns, and those that the target and unit read."""
     relation, unit = population.relation, population.unit
     wanted = {
         *names,
         *target_columns(population),
         *(columns_in(unit.key, relation) if unit else ()),
     }
-    columns = tuple(each for each in relation.columns if each.name in wanted)
-    query = sql(
-        "SELECT :fields FROM :source WHERE :condition",
-        fields=[column(each.name) for each in columns],
-        source=relation.source,
-        condition=population.condition,
-    )
+    return tuple(each for each in relation.columns if each.name in wanted)
+
+
+def _kept(
+    population: Population, query: Sql, columns: tuple[Column, ...], names: Collection[str]
+) -> Population:
     source, row_id = population.engine.materialise(query), population.engine.row_id(columns)
     return replace(
         population,
-        relation=replace(relation, source=source, columns=columns, row_id=row_id),
+        relation=replace(population.relation, source=source, columns=columns, row_id=row_id),
         condition=sql("TRUE"),
         features=tuple(each for each in population.features if each.name in names),
     )

@@ -22,6 +22,18 @@ def t_log_p(statistic: Floats | float, freedom: Floats | float) -> Floats:
         return np.asarray(np.log(stdtr(freedom, np.negative(statistic))))
 
 
+def chi_square_p(statistic: float, freedom: int) -> float:
+    """The chance of so large a chi-square, by its finite series.
+
+    Importing SciPy for it would take a fifth of a default run on a small table.
+    """
+    if (half := statistic / 2) <= 0:
+        return 1.0
+    powers = (freedom / 2 - 1 - at for at in range(freedom // 2))
+    series = sum(math.exp(x * math.log(half) - half - math.lgamma(x + 1)) for x in powers)
+    return min(series + freedom % 2 * math.erfc(math.sqrt(half)), 1.0)
+
+
 @np.errstate(all="ignore")
 def gap_log_p(sandwich: Sandwich, signs: Ints | int) -> Floats:
     """Test that the estimate inside each split lies beyond that outside, on the side of its sign.

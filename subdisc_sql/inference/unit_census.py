@@ -16,8 +16,8 @@ from subdisc_sql.sources.population import Population
 # A unit matters if it makes a mean's variance so many times that of independent rows.
 LEAST_DESIGN_EFFECT = 1.1
 # A large table is screened on this many rows times the root of its own. If each row has one
-# other in its unit, they hold 5,000 such pairs whatever the table's size.
-_ROWS_PER_ROOT = 100
+# other in its unit, they hold 5,000 such pairs up to the size at which memory caps them.
+_ROWS_PER_ROOT, _MOST_ROWS = 100, 1_000_000
 _LARGEST_SHARE = 1 / 3
 _COLUMNS_HASHED = 32
 # A larger outcome's square would overflow.
@@ -61,12 +61,15 @@ class Census:
         if (share := _ROWS_PER_ROOT / math.sqrt(total)) > _LARGEST_SHARE:
             share = 1
         else:
+            share = min(share, _MOST_ROWS / total)
             population = random_rows(population, share)
         content = [column(each.name) for each in content_columns(population)[:_COLUMNS_HASHED]]
         figures = [sql("count(*)"), sql("count(DISTINCT :h)", h=call("hash", *content or outcomes))]
         doubles = [_within(sql("CAST(:y AS DOUBLE)", y=each), _LARGEST) for each in outcomes]
         figures += [sql(f"{f}(:y)", y=y) for y in doubles for f in ("avg", "stddev_pop")]
-        size, distinct, *moments = _aggregates(population, figures)
+        numbers = [each for each in source_columns(population) if each.kind.is_number]
+        found = _aggregates(population, [*figures, *(x for n in numbers for x in _span_of(n))])
+        (size, distinct, *moments), spans = found[: len(figures)], found[len(figures) :]
         pairs = enumerate(zip(moments[::2], moments[1::2], strict=True))
         varying = {
             at: sql("(:y - :mean) * :factor", y=doubles[at], mean=mean, factor=1 / deviation)
@@ -79,7 +82,11 @@ class Census:
             int(size),
             outcomes=tuple(varying.values()),
             periods=sum(at >= len(measured) for at in varying),
-            spans=_whole_spans(population),
+            spans={
+                each.name: ValueRange(low, high)
+                for each, (low, high, has_fraction) in zip(numbers, batched(spans, 3), strict=True)
+                if not has_fraction
+            },
             repeats=int(size - distinct),
         )
 
@@ -139,22 +146,13 @@ def _aggregates(population: Population, figures: Iterable[Sql]) -> list[float]:
     return found
 
 
-def _whole_spans(population: Population) -> dict[str, ValueRange]:
-    """A frame holds whole numbers as floats as soon as one is missing, so those count too."""
-    numbers = [each for each in source_columns(population) if each.kind.is_number]
-    inexact = [each for each in numbers if each.kind is not Kind.INTEGER]
-    fractions = _aggregates(
-        population,
-        (sql("max(CASE WHEN :x > floor(:x) THEN 1 END)", x=column(x.name)) for x in inexact),
+def _span_of(number: Column) -> list[Sql]:
+    """Its ends, and whether it has a fraction. Whole numbers with a gap are floats in a frame."""
+    fraction = (
+        "max(0)" if number.kind is Kind.INTEGER else "max(CASE WHEN :x > floor(:x) THEN 1 END)"
     )
-    broken = {each.name for each, has in zip(inexact, fractions, strict=True) if has}
-    whole = [each for each in numbers if each.name not in broken]
-    ends = _aggregates(
-        population, (sql(f"{end}(:x)", x=value_of(x)) for x in whole for end in ("min", "max"))
-    )
-    return {
-        x.name: ValueRange(*pair) for x, *pair in zip(whole, ends[::2], ends[1::2], strict=True)
-    }
+    ends = [sql(f"{end}(:x)", x=value_of(number)) for end in ("min", "max")]
+    return [*ends, sql(fraction, x=column(number.name))]
 
 
 def value_of(held: Column) -> Sql:

@@ -21,6 +21,7 @@ from subdisc_sql.inference.unit_census import (
     source_columns,
     value_of,
 )
+from subdisc_sql.inference.unit_copies import Copies
 from subdisc_sql.queries.build import Sql, aliased, call, case, column, literal, named, sql
 from subdisc_sql.sources.key_names import names_category, names_individual, names_key
 from subdisc_sql.sources.population import Population
@@ -51,6 +52,9 @@ _SMOOTH, _SMOOTH_OF_A_CLEAR_KEY = 0.5, 0.8
 _LOPSIDED = 0.15
 # A column is constant within a key if no more of its variance than this lies there.
 _CONSTANT = 0.03
+# Groups are even in size below this `unevenness`. A sample's estimate of their size is off by a
+# few percent at most, and so by far less than the factor.
+_EVEN, _ROOM_FOR_CHANCE = 0.25, 1.15
 _COLUMNS_AT_ONCE, _MOST_ATTRIBUTES, _MOST_PERIODS, _MOST_EXAMINED = 50, 40, 6, 8
 
 
@@ -73,6 +77,7 @@ class _Grouping:
 
     `values` is Kish's number of them, and `size` how many rows share a row's value. `repeated` is
     the share of rows that are not alone. `unevenness` is the sizes' variance over their mean.
+    So many values were `seen`, which in a sample are not all.
     A number `is_numbering` if it counts up evenly from 0 or 1 with few gaps, and `is_amount` if
     it is lopsided and leaves most of its range empty.
 
@@ -84,6 +89,7 @@ class _Grouping:
     column: Column
     rows: float
     values: float
+    seen: float
     size: float
     repeated: float
     unevenness: float
@@ -115,7 +121,12 @@ class _Grouping:
     @property
     def is_balanced(self) -> bool:
         """Whether each value has about the same number of rows, as only a design gives."""
-        return self.unevenness < 0.25 and self.repeated > 0.9
+        return self.unevenness < _EVEN and self.repeated > 0.9
+
+    @property
+    def may_be_balanced(self) -> bool:
+        """Groups that are all about this `size` could not be many more than their rows allow."""
+        return self.seen * (self.size - _EVEN) <= _ROOM_FOR_CHANCE * self.rows
 
     @property
     def points(self) -> int:
@@ -137,18 +148,20 @@ class _Grouping:
 
 
 def find_keys(
-    screen: Census, whole: Population, columns: Sequence[Column], originals: Population | None
+    screen: Census, whole: Population, columns: Sequence[Column], copies: Copies | None
 ) -> list[Key]:
     """Those of the columns that could be the unit, the one that matters most first.
 
     Where rows are copied, any column with many values has rows that are alike. It must then be a
-    key by its name, or by how it is laid out among the `originals`.
+    key by its name, or by how it is laid out among the originals.
     """
     groupings = _groupings(screen, [each for each in columns if _may_be_key(screen, each)])
     if screen.share < 1:
         hopeful = [each.column for each in groupings if _is_hopeful(screen, each, columns)]
         groupings = _groupings(screen.over(whole), hopeful)
-    laid_out = screen.over(originals or whole)
+    if not groupings:
+        return []
+    laid_out = screen.over(copies.originals if copies else whole)
     many = (each for each in groupings if each.values >= 0.95 * _FEWEST_VALUES)
     within = (_within_periods(laid_out, each, columns) for each in many)
     alike = [each for each in within if each.inflation(_CLEAR_Z)]
@@ -157,7 +170,7 @@ def find_keys(
         layout = _layout_points(laid_out, each, columns, screen if screen.share < 1 else None)
         points = each.points + layout
         inflation = each.inflation(_CLEAR_Z if layout or points > _KEY_POINTS else _DOUBTFUL_Z)
-        is_own = originals is None or layout or names_key(each.column.name)
+        is_own = copies is None or layout or names_key(each.column.name)
         if points >= _KEY_POINTS and inflation and is_own:
             keys.append(Key(each.column, round(inflation, 6), points))
     # A column that only mirrors the key, such as a household's income, inflates about as much.
@@ -212,8 +225,9 @@ def _is_hopeful(sample: Census, grouping: _Grouping, columns: Sequence[Column]) 
         return False
     if not names_key(grouping.column.name) and not grouping.inflation(_CLEAR_Z, is_screen=True):
         return False
-    # A sample does not show whether the sizes are even, which would be one more point.
-    return grouping.points + 1 + _layout_points(sample, grouping, columns) >= _KEY_POINTS
+    # A sample cannot show that the sizes are even, which would be one more point.
+    points = grouping.points + grouping.may_be_balanced
+    return points + _layout_points(sample, grouping, columns) >= _KEY_POINTS
 
 
 def _most_promising(groupings: Sequence[_Grouping]) -> list[_Grouping]:
@@ -341,6 +355,7 @@ def _of_one_kind(census: Census, columns: Sequence[Column]) -> Iterator[_Groupin
             held,
             rows=rows / share,
             values=rows / share / size,
+            seen=distinct,
             size=size,
             repeated=1 - (distinct - groups) / rows,
             unevenness=size - rows / distinct if share == 1 else math.inf,

@@ -96,12 +96,13 @@ def count_unit_sums_by_group(
     amounts = [literal(1.0), *amounts]
     sums = UnitSums.zeros((groups, len(splits)), len(amounts))
     size = _SPLITS_AT_ONCE
-    if population.unit:
+    key = population.unit.key if population.unit and population.copies == 1 else None
+    if key:
         size = min(size, max(_ROWS_TIMES_SPLITS // max(population.size, 1), 1))
     for at, batch in enumerate(in_turn(batched(splits, size), "the tests")):
         own = sums[:, at * size : (at + 1) * size]
         counter = _SplitStatements(population, amounts, batch, group)
-        if not population.unit or counter.add_units(own, population.unit.key):
+        if not key or counter.add_units(own, key):
             counter.add_single_rows(own)
     return sums
 
@@ -119,8 +120,8 @@ class _SplitStatements:
         self._keys = Moments(population, (x for s in splits for x in (*s[:2], *s.unless)))
 
     def add_single_rows(self, sums: UnitSums) -> None:
-        """Add the rows that have no unit."""
-        width, unit = sums.width, self._population.unit
+        """Add the rows that have no key. So many `copies` of one have that many times its total."""
+        width, unit, copies = sums.width, self._population.unit, self._population.copies
         products = [each for degree in (1, 2, 3) for each in _products(width, degree)]
         terms = [sql("sum(n)"), *(sql("sum(n * :x)", x=_product("z", x)) for x in products)]
         merged = sql(
@@ -139,10 +140,11 @@ class _SplitStatements:
         for is_inside in (True, False):
             side = found[found[:, 2] == is_inside]
             place = side[:, 0].astype(int), side[:, 1].astype(int)
-            sums.units[place] += side[:, 3] * is_inside
+            sums.units[place] += side[:, 3] * is_inside / copies
             for product, totals in zip(products, side[:, 4:].T, strict=True):
                 if is_inside or len(product) < 3:
-                    _add(sums, place, [at + width * (not is_inside) for at in product], totals)
+                    factors = [at + width * (not is_inside) for at in product]
+                    _add(sums, place, factors, totals * float(copies) ** (len(product) - 1))
 
     def add_units(self, sums: UnitSums, key: Sql) -> bool:
         """Add the rows that have a unit, and say whether any has none."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from sqlglot import exp
@@ -34,6 +34,12 @@ _MOST_CLASSES = 4
 _Run = TypeVar("_Run", bound=Provenance)
 
 
+class _Needs(NamedTuple):
+    tested: set[str]
+    seeks_blocks: bool
+    needs_keys: bool
+
+
 def with_unit(
     population: Population,
     options: Options,
@@ -41,18 +47,21 @@ def with_unit(
     *,
     tested: Collection[str] = (),
     seeks_blocks: bool = True,
+    needs_keys: bool = True,
 ) -> Population:
     """The population with its unit, if it has one. A unit's column is no longer a feature.
 
     The outcome that may be alike within a unit is the target's. Where the classes are two periods,
     it is the `metric`, a number on the source's columns. The unit must be able to test the columns
     that are `tested`. A caller that has allowed for time itself `seeks_blocks` of it no more.
+    One that never groups or splits by unit `needs_keys` for no copies, which spares a sort.
     """
     asked = options.unit
     if asked == NO_UNIT:
         return population
     if asked is None or (asked == ORIGINAL_ROWS and not population.relation.has_column(asked)):
-        return _searched(population, options, metric, {*tested, *options.keep}, seeks_blocks)
+        needs = _Needs({*tested, *options.keep}, seeks_blocks, needs_keys)
+        return _searched(population, options, metric, needs)
     if not population.relation.has_column(asked) and (blocks := blocks_named(asked)):
         name, length, tick = blocks
         if not (held := population.relation.column(name)).kind.is_temporal:
@@ -86,8 +95,8 @@ def recording_unit(run: _Run, population: Population) -> _Run:
 
 
 def count_units(population: Population) -> int:
-    if population.unit is None:
-        return population.size
+    if population.unit is None or population.copies > 1:
+        return population.size // population.copies
     query = sql(
         "SELECT count(DISTINCT u), sum(CASE WHEN u IS NULL THEN n ELSE 0 END) FROM :rows",
         rows=population.rows(extra={"u": population.unit.key}),
@@ -108,11 +117,7 @@ def _outcomes(population: Population, options: Options) -> list[Sql]:
 
 
 def _searched(
-    population: Population,
-    options: Options,
-    metric: Sql | None,
-    tested: set[str],
-    seeks_blocks: bool,
+    population: Population, options: Options, metric: Sql | None, needs: _Needs
 ) -> Population:
     """Of a key, blocks of time and copies, the unit that inflates a variance most."""
     if population.size < _FEWEST_ROWS:
@@ -121,21 +126,17 @@ def _searched(
     outcomes = _outcomes(population, options)
     measured, periods = (outcomes, []) if metric is None else ([metric], outcomes)
     screen = Census.of(population, measured, periods)
-    found = (
-        _best_unit(screen, population, options, tested, seeks_blocks)
-        if screen.outcomes
-        else population
-    )
+    found = _best_unit(screen, population, options, needs) if screen.outcomes else population
     if screen.share < 1:
         population.engine.drop(cast(exp.Table, screen.population.relation.source))
     return found
 
 
 def _best_unit(
-    screen: Census, population: Population, options: Options, tested: set[str], seeks_blocks: bool
+    screen: Census, population: Population, options: Options, needs: _Needs
 ) -> Population:
     copies = find_copies(screen, population)
-    originals, repeats = (copies.originals, copies.design_effect) if copies else (None, 1)
+    repeats = copies.design_effect if copies else 1
     relation = population.relation
     read = (columns_in(each, relation) for each in screen.outcomes)
     of_target = with_inputs(relation.derived, target_columns(population).union(*read))
@@ -143,9 +144,9 @@ def _best_unit(
     taken = {*of_target, *options.keep, *options.categorical, options.count, options.weight}
     columns = source_columns(population)
     free = [each for each in columns if each.name not in taken]
-    keys = find_keys(screen, population, free, originals)
-    in_time = screen.over(originals or population).without_periods()
-    dates = (each for each in columns if each.kind.is_temporal and seeks_blocks)
+    keys = find_keys(screen, population, free, copies)
+    dates = [each for each in columns if each.kind.is_temporal and needs.seeks_blocks]
+    in_time = screen.over(copies.originals if copies and dates else population).without_periods()
     blocks = max(
         filter(None, (find_blocks(in_time, each) for each in dates)),
         key=lambda each: each.design_effect,
@@ -157,12 +158,12 @@ def _best_unit(
         # A period or an arm may itself drift, and cannot be left out.
         if blocks.shorter and not (screen.periods or population.target.nuisances):
             shorter = short_blocks(in_time, blocks.shorter, options)
-            unit = shorter if shorter and not tested & shorter.untested else unit
+            unit = shorter if shorter and not needs.tested & shorter.untested else unit
         found = replace(population, unit=unit)
     elif keys:
         found = _by_column(population, keys[0].column.name)
     elif copies:
-        found = copies.population
+        found = copies.as_units(needs.needs_keys)
     else:
         return population
     others = {each.column.name for each in keys}

@@ -55,7 +55,7 @@ def mine_population(
         draft = (learn or learner_named(options.method))(task)
         progress_log.info("Counting the figures of %d rules", len(draft.rules))
         rule_set = summarise(task, draft)
-        leakage = leakage_notes(task, rule_set)
+        leakage = leakage_notes(task, rule_set, draft.sample)
         outline = Outline(bool(rule_set.rules), nuisances, counted.everything, counted.means)
         on_target = [*remarks(counted.target, options, outline)]
         if explain and not options.holdout:

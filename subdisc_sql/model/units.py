@@ -18,6 +18,8 @@ class Unit:
     number, as in "8,100 customer_id". Given to `--unit`, it names the same unit again.
     `column` is the source's column that they come from, if one.
     `kind` is the key's. Blocks of time may be too short to test some columns, the `untested`.
+    A large table that is there several times over has no keys: each row is one unit with its
+    `copies`, which count the row itself.
     """
 
     key: Sql
@@ -25,6 +27,7 @@ class Unit:
     column: str | None = None
     kind: Kind = Kind.INTEGER
     untested: frozenset[str] = frozenset()
+    copies: int = 1
 
     @property
     def hash(self) -> Sql:

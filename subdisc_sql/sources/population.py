@@ -73,6 +73,11 @@ class Population:
         return round(float(self.totals.rows.sum()))
 
     @property
+    def copies(self) -> int:
+        """How many times over the table is there, if that makes its units."""
+        return self.unit.copies if self.unit else 1
+
+    @property
     def weight_scale(self) -> float:
         """The factor that makes survey weights add up to the number of rows."""
         return float(self.totals.rows.sum() / self.totals.weight.sum())

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 import pytest
+from support.traffic import traffic_to
 from support.units import days, strangers, visits, walk
 
 import subdisc_sql as sd
 from subdisc_sql.counting.features.profile import profile_columns
 from subdisc_sql.counting.histograms.codebook import Codebook
 from subdisc_sql.counting.histograms.counter import HistogramCounter
-from subdisc_sql.inference import sampling, unit_census
+from subdisc_sql.inference import sampling, unit_census, unit_copies
 from subdisc_sql.inference.cross_validation import FoldAssignment
 from subdisc_sql.inference.pruning_split import PruningSplit
 from subdisc_sql.inference.splits import holdout
@@ -290,3 +291,59 @@ def test_a_key_is_never_cut_as_a_number(as_read):
     amounts = sd.mine(frame.rename(columns={"household_id": "income"}), **QUICK, unit="none")
     assert amounts.rules[0].text.startswith("income ")
     assert " = " not in amounts.rules[0].text
+
+
+def buyers(size=1500):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"plan": rng.choice(list("abc"), size), "age": rng.integers(18, 80, size)})
+    frame["spend"] = rng.uniform(0, 100, size).round(3)
+    return frame.assign(y=rng.normal(size=size) + 2 * ((frame.plan == "a") & (frame.age > 50)))
+
+
+@pytest.fixture
+def all_are_large(monkeypatch):
+    """The search for a unit takes a sample, and few distinct rows settle that there are copies."""
+    monkeypatch.setattr(unit_census, "_ROWS_PER_ROOT", 15)
+    monkeypatch.setattr(unit_copies, "_FEWEST_DRAWN", 100)
+
+
+def sorts_rows(traffic):
+    return any("OVER (ORDER BY" in text and "subdisc_copy" in text for text in traffic.texts)
+
+
+@pytest.mark.parametrize("target", ["y", "y > 1"])
+def test_a_large_table_that_is_there_four_times_is_tested_as_its_originals(all_are_large, target):
+    frame, options = pd.concat([buyers()] * 4), {"target": target, "method": "top-k", "top": 2}
+    keyed = sd.mine(frame.assign(original=frame.index), unit="original", **options)
+    with traffic_to("") as traffic:
+        found = sd.mine(frame, **options)
+    assert not sorts_rows(traffic)
+    assert (found.run.unit_noun, found.run.units) == ("original rows", 1500)
+    assert len(found.rules) >= 2
+    for rule, expected in zip(found.rules, keyed.rules, strict=True):
+        assert (rule.text, rule.size, rule.units) == (expected.text, expected.size, expected.units)
+        assert rule.estimate.interval == pytest.approx(expected.estimate.interval)
+        assert np.log(rule.test.p_value) == pytest.approx(np.log(expected.test.p_value))
+
+
+def test_copies_of_a_large_table_change_nothing_in_the_fit_but_the_counts(all_are_large):
+    once, thrice = (sd.mine(pd.concat([buyers()] * times), target="y") for times in (1, 3))
+    assert once.rules
+    assert [(x.text, 3 * x.size) for x in once.rules] == [(x.text, x.size) for x in thrice.rules]
+    assert [x.column for x in once.drivers] == [x.column for x in thrice.drivers]
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "units"),
+    [
+        (pd.concat([buyers()] * 4), {"holdout": 0.3}, 1500),
+        (pd.concat([buyers()] * 4).assign(row_id=range(6000)), {}, 1500),
+        (pd.concat([buyers(500)] * 6 + [buyers(700)] * 2), {}, 1200),
+    ],
+    ids=["split", "new keys", "further copies"],
+)
+def test_other_copies_in_a_large_table_are_numbered(all_are_large, frame, options, units):
+    with traffic_to("") as traffic:
+        found = sd.mine(frame, **QUICK, **options)
+    assert sorts_rows(traffic)
+    assert found.run.units == units

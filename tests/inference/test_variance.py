@@ -8,6 +8,7 @@ from scipy import stats
 
 import subdisc_sql as sd
 from subdisc_sql.inference.segments import split_sandwich
+from subdisc_sql.inference.tests import chi_square_p
 from subdisc_sql.inference.unit_sums import Split
 from subdisc_sql.inference.units import with_unit
 from subdisc_sql.methods.learners.registry import resolve_options
@@ -126,3 +127,12 @@ def test_a_users_rule_is_tested_on_both_sides():
     found = sd.measure(frame, "plan = a", target="churned", target_class="yes").to_dict()
     lower = stats.fisher_exact([[282, 999], [1000, 2000]], alternative="less").pvalue
     assert found["rules"][0]["p_adjusted"] == pytest.approx(2 * lower, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 3, 6, 7, 40])
+def test_the_chi_square_series_agrees_with_scipy(freedom):
+    from scipy.special import chdtrc
+
+    for statistic in (0, 1e-9, 0.3, 5, 60, 1200, 1e7):
+        expected = pytest.approx(chdtrc(freedom, statistic), rel=1e-10, abs=1e-300)
+        assert chi_square_p(statistic, freedom) == expected

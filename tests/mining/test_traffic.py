@@ -1,8 +1,11 @@
 """A warehouse bills each scan and is slow to start a statement, so a default run's are counted."""
 
 import re
+import subprocess
+import sys
 
 import duckdb
+import pyarrow.parquet as pq
 import pytest
 from support.traffic import Traffic, shoppers, traffic_to
 
@@ -32,10 +35,10 @@ def test_a_view_is_scanned_when_it_is_read():
 
 
 @pytest.mark.parametrize(
-    ("rows", "is_sampled", "statements", "reading", "scans"),
-    [(2000, False, 55, 16, 18), (200_000, True, 73, 14, 18)],
+    ("rows", "is_sampled", "statements", "scans"),
+    [(2000, False, 48, 14), (200_000, True, 64, 13)],
 )
-def test_a_default_run_reads_its_source_few_times(rows, is_sampled, statements, reading, scans):
+def test_a_default_run_reads_its_source_few_times(rows, is_sampled, statements, scans):
     with duckdb.connect(config={"threads": 2}) as connection:
         connection.from_arrow(shoppers(rows)).create("shop")
         with traffic_to("shop") as traffic:
@@ -43,5 +46,12 @@ def test_a_default_run_reads_its_source_few_times(rows, is_sampled, statements, 
     assert {each.column for each in result.rules[0].conditions} == {"plan", "calls"}
     assert any(re.search(r"2147483647\)* < ", text) for text in traffic.reading) == is_sampled
     assert traffic.statements <= statements
-    assert 0 < len(traffic.reading) <= reading
-    assert traffic.scans <= scans
+    assert 0 < len(traffic.reading) == traffic.scans <= scans
+
+
+def test_a_default_run_on_classes_imports_neither_scipy_nor_pandas(tmp_path):
+    pq.write_table(shoppers(500), tmp_path / "shop.parquet")
+    script = "import subdisc_sql as sd, sys; print(sd.mine('shop.parquet').drivers, *sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "Driver(" in printed
+    assert not {"scipy", "pandas"} & set(printed.split())

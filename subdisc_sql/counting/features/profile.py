@@ -342,7 +342,7 @@ def _bucketed(population: Population, grids: Sequence[Buckets]) -> list[Histogra
     found = by_position(population.engine.rows(queries.bucket_counts(population, grids)))
     for k, grid in enumerate(grids):
         if grid.step is None:
-            # The bucket comes back as a double, which cannot tell very large integers apart.
+            # Such a bucket only tells the values apart, and need not be in their order.
             found[k] = [(low, cls, weight, low, low) for _, cls, weight, low, _ in found[k]]
     return [_histogram(population, grid.column, found[k]) for k, grid in enumerate(grids)]
 

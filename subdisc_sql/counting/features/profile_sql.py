@@ -9,7 +9,7 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.queries.build import Sql, aliased, as_exact, case, column, literal, sql, union_all
+from subdisc_sql.queries.build import Sql, aliased, as_exact, case, column, literal, sql
 from subdisc_sql.sources.population import Population
 
 
@@ -64,7 +64,7 @@ def value_counts(
     It suits a small table, or the first `most_rows` of a large one.
     """
     if len(columns) == 1:
-        return _one_column(population, 0, columns[0], numbers)
+        return _one_column(population, columns[0], numbers)
     rows = population.rows(_names(columns))
     if most_rows:
         rows = aliased(sql("SELECT * FROM :rows LIMIT :most", rows=rows, most=most_rows))
@@ -97,11 +97,9 @@ def bundled_value_counts(
     The columns of a bundle are grouped together, which costs little more than one of them,
     and their counts are then added up from those few groups.
     """
-    alone = [bundle[0] for bundle in bundles if len(bundle) == 1]
-    branches = [_one_column(population, k, columns[k], numbers=False) for k in alone]
-    if shared := [bundle for bundle in bundles if len(bundle) > 1]:
-        branches.append(_unbundled(population, columns, shared))
-    return union_all(branches)
+    if len(columns) == 1:
+        return _one_column(population, columns[0], numbers=False)
+    return _unbundled(population, columns, bundles)
 
 
 def distinct_counts(counts: Sql) -> Sql:
@@ -142,13 +140,32 @@ def finite_ranges(population: Population, columns: Sequence[Column]) -> Sql:
 
 def bucket_counts(population: Population, grids: Sequence[Buckets]) -> Sql:
     """Select (position in `grids`, bucket, class, weight, lowest value, highest value)."""
-    return union_all([_buckets(population, k, grid) for k, grid in enumerate(grids)])
-
-
-def _one_column(population: Population, position: int, feature: Column, numbers: bool) -> Sql:
+    x, by_position = column("x"), dict(enumerate(grids))
+    ends = {k: grid.within for k, grid in by_position.items() if grid.within}
+    within = {
+        k: sql("x >= :low AND x <= :high", low=low, high=high) for k, (low, high) in ends.items()
+    }
+    picked = sql(
+        "SELECT k, :x AS x, cls, n, w FROM :rows CROSS JOIN :positions",
+        x=_picked({k: _value(population, g.column, numbers=True) for k, g in by_position.items()}),
+        rows=population.rows(_names([grid.column for grid in grids])),
+        positions=aliased(
+            population.engine.inline_table({"k": np.arange(len(grids))}), "positions"
+        ),
+    )
     return sql(
-        "SELECT :k AS k, :v AS v, cls, :weight AS w FROM :rows GROUP BY 2, 3",
-        k=position,
+        "SELECT k, bucket, cls, :weight, min(x), max(x) FROM (SELECT *, :bucket AS bucket"
+        " FROM :picked WHERE :within) AS t GROUP BY k, bucket, cls",
+        weight=_weight(population),
+        bucket=_picked({k: _bucket(grid, x) for k, grid in by_position.items()}),
+        picked=aliased(picked),
+        within=case([(literal(k), test) for k, test in within.items()], sql("TRUE"), sql("k")),
+    )
+
+
+def _one_column(population: Population, feature: Column, numbers: bool) -> Sql:
+    return sql(
+        "SELECT 0 AS k, :v AS v, cls, :weight AS w FROM :rows GROUP BY 2, 3",
         v=_value(population, feature, numbers),
         weight=_weight(population),
         rows=population.rows([feature.name]),
@@ -192,26 +209,14 @@ def _picked(values: Mapping[int, Sql]) -> Sql:
     return case([(literal(k), value) for k, value in values.items()], subject=sql("k"))
 
 
-def _buckets(population: Population, position: int, grid: Buckets) -> Sql:
-    value = _value(population, grid.column, numbers=True)
-    bucket, within = value, sql("TRUE")
-    if grid.step is not None:
-        # The nudge keeps a value on a grid line below it, so that the line can be a cut point.
-        bucket = sql("ceil(CAST(:x AS DOUBLE) / :step - 1e-9)", x=value, step=float(grid.step))
-    if grid.within is not None:
-        low, high = grid.within
-        within = sql(":x >= :low AND :x <= :high", x=value, low=low, high=high)
-    return sql(
-        "SELECT :k, CAST(bucket AS DOUBLE), cls, :weight, min(x), max(x)"
-        " FROM (SELECT :bucket AS bucket, :x AS x, cls, n, w FROM :rows WHERE :within) AS t"
-        " GROUP BY bucket, cls",
-        k=position,
-        bucket=bucket,
-        x=value,
-        weight=_weight(population),
-        rows=population.rows([grid.column.name]),
-        within=within,
-    )
+def _bucket(grid: Buckets, value: Sql) -> Sql:
+    if grid.step is None:
+        # A double cannot tell very large integers apart, but these are few and close together.
+        return (
+            sql("CAST(:x % 1073741824 AS DOUBLE)", x=value) if grid.column.kind.is_whole else value
+        )
+    # The nudge keeps a value on a grid line below it, so that the line can be a cut point.
+    return sql("ceil(CAST(:x AS DOUBLE) / :step - 1e-9)", x=value, step=float(grid.step))
 
 
 def _value(population: Population, feature: Column, numbers: bool) -> Sql:

@@ -357,19 +357,15 @@ class ResidualCounter:
 
     def cross_tables(self, pairs: Sequence[tuple[int, int]]) -> list[Floats]:
         """Sum weight, total and squares in the occupied cells of each pair of axes: [3, cells]."""
-        tables = [
-            sql(
-                "SELECT :at, sum(w), sum(:observed), sum(:observed * y) FROM :table GROUP BY :keys",
-                at=at,
-                observed=_text(self._observed),
-                table=self.table.source,
-                keys=[column(key(axis)) for axis in sorted(set(pair))],
-            )
-            for at, pair in enumerate(pairs)
+        codes = self.grid.binning.code_count
+        cells = [
+            f"({at * codes} + {key(x)}) * {codes} + {key(y)}" for at, (x, y) in enumerate(pairs)
         ]
-        found = self.engine.matrix(union_all(tables))
-        sums = self.response.unthinned((found[:, 1:] * self._units[[0, 1, 3]]).T, self.shares)
-        return [sums[:, found[:, 0] == at] for at in range(len(pairs))]
+        amounts = ["w", self._observed, f"{self._observed} * y"]
+        query = queries.sums_by_unnesting(self.table.source, "TRUE", "0 * y", amounts, cells)
+        found = self.engine.matrix(query)
+        sums = self.response.unthinned((found[:, 2:] * self._units[[0, 1, 3]]).T, self.shares)
+        return [sums[:, found[:, 1] // codes**2 == at] for at in range(len(pairs))]
 
     def _requested(
         self, requests: Sequence[tuple[Box, int]], boxes: Sequence[Box], models: Floats

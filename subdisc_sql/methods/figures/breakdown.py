@@ -10,10 +10,10 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Value
-from subdisc_sql.counting.bins import Binning, Bins, RangeBins, ValueBins
-from subdisc_sql.counting.coded_table import CodedTable
+from subdisc_sql.counting.bins import Bins, RangeBins, ValueBins
 from subdisc_sql.counting.features.cuts import find_cuts, typed_value
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile, profile_columns
+from subdisc_sql.counting.patterns import sums_by_each
 from subdisc_sql.model.conditions import (
     Condition,
     Conjunction,
@@ -24,12 +24,7 @@ from subdisc_sql.model.conditions import (
 )
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.tally import Tally
-from subdisc_sql.queries.build import (
-    Sql,
-    folded,
-    sql,
-    union_all,
-)
+from subdisc_sql.queries.build import folded, sql
 from subdisc_sql.results.rule_set import Bin, RuleSet
 from subdisc_sql.sources.population import Population, one_spelling_each
 from subdisc_sql.targets.base import Sums, defined
@@ -77,7 +72,7 @@ class _Panel:
 def with_breakdowns(
     rule_set: RuleSet, population: Population, options: Options, profile: Profile | None = None
 ) -> RuleSet:
-    """Give the first rules their `breakdown`, by one statement that scans once for each column.
+    """Give the first rules their `breakdown`, by one scan.
 
     A raw search goes without, and so does a percentile.
     `profile` is that of the population, if it is at hand.
@@ -92,15 +87,12 @@ def with_breakdowns(
     columns = list(_columns(rule_set, population.size, profile))
     if not columns:
         return rule_set
-    found = population.engine.matrix(
-        union_all([_grouped(population, at, *each) for at, each in enumerate(columns)])
-    )
     classes = rule_set.classes_under(population.target)
     shown: dict[tuple[int, str], list[Bin]] = {}
-    for at, (bins, panels) in enumerate(columns):
-        groups = found[found[:, 0] == at, 1:]
+    for (bins, panels), groups in zip(columns, _grouped(population, columns), strict=True):
+        holding, groups[:, 0] = np.divmod(groups[:, 0].astype(np.int64), bins.count)
         for bit, panel in enumerate(panels):
-            own = groups[groups[:, 0].astype(np.int64) >> bit & 1 == 1, 1:]
+            own = groups[holding >> bit & 1 == 1]
             counted = _counted_bars(population, bins, panel, own, classes[panel.place])
             shown[panel.place, bins.column.name] = counted
     rules = []
@@ -190,23 +182,21 @@ def _panels(rule_set: RuleSet, rows: int) -> Iterator[_Panel]:
             yield _Panel(place, own, tuple(each for each in crisp if each.column != name))
 
 
-def _grouped(population: Population, number: int, bins: Bins, panels: Sequence[_Panel]) -> Sql:
-    """The sums by bin, class, and the panels whose other conditions hold, as bits."""
-    bit_if = "CASE WHEN :test THEN :bit ELSE 0 END"
-    bits = [
-        sql(bit_if, test=population.test(each.others), bit=1 << at)
-        for at, each in enumerate(panels)
-    ]
-    tested = columns_read(x for each in panels for x in each.others)
-    coded = CodedTable.of(population, Binning([bins]), also=tested, extra=population.amounts)
-    return sql(
-        "SELECT :number, panels, k0, cls, :sums FROM (SELECT *, :bits AS panels FROM :rows)"
-        " AS marked WHERE panels > 0 GROUP BY panels, k0, cls",
-        number=number,
-        sums=[*population.sums(), *population.moments()],
-        bits=folded(exp.Add, bits),
-        rows=coded.source,
-    )
+def _grouped(population: Population, columns: Sequence[tuple[Bins, list[_Panel]]]) -> list[Floats]:
+    """For each column, the sums by class, bin, and the panels whose other conditions hold.
+
+    A key has those panels as bits, times the number of bins, plus the bin.
+    """
+    keys, names = [], []
+    for bins, panels in columns:
+        bit_if = "CASE WHEN :test THEN :bit ELSE 0 END"
+        bits = [
+            sql(bit_if, test=population.test(each.others), bit=bins.count << at)
+            for at, each in enumerate(panels)
+        ]
+        keys.append(folded(exp.Add, [bins.code(population.field), *bits]))
+        names += [bins.column.name, *columns_read(x for each in panels for x in each.others)]
+    return sums_by_each(population, population.rows(names, extra=population.amounts), keys)
 
 
 def _counted_bars(

@@ -31,11 +31,14 @@ _DENSE = 0.3
 _FEWEST_KEYS = 50
 
 
-def leakage_notes(task: Task, rule_set: RuleSet) -> list[Message]:
-    """Warn of columns that all but equal the target, and of cuts in a running number."""
+def leakage_notes(task: Task, rule_set: RuleSet, sample: Sample | None) -> list[Message]:
+    """Warn of columns that all but equal the target, and of cuts in a running number.
+
+    The `sample` that the rules were chosen on, if any, spares a scan.
+    """
     singles, pairs = _giveaways(task), []
     if not singles and task.explain and not task.options.raw:
-        restating = _restating(task, rule_set)
+        restating = _restating(task, rule_set, sample)
         singles = [first for first, second in restating if first == second]
         pairs = [] if singles else restating[:1]
     return [
@@ -79,7 +82,7 @@ def _giveaways(task: Task) -> list[str]:
     ]
 
 
-def _restating(task: Task, rule_set: RuleSet) -> list[tuple[str, str]]:
+def _restating(task: Task, rule_set: RuleSet, sample: Sample | None) -> list[tuple[str, str]]:
     """The pairs of the first rules' columns that restate the target. A column may pair itself."""
     population = task.population
     # That one class of several stands apart is a finding, and no restatement.
@@ -94,11 +97,11 @@ def _restating(task: Task, rule_set: RuleSet) -> list[tuple[str, str]]:
     first_class = rule_set.classes_under(population.target)[strong[0].rank - 1]
     [contrast] = population.target.contrasts([first_class], population.totals.rows)
     with population.engine.scratch_scope():
-        grid, sample = Grid.of(profiles, bins, len(profiles)), Sample.whole(population)
-        if math.prod(len(axis.sizes) for axis in grid.axes) > _MOST_CELLS:
+        grid = Grid.of(profiles, bins, len(profiles))
+        if not sample and math.prod(len(axis.sizes) for axis in grid.axes) > _MOST_CELLS:
             # Drawn by these columns alone, so that no other is read.
             sample = draw_sample(population, replace(task.profile, columns=tuple(profiles)), used)
-        rows = sample.coded(grid, response_of(contrast))
+        rows = (sample or Sample.whole(population)).coded(grid, response_of(contrast))
         shares = [round(share_between(table), 6) for table in rows.cross_tables(pairs)]
     return [
         (profiles[first].column.name, profiles[second].column.name)

@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.bitmap.index import BitmapIndex, Itemset, padded
-from subdisc_sql.counting.patterns import Moments
+from subdisc_sql.counting.patterns import Moments, count_with_firings
 from subdisc_sql.counting.percentiles import RowSet, distributions_of
 from subdisc_sql.inference.segments import Counted, Inference, infer
 from subdisc_sql.methods.figures.curves import with_curves
@@ -31,6 +32,7 @@ from subdisc_sql.model.conditions import (
 )
 from subdisc_sql.model.estimates import Significance
 from subdisc_sql.model.tally import Tally
+from subdisc_sql.results.drivers import Driver
 from subdisc_sql.results.rule_set import (
     Combine,
     Contribution,
@@ -48,6 +50,8 @@ from subdisc_sql.targets.base import Sums, defined
 RULES_COMPARED = 40
 RULES_WITH_NEW_ROWS = 120
 RULES_EXPLAINED = 200
+# More rules fire in too many patterns to group the rows by, and are counted on bitmaps.
+_RULES_GROUPED_BY = 20
 
 
 @dataclass(frozen=True)
@@ -85,32 +89,84 @@ def count_rules(
     is_ordered: bool,
     *,
     explain: bool = True,
-    steps: Sequence[Conjunction] = (),
+    drivers: Sequence[Driver] = (),
 ) -> RuleCounts:
-    """Count the rules, which point to these classes, and in the same scans the drivers' `steps`.
+    """Count the rules, which point to these classes, and in the same scans the drivers' steps.
 
     A `counter` must hold the rules' conditions.
     """
     everything, indices = population.everything, np.array(classes, dtype=np.int64)
-    if not (rules or steps):
+    if not (rules or drivers):
         nothing = everything[None][:0]
         return RuleCounts(indices, nothing, everything, (), nothing, nothing, nothing)
-    if counter is None or steps:
-        distinct = dict.fromkeys((each,) for rule in (*rules, *steps) for each in rule)
-        counter = BitmapIndex(population, list(distinct))
-    omissions = _omissions(rules[:RULES_EXPLAINED]) if explain else []
+    # Of many classes each has a list of its own. Two are the two sides of one outcome.
+    groups = indices * (population.class_count > 2 and not is_ordered)
+    steps = [[step.conditions for step in driver.steps] for driver in drivers]
+    request = _Request(rules, indices, groups, steps, explain)
+    if counter and not drivers:
+        counted = _on_bitmaps(counter, population, request)
+    elif len(rules) <= _RULES_GROUPED_BY:
+        counted = _in_one_scan(population, request)
+    else:
+        distinct = dict.fromkeys((each,) for rule in chain(rules, *steps) for each in rule)
+        counted = _on_bitmaps(BitmapIndex(population, list(distinct)), population, request)
+    return _with_percentiles(counted, population, rules)
+
+
+class _Request(NamedTuple):
+    """A rule's new rows are those under no earlier rule of its group. `steps` are by driver."""
+
+    rules: Sequence[Conjunction]
+    classes: Ints
+    groups: Ints
+    steps: Sequence[Sequence[Conjunction]]
+    explain: bool
+
+    @property
+    def omissions(self) -> list[Omission]:
+        return _omissions(self.rules[:RULES_EXPLAINED]) if self.explain else []
+
+
+def _in_one_scan(population: Population, request: _Request) -> RuleCounts:
+    (rules, classes, groups, steps, explain), omissions = request, request.omissions
+    rests = list(dict.fromkeys(each.rest for each in omissions))
+    firings, parts = count_with_firings(rules, [*steps, *([x] for x in rests)], population)
+    first_rest, compared = sum(map(len, steps)), len(rules) if explain else 0
+    is_new = np.zeros((len(firings.sums), compared), dtype=bool)
+    shared_rows = []
+    for at in range(compared):
+        fires = firings.fires_any([at])
+        earlier = np.flatnonzero(groups[:at] == groups[at]).tolist()
+        is_new[:, at] = fires & ~firings.fires_any(earlier)
+        both = (firings.tally.rows[fires & firings.fires_any([other])] for other in range(at))
+        shared_rows.append(tuple(round(each.sum()) for each in both))
+    added = firings.over(is_new)
+    return RuleCounts(
+        classes,
+        own=firings.by_rule,
+        uncovered=firings.over(~firings.fires_any(range(len(rules)))[:, None])[0],
+        omissions=omissions,
+        without=parts[[first_rest + rests.index(each.rest) for each in omissions]],
+        steps=parts[:first_rest],
+        added=added,
+        new_rows=_rows(added.tally),
+        shared_rows=shared_rows,
+    )
+
+
+def _on_bitmaps(counter: BitmapIndex, population: Population, request: _Request) -> RuleCounts:
+    (rules, classes, groups, _, explain), omissions = request, request.omissions
+    steps = list(chain(*request.steps))
     conjunctions = [*rules, *steps, *(omission.rest for omission in omissions)]
     itemsets = [counter.itemset(each) for each in conjunctions]
     counts = counter.count(padded(itemsets))
     itemsets = itemsets[: len(rules)]
-    # Of many classes each has a list of its own. Two are the two sides of one outcome.
-    groups = classes if population.class_count > 2 and not is_ordered else [0] * len(rules)
-    added, covered = _coverage(counter, groups, itemsets, explain)
+    added, covered = _coverage(counter, groups.tolist(), itemsets, explain)
     compared = min(len(added.rows), RULES_COMPARED)
     moments, added_moments, uncovered_moments = _moments(population, conjunctions, rules, compared)
     sums, first_omission = Sums(counts, moments), len(rules) + len(steps)
-    counted = RuleCounts(
-        indices,
+    return RuleCounts(
+        classes,
         own=sums[: len(rules)],
         uncovered=Sums(population.totals - covered, uncovered_moments),
         omissions=omissions,
@@ -118,9 +174,8 @@ def count_rules(
         steps=sums[len(rules) : first_omission],
         added=Sums(added[:compared], added_moments),
         new_rows=_rows(added),
-        shared_rows=_shared_rows(counter, itemsets[:RULES_COMPARED]) if explain and rules else [],
+        shared_rows=_shared_rows(counter, itemsets[:RULES_COMPARED]) if explain else [],
     )
-    return _with_percentiles(counted, population, rules)
 
 
 def _with_percentiles(
@@ -174,9 +229,6 @@ def _coverage(
     counter: BitmapIndex, groups: Sequence[int], itemsets: Sequence[Itemset], explain: bool
 ) -> tuple[Tally, Tally]:
     """The rows that each rule adds to the earlier ones of its group, and those under any rule."""
-    if not itemsets:
-        none = counter.population.totals.map(np.zeros_like)
-        return none[None][:0], none
     listed = itemsets[:RULES_WITH_NEW_ROWS]
     compared = len(listed) if explain else 0
     unions = [[i for i in range(at + 1) if groups[i] == groups[at]] for at in range(compared)]
@@ -205,7 +257,7 @@ def summarise(task: Task, draft: Draft) -> RuleSet:
         draft.counter,
         is_ordered=draft.combine is Combine.FIRST,
         explain=task.explain,
-        steps=[step.conditions for driver in drivers for step in driver.steps],
+        drivers=drivers,
     )
     multiplicity = Multiplicity(task)
     inference = draft.inference or _inferred(population, conjunctions, counted)
@@ -268,8 +320,9 @@ def recount(population: Population, rule_set: RuleSet) -> RuleSet:
     is_ordered = rule_set.combine is Combine.FIRST
     as_sql = partial(_predicate, population, with_nan=with_nan)
     with population.engine.scratch_scope():
-        steps = [step.conditions for step in rule_set.steps]
-        counted = count_rules(population, conjunctions, classes, None, is_ordered, steps=steps)
+        counted = count_rules(
+            population, conjunctions, classes, None, is_ordered, drivers=rule_set.drivers
+        )
         inference = _inferred(population, conjunctions, counted)
         segments = _segments(population, counted, inference, [x.test for x in rule_set.rules])
         rules = (replace(x, **vars(own)) for x, own in zip(rule_set.rules, segments, strict=True))

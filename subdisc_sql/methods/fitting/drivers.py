@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, xlogy
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.residuals.grid import Axis, Span, mask_of
 from subdisc_sql.inference.families import OBSERVED, WEIGHT, Family
-from subdisc_sql.inference.tests import FEWEST_UNITS
+from subdisc_sql.inference.tests import FEWEST_UNITS, chi_square_p
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.pool import Model
 from subdisc_sql.methods.fitting.problem import StepFunction, plain_moments
@@ -60,8 +59,10 @@ def _tests(model: Model, models: int) -> list[Significance]:
     ratios = 2 * np.array([model.gain_of(each) for each in drivers])
     freedom = np.array([len(each.masks) - 1 for each in drivers])
     if problem.has_exact_likelihood:
-        p_values = chdtrc(freedom, ratios)
+        p_values = np.array([*map(chi_square_p, ratios.tolist(), freedom.tolist())])
     else:
+        from scipy.special import fdtrc
+
         effects, units = _design_effects(model)
         left = np.maximum(units - freedom, 1e-9)
         statistics = ratios / freedom / effects
@@ -149,7 +150,7 @@ def one_for_all_classes(
 
     def fit(step: Ints) -> float:
         totals = counts[:, step].sum(axis=1)
-        return float(xlogy(totals, totals / (totals.sum() + 1e-9)).sum())
+        return float(totals @ np.log(np.maximum(totals, 1e-300) / (totals.sum() + 1e-9)))
 
     while len(steps) > 2:
         places = range(len(steps))

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln
 
 from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.counting.residuals.grid import Axis, mask_of
 from subdisc_sql.inference.families import EXPECTED, OBSERVED, WEIGHT, Family
+from subdisc_sql.inference.fisher import log_factorial
 from subdisc_sql.methods.fitting import limits
 from subdisc_sql.methods.fitting.problem import Problem, StepFunction
 
@@ -105,7 +105,7 @@ class _Cutter:
         places = np.argsort(-means.round(6), kind="stable")
         # The cost is the log of the ways to deal the values into groups of these sizes.
         counts = np.append(0, (1 + (places == bins.rest) * self.axis.passed_over).cumsum())
-        ways = gammaln(1 + np.abs(counts - counts[:, None]))
+        ways = log_factorial(np.abs(counts - counts[:, None]))
         partitions = list(_best_cuts(self._evidence(places) + ways * self._markup))
         # Joining two of three values saves the reader nothing, and hides their plain figures.
         for ends in partitions[-1:] if len(places) <= 3 else partitions:

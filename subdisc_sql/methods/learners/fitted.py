@@ -60,11 +60,9 @@ def fitted_rules(task: Task, *, adaptive_sample_size: bool = True) -> Draft:
     if not (names := [*dict.fromkeys([*screening.columns, *profiled])]):
         return Draft([])
     contrasts = population.target.contrasts(task.classes, population.totals.rows)
+    evidence = screening.evidence if adaptive_sample_size else math.inf
+    sample = draw_sample(population, task.profile, names[: limits.MOST_SAMPLED_COLUMNS], evidence)
     with population.engine.scratch_scope():
-        evidence = screening.evidence if adaptive_sample_size else math.inf
-        sample = draw_sample(
-            population, task.profile, names[: limits.MOST_SAMPLED_COLUMNS], evidence
-        )
         progress_log.info("Counting pairs and triples of conditions")
         proposals = propose(task, screening, sample.population)
         grid = _grid(task, names, proposals)
@@ -91,7 +89,8 @@ def fitted_rules(task: Task, *, adaptive_sample_size: bool = True) -> Draft:
         # Rows without an estimate, as where a ratio has no denominator, can swamp all the others.
         if blanks:
             draft, _ = fitter.outside(blanks).draft()
-    return replace(draft, notes=(*notes, *_notes(task, proposals, contrasts, draft.rules)))
+    notes += _notes(task, proposals, contrasts, draft.rules)
+    return replace(draft, notes=tuple(notes), sample=sample)
 
 
 def _grid(task: Task, by_statistic: Sequence[str], proposals: Proposals) -> Grid:

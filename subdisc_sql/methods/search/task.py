@@ -14,6 +14,7 @@ from subdisc_sql.counting.bitmap.items import Item, make_items
 from subdisc_sql.counting.features.profile import Profile
 from subdisc_sql.counting.patterns import Patterns
 from subdisc_sql.errors import InputError
+from subdisc_sql.inference.sampling import Sample
 from subdisc_sql.inference.segments import Inference
 from subdisc_sql.model.conditions import Condition, Conjunction
 from subdisc_sql.model.estimates import Significance
@@ -226,5 +227,7 @@ class Draft:
     patterns: Patterns | None = None
     # The rules' tests and intervals, if the learner has them already.
     inference: Inference | None = None
+    # The rows that they were chosen on, in a scratch table if those are not all.
+    sample: Sample | None = None
     # Whether a rule is tested for differing either way, as no search chose it for its side.
     is_two_sided: bool = False
