@@ -9,10 +9,11 @@ from typing import Annotated, Any
 import typer
 
 from subdisc_sql import store
+from subdisc_sql.commands.dry_run import DRY_RUN
 from subdisc_sql.model.declarations import Declarations, Declared, Option, flag
 from subdisc_sql.report.view import require_report_extra
 
-from .output import Format, trace_sql
+from .output import Format, print_result, trace_sql
 
 DEFAULT_STORE = store.DEFAULT_STORE
 # The exit code of every --fail-... flag.
@@ -157,6 +158,8 @@ _SHOW_SQL = Declared(
     False,
     None,
 )
+# The commands that take --dry-run.
+_QUESTIONS = ("mine", "measure", "describe", "compare", "audit", "protect", "check", "evaluate")
 Command = Callable[..., None]
 _DECLARATIONS: dict[Command, tuple[Declarations, ...]] = {}
 
@@ -186,13 +189,21 @@ def for_typer(command: Command) -> Command:
         for name, each in group.items()
         if name not in declared and (each.option.metavar or each.kind is bool)
     ]
+    shared += [_parameter(DRY_RUN)] if command.__name__ in _QUESTIONS else []
     parameters = [*own, *shared, _parameter(_SHOW_SQL)]
 
     @functools.wraps(command)
-    def with_options(*, show_sql: bool | None, **arguments: Any) -> None:
+    def with_options(
+        *, show_sql: bool | None, dry_run: bool | None = None, **arguments: Any
+    ) -> None:
         if show_sql:
             trace_sql()
-        command(**arguments)
+        if dry_run:
+            from subdisc_sql.commands.plan import plan
+
+            print_result(plan(command.__name__, arguments), arguments["output_format"])
+        else:
+            command(**arguments)
 
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -13,24 +13,27 @@ from typer.main import get_command
 
 from subdisc_cli.help import ARGUMENTS_PANEL, GENERAL_PANEL, described, entries, usage
 from subdisc_cli.main import build_app
+from subdisc_sql.commands.dry_run import DRY_RUN
 from subdisc_sql.methods.auditing.options import AUDITING, PROTECTING
 from subdisc_sql.model.options import COMPARING, DESCRIBING, EVALUATING, MEASURING, MINING, TESTING
 from subdisc_sql.sources.options import READING, READING_ALONE
 
 PAGE = Path(__file__).with_name("commands.md")
 KEYWORDS = Path(__file__).parents[1] / "subdisc_sql" / "commands" / "keywords.py"
+PLANNING = {DRY_RUN.name: DRY_RUN}
 # Each class of keywords: its base, and its options, of which it lists those that the base lacks.
 KEYWORD_CLASSES = {
     "TableKeywords": ("TypedDict", READING_ALONE),
     "SourceKeywords": ("TableKeywords", READING),
-    "DescribeKeywords": ("SourceKeywords", DESCRIBING),
+    "CheckKeywords": ("SourceKeywords", PLANNING),
+    "DescribeKeywords": ("CheckKeywords", DESCRIBING),
     "MeasureKeywords": ("DescribeKeywords", MEASURING),
     "SearchKeywords": ("MeasureKeywords", {n: MINING[n] for n in EVALUATING if n not in TESTING}),
     "MineKeywords": ("SearchKeywords", MINING),
     "CompareKeywords": ("DescribeKeywords", COMPARING),
     "EvaluateKeywords": ("SearchKeywords", TESTING),
-    "AuditKeywords": ("TableKeywords", AUDITING),
-    "ProtectKeywords": ("TableKeywords", PROTECTING),
+    "AuditKeywords": ("TableKeywords", AUDITING | PLANNING),
+    "ProtectKeywords": ("TableKeywords", PROTECTING | PLANNING),
 }
 KEYWORDS_HEAD = '''\
 """The keyword arguments of the public functions, for editors and type checkers."""

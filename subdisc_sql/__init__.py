@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from subdisc_sql.commands.evaluate import Evaluation, evaluate
     from subdisc_sql.commands.measure import measure, rows
     from subdisc_sql.commands.mine import load, mine, predict, runs
+    from subdisc_sql.commands.plan import Plan
     from subdisc_sql.commands.protect import Protection, protect
     from subdisc_sql.commands.result import Result
 
@@ -26,6 +27,7 @@ __all__ = [
     "Evaluation",
     "InputError",
     "MissingExtraError",
+    "Plan",
     "Protection",
     "Result",
     "StoreError",
@@ -55,6 +57,7 @@ _MODULES = {
     **dict.fromkeys(("measure", "rows"), "measure"),
     **dict.fromkeys(("Description", "describe"), "describe"),
     "compare": "compare",
+    "Plan": "plan",
     "Result": "result",
 }
 

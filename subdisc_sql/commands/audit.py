@@ -8,6 +8,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from subdisc_sql.columns import Skipped
+from subdisc_sql.commands.dry_run import plannable
 from subdisc_sql.commands.keywords import AuditKeywords
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError
@@ -152,6 +153,7 @@ def _figures(finding: object, names: str, prefix: str = "", **about: Any) -> Ite
     return (StoredMetric(prefix + name, getattr(finding, name), **about) for name in names.split())
 
 
+@plannable
 @takes(AUDITING, READING_ALONE)
 @guarding_inputs()
 def audit(

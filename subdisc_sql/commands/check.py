@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from subdisc_sql.commands.keywords import SourceKeywords
+from subdisc_sql.commands.dry_run import plannable
+from subdisc_sql.commands.keywords import CheckKeywords
 from subdisc_sql.commands.result import Part, Result, mined_run, wants_drivers
 from subdisc_sql.counting.patterns import count_patterns
 from subdisc_sql.errors import InputError, SubdiscError
@@ -145,6 +146,7 @@ class BrokenRulesError(SubdiscError):
         self.check = check
 
 
+@plannable
 @takes(READING)
 def check(
     source: Any,
@@ -156,7 +158,7 @@ def check(
     unit: str | None = None,
     fail_on_break: bool = False,
     name: str | None = None,
-    **options: Unpack[SourceKeywords],
+    **options: Unpack[CheckKeywords],
 ) -> Check:
     """Recount a result's rules, or a stored run's, on a table that has the same target.
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+from subdisc_sql.commands.dry_run import plannable
 from subdisc_sql.commands.keywords import CompareKeywords
 from subdisc_sql.commands.result import Result
 from subdisc_sql.errors import InputError
@@ -15,6 +16,7 @@ from subdisc_sql.sources.opening import open_source
 from subdisc_sql.sources.options import READING, split_options
 
 
+@plannable
 @takes(COMPARING, READING)
 def compare(
     source: Any,

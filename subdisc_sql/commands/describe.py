@@ -7,6 +7,7 @@ import numpy as np
 
 from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Column, Kind, in_words, value_text
+from subdisc_sql.commands.dry_run import plannable
 from subdisc_sql.commands.keywords import DescribeKeywords
 from subdisc_sql.counting.features.cuts import typed_value
 from subdisc_sql.counting.features.derived_columns import profile_with_derived
@@ -57,6 +58,7 @@ class Description(DescribedSource, Viewable):
         return "\n".join([*lines, *self.notes]).rstrip()
 
 
+@plannable
 @takes(DESCRIBING, READING)
 def describe(source: Any, **options: Unpack[DescribeKeywords]) -> Description:
     """Show how each column of a source is read, and what it offers to rules, before any mining."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from subdisc_sql.commands.dry_run import plannable
 from subdisc_sql.commands.keywords import EvaluateKeywords
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.evaluation.summary import by_method, sum_up
@@ -20,7 +21,7 @@ from subdisc_sql.report.view import View
 from subdisc_sql.report.viewable import Viewable
 from subdisc_sql.results.evaluation import MethodComparison
 from subdisc_sql.results.serialise import json_object
-from subdisc_sql.sources.options import READING, SourceOptions, split_options
+from subdisc_sql.sources.options import READING, SourceOptions, locate_test, split_options
 from subdisc_sql.store import DEFAULT_STORE, Store
 from subdisc_sql.store.runs import StoredMetric, save_metrics
 
@@ -127,6 +128,7 @@ def _defined(figures: Record, place: Record) -> Iterator[StoredMetric]:
     )
 
 
+@plannable
 @takes(EVALUATING, READING)
 def evaluate(
     sources: Any, *, name: str | None = None, **options: Unpack[EvaluateKeywords]
@@ -193,13 +195,5 @@ def _short_name(source: Any, reading: SourceOptions) -> str:
 def _test_plan(datasets: Sequence[Dataset], test: Any, test_table: str | None) -> Plan:
     if len(datasets) > 1:
         raise InputError("A test table goes with one source, not several.")
-    reading = datasets[0].options.copy()
-    if test is None and "connection" not in reading:
-        test = datasets[0].source
-    reading.pop("table", None)
-    reading.pop("query", None)
-    if not isinstance(test, str | None):
-        reading.pop("connection", None)
-    if test_table is not None:
-        reading["table"] = test_table
+    test, reading = locate_test(datasets[0].source, datasets[0].options, test, test_table)
     return Plan(folds=1, repeats=1, test=test, test_options=reading)

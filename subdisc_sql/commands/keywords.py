@@ -74,7 +74,12 @@ class SourceKeywords(TableKeywords, total=False):
     """A run's joins, from its read_options."""
 
 
-class DescribeKeywords(SourceKeywords, total=False):
+class CheckKeywords(SourceKeywords, total=False):
+    dry_run: bool | None
+    """Say what would be read and about how often. Reads no row, writes nothing."""
+
+
+class DescribeKeywords(CheckKeywords, total=False):
     where: str | None
     """Use only the rows that meet this, in SQL or as rules are printed."""
     ignore: str | Sequence[str] | None
@@ -297,6 +302,8 @@ class AuditKeywords(TableKeywords, total=False):
     """A membership below this is no evidence while rules grow. Default: 0.5."""
     truth: float | None
     """A fuzzy rule stops growing once its truth reaches this. Default: 0.7."""
+    dry_run: bool | None
+    """Say what would be read and about how often. Reads no row, writes nothing."""
 
 
 class ProtectKeywords(TableKeywords, total=False):
@@ -350,3 +357,5 @@ class ProtectKeywords(TableKeywords, total=False):
     """The most conditions in a rule. Default: 3."""
     seed: int | None
     """The seed of holdouts, folds and other splits."""
+    dry_run: bool | None
+    """Say what would be read and about how often. Reads no row, writes nothing."""

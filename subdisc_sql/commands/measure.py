@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 import numpy as np
 
 from subdisc_sql.columns import Kind
+from subdisc_sql.commands.dry_run import plannable
 from subdisc_sql.commands.keywords import MeasureKeywords, SourceKeywords
 from subdisc_sql.commands.predict import Written
 from subdisc_sql.commands.result import Result
@@ -67,6 +68,7 @@ MAX_MEASURED = 500
 _OF_THE_ROWS = ("where", "count", "weight", "unit", "ignore", "keep", "categorical")
 
 
+@plannable
 @takes(MEASURING, READING)
 def measure(
     source: Any,

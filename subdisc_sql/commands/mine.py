@@ -5,6 +5,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 from subdisc_sql.columns import DerivedColumn
+from subdisc_sql.commands.dry_run import plannable
 from subdisc_sql.commands.keywords import MineKeywords, SourceKeywords
 from subdisc_sql.commands.result import Result, mined_run
 from subdisc_sql.errors import InputError
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from subdisc_sql.store.runs import StoredRun
 
 
+@plannable
 @takes(MINING, READING)
 def mine(
     source: Any,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from sqlglot import exp
 
 from subdisc_sql.commands.audit import Audit, audit, audit_releases
+from subdisc_sql.commands.dry_run import plannable
 from subdisc_sql.commands.keywords import ProtectKeywords
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.input_guard import guarding_inputs
@@ -85,6 +86,7 @@ class Protection(ProtectionResult, Viewable):
         return "\n".join(self.summary)
 
 
+@plannable
 @takes(PROTECTING, READING_ALONE)
 @guarding_inputs()
 def protect(

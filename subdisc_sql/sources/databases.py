@@ -132,10 +132,10 @@ def open_engine(target: Any, *, write: bool) -> Engine:
 
 
 @contextmanager
-def open_database(
+def locate_in_database(
     source: Any, options: SourceOptions, *, write: bool = False
-) -> Iterator[Relation]:
-    """Open a database's table or query. With a `connection`, the source names the table."""
+) -> Iterator[tuple[Engine, Sql, str, dict[str, str]]]:
+    """The engine, the table or query, its title and its `read_options`. No row is read yet."""
     target, table_name, query = _locate(source, options)
     access = Access(
         write,
@@ -156,6 +156,15 @@ def open_database(
         else:
             title = _lone_table(engine) if table_name is None else table_name
             rows, read_options = _table_named(engine, title), {"table": title}
+        yield engine, rows, title, read_options
+
+
+@contextmanager
+def open_database(
+    source: Any, options: SourceOptions, *, write: bool = False
+) -> Iterator[Relation]:
+    """Open a database's table or query. With a `connection`, the source names the table."""
+    with locate_in_database(source, options, write=write) as (engine, rows, title, read_options):
         selected = rows.this.named_selects if isinstance(rows.this, exp.Query) else []
         rows, row_id = engine.freeze(rows)
         columns = _columns(engine, rows)

@@ -138,7 +138,7 @@ def open_together(
                 connection = engine.connection if engine else options.get("connection")
                 if connection is not None:
                     options = options | {"connection": unwrapped(connection)}
-                if is_database(source, options) and not _is_read_on_connection(source, options):
+                if is_database(source, options) and not is_read_on_connection(source, options):
                     relation = resources.enter_context(open_database(source, options, write=write))
                     engine = engine or (
                         relation.engine if isinstance(relation.engine, DuckDBEngine) else None
@@ -191,7 +191,7 @@ def _finished(relation: Relation, found: _Found, keeps_cells: bool) -> Relation:
     return relation
 
 
-def _is_read_on_connection(source: Any, options: SourceOptions) -> bool:
+def is_read_on_connection(source: Any, options: SourceOptions) -> bool:
     """Whether a file or frame, and not a table's name, came with a DuckDB connection."""
     if source is None or not isinstance(options.get("connection"), duckdb.DuckDBPyConnection):
         return False

@@ -129,3 +129,19 @@ def as_list(given: Sequence[str] | float | None) -> list[str]:
         return []
     is_one = isinstance(given, str) or not isinstance(given, Iterable)
     return [str(given)] if is_one else [*map(str, cast(Iterable[object], given))]
+
+
+def locate_test(
+    source: Any, options: SourceOptions, test: Any, test_table: str | None
+) -> tuple[Any, SourceOptions]:
+    """The source of the test rows, and the options that read it."""
+    reading = options.copy()
+    if test is None and "connection" not in reading:
+        test = source
+    reading.pop("table", None)
+    reading.pop("query", None)
+    if not isinstance(test, str | None):
+        reading.pop("connection", None)
+    if test_table is not None:
+        reading["table"] = test_table
+    return test, reading

@@ -80,7 +80,7 @@ def find_files(source: str, engine: DuckDBEngine) -> list[File]:
     if "://" in source:
         raise InputError("Only local files, s3://, gs:// and az:// are read: download it first.")
     path = Path(source).expanduser()
-    if path.is_file() or _archive_of(path):
+    if path.is_file() or archive_of(path):
         return [File(path, source)]
     if path.is_fifo() or path.is_char_device():
         with path.open("rb") as pipe:
@@ -126,7 +126,7 @@ def unchanged(files: list[File]) -> Iterator[None]:
 
     def version(file: File) -> tuple[int, ...] | None:
         with suppress(OSError):
-            status = (_archive_of(file.path) or file.path).stat()
+            status = (archive_of(file.path) or file.path).stat()
             return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
         return None
 
@@ -150,7 +150,7 @@ def unchanged(files: list[File]) -> Iterator[None]:
 
 def unzipped(file: File, engine: DuckDBEngine) -> File:
     """A copy of the one table in a zip archive, or of `archive.zip/member`. Others stay as is."""
-    if (path := _archive_of(file.path)) is None:
+    if (path := archive_of(file.path)) is None:
         return file
     import zipfile
 
@@ -169,7 +169,7 @@ def unzipped(file: File, engine: DuckDBEngine) -> File:
         raise InputError(f"{file.title} cannot be read as a zip archive: {reason}.") from error
 
 
-def _archive_of(path: Path) -> Path | None:
+def archive_of(path: Path) -> Path | None:
     archives = (each for each in (path, *path.parents) if each.suffix.lower() == ".zip")
     return next((each for each in archives if each.is_file()), None)
 

@@ -37,12 +37,22 @@ class Snapshot(NamedTuple):
     version: int | None
 
 
+def table_format(source: str) -> str | None:
+    """Such as Delta, if the source names a table of that kind."""
+    place = _place(source)
+    is_iceberg = _IN_CATALOG.fullmatch(place) or place.endswith(".metadata.json")
+    return "Iceberg" if is_iceberg else _format_in(place.rstrip("/"))
+
+
+def _place(source: str) -> str:
+    return source if "://" in source else str(Path(source).expanduser())
+
+
 def read_table(source: str, request: Request) -> Relation | None:
     """The current rows, if the source names a Delta or Iceberg table."""
-    place = source if "://" in source else str(Path(source).expanduser())
-    is_iceberg = _IN_CATALOG.fullmatch(place) or place.endswith(".metadata.json")
-    if not (found := "Iceberg" if is_iceberg else _format_in(place.rstrip("/"))):
+    if not (found := table_format(source)):
         return None
+    place = _place(source)
     if (open_table := _FORMATS[found].open) is None:
         raise _unsupported(source, found)
     with object_stores.explained(f"the {found} table {source}"), ExitStack() as links:

@@ -37,13 +37,7 @@ _MICROSECONDS = (":x * 1000000", ":x * 1000", ":x", ":x // 1000")
 
 def read(request: Request) -> Relation:
     files, title, engine = request[:3]
-    try:
-        schemas = _schemas(files, engine)
-    except (InputError, EngineError) as error:
-        reason = str(error).partition("Error: ")[2] or error
-        raise InputError(f"{title} cannot be read as Parquet: {reason}") from error
-    is_named_alone = len(files) == 1 and files[0].title == title
-    partitions = {} if is_named_alone else _partition_types(files, title)
+    schemas, partitions = _layout(request)
     if len(files) == 1 and not partitions:
         source, [columns] = scan(files[0].pattern), schemas.values()
         is_shadowed = any(each.name.lower() == "file_row_number" for each in columns)
@@ -68,6 +62,28 @@ def read(request: Request) -> Relation:
     arrow_schemas = {_arrow_schema(file.path) for file in files if integers and request.tidies}
     relation = _with_durations(relation, _units(arrow_schemas, _duration_units, integers))
     return with_periods_read(relation, _units(arrow_schemas, _period_units, integers))
+
+
+def footers(request: Request) -> tuple[tuple[str, ...], int]:
+    """The names of the columns and the number of rows, without reading any."""
+    schemas, partitions = _layout(request)
+    names = [each.name for schema in schemas.values() for each in schema]
+    names += (key for key in partitions if key not in _outer_keys(request.title))
+    query = "SELECT sum(num_rows) FROM parquet_file_metadata([:files])"
+    [(rows,)] = request.engine.rows(sql(query, files=[each.pattern for each in request.files]))
+    return tuple(dict.fromkeys(names)), int(rows)
+
+
+def _layout(request: Request) -> tuple[dict[str, tuple[Column, ...]], dict[str, str]]:
+    """The distinct schemas, and the types of the keys in the folders' names."""
+    files, title, engine = request[:3]
+    try:
+        schemas = _schemas(files, engine)
+    except (InputError, EngineError) as error:
+        reason = str(error).partition("Error: ")[2] or error
+        raise InputError(f"{title} cannot be read as Parquet: {reason}") from error
+    is_named_alone = len(files) == 1 and files[0].title == title
+    return schemas, {} if is_named_alone else _partition_types(files, title)
 
 
 def scan(pattern: Sql, options: str = "hive_partitioning=false", **parts: Sql) -> Sql:

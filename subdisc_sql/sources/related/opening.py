@@ -48,7 +48,10 @@ def with_related(
     relation: Relation, source: Any, options: SourceOptions, read: Reader, outcome: str | None
 ) -> Relation:
     """Open and join the tables that the options name. `outcome` is the target, as it was typed."""
-    given, stored = _named(options.get("related"), relation), options.get("relationships")
+    given, stored = (
+        named_tables(options.get("related"), relation.engine.dialect),
+        options.get("relationships"),
+    )
     if not given and stored is None:
         for option in ("join", "as_of", "time_column"):
             if options.get(option) not in (None, [], ()):
@@ -75,7 +78,7 @@ def with_related(
     )
 
 
-def _named(related: Any, relation: Relation) -> dict[str, Any]:
+def named_tables(related: Any, dialect: str) -> dict[str, Any]:
     """Each table, file or frame that was given, under its name in rules."""
     if related is None:
         return {}
@@ -83,7 +86,7 @@ def _named(related: Any, relation: Relation) -> dict[str, Any]:
         pairs = [(str(name), each) for name, each in related.items()]
     else:
         listed = related if isinstance(related, list | tuple) else [related]
-        pairs = [_with_name(each, relation.engine.dialect, at) for at, each in enumerate(listed)]
+        pairs = [_with_name(each, dialect, at) for at, each in enumerate(listed)]
     if len(pairs) > MOST_TABLES:
         raise InputError(f"--related names {len(pairs)} tables; the limit is {MOST_TABLES}.")
     names = [name.casefold() for name, _ in pairs]
