@@ -5,7 +5,7 @@ bin is found by the very tests that rules print, so the two agree on every row.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -30,9 +30,26 @@ from subdisc_sql.model.orders import Order
 from subdisc_sql.queries.build import Sql, case, literal
 
 # What the SQL gives for each bin, in the order of their numbers. None is NULL.
-Codes = Sequence[int | None]
+Codes = Sequence[float | None]
 
 _BRANCHES_PER_CASE = 8
+
+
+def range_code(is_up_to: Callable[[int], Sql], codes: Codes) -> Sql:
+    """The code of the first range that a row `is_up_to` the end of, or else of the last.
+
+    The CASEs are nested, so that a row meets only a few of the tests.
+    """
+
+    def among(first: int, last: int) -> Sql:
+        if first == last:
+            return literal(codes[first])
+        step = -(-(last - first + 1) // _BRANCHES_PER_CASE)
+        *starts, final = range(first, last + 1, step)
+        branches = [(is_up_to(at + step - 1), among(at, at + step - 1)) for at in starts]
+        return case(branches, among(final, last))
+
+    return among(0, len(codes) - 1)
 
 
 @dataclass(frozen=True)
@@ -110,9 +127,12 @@ class Bins(ABC):
         [stop] = (at + 1 for at in numbers if (at + 1) % self.missing not in numbers)
         return start, stop
 
-    @abstractmethod
     def _code(self, read: Field, codes: Codes) -> Sql:
         """The code of a row that has a value."""
+        branches = [
+            (self._condition({at}).test(read), literal(codes[at])) for at in range(self.missing)
+        ]
+        return case(branches, literal(codes[self.missing]))
 
     @abstractmethod
     def _condition(self, numbers: set[int]) -> Condition:
@@ -175,19 +195,10 @@ class RangeBins(Bins):
         return self.between(number, number + 1).parts if self.values else ()
 
     def _code(self, read: Field, codes: Codes) -> Sql:
-        def among(first: int, last: int) -> Sql:
-            """Nested CASEs, so that a row meets only a few of the tests."""
-            step = -(-(last - first + 1) // _BRANCHES_PER_CASE)
-            if first == last:
-                return literal(codes[first])
-            *starts, final = range(first, last + 1, step)
-            branches = [(is_up_to(at + step - 1), among(at, at + step - 1)) for at in starts]
-            return case(branches, among(final, last))
-
         def is_up_to(at: int) -> Sql:
             return AtMost(self.column.name, self.column.kind, self.values[at]).test(read)
 
-        return among(0, self.rest)
+        return range_code(is_up_to, codes[: self.missing])
 
     def _condition(self, numbers: set[int]) -> Condition:
         """Describe one run of bins, which may wrap round from the last to the first."""
@@ -216,12 +227,6 @@ class OrderedBins(Bins):
     @property
     def is_cyclic(self) -> bool:
         return self.order.is_cyclic
-
-    def _code(self, read: Field, codes: Codes) -> Sql:
-        branches = [
-            (self._condition({at}).test(read), literal(codes[at])) for at in range(self.missing)
-        ]
-        return case(branches, literal(codes[self.missing]))
 
     def _condition(self, numbers: set[int]) -> Condition:
         if self.is_run(numbers):

@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from subdisc_sql.columns import Column
-from subdisc_sql.counting.bins import Bins, Codes
-from subdisc_sql.model.conditions import Condition, Field
+from subdisc_sql.counting.bins import Bins
+from subdisc_sql.model.conditions import Condition
 from subdisc_sql.model.orders import Order
 from subdisc_sql.model.text_ranges import text_ranges
 from subdisc_sql.queries.build import Sql, case, column, literal, sql
@@ -63,12 +63,6 @@ class StretchBins(Bins):
 
     def conditions(self, number: int) -> tuple[Condition, ...]:
         return () if number == self.missing else (self._condition({number}),)
-
-    def _code(self, read: Field, codes: Codes) -> Sql:
-        branches = [
-            (self._condition({at}).test(read), literal(codes[at])) for at in range(self.missing)
-        ]
-        return case(branches, literal(codes[self.missing]))
 
     def _condition(self, numbers: set[int]) -> Condition:
         edges = [0, *(int(str(each)) for each in self.values), len(self.order.values)]

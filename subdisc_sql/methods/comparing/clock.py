@@ -13,7 +13,7 @@ from subdisc_sql.counting.features.profile_sql import as_number
 from subdisc_sql.queries.build import column, sql
 from subdisc_sql.sources.population import Population
 
-MINUTE, HOUR, DAY = 60, 3600, 86_400
+HOUR, DAY = 3600, 86_400
 # Seconds since 1970. Beyond lie the marks for "never" and "always", such as the year 9999.
 _EARLIEST, _LATEST = -1e10, 1e10
 # A period is unfinished if it lacks this share of the usual rows, and they would be so many.

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from subdisc_sql.arrays import Flags, Floats
 from subdisc_sql.columns import Column, Kind, Value, value_text
+from subdisc_sql.counting.bins import range_code
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.comparing import limits
 from subdisc_sql.methods.comparing.clock import DAY, HOUR, Ticks, count_ticks
 from subdisc_sql.model.messages import Message
-from subdisc_sql.queries.build import Sql, all_of, any_of, case, column, literal, sql
+from subdisc_sql.queries.build import Sql, all_of, any_of, column, literal, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.text import counted
 
@@ -26,7 +27,6 @@ _MONDAY = np.datetime64("1969-12-29")
 # The rhythms that a grain is known to have, the longest first, and those that it may have.
 _KNOWN_CYCLES = {"hour": (168, 24), "day": (7,)}
 _POSSIBLE_CYCLES = {"week": (52,), "month": (3, 12), None: (4, 7, 12, 24)}
-_BRANCHES = 8
 # A few rows beyond a gap of this share of the others' span have a placeholder or a mistyped date.
 _STRAY_SHARE, _STRAY_GAP = 0.01, 0.5
 
@@ -62,16 +62,8 @@ class Timeline:
 
     @property
     def number(self) -> Sql:
-        """A row's period, from 0. The CASEs are nested, so that it meets only a few tests."""
-
-        def among(first: int, stop: int) -> Sql:
-            if stop - first == 1:
-                return literal(first)
-            *ends, _ = range(first + (step := -(-(stop - first) // _BRANCHES)), stop + step, step)
-            branches = [(self._compared("<", x), among(x - step, x)) for x in ends]
-            return case(branches, among(ends[-1], stop))
-
-        return among(0, len(self.starts))
+        """A row's period, from 0."""
+        return range_code(lambda at: self._compared("<", at + 1), range(len(self.starts)))
 
     def test(self, periods: Collection[int]) -> Sql:
         """The condition for the rows of some periods."""
