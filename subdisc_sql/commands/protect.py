@@ -1,7 +1,7 @@
 """`protect`: write the least coarsened release that passes the audit."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from os import PathLike, fspath
@@ -16,25 +16,22 @@ from subdisc_sql.commands.keywords import ProtectKeywords
 from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.engines.input_guard import guarding_inputs
 from subdisc_sql.errors import InputError
-from subdisc_sql.methods.auditing.anonymity import failed_gates
 from subdisc_sql.methods.auditing.identifiers import direct_identifiers
 from subdisc_sql.methods.auditing.options import (
     AUDITING,
-    PASSED_ON,
     PROTECTING,
     AuditOptions,
     for_each_sensitive,
 )
 from subdisc_sql.methods.auditing.release import Release
-from subdisc_sql.methods.prediction.outputs import check_output, holds_text, write_file
-from subdisc_sql.methods.protecting import limits
+from subdisc_sql.methods.prediction.outputs import check_output, write_file
+from subdisc_sql.methods.protecting.fresh_audit import search_until_clear, write_and_audit
 from subdisc_sql.methods.protecting.hierarchy_files import HierarchyFile
 from subdisc_sql.methods.protecting.loss import BeforeAndAfter
 from subdisc_sql.methods.protecting.recipe import Draft, Recipe, only
 from subdisc_sql.methods.protecting.search import GeneralisationSearch, offered_columns
 from subdisc_sql.model.declarations import checked, takes
 from subdisc_sql.model.messages import Message
-from subdisc_sql.model.units import NO_UNIT
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, aliased, literal, named, sql, table
 from subdisc_sql.report.protection import ProtectionView
@@ -50,7 +47,7 @@ from subdisc_sql.sources.options import READING_ALONE, SourceOptions, split_opti
 from subdisc_sql.sources.readers import parquet
 from subdisc_sql.sources.readers.files import format_by_name
 from subdisc_sql.sources.relation import Relation
-from subdisc_sql.text import joined_with_and, spreadsheet_text
+from subdisc_sql.text import joined_with_and
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -131,23 +128,18 @@ def protect(
         saved = recipe_path and _draft_of(recipe_path, files_written)
         if recipe:
             draft = Draft(replace(recipe, options=given), releases)
-            found = _apply_recipe(draft, written)
+            found = write_and_audit(draft, written, audit)
         else:
             search = GeneralisationSearch(releases, given, identifiers, files)
-            draft, found = _search_until_clear(search, written)
-        names = [
-            x
-            for x in draft.recodings
-            if not (given.get("drop_sensitive") and x in draft.recipe.sensitive)
-        ]
+            draft, found = search_until_clear(search, written, audit)
+        _check_clear(found, is_of_recipe=recipe is not None)
+        view = draft.query(_with_added(_named_source(source, reading, relation), relation))
         if given.get("drop_sensitive"):
-            write_file(
-                relation.engine, only(draft.query(relation.source), names), written, is_release=True
-            )
+            names = [each for each in draft.recodings if each not in draft.recipe.sensitive]
+            view, public = only(view, names), only(draft.query(relation.source), names)
+            write_file(relation.engine, public, written, is_release=True)
         if saved:
             saved.write_text(draft.recipe.text(), "utf-8")
-        view = draft.query(_with_added(_named_source(source, reading, relation), relation))
-        view = only(view, names) if given.get("drop_sensitive") else view
         view.set("order", exp.Order(expressions=[exp.Rand()]))
         text = _readable(view, relation.engine.dialect)
         return _protection(draft, identifiers, _named(found, str(path)), fspath(output), text)
@@ -164,7 +156,7 @@ def _identifiers(release: Release, keep: Collection[str]) -> dict[str, Identifie
     """The direct identifiers that are not to be kept. The key of `--unit` is one."""
     key = release.people.key
     found = {key.name: IdentifierKind.KEY} if key else {}
-    found |= {each.column: each.kind for each in direct_identifiers(release.rows)}
+    found |= {each.column: each.kind for each in direct_identifiers(release.survey)}
     return {x: found[x] for x in offered_columns(release) if x in found and x not in keep}
 
 
@@ -176,34 +168,18 @@ def _draft_of(path: Destination, stack: ExitStack) -> Path:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def _search_until_clear(search: GeneralisationSearch, path: Path) -> tuple[Draft, Audit]:
-    levels = search.run()
-    for attempt in range(limits.FRESH_AUDITS):
-        search.check_something_is_left(levels)
-        draft = search.draft(levels)
-        if (found := _write_and_audit(draft, path)).status is Status.CLEAR:
-            return draft, found
-        # A rule may be on a part of a column, and a formula has no rule.
-        blamed = [x.columns for x in found.rules if {*x.columns} <= {*draft.recodings}]
-        blamed = blamed or [tuple(x.column for x in found.columns if x.column in draft.recodings)]
-        # The search did not see this leak, so it cannot tell how far to go: ever further.
-        for _ in range(2**attempt):
-            left = ([x for x in names if x in search.draft(levels).recodings] for names in blamed)
-            levels = search.step(levels, [names for names in left if names])
-        levels = search.coarsened_until_safe(levels)
-    raise InputError(
-        f"No release passed a fresh audit, so nothing was written. {_obstacle(found)} Leave that "
-        "out with --ignore, or accept more risk with --max-advantage and --max-lift."
-    )
-
-
-def _apply_recipe(draft: Draft, path: Path) -> Audit:
-    if (found := _write_and_audit(draft, path)).status is not Status.CLEAR:
+def _check_clear(found: Audit, is_of_recipe: bool) -> None:
+    if found.status is Status.CLEAR:
+        return
+    if is_of_recipe:
         raise InputError(
             f"The recipe does not protect these rows, so nothing was written. {_obstacle(found)} "
             "Run protect without --recipe, to find a new one."
         )
-    return found
+    raise InputError(
+        f"No release passed a fresh audit, so nothing was written. {_obstacle(found)} Leave that "
+        "out with --ignore, or accept more risk with --max-advantage and --max-lift."
+    )
 
 
 def _obstacle(found: Audit) -> str:
@@ -211,34 +187,6 @@ def _obstacle(found: Audit) -> str:
     blame = [f"Most is given away by {joined_with_and(worst)}."] * bool(worst)
     causes: Sequence[str] = found.failed_gates or [*found.doubts[:1], *blame]
     return " ".join([found.verdict[0], *causes])
-
-
-def _write_and_audit(draft: Draft, path: Path) -> Audit:
-    """Audit the file as a reader gets it. One whose order tells something by chance is redrawn."""
-    relation, options = draft.relation, draft.options_of(draft.releases[0])
-    # A text file guards a name that a spreadsheet would run.
-    written: Callable[[str], str] = spreadsheet_text if holds_text(path) else str
-    settings: dict[str, Any] = {
-        **{name: getattr(options, name) for name in AUDITING if name not in PASSED_ON},
-        **options.mining,
-        "quasi": list(map(written, options.quasi)),
-        "categorical": list(map(written, options.mining["categorical"])),
-        # Unless a unit was named, the audit looks for one as a plain audit would.
-        "unit": written(options.unit or NO_UNIT) if "unit" in draft.recipe.options else None,
-    }
-    for _ in range(limits.FRESH_AUDITS):
-        write_file(relation.engine, draft.query(relation.source), path, is_release=True)
-        progress_log.info("Auditing the written file")
-        found = audit(path, list(map(written, draft.recipe.sensitive)), **settings)
-        if all(each.order_leaks is False for each in found.audits or [found]):
-            break
-    if draft.releases[0].people.key is None:
-        return found
-    # The file may lack the person's key, and its groups must still count people.
-    groups = draft.anonymity()
-    failed = tuple(gate for each in groups for gate in failed_gates(*each))
-    found = replace(found, anonymity=groups[0][0] if groups else None)
-    return replace(found, leak=True, status=Status.LEAK, failed_gates=failed) if failed else found
 
 
 def _named(found: Audit, source: str) -> Audit:

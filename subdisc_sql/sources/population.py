@@ -99,6 +99,15 @@ class Population:
         """The same rows of a shared table on a session of `Engine.map`, for its thread alone."""
         return deepcopy(self, {id(self.engine): session})
 
+    def with_columns(
+        self, *, features: Iterable[Column] | None = None, relation: Relation | None = None
+    ) -> "Population":
+        """The same rows, not to be counted again, with other features or in a wider relation."""
+        own = self.features if features is None else tuple(features)
+        changed = replace(self, features=own, relation=relation or self.relation)
+        vars(changed)["totals"] = self.totals
+        return changed
+
     def with_derived(self, derived: Sequence[DerivedColumn]) -> "Population":
         """The same rows, on which rules that use these columns can be counted."""
         relation = self.relation.with_derived(derived)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from support.releases import grouped_table
 
+import subdisc_sql as sd
 from subdisc_sql.methods.auditing.anonymity import measure_anonymity
 from subdisc_sql.methods.auditing.options import audit_options
 from subdisc_sql.methods.auditing.release import Release
@@ -90,3 +91,10 @@ def test_rows_in_small_groups_are_counted():
     frame = pd.DataFrame({"group": list("aaaaabbc"), "y": list("pq") * 4})
     found = measure(frame, "y", "group", min_cell=3)
     assert (found.groups, found.small_group_rows) == (3, 3)
+
+
+@pytest.mark.parametrize("kind", ["float", "string"])
+def test_groups_without_any_secret_are_refused(kind):
+    frame = pd.DataFrame({"age": [1, 2] * 30, "secret": pd.Series([None] * 60, dtype=kind)})
+    with pytest.raises(sd.InputError, match="no value in any row"):
+        sd.audit(frame, "secret", quasi="age")

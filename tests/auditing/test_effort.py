@@ -34,7 +34,7 @@ def statements_of(caplog):
 
 def test_a_wide_audit_takes_few_statements(statements_of):
     # A statement for each column or pair would add 20 or 190.
-    assert statements_of(lambda: quick_audit(leaking_table(20, rows=100)).leak) <= 95
+    assert statements_of(lambda: quick_audit(leaking_table(20, rows=100)).leak) <= 90
 
 
 @pytest.mark.parametrize(("method", "most"), [("farni", 38), ("arni", 40), ("fid3", 28)])

@@ -14,7 +14,7 @@ from subdisc_sql.methods.auditing.contingency import quantity
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.people import People, counting_people
 from subdisc_sql.methods.auditing.release import secret_value
-from subdisc_sql.methods.auditing.sensitive import is_ordered
+from subdisc_sql.methods.auditing.sensitive import is_ordered, nothing_to_infer
 from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, aliased, column, sql
 from subdisc_sql.results.audit import Anonymity, Reidentification
@@ -43,11 +43,12 @@ def measure_anonymity(people: People, options: AuditOptions) -> Anonymity:
         query = "SELECT :keys, y, count(*) AS n FROM :rows GROUP BY :keys, y"
         cells = engine.materialise(sql(query, keys=keys, rows=rows))
         [(k, distinct, groups, small, failing)] = engine.rows(_sizes(rows, keys, options))
-        [(entropy,)] = engine.rows(_least_entropy(cells, keys))
+        [(entropy, known)] = engine.rows(_least_entropy(cells, keys))
+        if not known:
+            raise nothing_to_infer(sensitive, "no value in any row")
         if is_ordered(sensitive, options):
             t = _ordered_distance(engine, rows, cells, keys)
         else:
-            [(known,)] = engine.rows(sql("SELECT sum(n) FROM :x WHERE y IS NOT NULL", x=cells))
             [(t,)] = engine.rows(_categorical_distance(cells, keys, int(known)))
     return Anonymity(
         quasi=tuple(quasi),
@@ -164,7 +165,7 @@ def _sizes(rows: Sql, keys: Sequence[Sql], options: AuditOptions) -> Sql:
 
 
 def _least_entropy(cells: Sql, keys: Sequence[Sql]) -> Sql:
-    """Entropy l, before truncation."""
+    """Entropy l, before truncation, and the rows that have a value."""
     groups = sql(
         """SELECT sum(CASE WHEN y IS NOT NULL THEN n END) AS known,
                   sum(CASE WHEN y IS NOT NULL THEN n * ln(n) END) AS spread
@@ -172,8 +173,8 @@ def _least_entropy(cells: Sql, keys: Sequence[Sql]) -> Sql:
         cells=cells,
         keys=keys,
     )
-    query = "SELECT min(COALESCE(exp(ln(CAST(known AS DOUBLE)) - spread / known), 0)) FROM :groups"
-    return sql(query, groups=aliased(groups))
+    entropy = "COALESCE(exp(ln(CAST(known AS DOUBLE)) - spread / known), 0)"
+    return sql(f"SELECT min({entropy}), sum(known) FROM :groups", groups=aliased(groups))
 
 
 def _categorical_distance(cells: Sql, keys: Sequence[Sql], known: int) -> Sql:

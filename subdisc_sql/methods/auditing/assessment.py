@@ -1,7 +1,7 @@
-"""Every attack on one sensitive column, the columns to blame, and those to withhold."""
+"""Every attack on one sensitive column, and the plan of which to make."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -16,7 +16,8 @@ from subdisc_sql.methods.auditing.attacks import (
     run_learners,
     search_subgroups,
 )
-from subdisc_sql.methods.auditing.formulas import FormulaAttack, find_formulas
+from subdisc_sql.methods.auditing.formula_trials import FormulaAttack
+from subdisc_sql.methods.auditing.formulas import find_formulas
 from subdisc_sql.methods.auditing.leak_test import AttackResult, LeakTest
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.people import People
@@ -33,11 +34,8 @@ from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
 from subdisc_sql.results.audit import (
     GUESSING,
-    POSITION,
     AttackAccuracy,
-    ColumnRisk,
     Status,
-    Suggestion,
 )
 from subdisc_sql.sources.population import Population, one_spelling_each
 
@@ -79,7 +77,7 @@ class Assessment:
 
         def lead(attack: AttackResult) -> float:
             low = self.leak_test.accuracy(attack).interval[0] - self.leak_test.baseline
-            return low * _credit(attack.columns) if low > 0 else low
+            return low * credit(attack) if low > 0 else low
 
         return max(guessers, key=lambda each: (self.leak_test.accuracy(each).leak, lead(each)))
 
@@ -135,13 +133,12 @@ class Assessment:
             )
         return [] if self.leak else list(map(Message, found))
 
-    def leaks_by(self, name: str) -> bool:
-        """Whether a table of this column alone leaks, or a pair where its partner does not."""
-        leaking = {each.columns for each in self.lookups if self.leak_test.leaks(each)}
-        return any(
-            name in columns and not any((x,) in leaking for x in columns if x != name)
-            for columns in leaking
-        )
+    @property
+    def order_leaks(self) -> bool:
+        """Whether a table of the rows' order alone leaks, or a pair where its partner does not."""
+        leaking = [each for each in self.lookups if self.leak_test.leaks(each)]
+        alone = {x.columns[0] for x in leaking if len(x.columns) == 1 and not x.reads_order}
+        return any(each.reads_order and alone.isdisjoint(each.columns) for each in leaking)
 
     @property
     def status(self) -> Status:
@@ -172,16 +169,14 @@ class Assessment:
         return max(
             among or self.attacks,
             key=lambda each: (
-                each.flagged[index]
-                * (self.leak_test.lift_bounds(each)[index] - 1)
-                * _credit(each.columns)
+                each.flagged[index] * (self.leak_test.lift_bounds(each)[index] - 1) * credit(each)
             ),
         )
 
 
-def _credit(columns: Collection[str]) -> float:
+def credit(attack: AttackResult) -> float:
     """A file that is sorted by a telling column is explained better by that than by its order."""
-    return limits.CREDIT_OF_ORDER if POSITION in columns else 1.0
+    return limits.CREDIT_OF_ORDER if attack.reads_order else 1.0
 
 
 @dataclass(frozen=True)
@@ -209,13 +204,14 @@ class AuditPlan:
         for alike in groups:
             population = alike[0].population
             known = {} if surfaces is None else surfaces[options.sensitive, alike[0].is_presence]
-            surface = attack_surface(population, categorical, known)
+            survey = release.survey.of_subset(population)
+            surface = attack_surface(population, categorical, known, survey)
             relation, surface = with_parts(population, surface)
             if release.position:
-                extended = replace(population, relation=relation)
+                extended = population.with_columns(relation=relation)
                 relation, surface = with_order(extended, surface, release.position)
             for each in alike:
-                own = replace(each.population, relation=relation)
+                own = each.population.with_columns(relation=relation)
                 secrets.append((replace(each, population=own), surface))
         return cls(secrets, options, people, is_drawn)
 
@@ -248,12 +244,12 @@ def _assess(
     splits: int,
     focus: Collection[str] | None,
 ) -> Assessment:
-    population = one_spelling_each(replace(secret.population, features=surface.features))
+    secret = replace(secret, population=secret.population.with_columns(features=surface.features))
+    population = one_spelling_each(secret.population)
     leak_test = secret.leak_test(options)
     # The error rate is shared equally by each model, the tables together, and the subgroup search.
     tries = splits * (len(grid_cells(options)) * bool(surface.features) + 2)
     lookups = _lookups(population, surface, leak_test, 2 * tries, focus)
-    secret = replace(secret, population=replace(secret.population, features=surface.features))
     found = Assessment(secret, leak_test, tries, tuple(lookups))
     is_full = focus is None
     if secret.is_probe or not surface.features:
@@ -264,7 +260,7 @@ def _assess(
         ranked = _most_telling(lookups, surface)
         factors = [each for name in ranked for each in surface.coarse if each.released == name]
         # The rows' order is left to the tables, so that a shuffle changes no other attack.
-        factors = [each for each in factors if each.released != POSITION]
+        factors = [each for each in factors if not each.is_position]
         formulas = find_formulas(
             secret, surface.numbers, factors, assignment, leak_test, 2 * tries, is_full
         )
@@ -273,12 +269,8 @@ def _assess(
             everyone = TrainingSet(population, options)
             found = replace(found, trials=tuple(run_learners(everyone, assignment)))
             if left := [at for at in range(len(leak_test.sizes)) if at not in found.singled_out]:
-                found = replace(
-                    found,
-                    subgroup_searches=(
-                        search_subgroups(everyone, assignment, leak_test, left, tries),
-                    ),
-                )
+                groups = search_subgroups(everyone, assignment, leak_test, left, tries)
+                found = replace(found, subgroup_searches=(groups,))
     return found
 
 
@@ -315,94 +307,3 @@ def _most_telling(lookups: Sequence[AttackResult], surface: AttackSurface) -> li
     alone = sorted((x for x in lookups if len(x.columns) == 1), key=lambda x: -x.information)
     coarse = {factor.released for factor in surface.coarse}
     return [*dict.fromkeys(name for each in alone if (name := each.columns[0]) in coarse)]
-
-
-def rank_columns(assessments: Sequence[Assessment]) -> tuple[ColumnRisk, ...]:
-    """Rank the columns from the worst, each at its worst over the ways of splitting.
-
-    A column is judged alone, not by what a model loses without it: a correlated twin would make up
-    for the loss, and both would seem harmless.
-    """
-    worst: dict[str, ColumnRisk] = {}
-    for assessment in assessments:
-        for risk in _risks(assessment):
-            if risk.column not in worst or risk.importance > worst[risk.column].importance:
-                worst[risk.column] = risk
-    return tuple(
-        sorted(worst.values(), key=lambda risk: -round(risk.importance * _credit([risk.column]), 9))
-    )
-
-
-def _risks(assessment: Assessment) -> Iterator[ColumnRisk]:
-    leak_test = assessment.leak_test
-    information: dict[str, float] = {}
-    accuracy: dict[str, float] = {}
-    for lookup in assessment.lookups:
-        if len(set(lookup.columns)) == 1:
-            name = lookup.columns[0]
-            information[name] = max(information.get(name, 0.0), lookup.information)
-            accuracy[name] = max(accuracy.get(name, 0.0), leak_test.accuracy(lookup).accuracy)
-    for name, alone in information.items():
-        yield ColumnRisk(name, alone, accuracy[name])
-    for lookup in assessment.lookups:
-        if len(set(lookup.columns)) == 2:
-            for name, partner in (lookup.columns, lookup.columns[::-1]):
-                gain = lookup.information - information[partner]
-                if gain > information[name] + limits.LEAST_JOINT_GAIN:
-                    yield ColumnRisk(name, gain, accuracy[name], partner)
-
-
-def suggest(first: Sequence[Assessment], plan: AuditPlan) -> Suggestion:
-    """Withhold columns until nothing leaks, then release again each that turns out harmless.
-
-    No one column of the answer can be spared, though a smaller set may exist.
-    """
-    order = [risk.column for risk in rank_columns(first)]
-    needed = {
-        lookup.columns[0]
-        for each in first
-        for lookup in each.lookups
-        if len(lookup.columns) == 1 and each.leak_test.leaks(lookup)
-    }
-    withheld: set[str] = set()
-    latest = first
-    while any(each.leak for each in first) and (unsafe_sets := _unsafe_sets(latest)):
-        while unsafe_sets := [names for names in unsafe_sets if withheld.isdisjoint(names)]:
-            shortest = min(map(len, unsafe_sets))
-            uses = Counter(
-                name for names in unsafe_sets if len(names) == shortest for name in names
-            )
-            withheld.add(max(order, key=uses.__getitem__))
-        progress_log.info("Auditing again without %d columns", len(withheld))
-        latest = plan.assess(withheld)
-    for name in reversed(order):
-        if name in withheld - needed and len(withheld) > 1:
-            progress_log.info("Checking whether %s can be released", name)
-            others = withheld - {name}
-            if not _unsafe_sets(plan.assess(others, only_tables_of=[name])) and not _unsafe_sets(
-                trial := plan.assess(others)
-            ):
-                withheld, latest = others, trial
-    inferences = (each.inference for each in latest if not each.secret.is_probe)
-    strongest = max(inferences, key=lambda each: each.advantage)
-    return Suggestion(
-        withhold=tuple(name for name in order if name in withheld),
-        leak=any(each.leak for each in latest),
-        baseline=strongest.baseline,
-        accuracy=strongest.accuracy,
-        interval=strongest.interval,
-    )
-
-
-def _unsafe_sets(assessments: Sequence[Assessment]) -> list[tuple[str, ...]]:
-    return [names for each in assessments for names in each.unsafe_sets(_seems_over)]
-
-
-def _seems_over(leak_test: LeakTest, attack: AttackResult) -> bool:
-    """Whether an attack's figure is over a limit, even if the bound of its interval is not.
-
-    A release that only scrapes through would fail the next audit on other folds.
-    """
-    is_over = leak_test.accuracy(attack).advantage > leak_test.max_advantage
-    is_credible = attack.log_bayes_factor is None or leak_test.beats_guessing(attack)
-    return (is_over and is_credible) or bool(leak_test.suspects(attack))

@@ -9,7 +9,7 @@ Subgroup discovery looks for just that, and each group is judged on rows it was 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 
@@ -54,12 +54,14 @@ def look_up(
     """Guess each row's class from the others in its cell, for each of these tables."""
     for places, table in zip(tables, tabulate(population, factors, tables), strict=True):
         own = [factors[at] for at in places]
+        in_pure_cell = partial(shares_class_with_cell, population, own[0])
         yield replace(
             score_lookup(table, leak_test, tries),
             method=f"a lookup by {' and '.join(each.title for each in own)}",
             columns=tuple(each.released for each in own),
             rules=cache(partial(_cell_rules, population, own, table, leak_test)),
-            exposes=shares_class_with_cell(population, own[0]) if own[0].least_rows > 1 else None,
+            reads_order=any(each.is_position for each in own),
+            exposes=in_pure_cell if own[0].least_rows > 1 else None,
         )
 
 
@@ -172,10 +174,18 @@ def _cell_rules(
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Rows to learn from. Their columns are profiled once, for all learners."""
+    """Rows to learn from. Their columns are profiled once, for all learners.
+
+    `_profiles` has those of each fold of the rows too, by its repeat and number.
+    """
 
     population: Population
     audit: AuditOptions
+    _fold: tuple[int, int] | None = None
+    _profiles: dict[tuple[int, int] | None, Profile] = field(default_factory=dict)
+
+    def of_fold(self, fold: Fold) -> "TrainingSet":
+        return replace(self, population=fold.train, _fold=(fold.repeat, fold.number))
 
     def options(self, **own: object) -> Options:
         """The options of a learner that filters out no rule, and skips no column of the audit."""
@@ -187,9 +197,11 @@ class TrainingSet:
         with self.population.engine.scratch_scope():
             return summarise(task, learner_named(options.method)(task))
 
-    @cached_property
+    @property
     def _profile(self) -> Profile:
-        return profile_columns(self.population, self.options())
+        if self._fold not in self._profiles:
+            self._profiles[self._fold] = profile_columns(self.population, self.options())
+        return self._profiles[self._fold]
 
 
 def assign_folds(population: Population, audit: AuditOptions) -> FoldAssignment:
@@ -199,20 +211,19 @@ def assign_folds(population: Population, audit: AuditOptions) -> FoldAssignment:
     return FoldAssignment.of(population, folds, audit.seed, max(slices, 1))
 
 
-def split_for_formulas(
-    assignment: FoldAssignment, wanted: int = 0
-) -> tuple[Population, Population]:
-    """A few rows to fit, or as many as are `wanted`, but at most half. The rest are to test on."""
-    return assignment.split(min(0.5, max(wanted, limits.MOST_FITTED_ROWS) / assignment.rows.size))
-
-
-@dataclass
+@dataclass(frozen=True)
 class LearnerTrial:
-    """One learner: its rules, counted on all rows, and a confusion matrix for each fold."""
+    """One learner on so many `rows`, with a confusion matrix for each fold."""
 
     options: Options
-    rule_set: RuleSet
-    confusions: list[Floats] = field(default_factory=list)
+    rows: int
+    confusions: Sequence[Floats]
+    learn: Callable[[], RuleSet]
+
+    @cached_property
+    def rule_set(self) -> RuleSet:
+        """A verdict needs only the folds, so an audit that shows no rules learns none."""
+        return self.learn()
 
     @property
     def terms(self) -> int | None:
@@ -225,7 +236,7 @@ class LearnerTrial:
     def result(self, tries: int) -> AttackResult:
         """Pool the folds. Repeats test the same rows, so they add no confidence."""
         confusion = np.sum(self.confusions, axis=0)
-        confusion *= self.rule_set.rows / confusion.sum()
+        confusion *= self.rows / confusion.sum()
         return AttackResult(
             self.options.method,
             right=float(np.trace(confusion)),
@@ -233,7 +244,7 @@ class LearnerTrial:
             hits=np.diag(confusion),
             tries=tries,
             class_tries=tries * len(confusion),
-            rules=partial(attack_rules, self.rule_set),
+            rules=lambda class_index: attack_rules(self.rule_set, class_index),
         )
 
 
@@ -245,22 +256,25 @@ def run_learners(everyone: TrainingSet, assignment: FoldAssignment) -> list[Lear
     """
     audit, sampled = everyone.audit, assignment.sampled(limits.MOST_LEARNED_ROWS)
     is_sampled = sampled is not assignment
-    taught, trials = TrainingSet(sampled.training, audit) if is_sampled else everyone, []
-    for method, terms in grid_cells(audit):
-        progress_log.info("Learning %s", method)
-        options = taught.options(method=method, terms=terms)
-        rule_set = taught.learn(options)
-        trials.append(
-            LearnerTrial(options, recount(assignment.rows, rule_set) if is_sampled else rule_set)
-        )
+    taught = TrainingSet(sampled.training, audit) if is_sampled else everyone
+    grid = [taught.options(method=method, terms=terms) for method, terms in grid_cells(audit)]
 
     def tested(fold: Fold) -> list[Floats]:
         progress_log.info("Testing the models, fold %d", fold.number)
-        train = TrainingSet(fold.train, audit)
-        return [score(train.learn(each.options), fold.test).confusion for each in trials]
+        return [score(taught.of_fold(fold).learn(each), fold.test).confusion for each in grid]
 
-    by_fold = cross_validate(sampled, tested, audit.repeats).values()
-    return [replace(x, confusions=[each[at] for each in by_fold]) for at, x in enumerate(trials)]
+    def learning(options: Options) -> Callable[[], RuleSet]:
+        if not is_sampled:
+            return partial(everyone.learn, options)
+        # The sample is dropped with the folds, so this cannot wait.
+        rule_set = recount(assignment.rows, taught.learn(options))
+        return lambda: rule_set
+
+    by_fold = cross_validate(sampled, tested, audit.repeats, side_by_side=not is_sampled).values()
+    return [
+        LearnerTrial(options, assignment.rows.size, [x[at] for x in by_fold], learning(options))
+        for at, options in enumerate(grid)
+    ]
 
 
 def grid_cells(options: AuditOptions) -> list[tuple[str, int]]:
@@ -286,20 +300,21 @@ def search_subgroups(
     """
     labels = everyone.population.target.labels
     final = cache(lambda: _best_groups(everyone, leak_test, classes))
-    flagged, hits = np.zeros((2, len(labels)))
 
-    def tested(fold: Fold) -> None:
+    def tested(fold: Fold) -> Floats:
         progress_log.info("Looking for groups that give a class away, fold %d", fold.number)
-        rule_set = _best_groups(TrainingSet(fold.train, everyone.audit), leak_test, classes)
+        rule_set = _best_groups(everyone.of_fold(fold), leak_test, classes)
         covered = count_patterns(rule_set, fold.test).by_rule.tally.rows
+        found = np.zeros((2, len(labels)))
         for rule, rows in zip(rule_set.rules, covered, strict=True):
             index = labels.index(str(rule.target_class))
-            flagged[index] += rows.sum()
-            hits[index] += rows[index]
+            found[:, index] += rows.sum(), rows[index]
+        return found
 
-    is_large = assignment.rows.size > limits.MOST_LEARNED_ROWS
+    totals, is_large = np.zeros((2, len(labels))), assignment.rows.size > limits.MOST_LEARNED_ROWS
     if not (is_large and all(rule.p_adjusted == 1 for rule in final().rules)):
-        cross_validate(assignment, tested)
+        totals = sum(cross_validate(assignment, tested, side_by_side=not is_large).values(), totals)
+    flagged, hits = totals
     return AttackResult(
         "a subgroup search",
         right=None,

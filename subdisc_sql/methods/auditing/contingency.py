@@ -14,16 +14,14 @@ from subdisc_sql.counting.bins import Binning, Bins
 from subdisc_sql.counting.coded_table import CodedTable, key
 from subdisc_sql.counting.features.cuts import typed_value
 from subdisc_sql.counting.features.profile_sql import as_category, as_number
-from subdisc_sql.methods.auditing import limits
 from subdisc_sql.model.conditions import Conjunction, Equals, Field, IsMissing
-from subdisc_sql.queries.build import Sql, aliased, case, column, literal, named, sql, union_all
+from subdisc_sql.queries.build import Sql, aliased, case, column, literal, named, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Target
 
 # Up to here, planning a statement for each table takes longer than counting it.
 _STACKED_ROWS = 50_000
 _MOST_STACKED = 256
-_COLUMNS_AT_ONCE = 50
 DAY = 86_400
 
 # The positions of the one or two factors of a table.
@@ -39,6 +37,7 @@ class Factor:
     `levels` is about how many different codes there are. Values of fewer than `least_rows` rows
     are counted, but stay in the database. With a `prefix`, so many characters are the value.
     A part of a column, such as its weekday or one of its words, names that as its `whole`.
+    One that `is_position` reads a row's place in its file, and no released column.
     Ranges that were cut from a histogram come with their `table`, for the `target` that it counted.
     """
 
@@ -48,6 +47,7 @@ class Factor:
     least_rows: int = 1
     prefix: int = 0
     whole: str | None = None
+    is_position: bool = False
     table: "Contingency | None" = field(default=None, compare=False)
     target: Target | None = field(default=None, compare=False)
 
@@ -99,7 +99,6 @@ class Contingency:
     """The rows of each class in each cell of a table.
 
     `counts` is [cells, classes]. Cells with the same counts share a row, `repeats` times.
-
     That is all it takes to judge a table, so a column's values stay in the database.
     """
 
@@ -109,41 +108,6 @@ class Contingency:
     @property
     def cells(self) -> int:
         return int(self.repeats.sum())
-
-
-def count_values(population: Population, names: Sequence[str]) -> list[tuple[int, int]]:
-    """For each column, how many different values it has, and in how many rows it has one."""
-    found: list[int] = []
-    step = _COLUMNS_AT_ONCE if population.size <= _STACKED_ROWS else 1
-    for batch in batched(names, step):
-        counts = [
-            sql(count, x=population.field(name))
-            for name in batch
-            for count in ("count(DISTINCT :x)", "count(:x)")
-        ]
-        query = sql("SELECT :counts FROM :rows", counts=counts, rows=population.rows(batch))
-        found += map(int, population.engine.rows(query)[0])
-    return list(zip(found[::2], found[1::2], strict=True))
-
-
-def some_values(
-    population: Population, columns: Sequence[Column], most: int
-) -> dict[str, dict[str, int]]:
-    """The commonest values of each column as text, with their rows."""
-    found: dict[str, dict[str, int]] = {each.name: {} for each in columns}
-    query = """SELECT * FROM (
-        SELECT :at AS item, label, count(*) AS n FROM (SELECT CAST(:x AS TEXT) AS label FROM :rows
-        ) AS labels WHERE label IS NOT NULL GROUP BY label ORDER BY n DESC, label LIMIT :most
-    ) AS commonest"""
-    for batch in batched(list(found), _COLUMNS_AT_ONCE):
-        parts = [
-            sql(query, at=at, x=population.field(name), rows=population.rows([name]), most=most)
-            for at, name in enumerate(batch)
-        ]
-        rows = population.engine.rows(union_all(parts))
-        for at, label, size in sorted(rows, key=lambda row: (-row[2], row[1])):
-            found[batch[at]][label] = int(size)
-    return found
 
 
 def tabulate(
@@ -260,12 +224,6 @@ def _by_class(population: Population, rows: Sql, keys: Sequence[Sql]) -> Sql:
 
 def _class_counts(population: Population) -> list[Sql]:
     return [column(f"n{at}") for at in range(population.class_count)]
-
-
-def is_nearly_unique(distinct: int, present: int) -> bool:
-    return (
-        present >= limits.FEWEST_ROWS_OF_AN_IDENTIFIER and distinct > limits.NEARLY_UNIQUE * present
-    )
 
 
 def quantity(source: Column) -> Sql:

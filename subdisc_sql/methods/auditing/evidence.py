@@ -288,7 +288,7 @@ def write_exposed(evidence: Evidence, names: Sequence[str], path: Destination) -
     needed = [each for each in evidence.formulas() if each.leak or not assessment.by_rules.leak]
     attacks = [each.result for each in assessment.formulas if each.formula in needed[:1]]
     attacks += filter(assessment.leak_test.leaks, assessment.lookups)
-    is_right += [each.exposes for each in attacks if each.exposes]
+    is_right += [each.exposes() for each in attacks if each.exposes]
     rows = sql("SELECT * FROM :source", source=relation.source)
     if trial:
         rows = scored_relation(trial.rule_set, relation)

@@ -115,6 +115,11 @@ class FittingRows:
         return sums
 
 
+def moderate(value: Sql) -> Sql:
+    """A number whose square neither overflows nor underflows, or NULL."""
+    return sql("CASE WHEN abs(:x) < 1e-100 THEN 0e0 WHEN abs(:x) < 1e100 THEN :x END", x=value)
+
+
 def _rounded(
     weights: Floats, covariance: Floats, means: Floats, allowed: float, is_product: bool
 ) -> tuple[Floats, float]:

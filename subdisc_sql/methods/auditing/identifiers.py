@@ -5,15 +5,12 @@ A column is known by its name or, whatever it is called, by the look of some of 
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.methods.auditing import limits
-from subdisc_sql.methods.auditing.contingency import count_values, is_nearly_unique, some_values
-from subdisc_sql.queries.build import sql
+from subdisc_sql.methods.auditing.survey import Survey, ValueCounts
 from subdisc_sql.results.audit import Identifier, IdentifierKind
 from subdisc_sql.sources.key_names import names_key, names_person, words_of
-from subdisc_sql.sources.population import Population
 
 _VALUES_LOOKED_AT = 200
 # Fewer different values, such as yes and no under `telephone`, tell nobody apart.
@@ -66,23 +63,22 @@ _COMMON_NAMES = frozenset(
 _SHARE_OF_COMMON_NAMES = 0.2
 
 
-def direct_identifiers(rows: Population) -> tuple[Identifier, ...]:
+def direct_identifiers(survey: Survey) -> tuple[Identifier, ...]:
     """Find those of the features by which a reader could look a person up."""
-    columns = [each for each in rows.features if each.kind is not Kind.BOOLEAN]
-    counts = dict(zip(columns, count_values(rows, [x.name for x in columns]), strict=True))
-    varied = [each for each in columns if counts[each][0] >= _FEWEST_VALUES]
-    values = some_values(rows, [x for x in varied if x.kind is Kind.TEXT], _VALUES_LOOKED_AT)
+    counts = survey.counts([x for x in survey.rows.features if x.kind is not Kind.BOOLEAN])
+    varied = [each for each, own in counts.items() if own.distinct >= _FEWEST_VALUES]
+    values = survey.commonest([x for x in varied if x.kind is Kind.TEXT], _VALUES_LOOKED_AT)
     found = []
     for each in varied:
-        distinct, present = counts[each]
+        distinct, present = counts[each].distinct, counts[each].present
         kind = _by_value(own := values.get(each.name, {}))
         # The codes of districts start with a zero too, but many people share each.
         if kind is IdentifierKind.PHONE and distinct < limits.KEY_SHARE / 2 * present:
             kind = None
         kind = kind or _by_name(each, distinct / present)
-        if kind is IdentifierKind.BIRTH_DATE and _are_years(each, own, rows):
+        if kind is IdentifierKind.BIRTH_DATE and _are_years(each, own, counts[each]):
             continue
-        if kind or (kind := _as_key(each, distinct, present, rows)):
+        if kind or (kind := _as_key(each, counts[each])):
             found.append(Identifier(each.name, distinct / present, kind))
     return tuple(found)
 
@@ -109,23 +105,18 @@ def _by_name(source: Column, distinct_share: float) -> IdentifierKind | None:
     return kind if is_number_of_someone and distinct_share > limits.KEY_SHARE else None
 
 
-def _are_years(source: Column, values: Mapping[str, int], rows: Population) -> bool:
+def _are_years(source: Column, values: Mapping[str, int], counts: ValueCounts) -> bool:
     """Whether a column of births holds no days, but years, ranges of them or places."""
     if source.kind.is_number:
-        return bool(_ends(source, rows)[1] <= _LAST_YEAR)
+        return bool(counts.highest <= _LAST_YEAR)
     has_day = (
         re.search(r"\d\d?[-./ ]+\w+[-./, ]+\d\d|\d{8}", x) and " to " not in x for x in values
     )
     return source.kind is Kind.TEXT and not any(has_day)
 
 
-def _ends(source: Column, rows: Population) -> tuple[Any, ...]:
-    field, table = rows.field(source.name), rows.rows([source.name])
-    return rows.engine.rows(sql("SELECT min(:x), max(:x) FROM :rows", x=field, rows=table))[0]
-
-
-def _as_key(source: Column, distinct: int, present: int, rows: Population) -> IdentifierKind | None:
-    is_unique = is_nearly_unique(distinct, present)
+def _as_key(source: Column, counts: ValueCounts) -> IdentifierKind | None:
+    (distinct, present, low, high), is_unique = counts, counts.is_nearly_unique
     if source.kind is Kind.TEXT and is_unique:
         return IdentifierKind.KEY
     if source.kind is not Kind.TEXT and not source.kind.is_number:
@@ -135,7 +126,6 @@ def _as_key(source: Column, distinct: int, present: int, rows: Population) -> Id
     ):
         return IdentifierKind.KEY
     if source.kind is Kind.INTEGER and is_unique and distinct == present:
-        low, high = _ends(source, rows)
         # Row numbers, of which a filter may have taken some.
         is_serial = high - low < 2 * present or _SERIAL.fullmatch(words_of(source.name)[-1])
         return IdentifierKind.KEY if is_serial else None

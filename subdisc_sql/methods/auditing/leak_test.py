@@ -39,7 +39,8 @@ class AttackResult:
 
     A table also has its `columns`, the `rows` that it was tested on, a `log_bayes_factor`
     against having no bearing on the class, and `information`: the share of the classes'
-    entropy that it removes. `exposes` is the condition for rows that it gets right without a rule.
+    entropy that it removes. It `reads_order` if one of them is the rows' position. `exposes` makes
+    the condition for the rows that it gets right without a rule.
     """
 
     method: str
@@ -53,7 +54,8 @@ class AttackResult:
     rows: float | None = None
     log_bayes_factor: float | None = None
     information: float = 0.0
-    exposes: Sql | None = None
+    reads_order: bool = False
+    exposes: Callable[[], Sql] | None = None
 
 
 class Focus(Enum):

@@ -12,6 +12,7 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.people import People
+from subdisc_sql.methods.auditing.survey import Survey
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.units import NO_UNIT
@@ -33,17 +34,25 @@ _POSITION = Column(POSITION, Kind.INTEGER, "the place of a row")
 class Release:
     """A table to audit. `matched` holds those of its rows that have a true value, if not all do.
 
-    `doubts` say why no audit of it can be clear.
+    `doubts` say why no audit of it can be clear. `earlier_survey` is of the same rows.
     """
 
     relation: Relation
     options: AuditOptions
     matched: Relation | None = None
     doubts: tuple[Message, ...] = ()
+    earlier_survey: Survey | None = None
 
     @cached_property
     def rows(self) -> Population:
         return released_rows(self.relation, self.options)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return self.earlier_survey or Survey(self.rows)
+
+    def with_positions(self) -> "Release":
+        return replace(self, relation=_with_positions(self.relation), earlier_survey=self.survey)
 
     @cached_property
     def people(self) -> People:
@@ -81,7 +90,7 @@ def released_rows(relation: Relation, options: AuditOptions) -> Population:
     )
 
 
-def with_positions(relation: Relation) -> Relation:
+def _with_positions(relation: Relation) -> Relation:
     """The relation with each row's place as a column, if its rows have an order."""
     engine = relation.engine
     if relation.unused_name(POSITION) != POSITION or not (relation.row_id or engine.row_id([])):
@@ -146,13 +155,10 @@ def releases_to_audit(
         doubts += doubt
 
     def alone(relation: Relation, own: AuditOptions) -> Iterator[Release]:
-        links = (
-            ()
-            if original or relation.has_column(name) or not others
-            else (_links(base, relation, options.key, private))
-        )
+        lacks_truth = others and not (original or relation.has_column(name))
+        links = _links(base, relation, options.key, private) if lacks_truth else ()
         # Rows that were joined have no order of their own.
-        relation = relation if others and relation is whole else with_positions(relation)
+        relation = relation if others and relation is whole else _with_positions(relation)
         if original:
             for side in (relation, original):
                 _check_unique(side, options.key)

@@ -5,13 +5,13 @@ points are those of a ridge regression on the values' indicators, which needs on
 each pair of values.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sqlglot import exp
 
-from subdisc_sql.arrays import Floats
+from subdisc_sql.arrays import Floats, Ints
 from subdisc_sql.inference.regression import LeastSquares
 from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.contingency import Factor
@@ -41,17 +41,42 @@ class Scorecard:
         return folded(exp.Add, [*self.points, literal(self.constant)])
 
 
-def fit_scorecard(
-    rows: Population, factors: Sequence[Factor], secret: Sql, min_cell: int
-) -> Scorecard | None:
-    """Fit to these rows. A column may have several of the `factors`.
+@dataclass(frozen=True)
+class PairCounts:
+    """What a regression of a secret on the cells of some `factors` needs.
+
+    A cell is a factor's position and a code. `pairs` has the rows that each two `cells` share,
+    `totals` each cell's sum of the secret, and `squares` is the sum of its squares.
+    """
+
+    factors: Sequence[Factor]
+    cells: Sequence[tuple[int, str]]
+    pairs: Floats
+    totals: Floats
+    squares: float
+
+    @property
+    def owners(self) -> Ints:
+        """The position of each cell's factor."""
+        return np.array([at for at, _ in self.cells], dtype=np.int64)
+
+    def __add__(self, other: "PairCounts") -> "PairCounts":
+        """Those of the rows of both, which were counted together."""
+        return replace(
+            self,
+            pairs=self.pairs + other.pairs,
+            totals=self.totals + other.totals,
+            squares=self.squares + other.squares,
+        )
+
+
+def fit_scorecard(counts: PairCounts, min_cell: int = 1) -> Scorecard | None:
+    """A column may have several of the factors.
 
     A value of fewer than `min_cell` rows gets no points, and so is never shown.
     """
-    if not factors:
-        return None
-    cells, pairs, totals, squares = count_pairs(rows, factors, secret)
-    owners, sizes = np.array([at for at, _ in cells]), np.diag(pairs)
+    factors, cells, pairs, totals = counts.factors, counts.cells, counts.pairs, counts.totals
+    owners, sizes, squares = counts.owners, np.diag(pairs), counts.squares
     size = sizes[owners == 0].sum()
     mean = totals[owners == 0].sum() / max(size, 1)
     scatter = squares - size * mean**2
@@ -70,8 +95,7 @@ def fit_scorecard(
     points = []
     for at, factor in enumerate(factors):
         own = np.flatnonzero((owners == at) & (weights != 0)).tolist()
-        branches = [(literal(cells[cell][1]), literal(float(weights[cell]))) for cell in own]
-        points.append(case(branches, literal(0.0), subject=_code(factor)))
+        points.append(_points(factor, {cells[cell][1]: float(weights[cell]) for cell in own}))
     return Scorecard(
         tuple(points),
         constant=float(f"{mean - weights @ sizes / size:.9g}"),
@@ -105,31 +129,57 @@ def _code(factor: Factor) -> Sql:
     return sql("COALESCE(CAST(:x AS TEXT), '')", x=factor.code(column))
 
 
-def count_pairs(
-    rows: Population, factors: Sequence[Factor], secret: Sql
-) -> tuple[list[tuple[int, str]], Floats, Floats, float]:
-    """The cells, the rows that each pair of them shares, their sums of the secret, and its squares.
+def _points(factor: Factor, by_code: Mapping[str, float]) -> Sql:
+    """Ranges give their points directly: an engine would find the range again for each code."""
+    if by_code and (bins := factor.bins):
+        codes = [*map(str, range(bins.missing)), ""]
+        return bins.code(column, [by_code.get(code, 0.0) for code in codes])
+    branches = [(literal(code), literal(points)) for code, points in by_code.items()]
+    return case(branches, literal(0.0), subject=_code(factor))
 
-    A cell is a factor's position and a code.
-    """
+
+def count_pairs(
+    rows: Population, factors: Sequence[Factor], secrets: Sequence[Sql]
+) -> list[PairCounts]:
+    """Count for each secret, on the rows that have it, in one statement."""
+    return [each for [each] in count_pairs_by_group(rows, factors, secrets, literal(0), 1)]
+
+
+def count_pairs_by_group(
+    rows: Population, factors: Sequence[Factor], secrets: Sequence[Sql], group: Sql, groups: int
+) -> list[list[PairCounts]]:
+    """The same for each secret and each of some groups of rows, which are numbered from 0."""
     first, second = np.triu_indices(len(factors))
-    codes = exp.Array(expressions=[*map(_code, factors)])
+    values = {f"y{at}": secret for at, secret in enumerate(secrets)}
+    aggregates = ("count(:y)", "COALESCE(sum(:y), 0)", "COALESCE(sum(:y * :y), 0)")
     query = sql(
-        "SELECT i - 1, a, j - 1, b, count(*), sum(y), sum(y * y) FROM (SELECT i, j, y, :a AS a,"
-        " :b AS b FROM :rows CROSS JOIN :pairs WHERE y IS NOT NULL) AS paired GROUP BY i, a, j, b",
+        "SELECT grp, i - 1, a, j - 1, b, :sums FROM (SELECT grp, i, j, :values, :a AS a, :b AS b"
+        " FROM :rows CROSS JOIN :pairs) AS paired GROUP BY grp, i, a, j, b",
+        sums=[sql(each, y=column(name)) for name in values for each in aggregates],
+        values=list(map(column, values)),
         a=call("list_extract", column("v"), column("i")),
         b=call("list_extract", column("v"), column("j")),
-        rows=rows.rows(extra={"v": codes, "y": secret}),
+        rows=rows.rows(
+            extra={"grp": group, "v": exp.Array(expressions=[*map(_code, factors)]), **values}
+        ),
         pairs=aliased(rows.engine.inline_table({"i": first + 1, "j": second + 1}), "pairs"),
     )
     found = rows.engine.rows(query)
-    alone = sorted((i, a, total, square) for i, a, j, _, _, total, square in found if i == j)
-    places = {(i, a): at for at, (i, a, *_) in enumerate(alone)}
-    pairs = np.zeros((len(places), len(places)))
-    for i, a, j, b, count, *_ in found:
-        pairs[places[i, a], places[j, b]] = pairs[places[j, b], places[i, a]] = count
-    totals = np.array([total for _, _, total, _ in alone], dtype=np.float64)
-    return list(places), pairs, totals, float(sum(square for i, *_, square in alone if i == 0))
+    cells = sorted({(i, a) for _, i, a, *_ in found})
+    places = {cell: at for at, cell in enumerate(cells)}
+    keys = [(each[0], places[each[1:3]], places[each[3:5]]) for each in found]
+    own, left, right = np.array(keys, dtype=np.int64).reshape(-1, 3).T
+    sums = np.array([each[5:] for each in found], dtype=np.float64).reshape(-1, len(secrets), 3)
+    in_first = np.array([at == 0 for at, _ in cells], dtype=bool)
+
+    def counts(secret: int, group: int) -> PairCounts:
+        table, is_own = np.zeros((len(cells), len(cells), 3)), own == group
+        a, b = left[is_own], right[is_own]
+        table[a, b] = table[b, a] = sums[is_own, secret]
+        _, totals, squares = table.diagonal().copy()
+        return PairCounts(factors, cells, table[..., 0].copy(), totals, squares[in_first].sum())
+
+    return [[counts(secret, at) for at in range(groups)] for secret in range(len(secrets))]
 
 
 def _ridge(gram: Floats, cross: Floats, scatter: float, size: float) -> Floats:

@@ -16,11 +16,12 @@ from subdisc_sql.counting.features.profile import Histogram, histograms
 from subdisc_sql.counting.fuzzy.partitions import term_labels
 from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing import limits
-from subdisc_sql.methods.auditing.contingency import DAY, count_values, quantity, some_values
+from subdisc_sql.methods.auditing.contingency import DAY, quantity
 from subdisc_sql.methods.auditing.leak_test import Focus, LeakTest
 from subdisc_sql.methods.auditing.options import DEFAULT_CLASSES, AuditOptions
 from subdisc_sql.methods.auditing.range_labels import RangeLabels
 from subdisc_sql.methods.auditing.release import known_rows, secret_value
+from subdisc_sql.methods.auditing.survey import Survey
 from subdisc_sql.model.conditions import describe, predicate
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
@@ -111,18 +112,19 @@ def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
     if sensitive.kind is Kind.OTHER:
         raise InputError(f"The sensitive column {name!r} holds {sensitive.type_name} values.")
     known = known_rows(released, sensitive)
-    [(distinct, _)] = count_values(known, [name])
+    survey = Survey(known)
+    distinct = survey.counts([sensitive])[sensitive].distinct
     if distinct == 1 and released.size - known.size >= limits.FEWEST_BLANKS:
         return []
     if distinct < 2:
         found = "the same value in every row" if distinct else "no value in any row"
-        raise InputError(f"The sensitive column {name!r} has {found}: there is nothing to infer.")
+        raise nothing_to_infer(sensitive, found)
     if options.cuts:
         secret = _at_given_cuts(known, sensitive, options.cuts)
         return [secret, *_bands(secret, *histograms(known, [sensitive]))]
     counts = options.classes or (DEFAULT_CLASSES,)
     if sensitive.kind is Kind.TEXT and distinct <= limits.MOST_RANGE_LABELS:
-        labels = RangeLabels.of(sensitive, some_values(known, [sensitive], distinct)[name])
+        labels = RangeLabels.of(sensitive, survey.commonest([sensitive])[name])
         if labels and name not in options.mining.get("categorical", ()):
             return _of_range_labels(known, labels, distinct, options)
     is_code = sensitive.kind is Kind.INTEGER and distinct <= MOST_INTEGER_CLASSES
@@ -140,6 +142,11 @@ def find_secrets(released: Population, options: AuditOptions) -> list[Secret]:
     finest = by_count[max(by_count)]
     bands = _bands(finest, histogram) if finest.ranges else []
     return [*reversed(by_count.values()), *bands, *extremes]
+
+
+def nothing_to_infer(sensitive: Column, held: str) -> InputError:
+    name = sensitive.name
+    return InputError(f"The sensitive column {name!r} has {held}: there is nothing to infer.")
 
 
 def _of_range_labels(

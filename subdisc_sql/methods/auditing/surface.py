@@ -16,12 +16,10 @@ from subdisc_sql.methods.auditing import limits
 from subdisc_sql.methods.auditing.contingency import (
     Contingency,
     Factor,
-    count_values,
-    is_nearly_unique,
     quantity,
-    some_values,
 )
 from subdisc_sql.methods.auditing.range_labels import RangeLabels
+from subdisc_sql.methods.auditing.survey import Survey, ValueCounts
 from subdisc_sql.model.options import Options
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import Sql, named, sql
@@ -38,7 +36,6 @@ class AttackSurface:
     """The released columns, in each form that some attack reads.
 
     `features` are for the learners. `factors` are tabulated alone and `coarse` in pairs.
-
     `numbers` are the columns that formulas may use, as doubles. `screened` more parts of columns
     were looked at than have factors.
     """
@@ -62,9 +59,13 @@ class AttackSurface:
 
 
 def attack_surface(
-    population: Population, categorical: Collection[str], known: dict[str, AttackSurface]
+    population: Population,
+    categorical: Collection[str] = (),
+    known: dict[str, AttackSurface] | None = None,
+    survey: Survey | None = None,
 ) -> AttackSurface:
     """Choose the ways to tabulate each column. `known` keeps them, for a later call to reuse."""
+    known, survey = {} if known is None else known, survey or Survey(population)
     new = [each for each in population.features if each.name not in known]
     progress_log.info("Surveying %d columns", len(new))
     labels = {*categorical, *numeric_keys(population, new).repeated}
@@ -75,13 +76,15 @@ def attack_surface(
         or (each.kind.is_ordered and each.kind not in _FEW_VALUED and each.name not in labels)
     ]
     found = {each.column.name: each for each in histograms(population, ordered)}
-    counts = dict(zip(new, count_values(population, [x.name for x in new]), strict=True))
-    texts = [x for x in new if x.kind is Kind.TEXT and counts[x][0] <= limits.MOST_RANGE_LABELS]
-    values = some_values(population, texts, limits.MOST_RANGE_LABELS)
+    counts = survey.counts(new)
+    texts = [
+        x for x in new if x.kind is Kind.TEXT and counts[x].distinct <= limits.MOST_RANGE_LABELS
+    ]
+    values = survey.commonest(texts)
     for each in new:
-        known[each.name] = _column_surface(each, *counts[each], population, found.get(each.name))
+        known[each.name] = _column_surface(each, counts[each], population, found.get(each.name))
         if ranges := RangeLabels.of(each, values.get(each.name, {})):
-            known[each.name] = _labels_surface(ranges, counts[each][0] + 1, population.size)
+            known[each.name] = _labels_surface(ranges, counts[each].distinct + 1, population.size)
     parts = [known[each.name] for each in population.features]
     return AttackSurface(
         features=tuple(each for part in parts for each in part.features),
@@ -104,12 +107,12 @@ def with_parts(population: Population, surface: AttackSurface) -> tuple[Relation
     ]
     if not (rich or population.skipped):
         return before, surface
-    population = replace(population, features=tuple(rich))
+    population = population.with_columns(features=rich)
     extended, profile = profile_with_derived(population, Options(derive=True))
     parts = tuple(each for each in extended.features if not before.has_column(each.name))
     if not parts:
         return before, surface
-    found = attack_surface(replace(extended, features=parts), (), {})
+    found = attack_surface(population.with_columns(features=parts, relation=extended.relation))
 
     def of_wholes(factors: Iterable[Factor]) -> Iterator[Factor]:
         for each in factors:
@@ -146,6 +149,7 @@ def with_order(
     blocks = Factor(
         block, size // limits.NEIGHBOURING_ROWS + 1, least_rows=size + 1, whole=position.name
     )
+    coarse, fine, blocks = (replace(each, is_position=True) for each in (coarse, fine, blocks))
     return relation, replace(
         surface, factors=(*surface.factors, coarse, fine, blocks), coarse=(*surface.coarse, coarse)
     )
@@ -165,12 +169,12 @@ def _labels_surface(ranges: RangeLabels, levels: int, rows: int) -> AttackSurfac
 
 
 def _column_surface(
-    column: Column, distinct: int, present: int, population: Population, histogram: Histogram | None
+    column: Column, counts: ValueCounts, population: Population, histogram: Histogram | None
 ) -> AttackSurface:
+    distinct, present, is_unique = counts.distinct, counts.present, counts.is_nearly_unique
     rows, has_missing = population.size, present < population.size
     if distinct + has_missing < 2:
         return AttackSurface(skipped=(Skipped(column.name, "constant" if present else "empty"),))
-    is_unique = is_nearly_unique(distinct, present)
     identifiers = (Identifier(column.name, distinct / present),) if is_unique else ()
     by_value = Factor(column, distinct + has_missing)
     # Among values that seldom repeat, one stock phrase or the members of a household may tell all.

@@ -17,9 +17,10 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.inference.intervals import lower_bound, rate_ratio_interval
 from subdisc_sql.inference.splits import shuffled_sides
 from subdisc_sql.methods.auditing import limits
-from subdisc_sql.methods.auditing.contingency import is_nearly_unique, quantity
+from subdisc_sql.methods.auditing.contingency import quantity
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.release import released_rows
+from subdisc_sql.methods.auditing.survey import ValueCounts
 from subdisc_sql.model.messages import Message
 from subdisc_sql.progress import progress_log
 from subdisc_sql.queries.build import (
@@ -184,7 +185,7 @@ def _fields(
         is_label = each.name in options.mining.get("categorical", ()) or not span
         if each.name == options.sensitive:
             is_label |= each.kind is Kind.INTEGER and distinct <= MOST_INTEGER_CLASSES
-        elif is_nearly_unique(distinct, present):
+        elif ValueCounts(distinct, present).is_nearly_unique:
             is_counter = each.kind is Kind.INTEGER and distinct == present > span / 4
             if (is_counter and _is_dense(engine, stacked, x)) or (
                 each.kind is Kind.TEXT and not _is_reused(engine, stacked, x)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.methods.auditing import limits
-from subdisc_sql.methods.auditing.contingency import count_values, is_nearly_unique
 from subdisc_sql.methods.auditing.people import People, counting_people
+from subdisc_sql.methods.auditing.survey import Survey, ValueCounts
 from subdisc_sql.queries.build import Sql, aliased, column, sql, union_all
 from subdisc_sql.results.audit import Uniqueness
 from subdisc_sql.sources.key_names import words_of
@@ -20,7 +20,7 @@ _COMMON_KNOWLEDGE = re.compile(
 
 
 def measure_uniqueness(
-    people: People, quasi: Sequence[str], identifiers: Collection[str]
+    people: People, survey: Survey, quasi: Sequence[str], identifiers: Collection[str]
 ) -> Uniqueness | None:
     """On the `quasi` columns, or else on the few that leave most people alone.
 
@@ -28,13 +28,14 @@ def measure_uniqueness(
     """
     if quasi:
         return _best(people, [tuple(quasi)])
-    rows = people.rows
-    columns = [x for x in rows.features if x.name not in identifiers and x != people.key]
-    counts = dict(zip(columns, count_values(rows, [x.name for x in columns]), strict=True))
-    varied = sorted((x for x in columns if counts[x][0] > 1), key=lambda x: -counts[x][0])
+    columns = [x for x in people.rows.features if x.name not in identifiers and x != people.key]
+    counts = survey.counts(columns)
+    varied = sorted(
+        (x for x in counts if counts[x].distinct > 1), key=lambda x: -counts[x].distinct
+    )
     known = [each.name for each in varied if _is_common_knowledge(each)]
     ordinary = [
-        each.name for each in varied if each.name in known or _is_ordinary(each, *counts[each])
+        each.name for each in varied if each.name in known or _is_ordinary(each, counts[each])
     ]
     if not ordinary:
         return None
@@ -47,12 +48,12 @@ def _is_common_knowledge(source: Column) -> bool:
     return any(map(_COMMON_KNOWLEDGE.fullmatch, words_of(source.name)))
 
 
-def _is_ordinary(source: Column, distinct: int, present: int) -> bool:
+def _is_ordinary(source: Column, counts: ValueCounts) -> bool:
     """Nobody knows another's measurements to the last digit."""
     if source.kind is Kind.TEXT or source.kind is Kind.DATE:
-        return not is_nearly_unique(distinct, present)
-    return distinct <= limits.MOST_KNOWN_NUMBERS or (
-        source.kind is Kind.INTEGER and distinct <= present / 4
+        return not counts.is_nearly_unique
+    return counts.distinct <= limits.MOST_KNOWN_NUMBERS or (
+        source.kind is Kind.INTEGER and counts.distinct <= counts.present / 4
     )
 
 

@@ -62,7 +62,6 @@ class Scores:
     predicted: Ints
     probabilities: Floats
     tally: Tally
-    patterns: Patterns
 
     @cached_property
     def confusion_tally(self) -> Tally:
@@ -103,16 +102,16 @@ def score(rule_set: RuleSet, population: Population, patterns: Patterns | None =
     """
     population = with_classes_of(rule_set, population)
     labels = population.target.labels
-    patterns = patterns or count_patterns(rule_set, population)
     if rule_set.drivers or any(rule.has_degrees for rule in rule_set.rules):
         actual, predicted, probabilities, tally = _scored_in_sql(rule_set, population)
     else:
+        patterns = patterns or count_patterns(rule_set, population)
         actual, tally = patterns.classes, patterns.tally
         probabilities = predictions(rule_set, patterns)
         predicted = predicted_classes(probabilities)
     unlearned = len(labels) - len(rule_set.labels)
     probabilities = np.pad(probabilities, ((0, 0), (0, unlearned)))
-    return Scores(labels, actual, predicted, probabilities, tally, patterns)
+    return Scores(labels, actual, predicted, probabilities, tally)
 
 
 def predictions(rule_set: RuleSet, patterns: Patterns) -> Floats:

@@ -10,9 +10,10 @@ from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.counting.features.keys import numeric_keys
 from subdisc_sql.methods.auditing.attacks import score_lookup, stands_out
-from subdisc_sql.methods.auditing.contingency import Contingency, Factor, count_values
+from subdisc_sql.methods.auditing.contingency import Contingency, Factor
 from subdisc_sql.methods.auditing.leak_test import Focus, LeakTest
 from subdisc_sql.methods.auditing.limits import MOST_CELLS
+from subdisc_sql.methods.auditing.survey import Survey
 from subdisc_sql.methods.protecting import limits
 from subdisc_sql.methods.protecting.bands import in_bands
 from subdisc_sql.methods.protecting.cells import Candidate, entropy, leakage
@@ -40,6 +41,7 @@ class Coarsening:
 
     source: Column
     rows: Population
+    survey: Survey
     secrets: Sequence[tuple[Population, LeakTest]]
     others: Sequence[Factor]
     file: HierarchyFile | None = None
@@ -87,8 +89,8 @@ class Coarsening:
             yield from self.file.levels(source, populations)
         elif source.kind.is_temporal or (source.kind.is_number and not is_label):
             yield from in_bands(source, populations, self.finest)
-        elif count_values(self.rows, [source.name])[0][0] <= MOST_CELLS:
-            by_prefix = list(in_prefixes(source, populations))
+        elif self.survey.counts([source])[source].distinct <= MOST_CELLS:
+            by_prefix = list(in_prefixes(source, populations, self.survey))
             yield from by_prefix or in_groups(source, populations, self.others, options.min_cell)
 
 

@@ -2,22 +2,20 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
-
-import numpy as np
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.inference.cross_validation import FoldAssignment
-from subdisc_sql.methods.auditing.contingency import Factor, quantity, some_values
-from subdisc_sql.methods.auditing.limits import MOST_RANGE_LABELS
+from subdisc_sql.methods.auditing.contingency import Factor, quantity
 from subdisc_sql.methods.auditing.range_labels import RangeLabels
 from subdisc_sql.methods.auditing.release import released_rows
 from subdisc_sql.methods.auditing.scorecards import count_pairs, fit_scorecard, usable_factors
 from subdisc_sql.methods.auditing.sensitive import find_secrets
 from subdisc_sql.methods.auditing.surface import attack_surface
+from subdisc_sql.methods.auditing.survey import Survey
 from subdisc_sql.methods.protecting import limits
 from subdisc_sql.methods.protecting.cells import degrees_of_freedom, mutual_information
 from subdisc_sql.methods.protecting.recipe import Draft
@@ -50,8 +48,8 @@ class BeforeAndAfter:
             (_comparable(before), _comparable(relation.column(name)) if name in own else _NOTHING)
             for name, before in self.originals.items()
         ]
-        before = information(relation.engine, relation.source, [(x, x) for x, _ in pairs])
-        after = information(relation.engine, relation.source, pairs)
+        found = information(relation.engine, relation.source, [*((x, x) for x, _ in pairs), *pairs])
+        before, after = found[: len(pairs)], found[len(pairs) :]
         return tuple(
             Change(
                 name,
@@ -84,7 +82,7 @@ class BeforeAndAfter:
         """An analyst reckons with the middle of a band. Two open ends have none."""
         number = quantity(after)
         if after.kind is Kind.TEXT:
-            sizes = some_values(self.rows, [after], MOST_RANGE_LABELS)[after.name]
+            sizes = Survey(self.rows).commonest([after])[after.name]
             ranges = RangeLabels.of(after, sizes)
             number = ranges.number if ranges and len(ranges.middles) > 2 else _NOTHING
         true = sql("CASE WHEN abs(:x) < 1e100 THEN :x END", x=quantity(before))
@@ -103,15 +101,13 @@ class BeforeAndAfter:
 
     def _of_labels(self, before: Column, after: Column) -> Iterator[Distribution]:
         """The share of the commonest released label, and of the commonest value within it."""
-        query = """SELECT max(n) / max(total), max(of_label) / max(unblanked), min(label) FROM (
+        query = """SELECT max(n) / max(total), max(of_label) / max(unblanked) FROM (
             SELECT *, sum(n) OVER () AS total, sum(n) OVER (PARTITION BY label) AS of_label,
                    sum(CASE WHEN label IS NOT NULL THEN n END) OVER () AS unblanked
             FROM (SELECT x, label, CAST(count(*) AS DOUBLE) AS n FROM :rows WHERE x IS NOT NULL
                   GROUP BY x, label) AS cells) AS margins WHERE label IS NOT NULL"""
         extra = {"x": _comparable(before), "label": sql("CAST(:x AS TEXT)", x=_comparable(after))}
-        [(share, new_share, _)] = self.rows.engine.rows(
-            sql(query, rows=self.rows.rows(extra=extra))
-        )
+        [(share, new_share)] = self.rows.engine.rows(sql(query, rows=self.rows.rows(extra=extra)))
         if share is not None:
             yield Distribution(after.name, "share of the commonest value", share, new_share)
 
@@ -136,11 +132,10 @@ class BeforeAndAfter:
         for options in map(self.draft.options_of, self.draft.releases if with_secrets else ()):
             for secret in find_secrets(rows, options)[:1]:
                 number = next(iter(secret.numbers.values()))
-                fits = [
-                    fit_scorecard(secret.population, [x[n] for n in x if n not in shown], number, 1)
+                first, second = (
+                    _explained(secret.population, [x[n] for n in x if n not in shown], number)
                     for x in (before, after)
-                ]
-                first, second = (each.explained if each else 0.0 for each in fits)
+                )
                 explained.append(Explained(options.sensitive, max(first, second), second))
         return associations, explained
 
@@ -156,19 +151,24 @@ class BeforeAndAfter:
     def _factors(self, rows: Population, columns: Mapping[str, Column]) -> dict[str, Factor]:
         names = {each.name: name for name, each in columns.items() if each.kind is not Kind.OTHER}
         features = tuple(map(rows.relation.column, names))
-        surface = attack_surface(replace(rows, features=features), (), {})
+        surface = attack_surface(rows.with_columns(features=features))
         return {names[each.released]: each for each in usable_factors(surface.coarse)}
 
 
 _NOTHING = sql("CAST(NULL AS INTEGER)")
 
 
+def _explained(rows: Population, factors: Sequence[Factor], number: Sql) -> float:
+    card = fit_scorecard(count_pairs(rows, factors, [number])[0]) if factors else None
+    return card.explained if card else 0.0
+
+
 def _correlations(rows: Population, factors: Mapping[str, Factor]) -> dict[tuple[str, str], float]:
     """Linfoot's coefficient: for two normal numbers it is their correlation, without its sign."""
     if len(factors) < 2:
         return {}
-    cells, pairs, _, _ = count_pairs(rows, list(factors.values()), literal(0.0))
-    owners = np.array([at for at, _ in cells])
+    [counts] = count_pairs(rows, list(factors.values()), [literal(0.0)])
+    pairs, owners = counts.pairs, counts.owners
 
     def strength(table: Floats) -> float:
         nats = mutual_information(table) - degrees_of_freedom(table) / 2 / table.sum()

@@ -15,7 +15,8 @@ from scipy.special import xlogy
 
 from subdisc_sql.arrays import Flags, Floats, Ints
 from subdisc_sql.columns import Column
-from subdisc_sql.methods.auditing.contingency import Factor, some_values
+from subdisc_sql.methods.auditing.contingency import Factor
+from subdisc_sql.methods.auditing.survey import Survey
 from subdisc_sql.methods.protecting import limits
 from subdisc_sql.methods.protecting.bands import band_label, number_text
 from subdisc_sql.methods.protecting.cells import Candidate, Cells
@@ -66,9 +67,11 @@ def in_groups(
         )
 
 
-def in_prefixes(source: Column, populations: Sequence[Population]) -> Iterator[Candidate]:
+def in_prefixes(
+    source: Column, populations: Sequence[Population], survey: Survey
+) -> Iterator[Candidate]:
     """Codes that start alike, such as postcodes and diagnoses, are neighbours."""
-    labels = some_values(populations[0], [source], limits.MOST_RELEASED_CATEGORIES)[source.name]
+    labels = survey.commonest([source], limits.MOST_RELEASED_CATEGORIES)[source.name]
     if len(labels) > limits.FEWEST_CODES and all(map(_CODE.fullmatch, labels)):
         for characters in range(1, min(max(map(len, labels)), limits.LONGEST_PREFIX + 1)):
             recoding = Recoding(source.name, Form.PREFIX, characters=characters)

@@ -149,11 +149,8 @@ class Draft:
             [secret_value(relation.column(name)) for name in self.recipe.sensitive],
             column(person) if key else None,
         )
-        return (
-            only(limits.blanked(query, list(values), self.blanked), shown)
-            if key
-            else (limits.blanked(query, shown, self.blanked))
-        )
+        blanked = limits.blanked(query, list(values), self.blanked)
+        return only(blanked, shown) if key else blanked
 
     def materialised(self, extra: Mapping[str, Column] | None = None) -> Relation:
         """The release in a scratch table, with some columns of the source under new names."""

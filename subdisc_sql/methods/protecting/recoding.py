@@ -32,7 +32,7 @@ class Recoding:
 
     Bands have one of the `labels` each, and every band but the first starts at one of the `cuts`.
     Those of a date are years. In groups, each of the `values` gets the label at its own place, and
-    any other value gets `rest`. A prefix has so many `characters`.
+    any other value gets `OTHER`. A prefix has so many `characters`.
     """
 
     column: str
@@ -40,7 +40,6 @@ class Recoding:
     cuts: tuple[float, ...] = ()
     values: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
-    rest: str = OTHER
     characters: int = 0
 
     @property
@@ -83,7 +82,7 @@ class Recoding:
             )
             for label, values in members.items()
         ]
-        return case([*branches, (sql(":x IS NOT NULL", x=text), literal(self.rest))])
+        return case([*branches, (sql(":x IS NOT NULL", x=text), literal(OTHER))])
 
 
 def as_label(source: Column) -> Sql:

@@ -134,8 +134,8 @@ class GeneralisationSearch:
     def _plans(self) -> list[AuditPlan]:
         """Those of the table as it is, on the rows that an audit of the release will attack."""
         draft = self.draft(dict.fromkeys(self._dropped_outright, 1))
-        units = (replace(x.options, unit=draft.options_of(x).unit) for x in self.releases)
-        return [AuditPlan.of(Release(self._relation, each)) for each in units]
+        units = ((x, replace(x.options, unit=draft.options_of(x).unit)) for x in self.releases)
+        return [AuditPlan.of(replace(x, options=own, earlier_survey=x.survey)) for x, own in units]
 
     @cached_property
     def _dropped_outright(self) -> set[str]:
@@ -145,7 +145,7 @@ class GeneralisationSearch:
 
     @cached_property
     def _by_entropy(self) -> tuple[str, ...]:
-        """The quasi-identifiers that may be blanked and vary. Those that part rows most are first."""
+        """The quasi-identifiers that vary and may be blanked, by how much they part rows."""
         rows, free = self.releases[0].rows, {*self._options.quasi} - {*self._keep}
         names = [each.name for each in rows.features if each.name in free]
         found = information(rows.engine, rows.rows(names), [(rows.field(x),) * 2 for x in names])
@@ -191,7 +191,7 @@ class GeneralisationSearch:
             source, options = self._relation.column(name), self._options
 
             def own(rows: Population) -> Population:
-                return one_spelling_each(replace(rows, features=(source,)))
+                return one_spelling_each(rows.with_columns(features=[source]))
 
             secrets = [secret for plan in self._plans for secret, _ in plan.secrets]
             factors = usable_factors(self._plans[0].secrets[0][1].coarse)
@@ -199,6 +199,7 @@ class GeneralisationSearch:
             self._hierarchies[name] = Coarsening(
                 source,
                 own(self.releases[0].rows),
+                self.releases[0].survey,
                 [(own(each.population), each.leak_test(options)) for each in secrets],
                 others[: limits.MOST_LIKENESS_COLUMNS],
                 self.files.get(name),
