@@ -30,7 +30,7 @@ from .output import (
 )
 
 if TYPE_CHECKING:
-    from subdisc_sql.commands.measure import WrittenRows
+    from subdisc_sql.commands.rows import WrittenRows
 
 _SHOWN = 20
 _FIELDS = (

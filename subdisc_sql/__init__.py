@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from subdisc_sql.commands.compare import compare
     from subdisc_sql.commands.describe import Description, describe
     from subdisc_sql.commands.evaluate import Evaluation, evaluate
-    from subdisc_sql.commands.measure import measure, rows
+    from subdisc_sql.commands.measure import measure
     from subdisc_sql.commands.mine import load, mine, predict, runs
     from subdisc_sql.commands.plan import Plan
     from subdisc_sql.commands.protect import Protection, protect
     from subdisc_sql.commands.result import Result
+    from subdisc_sql.commands.rows import rows
 
 __all__ = [
     "Audit",
@@ -54,10 +55,9 @@ _MODULES = {
     **dict.fromkeys(("Protection", "protect"), "protect"),
     **dict.fromkeys(("BrokenRulesError", "Check", "check"), "check"),
     **dict.fromkeys(("Evaluation", "evaluate"), "evaluate"),
-    **dict.fromkeys(("measure", "rows"), "measure"),
     **dict.fromkeys(("Description", "describe"), "describe"),
-    "compare": "compare",
     "Plan": "plan",
+    **{name: name for name in ("compare", "measure", "rows")},
     "Result": "result",
 }
 

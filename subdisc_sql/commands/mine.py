@@ -50,7 +50,7 @@ def mine(
     added: list[DerivedColumn] = []
     orders: list[str] = []
     if within is not None:
-        from subdisc_sql.commands.measure import within_rule
+        from subdisc_sql.commands.rows import within_rule
         from subdisc_sql.methods.prediction.new_rows import reading_options
 
         outer = mined_run((run if isinstance(run, Result) else load(store, run)).run)

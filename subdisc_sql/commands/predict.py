@@ -128,7 +128,7 @@ def predict_table(
 def _opened(run: Run, source: Any, options: SourceOptions) -> Iterator[Relation]:
     with open_for(run, source, options, expected_kinds(run.rule_set), keeps_cells=True) as relation:
         for note in relation.notes:
-            announce(Message(note))
+            announce(note)
         warn_of_new_categories(run, relation)
         yield relation
 

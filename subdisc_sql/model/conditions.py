@@ -16,23 +16,14 @@ from typing import Any, ClassVar, Self, cast
 
 from sqlglot import exp, parse_one
 
-from subdisc_sql.columns import Kind, Value, in_words, short_text, value_text
+from subdisc_sql.columns import Kind, Value, in_words, value_text
+from subdisc_sql.model.quoting import printed_name, printed_value
 from subdisc_sql.queries.build import Sql, all_of, any_of, call, column, literal, sql, without_nan
 
 # Turns a column's name into SQL.
 Field = Callable[[str], Sql]
 _AS_NAMED: Field = column
 
-# Text that could be taken for part of the rule, or whose edges are invisible, is quoted.
-_NEEDS_QUOTES = re.compile(r"^$|^[\s'\"]|\s$|(^| )(AND|OR)( |$)| (=|!=|<>|[<>]=?) ")
-# So is what SQL takes for a constant: to it, `zip = 7` is also true of the text 007.
-_CONSTANT = re.compile(
-    r"(?i)[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?|0x[\da-f]+|true|false|null|current_\w+"
-)
-# A name that SQL takes for arithmetic with a number, such as n-1.
-_ARITHMETIC = re.compile(r"[^()]*[-+*/%^] *[\d.]+( *[-+*/%^][^()]*)?|[\d.]+ *[-+*/%^][^()]+")
-# The sign in count(orders with status = late) is no part of the rule.
-_AGGREGATE_OF_A_LABEL = re.compile(r"^((?:any |count\(|share\()[^()]+ with [^()]+?) = (.+)$")
 _NEEDS_QUOTES_IN_A_SET = re.compile(r"[,()]|^\.\.\.")
 _NEEDS_QUOTES_AS_A_BOUND = re.compile(r"[<>=]")
 # The "has" before the word or item, which is in quotes if it holds one itself.
@@ -107,7 +98,7 @@ class Condition(ABC):
     def subject(self) -> str:
         """The column as the text names it. Seconds go by the name of what they are taken from."""
         is_seconds = self.kind in (Kind.TIME, Kind.DURATION)
-        return _shown_name(self.column[len("seconds(") : -1] if is_seconds else self.column)
+        return printed_name(self.column[len("seconds(") : -1] if is_seconds else self.column)
 
     @property
     def brief(self) -> str:
@@ -191,7 +182,7 @@ class _ValueTest(Condition):
 
     def worded(self, value: Value) -> str:
         """One of the column's values, as the text shows it."""
-        return in_words(value, self.kind) or _shown(value)
+        return in_words(value, self.kind) or printed_value(value)
 
     @property
     def values(self) -> tuple[Value, ...]:
@@ -320,7 +311,7 @@ class Stretch(OneOf):
 
     def _end(self, at: int) -> str:
         value = self.value[at]
-        return repr(value) if _NEEDS_QUOTES_AS_A_BOUND.search(value) else _shown(value)
+        return repr(value) if _NEEDS_QUOTES_AS_A_BOUND.search(value) else printed_value(value)
 
 
 class UpTo(Stretch):
@@ -544,22 +535,11 @@ class SqlCondition(Condition):
 
 
 _KINDS: dict[Operator, type[Condition]] = {
-    Operator.EQUALS: Equals,
-    Operator.DIFFERS: Differs,
-    Operator.ABOVE: Above,
-    Operator.AT_MOST: AtMost,
-    Operator.BETWEEN: Range,
-    Operator.OUTSIDE: WrappedRange,
-    Operator.IN: OneOf,
-    Operator.NOT_IN: NoneOf,
-    Operator.MISSING: IsMissing,
-    Operator.PRESENT: IsPresent,
-    Operator.IN_OR_MISSING: OneOfOrMissing,
-    Operator.UP_TO: UpTo,
-    Operator.FROM: From,
-    Operator.FROM_TO: FromTo,
-    Operator.TERM: FuzzyTerm,
-    Operator.SQL: SqlCondition,
+    each.operator: each
+    for each in (
+        *(Equals, Differs, OneOf, NoneOf, IsMissing, IsPresent, OneOfOrMissing),
+        *(Above, AtMost, Range, WrappedRange, UpTo, From, FromTo, FuzzyTerm, SqlCondition),
+    )
 }
 
 
@@ -632,26 +612,6 @@ def predicate(
     """
     crisp = simplified(part for condition in conditions for part in condition.crisp())
     return all_of([part.test(field, nan_columns) for part in crisp])
-
-
-def _shown(value: Value) -> str:
-    text = short_text(value)
-    if not isinstance(value, str):
-        return text.replace(" 00:00:00+00:00", " UTC").removesuffix(" 00:00:00")
-    return repr(text) if _needs_quotes(text) else text
-
-
-def _shown_name(name: str) -> str:
-    """A name goes in double quotes, as in SQL."""
-    is_plain = not _needs_quotes(_AGGREGATE_OF_A_LABEL.sub(r"\1\2", name))
-    if is_plain and not _ARITHMETIC.fullmatch(name):
-        return name
-    escaped = "".join('\\"' if each == '"' else repr(each)[1:-1] for each in name)
-    return f'"{escaped}"'
-
-
-def _needs_quotes(text: str) -> bool:
-    return bool(_NEEDS_QUOTES.search(text) or _CONSTANT.fullmatch(text)) or not text.isprintable()
 
 
 def _midpoint(low: float | None, high: float | None) -> float | None:

@@ -29,7 +29,6 @@ from subdisc_sql.sources.readers import lakehouse
 from subdisc_sql.sources.readers.files import (
     STANDARD_INPUT,
     File,
-    Request,
     downloaded,
     files_in_bucket,
     find_files,
@@ -38,6 +37,7 @@ from subdisc_sql.sources.readers.files import (
     unchanged,
     unzipped,
 )
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.relation import Relation, as_expected, renaming_notes
 from subdisc_sql.sources.stored_values import with_codes_missing
 from subdisc_sql.text import listed

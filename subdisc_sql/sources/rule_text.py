@@ -13,7 +13,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
-from itertools import compress, islice
+from itertools import islice
 from typing import Any
 
 from sqlglot import Dialect, exp
@@ -31,8 +31,6 @@ from subdisc_sql.model.conditions import (
     Equals,
     IsMissing,
     IsPresent,
-    NoneOf,
-    OneOf,
     OneOfOrMissing,
     SqlCondition,
     between,
@@ -43,16 +41,14 @@ from subdisc_sql.model.conditions import (
 )
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.orders import Order, order_among
-from subdisc_sql.model.related import RELATED
-from subdisc_sql.queries.build import Sql, aliased, as_exact, column, literal, sql
-from subdisc_sql.sources.derived import CALENDAR, each_member, with_named
+from subdisc_sql.queries.build import Sql, literal, sql
+from subdisc_sql.sources.derived import CALENDAR, with_named
 from subdisc_sql.sources.given_orders import categories_of
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.rule_checks import held_among, names_no_value, remarks_on
 from subdisc_sql.text import QUOTED, counted, unquoted
 
-_VALUES_COMPARED = 10_000
 _MOST_SIGNS_IN_A_NAME = 5
-_MOST_REMARKS = 5
 _MISSPELT = 0.8
 _COMPARISONS: dict[str, type[exp.Binary]] = {
     **{"=": exp.EQ, "!=": exp.NEQ, "<>": exp.NEQ},
@@ -99,7 +95,7 @@ class RuleReader:
         found = self._read(text.strip(), is_rule=True)
         conditions = simplified(self._conditions(found) if isinstance(found, Sql) else found)
         for condition in conditions:
-            self._check(condition)
+            self.notes += remarks_on(self.relation, condition, self.flag)
         return conditions
 
     def filter(self, text: str) -> Sql:
@@ -109,7 +105,7 @@ class RuleReader:
         derived = self.relation.derived[len(given.derived) :]
         if not isinstance(found, Sql):
             for condition in found:
-                self._check(condition)
+                self.notes += remarks_on(self.relation, condition, self.flag)
             found = predicate(found, nan_columns=[x.name for x in derived if x.kind is Kind.FLOAT])
         self.relation = given
         return substituted(found, expressions(derived, given.engine.dialect))
@@ -131,7 +127,7 @@ class RuleReader:
             tree = self._as_sql(text)
             # To SQL, the value in `site = gmail.com` is a column of some table.
             typed = tuple(self._conditions(tree))
-        if exact and exact != typed and not any(map(self._names_no_value, exact)):
+        if exact and exact != typed and self._names_values(exact):
             self._remark_on_columns_as_values(text, exact)
             return exact
         if tree is None:
@@ -153,6 +149,9 @@ class RuleReader:
         if is_rule and (tree.find(exp.PositionalColumn) or not all(x.columns for x in typed)):
             return printed
         return tree if self._sql_wins(tree, predicate(printed), text) else printed
+
+    def _names_values(self, conditions: Conjunction) -> bool:
+        return not any(names_no_value(self.relation, each) for each in conditions)
 
     def _exactly_as_printed(self, text: str) -> Conjunction:
         """The conditions that print as this very text, if there are any."""
@@ -231,7 +230,7 @@ class RuleReader:
             return typed
         with suppress(InputError):
             printed = self._as_printed(text)
-            if printed and printed != typed and not any(map(self._names_no_value, printed)):
+            if printed and printed != typed and self._names_values(printed):
                 return printed
         return typed
 
@@ -442,7 +441,7 @@ class RuleReader:
         singles = {x: as_single(x) for x in values if isinstance(x, float) and as_single(x) != x}
         if tested.is_single or tested.kind is not Kind.FLOAT or not singles:
             return [_held(each, tested) for each in values]
-        held = self._held_among(tested, [*singles, *singles.values()])
+        held = held_among(self.relation, tested, [*singles, *singles.values()])
         return [singles[x] if x not in held and singles.get(x) in held else x for x in values]
 
     def _value(self, text: str, tested: Column) -> Value:
@@ -458,102 +457,6 @@ class RuleReader:
                 f"{tested.name!r} holds {tested.kind} values, and {text!r} is not one."
             )
         return value
-
-    # What both are held to
-
-    def _check(self, condition: Condition) -> None:
-        """Refuse what is surely a slip, and remark on any other value that the table lacks."""
-        relation = self.relation
-        if isinstance(condition, SqlCondition):
-            if not condition.columns:
-                raise InputError(
-                    f"{self.flag} must test a column, and {condition.text!r} does not."
-                )
-            query = "SELECT 1 FROM :source WHERE :test LIMIT 0"
-            relation.engine.rows(sql(query, source=relation.source, test=condition.test()))
-            if condition.test().find(exp.DayOfWeek):
-                self.notes.append(
-                    Message(
-                        f"{condition.text!r} was read as SQL, which numbers the days in its own "
-                        "way.",
-                        "Names are safer, as in weekday(at) >= Sat.",
-                    )
-                )
-        elif condition.kind is Kind.HAS:
-            self._check_member(condition.column)
-        if absent := self._absent(condition):
-            self._remark_on_absent(condition, absent)
-
-    def _remark_on_absent(self, condition: Condition, absent: list[str]) -> None:
-        known = self._commonest(condition.column, self.relation.source)
-        for value in absent[:_MOST_REMARKS]:
-            if re.search(r"\sor\s.*[=<>]", value, re.IGNORECASE):
-                raise InputError(
-                    f"No {condition.column!r} value {value!r}. To join tests with OR, write SQL, "
-                    "with text in single quotes."
-                )
-            error = unknown(f"{condition.column!r} value", value, known)
-            is_near = difflib.get_close_matches(value.casefold(), map(str.casefold, known), n=1)
-            if isinstance(condition, Equals) and is_near:
-                raise error
-            self.notes.append(Message(str(error)))
-        if others := len(absent[_MOST_REMARKS:]):
-            more = counted(others, "more listed value")
-            self.notes.append(Message(f"Column {condition.column!r} lacks {more}."))
-
-    def _check_member(self, name: str) -> None:
-        """Remark on a word or item that no row has."""
-        relation = self.relation
-        derived = next((each for each in relation.derived if each.name == name), None)
-        if not derived or derived.recipe == RELATED:
-            return
-        if relation.count_where([Equals(name, Kind.HAS, True).test()]) == [0]:
-            [source] = derived.inputs
-            members = each_member(column(source), derived.recipe, relation.engine.dialect)
-            rows = sql("SELECT :x AS member FROM :source", x=members, source=relation.source)
-            what, known = (
-                f"{source!r} {derived.recipe}",
-                self._commonest("member", aliased(rows)),
-            )
-            self.notes.append(Message(str(unknown(what, str(derived.argument), known))))
-
-    def _names_no_value(self, condition: Condition) -> bool:
-        """Whether no row holds any of the texts that it names: then they are more likely SQL."""
-        absent = self._absent(condition)
-        return bool(absent) and condition.value in (absent[0], tuple(absent))
-
-    def _absent(self, condition: Condition) -> list[str]:
-        """The texts that the condition names, and that no row holds."""
-        if not isinstance(condition, Equals | Differs | OneOf | NoneOf):
-            return []
-        values: list[Any] = [each for each in condition.values if isinstance(each, str)]
-        held = self._held_among(Column(condition.column, condition.kind), values)
-        return [value for value in values if value not in held]
-
-    def _held_among(self, tested: Column, values: list[Any]) -> set[Any]:
-        """Those of the values that some row holds, by one scan."""
-        relation = self.relation
-        if len(values) <= relation.engine.batch_width:
-            # The engine's own `=` knows the column's collation and padding.
-            tests = [Equals(tested.name, tested.kind, each).test() for each in values]
-            return set(compress(values, relation.count_where(tests)))
-        query = sql(
-            "SELECT DISTINCT :x FROM :source WHERE :is_listed",
-            x=as_exact(column(tested.name), tested.kind),
-            source=relation.source,
-            is_listed=exp.In(this=column(tested.name), expressions=[*map(literal, values)]),
-        )
-        return {value for (value,) in relation.engine.rows(query)}
-
-    def _commonest(self, name: str, source: Sql) -> list[str]:
-        query = sql(
-            "SELECT :x FROM :source WHERE :present GROUP BY :x ORDER BY count(*) DESC, :x LIMIT :n",
-            x=column(name),
-            source=source,
-            present=sql(":x IS NOT NULL", x=column(name)),
-            n=_VALUES_COMPARED,
-        )
-        return [str(value) for (value,) in self.relation.engine.rows(query)]
 
 
 def _wrapped(lower: Condition, upper: Condition) -> Conjunction | None:

@@ -9,7 +9,7 @@ from support.segments import uncounted_rule
 import subdisc_sql as sd
 from subdisc_sql.counting.fuzzy.counter import SigmaCounts
 from subdisc_sql.inference.intervals import wilson_interval
-from subdisc_sql.methods.evaluation.measures import interpretability
+from subdisc_sql.methods.evaluation.interpretability import interpretability
 from subdisc_sql.methods.learners.fuzzy import Ambiguity, grow
 from subdisc_sql.methods.learners.fuzzy_induction import (
     Induction,

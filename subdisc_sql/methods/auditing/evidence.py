@@ -15,7 +15,7 @@ from subdisc_sql.methods.auditing.attacks import LearnerTrial
 from subdisc_sql.methods.auditing.contingency import count_by_bin
 from subdisc_sql.methods.auditing.leak_test import AttackResult, AttackRule
 from subdisc_sql.methods.auditing.people import People
-from subdisc_sql.methods.evaluation.measures import interpretability
+from subdisc_sql.methods.evaluation.interpretability import interpretability
 from subdisc_sql.methods.prediction.new_rows import scored_relation
 from subdisc_sql.methods.prediction.outputs import write_file
 from subdisc_sql.methods.prediction.scoring import added_names

@@ -1,9 +1,8 @@
-"""The figures of one rule set on rows that it has not seen, and how easy it is to read."""
+"""The figures of one rule set on rows that it has not seen."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import fmean
 
 import numpy as np
 
@@ -353,46 +352,3 @@ def deviation_of(values: Iterable[float | None]) -> float | None:
     """The sample standard deviation of the values that are defined."""
     defined = [value for value in values if value is not None]
     return float(np.std(defined, ddof=1)) if len(defined) > 1 else None
-
-
-@dataclass(frozen=True)
-class Interpretability:
-    """The number of rules, their total and average length, and Nauck's index with its factors.
-
-    `comp` is None where no rule has a condition. The other factors and the index are None where
-    no rule has a fuzzy term, and `cov` and the index also for ready-made memberships, whose
-    shapes are unknown.
-    """
-
-    nor: int
-    trl: int
-    arl: float
-    comp: float | None = None
-    part: float | None = None
-    cov: float | None = None
-    nauck: float | None = None
-
-    def to_dict(self) -> dict[str, float | None]:
-        return asdict(self)
-
-
-def interpretability(rule_set: RuleSet) -> Interpretability:
-    """A range counts as one condition, and the default rule not at all."""
-    rules = rule_set.rules
-    length = sum(len(clauses(rule.conditions)) for rule in rules)
-    if not length:
-        return Interpretability(len(rules), 0, 0.0)
-    # With fewer conditions than classes the ratio would pass 1, the index's best value.
-    comp = min(1.0, len(rule_set.default_votes) / length)
-    used = {each.column for rule in rules for each in rule.conditions if each.term}
-    if not used:
-        return Interpretability(len(rules), length, length / len(rules), comp)
-    partitions = [[each for each in rule_set.terms if each.column == name] for name in sorted(used)]
-    part = fmean(1 / max(len(terms) - 1, 1) for terms in partitions)
-    if any(each.term and each.term.degree_column for terms in partitions for each in terms):
-        return Interpretability(len(rules), length, length / len(rules), comp, part)
-    # Triangles that reach their neighbours' peaks cover every value to exactly 1.
-    cov = 1.0
-    return Interpretability(
-        len(rules), length, length / len(rules), comp, part, cov, comp * part * cov
-    )

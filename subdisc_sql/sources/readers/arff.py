@@ -13,7 +13,9 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
-from subdisc_sql.sources.readers.files import File, Request, check_width, open_text, plain_text
+from subdisc_sql.sources.readers.files import File
+from subdisc_sql.sources.readers.plain_text import open_text, plain_text
+from subdisc_sql.sources.readers.request import Request, check_width
 from subdisc_sql.text import QUOTED, shown
 
 # WEKA separates values by commas or white space. Other writers leave spaces in bare values.

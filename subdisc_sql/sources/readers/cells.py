@@ -15,7 +15,9 @@ from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, aliased, literal, name, sql
 from subdisc_sql.sources.notations import MARKER, TIDIED
-from subdisc_sql.sources.readers.files import File, Request, plain_text, scratch_file, tidy_text
+from subdisc_sql.sources.readers.files import File, scratch_file
+from subdisc_sql.sources.readers.plain_text import plain_text
+from subdisc_sql.sources.readers.request import Request, tidy_text
 
 LONGEST_LINE = 2_000_000
 SAMPLE_SIZE = 100

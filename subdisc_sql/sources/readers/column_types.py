@@ -12,9 +12,9 @@ from subdisc_sql.sources.notations import Notation
 from subdisc_sql.sources.readers import numbers
 from subdisc_sql.sources.readers.cells import Group, Shape
 from subdisc_sql.sources.readers.dates import DATE_SHAPES, date_notation, fitting_formats
-from subdisc_sql.sources.readers.files import Request
 from subdisc_sql.sources.readers.labels import join_spellings
 from subdisc_sql.sources.readers.numbers import NUMBER_SHAPES
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.structures import structure_notations
 from subdisc_sql.sources.readers.text_columns import (
     ABSENT,

@@ -8,9 +8,10 @@ from statistics import fmean
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import literal, sql
 from subdisc_sql.sources.readers.cells import LONGEST_LINE, CsvDialect
-from subdisc_sql.sources.readers.files import File, Request
+from subdisc_sql.sources.readers.files import File
 from subdisc_sql.sources.readers.layout import SAMPLE_LINES, usual_width
 from subdisc_sql.sources.readers.records import Record, is_number
+from subdisc_sql.sources.readers.request import Request
 
 # The sniffer sees at least as many lines as are searched here for quotes.
 SNIFFED_LINES = 4_000

@@ -12,8 +12,8 @@ from subdisc_sql.queries.build import column as column_named
 from subdisc_sql.queries.build import sql
 from subdisc_sql.sources.notations import Notation
 from subdisc_sql.sources.readers.cells import WEEKDAY, Group, Shape, stacked
-from subdisc_sql.sources.readers.files import Request
 from subdisc_sql.sources.readers.numbers import null_advice
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.text_columns import (
     ABSENT,
     Objection,

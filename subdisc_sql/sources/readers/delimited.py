@@ -28,20 +28,15 @@ from subdisc_sql.sources.readers.csv_dialect import (
     records,
     unclosed_quote,
 )
-from subdisc_sql.sources.readers.files import (
-    File,
-    Request,
-    check_width,
-    excerpt,
-    open_text,
-    plain_text,
-)
+from subdisc_sql.sources.readers.files import File
 from subdisc_sql.sources.readers.layout import (
     SAMPLE_LINES,
     Layout,
     find_layout,
 )
+from subdisc_sql.sources.readers.plain_text import excerpt, open_text, plain_text
 from subdisc_sql.sources.readers.records import is_figure
+from subdisc_sql.sources.readers.request import Request, check_width
 from subdisc_sql.text import counted
 
 _TOP_CHARACTERS, _TAIL_BYTES = 1 << 19, 1 << 17

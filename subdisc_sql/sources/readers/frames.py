@@ -23,7 +23,8 @@ from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import column, literal, sql, table
 from subdisc_sql.sources.notations import MARKER
 from subdisc_sql.sources.options import as_list
-from subdisc_sql.sources.readers.files import Request, check_width, decompressed, distinct_names
+from subdisc_sql.sources.readers.plain_text import decompressed
+from subdisc_sql.sources.readers.request import Request, check_width, distinct_names
 from subdisc_sql.sources.relation import Relation, renaming_notes
 from subdisc_sql.sources.stored_values import with_periods_read
 from subdisc_sql.text import listed
@@ -261,7 +262,7 @@ def _as_labels(values: Any) -> pa.Array:
     )
 
 
-def _with_known_types(arrow: pa.Table) -> tuple[pa.Table, list[Message]]:
+def _with_known_types(arrow: pa.Table) -> tuple[pa.Table, list[str]]:
     """The table in types that DuckDB has, and the names of the columns that this rounded."""
     rounded = []
     for position, field in enumerate(arrow.schema):

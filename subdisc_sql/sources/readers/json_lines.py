@@ -9,7 +9,9 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql
 from subdisc_sql.sources.readers.cells import TextTable, cell
-from subdisc_sql.sources.readers.files import File, Request, check_width, chosen_table, utf8_copy
+from subdisc_sql.sources.readers.files import File
+from subdisc_sql.sources.readers.plain_text import utf8_copy
+from subdisc_sql.sources.readers.request import Request, check_width, chosen_table
 from subdisc_sql.sources.readers.structures import MAX_DEPTH, pointer
 from subdisc_sql.text import shown
 

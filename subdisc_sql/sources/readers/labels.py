@@ -8,7 +8,7 @@ from itertools import groupby
 
 from subdisc_sql.queries.build import sql
 from subdisc_sql.sources.readers.cells import Shape, stacked
-from subdisc_sql.sources.readers.files import Request
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.text_columns import TextColumn, having, spellings
 
 _LABELS = {Shape.WORD, Shape.BOOLEAN, Shape.TOTAL, Shape.LETTER}

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from subdisc_sql.engines.input_guard import will_read
 from subdisc_sql.errors import InputError, MissingExtraError
 from subdisc_sql.sources import object_stores
-from subdisc_sql.sources.readers.files import Request
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.relation import Relation
 
 _IN_CATALOG = re.compile(r"iceberg://([\w-]+)/([^?@]+)")

@@ -14,7 +14,6 @@ from typing import Any
 from subdisc_sql.errors import InputError
 from subdisc_sql.model.messages import Message
 from subdisc_sql.sources.readers.cells import MEASURE, PATTERNS, Shape
-from subdisc_sql.sources.readers.files import Request
 from subdisc_sql.sources.readers.records import (
     FEWEST_RECORDS,
     CellProfile,
@@ -25,6 +24,7 @@ from subdisc_sql.sources.readers.records import (
     is_number,
     is_year,
 )
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.text import counted, listed, shown
 
 # So many lines at the top of a table, and at its foot, tell its layout.

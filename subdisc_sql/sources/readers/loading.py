@@ -12,9 +12,9 @@ from subdisc_sql.sources.notations import Notation
 from subdisc_sql.sources.options import as_list
 from subdisc_sql.sources.readers.cells import Shape, TextTable, cell, take_census
 from subdisc_sql.sources.readers.column_types import choose_number_types, choose_types
-from subdisc_sql.sources.readers.files import Request, distinct_names, tidy_text
 from subdisc_sql.sources.readers.numbers import number_notation
 from subdisc_sql.sources.readers.reading_notes import changes, doubts, how_to_load
+from subdisc_sql.sources.readers.request import Request, distinct_names, tidy_text
 from subdisc_sql.sources.readers.text_columns import TextColumn, having, shapes, size
 from subdisc_sql.sources.readers.totals import only_records
 from subdisc_sql.sources.relation import Relation

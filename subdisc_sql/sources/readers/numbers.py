@@ -12,7 +12,7 @@ from subdisc_sql.columns import Kind
 from subdisc_sql.errors import InputError
 from subdisc_sql.sources.notations import ABOVE, BELOW, Notation
 from subdisc_sql.sources.readers.cells import BOUND, CURRENCY, FLAG, MEASURE, Group, Shape
-from subdisc_sql.sources.readers.files import Request
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.text_columns import (
     ABSENT,
     Objection,

@@ -16,7 +16,8 @@ from subdisc_sql.engines.duckdb import DuckDBEngine
 from subdisc_sql.errors import EngineError, InputError
 from subdisc_sql.model.messages import Message
 from subdisc_sql.queries.build import Sql, aliased, column, literal, sql
-from subdisc_sql.sources.readers.files import File, Request
+from subdisc_sql.sources.readers.files import File
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.relation import Relation, renaming_notes
 from subdisc_sql.sources.stored_values import with_periods_read
 from subdisc_sql.text import listed

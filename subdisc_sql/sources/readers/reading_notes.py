@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from subdisc_sql.model.messages import Message
 from subdisc_sql.sources.notations import ABOVE
 from subdisc_sql.sources.readers.cells import BOUND, Shape
-from subdisc_sql.sources.readers.files import Request
 from subdisc_sql.sources.readers.numbers import NUMBER_SHAPES, number_in, padded_fractions
 from subdisc_sql.sources.readers.records import is_number, is_year
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.text_columns import (
     ABSENT,
     TextColumn,

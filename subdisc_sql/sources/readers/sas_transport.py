@@ -3,7 +3,8 @@
 import mmap
 import re
 
-from subdisc_sql.sources.readers.files import File, Request, chosen_table, scratch_file
+from subdisc_sql.sources.readers.files import File, scratch_file
+from subdisc_sql.sources.readers.request import Request, chosen_table
 
 _RECORD = 80
 # Two header records, and then one with the member's name: 8 characters, or 32 in version 8.

@@ -13,7 +13,8 @@ from subdisc_sql.engines.dialects.registry import parse_query
 from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import name
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
-from subdisc_sql.sources.readers.files import Request, check_width, chosen_table, decompressed
+from subdisc_sql.sources.readers.plain_text import decompressed
+from subdisc_sql.sources.readers.request import Request, check_width, chosen_table
 
 # Without SQLite's own tables. Those in which a virtual table keeps its index have its name first.
 _TABLES = """SELECT name FROM sqlite_master AS listed

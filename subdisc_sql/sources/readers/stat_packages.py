@@ -14,14 +14,9 @@ from subdisc_sql.errors import InputError, MissingExtraError
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.orders import gives_answer
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
-from subdisc_sql.sources.readers.files import (
-    SUFFIXES,
-    File,
-    Request,
-    check_width,
-    decompressed,
-    tidy_text,
-)
+from subdisc_sql.sources.readers.files import SUFFIXES, File
+from subdisc_sql.sources.readers.plain_text import decompressed
+from subdisc_sql.sources.readers.request import Request, check_width, tidy_text
 from subdisc_sql.sources.readers.sas_transport import chosen_member
 from subdisc_sql.text import listed
 

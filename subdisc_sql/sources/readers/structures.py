@@ -12,7 +12,7 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.queries.build import Sql, aliased, call, literal, named, sql
 from subdisc_sql.sources.notations import NUMBER_TYPES, Notation
 from subdisc_sql.sources.readers.cells import Shape, TextTable, cell, stacked, take_census
-from subdisc_sql.sources.readers.files import Request
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.text_columns import TextColumn, shapes
 
 MAX_DEPTH = 32

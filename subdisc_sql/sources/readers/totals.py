@@ -22,13 +22,13 @@ from subdisc_sql.sources.readers.cells import (
     take_census,
 )
 from subdisc_sql.sources.readers.dates import DATE_SHAPES
-from subdisc_sql.sources.readers.files import Request, tidy_text
 from subdisc_sql.sources.readers.numbers import (
     NUMBER_SHAPES,
     number_notation,
     possible_marks,
     total_and_largest,
 )
+from subdisc_sql.sources.readers.request import Request, tidy_text
 from subdisc_sql.sources.readers.text_columns import ABSENT, having, lacking, share, size
 from subdisc_sql.text import counted, listed, shown
 

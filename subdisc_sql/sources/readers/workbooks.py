@@ -17,9 +17,10 @@ from subdisc_sql.columns import Kind
 from subdisc_sql.errors import InputError, unknown
 from subdisc_sql.queries.build import Sql
 from subdisc_sql.sources.readers.cells import TextTable, cell_text, written_cells
-from subdisc_sql.sources.readers.files import File, Request, check_width
+from subdisc_sql.sources.readers.files import File
 from subdisc_sql.sources.readers.layout import SAMPLE_LINES, Layout, find_layout
 from subdisc_sql.sources.readers.records import Record
+from subdisc_sql.sources.readers.request import Request, check_width
 from subdisc_sql.text import counted, listed
 
 # The row and column of a range's first and last cell.

@@ -24,17 +24,18 @@ from subdisc_sql.model.related import (
 )
 from subdisc_sql.queries.build import Sql, aliased, column, literal, named, sql
 from subdisc_sql.sources.notations import on_cells
+from subdisc_sql.sources.related.aggregates import kind_of
 from subdisc_sql.sources.related.clock import SECONDS_IN
 from subdisc_sql.sources.related.given import given_sources
 from subdisc_sql.sources.related.names import names_moment, times_among, unit_of
 from subdisc_sql.sources.related.reading import possible_names, read_aggregate
-from subdisc_sql.sources.related.statements import Statements, kind_of, matching_rows, widened
+from subdisc_sql.sources.related.statements import Statements, matching_rows, widened
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.rule_checks import commonest
 
 # A group's state stays in memory until all rows are read, so only so many are computed at once.
 _AGGREGATES_AT_ONCE = 16
 _DIGITS = 6
-_VALUES_COMPARED = 1000
 _OF_NUMBERS = (Function.SUM, Function.MEAN, Function.MIN, Function.MAX)
 
 
@@ -249,12 +250,4 @@ class OpenTables:
             is_read = held.kind is not Kind.BOOLEAN or spelled == value_text(value)
             if is_read and relation.count_where([test])[0]:
                 return value_text(value)
-        query = sql(
-            "SELECT :x FROM :source WHERE :x IS NOT NULL GROUP BY :x"
-            " ORDER BY count(*) DESC, :x LIMIT :most",
-            x=column(held.column),
-            source=relation.source,
-            most=_VALUES_COMPARED,
-        )
-        known = (value_text(each) for (each,) in relation.engine.rows(query))
-        raise unknown(f"{held.name!r} value", text, known)
+        raise unknown(f"{held.name!r} value", text, commonest(relation, held.column))
