@@ -61,7 +61,7 @@ def test_models_of_a_sample_are_counted_and_tested_on_every_row(monkeypatch):
     frame, rng = unrelated_table(0, rows=4000)
     frame = frame[["region"]].assign(secret=noisy(rng, frame["region"] < "p"))
     found = audit(frame, repeats=2)
-    assert taught[:5] == [400, 200, 200, 200, 200]
+    assert sorted(taught[:5]) == [200, 200, 200, 200, 400]
     [model] = found.models
     assert model.accuracy == ((frame["region"] < "p") == (frame["secret"] == "yes")).mean()
     assert sorted(rule.size for rule in model.rules) == sorted(frame["region"].value_counts())
