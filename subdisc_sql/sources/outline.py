@@ -26,12 +26,12 @@ from subdisc_sql.sources.options import SourceOptions
 from subdisc_sql.sources.readers import lakehouse, parquet
 from subdisc_sql.sources.readers.files import (
     STANDARD_INPUT,
-    Request,
     archive_of,
     files_in_bucket,
     find_files,
     format_of,
 )
+from subdisc_sql.sources.readers.request import Request
 from subdisc_sql.sources.readers.sqlite import tables_in
 from subdisc_sql.text import without_passwords
 
