@@ -1,43 +1,44 @@
-"""What crosses the wire on each engine, and mining inside a database against exporting from it.
+"""What each engine is sent, and mining inside a database against exporting from it.
 
-Both run the exact top 10 at depth 4 on census-cat. PostgreSQL is a throwaway server, as in the
-tests, and ClickHouse is chDB. The bytes are those of the results: 8 for a number, and the UTF-8
-of a text.
+`traffic` counts the statements and the scans of the source in a default run, and the bytes of the
+results: 8 for a number, and the UTF-8 of a text. `race` times the exact top 10 at depth 4. Both
+use census-cat. PostgreSQL and Trino are throwaway servers, as in the tests, and ClickHouse is chDB.
 """
 
 import argparse
+import csv
 import json
-import logging
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from harness.environments import BENCHMARKS, PEERS, peer_python
 from harness.tables import Table
 from pyarrow import parquet
 
-from subdisc_sql.engines.base import statement_log
-from subdisc_sql.methods.learners.registry import resolve_options
-from subdisc_sql.methods.mining import mine_population
-from subdisc_sql.sources.opening import open_source
-from subdisc_sql.sources.targets import select_population
+import subdisc_sql as sd
+from subdisc_sql.engines.base import Engine
+from subdisc_sql.engines.duckdb import DuckDBEngine
 
 sys.path.append(str(BENCHMARKS.parent / "tests"))
 from support.databases import Postgres
 from support.servers import postgres_server
+from support.traffic import traffic_to
+from support.trino_server import trino_server
 
-ENGINES = ("duckdb", "postgres", "clickhouse", "spark")
-RACED = ("postgres", "clickhouse")
-OPTIONS = {"method": "top-k", "top": 10, "depth": 4, "target_class": "yes", "raw": True}
+ENGINES = ("duckdb", "postgres", "clickhouse", "spark", "trino")
+RACED = ("postgres", "clickhouse", "trino")
+TRINO_SCRATCH = "memory.default"
 FLAGS = ["--method=top-k", "--top=10", "--depth=4", "--target-class=yes", "--raw"]
 
 
@@ -48,6 +49,11 @@ def table_in(engine: str, path: Path) -> Iterator[tuple[str, str | None]]:
         with tempfile.TemporaryDirectory(prefix="subdisc-chdb-") as folder:
             load_into_clickhouse(f"chdb://{folder}", path)
             yield f"chdb://{folder}", "census"
+        return
+    if engine == "trino":
+        with tempfile.TemporaryDirectory() as folder, trino_server(is_tiny=False) as server:
+            load_into_iceberg(server.connect(), path, folder)
+            yield server.url("iceberg/lake"), "census"
         return
     if engine != "postgres":
         yield (str(path), None) if engine == "duckdb" else ("local[*]", f"parquet.`{path}`")
@@ -76,104 +82,130 @@ def load_into_clickhouse(url: str, path: Path) -> None:
         client.command("OPTIMIZE TABLE census FINAL")
 
 
-def traffic(source: str, table: str | None) -> Counter[str]:
-    """Statements and bytes from the moment that the source is open."""
-    counted: Counter[str] = Counter()
+def load_into_iceberg(connection: Any, path: Path, folder: str) -> None:
+    from pyiceberg.catalog.sql import SqlCatalog
 
-    class Listener(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            counted["statements"] += 1
-
-    with open_source(source, {"table": table}) as relation:
-        engine: Any = relation.engine
-        rows, matrix = engine.rows, engine.matrix
-
-        def counting_rows(query: Any) -> Any:
-            found = rows(query)
-            values = [value for row in found for value in row]
-            counted["bytes"] += sum(len(v.encode()) if isinstance(v, str) else 8 for v in values)
-            return found
-
-        def counting_matrix(query: Any) -> Any:
-            # Some engines build the matrix from `rows`, which must not count it again.
-            before = counted["bytes"]
-            found = matrix(query)
-            counted["bytes"] = before + found.nbytes
-            return found
-
-        engine.rows, engine.matrix = counting_rows, counting_matrix
-        statement_log.setLevel(logging.DEBUG)
-        statement_log.addHandler(listener := Listener())
-        options = resolve_options(OPTIONS)
-        mine_population(select_population(relation, options), options)
-        statement_log.removeHandler(listener)
-    return counted
+    rows = parquet.read_table(path)
+    catalog = SqlCatalog("own", uri=f"sqlite:///{folder}/catalog", warehouse=f"file://{folder}")
+    catalog.create_namespace("lake")
+    table = catalog.create_table("lake.census", rows.schema)
+    table.append(rows)
+    for statement in (
+        "CREATE SCHEMA iceberg.lake",
+        f"CALL iceberg.system.register_table('lake', 'census', '{table.location()}')",
+    ):
+        connection.cursor().execute(statement).fetchall()
 
 
-def inside(url: str, table: str) -> list[float]:
-    mine = [sys.executable, "-m", "subdisc_cli", "mine", url, f"--table={table}"]
+def traffic(engine: str, source: str, table: str | None, **options: str) -> str:
+    """A default run's statements, scans and bytes returned, as cells of a table."""
+    returned = 0
+
+    def counting_rows(self: Engine, query: Any) -> Any:
+        nonlocal returned
+        found = rows(self, query)
+        values = [value for row in found for value in row]
+        returned += sum(len(v.encode()) if isinstance(v, str) else 8 for v in values)
+        return found
+
+    name = Path((table or source).strip("`")).name
+    rows = Engine.rows
+    with (
+        patch.object(Engine, "rows", counting_rows),
+        # DuckDB's own way to a matrix goes round `rows`.
+        patch.object(DuckDBEngine, "matrix", Engine.matrix),
+        traffic_to(name, engine) as sent,
+    ):
+        sd.mine(source, table=table, **options)
+    return f"{sent.statements:,} | {sent.scans:,} | {returned:,}"
+
+
+def mined(source: str, *flags: str) -> list[float]:
+    mine = [sys.executable, "-m", "subdisc_cli", "mine", source, *flags]
     printed = subprocess.check_output([*mine, *FLAGS, "--no-store", "--format=json"])
     return [rule["quality"] for rule in json.loads(printed)["rules"]]
 
 
-def export(url: str, table: str, file: IO[bytes]) -> None:
+def by_pysubgroup(path: str) -> list[float]:
+    peer = [peer_python("pysubgroup"), PEERS / "run_pysubgroup.py"]
+    return list(json.loads(subprocess.check_output([*peer, path, "4"]))["qualities"])
+
+
+def export(url: str, table: str, path: Path) -> None:
+    """Write the rows as CSV, in each client's quickest way."""
     if url.startswith("chdb:"):
         import clickhouse_connect
 
         with clickhouse_connect.get_client(dsn=url) as client:
-            file.write(client.raw_query(f"SELECT * FROM {table}", fmt="CSVWithNames"))
-        return
-    import psycopg
+            path.write_bytes(client.raw_query(f"SELECT * FROM {table}", fmt="CSVWithNames"))
+    elif url.startswith("trino:"):
+        from subdisc_sql.engines.trino_session import open_url
 
-    copying = f"COPY {table} TO STDOUT (FORMAT csv, HEADER)"
-    with psycopg.connect(url) as connection, connection.cursor().copy(copying) as rows:
-        file.writelines(rows)
+        with closing(open_url(url)) as trino, path.open("w", newline="") as file:
+            cursor = trino.cursor(legacy_primitive_types=True).execute(f"SELECT * FROM {table}")
+            csv.writer(file).writerow(each.name for each in cursor.description)
+            csv.writer(file).writerows(cursor)
+    else:
+        import psycopg
+
+        copying = f"COPY {table} TO STDOUT (FORMAT csv, HEADER)"
+        with (
+            psycopg.connect(url) as connection,
+            connection.cursor().copy(copying) as rows,
+            path.open("wb") as file,
+        ):
+            file.writelines(rows)
 
 
-def exported(url: str, table: str) -> list[float]:
-    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        export(url, table, file)
-        file.flush()
-        peer = [peer_python("pysubgroup"), PEERS / "run_pysubgroup.py"]
-        printed = subprocess.check_output([*peer, file.name, "4"])
-    return list(json.loads(printed)["qualities"])
+def exported(url: str, table: str, miner: Callable[[str], list[float]]) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        export(url, table, path := Path(folder, "rows.csv"))
+        return miner(str(path))
 
 
 def race(engine: str, path: Path, repeats: int) -> None:
     peer_python("pysubgroup")
-    seconds: dict[str, list[float]] = {"inside": [], "exported": []}
     with table_in(engine, path) as (url, table):
-        for _ in range(repeats):
-            answers = []
-            for way in (inside, exported):
-                start = time.perf_counter()
-                answers.append(way(url, str(table)))
-                seconds[way.__name__].append(time.perf_counter() - start)
-            np.testing.assert_allclose(*answers, rtol=1e-6)
-    ours, theirs = map(statistics.median, seconds.values())
-    print(f"Inside {engine} {ours:.1f} s; exported to pysubgroup {theirs:.1f} s")
-    print(f"{theirs / ours:.1f} times as fast, at a load average of {os.getloadavg()[0]:.1f}")
+        inside = partial(mined, url, f"--table={table}")
+        ways = {"inside": inside}
+        if engine == "trino":
+            # A server has been up for a while, and has compiled its Java code.
+            inside()
+            ways["inside, with scratch"] = partial(inside, f"--scratch-schema={TRINO_SCRATCH}")
+        ways["exported to subdisc"] = partial(exported, url, str(table), mined)
+        ways["exported to pysubgroup"] = partial(exported, url, str(table), by_pysubgroup)
+        seconds: dict[str, list[float]] = {name: [] for name in ways}
+        answers = []
+        for name in [*ways] * repeats:
+            start = time.perf_counter()
+            answers.append(ways[name]())
+            seconds[name].append(time.perf_counter() - start)
+            np.testing.assert_allclose(answers[-1], answers[0], rtol=1e-6)
+    for name, times in seconds.items():
+        ratio = statistics.median(times) / statistics.median(seconds["inside"])
+        print(f"{engine}, {name}: {statistics.median(times):.1f} s, {ratio:.2f} times as long")
+    print(f"The load average was {os.getloadavg()[0]:.1f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=["traffic", "race"])
     parser.add_argument("--engine", action="append", choices=ENGINES, help="repeatable")
-    parser.add_argument("--rows", type=int, nargs="+", default=[250_000, 1_000_000])
-    parser.add_argument("--repeats", type=int, default=3, help="of the race, on the most rows")
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--repeats", type=int, default=3, help="of the race")
     given = parser.parse_args()
-    paths = {rows: Table("census-cat", rows).path(scale=1) for rows in given.rows}
+    path = Table("census-cat", given.rows).path(scale=1)
     if given.study == "race":
         for engine in given.engine or RACED:
-            race(engine, paths[max(paths)], given.repeats)
+            race(engine, path, given.repeats)
         return
-    print("| Engine | Rows | Statements | Bytes returned |\n|---|---:|---:|---:|")
+    print("| Engine | Statements | Scans | Bytes returned |\n|---|---:|---:|---:|")
     for engine in given.engine or ENGINES:
-        for rows, path in paths.items():
-            with table_in(engine, path) as source:
-                counted = traffic(*source)
-            figures = f"{rows:,} | {counted['statements']:,} | {counted['bytes']:,}"
-            print(f"| {engine} | {figures} |", flush=True)
+        with table_in(engine, path) as source:
+            print(f"| {engine} | {traffic(engine, *source)} |", flush=True)
+            if engine == "trino":
+                counts = traffic(engine, *source, scratch_schema=TRINO_SCRATCH)
+                print(f"| trino, with scratch | {counts} |", flush=True)
 
 
 if __name__ == "__main__":

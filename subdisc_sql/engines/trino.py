@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _KINDS = {
-    Kind.TEXT: r"(var)?char(\(\d+\))?|uuid|ipaddress",
+    Kind.TEXT: r"(var)?char(\(\d+\))?|uuid",
     Kind.BOOLEAN: r"boolean",
     Kind.INTEGER: r"(tiny|small|big)int|integer",
     Kind.FLOAT: r"real|double",

@@ -7,10 +7,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import numpy as np
+import requests
 from sqlglot import exp
 from trino.auth import Authentication, BasicAuthentication, JWTAuthentication
 from trino.dbapi import Connection
@@ -46,8 +49,6 @@ def open_url(url: str) -> Connection:
     login = _login(user, unquote(parts.password or ""), given.get("access_token"))
     is_secure = bool(login or "verify" in given) or given.get("secure", "").lower() == "true"
     is_secure = is_secure or port in _TLS_PORTS
-    if not os.path.exists(given.get("verify", os.curdir)):  # noqa: PTH110
-        raise InputError("In the Trino URL, verify must name a file of trusted certificates.")
     catalog, schema, *_ = *path, None, None
     return Connection(
         f"[{parts.hostname}]" if ":" in (parts.hostname or "") else str(parts.hostname),
@@ -58,9 +59,19 @@ def open_url(url: str) -> Connection:
         schema=schema,
         http_scheme="https" if is_secure else "http",
         auth=login,
-        verify=given.get("verify", True),
+        http_session=_trusting(given.get("verify")),
         timezone="UTC",
     )
+
+
+def _trusting(certificates: str | None) -> requests.Session:
+    session: Any = requests.Session()
+    if certificates is not None:
+        if not Path(certificates).exists():
+            raise InputError("In the Trino URL, verify must name a file of trusted certificates.")
+        # As a setting of the session, it would give way to REQUESTS_CA_BUNDLE.
+        session.request = partial(session.request, verify=certificates)
+    return cast(requests.Session, session)
 
 
 def _login(user: str | None, password: str, token: str | None) -> Authentication | None:

@@ -19,7 +19,7 @@ from subdisc_sql.text import unquoted
 # What a column of no kind of ours holds, by the name of its type in any engine.
 _SHAPES = {
     "list": r".*\[\d*\]|array[<(].*",
-    "field": r"struct[<(].*|tuple\((\w+|`.*`) .*",
+    "field": r"struct[<(].*|(tuple|row)\((\w+|`.*`|\".*\") .*",
     "time": r"time(_ns|(64)?\(\d\))?( without time zone)?",
     "duration": r"interval(?! year| month).*",
 }

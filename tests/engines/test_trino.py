@@ -95,10 +95,11 @@ def test_types_of_its_own(trino):
             CAST(IF(i % 2 = 0, 'no', 'yes') AS char(5)) AS y
         FROM UNNEST(sequence(1, 40)) AS t (i)"""
     )
-    given = {"table": table, "derive": False, "method": "top-k", "depth": 1, "raw": True}
+    given = {"table": table, "method": "top-k", "depth": 1, "raw": True}
     result = sd.mine(trino.server.url(), top=20, target_class="yes", unit="none", **given)
-    assert {rule.conditions[0].column for rule in result.rules} == {"padded", "key", "tiny", "fine"}
-    counts = ", ".join(f"count_if(({x.predicate}) AND y = 'yes')" for x in result.rules)
+    assert {"padded", "key", "tiny", "fine"} <= {x.conditions[0].column for x in result.rules}
+    assert "padded = bb" in [rule.text for rule in result.rules]
+    counts = ", ".join(f"count_if({rule.predicate})" for rule in result.rules)
     assert trino.run(f"SELECT {counts} FROM {table}") == [tuple(x.size for x in result.rules)]
     [row, *_] = result.predict(trino.server.url(), table=table).to_dict("records")
     assert row["pairs"] == [("k", row["list"][0])] == [("k", row["record"]["number"])]

@@ -17,8 +17,17 @@ from support.servers import PASSWORD, free_port
 
 _PLUGINS = ("memory", "tpch", "iceberg", "password-authenticators")
 _TOKEN_KEY = b"a key that signs the tokens of these tests alone, and no others at all"
-# On tiny tables, compiling well costs more than it saves.
-TINY_JVM = ("-Xmx3G", "-XX:+UseParallelGC", "-XX:ReservedCodeCacheSize=512M", "-Xmn1500M", "-Xms3G")
+_JVM = ("-Xms3G", "-Xmx3G", "-Xmn1500M", "-XX:+UseParallelGC", "-XX:ReservedCodeCacheSize=512M")
+# On tiny tables, planning or compiling well costs more than it saves.
+_TINY_JVM = ("-XX:TieredStopAtLevel=1",)
+_TINY_TRINO = {
+    "task.concurrency": 1,
+    "optimizer.optimize-hash-generation": "false",
+    "optimizer.join-reordering-strategy": "NONE",
+    "enable-stats-calculator": "false",
+    "enable-dynamic-filtering": "false",
+    "query.remote-task.enable-adaptive-request-size": "false",
+}
 _SECONDS_TO_START = 300
 
 
@@ -52,7 +61,7 @@ class TrinoServer:
 
 
 @contextmanager
-def trino_server(workers=0, jvm=TINY_JVM):
+def trino_server(workers=0, *, is_tiny=True):
     """Its catalogs are `memory`, `tpch` and `iceberg`. With no workers, one process does all."""
     with tempfile.TemporaryDirectory(prefix="subdisc-trino-") as name, ExitStack() as nodes:
         folder = Path(name)
@@ -67,19 +76,17 @@ def trino_server(workers=0, jvm=TINY_JVM):
             "plugin.dir": _plugins(folder),
             "memory.heap-headroom-per-node": "500MB",
             "query.max-memory-per-node": "2GB",
-            "task.concurrency": 1,
-            "optimizer.optimize-hash-generation": "false",
-            "enable-stats-calculator": "false",
-            "enable-dynamic-filtering": "false",
-            "optimizer.join-reordering-strategy": "NONE",
+            # Finished work holds its plans in memory.
+            "task.info.max-age": "10s",
+            "query.min-expire-age": "10s",
+            "query.max-history": 50,
+            **(_TINY_TRINO if is_tiny else {}),
         }
+        jvm = _JVM + _TINY_JVM * is_tiny
         coordinator = shared | _security(folder, server)
         coordinator |= {
             "http-server.http.port": server.port,
             "node-scheduler.include-coordinator": str(not workers).lower(),
-            # Finished queries hold their plans in memory.
-            "query.max-history": 50,
-            "query.min-expire-age": "10s",
         }
         started = [nodes.enter_context(_node(folder / "coordinator", coordinator, jvm))]
         for at in range(workers):
@@ -125,9 +132,10 @@ def _write(path, settings):
 @contextmanager
 def _node(folder, settings, jvm):
     catalogs = {
-        "memory": {"memory.max-data-per-node": "1GB", "memory.splits-per-node": 1},
+        "memory": {"memory.max-data-per-node": "1GB"},
         "tpch": {},
         "iceberg": {
+            "iceberg.register-table-procedure.enabled": "true",
             "iceberg.catalog.type": "TESTING_FILE_METASTORE",
             "hive.metastore.catalog.dir": (folder.parent / "lake").as_uri(),
         },

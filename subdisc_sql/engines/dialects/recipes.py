@@ -73,7 +73,8 @@ _TEMPLATES: Mapping[str, Mapping[str, str]] = {
     "matches": {
         "duckdb": "COALESCE(REGEXP_MATCHES(LOWER(x), v), FALSE)",
         "postgres": "COALESCE(LOWER(CAST(x AS TEXT) COLLATE \"C\") ~ v, FALSE)",
-        "spark trino": "COALESCE(REGEXP_LIKE(LOWER(x), v), FALSE)",
+        "spark": "COALESCE(REGEXP_LIKE(LOWER(x), v), FALSE)",
+        "trino": "COALESCE(REGEXP_LIKE(LOWER(CAST(x AS VARCHAR)), v), FALSE)",
         "snowflake": "COALESCE(REGEXP_COUNT(LOWER(x), v) > 0, FALSE)",
         "bigquery": "COALESCE(REGEXP_CONTAINS(LOWER(x), v), FALSE)",
         "clickhouse": "COALESCE(match(lower(x), v), 0)",
@@ -103,7 +104,8 @@ _TEMPLATES: Mapping[str, Mapping[str, str]] = {
         "duckdb": "REGEXP_EXTRACT_ALL(LOWER(x), v)",
         "postgres": "ARRAY(SELECT (REGEXP_MATCHES("
         "LOWER(CAST(x AS TEXT)) COLLATE \"C\", v, 'g'))[1])",
-        "spark trino": "REGEXP_EXTRACT_ALL(LOWER(x), v, 0)",
+        "spark": "REGEXP_EXTRACT_ALL(LOWER(x), v, 0)",
+        "trino": "REGEXP_EXTRACT_ALL(LOWER(CAST(x AS VARCHAR)), v)",
         "clickhouse": "extractAll(lowerUTF8(COALESCE(x, '')), v)",
     },
     "each item": {

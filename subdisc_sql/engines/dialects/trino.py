@@ -1,5 +1,6 @@
 """Trino. Nothing here depends on the session's time zone."""
 
+import re
 from functools import partial
 
 from sqlglot import exp
@@ -16,13 +17,26 @@ from subdisc_sql.queries.build import Sql, call, column, literal, sql
 
 # A function takes at most 127 arguments, and so do ARRAY, GREATEST and LEAST.
 _MOST_ARGUMENTS = 120
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def _time(cast: exp.Cast) -> Sql | None:
-    """A cast rounds to milliseconds, where a literal keeps every digit."""
-    if typed_text(cast, *TIMESTAMPS) is None:
-        return None
-    return exp.Var(this=f"TIMESTAMP {cast.this.sql('trino')}")
+def _cast(cast: exp.Cast) -> Sql | None:
+    if typed_text(cast, *TIMESTAMPS) is not None:
+        # A cast rounds to milliseconds, where a literal keeps every digit.
+        return exp.Var(this=f"TIMESTAMP {cast.this.sql('trino')}")
+    if cast.is_type(exp.DType.TEXT) and isinstance(cast.this, exp.Column):
+        # The spaces that pad a CHAR are no part of its value.
+        is_padded = call("STARTS_WITH", call("TYPEOF", cast.this), literal("char"))
+        return call("IF", is_padded, call("RTRIM", cast.copy()), cast.copy())
+    return None
+
+
+def _uuid_as_text(test: exp.EQ | exp.NEQ | exp.In | exp.Case) -> None:
+    """A UUID column counts as text, but cannot be compared with any."""
+    branches = [each.this for each in test.args.get("ifs", ())]
+    values = (test.args.get("expression"), *test.expressions, *branches)
+    if test.this and any(x and x.is_string and _UUID.fullmatch(x.name) for x in values):
+        test.set("this", sql("CAST(:x AS TEXT)", x=test.this))
 
 
 def _microseconds(data_type: exp.DataType) -> None:
@@ -108,7 +122,8 @@ def _shift(function: str, shift: exp.Binary) -> Sql:
 
 
 _REWRITES: Rewrites = {
-    exp.Cast: _time,
+    exp.Cast: _cast,
+    **dict.fromkeys((exp.EQ, exp.NEQ, exp.In, exp.Case), _uuid_as_text),
     exp.DataType: _microseconds,
     exp.Add: _days_later,
     exp.Select: _select,
