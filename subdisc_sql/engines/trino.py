@@ -31,6 +31,8 @@ _KINDS = {
     Kind.TIMESTAMPTZ: r"timestamp(\(\d+\))? with time zone",
 }
 _ROWS_PER_BATCH = 20_000
+# A statement may have 150 stages, and a branch that recomputes its tables takes several.
+_MOST_BRANCHES = 16
 
 
 class TrinoEngine(Engine):
@@ -46,6 +48,15 @@ class TrinoEngine(Engine):
         self.location = trino_session.location(connection)
         self._scratch_schema = access.scratch_schema
         self._catalog, self._schema = trino_session.current_schema(connection)
+
+    def rows(self, query: Sql | str) -> list[tuple[Any, ...]]:
+        """Each branch of a UNION ALL adds stages, so a long one is sent in parts."""
+        if not isinstance(query, exp.Union) or query.args.get("distinct"):
+            return super().rows(query)
+        if sum(1 for _ in query.find_all(exp.Union)) < _MOST_BRANCHES:
+            with suppress(trino_session.TooLargeError):
+                return super().rows(query)
+        return self.rows(query.left) + self.rows(query.right)
 
     def create(self, kind: Literal["TABLE", "VIEW"], name: exp.Table, query: Sql) -> None:
         name = self._in_full([part.name for part in name.parts])

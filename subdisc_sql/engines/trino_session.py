@@ -180,10 +180,14 @@ _LIMITS = {
 }
 
 
+class TooLargeError(EngineError):
+    """A statement is past one of the server's limits, though its parts may not be."""
+
+
 def explained(error: Exception, text: str, where: str) -> BaseException | None:
     if isinstance(error, TrinoQueryError):
         if limit := _LIMITS.get(error.error_name or ""):
-            return EngineError(f"A statement for Trino {limit}.", text)
+            return TooLargeError(f"A statement for Trino {limit}.", text)
         message = "Trino: " + re.sub(r"^line \d+:\d+: ", "", error.message.partition("\n")[0])
         is_input = error.error_type == "USER_ERROR" and error.error_name != "USER_CANCELED"
         return InputError(message) if is_input else EngineError(message, text)

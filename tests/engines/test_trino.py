@@ -12,7 +12,7 @@ from support.orders import plain_orders
 from support.servers import PASSWORD, free_port
 
 import subdisc_sql as sd
-from subdisc_sql.queries.build import aliased, call, sql
+from subdisc_sql.queries.build import aliased, call, sql, union_all
 from subdisc_sql.sources.databases import open_engine
 
 pytestmark = pytest.mark.engines
@@ -102,7 +102,7 @@ def test_types_of_its_own(trino):
     counts = ", ".join(f"count_if({rule.predicate})" for rule in result.rules)
     assert trino.run(f"SELECT {counts} FROM {table}") == [tuple(x.size for x in result.rules)]
     [row, *_] = result.predict(trino.server.url(), table=table).to_dict("records")
-    assert row["pairs"] == [("k", row["list"][0])] == [("k", row["record"]["number"])]
+    assert row["pairs"] == {"k": row["list"][0]} == {"k": row["record"]["number"]}
     assert row["fine"].endswith(".123456789")
     assert row["wait"] == timedelta(days=2)
 
@@ -143,6 +143,13 @@ def test_a_statement_past_a_limit_names_it(trino, statement, limit):
         pytest.raises(sd.EngineError, match=f"{limit}.*--scratch-schema"),
     ):
         engine.rows(statement)
+
+
+def test_a_union_with_too_many_stages_is_sent_in_parts(trino):
+    branch = "SELECT :at AS k, count(*) FROM tpch.tiny.nation GROUP BY regionkey"
+    with open_engine(trino.connection, write=False) as engine:
+        found = engine.rows(union_all([sql(branch, at=at) for at in range(80)]))
+    assert sorted(found) == [(at, 5) for at in range(80) for _ in range(5)]
 
 
 def test_ctrl_c_cancels_the_statement_on_the_server(trino, press_ctrl_c):

@@ -23,12 +23,14 @@ from subdisc_sql.counting.features.related_candidates import (
     children,
     lent_values,
 )
+from subdisc_sql.counting.histogram_sql import sums_by_unnesting
+from subdisc_sql.engines.base import Engine
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.related import Aggregate, Function, related_columns
 from subdisc_sql.model.units import Unit
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, aliased, column, folded, literal, named, sql, union_all
+from subdisc_sql.queries.build import Sql, aliased, column, folded, literal, named, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.related.statements import widened
 from subdisc_sql.sources.related.tables import OpenTables
@@ -313,11 +315,7 @@ def _screened(sample: Sample, table: Sql, batch: Sequence[Candidate]) -> list[_S
     amounts = ["w", *(f"y{at}" for at in range(len(sample.responses)))]
     fields = [*map(column, ["g", *amounts]), *(named(x, f"b{at}") for at, x in bins.items())]
     binned = engine.materialise(sql("SELECT :fields FROM :t", fields=fields, t=table))
-    sums = ", ".join(f"sum({each})" for each in amounts)
-    histogram = f"SELECT :at AS k, :bin AS bin, count(*), {sums} FROM :t GROUP BY :bin"
-    counts = engine.matrix(
-        union_all([sql(histogram, at=at, bin=column(f"b{at}"), t=binned) for at in bins])
-    )
+    counts = _histograms(engine, binned, [*bins], amounts)
     # A missing value counts as the mean in a correlation.
     total = f"COALESCE(sum(NULLIF(:bin, {_MISSING_BIN})), 0)"
     totals = [sql(total, bin=column(f"b{at}")) for at in bins]
@@ -327,6 +325,16 @@ def _screened(sample: Sample, table: Sql, batch: Sequence[Candidate]) -> list[_S
         _Screened(batch[at], _best_gain(counts[counts[:, 0] == at, 1:]), _sketch(own, sizes))
         for at, own in zip(bins, grouped, strict=True)
     ]
+
+
+def _histograms(engine: Engine, binned: Sql, places: Sequence[int], amounts: list[str]) -> Floats:
+    """In one scan, each candidate's place and bin, with the owners there and their sums."""
+    widest = max(abs(_MISSING_BIN), _BINS_PER_DEVIATION * _MOST_DEVIATIONS)
+    span = 2 * widest + 1
+    codes = [f"b{at} + {at * span + widest}" for at in places]
+    found = engine.matrix(sums_by_unnesting(binned, "TRUE", "g * 0", ["1", *amounts], codes))
+    place, shifted = np.divmod(found[:, 1], span)
+    return np.column_stack([place, shifted - widest, found[:, 2:]])[np.argsort(found[:, 1])]
 
 
 def _bin(value: Sql, mean: float, deviation: float) -> Sql:
