@@ -81,10 +81,7 @@ def test_predict_keeps_the_source_columns(database, awkward_result):
     rows = rows.add_column(0, "id", [list(range(len(rows)))])
     found = awkward_result.predict(database.load(rows), connection=database.connection)
     found = found.sort_values("id", ignore_index=True)
-    expected = awkward_result.predict(rows)
-    if database.dialect == "trino":
-        expected = expected.rename(columns=str.lower)
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+    pd.testing.assert_frame_equal(found, awkward_result.predict(rows), check_dtype=False)
 
 
 def test_predict_into_a_table(database, result):

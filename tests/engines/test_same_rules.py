@@ -107,7 +107,10 @@ def test_the_statements_of_a_large_table(database, monkeypatch, target):
     rows = plain_orders().select(["region", "size", "copies", target])
     expected = sd.mine(rows, top=2, refine=False)
     taken = pretend_large(monkeypatch)
-    found = sd.mine(database.load(rows), connection=database.connection, top=2, refine=False)
+    # Where it may only read, a table is encoded in one piece.
+    given = {"scratch_schema": "default"} if database.dialect == "trino" else {}
+    table = database.load(rows)
+    found = sd.mine(table, connection=database.connection, top=2, refine=False, **given)
     assert taken >= (ENCODING if target == "late" else ENCODING - {"class by class"})
     assert_same_rules(found, expected)
 

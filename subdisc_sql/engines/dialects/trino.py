@@ -86,6 +86,15 @@ def _row_hash(row: exp.Anonymous) -> Sql:
 def _select(select: exp.Select) -> None:
     _group_by_expressions(select)
     _unnest_in_from(select)
+    _fields_of_rows(select)
+
+
+def _fields_of_rows(select: exp.Select) -> None:
+    """`x.*` is for a table. For the fields of a column, it is `(x).*`."""
+    for star in (x for x in select.expressions if isinstance(x, exp.Column) and x.is_star):
+        clauses = filter(None, (select.args.get("from_"), *select.args.get("joins", ())))
+        if star.table not in {each.this.alias_or_name for each in clauses}:
+            star.replace(exp.Var(this=f"({star.args['table'].sql('trino')}).*"))
 
 
 def _group_by_expressions(select: exp.Select) -> None:
