@@ -12,7 +12,14 @@ from subdisc_sql.report.charts import MOST_BARS, amount, layer
 from subdisc_sql.report.estimates import stored_rule_text
 from subdisc_sql.report.formats import hundredths, percent, thousandths, times, whole
 from subdisc_sql.report.tables import RULE, VERDICT, Cells, Field, Record, Table
-from subdisc_sql.report.verdict import coverage, findings, headline, what_to_do, word_verdict
+from subdisc_sql.report.verdict import (
+    coverage,
+    findings,
+    headline,
+    leak_standard,
+    what_to_do,
+    word_verdict,
+)
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
 from subdisc_sql.results.audit import (
     Anonymity,
@@ -198,10 +205,7 @@ class AuditView(View):
         options = self.audit.settings
         facts = {
             **({"Methods": ", ".join(options.method)} if self.details else {}),
-            "Test": f"on unseen rows, in {options.folds} folds",
-            "A leak is": f"over {100 * options.max_advantage:g} points better than guessing, or "
-            f"a class singled out over {options.max_lift:g} times as often as by chance, or "
-            "almost with certainty",
+            **leak_standard(self.audit),
             "Small counts": "no rule or bar that rests on fewer than "
             f"{options.min_cell:,} people is shown",
         }

@@ -127,6 +127,7 @@ def _template() -> "jinja2.Template":
     )
     environment.filters["whole"] = whole
     shared = {"version": __version__, "verdicts": VERDICTS, "title_of": title_of}
+    shared["comparisons"] = LineBreaks().pieces
     return environment.from_string(_asset("report.html"), globals=shared)
 
 

@@ -36,9 +36,14 @@ class LineBreaks:
 
     def wrapped(self, text: str, width: int) -> list[str]:
         """Printable text in lines. Only a condition that is wider than a line is broken."""
-        bound = "".join(
-            piece.replace(" ", _BOUND_SPACE) if is_condition and len(piece) <= width else piece
-            for piece, is_condition in self.pieces(text)
-        )
+        bound = self._bound(text, width)
         lines = textwrap.wrap(bound, width, break_on_hyphens=False)
         return [each.replace(_BOUND_SPACE, " ") for each in lines]
+
+    def _bound(self, text: str, width: int) -> str:
+        """Of a condition that is too wide, the comparison at least stays together."""
+
+        def bind(found: re.Match[str]) -> str:
+            return found[0].replace(" ", _BOUND_SPACE) if len(found[0]) <= width else found[0]
+
+        return re.sub(rf"(?<!\S)(?:{_COMPARISON})", bind, self._pattern.sub(bind, text))

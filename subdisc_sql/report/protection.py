@@ -6,7 +6,7 @@ from subdisc_sql.model.messages import Message
 from subdisc_sql.report import charts
 from subdisc_sql.report.formats import hundredths, number, percent, signed, whole
 from subdisc_sql.report.tables import Cells, Field, Table
-from subdisc_sql.report.verdict import coverage, exposure
+from subdisc_sql.report.verdict import coverage, exposure, leak_standard, people_at_risk
 from subdisc_sql.report.view import Block, Figure, Page, Paragraph, Section, Tile, View
 from subdisc_sql.results.audit import Findings
 from subdisc_sql.results.protection import Association, Change, Distribution, ProtectionResult
@@ -87,10 +87,7 @@ class ProtectionView(View):
     def _risk(self) -> Iterator[Message]:
         done, before = self.protection, self.protection.audit_before
         if before.people_at_risk:
-            yield Message(
-                f"The source put about {before.people_at_risk:,} of its {before.people:,} people "
-                "at risk."
-            )
+            yield Message(f"The source put {people_at_risk(before)} at risk.")
         if removed := [each for each in done.changes if each.identifier]:
             fates = (
                 f"{each.column} ({'dropped' if each.action == 'dropped' else 'coarsened'})"
@@ -177,9 +174,17 @@ class ProtectionView(View):
             Tile("Who is now?", whole(done.audit.people_at_risk), "by the same audit"),
             Tile("What is kept?", percent.rough(done.information_kept), "of the information"),
         ]
-        facts = {"Sensitive columns": ", ".join(done.sensitive)}
+        facts = {"Sensitive columns": ", ".join(done.sensitive), **leak_standard(done.audit)}
         sources = [done.source, done.output]
-        return Page("A release of {source}", self._headline(), sections, sources, facts, (), tiles)
+        return Page(
+            "A source and its protected release: {source}",
+            self._headline(),
+            sections,
+            sources,
+            facts,
+            (),
+            tiles,
+        )
 
     def figures(self) -> Iterator[Figure]:
         least_kept = sorted(self.protection.changes, key=lambda each: each.information_kept)

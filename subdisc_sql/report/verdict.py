@@ -35,7 +35,7 @@ def word_verdict(audit: Findings) -> tuple[Message, ...]:
 def findings(audit: Findings) -> Iterator[Message]:
     yield from map(Message, _each_audit(audit))
     if audit.people_at_risk:
-        yield Message(f"About {audit.people_at_risk:,} of the {audit.people:,} people are at risk.")
+        yield Message(f"{capitalised(people_at_risk(audit))} are at risk.")
     yield from audit.failed_gates
     yield from map(Message, _against_control(audit) if audit.membership else _inferences(audit))
     yield from audit.doubts
@@ -295,6 +295,23 @@ def _direct(audit: Findings) -> list[str]:
 def _are_many_unique(audit: Findings) -> bool:
     alone = audit.uniqueness
     return alone is not None and alone.unique >= _NOTABLE_UNIQUENESS * alone.people
+
+
+def people_at_risk(audit: Findings) -> str:
+    if audit.people_at_risk >= audit.people:
+        return f"all {audit.people:,} people"
+    return f"about {audit.people_at_risk:,} of the {audit.people:,} people"
+
+
+def leak_standard(audit: Findings) -> dict[str, str]:
+    """How the verdict was reached, as the facts of a report."""
+    options = audit.settings
+    return {
+        "Test": f"on unseen rows, in {options.folds} folds",
+        "A leak is": f"over {100 * options.max_advantage:g} points better than guessing, or "
+        f"a class singled out over {options.max_lift:g} times as often as by chance, or "
+        "almost with certainty",
+    }
 
 
 def coverage(audit: Findings) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from subdisc_sql.columns import DerivedColumn
 from subdisc_sql.model.conditions import Conjunction, describe
-from subdisc_sql.results.provenance import Provenance
+from subdisc_sql.results.provenance import Provenance, derived_json
 from subdisc_sql.results.serialise import Json, json_object, to_json
 
 PERIODS = ("before", "after")
@@ -254,10 +254,7 @@ class Comparison(Provenance):
             "default_rule": {"size": move.rest_rows, "contribution": move.unexplained},
             "combine": "add",
             "terms": [],
-            "derived_columns": [
-                {"name": each.name, "expression": each.expression, "time_zone": each.time_zone}
-                for each in self.derived
-            ],
+            "derived_columns": derived_json(self.derived),
         }
         described: Json = to_json(self.json_around(move.rows, findings))
         return described

@@ -1,16 +1,20 @@
 """How, when and on which rows a result was made."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from subdisc_sql.columns import Skipped
+from subdisc_sql.columns import DerivedColumn, Skipped
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.related import Relationships
 from subdisc_sql.results.serialise import Json
 from subdisc_sql.version import __version__
+
+
+def derived_json(derived: Iterable[DerivedColumn]) -> list[Json]:
+    return [{"name": x.name, "expression": x.expression, "time_zone": x.time_zone} for x in derived]
 
 
 @dataclass(frozen=True, kw_only=True)

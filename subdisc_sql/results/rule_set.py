@@ -265,9 +265,8 @@ class RuleSet:
         if len(self.classes) <= 2:
             if (figure := self.uncovered_estimate) is None:
                 return None
-            return self.uncovered_rows, figure if label == self.rules[
-                0
-            ].target_class else 1 - figure
+            is_first_class = label == self.rules[0].target_class
+            return self.uncovered_rows, figure if is_first_class else 1 - figure
         share = self.class_named(label or "").share
         rows, weight, caught = self.rows, 1.0, 0.0
         for rule in (

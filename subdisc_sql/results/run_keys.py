@@ -15,6 +15,7 @@ from subdisc_sql.results.keys import (
     weighted_keys,
     with_interval_ends,
 )
+from subdisc_sql.results.provenance import derived_json
 from subdisc_sql.results.rule_set import Rule, RuleSet, Run
 from subdisc_sql.results.serialise import Json, json_object, to_json
 from subdisc_sql.targets.wording import Wording
@@ -42,10 +43,7 @@ def run_json(run: Run) -> Json:
         "combine": rule_set.combine,
         **({"intercept": _intercept(rule_set)} if rule_set.drivers else {}),
         "terms": [{"column": each.column, **json_object(each.term)} for each in terms],
-        "derived_columns": [
-            {"name": each.name, "expression": each.expression, "time_zone": each.time_zone}
-            for each in rule_set.derived
-        ],
+        "derived_columns": derived_json(rule_set.derived),
     }
     document: Json = to_json(run.json_around(rule_set.rows, findings))
     return document

@@ -17,6 +17,7 @@ from subdisc_sql.results.check import CheckedRows
 from subdisc_sql.results.evaluation import (
     Measure,
 )
+from subdisc_sql.results.rule_set import Run
 from subdisc_sql.results.segment import Verdict
 
 
@@ -113,3 +114,15 @@ def test_a_narrow_table_breaks_a_rule_between_its_conditions():
     for width in range(32, 70):
         lines = [line for line, _ in terminal_lines([table], width)]
         assert all(any(each in line for line in lines) for each in conditions)
+
+
+def test_a_condition_that_is_wider_than_a_line_keeps_its_comparison_whole():
+    condition = "count(distinct orders.basket, last 90 days) <= 4"
+    for width in range(25, len(condition)):
+        assert LineBreaks([condition]).wrapped(condition, width)[-1].endswith("days) <= 4")
+
+
+def test_a_page_says_up_to_when_related_rows_count(monkeypatch):
+    sentence = "Related rows count only if they are from before 2025-10-01."
+    monkeypatch.setattr(Run, "on_history", [sentence])
+    assert all(sentence in sample(kind).view().page().lead for kind in ("class", "nothing"))
