@@ -18,6 +18,7 @@ from subdisc_sql.inference.tests import binomial_log_p, gap_log_p, two_sided
 from subdisc_sql.inference.unit_sums import Split, UnitSums, count_unit_sums_by_group
 from subdisc_sql.inference.variance import Sandwich
 from subdisc_sql.model.conditions import Conjunction
+from subdisc_sql.model.tally import Tally
 from subdisc_sql.queries.build import Sql, literal
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Classes, Sums, Target
@@ -98,11 +99,13 @@ def infer_by_group(
     target = population.target
     if counts_suffice(population):
         found = [_from_counts(population, classes, each) for each in counted]
+    elif target.labels and population.copies > 1:
+        found = [_from_copied_counts(population, classes, each) for each in counted]
     elif _are_events_independent(population):
         found = [_from_events(target, classes, each) for each in counted]
     else:
         splits = [*map(Split, rules), Split(())]
-        classes_and_all = np.append(classes, classes[:1] if len(classes) else 0)
+        classes_and_all = _with_class_of_all(classes)
         sums = _unit_sums(population, splits, classes_and_all, group, len(counted))
         found = [_from_scores(population, classes_and_all, sums[at]) for at in range(len(counted))]
         if asked := target.percentile:
@@ -171,6 +174,20 @@ def _from_counts(population: Population, classes: Ints, counted: Counted) -> Inf
         bounds = np.column_stack(wilson_interval(inside[:, 0], inside.sum(axis=1)))
         intervals = np.where(own.rows[:, None] > 0.5, bounds, np.nan)
     return Inference(higher, lower, intervals, intervals, None, own.rows > 0.5, unknown)
+
+
+def _from_copied_counts(population: Population, classes: Ints, counted: Counted) -> Inference:
+    """Where every unit is so many equal rows, the counts by class give the units' sums too."""
+    own, everything = (vars(each.tally).values() for each in counted)
+    inside = Sums.of_counts(Tally(*map(np.vstack, zip(own, everything, strict=True))))
+    classes, copies = _with_class_of_all(classes), population.copies
+    sums = _class_sums(inside, counted.everything, classes)
+    by_unit = replace(sums, second=sums.second * copies, units=sums.units / copies)
+    return _from_scores(population, classes, by_unit)
+
+
+def _with_class_of_all(classes: Ints) -> Ints:
+    return np.append(classes, classes[:1] if len(classes) else 0)
 
 
 def _are_events_independent(population: Population) -> bool:

@@ -1,5 +1,6 @@
 """The rows that a run counts, and how much each counts for."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -12,6 +13,7 @@ import numpy as np
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, DerivedColumn, Skipped
 from subdisc_sql.engines.base import Engine
+from subdisc_sql.engines.dialects.registry import render
 from subdisc_sql.model.conditions import (
     Condition,
     predicate,
@@ -59,6 +61,10 @@ class Population:
     weight_unit: float | None = None
     centre: Mapping[str, float] | None = None
     unit: Unit | None = None
+    # By statement. Populations that are made from this one share it, and mostly ask the same.
+    _answers: dict[str, list[tuple[Any, ...]]] = dataclasses.field(
+        default_factory=dict, repr=False, compare=False
+    )
 
     @property
     def engine(self) -> Engine:
@@ -174,7 +180,7 @@ class Population:
         """The size of each class."""
         sums = self.sums()
         query = sql("SELECT cls, :sums FROM :rows GROUP BY cls", sums=sums, rows=self.rows())
-        found = self.engine.matrix(query)
+        found = np.array(self._asked(query), dtype=np.float64).reshape(-1, 1 + len(sums))
         totals = np.zeros((self.class_count, len(sums)))
         totals[found[:, 0].astype(int)] = found[:, 1:]
         return Tally.of(totals)
@@ -202,7 +208,7 @@ class Population:
     def spread(self) -> Spread:
         def aggregates(*wanted: Sql) -> tuple[Any, ...]:
             query = sql("SELECT :wanted FROM :rows", wanted=wanted, rows=self.rows())
-            return self.engine.rows(query)[0]
+            return self._asked(query)[0]
 
         return self.target.spread(aggregates)
 
@@ -235,7 +241,7 @@ class Population:
             sums=[sql("sum(w * :m)", m=column(name)) for name in amounts],
             rows=self._select([each.copy() for each in fields], self.condition),
         )
-        [sums] = self.engine.rows(query)
+        [sums] = self._asked(query)
         return {each: float(total or 0) for each, total in zip(amounts.values(), sums, strict=True)}
 
     @cached_property
@@ -250,6 +256,11 @@ class Population:
             "n": count,
             "w": sql(":n * :w", n=count, w=self.weight) if self.weight else count,
         }
+
+    def _asked(self, query: Sql) -> list[tuple[Any, ...]]:
+        if (text := render(query, self.engine.dialect)) not in self._answers:
+            self._answers[text] = self.engine.rows(query)
+        return self._answers[text]
 
     def _select(self, fields: list[Sql], condition: Sql) -> Sql:
         query = "SELECT :fields FROM :source WHERE :condition"

@@ -311,9 +311,9 @@ def sorts_rows(traffic):
     return any("OVER (ORDER BY" in text and "subdisc_copy" in text for text in traffic.texts)
 
 
-@pytest.mark.parametrize("target", ["y", "y > 1"])
-def test_a_large_table_that_is_there_four_times_is_tested_as_its_originals(all_are_large, target):
-    frame, options = pd.concat([buyers()] * 4), {"target": target, "method": "top-k", "top": 2}
+@pytest.mark.parametrize("asked", [{}, {"target": "y > 1"}, {"target": "y > 1", "weight": "spend"}])
+def test_a_large_table_that_is_there_four_times_is_tested_as_its_originals(all_are_large, asked):
+    frame, options = pd.concat([buyers()] * 4), QUICK | {"top": 2} | asked
     keyed = sd.mine(frame.assign(original=frame.index), unit="original", **options)
     with traffic_to("") as traffic:
         found = sd.mine(frame, **options)
@@ -322,7 +322,9 @@ def test_a_large_table_that_is_there_four_times_is_tested_as_its_originals(all_a
     assert len(found.rules) >= 2
     for rule, expected in zip(found.rules, keyed.rules, strict=True):
         assert (rule.text, rule.size, rule.units) == (expected.text, expected.size, expected.units)
-        assert rule.estimate.interval == pytest.approx(expected.estimate.interval)
+        # Counts by class have no cubes of weights, which correct an interval a little.
+        tolerance = 1e-4 if "weight" in asked else 1e-9
+        assert [*rule.estimate.interval] == pytest.approx([*expected.estimate.interval], tolerance)
         assert np.log(rule.test.p_value) == pytest.approx(np.log(expected.test.p_value))
 
 
@@ -347,3 +349,19 @@ def test_other_copies_in_a_large_table_are_numbered(all_are_large, frame, option
         found = sd.mine(frame, **QUICK, **options)
     assert sorts_rows(traffic)
     assert found.run.units == units
+
+
+@pytest.mark.parametrize(("one_in", "tolerance"), [(1, 1e-12), (4, 0.2)])
+def test_pairs_of_rows_are_estimated_from_a_part_of_them(one_in, tolerance):
+    rng = np.random.default_rng(4)
+    frame = pd.DataFrame({name: rng.integers(0, 12, 8000) for name in "abcy"}).drop_duplicates()
+
+    def pairs_alike_in(names):
+        sizes = frame.groupby(names).size()
+        return (sizes * (sizes - 1) / 2).sum()
+
+    agreeing = [pairs_alike_in([name]) for name in frame]
+    near = [pairs_alike_in([other for other in frame if other != name]) for name in frame]
+    with population_of(frame, unit="none") as population:
+        found = unit_copies._pairs_by_column(population, population.relation.columns, one_in)
+    assert found == pytest.approx(np.array([agreeing, near]), rel=tolerance)
