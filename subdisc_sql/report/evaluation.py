@@ -91,7 +91,9 @@ class EvaluationView(View):
         """Whether the winner is surely ahead of the runner-up."""
         for lead in (each for each in self.evaluation.leads if each.measure is self.main):
             start = f"Its lead over {lead.against}"
-            if lead.p_value is None:
+            if not (lead.wins or lead.losses):
+                yield f"It ties with {lead.against}."
+            elif lead.p_value is None:
                 yield f"{start} may be noise: one test table cannot tell."
             else:
                 test = "paired t-test" if lead.over == "datasets" else "corrected paired t-test"

@@ -60,3 +60,15 @@ def test_a_question(database, question):
     )
     predicted = found.predict(table, connection=connection).predicted
     assert sorted(predicted) == pytest.approx(sorted(expected.predict(rows).predicted))
+
+
+@on_servers
+def test_the_sql_of_a_page_leaves_out_what_is_not_finite(database):
+    fee = np.arange(200) % 10 / 10
+    spend = np.where(np.arange(200) < 9, [np.nan, np.inf, -np.inf, np.nan] * 50, 9 * (fee > 0.6))
+    table = database.load(pa.table({"fee": fee, "spend": spend + np.arange(200) % 3}))
+    found = sd.mine(table, connection=database.connection, target="avg(spend)", top=1, depth=1)
+    population, [rule] = found.run.population, found.rules
+    assert "CAST('Infinity'" not in population
+    for condition, rows in ((population, 191), (f"{population} AND {rule.predicate}", rule.size)):
+        assert database.run(f"SELECT count(*) FROM {table} WHERE {condition}") == [(rows,)]

@@ -10,6 +10,7 @@ from support.reports import customers, sample
 import subdisc_sql as sd
 from subdisc_sql.columns import Kind
 from subdisc_sql.report.check import CheckView
+from subdisc_sql.report.evaluation import EvaluationView
 from subdisc_sql.report.line_breaks import LineBreaks
 from subdisc_sql.report.tables import RULE, Field, Table
 from subdisc_sql.report.text import terminal_lines
@@ -60,9 +61,12 @@ def test_the_winner_is_set_against_the_runner_up_whichever_method_came_first(ord
     )
     view = found.view()
     assert view.sentences()[0].startswith(f"{best.method} has the best AUC")
+    tie = f"It ties with {second.method}."
+    assert view.sentences()[1] == tie and tie in view.page().headline
+    leads = [replace(each, wins=2, losses=1, p_value=0.3) for each in found.result.leads]
+    view = EvaluationView(replace(found.result, leads=leads))
     doubt = f"Its lead over {second.method} may be noise (corrected paired t-test over the folds"
-    assert view.sentences()[1].startswith(doubt)
-    assert doubt in view.page().headline
+    assert view.sentences()[1].startswith(doubt) and doubt in view.page().headline
 
 
 def test_a_check_says_when_its_rows_are_those_that_were_mined():
