@@ -10,6 +10,8 @@ LOWEST_TESTS := tests/engines/test_dbt.py tests/engines/test_dialects.py tests/t
 	tests/engines/test_audit_statements.py
 TRINO := $(abspath $(VENV)-trino)
 CONDA ?= micromamba
+# Each statement takes Spark and Trino a good part of a second, so by default they skip variants.
+ON_JAVA := 'engines$(if $(THOROUGH),, and not thorough)'
 
 .PHONY: demo docs test test-engines test-spark test-trino test-other-engines test-lowest lint
 
@@ -28,11 +30,11 @@ test-engines: test-spark test-trino test-other-engines
 
 # Needs Java 17.
 test-spark: $(VENV)/.test-engines
-	$(BIN)/pytest -m engines -k spark tests/engines
+	$(BIN)/pytest -m $(ON_JAVA) -k spark tests/engines
 
 # Needs micromamba or conda, and openssl. With TRINO_WORKERS=2, the server is a cluster.
 test-trino: $(VENV)/.test-engines $(TRINO)/.installed
-	TRINO_HOME=$(TRINO)/opt/trino-server $(BIN)/pytest -m engines -k trino tests/engines
+	TRINO_HOME=$(TRINO)/opt/trino-server $(BIN)/pytest -m $(ON_JAVA) -k trino tests/engines
 
 # Needs PostgreSQL's server programs.
 test-other-engines: $(VENV)/.test-engines

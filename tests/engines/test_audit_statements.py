@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support.databases import on_servers
+from support.databases import on_servers, thorough
 from support.releases import questionnaire, quick_audit
 
 import subdisc_sql as sd
@@ -20,6 +20,7 @@ from subdisc_sql.sources.opening import open_source
 
 
 @on_servers
+@pytest.mark.thorough
 def test_an_audit_against_the_original_agrees_with_duckdb(database, tmp_path):
     rng = np.random.default_rng(0)
     tax = rng.normal(50, 10, 240).round(2)
@@ -68,6 +69,7 @@ def households(seed, rows=240):
 
 
 @on_servers
+@pytest.mark.thorough
 def test_formulas_joins_and_weights_agree_with_duckdb(database, tmp_path):
     frame = households(0).assign(id=range(240))
     tables = [frame[["id", "a", "home", "secret"]], frame[["id", "b", "town", "owns"]]]
@@ -141,7 +143,7 @@ def test_protect_writes_a_file_and_the_sql_of_its_view(database, tmp_path):
     )
 
 
-@pytest.mark.parametrize("method", ["farni", "arni"])
+@pytest.mark.parametrize("method", ["farni", *thorough("arni")])
 def test_the_statements_for_large_tables_give_the_same_rules(database, method, monkeypatch):
     x, z = np.random.default_rng(0).normal(size=(2, 200)).round(1)
     rows = pa.table({"x": x, "z": z, "y": np.where((x > 0) & (z < 0.5), "in", "out")})
@@ -171,6 +173,7 @@ def payroll(rows=320):
     )
 
 
+@pytest.mark.thorough
 def test_people_and_mixed_arithmetic_agree_with_duckdb(database):
     def figures(source, **reading):
         found = quick_audit(source, quasi="band", min_l=70, ignore="born", **reading)
@@ -182,6 +185,7 @@ def test_people_and_mixed_arithmetic_agree_with_duckdb(database):
     assert figures(name, connection=database.connection) == expected
 
 
+@pytest.mark.thorough
 def test_a_recipe_gives_the_rows_that_it_gives_on_duckdb(database, tmp_path):
     frame = payroll().assign(hired=lambda x: x["born"].dt.date, secret=np.arange(320) // 2 % 2)
     forms = {

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support.databases import fresh_name, on_servers
+from support.databases import fresh_name, on_servers, thorough
 from support.orders import awkward_orders, plain_orders
 
 import subdisc_sql as sd
@@ -33,7 +33,7 @@ def assert_same_scores(rows, frame):
     assert in_order(rows) == in_order(frame[SCORES].to_numpy().tolist())
 
 
-@pytest.mark.parametrize("counted", [{}, {"count": "copies"}], ids=["rows", "count"])
+@pytest.mark.parametrize("counted", [{}, *thorough({"count": "copies"})], ids=["rows", "count"])
 def test_evaluate(database, counted):
     table = database.load(plain_orders())
     found = sd.evaluate(table, connection=database.connection, folds=2, **CLASSES, **counted)
@@ -57,7 +57,7 @@ def test_audit(database):
     assert found["anonymity"] == sd.audit(rows, **options).to_dict()["anonymity"]
 
 
-@pytest.mark.parametrize("by", ["n", "instant"])
+@pytest.mark.parametrize("by", [*thorough("n"), "instant"])
 @on_servers
 def test_check(database, awkward_result, by):
     rows = awkward_orders(seed=3)

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 import pytest
-from support.databases import on_servers
+from support.databases import on_servers, thorough
 from support.histories import daily_orders, raised
 from support.moves import WEEKS, as_if_large, orders, scaled, shoppers, thinned, totals, with_noise
 
@@ -11,7 +11,7 @@ import subdisc_sql as sd
 RAW = thinned(scaled(orders(2000), "region == 'north'", 2), "plan == 'pro'", 0.4)
 
 
-@pytest.mark.parametrize("shape", ["raw", "totals", "large"])
+@pytest.mark.parametrize("shape", ["raw", *thorough("totals", "large")])
 @on_servers
 def test_a_move(database, shape, monkeypatch):
     frame = {"raw": RAW, "totals": totals(RAW), "large": with_noise(RAW)}[shape]
@@ -33,6 +33,7 @@ def test_a_move(database, shape, monkeypatch):
 
 @pytest.mark.parametrize("is_large", [False, True], ids=["small", "large"])
 @on_servers
+@pytest.mark.thorough
 def test_a_move_among_units(database, is_large, monkeypatch):
     frame = scaled(shoppers("each"), "region == 'north'", 2.5)
     frame["customer_id"] = frame.customer_id.astype("Int64").mask(frame.index % 10 == 0)
@@ -51,7 +52,7 @@ def test_a_move_among_units(database, is_large, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "metric", ["sum(revenue)", "sum(revenue) / count(distinct customer)", "p75(revenue)"]
+    "metric", ["sum(revenue)", *thorough("sum(revenue) / count(distinct customer)", "p75(revenue)")]
 )
 @on_servers
 def test_a_move_over_time(database, metric):

@@ -3,7 +3,7 @@
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support.databases import fresh_name, on_servers
+from support.databases import fresh_name, on_servers, thorough
 from support.drivers import customers
 
 import subdisc_sql as sd
@@ -36,7 +36,7 @@ def assert_text_and_predicates_count(database, table, result, **question):
     assert {each.text: each.size for each in typed.rules} == sizes
 
 
-@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize("question", ["class", *thorough("mean")])
 @on_servers
 def test_drivers_are_found_stored_scored_and_checked_as_in_duckdb(database, question):
     (options, output), connection = QUESTIONS[question], database.connection

@@ -2,14 +2,15 @@
 
 import pyarrow as pa
 import pytest
+from support.databases import thorough
 from support.traffic import shoppers, traffic_to
 
 import subdisc_sql as sd
 from subdisc_sql.engines.base import Engine
 
 
-@pytest.mark.parametrize("may_write", [True, False])
-@pytest.mark.parametrize("is_query", [False, True])
+@pytest.mark.parametrize("may_write", [True, *thorough(False)])
+@pytest.mark.parametrize("is_query", [False, *thorough(True)])
 def test_it_reads_no_row_and_is_near_the_counted_scans(database, monkeypatch, may_write, is_query):
     if database.dialect == "clickhouse" and is_query and not may_write:
         pytest.skip("ClickHouse must copy a query.")

@@ -3,7 +3,7 @@
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support.databases import fresh_name, on_servers
+from support.databases import fresh_name, on_servers, thorough
 from support.related import DAY, RULES, TIME_COLUMNS, assert_same_values, by_hand, shop
 
 import subdisc_sql as sd
@@ -12,7 +12,7 @@ TABLES = shop()
 
 
 @on_servers
-@pytest.mark.parametrize("as_of", [DAY, "renewal"])
+@pytest.mark.parametrize("as_of", thorough(DAY, "renewal"))
 def test_every_aggregate_equals_sql_written_by_hand(database, as_of):
     related = {name: database.load(rows) for name, rows in TABLES.items()}
     source, connection = related.pop("customers"), database.connection

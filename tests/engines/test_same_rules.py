@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.databases import as_named_in, fresh_name, on_servers
+from support.databases import as_named_in, fresh_name, on_servers, thorough
 from support.orders import awkward_orders, plain_orders
 from support.scale import ENCODING, pretend_large, sample_small_tables
 
@@ -13,6 +13,7 @@ from subdisc_sql.methods.fitting import limits
 
 FIGURES = ("confidence", "mean", "quality", "p_adjusted")
 CLASSES = {"target": "late", "ignore": ["copies", "cost"], "depth": 2}
+OTHER_METHODS = thorough("beam", "cn2-sd", "arni", "fid3", "fprism")
 
 
 def assert_same_rules(found, expected):
@@ -44,18 +45,7 @@ def mined_on_both(database, rows, **options):
 
 @pytest.mark.parametrize(
     "method",
-    [
-        "fit",
-        "apriori-c",
-        "top-k",
-        "beam",
-        "cn2",
-        "cn2-sd",
-        "arni",
-        "farni",
-        "fid3",
-        "fprism",
-    ],
+    ["fit", "apriori-c", "top-k", "cn2", "farni", *OTHER_METHODS],
 )
 @on_servers
 def test_every_method(database, method):
@@ -72,6 +62,7 @@ def test_every_kind_of_column(database):
     assert_predicates_count(database, table, found)
 
 
+@pytest.mark.thorough
 def test_every_kind_of_column_as_categories(database):
     rows = as_named_in(database, awkward_orders())
     options = {"method": "top-k", "depth": 1, "top": 100, "raw": True}
@@ -91,7 +82,7 @@ def test_classes_of_other_types(database, target):
     [
         {"target": "cost", "ignore": ["copies"]},
         {"target": "late", "count": "copies", "ignore": ["cost"]},
-        {"target": "late", "weight": "copies", "ignore": ["cost"]},
+        *thorough({"target": "late", "weight": "copies", "ignore": ["cost"]}),
         {"target": "cost > 7", "where": "region <> 'west'"},
     ],
     ids=["numeric", "count", "weight", "conditions"],
@@ -101,7 +92,7 @@ def test_targets_and_weights(database, options):
     mined_on_both(database, plain_orders(), top=2, depth=2, **options)
 
 
-@pytest.mark.parametrize("target", ["late", "cost"])
+@pytest.mark.parametrize("target", ["late", *thorough("cost")])
 @on_servers
 def test_the_statements_of_a_large_table(database, monkeypatch, target):
     rows = plain_orders().select(["region", "size", "copies", target])
@@ -168,7 +159,7 @@ def test_mistakes_get_one_line_and_leave_the_connection_usable(database):
     assert database.run(f"SELECT count(*) FROM {table}") == [(240,)]
 
 
-@pytest.mark.parametrize("target", ["hit", "amount"])
+@pytest.mark.parametrize("target", ["hit", *thorough("amount")])
 def test_fitted_sets_and_ranges_on_a_sample(database, monkeypatch, target):
     monkeypatch.setattr(limits, "CLIMBED_CELLS", 0)
     monkeypatch.setattr(limits, "CLIMBED_ROWS", 700)

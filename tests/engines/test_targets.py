@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.databases import on_servers
+from support.databases import on_servers, thorough
 
 import subdisc_sql as sd
 
@@ -43,7 +43,7 @@ def stays():
     )
 
 
-@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize("question", [*(x for x in QUESTIONS if x != "huge"), *thorough("huge")])
 @on_servers
 def test_a_question(database, question):
     rows, options = stays(), {**QUESTIONS[question], "top": 1, "depth": 1}

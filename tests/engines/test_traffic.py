@@ -1,4 +1,4 @@
-"""A default run's statements and scans on each server. docs/databases.md has the same counts."""
+"""A default run's statements and scans on each server."""
 
 from support.databases import on_servers
 from support.traffic import shoppers, traffic_to
@@ -6,7 +6,7 @@ from support.traffic import shoppers, traffic_to
 import subdisc_sql as sd
 
 # Statements, and scans of the source.
-MOST = {"postgres": (0, 0), "clickhouse": (0, 0), "spark": (0, 0), "trino": (0, 0)}
+MOST = {"postgres": (52, 14), "clickhouse": (50, 16), "spark": (0, 0), "trino": (39, 35)}
 
 
 @on_servers

@@ -117,6 +117,7 @@ def test_long_lists_go_in_and_every_page_comes_back(trino):
     assert (values == found[:, 1:].T).all()
 
 
+@pytest.mark.thorough
 def test_as_many_conditions_as_are_allowed(trino):
     values = np.random.default_rng(0).integers(0, 30, (10, 300))
     rows = pa.table({f"c{at}": each for at, each in enumerate(values)} | {"y": values[0] < 9})

@@ -3,7 +3,7 @@
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support.databases import on_servers
+from support.databases import on_servers, thorough
 from support.units import days, strangers, visits, walk
 
 import subdisc_sql as sd
@@ -53,7 +53,7 @@ QUESTIONS = {
 
 
 @on_servers
-@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize("question", ["class", *thorough("ratio", "effect", "slope")])
 def test_clustered_figures_are_the_same_as_in_duckdb(database, question):
     """DuckDB's are checked against statsmodels in tests/inference."""
     rows, options = pa.Table.from_pandas(visits()), {**QUESTIONS[question], "unit": "d"}

@@ -20,6 +20,11 @@ SERVERS = [
 on_servers = pytest.mark.parametrize("database", SERVERS, indirect=True)
 
 
+def thorough(*values):
+    """Cases that vary a question which another case asks. CI spares Spark and Trino these."""
+    return [pytest.param(each, marks=pytest.mark.thorough) for each in values]
+
+
 def require(is_present, what):
     if not is_present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")

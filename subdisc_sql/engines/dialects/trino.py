@@ -13,7 +13,7 @@ from subdisc_sql.engines.dialects.registry import (
     Traits,
     typed_text,
 )
-from subdisc_sql.queries.build import Sql, call, column, literal, sql
+from subdisc_sql.queries.build import Sql, call, column, literal, name, sql
 
 # A function takes at most 127 arguments, and so do ARRAY, GREATEST and LEAST.
 _MOST_ARGUMENTS = 120
@@ -90,11 +90,12 @@ def _select(select: exp.Select) -> None:
 
 
 def _fields_of_rows(select: exp.Select) -> None:
-    """`x.*` is for a table. For the fields of a column, it is `(x).*`."""
+    """`x.*` is for a table. The fields of a column need its table's name too."""
     for star in (x for x in select.expressions if isinstance(x, exp.Column) and x.is_star):
         clauses = filter(None, (select.args.get("from_"), *select.args.get("joins", ())))
-        if star.table not in {each.this.alias_or_name for each in clauses}:
-            star.replace(exp.Var(this=f"({star.args['table'].sql('trino')}).*"))
+        tables = [each.this.alias_or_name for each in clauses]
+        if len(tables) == 1 and star.table not in tables:
+            star.set("db", name(tables[0]))
 
 
 def _group_by_expressions(select: exp.Select) -> None:
