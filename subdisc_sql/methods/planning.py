@@ -1,4 +1,4 @@
-"""About how often each question reads a table. The tests hold these figures to counted runs."""
+"""About how often each question reads a table. The figures are those of counted runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
