@@ -99,7 +99,8 @@ class Population:
         A score is centred on those rows, unless `same_mean`.
         """
         centre = self.means if same_mean else self.centre
-        return replace(self, condition=all_of([self.condition, condition]), centre=centre)
+        own = [self.condition] * (self.condition != literal(True))
+        return replace(self, condition=all_of([*own, condition]), centre=centre)
 
     def on(self, session: Engine) -> "Population":
         """The same rows of a shared table on a session of `Engine.map`, for its thread alone."""

@@ -74,7 +74,8 @@ def released_rows(relation: Relation, options: AuditOptions) -> Population:
     """All the rows that `where` selects, as one class, with the released columns as features."""
     mining, sensitive = options.mining, options.sensitive
     scope = {name: mining[name] for name in mining.keys() & {"where", "ignore", "categorical"}}
-    every_row = labelled_rows(relation, Options(target="1 = 1", **scope))
+    one_class = ClassTarget(sensitive, ("all",), (sql("TRUE"),))
+    every_row = labelled_rows(relation, Options(target="TRUE", **scope), lambda _: one_class)
     chosen = {*(relation.only or (each.name for each in relation.columns)), *options.also_sensitive}
     left_out = dict.fromkeys(mining.get("ignore", ()), "left out by --ignore")
     left_out |= {x.name: "not in --only" for x in relation.columns if x.name not in chosen}
@@ -82,7 +83,6 @@ def released_rows(relation: Relation, options: AuditOptions) -> Population:
     left_out = {name: x for name, x in left_out.items() if name not in (sensitive, POSITION)}
     return replace(
         every_row,
-        target=ClassTarget(sensitive, ("all",), (sql("TRUE"),)),
         features=tuple(
             each for each in every_row.features if each.name not in (*private, *left_out)
         ),
