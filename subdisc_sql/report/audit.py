@@ -53,6 +53,8 @@ _COLUMNS: Cells[ColumnRisk] = {
         lambda risk: risk.accuracy,
     Field("partner", "Together with", meaning="a column that it needs for that"):
         lambda risk: risk.partner,
+    Field("tells", "Tells", meaning="what the figures are about, if not the value"):
+        lambda risk: "if it is missing" if risk.is_of_presence else None,
 }
 _CLASSES: Cells[ClassRisk] = {
     Field("label", "Class"): lambda risk: risk.label,
@@ -305,7 +307,8 @@ def _unlisted(rule: ShownRule) -> Record:
 
 def _columns(columns: Sequence[ColumnRisk]) -> charts.Spec:
     rows = [
-        {"label": x.column, "value": x.importance, "figure": f"{x.importance:.1%}"}
+        {"label": x.column + (" (tells if it is missing)" if x.is_of_presence else "")}
+        | {"value": x.importance, "figure": f"{x.importance:.1%}"}
         for x in columns[:MOST_BARS]
     ]
     # The whole scale, so that harmless columns look harmless.

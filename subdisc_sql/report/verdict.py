@@ -81,7 +81,8 @@ def _inferences(audit: Findings) -> Iterator[str]:
     name, presence = audit.sensitive, audit.presence
     for formula in audit.formulas[:1]:
         tested = f"{formula.exact:.0%} of those it was tested on"
-        verb = "worked out" if formula.leak or formula.explained > _CLOSE_FIT else "estimated"
+        is_close = formula.explained > _CLOSE_FIT and not formula.text.startswith("chance(")
+        verb = "worked out" if formula.leak or is_close else "estimated"
         yield f"It can be {verb}: {formula.text}." + (
             f" That is within 1% for {tested}." if formula.leak else ""
         )

@@ -77,13 +77,15 @@ class ColumnRisk:
     `importance` is the share of the uncertainty about the sensitive column that this one removes on
     held-out rows: alone or, if that is more, beyond what `partner` removes.
 
-    `accuracy` is what the column reaches alone.
+    `accuracy` is what the column reaches alone. Both figures may be of presence, and then say
+    how well it tells whether the sensitive column has a value at all.
     """
 
     column: str
     importance: float
     accuracy: float
     partner: str | None = None
+    is_of_presence: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """Ways in which ordinary files give people away, each with no flags."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from support.releases import quick_audit, unrelated_table
 
+from subdisc_sql.methods.auditing.assessment import Assessment
 from subdisc_sql.report.html import report_html
 
 
@@ -159,3 +162,19 @@ def test_unique_people_and_names_are_reported():
     assert "These identify people directly: surname (name)." in text
     assert "What to do: before you publish it, remove surname" in text
     assert "fid3" not in report_html(found)
+
+
+@pytest.mark.parametrize(("together", "is_blamed"), [(0.038, False), (0.3, True)])
+def test_the_order_is_blamed_only_for_what_it_adds_to_a_column(together, is_blamed):
+    alone = SimpleNamespace(columns=("site",), reads_order=False, information=0.042)
+    pair = SimpleNamespace(columns=("site", "row position"), reads_order=True, information=together)
+    only_the_pair = SimpleNamespace(leaks=lambda attack: attack is pair)
+    assert Assessment(None, only_the_pair, 1, (alone, pair)).order_leaks is is_blamed
+
+
+def test_a_column_that_tells_only_who_has_a_value_is_marked():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"is_adult": rng.random(600) < 0.7, "job": rng.choice(["a", "b"], 600)})
+    frame["secret"] = frame["job"].map({"a": "x", "b": "y"}).where(frame["is_adult"])
+    marks = {each.column: each.is_of_presence for each in quick_audit(frame).columns}
+    assert marks == {"is_adult": True, "job": False}

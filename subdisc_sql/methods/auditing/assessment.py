@@ -135,10 +135,21 @@ class Assessment:
 
     @property
     def order_leaks(self) -> bool:
-        """Whether a table of the rows' order alone leaks, or a pair where its partner does not."""
+        """Whether a table of the rows' order alone leaks, or a pair where its partner does not.
+
+        A partner near the limit can pass it by chance, so the pair must also tell more.
+        """
         leaking = [each for each in self.lookups if self.leak_test.leaks(each)]
         alone = {x.columns[0] for x in leaking if len(x.columns) == 1 and not x.reads_order}
-        return any(each.reads_order and alone.isdisjoint(each.columns) for each in leaking)
+        singles = [x for x in self.lookups if len(x.columns) == 1 and not x.reads_order]
+        return any(
+            each.reads_order
+            and alone.isdisjoint(each.columns)
+            and all(
+                each.information > x.information for x in singles if x.columns[0] in each.columns
+            )
+            for each in leaking
+        )
 
     @property
     def status(self) -> Status:

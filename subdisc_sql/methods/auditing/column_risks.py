@@ -24,7 +24,7 @@ def rank_columns(assessments: Sequence[Assessment]) -> tuple[ColumnRisk, ...]:
 
 
 def _risks(assessment: Assessment) -> Iterator[ColumnRisk]:
-    leak_test = assessment.leak_test
+    leak_test, is_presence = assessment.leak_test, assessment.secret.is_presence
     information: dict[str, float] = {}
     accuracy: dict[str, float] = {}
     for lookup in assessment.lookups:
@@ -33,10 +33,10 @@ def _risks(assessment: Assessment) -> Iterator[ColumnRisk]:
             information[name] = max(information.get(name, 0.0), lookup.information)
             accuracy[name] = max(accuracy.get(name, 0.0), leak_test.accuracy(lookup).accuracy)
     for name, alone in information.items():
-        yield ColumnRisk(name, alone, accuracy[name])
+        yield ColumnRisk(name, alone, accuracy[name], None, is_presence)
     for lookup in assessment.lookups:
         if len(set(lookup.columns)) == 2:
             for name, partner in (lookup.columns, lookup.columns[::-1]):
                 gain = lookup.information - information[partner]
                 if gain > information[name] + limits.LEAST_JOINT_GAIN:
-                    yield ColumnRisk(name, gain, accuracy[name], partner)
+                    yield ColumnRisk(name, gain, accuracy[name], partner, is_presence)
