@@ -39,6 +39,8 @@ _ROWS_PAIRED = 20_000
 _FEWEST_DRAWN = 1000
 # A factor may be false, so the share of the rows that is drawn grows only up to this one.
 _LARGEST_FACTOR_DRAWN = 100
+# A prime. Rows drawn by their hash's last bits would crowd into one part of DuckDB's hash table.
+_STEPS = 1_000_003
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def _among_some_originals(
     """
     share = min(screen.share * math.sqrt(min(factor, _LARGEST_FACTOR_DRAWN)), 1)
     is_drawn = sql(
-        "abs(:h % :steps) < :end", h=_content(columns), steps=2**20, end=round(share * 2**20)
+        "abs(:h % :steps) < :end", h=_content(columns), steps=_STEPS, end=round(share * _STEPS)
     )
     names = [each.name for each in source_columns(whole)]
     with whole.engine.scratch_scope():
