@@ -25,7 +25,7 @@ def t_log_p(statistic: Floats | float, freedom: Floats | float) -> Floats:
 def chi_square_p(statistic: float, freedom: int) -> float:
     """The chance of so large a chi-square, by its finite series.
 
-    Importing SciPy for it would take a fifth of a default run on a small table.
+    Importing SciPy for it would add a tenth to a default run on a small table.
     """
     if (half := statistic / 2) <= 0:
         return 1.0
