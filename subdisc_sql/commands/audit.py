@@ -33,7 +33,7 @@ from subdisc_sql.results.audit import (
 from subdisc_sql.results.serialise import json_object, to_json
 from subdisc_sql.sources.options import READING_ALONE, split_options
 from subdisc_sql.store import DEFAULT_STORE, Store
-from subdisc_sql.store.runs import StoredMetric, save_metrics
+from subdisc_sql.store.metrics import StoredMetric, save_metrics
 
 if TYPE_CHECKING:
     import pandas as pd

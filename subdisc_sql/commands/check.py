@@ -44,7 +44,8 @@ from subdisc_sql.sources.derived import with_named
 from subdisc_sql.sources.options import READING, refuse_unknown_options, split_options
 from subdisc_sql.sources.population import Population
 from subdisc_sql.store import DEFAULT_STORE, Store
-from subdisc_sql.store.runs import StoredMetric, load_run, save_metrics
+from subdisc_sql.store.metrics import StoredMetric, save_metrics
+from subdisc_sql.store.runs import load_run
 from subdisc_sql.targets.base import Sums, defined
 from subdisc_sql.text import and_more
 

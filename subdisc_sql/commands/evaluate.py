@@ -23,7 +23,7 @@ from subdisc_sql.results.evaluation import MethodComparison
 from subdisc_sql.results.serialise import json_object
 from subdisc_sql.sources.options import READING, SourceOptions, locate_test, split_options
 from subdisc_sql.store import DEFAULT_STORE, Store
-from subdisc_sql.store.runs import StoredMetric, save_metrics
+from subdisc_sql.store.metrics import StoredMetric, save_metrics
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -96,7 +96,7 @@ def load_view(store: Store, wanted: str | None = None) -> View:
     from subdisc_sql.results.check_keys import check_from
     from subdisc_sql.results.evaluation import EvaluationResult
     from subdisc_sql.results.serialise import from_json
-    from subdisc_sql.store.rows import notes_from
+    from subdisc_sql.store.provenance import notes_from
     from subdisc_sql.store.runs import has_rules, load_rows, segments_from
 
     rows = load_rows(store, wanted)

@@ -16,16 +16,18 @@ from subdisc_sql.results.comparison import (
 )
 from subdisc_sql.results.serialise import from_json, json_object
 from subdisc_sql.store.conditions import condition_rows, conditions_from
-from subdisc_sql.store.rows import (
-    RunRows,
+from subdisc_sql.store.provenance import (
     derived_from,
     derived_rows,
+    provenance_from,
+    provenance_rows,
+)
+from subdisc_sql.store.rows import (
+    RunRows,
     figure_rows,
     figures_from,
     grouped,
     numbered,
-    provenance_from,
-    provenance_rows,
     record_of,
     row_of,
 )

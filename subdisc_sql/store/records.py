@@ -21,17 +21,19 @@ from subdisc_sql.results.rule_set import (
 from subdisc_sql.results.run_keys import overall_keys, rule_figures_from, rule_record
 from subdisc_sql.store.conditions import condition_rows, conditions_from, terms_from
 from subdisc_sql.store.drivers import driver_rows, drivers_from
+from subdisc_sql.store.provenance import (
+    derived_from,
+    derived_rows,
+    provenance_from,
+    provenance_rows,
+)
 from subdisc_sql.store.rows import (
     Row,
     RunRows,
-    derived_from,
-    derived_rows,
     figure_rows,
     figures_from,
     grouped,
     numbered,
-    provenance_from,
-    provenance_rows,
     record_of,
     row_of,
 )
@@ -127,13 +129,13 @@ def _rule_class_rows(rule_set: RuleSet) -> list[Row]:
 
 
 def run_from(rows: RunRows) -> Run:
-    run, figures = rows.run, figures_from(rows)
+    run, figures, curves = rows.run, figures_from(rows), _curves(rows)
     wording = target_named(run["target_type"]).wording
     classes = tuple(record_of(TargetClass, row) for row in rows.of("classes", "class_index"))
     rule_set = RuleSet(
         **{name: run[name] for name in _RULE_SET_COLUMNS},
         rows=run["row_count"],
-        rules=_rules(rows, figures, wording),
+        rules=_rules(rows, figures, curves, wording),
         drivers=drivers_from(rows),
         combine=Combine(run["combine"]),
         classes=classes,
@@ -141,7 +143,7 @@ def run_from(rows: RunRows) -> Run:
         terms=terms_from(rows),
         target_kind=Kind(run["target_kind"]),
         derived=derived_from(rows),
-        curve=_curves(rows)[None],
+        curve=curves[None],
         is_rate=bool(figures[None].get("is_rate")),
         overall=None
         if classes
@@ -160,8 +162,13 @@ def _curves(rows: RunRows) -> defaultdict[int | None, SurvivalCurve]:
     return defaultdict(tuple, curves)
 
 
-def _rules(rows: RunRows, figures: Mapping[int | None, Row], wording: Wording) -> tuple[Rule, ...]:
-    conditions, curves = conditions_from(rows), _curves(rows)
+def _rules(
+    rows: RunRows,
+    figures: Mapping[int | None, Row],
+    curves: Mapping[int | None, SurvivalCurve],
+    wording: Wording,
+) -> tuple[Rule, ...]:
+    conditions = conditions_from(rows)
     classes = grouped(rows.of("rule_classes", "class_index"), "rank")
     overlaps = grouped(rows.of("rule_overlaps", "earlier_rank"), "rank")
     parts = {table: grouped(rows.of(table), "rank") for table in _RULE_PARTS}

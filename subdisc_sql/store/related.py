@@ -1,8 +1,7 @@
 """A run's related tables, joins and aggregates as rows of the rule tables."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 from subdisc_sql.columns import DerivedColumn, Kind, value_text
 from subdisc_sql.model.related import (
@@ -16,9 +15,7 @@ from subdisc_sql.model.related import (
     TableColumn,
     related_columns,
 )
-from subdisc_sql.results.serialise import to_json
-
-Row = dict[str, Any]
+from subdisc_sql.store.rows import Row, RunRows, json_text
 
 
 def relationship_rows(relationships: Relationships | None) -> dict[str, list[Row]]:
@@ -30,7 +27,7 @@ def relationship_rows(relationships: Relationships | None) -> dict[str, list[Row
             "position": position,
             "table_name": each.name,
             "source": each.source,
-            "read_options": json.dumps(to_json(each.read_options), ensure_ascii=False),
+            "read_options": json_text(each.read_options),
             "joined_to": each.joined_to,
             "role": each.role.value,
             "matched_share": each.matched_share,
@@ -64,14 +61,11 @@ def relationship_rows(relationships: Relationships | None) -> dict[str, list[Row
     return {"related_tables": tables, "joins": joins, "as_of": as_of}
 
 
-def relationships_from(tables: Mapping[str, Sequence[Row]]) -> Relationships | None:
-    def in_order(table: str) -> list[Row]:
-        return sorted(tables.get(table, ()), key=lambda row: row["position"])
-
+def relationships_from(rows: RunRows) -> Relationships | None:
     def keys(name: str) -> tuple[KeyPair, ...]:
         return tuple(
             KeyPair(row["column_name"], row["joined_table"], row["joined_column"], row["as_text"])
-            for row in in_order("joins")
+            for row in rows.of("joins")
             if row["table_name"] == name
         )
 
@@ -86,7 +80,7 @@ def relationships_from(tables: Mapping[str, Sequence[Row]]) -> Relationships | N
             row["matched_share"],
             json.loads(row["read_options"]),
         )
-        for row in in_order("related_tables")
+        for row in rows.of("related_tables")
     )
     as_of = (
         AsOf.from_text(
@@ -97,7 +91,7 @@ def relationships_from(tables: Mapping[str, Sequence[Row]]) -> Relationships | N
             has_gaps=x["has_gaps"],
             spelling=x["spelling"],
         )
-        for x in tables.get("as_of", ())
+        for x in rows.tables.get("as_of", ())
     )
     return Relationships(related, next(as_of, None)) if related else None
 

@@ -23,7 +23,7 @@ from subdisc_sql.model.conditions import (
 from subdisc_sql.model.estimates import Estimate, Interval, RatioFigures
 from subdisc_sql.model.messages import Message
 from subdisc_sql.results.rule_set import Bin, Combine
-from subdisc_sql.store.runs import StoredMetric, save_metrics
+from subdisc_sql.store.metrics import StoredMetric, save_metrics
 
 
 @pytest.fixture
