@@ -45,9 +45,11 @@ def open_url(url: str) -> Connection:
     is_mangled = "@" in parts.path + parts.query + parts.fragment or not parts.hostname
     if is_mangled or len(path) > 2 or given.keys() - {"secure", "verify", "access_token"}:
         raise InputError(_BAD_URL)
+    if given.setdefault("secure", "false").lower() not in ("true", "false"):
+        raise InputError("In the Trino URL, secure must be true or false.")
     user = unquote(parts.username or "") or None
     login = _login(user, unquote(parts.password or ""), given.get("access_token"))
-    is_secure = bool(login or "verify" in given) or given.get("secure", "").lower() == "true"
+    is_secure = bool(login or "verify" in given) or given["secure"].lower() == "true"
     is_secure = is_secure or port in _TLS_PORTS
     catalog, schema, *_ = *path, None, None
     return Connection(
@@ -83,6 +85,8 @@ def _login(user: str | None, password: str, token: str | None) -> Authentication
         if not re.fullmatch(r"[\x21-\x7e]+", token := token.strip()):
             raise InputError("The Trino token holds a space or another character that none has.")
         return JWTAuthentication(token)
+    if re.search(r"[^\x00-\xff]", password and f"{user}{password}"):
+        raise InputError("Trino takes a user and a password only in the characters of Latin-1.")
     return BasicAuthentication(user or getpass.getuser(), password) if password else None
 
 

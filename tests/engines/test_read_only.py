@@ -1,5 +1,7 @@
 """Any engine gives the same answers without scratch tables. Trino's whole suite runs so."""
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from sqlglot import parse_one
 from support.databases import SERVERS
@@ -62,6 +64,21 @@ def test_a_longer_list_adds_no_scan_to_a_statement(duck, forbid_scratch_tables, 
         found = sd.mine(table, connection=duck.connection, depth=2, **options)
     assert len(found.rules) > 3
     assert max(traffic.scans_each) <= 3
+
+
+def test_nan_is_missing_in_the_rows_that_earlier_rules_cover(duck, forbid_scratch_tables):
+    x, half = np.tile([np.nan, 1.5, 2.5, 7.5], 100), np.arange(400) // 4 % 2
+    table = duck.load(pa.table({"x": x, "half": half, "y": (x > 5) | (np.isnan(x) & (half == 0))}))
+
+    def mined():
+        options = {"method": "apriori-sd", "target_class": True, "unit": "none"}
+        found = sd.mine(table, connection=duck.connection, **options)
+        return [(rule.text, rule.size, round(rule.quality, 9)) for rule in found.rules]
+
+    expected = mined()
+    forbid_scratch_tables()
+    assert mined() == expected
+    assert any("missing" in text for text, *_ in expected[1:])
 
 
 def test_a_query_is_refused_only_if_its_rows_vary(duck, forbid_scratch_tables):

@@ -193,12 +193,19 @@ def test_the_command_line_never_shows_a_password_or_token(trino, monkeypatch):
     assert server.token not in shown
 
 
-@pytest.mark.parametrize("ending", ["x", "%zz", "@x", "/x", "?x", "#x", ":1/x"])
+@pytest.mark.parametrize("ending", ["x", "%zz", "@x", "/x", "?x", "#x", ":1/x", "€"])
 def test_a_failed_login_never_shows_the_password(trino, ending):
     url = secure_url(trino.server, f"ana:{PASSWORD}{ending}{PASSWORD}")
-    with pytest.raises(sd.InputError, match=r"refused the login|not valid") as failure:
+    with pytest.raises(sd.InputError, match=r"refused the login|not valid|Latin-1") as failure:
         sd.mine(url, table="t")
     assert PASSWORD not in "".join(traceback.format_exception(failure.value))
+
+
+def test_a_request_for_tls_is_never_ignored(trino):
+    with pytest.raises(sd.InputError, match="true or false"):
+        sd.mine(f"{trino.server.url()}?secure=1", table="t")
+    with pytest.raises(sd.EngineError, match="TLS"):
+        sd.mine(f"{trino.server.url()}?secure=true", table="t")
 
 
 def test_a_password_goes_only_to_a_trusted_server_over_tls(trino):

@@ -15,7 +15,7 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.model.conditions import Conjunction, clauses, predicate
 from subdisc_sql.model.tally import Tally
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, all_of, column, folded, sql
+from subdisc_sql.queries.build import Sql, all_of, column, folded, sql, without_nan
 from subdisc_sql.sources.population import Population
 from subdisc_sql.targets.base import Sums
 
@@ -112,7 +112,11 @@ class BitmapIndex:
 
     def by_covers(self, itemsets: Sequence[Itemset], most: int) -> exp.Table:
         """The index anew, with `covers`: how many of the itemsets hold a word's rows, or `most`."""
-        tests = [predicate(self.conditions(each)) for each in itemsets]
+
+        def value(name: str) -> Sql:
+            return without_nan(column(name), self.population.relation.column(name).kind)
+
+        tests = [predicate(self.conditions(each), value) for each in itemsets]
         hits = [sql("CASE WHEN :test THEN 1 ELSE 0 END", test=test) for test in tests]
         covers = sql("LEAST(:times, :most)", times=folded(exp.Add, hits), most=most)
         return encoded_by_covers(self.population, self.items, self._bands, covers)

@@ -79,7 +79,8 @@ def _long_array(array: exp.Array) -> Sql | None:
 
 
 def _row_hash(row: exp.Anonymous) -> Sql:
-    texts = [sql("COALESCE(CAST(:x AS TEXT) || ',', ';')", x=x) for x in row.expressions]
+    # ASCII's separators end a value and stand for NULL, since a comma may be part of a text.
+    texts = [sql("COALESCE(CAST(:x AS TEXT) || chr(31), chr(30))", x=x) for x in row.expressions]
     return call("FROM_BIG_ENDIAN_64", call("XXHASH64", call("TO_UTF8", _nested("CONCAT", texts))))
 
 
