@@ -26,7 +26,7 @@ def by_cell(beams, parents, size=0):
 
 @pytest.mark.parametrize(("seed", "size"), [(0, 0), (1, MANY_ROWS), (2, 0), (3, MANY_ROWS)])
 def test_refinements_are_counted_as_printed_and_none_is_missed(seed, size, monkeypatch):
-    monkeypatch.setattr(histogram_sql, "_MOST_SETS", 2)
+    monkeypatch.setattr(histogram_sql, "MOST_SETS", 2)
     frame = random_table(seed, classes=3)
     with counter_for(frame, negations=True) as counter:
         codebook, left = counter.codebook, np.ones(len(frame), dtype=bool)
