@@ -1,3 +1,6 @@
+from dataclasses import replace
+from functools import partial
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -6,6 +9,8 @@ from scipy.stats import entropy
 from support.releases import quick_audit
 
 import subdisc_sql as sd
+from subdisc_sql.commands import protect as protect_module
+from subdisc_sql.results.audit import Status
 
 QUICK = {"method": "fid3", "folds": 2, "depth": 1, "threads": 1}
 
@@ -179,6 +184,26 @@ def test_a_recipe_recodes_the_next_file_alike_and_audits_it(tmp_path):
         with pytest.raises(sd.InputError, match=message):
             sd.protect(changed, [], second, recipe=recipe)
     assert not second.exists()
+
+
+def test_an_unlucky_shuffle_is_drawn_again_and_costs_no_information(tmp_path, monkeypatch):
+    expected = sd.protect(staff(), "secret", tmp_path / "a.csv", **QUICK).sql
+    search, failed = protect_module.search_until_clear, []
+
+    def unlucky(audit, *given, **settings):
+        found = audit(*given, **settings)
+        if failed:
+            return found
+        failed.append(found)
+        return replace(found, leak=True, status=Status.LEAK)
+
+    monkeypatch.setattr(
+        protect_module,
+        "search_until_clear",
+        lambda own, path, audit: search(own, path, partial(unlucky, audit)),
+    )
+    assert sd.protect(staff(), "secret", tmp_path / "b.csv", **QUICK).sql == expected
+    assert failed
 
 
 def test_only_neighbours_merge(tmp_path):

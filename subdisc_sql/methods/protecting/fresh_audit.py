@@ -16,7 +16,7 @@ from subdisc_sql.methods.protecting.recipe import Draft
 from subdisc_sql.methods.protecting.search import GeneralisationSearch, Levels
 from subdisc_sql.model.units import NO_UNIT
 from subdisc_sql.progress import progress_log
-from subdisc_sql.results.audit import Findings, Status
+from subdisc_sql.results.audit import POSITION, Findings, Status
 from subdisc_sql.text import spreadsheet_text
 
 _Audit = TypeVar("_Audit", bound=Findings)
@@ -62,11 +62,22 @@ def write_and_audit(draft: Draft, path: Path, audit: Callable[..., _Audit]) -> _
         # Unless a unit was named, the audit looks for one as a plain audit would.
         "unit": written(options.unit or NO_UNIT) if "unit" in draft.recipe.options else None,
     }
+    secrets = list(map(written, draft.recipe.sensitive))
+
+    def is_due_to_order(found: Findings) -> bool:
+        """A column near the limit may also pass it by chance, in a pair with the rows' order."""
+        if any(each.order_leaks for each in found.audits or [found]):
+            return True
+        if found.status is Status.CLEAR or found.order_leaks is None:
+            return False
+        unordered = settings | {"ignore": [*(settings.get("ignore") or ()), POSITION]}
+        return audit(path, secrets, **unordered).status is Status.CLEAR
+
     for _ in range(limits.FRESH_AUDITS):
         write_file(relation.engine, draft.query(relation.source), path, is_release=True)
         progress_log.info("Auditing the written file")
-        found = audit(path, list(map(written, draft.recipe.sensitive)), **settings)
-        if not any(each.order_leaks for each in found.audits or [found]):
+        found = audit(path, secrets, **settings)
+        if not is_due_to_order(found):
             break
     if draft.releases[0].people.key is None:
         return found
