@@ -8,7 +8,7 @@ LOWEST_VERSIONS = $(shell sed -nE '/^dependencies = /,/^]/s/^ *"([a-z-]+)>=([0-9
 LOWEST_TESTS := tests/engines/test_dbt.py tests/engines/test_dialects.py tests/test_conditions.py \
 	tests/cli/test_help.py tests/engines/test_commands.py tests/engines/test_same_rules.py \
 	tests/engines/test_audit_statements.py
-TRINO := $(abspath $(VENV)-trino)
+TRINO := $(VENV)-trino
 CONDA ?= micromamba
 # Each statement takes Spark and Trino a good part of a second, so by default they skip variants.
 ON_JAVA := 'engines$(if $(THOROUGH),, and not thorough)'
@@ -34,7 +34,7 @@ test-spark: $(VENV)/.test-engines
 
 # Needs micromamba or conda, and openssl. With TRINO_WORKERS=2, the server is a cluster.
 test-trino: $(VENV)/.test-engines $(TRINO)/.installed
-	TRINO_HOME=$(TRINO)/opt/trino-server $(BIN)/pytest -m $(ON_JAVA) -k trino tests/engines
+	TRINO_HOME=$(abspath $(TRINO))/opt/trino-server $(BIN)/pytest -m $(ON_JAVA) -k trino tests/engines
 
 # Needs PostgreSQL's server programs.
 test-other-engines: $(VENV)/.test-engines
@@ -67,5 +67,5 @@ $(LOWEST)/.installed: pyproject.toml Makefile
 	touch $@
 
 $(TRINO)/.installed:
-	$(CONDA) create --yes --quiet --prefix $(TRINO) --channel conda-forge trino-server=434
+	$(CONDA) create --yes --quiet --prefix $(abspath $(TRINO)) --channel conda-forge trino-server=434
 	touch $@

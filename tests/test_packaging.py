@@ -21,7 +21,8 @@ def test_the_wheel_holds_every_package():
 
 
 def test_the_readme_names_every_extra():
-    extras = PROJECT["project"]["optional-dependencies"].keys() - {"test", "test-engines", "lint", "docs"}
+    for_contributors = {"test", "test-engines", "lint", "docs"}
+    extras = PROJECT["project"]["optional-dependencies"].keys() - for_contributors
     assert extras <= set(re.findall(r"`(\w+)`", (ROOT / "README.md").read_text(encoding="utf-8")))
 
 

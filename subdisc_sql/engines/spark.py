@@ -141,7 +141,7 @@ class SparkEngine(Engine):
 
     def find_table(self, parts: Sequence[str]) -> exp.Table | None:
         # Resolving the name also finds files, such as parquet.`/data/orders`.
-        with self.statement(sql("SELECT * FROM :table", table=table(*parts))) as text:
+        with self.statement(sql("SELECT * FROM :table LIMIT 0", table=table(*parts))) as text:
             try:
                 self._types(text)
             except AnalysisException as error:
@@ -183,7 +183,7 @@ class SparkEngine(Engine):
         return bool(re.search(rf"(?i)\b{full_name}(?!\w)", plan)) or super().reads(source, found)
 
     def columns(self, source: Sql) -> tuple[Column, ...]:
-        with self.statement(sql("SELECT * FROM :source", source=source)) as text:
+        with self.statement(sql("SELECT * FROM :source LIMIT 0", source=source)) as text:
             types = self._types(text)
         return tuple(
             Column(name, kind_named(type_name, _KINDS), type_name) for name, type_name in types

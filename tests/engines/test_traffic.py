@@ -6,7 +6,7 @@ from support.traffic import shoppers, traffic_to
 import subdisc_sql as sd
 
 # Statements, and scans of the source.
-MOST = {"postgres": (52, 14), "clickhouse": (50, 16), "spark": (48, 16), "trino": (39, 35)}
+MOST = {"postgres": (52, 14), "clickhouse": (50, 16), "spark": (48, 14), "trino": (39, 35)}
 
 
 @on_servers
