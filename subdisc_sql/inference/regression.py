@@ -86,7 +86,7 @@ class GlmFit:
     log_likelihood: float
     information: Floats
 
-    @property
+    @cached_property
     def covariance(self) -> Floats:
         return np.asarray(np.linalg.inv(self.information), dtype=np.float64)
 

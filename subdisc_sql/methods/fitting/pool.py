@@ -71,6 +71,13 @@ class Model:
         others = [at for at in self.members if self.pool.terms[at] != term]
         return self.pool.additive(others, near=self)
 
+    def coefficients_of_only(self, members: Collection[int]) -> Floats:
+        """Estimate where the coefficients move when those of all other members are held at 0."""
+        coefficients = self.fit.coefficients
+        dropped = [place for place, at in enumerate(self.members, 1) if at not in members]
+        across = self.fit.covariance[:, dropped]
+        return coefficients - across @ np.linalg.solve(across[dropped], coefficients[dropped])
+
     def gain_of(self, term: Term) -> float:
         """The log-likelihood that only this term explains."""
         return max(self.fit.log_likelihood - self.without(term).fit.log_likelihood, 0)
@@ -200,8 +207,12 @@ class Pool:
             return self
         parts = [self.step_firings.get(at, self.design[:, [at]]) for at in places]
         design = np.hstack([self.design[:, -1:], *parts], dtype=np.float64)
-        start = np.zeros(design.shape[1])
-        start[0] = self.additive([]).fit.coefficients[0]
+        intercept, *factors = self.additive(places).fit.coefficients
+        starts = (
+            factor * np.array(_levels(self.terms[at]) if at in self.step_firings else [1])
+            for at, factor in zip(places, factors, strict=True)
+        )
+        start = np.concatenate([[intercept], *starts])
         fit = fit_glm(self.problem.family, design, self.sums, limits.RIDGE, start, 0)
         by_term = np.split(fit.coefficients[1:], np.cumsum([each.shape[1] for each in parts]))
         pool = copy(self)
@@ -242,7 +253,10 @@ class Pool:
         if members not in self._models:
             start = np.zeros(len(self.terms) + 1)
             if near:
-                start[[-1, *near.members]] = near.fit.coefficients
+                start[[-1, *near.members]] = near.coefficients_of_only(members)
+            else:
+                # A driver's levels have been fitted before, so its coefficient is about 1.
+                start[[*self.step_firings]] = 1
             places = [-1, *members]
             design, family = self.design[:, places], self.problem.family
             fit = fit_glm(family, design, self.sums, limits.RIDGE, start[places], 0)
