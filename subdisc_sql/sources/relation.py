@@ -32,6 +32,8 @@ from subdisc_sql.sources.notations import Notation, on_cells
 from subdisc_sql.text import listed, shown
 
 MAX_COLUMNS = 5_000
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div)
 
 
 class Related(Protocol):
@@ -351,7 +353,37 @@ def on_source(test: Sql, relation: Relation) -> Sql:
             name = reference.name
             if relation.has_column(name) and relation.column(name).kind is not Kind.TEXT:
                 reference.replace(exp.cast(reference.copy(), "TEXT"))
+        elif is_own and _is_used_as_number(reference, relation):
+            reference.replace(as_bit(reference, relation) or reference)
     return whole
+
+
+def as_bit(reference: exp.Column, relation: Relation) -> Sql | None:
+    """1 or 0 for a column that holds true and false as text, as a CSV file does."""
+    found = _referred_to(reference, relation)
+    if not found or found.kind is not Kind.TEXT:
+        return None
+    text = sql("lower(:x)", x=column(found.name))
+    is_other = sql(":x NOT IN ('true', 'false', 'na', 'n/a', 'null', 'none', 'nan')", x=text)
+    bit = sql("CASE WHEN :x = 'true' THEN 1 WHEN :x = 'false' THEN 0 END", x=text)
+    return None if relation.count_where([is_other])[0] else bit
+
+
+def _is_used_as_number(reference: exp.Column, relation: Relation) -> bool:
+    """Whether it is cast to a number, takes part in arithmetic, or is compared with a number."""
+    parent = reference.parent
+    if isinstance(parent, exp.Cast):
+        return parent.is_type(*exp.DataType.NUMERIC_TYPES)
+    if isinstance(parent, _COMPARISONS):
+        other = (parent.right if parent.left is reference else parent.left).unnest()
+        found = _referred_to(other, relation) if isinstance(other, exp.Column) else None
+        return found.kind.is_number if found else other.is_number
+    return isinstance(parent, _ARITHMETIC)
+
+
+def _referred_to(reference: exp.Column, relation: Relation) -> Column | None:
+    name = reference.name.casefold()
+    return next((each for each in relation.columns if each.name.casefold() == name), None)
 
 
 def without_zero_divisors(tree: Sql) -> Sql:

@@ -26,6 +26,7 @@ from subdisc_sql.queries.build import (
 from subdisc_sql.sources.distributions import Distributions
 from subdisc_sql.sources.relation import (
     Relation,
+    as_bit,
     columns_in,
     on_source,
     without_zero_divisors,
@@ -80,19 +81,9 @@ class TargetSource:
         except InputError:
             return None
         for total in tree.find_all(exp.Avg, exp.Sum):
-            if isinstance(total.this, exp.Column) and (bit := self._as_bit(total.this.name)):
+            if isinstance(total.this, exp.Column) and (bit := as_bit(total.this, self.relation)):
                 total.set("this", bit)
         return tree
-
-    def _as_bit(self, name: str) -> Sql | None:
-        """1 or 0 for a column that holds true and false as text, as a CSV file does."""
-        found = next((x for x in self.relation.columns if x.name.lower() == name.lower()), None)
-        if not found or found.kind is not Kind.TEXT:
-            return None
-        text = sql("lower(:x)", x=column(found.name))
-        is_other = sql(":x NOT IN ('true', 'false', 'na', 'n/a', 'null', 'none', 'nan')", x=text)
-        bit = sql("CASE WHEN :x = 'true' THEN 1 WHEN :x = 'false' THEN 0 END", x=text)
-        return None if self.relation.count_where([is_other])[0] else bit
 
     def operand(self, given: str | Sql, flag: str = "--target") -> Operand:
         relation = self.relation
