@@ -14,7 +14,7 @@ import numpy as np
 from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
-from subdisc_sql.columns import Column, Kind
+from subdisc_sql.columns import Kind
 from subdisc_sql.counting.coded_table import HASH_MODULUS
 from subdisc_sql.counting.features.profile import Categories, Histogram, Profile
 from subdisc_sql.counting.features.profile_sql import as_number
@@ -23,9 +23,9 @@ from subdisc_sql.counting.residuals.grid import Grid
 from subdisc_sql.engines.base import Engine
 from subdisc_sql.model.units import Unit
 from subdisc_sql.progress import progress_log
-from subdisc_sql.queries.build import Sql, call, case, column, folded, literal, named, sql
+from subdisc_sql.queries.build import Sql, call, case, column, folded, literal, sql
 from subdisc_sql.sources.population import Population
-from subdisc_sql.sources.relation import columns_in
+from subdisc_sql.sources.scratch_rows import copied_rows, merged_rows
 
 # A sample has this many rows times the root of the population's: 200,000 of a million.
 _ROWS_PER_ROOT = 200
@@ -95,7 +95,7 @@ def draw_sample(
         return Sample(merged_rows(drawn, names, copies), sample.shares / copies, design_effect)
     if sample.population is population:
         return sample
-    return replace(sample, population=_copied(sample.population, names))
+    return replace(sample, population=copied_rows(sample.population, names))
 
 
 def _chosen_rows(population: Population, profile: Profile, width: int, evidence: float) -> Sample:
@@ -289,66 +289,4 @@ def random_rows(population: Population, share: float) -> Population:
     draw = call("hash", population.relation.row_id or sql("random()"))
     is_drawn = sql("abs(:draw % :steps) < :end", draw=draw, steps=2**20, end=round(share * 2**20))
     names = [each.name for each in population.relation.columns]
-    return _copied(population.restricted(is_drawn, same_mean=True), names)
-
-
-def target_columns(population: Population) -> set[str]:
-    """The columns that the target, the counts and the weights read."""
-    target = population.target
-    own: list[Sql] = [*population.class_tests, *target.amounts.values()]
-    own += [*target.score_amounts.values(), *filter(None, (population.count, population.weight))]
-    relation = population.relation
-    return set().union(*(columns_in(each, relation) for each in dict.fromkeys(own)))
-
-
-def merged_rows(population: Population, names: Collection[str], copies: int = 1) -> Population:
-    """The distinct rows in a scratch table, each with its count, in which so many `copies` are one.
-
-    The population has no count of its own.
-    """
-    times = Column(population.relation.unused_name("subdisc_times"), Kind.INTEGER)
-    columns = _needed(population, names)
-    count = sql("CAST(ceil(count(*) / :copies) AS BIGINT)", copies=float(copies))
-    query = sql(
-        "SELECT :fields, :count FROM :source WHERE :condition GROUP BY :fields",
-        fields=[column(each.name) for each in columns],
-        count=named(count, times.name),
-        source=population.relation.source,
-        condition=population.condition,
-    )
-    return replace(_kept(population, query, (*columns, times), names), count=column(times.name))
-
-
-def _copied(population: Population, names: Collection[str]) -> Population:
-    """The rows in a scratch table."""
-    columns = _needed(population, names)
-    query = sql(
-        "SELECT :fields FROM :source WHERE :condition",
-        fields=[column(each.name) for each in columns],
-        source=population.relation.source,
-        condition=population.condition,
-    )
-    return _kept(population, query, columns, names)
-
-
-def _needed(population: Population, names: Collection[str]) -> tuple[Column, ...]:
-    """These columns, and those that the target and unit read."""
-    relation, unit = population.relation, population.unit
-    wanted = {
-        *names,
-        *target_columns(population),
-        *(columns_in(unit.key, relation) if unit else ()),
-    }
-    return tuple(each for each in relation.columns if each.name in wanted)
-
-
-def _kept(
-    population: Population, query: Sql, columns: tuple[Column, ...], names: Collection[str]
-) -> Population:
-    source, row_id = population.engine.materialise(query), population.engine.row_id(columns)
-    return replace(
-        population,
-        relation=replace(population.relation, source=source, columns=columns, row_id=row_id),
-        condition=sql("TRUE"),
-        features=tuple(each for each in population.features if each.name in names),
-    )
+    return copied_rows(population.restricted(is_drawn, same_mean=True), names)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from subdisc_sql.arrays import batched
 from subdisc_sql.columns import Column, Kind
 from subdisc_sql.inference.sampling import random_rows
-from subdisc_sql.queries.build import Sql, aliased, call, column, literal, named, sql
+from subdisc_sql.queries.build import Sql, aliased, call, column, finite_value, literal, named, sql
 from subdisc_sql.sources.key_names import names_key
 from subdisc_sql.sources.population import Population
 
@@ -151,23 +151,18 @@ def _span_of(number: Column) -> list[Sql]:
     fraction = (
         "max(0)" if number.kind is Kind.INTEGER else "max(CASE WHEN :x > floor(:x) THEN 1 END)"
     )
-    ends = [sql(f"{end}(:x)", x=value_of(number)) for end in ("min", "max")]
+    ends = [sql(f"{end}(:x)", x=finite_value(number)) for end in ("min", "max")]
     return [*ends, sql(fraction, x=column(number.name))]
-
-
-def value_of(held: Column) -> Sql:
-    """A column's value, which is missing where it is NaN or infinite."""
-    if held.kind is not Kind.FLOAT:
-        return column(held.name)
-    return sql("CASE WHEN abs(:x) < :infinity THEN :x END", x=column(held.name), infinity=math.inf)
 
 
 def key_of(population: Population, held: Column) -> Sql:
     """A key's value. It is also missing where a placeholder stands, as 0 may for every guest."""
     if not names_key(held.name) or not (held.kind.is_number or held.kind is Kind.TEXT):
-        return value_of(held)
+        return finite_value(held)
     value = (
-        sql("CAST(:x AS TEXT)", x=column(held.name)) if held.kind is Kind.TEXT else value_of(held)
+        sql("CAST(:x AS TEXT)", x=column(held.name))
+        if held.kind is Kind.TEXT
+        else finite_value(held)
     )
     query = sql(
         "SELECT v, count(*) AS size FROM :rows WHERE v IS NOT NULL GROUP BY v"
@@ -178,4 +173,4 @@ def key_of(population: Population, held: Column) -> Sql:
         case [(commonest, most), (_, second)] if most >= _PLACEHOLDER_ROWS * second:
             if _PLACEHOLDER.fullmatch(str(commonest)):
                 return sql("NULLIF(:x, :nobody)", x=value, nobody=literal(commonest))
-    return value_of(held)
+    return finite_value(held)

@@ -14,7 +14,6 @@ from sqlglot import exp
 
 from subdisc_sql.arrays import Floats
 from subdisc_sql.columns import Column, Kind
-from subdisc_sql.inference.sampling import merged_rows
 from subdisc_sql.inference.unit_census import (
     LEAST_DESIGN_EFFECT,
     Census,
@@ -26,6 +25,7 @@ from subdisc_sql.model.units import Unit
 from subdisc_sql.queries.build import Sql, aliased, call, case, column, folded, literal, named, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import Relation
+from subdisc_sql.sources.scratch_rows import merged_rows
 
 ORIGINAL_ROWS = "original rows"
 _FEWEST_COPIED = 10

@@ -19,10 +19,19 @@ from subdisc_sql.inference.unit_census import (
     key_of,
     selected,
     source_columns,
-    value_of,
 )
 from subdisc_sql.inference.unit_copies import Copies
-from subdisc_sql.queries.build import Sql, aliased, call, case, column, literal, named, sql
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    call,
+    case,
+    column,
+    finite_value,
+    literal,
+    named,
+    sql,
+)
 from subdisc_sql.sources.key_names import names_category, names_individual, names_key
 from subdisc_sql.sources.population import Population
 
@@ -188,7 +197,7 @@ def _within_periods(census: Census, key: _Grouping, columns: Sequence[Column]) -
     if (period := _period(census, key, columns)) is None:
         return key
     differences = (
-        sql(":y - avg(:y) OVER (PARTITION BY :period)", y=each, period=value_of(period))
+        sql(":y - avg(:y) OVER (PARTITION BY :period)", y=each, period=finite_value(period))
         for each in census.outcomes
     )
     return _groupings(replace(census, outcomes=tuple(differences)), [key.column])[0]
@@ -207,7 +216,9 @@ def parent_keys(census: Census, key: Column, columns: Sequence[Column]) -> Itera
         query = sql(
             "SELECT sum(width) FROM (SELECT CAST(max(k) AS DOUBLE) - CAST(min(k) AS DOUBLE)"
             " AS width FROM :rows WHERE v IS NOT NULL GROUP BY v) AS groups",
-            rows=selected(census.population, {"k": value_of(key), "v": value_of(each.column)}),
+            rows=selected(
+                census.population, {"k": finite_value(key), "v": finite_value(each.column)}
+            ),
         )
         is_rough = (each.smoothness < _SMOOTH).all()
         if is_rough and (census.population.engine.rows(query)[0][0] or 0) <= own.high - own.low:
@@ -268,7 +279,9 @@ def _period(census: Census, key: _Grouping, columns: Sequence[Column]) -> Column
         periods += [x for x in columns if periods_in(x) < 0 and x != key.column][:_MOST_ATTRIBUTES]
     if not periods:
         return None
-    fields = {"v": value_of(key.column)} | {f"t{at}": value_of(x) for at, x in enumerate(periods)}
+    fields = {"v": finite_value(key.column)} | {
+        f"t{at}": finite_value(x) for at, x in enumerate(periods)
+    }
     counts = [
         sql("count(DISTINCT :x)", x=each)
         for period in map(column, list(fields)[1:])
@@ -303,7 +316,7 @@ def _has_attributes(population: Population, key: Column) -> bool:
             for name in fields
             for aggregate in ("avg", "var_pop")
         ],
-        rows=selected(population, {"v": value_of(key), **fields}),
+        rows=selected(population, {"v": finite_value(key), **fields}),
     )
     figures = ["count(*)"]
     for name in fields:

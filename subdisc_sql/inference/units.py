@@ -9,7 +9,6 @@ from sqlglot import exp
 
 from subdisc_sql.columns import Kind, with_inputs
 from subdisc_sql.errors import InputError, unknown
-from subdisc_sql.inference.sampling import target_columns
 from subdisc_sql.inference.tests import FEWEST_UNITS
 from subdisc_sql.inference.unit_blocks import blocks_named, blocks_of, find_blocks
 from subdisc_sql.inference.unit_census import Census, key_of, source_columns
@@ -26,6 +25,7 @@ from subdisc_sql.results.rule_set import Run
 from subdisc_sql.sources.derived import with_named
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.relation import columns_in
+from subdisc_sql.sources.scratch_rows import target_columns
 
 # Fewer rows cannot hold enough units of several rows.
 _FEWEST_ROWS = 20

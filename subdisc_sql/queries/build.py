@@ -12,7 +12,7 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from subdisc_sql.columns import Kind, Moment, Value, moment_at, value_text
+from subdisc_sql.columns import Column, Kind, Moment, Value, moment_at, value_text
 
 Sql = exp.Expr
 Part = Sql | Sequence[Sql] | int | float
@@ -98,6 +98,13 @@ def without_nan(value: Sql, kind: Kind) -> Sql:
     if kind is not Kind.FLOAT:
         return value
     return sql("CASE WHEN NOT isnan(:x) THEN :x END", x=value)
+
+
+def finite_value(held: Column) -> Sql:
+    """A column's value, which is missing where it is NaN or infinite."""
+    if held.kind is not Kind.FLOAT:
+        return column(held.name)
+    return sql("CASE WHEN abs(:x) < :infinity THEN :x END", x=column(held.name), infinity=math.inf)
 
 
 def as_exact(value: Sql, kind: Kind) -> Sql:

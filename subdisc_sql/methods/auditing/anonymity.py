@@ -13,10 +13,9 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.contingency import quantity
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.people import People, counting_people
-from subdisc_sql.methods.auditing.release import secret_value
 from subdisc_sql.methods.auditing.sensitive import is_ordered, nothing_to_infer
 from subdisc_sql.model.messages import Message
-from subdisc_sql.queries.build import Sql, aliased, column, sql
+from subdisc_sql.queries.build import Sql, aliased, column, finite_value, sql
 from subdisc_sql.results.audit import Anonymity, Reidentification
 from subdisc_sql.sources.population import Population
 from subdisc_sql.text import counted
@@ -38,7 +37,7 @@ def measure_anonymity(people: People, options: AuditOptions) -> Anonymity:
             raise InputError(f"--quasi cannot group by {name!r}, which holds {found.type_name}.")
     # Without any quasi-identifier, all rows are one group, as they are of one class.
     keys = [released.field(name) for name in quasi] or [column("cls")]
-    rows = released.rows(quasi, extra={"y": secret_value(sensitive), "person": people.person})
+    rows = released.rows(quasi, extra={"y": finite_value(sensitive), "person": people.person})
     with engine.scratch_scope():
         query = "SELECT :keys, y, count(*) AS n FROM :rows GROUP BY :keys, y"
         cells = engine.materialise(sql(query, keys=keys, rows=rows))

@@ -16,7 +16,16 @@ from subdisc_sql.methods.auditing.survey import Survey
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
 from subdisc_sql.model.units import NO_UNIT
-from subdisc_sql.queries.build import Sql, aliased, all_of, column, named, sql, without_nan
+from subdisc_sql.queries.build import (
+    Sql,
+    aliased,
+    all_of,
+    column,
+    finite_value,
+    named,
+    sql,
+    without_nan,
+)
 from subdisc_sql.results.audit import POSITION
 from subdisc_sql.sources.databases import is_database, is_on_server, table_parts
 from subdisc_sql.sources.opening import open_source, open_together
@@ -102,16 +111,8 @@ def _with_positions(relation: Relation) -> Relation:
     return numbered if relation.row_id else numbered.materialised()
 
 
-def secret_value(sensitive: Column) -> Sql:
-    """The value, or NULL where it is missing or not finite."""
-    if sensitive.kind is not Kind.FLOAT:
-        return column(sensitive.name)
-    finite = "CASE WHEN abs(:y) < :infinity THEN :y END"
-    return sql(finite, y=column(sensitive.name), infinity=float("inf"))
-
-
 def known_rows(released: Population, sensitive: Column) -> Population:
-    return released.restricted(sql(":y IS NOT NULL", y=secret_value(sensitive)))
+    return released.restricted(sql(":y IS NOT NULL", y=finite_value(sensitive)))
 
 
 @contextmanager

@@ -20,12 +20,12 @@ from subdisc_sql.methods.auditing.contingency import DAY, quantity
 from subdisc_sql.methods.auditing.leak_test import Focus, LeakTest
 from subdisc_sql.methods.auditing.options import DEFAULT_CLASSES, AuditOptions
 from subdisc_sql.methods.auditing.range_labels import RangeLabels
-from subdisc_sql.methods.auditing.release import known_rows, secret_value
+from subdisc_sql.methods.auditing.release import known_rows
 from subdisc_sql.methods.auditing.survey import Survey
 from subdisc_sql.model.conditions import describe, predicate
 from subdisc_sql.model.messages import Message
 from subdisc_sql.model.options import Options
-from subdisc_sql.queries.build import Sql, case, literal, sql
+from subdisc_sql.queries.build import Sql, case, finite_value, literal, sql
 from subdisc_sql.sources.population import Population
 from subdisc_sql.sources.targets import labelled_rows
 from subdisc_sql.targets.classes import MAX_CLASSES, MOST_INTEGER_CLASSES, ClassTarget
@@ -89,7 +89,7 @@ class Secret:
 
 def presence_secret(released: Population, options: AuditOptions) -> Secret | None:
     """Whether the sensitive column has a value at all, if enough rows differ in that."""
-    value = secret_value(released.relation.column(options.sensitive))
+    value = finite_value(released.relation.column(options.sensitive))
     tests = (sql(":y IS NULL", y=value), sql(":y IS NOT NULL", y=value))
     population = replace(
         released, target=ClassTarget(options.sensitive, ("missing", "present"), tests)

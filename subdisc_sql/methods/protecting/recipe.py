@@ -13,11 +13,11 @@ from subdisc_sql.errors import InputError
 from subdisc_sql.methods.auditing.anonymity import measure_anonymity
 from subdisc_sql.methods.auditing.options import AuditOptions
 from subdisc_sql.methods.auditing.people import People
-from subdisc_sql.methods.auditing.release import Release, released_rows, secret_value
+from subdisc_sql.methods.auditing.release import Release, released_rows
 from subdisc_sql.methods.protecting.blanking import GroupLimits
 from subdisc_sql.methods.protecting.recoding import Form, Recoding
 from subdisc_sql.model.units import NO_UNIT
-from subdisc_sql.queries.build import Sql, aliased, column, named, sql
+from subdisc_sql.queries.build import Sql, aliased, column, finite_value, named, sql
 from subdisc_sql.results.audit import Anonymity
 from subdisc_sql.results.serialise import from_json, json_object, to_json
 from subdisc_sql.sources.relation import Relation
@@ -146,7 +146,7 @@ class Draft:
             [name for name in options.quasi if name in self.recodings],
             options.min_k or 1,
             options.min_l or 0,
-            [secret_value(relation.column(name)) for name in self.recipe.sensitive],
+            [finite_value(relation.column(name)) for name in self.recipe.sensitive],
             column(person) if key else None,
         )
         blanked = limits.blanked(query, list(values), self.blanked)
