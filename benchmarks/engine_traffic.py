@@ -108,7 +108,8 @@ def traffic(engine: str, source: str, table: str | None, **options: str) -> str:
         returned += sum(len(v.encode()) if isinstance(v, str) else 8 for v in values)
         return found
 
-    name = Path((table or source).strip("`")).name
+    # Spark knows a file as parquet.`its path`.
+    name = table.removeprefix("parquet.").strip("`") if table else Path(source).name
     rows = Engine.rows
     with (
         patch.object(Engine, "rows", counting_rows),
